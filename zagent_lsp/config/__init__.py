@@ -1,0 +1,1 @@
+"""Settings: their types, their layers, where they are stored, and which of them the user has trusted."""

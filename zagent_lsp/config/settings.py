@@ -1,0 +1,179 @@
+"""The settings, typed, after all layers are merged. Field names are the keys that users write."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, dataclass_transform
+
+from msgspec import Meta, Struct, field
+
+from zagent_lsp.messages import Mode, Value
+
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Table(Struct, frozen=True):
+    """A table of the settings file."""
+
+
+class Timeouts(Table):
+    connect: Seconds = 15
+    first_byte: Seconds = 300
+    idle: Seconds = 120
+
+
+class ModelSettings(Table):
+    name: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    api: Literal["chat", "responses", "anthropic"] | None = None
+    window: Count | None = None
+    max_output_tokens: Count | None = None
+    reasoning_effort: Effort | None = None
+    images: bool | None = None
+    max_retries: Annotated[int, Meta(ge=0)] = 5
+    ca_file: str | None = None
+    proxy: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+    extra_body: dict[str, Any] = field(default_factory=dict)
+    timeouts: Timeouts = Timeouts()
+
+
+class ContextSettings(Table):
+    window: Count | None = None
+    max_output_tokens: Count | None = None
+    compact_threshold: Annotated[float, Meta(gt=0, le=1)] = 0.8
+    min_retain_rounds: Annotated[int, Meta(ge=0)] = 10
+    summary_timeout: Seconds = 120
+    max_attempts: Count = 3
+    microcompact: bool = True
+    background: bool = True
+
+
+class EditSettings(Table):
+    via: Literal["auto", "editor"] = "auto"
+    save: Literal["auto", "always", "never"] = "auto"
+
+
+class ToolSettings(Table):
+    max_concurrency: Count = 8
+    max_steps: Count = 500
+
+
+class ShellSettings(Table):
+    program: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    pass_env: tuple[str, ...] = ()
+
+
+class SandboxSettings(Table):
+    enabled: bool = False
+    network: bool = False
+    writable: tuple[str, ...] = ()
+
+
+class Features(Table):
+    subagent: bool = True
+    memory: bool = True
+    skill: bool = True
+    mcp: bool = True
+
+
+class MemorySettings(Table):
+    use: bool = True
+    write: bool = True
+
+
+class Settings(Table):
+    """All but rules, hooks and MCP servers, which keep their sources and stand in `Configuration`."""
+
+    model: str | None = None
+    summary_model: str | None = None
+    subagent_model: str | None = None
+    reasoning_effort: Effort | None = None
+    mode: Mode = "default"
+    output_style: str = "concise"
+    models: dict[str, ModelSettings] = field(default_factory=dict)
+    context: ContextSettings = ContextSettings()
+    edits: EditSettings = EditSettings()
+    tools: ToolSettings = ToolSettings()
+    shell: ShellSettings = ShellSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+    features: Features = Features()
+    memory: MemorySettings = MemorySettings()
+
+
+class Problem(Value):
+    """A fault in something that the user wrote. The rest of it still applies."""
+
+    source: str
+    """A file's path, or "environment", "editor settings" or "flags"."""
+    message: str
+    line: int | None = None
+    """Counted from 1."""
+
+    def __str__(self) -> str:
+        return f"{self.source}{f':{self.line}' if self.line else ''}: {self.message}"
+
+
+class RuleSetting(Value):
+    effect: Literal["allow", "ask", "deny"]
+    text: str
+    source: str
+    base: Path
+    """What a path that starts with one slash is relative to."""
+    line: int | None = None
+
+
+class HookSetting(Value):
+    event: str
+    matcher: str
+    command: str
+    source: str
+    args: tuple[str, ...] | None = None
+    timeout: float | None = None
+    background: bool = False
+    condition: str | None = None
+    """The `if` field: a permission rule that the call must match."""
+    line: int | None = None
+
+
+class McpServerSetting(Value):
+    """Variables are already expanded."""
+
+    name: str
+    source: str
+    transport: Literal["stdio", "http", "sse"] = "stdio"
+    command: str = ""
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    timeout: float | None = None
+    """Seconds for one call."""
+
+
+class TrustRequest(Value):
+    """What a project asks for and has not been granted."""
+
+    root: Path
+    digest: str
+    items: tuple[str, ...]
+    """One line for each thing that would run or change."""
+    names_model: bool
+
+
+class Configuration(Value):
+    """What is in force in one project. Nothing that awaits trust is part of it."""
+
+    settings: Settings = Settings()
+    rules: tuple[RuleSetting, ...] = ()
+    hooks: tuple[HookSetting, ...] = ()
+    mcp_servers: tuple[McpServerSetting, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    origins: dict[str, str] = field(default_factory=dict)
+    """The source of each dotted key that is not a default."""
+    untrusted: TrustRequest | None = None
+    files: tuple[Path, ...] = ()
+    """Every file that was looked for, so that a change can be noticed."""

@@ -1,0 +1,190 @@
+"""The records of the log. They are a stored format and a public one: add fields with defaults, and change none."""
+
+from typing import Any
+
+from zagent_lsp.events.payloads import CompactionTrigger, Origin, TurnError, TurnStatus
+from zagent_lsp.messages import AssistantMessage, Image, Mode, ToolSpec, Usage, Value
+from zagent_lsp.ports.extension import Section
+from zagent_lsp.ports.facts import Fact
+
+FORMAT_VERSION = 1
+
+
+class Header(Value, tag="header"):
+    """The first line of a log."""
+
+    version: int
+    session_id: str
+    cwd: str
+    time: str
+    parent_session_id: str | None = None
+    forked_from: str | None = None
+
+
+class BaseEntry(Value, kw_only=True, omit_defaults=True):
+    """The history fills these in when it appends an entry."""
+
+    id: str = ""
+    parent_id: str | None = None
+    turn_id: str | None = None
+    time: str = ""
+    trace_id: str = ""
+    origin: Origin | None = None
+
+
+class ContextEntry(BaseEntry, tag="context"):
+    """The snapshot of the sections, from which the front of the view is rendered."""
+
+    sections: tuple[Section, ...]
+
+
+class SettingsEntry(BaseEntry, tag="settings"):
+    """What the user chose for this session."""
+
+    model: str | None = None
+    mode: Mode | None = None
+
+
+class SetupEntry(BaseEntry, tag="setup"):
+    """The model's profile and the tool schemas that requests are built with from here on."""
+
+    profile: dict[str, Any]
+    tools: tuple[ToolSpec, ...]
+
+
+class WindowEntry(BaseEntry, tag="window"):
+    """An overflow error showed the model's real window."""
+
+    model: str
+    window: int
+
+
+class UserEntry(BaseEntry, tag="user"):
+    """A message that the user typed."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+class NoteEntry(BaseEntry, tag="meta_user"):
+    """Text for the model that the user did not type. Clients show it folded."""
+
+    name: str
+    text: str
+    images: tuple[Image, ...] = ()
+    section: bool = False
+    """It replaces the section of that name; empty text withdraws it."""
+
+
+class AssistantEntry(BaseEntry, tag="assistant"):
+    message: AssistantMessage
+    usage: Usage | None = None
+    interrupted: bool = False
+
+
+class ResultEntry(BaseEntry, tag="tool_result"):
+    tool_call_id: str
+    tool_name: str
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    shown: int | None = None
+    """How many characters of the text the view shows; None for all."""
+    title: str = ""
+    diff: str | None = None
+
+
+class CommandEntry(BaseEntry, tag="command"):
+    """A slash command and its answer. The model is sent neither."""
+
+    text: str
+    reply: str
+
+
+class FactEntry(BaseEntry, tag="fact"):
+    fact: Fact
+
+
+class SpendEntry(BaseEntry, tag="usage"):
+    """What a summary, a subagent or memory used."""
+
+    usage: Usage
+
+
+class QueuedEntry(BaseEntry, tag="input_queued"):
+    pending_input_id: str
+    text: str
+    sender: str | None = None
+    """The background task that reports; None for the user's steering."""
+
+
+class DequeuedEntry(BaseEntry, tag="input_dequeued"):
+    pending_input_id: str
+
+
+class MaskEntry(BaseEntry, tag="microcompact_boundary"):
+    shown: dict[str, int]
+    """For each entry id, how many characters stay in the view; 0 leaves a placeholder."""
+
+
+class CarriedEntry(BaseEntry, tag="carried"):
+    """The facts that a compaction carries over. They enter the view with the boundary that names them."""
+
+    text: str
+
+
+class CompactEntry(BaseEntry, tag="compact_boundary"):
+    """A compaction's checkpoint."""
+
+    summary: str
+    """Empty if none could be had."""
+    first_kept_id: str | None
+    sections: tuple[Section, ...]
+    trigger: CompactionTrigger
+    carried_id: str | None = None
+
+
+class ResetEntry(BaseEntry, tag="reset"):
+    pass
+
+
+class RewindEntry(BaseEntry, tag="rewind"):
+    """The conversation goes back to before that turn."""
+
+    target_turn_id: str
+
+
+class RevertEntry(BaseEntry, tag="revert"):
+    """These file changes were taken back."""
+
+    change_ids: tuple[str, ...]
+
+
+class TurnEndEntry(BaseEntry, tag="turn_completed"):
+    status: TurnStatus
+    usage: Usage
+    error: TurnError | None = None
+
+
+Entry = (
+    ContextEntry
+    | SettingsEntry
+    | SetupEntry
+    | WindowEntry
+    | UserEntry
+    | NoteEntry
+    | AssistantEntry
+    | ResultEntry
+    | CommandEntry
+    | FactEntry
+    | SpendEntry
+    | QueuedEntry
+    | DequeuedEntry
+    | MaskEntry
+    | CarriedEntry
+    | CompactEntry
+    | ResetEntry
+    | RewindEntry
+    | RevertEntry
+    | TurnEndEntry
+)

@@ -1,0 +1,148 @@
+"""The values that every layer shares: messages, tool calls and usage. They know no provider's wire format."""
+
+import os
+from typing import Any, Literal, Self, dataclass_transform
+
+from msgspec import Struct, field
+
+Mode = Literal["plan", "default", "acceptEdits", "bypassPermissions"]
+CacheHint = Literal["stable", "dynamic"]
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class Value(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """A frozen value. In JSON its keys are camelCase, and a field that holds its default is left out."""
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message names the cause and the cure, and is shown as it is."""
+
+
+class Image(Value):
+    media_type: str
+    data: str
+    """Base64."""
+
+
+class ToolCall(Value):
+    id: str
+    """Unique in the session, and the same in every request."""
+    name: str
+    arguments: str
+    """As the model wrote them, so not always JSON."""
+    opaque: dict[str, Any] | None = None
+    """Provider parts, such as a thought signature, that are replayed in place."""
+
+
+class SystemPart(Value):
+    text: str
+    cache: CacheHint = "stable"
+
+
+class SystemMessage(Value, tag="system", tag_field="role"):
+    parts: tuple[SystemPart, ...]
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.parts)
+
+
+class UserMessage(Value, tag="user", tag_field="role"):
+    text: str
+    images: tuple[Image, ...] = ()
+    cache_point: bool = False
+    """Ends a block that rarely changes: a good place for a cache breakpoint."""
+
+
+class AssistantMessage(Value, tag="assistant", tag_field="role"):
+    text: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    reasoning: str = ""
+    source: str = ""
+    """The provider that wrote it. Reasoning and opaque parts go back to that provider alone."""
+    opaque: dict[str, Any] | None = None
+
+
+class ToolMessage(Value, tag="tool", tag_field="role"):
+    call_id: str
+    name: str
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+
+
+Message = SystemMessage | UserMessage | AssistantMessage | ToolMessage
+
+
+class ToolSpec(Value):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Usage(Value):
+    input_tokens: int
+    """The whole prompt, cached tokens included."""
+    output_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    cost: float | None = None
+    """US dollars; absent where the price is unknown."""
+
+    def __add__(self, other: Self) -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.reasoning_tokens + other.reasoning_tokens,
+            sum(costs) if costs else None,
+        )
+
+
+NO_USAGE = Usage(0, 0, 0)
+
+
+class Todo(Value):
+    content: str
+    status: Literal["pending", "in_progress", "completed"]
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{os.urandom(6).hex()}"
+
+
+def clean_text(text: str) -> str:
+    """Replace lone surrogates, which no JSON encoder or provider accepts, and join those that come in pairs."""
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
+
+
+def clean_data(data: Any) -> Any:
+    """`clean_text` on every string of a JSON value."""
+    match data:
+        case str():
+            return clean_text(data)
+        case dict():
+            return {clean_data(key): clean_data(value) for key, value in data.items()}
+        case list() | tuple():
+            return [clean_data(item) for item in data]
+        case _:
+            return data
+
+
+def head_and_tail(text: str, limit: int, advice: str = "") -> str:
+    """At most about `limit` characters of `text`: its start and its end, around a note of what is left out."""
+    if len(text) <= limit:
+        return text
+    head = limit * 2 // 3
+    tail = len(text) - (limit - head)
+    note = f"{tail - head:,} characters left out" + (f"; {advice}" if advice else "")
+    return f"{text[:head]}\n[... {note} ...]\n{text[tail:]}"

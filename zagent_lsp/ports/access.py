@@ -1,0 +1,83 @@
+"""What a tool call asks for, in the terms that permissions judge, and the user who has the last word."""
+
+from pathlib import Path
+from typing import Protocol
+
+from zagent_lsp.events.payloads import Decision, PermissionRequested, Risk
+from zagent_lsp.messages import Value
+
+
+class Harmless(Value):
+    """Touches only the session's own state."""
+
+
+class Reads(Value):
+    paths: tuple[Path, ...]
+    """Absolute, with links not yet resolved."""
+
+
+class Edits(Value):
+    paths: tuple[Path, ...]
+    """Absolute, with links not yet resolved."""
+
+
+class RunsCommand(Value):
+    command: str
+    sandboxed: bool = False
+
+
+class Fetches(Value):
+    url: str
+
+
+class CallsMcp(Value):
+    server: str
+    read_only: bool = False
+    """The server's own claim."""
+
+
+class Remembers(Value):
+    """Changes stored memory."""
+
+    user_scope: bool
+
+
+Access = Harmless | Reads | Edits | RunsCommand | Fetches | CallsMcp | Remembers
+
+
+class Answer(Value):
+    decision: Decision
+    feedback: str | None = None
+
+
+class Approver(Protocol):
+    async def ask(self, request: PermissionRequested) -> Answer:
+        """Waits for as long as the user takes. A dismissal or an error is a denial; cancelling withdraws it."""
+
+
+class Guard(Protocol):
+    """The rules in force, for tools that meet paths or addresses as they go."""
+
+    def may_read(self, path: Path) -> bool:
+        """False for a file that a search must leave out: one that is denied, or that asks first."""
+
+    def is_denied(self, path: Path) -> bool:
+        """A deny rule covers reading it."""
+
+    def names_host(self, host: str) -> bool:
+        """An allow rule names exactly this host."""
+
+    def denied_paths(self) -> tuple[Path, ...]:
+        """Existing files and folders that a sandbox must hide. It walks the disk: call it in a thread."""
+
+
+class Query(Value):
+    """A question that a tool puts to the user, apart from the permission to run."""
+
+    tool_name: str
+    title: str
+    reason: str
+    input: dict[str, object]
+    risk: Risk = "medium"
+    diff: str | None = None
+    suggested_rule: str | None = None

@@ -1,0 +1,99 @@
+"""How anything outside the runtime adds to a session: context, tools and slash commands."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from zagent_lsp.events.payloads import Origin
+from zagent_lsp.messages import CacheHint, Image, Value
+from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.ports.tool import Tool
+
+
+class Section(Value):
+    """A standing part of the context. It is frozen in the prefix; a later change is appended at the tail."""
+
+    name: str
+    text: str
+    target: Literal["system", "meta_user"] = "meta_user"
+    cache: CacheHint = "stable"
+
+
+class Note(Value):
+    """Something to tell the model once, at the tail."""
+
+    name: str
+    text: str
+    origin: Origin = "system"
+    images: tuple[Image, ...] = ()
+
+
+class Say(Value):
+    """A command's answer to the user. No model is called."""
+
+    text: str
+
+
+class Send(Value):
+    """A command that goes on to the model: the user's message stays as typed, and `text` comes with it."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    name: str
+    """Without the slash."""
+    description: str
+    run: Callable[[str, SessionHandle], Awaitable[Say | Send]]
+    """Gets what follows the name. Raises `UserError`."""
+    argument_hint: str = ""
+
+
+class Extension:
+    """Override what applies. An instance belongs to one session, and outlives a reload of the settings."""
+
+    refresh: Literal["snapshot", "turn", "step"] = "turn"
+    """How often `sections` is asked again. It is always asked at the start and at each compaction."""
+
+    async def prepare(self, session: SessionHandle) -> None:
+        """Called before each turn, and before commands are listed. Tools stay as they are until the next call."""
+
+    def tools(self, session: SessionHandle) -> Sequence[Tool]:
+        return ()
+
+    def commands(self, session: SessionHandle) -> Sequence[Command]:
+        return ()
+
+    async def sections(self, session: SessionHandle) -> Sequence[Section]:
+        return ()
+
+    async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
+        """The user sent `text`, as a prompt or as steering."""
+        return ()
+
+    async def on_paths(self, paths: Sequence[Path], session: SessionHandle) -> Sequence[Note]:
+        """A step's tools read or changed `paths`."""
+        return ()
+
+    def on_boundary(self) -> None:
+        """Earlier notes may have left the view: it was summarised, cleared or rewound."""
+
+    async def on_turn_end(self, session: SessionHandle) -> None:
+        """The turn waits for this, so hand slow work to `session.spawn`."""
+
+
+class AgentType(Value):
+    """A kind of subagent."""
+
+    name: str
+    description: str
+    prompt: str
+    tools: tuple[str, ...] | None = None
+    """Permission rules that narrow the parent's tools; None keeps them all."""
+    disallowed_tools: tuple[str, ...] = ()
+    model: str | None = None
+    read_only: bool = False
+    max_steps: int | None = None
+    background: bool = False

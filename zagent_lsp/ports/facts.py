@@ -1,0 +1,39 @@
+"""What tools and extensions put in the log besides messages. These types are a stored format."""
+
+from zagent_lsp.messages import Todo, Value
+
+
+class FileChange(Value, tag="file_change"):
+    """One change to one file. Contents are named by digest in the session's store; None means no file."""
+
+    path: str
+    before: str | None
+    after: str | None
+    mode: int | None = None
+    """Permission bits before the change."""
+    link: str | None = None
+    """The target, where what was removed is a symbolic link."""
+    encoding: str | None = None
+
+
+class TodoList(Value, tag="todos"):
+    todos: tuple[Todo, ...]
+
+
+class SkillUse(Value, tag="skill"):
+    """A skill was loaded. Its rules narrow the tools for the rest of the turn."""
+
+    name: str
+    body: str
+    allowed: tuple[str, ...] | None = None
+    denied: tuple[str, ...] = ()
+
+
+class Remark(Value, tag="remark"):
+    """Something that was done or skipped, with the reason. The model is not sent it."""
+
+    topic: str
+    text: str
+
+
+Fact = FileChange | TodoList | SkillUse | Remark

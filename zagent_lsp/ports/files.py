@@ -1,0 +1,38 @@
+"""One session's hold on the workspace: what the runtime and the tools may do with files."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from zagent_lsp.messages import Image, Value
+from zagent_lsp.ports.access import Answer, Query
+from zagent_lsp.ports.facts import FileChange
+
+Ask = Callable[[Query], Awaitable[Answer]]
+
+
+class Reverted(Value):
+    files: tuple[str, ...]
+    """Those taken back, or that a dry run would take back."""
+    conflicts: tuple[str, ...]
+    """Those left as they are, because later changes overlap."""
+
+
+class Files(Protocol):
+    async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
+        """A file, its lines first to last (from 1), or a folder's listing, as Read gives it. Raises `ToolError`."""
+
+    async def drift(self) -> Sequence[str]:
+        """What changed behind the model's back in files that it knows, each told once. Called before every step."""
+
+    async def before_disk_use(self, ask: Ask | None) -> Sequence[str]:
+        """Save the agent's edits; with `ask`, also those mixed with the user's. Returns what to tell the model."""
+
+    async def after_disk_use(self) -> None:
+        """Let clean buffers follow what another program wrote."""
+
+    async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
+        """Take back `changes`, given in the order they were made, and keep whatever else was written since."""
+
+    def forget(self) -> None:
+        """The model no longer has what it read: the conversation was cleared or rewound."""

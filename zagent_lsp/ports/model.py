@@ -1,0 +1,91 @@
+"""A model, as the runtime sees it: messages in, one whole reply out, or a sorted error."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Protocol
+
+from zagent_lsp.messages import AssistantMessage, Message, ToolSpec, Usage, Value
+
+Purpose = Literal["turn", "subagent", "summary", "memory"]
+ErrorKind = Literal["overflow", "output_reserve", "rate_limit", "quota", "auth", "transient", "fatal"]
+Profile = dict[str, Any]
+"""All that shapes a request's body besides its messages and tools: API, model, limits, learnt quirks. It is logged,
+so it is plain JSON and holds no key or header."""
+
+
+class ModelRequest(Value):
+    messages: Sequence[Message]
+    """A message that has not changed is the same object from one request to the next."""
+    tools: Sequence[ToolSpec]
+    purpose: Purpose
+    retry: bool = True
+    """False for a caller that has retries of its own. A rejection that teaches a quirk is always tried again."""
+
+
+class Reply(Value):
+    message: AssistantMessage
+    usage: Usage | None
+    profile: Profile
+    """The one that the answered request was built with."""
+    cut_off: bool = False
+    """The output limit ended it."""
+
+
+class Limits(Value):
+    window: int | None = None
+    """The model table's setting, else what the endpoint serves, else what is known for the model."""
+    max_output_tokens: int | None = None
+    """What requests reserve for the reply, if they name a figure."""
+    images: bool = True
+    single_slot: bool = False
+
+
+class ModelError(Exception):
+    """A call that failed for good. The message names the cause and the cure, and holds no key."""
+
+    def __init__(
+        self,
+        kind: ErrorKind,
+        message: str,
+        *,
+        window: int | None = None,
+        prompt_tokens: int | None = None,
+        unexplained: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.window = window
+        self.prompt_tokens = prompt_tokens
+        self.unexplained = unexplained
+        """A 400 or 413 in no known wording: it may be an overflow."""
+
+
+class ModelListener:
+    """Hears a reply as it streams. This one ignores it."""
+
+    def text(self, delta: str) -> None: ...
+
+    def reasoning(self, delta: str) -> None: ...
+
+    def retry(self, attempt: int, delay: float, kind: ErrorKind, message: str) -> None:
+        """All deltas so far are withdrawn."""
+
+    def warning(self, message: str) -> None: ...
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str:
+        """As the user chose it."""
+
+    @property
+    def notices(self) -> Sequence[str]:
+        """What to tell the user once, such as that a local server was found, or that its window is small."""
+
+    async def limits(self) -> Limits:
+        """Asks the endpoint once, briefly, and never raises."""
+
+    def adopt(self, profile: Profile) -> None:
+        """Take up the quirks of a logged profile, if it is this model's, so that a restart keeps the prefix."""
+
+    async def complete(self, request: ModelRequest, listener: ModelListener) -> Reply:
+        """Never an empty reply and never half a call. Raises `ModelError`."""

@@ -1,0 +1,61 @@
+"""What a session lends to its tools and extensions."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Protocol
+
+from zagent_lsp.config.settings import Settings
+from zagent_lsp.events.payloads import Payload
+from zagent_lsp.messages import Mode
+from zagent_lsp.ports.access import Guard
+from zagent_lsp.ports.facts import Fact
+from zagent_lsp.ports.files import Files
+from zagent_lsp.ports.tasks import Tasks
+
+
+class SessionHandle(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def cwd(self) -> Path: ...
+
+    @property
+    def folder(self) -> Path:
+        """Private to this session and outside the workspace. Made by its first user; deleted with the session."""
+
+    @property
+    def depth(self) -> int:
+        """0 for the user's own session, 1 for its subagents, and so on."""
+
+    @property
+    def mode(self) -> Mode: ...
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def window(self) -> int: ...
+
+    @property
+    def accepts_images(self) -> bool: ...
+
+    @property
+    def files(self) -> Files: ...
+
+    @property
+    def tasks(self) -> Tasks: ...
+
+    @property
+    def guard(self) -> Guard: ...
+
+    def publish(self, payload: Payload) -> None: ...
+
+    def record(self, fact: Fact) -> None:
+        """Append to the log."""
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run in the background until the session closes. A failure becomes a warning."""
+
+    async def consult(self, instructions: str, text: str) -> str:
+        """One model call outside the conversation, for memory. Raises `ModelError`, also for a cut-off reply."""

@@ -1,0 +1,33 @@
+"""Work that goes on in the background of a session: shell commands and subagents."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Protocol
+
+
+class Task(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def outcome(self) -> str | None:
+        """How it ended; None while it runs."""
+
+    def read(self) -> str:
+        """Its output since the last read."""
+
+    async def wait(self) -> None: ...
+
+    async def stop(self) -> None:
+        """Returns once it has ended."""
+
+
+class Tasks(Protocol):
+    def start(self, task_id: str, description: str, run: Callable[[], Awaitable[str]], read: Callable[[], str]) -> Task:
+        """`run` returns the outcome, which the model is told at its next step. Past a limit, raises `ToolError`."""
+
+    def get(self, task_id: str) -> Task | None: ...
+
+    def running(self) -> Sequence[Task]: ...

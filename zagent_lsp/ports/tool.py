@@ -1,0 +1,141 @@
+"""A tool, in two phases: `plan` says what a call would do and does nothing; the `Action` it returns does it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Generic, Literal, Protocol, TypeVar, dataclass_transform
+
+import msgspec
+
+from zagent_lsp.messages import Image, ToolSpec, UserError, Value
+from zagent_lsp.ports.access import Access, Harmless
+from zagent_lsp.ports.files import Ask
+from zagent_lsp.ports.session import SessionHandle
+
+
+class ToolError(UserError):
+    """A call that cannot be carried out. The message becomes its result, so write it for the model to act on."""
+
+
+class ToolResult(Value):
+    text: str
+    is_error: bool = False
+    images: tuple[Image, ...] = ()
+    diff: str | None = None
+    """For the user; the model is not sent it."""
+    response: dict[str, Any] | None = None
+    """Fields for a hook's `tool_response`."""
+
+
+class Traits(Value):
+    """What the scheduler knows of a call. The defaults describe an unknown tool, which runs alone."""
+
+    read_only: bool = False
+    destructive: bool = False
+    concurrent_safe: bool = False
+    side_effect_scope: Literal["none", "paths", "workspace", "external"] = "external"
+    paths: tuple[Path, ...] = ()
+    """The real paths that it reads or writes; a folder stands for all below it."""
+    dependencies: tuple[str, ...] = ()
+    """Ids of calls that must end first, besides those that the scheduler derives."""
+
+
+INERT = Traits(read_only=True, concurrent_safe=True, side_effect_scope="none")
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    title: str
+    """One line for people, such as "Edit src/app.py"."""
+    run: Callable[[], Awaitable[ToolResult]]
+    traits: Traits = INERT
+    access: Access = field(default_factory=Harmless)
+    preview: Callable[[], Awaitable[str]] | None = None
+    """The diff for a prompt. It raises `ToolError` if the call would fail, so that nobody is asked in vain."""
+    uses_disk: bool = False
+    """Another program will look at the files, so buffers are saved first and reloaded after."""
+
+
+class CallContext(Protocol):
+    @property
+    def session(self) -> SessionHandle: ...
+
+    @property
+    def call_id(self) -> str: ...
+
+    @property
+    def result_limit(self) -> int:
+        """About how many characters of a result the model is shown. A tool that can page should stay below it."""
+
+    @property
+    def ask(self) -> Ask: ...
+
+    def output(self, text: str) -> None:
+        """Show live output to the user."""
+
+    async def permit(self, access: Access) -> None:
+        """Judge something met on the way, such as a redirect, and ask if need be. Raises `ToolError` if denied."""
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
+        """Raises `ToolError` for arguments that make no sense."""
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
+class Arguments(msgspec.Struct, frozen=True):
+    """A tool's arguments. `Annotated[..., Meta(description=...)]` documents a field to the model."""
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+class TypedTool(Generic[A]):
+    """A tool whose schema and validation both come from one `Arguments` class."""
+
+    def __init__(
+        self, name: str, description: str, arguments: type[A], plan: Callable[[A, CallContext], Action]
+    ) -> None:
+        schema = msgspec.json.schema(arguments)
+        self.spec = ToolSpec(name, description, _plain_schema(schema, schema["$defs"]))
+        self._arguments = arguments
+        self._plan = plan
+
+    def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
+        given = {key: self._unquote(key, value) for key, value in arguments.items() if value is not None}
+        try:
+            parsed = msgspec.convert(given, self._arguments, strict=False)
+        except msgspec.ValidationError as error:
+            required = self.spec.parameters.get("required", ())
+            fields = ", ".join(key + "?" * (key not in required) for key in self.spec.parameters["properties"])
+            raise ToolError(f"Invalid arguments: {error}. {self.spec.name} takes {{{fields}}}.") from None
+        return self._plan(parsed, context)
+
+    def _unquote(self, key: str, value: Any) -> Any:
+        """Smaller models often send a list as a string of JSON."""
+        if isinstance(value, str) and self.spec.parameters["properties"].get(key, {}).get("type") == "array":
+            try:
+                return msgspec.json.decode(value)
+            except msgspec.DecodeError:
+                pass
+        return value
+
+
+def _plain_schema(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """The subset of JSON Schema that every provider takes: no references, no null, no titles or defaults."""
+    if "$ref" in schema:
+        definition = definitions[schema["$ref"].rpartition("/")[2]]
+        return _plain_schema({key: value for key, value in definition.items() if key != "description"}, definitions)
+    if "anyOf" in schema:
+        (chosen,) = (option for option in schema["anyOf"] if option.get("type") != "null")
+        schema = {**_plain_schema(chosen, definitions), **schema}
+        return {key: schema[key] for key in ("type", "enum", "items", "description") if key in schema}
+    plain = {"type": schema.get("type", "string")}
+    if "properties" in schema:
+        plain["properties"] = {name: _plain_schema(each, definitions) for name, each in schema["properties"].items()}
+    if "items" in schema:
+        plain["items"] = _plain_schema(schema["items"], definitions)
+    return plain | {key: schema[key] for key in ("enum", "required", "description") if schema.get(key)}
