@@ -57,6 +57,9 @@ class Extension:
     refresh: Literal["snapshot", "turn", "step"] = "turn"
     """How often `sections` is asked again. It is always asked at the start and at each compaction."""
 
+    def start(self, session: SessionHandle) -> None:
+        """The session has opened, or its settings have changed. Begin slow work here, in the background."""
+
     async def prepare(self, session: SessionHandle) -> None:
         """Called before each turn, and before commands are listed. Tools stay as they are until the next call."""
 

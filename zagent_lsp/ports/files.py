@@ -7,6 +7,7 @@ from typing import Protocol
 from zagent_lsp.messages import Image, Value
 from zagent_lsp.ports.access import Answer, Query
 from zagent_lsp.ports.facts import FileChange
+from zagent_lsp.ports.reports import ChangedFile
 
 Ask = Callable[[Query], Awaitable[Answer]]
 
@@ -33,6 +34,12 @@ class Files(Protocol):
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
         """Take back `changes`, given in the order they were made, and keep whatever else was written since."""
+
+    async def compare(self, changes: Sequence[FileChange]) -> Sequence[ChangedFile]:
+        """Each file as it was before the first of `changes` and after the last."""
+
+    async def find(self, query: str) -> Sequence[str]:
+        """Paths for completion, relative to the session's folder, best match first."""
 
     def forget(self) -> None:
         """The model no longer has what it read: the conversation was cleared or rewound."""

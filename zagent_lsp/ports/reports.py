@@ -86,3 +86,12 @@ class ChangedFile(Value):
     before: str | None
     after: str | None
     diff: str
+
+
+class Finding(Value):
+    """One line of `doctor`."""
+
+    topic: str
+    text: str
+    level: Literal["ok", "note", "problem"] = "ok"
+    cure: str = ""
