@@ -127,6 +127,10 @@ class MaskEntry(BaseEntry, tag="microcompact_boundary"):
     """For each entry id, how many characters stay in the view; 0 leaves a placeholder."""
 
 
+class TrimEntry(MaskEntry, tag="trim"):
+    """Results that the model has not yet seen are cut, because together they are too large."""
+
+
 class CarriedEntry(BaseEntry, tag="carried"):
     """The facts that a compaction carries over. They enter the view with the boundary that names them."""
 
@@ -137,7 +141,7 @@ class CompactEntry(BaseEntry, tag="compact_boundary"):
     """A compaction's checkpoint."""
 
     summary: str
-    """Empty if none could be had."""
+    """Where none could be had, the previous one, which may be empty."""
     first_kept_id: str | None
     sections: tuple[Section, ...]
     trigger: CompactionTrigger
@@ -181,6 +185,7 @@ Entry = (
     | QueuedEntry
     | DequeuedEntry
     | MaskEntry
+    | TrimEntry
     | CarriedEntry
     | CompactEntry
     | ResetEntry
@@ -188,3 +193,8 @@ Entry = (
     | RevertEntry
     | TurnEndEntry
 )
+
+
+def entry_number(entry_id: str) -> int:
+    """Ids count up (e1, e2, ...), so they are short for a model to quote and keep their order across a lost line."""
+    return int(entry_id[1:]) if entry_id[1:].isdecimal() else 0

@@ -1,0 +1,134 @@
+"""The JSONL file of one session. It only grows, has one writer, and a damaged line costs that line alone."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+
+from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header
+from zagent_lsp.messages import UserError, clean_data
+
+_DECODER = msgspec.json.Decoder(Entry | Header)
+_ENCODER = msgspec.json.Encoder()
+
+
+class LogError(UserError):
+    """The log cannot be written, so nothing more may be done in its name."""
+
+
+class Contents(NamedTuple):
+    header: Header | None
+    entries: list[Entry]
+    damaged: list[int]
+    """The numbers of the lines that could not be read."""
+
+
+def read_log(path: Path) -> Contents:
+    header = None
+    entries: list[Entry] = []
+    damaged = []
+    try:
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                record = decode_line(line)
+                if isinstance(record, Header):
+                    header = header or record
+                elif record is not None:
+                    entries.append(record)
+                elif line.strip():
+                    damaged.append(number)
+    except OSError as error:
+        raise UserError(f"Cannot read the session log {path}: {error.strerror}.") from None
+    if header and header.version > FORMAT_VERSION:
+        raise UserError(f"{path} has format {header.version}, from a newer zagent-lsp. Upgrade to open it.")
+    return Contents(header, entries, damaged)
+
+
+def decode_line(line: bytes) -> Entry | Header | None:
+    try:
+        # A crash can leave a run of NULs in front of the next record.
+        record: Entry | Header = _DECODER.decode(line.lstrip(b"\0\xef\xbb\xbf"))
+    except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
+        return None
+    return record
+
+
+def encode_line(record: Entry | Header) -> bytes:
+    try:
+        return _ENCODER.encode(record) + b"\n"
+    except UnicodeEncodeError:
+        return _ENCODER.encode(clean_data(msgspec.to_builtins(record))) + b"\n"
+
+
+def make_private_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_private_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+class Log:
+    """The right to append to a log, held until `close`."""
+
+    def __init__(self, path: Path) -> None:
+        from filelock import FileLock, Timeout
+
+        self.path = path
+        self.unsynced = False
+        self._lock = FileLock(path.with_suffix(".lock"), timeout=0, mode=0o600, thread_local=False)
+        try:
+            make_private_folder(path.parent)
+            self._lock.acquire()
+            self._file = open(path, "a+b", buffering=0, opener=_open_private)  # noqa: SIM115
+            self._torn = self._ends_in_mid_line()
+        except Timeout:
+            raise UserError(
+                f"Session {path.stem} is open in another window or process. Close it there, or fork it."
+            ) from None
+        except OSError as error:
+            self._lock.release()
+            raise self._failure(error) from None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def append(self, record: Entry | Header) -> None:
+        data = memoryview(b"\n" * self._torn + encode_line(record))
+        self._torn = self.unsynced = True
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            raise self._failure(error) from None
+        self._torn = False
+
+    def sync(self) -> None:
+        """Blocks until the disk has it."""
+        self.unsynced = False
+        try:
+            os.fsync(self._file.fileno())
+        except OSError as error:
+            raise self._failure(error) from None
+
+    def close(self) -> None:
+        self._file.close()
+        self._lock.release()
+
+    def _ends_in_mid_line(self) -> bool:
+        if not self._file.seek(0, os.SEEK_END):
+            return False
+        self._file.seek(-1, os.SEEK_END)
+        return self._file.read(1) != b"\n"
+
+    def _failure(self, error: OSError) -> LogError:
+        return LogError(
+            f"Cannot write the session log {self.path}: {error.strerror}. "
+            "Free some space, or set XDG_DATA_HOME to a folder that can be written."
+        )
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

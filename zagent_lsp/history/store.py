@@ -1,0 +1,128 @@
+"""Where logs live: `sessions/PROJECT/ID.jsonl`, with the session's own files and its subagents' logs in `ID/`.
+
+Every method blocks on the disk. Listing reads only the start of the logs on the page, however large they are.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from zagent_lsp.config.places import Places, project_key
+from zagent_lsp.events.bus import timestamp
+from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header, UserEntry
+from zagent_lsp.history.history import History
+from zagent_lsp.history.log import Contents, Log, decode_line, read_log
+from zagent_lsp.messages import UserError, new_id
+from zagent_lsp.ports.reports import SessionPage, SessionSummary
+
+PAGE_SIZE = 200
+TITLE_LENGTH = 80
+TITLE_SEARCH_BYTES = 8 << 20
+UNTITLED = "New session"
+
+
+def session_folder(log_path: Path) -> Path:
+    return log_path.with_suffix("")
+
+
+class Store:
+    def __init__(self, places: Places) -> None:
+        self._root = places.data / "sessions"
+
+    def create(self, cwd: Path, *, entries: Sequence[Entry] = (), forked_from: Path | None = None) -> History:
+        path = self._root / project_key(cwd) / f"{new_id('ses')}.jsonl"
+        origin = forked_from.stem if forked_from else None
+        file = _start(path, Header(FORMAT_VERSION, path.stem, str(cwd), timestamp(), forked_from=origin), entries)
+        if forked_from and session_folder(forked_from).is_dir():
+            skipped = shutil.ignore_patterns("*.jsonl", "*.lock")
+            shutil.copytree(session_folder(forked_from), session_folder(path), ignore=skipped)
+        return History(file, entries)
+
+    def create_child(self, folder: Path, cwd: Path, parent_id: str) -> History:
+        path = folder / f"{new_id('sub')}.jsonl"
+        return History(_start(path, Header(FORMAT_VERSION, path.stem, str(cwd), timestamp(), parent_id), ()))
+
+    def open(self, session_id: str, cwd: Path) -> tuple[History, Contents]:
+        """`cwd` stands in for the folder of a log that has lost its header."""
+        path = self.find(session_id)
+        file = Log(path)
+        try:
+            contents = read_log(path)
+            if contents.header is None:
+                header = Header(FORMAT_VERSION, session_id, str(cwd), timestamp())
+                file.append(header)
+                contents = contents._replace(header=header)
+            return History(file, contents.entries), contents
+        except BaseException:
+            file.close()
+            raise
+
+    def find(self, session_id: str) -> Path:
+        if re.fullmatch(r"[\w-]{1,80}", session_id, re.ASCII):
+            for pattern in (f"*/{session_id}.jsonl", f"*/*/{session_id}.jsonl"):
+                for path in self._root.glob(pattern):
+                    return path
+        raise UserError(f"Unknown session {session_id[:80]!r}. `zagent-lsp sessions` lists the ones in this folder.")
+
+    def delete(self, session_id: str) -> None:
+        path = self.find(session_id)
+        with Log(path):
+            shutil.rmtree(session_folder(path), ignore_errors=True)
+        path.unlink()
+        path.with_suffix(".lock").unlink(missing_ok=True)
+
+    def page(self, folders: Sequence[Path] | None, cursor: str | None = None) -> SessionPage:
+        """The sessions that began in `folders` (None: anywhere), newest first."""
+        found = self._newest_first(folders)
+        if cursor is not None:
+            stamp, _, name = cursor.partition(":")
+            if not stamp.isdecimal():
+                raise UserError("That cursor did not come from this list. Ask again without one.")
+            found = [each for each in found if each[:2] < (int(stamp[:30]), name)]
+        shown = found[:PAGE_SIZE]
+        summaries = (SessionSummary(name, _title(path), timestamp(stamp / 1e9)) for stamp, name, path in shown)
+        return SessionPage(tuple(summaries), "{}:{}".format(*shown[-1]) if len(found) > PAGE_SIZE else None)
+
+    def latest(self, cwd: Path) -> str | None:
+        """The newest session of `cwd` in which anything was said."""
+        return next((name for _, name, path in self._newest_first([cwd]) if _first_prompt(path) is not None), None)
+
+    def _newest_first(self, folders: Sequence[Path] | None) -> list[tuple[int, str, str]]:
+        projects = self._root.glob("*") if folders is None else {self._root / project_key(each) for each in folders}
+        return sorted((each for project in projects for each in _logs_in(project)), reverse=True)
+
+
+def _start(path: Path, header: Header, entries: Sequence[Entry]) -> Log:
+    file = Log(path)
+    try:
+        file.append(header)
+        for entry in entries:
+            file.append(entry)
+    except BaseException:
+        file.close()
+        raise
+    return file
+
+
+def _logs_in(project: Path) -> Iterator[tuple[int, str, str]]:
+    with suppress(OSError), os.scandir(project) as listing:
+        for each in listing:
+            if each.name.endswith(".jsonl"):
+                with suppress(OSError):
+                    yield each.stat().st_mtime_ns, each.name.removesuffix(".jsonl"), each.path
+
+
+def _first_prompt(path: str) -> str | None:
+    with suppress(OSError), open(path, "rb") as file:
+        while file.tell() < TITLE_SEARCH_BYTES and (line := file.readline(TITLE_SEARCH_BYTES)):
+            if b'"user"' in line[:20] and isinstance(entry := decode_line(line), UserEntry):
+                return entry.text
+    return None
+
+
+def _title(path: str) -> str:
+    words = " ".join((_first_prompt(path) or "")[: TITLE_LENGTH * 4].split()) or UNTITLED
+    return words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1] + "…"

@@ -1,0 +1,201 @@
+"""What the model is sent, as a fold over entries. Whatever the log holds, each tool call has exactly one result."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from zagent_lsp.history import entries as log
+from zagent_lsp.history.entries import Entry, entry_number
+from zagent_lsp.history.render import Spoken, render, render_compaction, render_sections
+from zagent_lsp.messages import Message, Todo, ToolCall, Usage
+from zagent_lsp.ports.extension import Section
+from zagent_lsp.ports.facts import Fact, FileChange, Remark, SkillUse, TodoList
+
+UNKNOWN_OUTCOME = "Interrupted, outcome unknown: this call may have run in full, in part or not at all. Check first."
+
+
+class Item(NamedTuple):
+    """One message of the conversation, and the entry behind it."""
+
+    entry: Spoken
+    message: Message
+    shown: int | None
+
+    @classmethod
+    def of(cls, entry: Spoken, shown: int | None = None) -> "Item":
+        return cls(entry, render(entry, shown), shown)
+
+
+class Anchor(NamedTuple):
+    """The last model call, while the view still extends what it was sent."""
+
+    position: int
+    """Of its reply, among the items."""
+    usage: Usage | None
+
+
+class Memo:
+    """What outlives a summary, because it is taken from the log."""
+
+    def __init__(self) -> None:
+        self.typed: list[log.UserEntry] = []
+        self.files: dict[str, bool] = {}
+        """Changed files, oldest first, and whether each still exists."""
+        self.todos: tuple[Todo, ...] = ()
+        self.skills: dict[str, SkillUse] = {}
+
+    def note(self, fact: Fact) -> None:
+        match fact:
+            case FileChange():
+                self.files.pop(fact.path, None)
+                self.files[fact.path] = fact.after is not None
+            case TodoList():
+                self.todos = fact.todos
+            case SkillUse():
+                self.skills.pop(fact.name, None)
+                self.skills[fact.name] = fact
+            case Remark():
+                pass
+
+
+class View:
+    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+        self._clear()
+        for entry in entries:
+            self.apply(entry)
+
+    def _clear(self) -> None:
+        self.sections: tuple[Section, ...] = ()
+        self.told: dict[str, str] = {}
+        """The latest text of each section that the model has been given."""
+        self.preamble: list[Message] = render_sections(())
+        self.summary = ""
+        self.compacted: Message | None = None
+        self.items: list[Item] = []
+        self.anchor: Anchor | None = None
+        self.memo = Memo()
+        self._carried = ""
+        self._open_calls: dict[str, ToolCall] = {}
+        self._waiting_notes: list[Item] = []
+
+    @property
+    def front(self) -> list[Message]:
+        return [*self.preamble, self.compacted] if self.compacted else self.preamble
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.items and self.compacted is None
+
+    @property
+    def unseen_from(self) -> int:
+        """Where the items begin that the model has yet to answer, with the call that their results belong to."""
+        for index in range(len(self.items) - 1, -1, -1):
+            entry = self.items[index].entry
+            if isinstance(entry, log.AssistantEntry):
+                return index if entry.message.tool_calls else index + 1
+        return 0
+
+    def messages(self) -> list[Message]:
+        return self.front + [item.message for item in self.items + self._unsettled()]
+
+    def apply(self, entry: Entry) -> None:
+        match entry:
+            case log.ResultEntry():
+                if self._open_calls.pop(entry.tool_call_id, None):
+                    self.items.append(Item.of(entry, entry.shown))
+                    if not self._open_calls:
+                        self._settle()
+            case log.AssistantEntry():
+                self._settle()
+                self.anchor = Anchor(len(self.items), entry.usage)
+                self.items.append(Item.of(entry))
+                self._open_calls = {call.id: call for call in entry.message.tool_calls}
+            case log.UserEntry():
+                self._settle()
+                self.items.append(Item.of(entry))
+                self.memo.typed.append(entry)
+            case log.NoteEntry():
+                (self._waiting_notes if self._open_calls else self.items).append(Item.of(entry))
+                if entry.section:
+                    self.told[entry.name] = entry.text
+            case log.FactEntry():
+                self.memo.note(entry.fact)
+            case log.MaskEntry():
+                self._mask(entry.shown)
+            case log.CarriedEntry():
+                self._carried = entry.text
+            case log.CompactEntry():
+                self._compact(entry)
+            case log.ContextEntry():
+                self._snapshot(entry.sections)
+            case log.ResetEntry():
+                self._clear()
+            case log.TurnEndEntry():
+                self._settle()
+            case log.SettingsEntry() if entry.model:
+                self.anchor = None
+            case _:
+                pass
+
+    def _unsettled(self) -> list[Item]:
+        missing = [log.ResultEntry(call.id, call.name, UNKNOWN_OUTCOME, True) for call in self._open_calls.values()]
+        return [*map(Item.of, missing), *self._waiting_notes]
+
+    def _settle(self) -> None:
+        if self._open_calls or self._waiting_notes:
+            self.items += self._unsettled()
+            self._open_calls, self._waiting_notes = {}, []
+
+    def _mask(self, shown: Mapping[str, int]) -> None:
+        for index, item in enumerate(self.items):
+            if item.entry.id in shown:
+                self.items[index] = Item.of(item.entry, shown[item.entry.id])
+                if self.anchor and index <= self.anchor.position:
+                    self.anchor = None
+
+    def _compact(self, boundary: log.CompactEntry) -> None:
+        first = entry_number(boundary.first_kept_id or boundary.id)
+        starts = (
+            index
+            for index, item in enumerate(self.items)
+            if entry_number(item.entry.id) >= first and not isinstance(item.entry, log.ResultEntry)
+        )
+        self.items = self.items[next(starts, len(self.items)) :]
+        if not self.items:
+            self._open_calls = {}
+        self.summary = boundary.summary
+        self.compacted = render_compaction(boundary.summary, self._carried if boundary.carried_id else "")
+        self._snapshot(boundary.sections)
+
+    def _snapshot(self, sections: tuple[Section, ...]) -> None:
+        self.sections = sections
+        self.preamble = render_sections(sections)
+        self.anchor = None
+        self.told = {section.name: section.text for section in sections}
+        for entry, _, _ in self.items + self._waiting_notes:
+            if isinstance(entry, log.NoteEntry) and entry.section:
+                self.told[entry.name] = entry.text
+
+
+def in_force(entries: Iterable[Entry]) -> list[Entry]:
+    """The entries that no rewind has taken back."""
+    kept: list[Entry] = []
+    for entry in entries:
+        if isinstance(entry, log.RewindEntry):
+            starts = (index for index, each in enumerate(kept) if each.turn_id == entry.target_turn_id)
+            del kept[next(starts, len(kept)) :]
+        else:
+            kept.append(entry)
+    return kept
+
+
+def project(entries: Iterable[Entry]) -> View:
+    """The view of a whole log."""
+    view = View()
+    entries = list(entries)
+    rewound = max((index + 1 for index, each in enumerate(entries) if isinstance(each, log.RewindEntry)), default=0)
+    for entry in in_force(entries[:rewound]):
+        view.apply(entry)
+    view.anchor = None
+    for entry in entries[rewound:]:
+        view.apply(entry)
+    return view
