@@ -64,6 +64,9 @@ class Guard(Protocol):
     def is_denied(self, path: Path) -> bool:
         """A deny rule covers reading it."""
 
+    def is_private(self, path: Path) -> bool:
+        """Reading it asks wherever it lies: an ask rule covers it, or it looks like a key or an `.env` file."""
+
     def names_host(self, host: str) -> bool:
         """An allow rule names exactly this host."""
 

@@ -1,0 +1,62 @@
+"""What fills the window, by part."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from zagent_lsp.context.budget import Load
+from zagent_lsp.context.meter import Meter
+from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
+from zagent_lsp.history.view import View
+from zagent_lsp.messages import ToolSpec
+from zagent_lsp.ports.reports import ContextReport
+
+KINDS = {UserEntry: "user", AssistantEntry: "assistant", ResultEntry: "toolResults", NoteEntry: "notes"}
+LABELS = {
+    "system": "system prompt",
+    "tools": "tool schemas",
+    "mcpTools": "MCP tool schemas",
+    "instructions": "project instructions",
+    "user": "your messages",
+    "assistant": "replies",
+    "toolResults": "tool results",
+    "notes": "attachments and notes",
+    "other": "reported by the provider beyond our count",
+}
+
+
+def breakdown(view: View, tools: Sequence[ToolSpec], load: Load, meter: Meter) -> dict[str, int]:
+    """The parts add up to `load.tokens`."""
+    parts: Counter[str] = Counter(system=meter.size(view.preamble[0]))
+    for tool in tools:
+        parts["mcpTools" if tool.name.startswith("mcp__") else "tools"] += meter.size(tool)
+    sections = [section for section in view.sections if section.target == "meta_user"]
+    tokens, characters = sum(map(meter.size, view.preamble[1:])), sum(len(section.text) for section in sections)
+    for section in sections:
+        share = tokens * len(section.text) // max(1, characters)
+        parts[section.name.partition(":")[0]] += share
+        tokens, characters = tokens - share, characters - len(section.text)
+    parts["summary"] = load.compacted
+    for item, size in zip(view.items, load.sizes, strict=False):
+        parts[KINDS[type(item.entry)]] += size
+    parts["other"] = load.tokens - parts.total()
+    return {name: size for name, size in parts.items() if size}
+
+
+def describe_parts(parts: Mapping[str, int]) -> str:
+    return ", ".join(f"{LABELS.get(name, name)} {size:,}" for name, size in Counter(parts).most_common(5))
+
+
+def describe_report(report: ContextReport) -> str:
+    usage, share = report.usage, report.tokens / report.window
+    cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
+    return "\n".join(
+        [
+            f"Context: {report.tokens:,} of {report.window:,} tokens ({share:.0%}, counted by {report.counter}). "
+            f"Compaction is due at {report.threshold:,}.",
+            "",
+            *(f"- {LABELS.get(name, name)}: {size:,}" for name, size in report.parts.items()),
+            "",
+            f"This session: {usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), "
+            f"{usage.output_tokens:,} out{cost}.",
+        ]
+    )

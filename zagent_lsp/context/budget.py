@@ -1,0 +1,89 @@
+"""How a window is shared out. Pure arithmetic; every tuning constant of the context engine is here."""
+
+from collections.abc import Sequence
+
+from zagent_lsp.config.settings import ContextSettings
+from zagent_lsp.messages import Value
+from zagent_lsp.ports.model import Limits
+
+DEFAULT_WINDOW = 128_000
+DEFAULT_RESERVE = 4096
+
+# Shares of the threshold.
+ONE_RESULT = 0.25
+ONE_BATCH = 0.4
+TOKENIZER_FROM = 0.85
+LARGEST_RESULT = 25_000
+"""Tokens, however large the window."""
+
+# Shares of the room: what the threshold leaves beside the sections and the tool schemas.
+AFTER_MASKING = 0.25
+MASKING_IS_ENOUGH = 0.6
+WORTH_A_BOUNDARY = 0.1
+KEPT_ROUNDS = 0.35
+KEPT_STEPS = 0.15
+CARRIED_MESSAGES = 0.2
+CARRIED_SKILLS = 0.1
+SUMMARY = 0.15
+EARLIEST_SUMMARY = 0.55
+USUAL_SUMMARY = 0.85
+
+
+class Budget(Value):
+    window: int
+    ceiling: int
+    """The largest request that leaves room for the reply."""
+    threshold: int
+
+    @classmethod
+    def of(cls, settings: ContextSettings, limits: Limits, learnt: int | None) -> "Budget":
+        window = settings.window or limits.window or DEFAULT_WINDOW
+        window = min(window, learnt or window)
+        reserve = limits.max_output_tokens or settings.max_output_tokens or min(DEFAULT_RESERVE, window // 8)
+        ceiling = window - min(reserve, window // 2)
+        return cls(window, ceiling, min(int(window * settings.compact_threshold), ceiling))
+
+    @property
+    def result_cap(self) -> int:
+        return min(int(self.threshold * ONE_RESULT), LARGEST_RESULT)
+
+    @property
+    def batch_cap(self) -> int:
+        return int(self.threshold * ONE_BATCH)
+
+
+class Load(Value):
+    """The size of a view, in tokens."""
+
+    fixed: int
+    """Sections and tool schemas, which no compaction can shrink."""
+    compacted: int
+    sizes: Sequence[int]
+    """Of each item."""
+    tokens: int
+    """The estimate: the larger of our count and what the provider's last report implies."""
+
+    @property
+    def messages(self) -> int:
+        return self.compacted + sum(self.sizes)
+
+    @property
+    def counted(self) -> int:
+        return self.fixed + self.messages
+
+    @property
+    def weight(self) -> float:
+        """What one counted token of the conversation weighs, if all that we undercount lies there."""
+        return max(1.0, (self.tokens - self.fixed) / max(1, self.messages))
+
+    def share(self, budget: Budget, fraction: float) -> int:
+        return int(max(0, budget.threshold - self.fixed) * fraction)
+
+
+def fair_limit(sizes: Sequence[int], total: int) -> int | None:
+    """The largest limit for each size at which they add up to `total`, or None if they need none."""
+    for index, size in enumerate(sorted(sizes)):
+        if size > (each := total // (len(sizes) - index)):
+            return max(0, each)
+        total -= size
+    return None

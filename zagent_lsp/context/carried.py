@@ -1,0 +1,78 @@
+"""The facts that cross a compaction whatever its summary says. They come from the log, and no model rewrites them."""
+
+from collections.abc import Sequence
+
+from zagent_lsp.context.meter import fit_text
+from zagent_lsp.context.tokenizer import rough_count
+from zagent_lsp.history.entries import UserEntry, entry_number
+from zagent_lsp.history.view import Memo
+from zagent_lsp.ports.facts import SkillUse
+from zagent_lsp.ports.tasks import Task
+
+MESSAGES_CONSIDERED = 500
+MESSAGE_FRAMING = 10
+SMALLEST_EXCERPT = 60
+FILES_LISTED = 60
+MARKS = {"pending": " ", "in_progress": "~", "completed": "x"}
+
+
+def carried_facts(
+    memo: Memo, first_kept_id: str | None, tasks: Sequence[Task], *, for_messages: int, for_skills: int
+) -> str:
+    first_kept = entry_number(first_kept_id) if first_kept_id else None
+    gone = [each for each in memo.typed if first_kept is None or entry_number(each.id) < first_kept]
+    files = [path if exists else f"{path} (deleted)" for path, exists in memo.files.items()]
+    if len(files) > FILES_LISTED:
+        files = [f"({len(files) - FILES_LISTED} earlier ones)", *files[-FILES_LISTED:]]
+    todos = "\n".join(f"- [{MARKS[todo.status]}] {todo.content}" for todo in memo.todos)
+    parts = {
+        "The user's earlier messages, word for word. What they ask still holds, unless done or changed since": (
+            _messages(gone, for_messages, newest_is_gone=len(gone) == len(memo.typed))
+        ),
+        "Files changed": fit_text("\n".join(f"- {each}" for each in files), max(for_skills, SMALLEST_EXCERPT)),
+        "To-do list (~ in progress)": fit_text(todos, max(for_messages, SMALLEST_EXCERPT)),
+        "Skills in use": _skills(list(memo.skills.values()), for_skills),
+        "Running in the background": "\n".join(f"- {task.id}: {task.description[:200]}" for task in tasks),
+    }
+    return "\n\n".join(f"## {title}\n{text}" for title, text in parts.items() if text)
+
+
+def _messages(gone: Sequence[UserEntry], allowance: int, *, newest_is_gone: bool) -> str:
+    """The newest of all stays whole at any price. Then the first, then the rest from newest to oldest."""
+    if not gone:
+        return ""
+    chosen = {len(gone) - 1: gone[-1].text} if newest_is_gone else {}
+    order = [0, *range(len(gone) - 1, max(0, len(gone) - MESSAGES_CONSIDERED), -1)]
+    too_long = []
+    for index in order:
+        if index in chosen:
+            continue
+        if (size := rough_count(gone[index].text) + MESSAGE_FRAMING) <= allowance:
+            chosen[index] = gone[index].text
+            allowance -= size
+        elif index == 0 and allowance >= 2 * SMALLEST_EXCERPT:
+            chosen[0] = _excerpt(gone[0], allowance // 2)
+            allowance //= 2
+        else:
+            too_long.append(index)
+    if too_long and allowance >= SMALLEST_EXCERPT:
+        chosen[too_long[0]] = _excerpt(gone[too_long[0]], allowance)
+    lines = [f"[{gone[index].id}]\n{text}" for index, text in sorted(chosen.items())]
+    if missing := len(gone) - len(chosen):
+        lines.append(f"({missing} more did not fit; Recall searches them.)")
+    return "\n\n".join(lines)
+
+
+def _excerpt(entry: UserEntry, tokens: int) -> str:
+    return fit_text(entry.text, tokens, f"Recall {entry.id} has them")
+
+
+def _skills(skills: Sequence[SkillUse], allowance: int) -> str:
+    lines = []
+    for skill in reversed(skills):
+        if (size := rough_count(skill.body)) <= allowance:
+            lines.append(f"### {skill.name}\n{skill.body}")
+            allowance -= size
+        else:
+            lines.append(f"### {skill.name}\nLoad it again with Skill if you still need it.")
+    return "\n".join(reversed(lines))

@@ -1,0 +1,234 @@
+"""One compaction, from `started` to its final state. The view changes only when a boundary is appended."""
+
+import time
+from collections.abc import Sequence
+
+import anyio
+
+from zagent_lsp.context import budget as shares
+from zagent_lsp.context.budget import Budget, Load
+from zagent_lsp.context.carried import carried_facts
+from zagent_lsp.context.host import Host
+from zagent_lsp.context.meter import Meter, fit_text
+from zagent_lsp.context.shrink import choose_cut, round_starts
+from zagent_lsp.context.summary import LONGEST_SUMMARY, Head, Summariser, SummaryError
+from zagent_lsp.events import payloads as events
+from zagent_lsp.events.payloads import CompactionResult, CompactionState, CompactionTrigger
+from zagent_lsp.history.entries import CarriedEntry, CompactEntry, entry_number
+from zagent_lsp.history.view import Item
+from zagent_lsp.messages import UserError, new_id
+from zagent_lsp.ports.model import ModelError
+
+RETRY_SECONDS = 0.25
+WORTH_ASKING = 1000
+"""Tokens. A manual compaction goes into the retained rounds if they hold this much before the last."""
+SUMMARY_SHARE_OF_PROGRESS = 90
+
+
+class Compaction:
+    def __init__(
+        self,
+        host: Host,
+        meter: Meter,
+        boundary_lock: anyio.Lock,
+        trigger: CompactionTrigger,
+        *,
+        attempts: int,
+        must_shrink: bool = False,
+        background: bool = False,
+        instructions: str | None = None,
+        at_least: int = 0,
+    ) -> None:
+        """With `must_shrink`, the carried facts stand in for a summary that cannot be had.
+
+        `at_least` is what a provider's rejection shows the view to weigh, whatever we count.
+        """
+        self.id = new_id("compaction")
+        self.trigger = trigger
+        self.background = background
+        self.failure: SummaryError | None = None
+        self.summary_seconds = 0.0
+        self.result: CompactionResult | None = None
+        self._host, self._meter, self._boundary_lock = host, meter, boundary_lock
+        self._attempts, self._must_shrink, self._instructions = attempts, must_shrink, instructions
+        self._at_least = at_least
+        self._scope = anyio.CancelScope()
+        self._done = anyio.Event()
+        self._attempt = 1
+        self._reported = (-1, "")
+        self._before = Load(0, 0, (), 0)
+        self._summarised: list[Item] = []
+        self._kept: list[Item] = []
+        self._summary_ids: list[str] = []
+        self._carried_ids: list[str] = []
+        self._hook_ids: list[str] = []
+
+    def cancel(self) -> None:
+        self._scope.cancel()
+
+    async def wait(self) -> CompactionResult:
+        await self._done.wait()
+        assert self.result
+        return self.result
+
+    async def run(self) -> None:
+        state: CompactionState = "interrupted"
+        reason = "cancelled"
+        self._announce("started")
+        try:
+            with self._scope:
+                state, reason = await self._compact()
+        except (UserError, ModelError) as error:
+            state, reason = "failed", str(error)
+        except Exception as error:
+            state, reason = "failed", repr(error)
+            raise
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self._finish("completed" if self._summary_ids else state, reason)
+
+    async def _compact(self) -> tuple[CompactionState, str]:
+        async with self._boundary_lock:
+            load = self._before = await self._measure(self._at_least)
+            head = self._choose_head(load, tight=False)
+        if head is None:
+            return "skipped", "there is nothing to gain"
+        while True:
+            summary = await self._summarise(head, load)
+            if summary is None and not self._must_shrink:
+                return "failed", str(self.failure)
+            self._report(95, "Applying")
+            async with self._boundary_lock:
+                await self._apply(head, load, summary)
+                load = await self._measure()
+                over = load.tokens > self._host.budget.threshold and self._attempt < self._attempts
+                head = self._choose_head(load, tight=True) if over else None
+            if head is None:
+                return "completed", "" if summary else f"carried facts only: {self.failure or 'no summary was tried'}"
+            self._retry("the view is still over the threshold")
+
+    async def _measure(self, at_least: int = 0) -> Load:
+        load = await self._meter.measure(self._host.history.view, self._host.specs, self._host.budget)
+        return Load(load.fixed, load.compacted, load.sizes, max(load.tokens, at_least))
+
+    def _choose_head(self, load: Load, *, tight: bool) -> Head | None:
+        view, budget = self._host.history.view, self._host.budget
+        cut = choose_cut(
+            view.items,
+            load.sizes,
+            unseen_from=view.unseen_from,
+            rounds=0 if tight else self._host.settings.context.min_retain_rounds,
+            for_rounds=load.share(budget, shares.KEPT_ROUNDS) / load.weight,
+            for_steps=load.share(budget, shares.KEPT_STEPS) / load.weight,
+        )
+        if cut == 0 and self.trigger != "auto":
+            last_round = max(round_starts(view.items), default=0)
+            cut = min(last_round or len(view.items), view.unseen_from)
+            if self.trigger == "manual" and sum(load.sizes[:cut]) < WORTH_ASKING:
+                cut = 0
+        # What was carried under a larger window can be too much for this one, with nothing else to cut.
+        oversized = load.compacted > load.share(budget, shares.MASKING_IS_ENOUGH) and self._must_shrink and not tight
+        gain = sum(load.sizes[:cut]) * load.weight
+        little = self.trigger == "auto" and not self._must_shrink and gain < load.share(budget, shares.WORTH_A_BOUNDARY)
+        if (cut == 0 or little) and not oversized:
+            return None
+        return Head(view.front, view.items[:cut], self._host.specs, view.summary)
+
+    async def _summarise(self, head: Head, load: Load) -> str | None:
+        if not self._attempts or not head.items:
+            return None
+        host, began = self._host, time.monotonic()
+        model = await host.summary_model()
+        own = not host.settings.summary_model
+        summariser = Summariser(
+            model,
+            self._meter,
+            host.budget.ceiling if own else Budget.of(host.settings.context, await model.limits(), None).ceiling,
+            self._summary_length(load),
+            host.settings.context.summary_timeout,
+            self._instructions,
+            host.spend,
+            lambda done, message: self._report(int(done * SUMMARY_SHARE_OF_PROGRESS), message),
+        )
+        while True:
+            try:
+                summary = await summariser.summarise(head, extend_prefix=own and self.failure is None)
+            except SummaryError as error:
+                self.failure = error
+                if error.hopeless or self._attempt >= self._attempts:
+                    return None
+                self._retry(str(error))
+                await anyio.sleep(RETRY_SECONDS * (self._attempt - 1))
+            else:
+                self.failure, self.summary_seconds = None, time.monotonic() - began
+                return summary
+
+    def _summary_length(self, load: Load) -> int:
+        return max(150, min(LONGEST_SUMMARY, load.share(self._host.budget, shares.SUMMARY)))
+
+    async def _apply(self, head: Head, load: Load, summary: str | None) -> None:
+        host = self._host
+        sections = await host.snapshot()
+        # Read only now: the turn may have gone on while the summary was written.
+        view = host.history.view
+        self._kept = view.items[len(head.items) :]
+        first_kept_id = self._kept[0].entry.id if self._kept else None
+        carried = carried_facts(
+            view.memo,
+            first_kept_id,
+            host.tasks.running(),
+            for_messages=load.share(host.budget, shares.CARRIED_MESSAGES),
+            for_skills=load.share(host.budget, shares.CARRIED_SKILLS),
+        )
+        carried_id = host.history.append(CarriedEntry(carried, origin="system")).id if carried else None
+        summary = summary or fit_text(head.previous, self._summary_length(load))
+        boundary = CompactEntry(summary, first_kept_id, sections, self.trigger, carried_id, origin="system")
+        boundary = host.history.append(boundary)
+        self._summarised += head.items
+        self._summary_ids.append(boundary.id)
+        self._carried_ids += filter(None, [carried_id])
+        host.publish(events.CompactBoundaryReached(boundary.id, summary))
+        host.publish(events.CheckpointCreated("compaction"))
+        self._hook_ids += await host.after_compaction()
+
+    def _retry(self, reason: str) -> None:
+        self._attempt += 1
+        self._announce("retrying", reason)
+
+    def _announce(self, state: CompactionState, reason: str = "") -> None:
+        self._host.publish(events.CompactStarted(self.id, state, self.trigger, self._attempt, self.background, reason))
+
+    def _report(self, percentage: int, message: str) -> None:
+        report = (max(percentage, self._reported[0]), message)
+        if report != self._reported:
+            self._reported = report
+            self._host.publish(events.CompactProgress(self.id, *report))
+
+    async def _finish(self, state: CompactionState, reason: str) -> None:
+        after, threshold = await self._measure(), self._host.budget.threshold
+        kept = _ids(self._kept if self._summary_ids else self._host.history.view.items)
+        self.result = CompactionResult(
+            self.id,
+            state,
+            self.trigger,
+            pre_compact_token_count=(self._before.tokens or after.tokens) - (self._before.fixed or after.fixed),
+            post_compact_token_count=after.tokens - after.fixed,
+            true_post_compact_token_count=after.tokens,
+            auto_compact_threshold=threshold,
+            will_retrigger_next_turn=after.tokens > threshold,
+            summarized_message_count=len(self._summarised),
+            kept_message_count=len(kept),
+            last_summarized_message_id=max(_ids(self._summarised), key=entry_number, default=None),
+            preserved_segment=events.PreservedSegment(kept[0], kept[-1]) if kept else None,
+            summary_message_ids=tuple(self._summary_ids),
+            attachment_message_ids=tuple(self._carried_ids),
+            hook_result_message_ids=tuple(self._hook_ids),
+            reason=reason,
+        )
+        failed = state in ("failed", "interrupted")
+        self._host.publish(events.CompactFailed(self.id, state, self.trigger, reason) if failed else self.result)
+        self._done.set()
+
+
+def _ids(items: Sequence[Item]) -> list[str]:
+    return [item.entry.id for item in items if item.entry.id]

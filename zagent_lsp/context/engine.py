@@ -1,0 +1,261 @@
+"""Keeps the view inside the window, by the cheapest measure that will do: cap, mask, summarise, fall back, trim.
+
+A boundary never lands between building a request and recording its reply: `step` and a compaction share a lock.
+"""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Literal
+
+import anyio
+
+from zagent_lsp.context import budget as shares
+from zagent_lsp.context.breakdown import breakdown, describe_parts
+from zagent_lsp.context.budget import Load
+from zagent_lsp.context.compaction import Compaction
+from zagent_lsp.context.host import Host
+from zagent_lsp.context.meter import IMAGE_TOKENS, Meter
+from zagent_lsp.context.pace import Backoff, Pace
+from zagent_lsp.context.shrink import plan_masking, plan_trimming
+from zagent_lsp.context.tokenizer import Tokenizer, rough_count
+from zagent_lsp.events.payloads import CompactionResult, CompactionTrigger, MicrocompactBoundaryReached
+from zagent_lsp.history.entries import MaskEntry, TrimEntry
+from zagent_lsp.messages import UserError
+from zagent_lsp.ports.model import ModelError
+from zagent_lsp.ports.reports import ContextReport
+
+LARGE_VIEW = 4000
+"""Tokens of conversation. A rejection of less says nothing about the window."""
+PROMPT_SHARE = 0.95
+LONGEST_TOKEN = 16
+"""Characters. Longer text than this for each token of the window is refused without a count."""
+
+
+class WindowError(UserError):
+    """What has to be sent does not fit the window."""
+
+
+class ContextEngine:
+    def __init__(self, host: Host, tokenizer: Tokenizer) -> None:
+        self.meter = Meter(tokenizer)
+        self.tokens = 0
+        """The estimate of the latest request."""
+        self._host = host
+        self._lock = anyio.Lock(fast_acquire=True)
+        self._running: Compaction | None = None
+        self._pace = Pace()
+        self._backoff = Backoff()
+
+    async def measure(self) -> Load:
+        return await self.meter.measure(self._host.history.view, self._host.specs, self._host.budget)
+
+    async def report(self) -> ContextReport:
+        history, budget = self._host.history, self._host.budget
+        load = await self.measure()
+        parts = breakdown(history.view, self._host.specs, load, self.meter)
+        counter: Literal["tiktoken", "estimate"] = "tiktoken" if self.meter.tokenizer.exact else "estimate"
+        stats = history.cache_stats()
+        return ContextReport(budget.window, budget.threshold, load.tokens, parts, stats, counter, history.ledger.usage)
+
+    async def admit(self, text: str, images: int) -> None:
+        """Refuses a message that could not be sent even if all before it were compacted away."""
+        budget = self._host.budget
+        tokens = rough_count(text) + images * IMAGE_TOKENS
+        load = await self.measure()
+        if load.fixed + tokens <= budget.threshold:
+            return
+        if len(text) <= budget.window * LONGEST_TOKEN:
+            tokens = await self.meter.count_closely(text) + images * IMAGE_TOKENS
+            load = await self.measure()
+        if load.fixed >= budget.ceiling * PROMPT_SHARE:
+            raise self._overfilled(load)
+        if tokens > (room := int(budget.ceiling * PROMPT_SHARE) - load.fixed):
+            raise WindowError(
+                f"This message takes about {tokens:,} tokens, and the {budget.window:,}-token window has room for "
+                f"{room:,}. Shorten it, or save it as a file and name the file."
+            )
+
+    @asynccontextmanager
+    async def step(self) -> AsyncIterator[None]:
+        """Inside, the view fits the window and stays as it is."""
+        self._backoff.step()
+        waited = 0
+        while True:
+            async with self._lock:
+                needed = await self._relieve(waited)
+                if needed is None:
+                    yield
+                    return
+            began = time.monotonic()
+            await self._wait_for(needed)
+            self._pace.stood_still(time.monotonic() - began)
+            waited += not needed.background
+
+    def cap_batch(self) -> None:
+        """Trims the results that the model has yet to see, if together they take more than a batch may."""
+        view = self._host.history.view
+        unseen = view.items[view.unseen_from + 1 :]
+        excess = sum(rough_count(item.message.text) for item in unseen) - self._host.budget.batch_cap
+        if excess > 0 and (shown := plan_trimming(unseen, excess)):
+            self._host.history.append(TrimEntry(shown, origin="system"))
+
+    async def recover(self, error: ModelError) -> bool:
+        """Learns from a provider's rejection of the view, and shrinks it. False if it would be sent as before."""
+        host, load = self._host, await self.measure()
+        large = load.messages >= LARGE_VIEW
+        if error.kind != "overflow" and not large:
+            return False
+        if error.window:
+            host.learn_window(error.window)
+        elif error.kind == "overflow" and large:
+            host.learn_window(load.tokens * 9 // 10)
+        weight = max(error.prompt_tokens or 0, host.budget.ceiling + 1)
+        if error.prompt_tokens:
+            self.meter.undercount = min(2.0, max(1.0, error.prompt_tokens / load.counted))
+        await self.stop_compacting()
+        result = await self._wait_for(self._start("reactive", must_shrink=True, at_least=weight))
+        if result.state == "interrupted":
+            result = await self._wait_for(self._start("reactive", must_shrink=True, at_least=weight))
+        if result.state == "completed":
+            return True
+        return self._trim(max(load.tokens - host.budget.threshold, load.messages // 2))
+
+    async def compact(self, instructions: str | None) -> CompactionResult:
+        while self._running:
+            await self._running.wait()
+        return await self._wait_for(self._start("manual", instructions=instructions))
+
+    def cancel_compaction(self, compaction_id: str) -> None:
+        if self._running and self._running.id == compaction_id:
+            self._running.cancel()
+
+    async def stop_compacting(self) -> None:
+        while running := self._running:
+            running.cancel()
+            await running.wait()
+
+    async def _relieve(self, waited: int) -> Compaction | None:
+        """Takes the measures that are due. Returns a compaction that the step has to wait for, if any."""
+        budget, load = self._host.budget, await self.measure()
+        if not waited:
+            self._pace.step(load.tokens)
+        limit = budget.ceiling if self._running else budget.threshold
+        if load.tokens > limit and self._mask(load):
+            load = await self.measure()
+        self.tokens = self._pace.tokens = load.tokens
+        if load.tokens <= budget.threshold:
+            if not waited and self._should_start_early(load):
+                self._start("auto", background=True)
+            return None
+        fits = load.tokens <= budget.ceiling
+        if self._running:
+            return None if fits else self._running
+        if fits:
+            return None if waited or self._backoff.active else self._start("auto")
+        if load.fixed >= budget.ceiling:
+            raise self._overfilled(load)
+        if waited < 2:
+            return self._start("auto", must_shrink=True)
+        # Twice, because the first may have been cancelled. What is left is what the model has not seen.
+        while load.tokens > budget.ceiling:
+            if not self._trim(load.tokens - budget.threshold):
+                raise self._overfilled(load)
+            load = await self.measure()
+        self.tokens = load.tokens
+        return None
+
+    def _mask(self, load: Load) -> bool:
+        host, view = self._host, self._host.history.view
+        if not host.settings.context.microcompact:
+            return False
+        wanted = (load.tokens - load.fixed - load.share(host.budget, shares.AFTER_MASKING)) / load.weight
+        shown, saved = plan_masking(view.items[: view.unseen_from], load.sizes, wanted, self.meter.size)
+        if not shown or saved * load.weight < load.share(host.budget, shares.WORTH_A_BOUNDARY):
+            return False
+        entry = host.history.append(MaskEntry(shown, origin="system"))
+        host.publish(MicrocompactBoundaryReached(entry.id, len(shown), saved))
+        return True
+
+    def _trim(self, excess: int) -> bool:
+        shown = plan_trimming(self._host.history.view.items, excess)
+        if shown:
+            self._host.history.append(TrimEntry(shown, origin="system"))
+        return bool(shown)
+
+    def _should_start_early(self, load: Load) -> bool:
+        host, view, settings = self._host, self._host.history.view, self._host.settings.context
+        if not settings.background or host.limits.single_slot or self._running or self._backoff.active:
+            return False
+        earliest = load.fixed + load.share(host.budget, shares.EARLIEST_SUMMARY)
+        usual = load.fixed + load.share(host.budget, shares.USUAL_SUMMARY)
+        if load.tokens < max(earliest, min(usual, host.budget.threshold - self._pace.lead)):
+            return False
+        if sum(load.sizes[: view.unseen_from]) * load.weight < load.share(host.budget, shares.MASKING_IS_ENOUGH / 2):
+            return False
+        if not settings.microcompact:
+            return True
+        # The unseen results count as masked too: they will have been seen by the time that the threshold is reached.
+        saved = plan_masking(view.items, load.sizes, load.tokens, self.meter.size).saved * load.weight
+        return load.tokens - saved > load.fixed + load.share(host.budget, shares.MASKING_IS_ENOUGH)
+
+    def _start(
+        self,
+        trigger: CompactionTrigger,
+        *,
+        must_shrink: bool = False,
+        background: bool = False,
+        instructions: str | None = None,
+        at_least: int = 0,
+    ) -> Compaction:
+        attempts = self._host.settings.context.max_attempts
+        compaction = self._running = Compaction(
+            self._host,
+            self.meter,
+            self._lock,
+            trigger,
+            attempts=self._backoff.attempts(attempts) if must_shrink else attempts,
+            must_shrink=must_shrink,
+            background=background,
+            instructions=instructions,
+            at_least=at_least,
+        )
+
+        async def run() -> None:
+            try:
+                await compaction.run()
+            finally:
+                self._running = None
+                self._learn_from(compaction)
+
+        self._host.spawn(run)
+        return compaction
+
+    async def _wait_for(self, compaction: Compaction) -> CompactionResult:
+        try:
+            return await compaction.wait()
+        except anyio.get_cancelled_exc_class():
+            compaction.cancel()
+            raise
+
+    def _learn_from(self, compaction: Compaction) -> None:
+        result, failure = compaction.result, compaction.failure
+        if compaction.summary_seconds:
+            self._pace.summary_seconds = compaction.summary_seconds
+        if result is None or (compaction.trigger == "manual" and result.state != "completed"):
+            return
+        if result.state == "interrupted" or failure:
+            self._backoff.fail(ask_again=result.state != "interrupted" and not (failure and failure.slow))
+        elif result.will_retrigger_next_turn:
+            self._backoff.fail(ask_again=True)
+        elif compaction.summary_seconds:
+            self._backoff.succeed()
+
+    def _overfilled(self, load: Load) -> WindowError:
+        budget = self._host.budget
+        parts = describe_parts(breakdown(self._host.history.view, self._host.specs, load, self.meter))
+        return WindowError(
+            f"The request takes about {load.tokens:,} tokens and cannot shrink further, but the "
+            f"{budget.window:,}-token window has room for {budget.ceiling:,}: {parts}. Shorten the project's "
+            "instructions, turn off MCP servers or features, or use a model with a larger window (context.window)."
+        )

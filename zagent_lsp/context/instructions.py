@@ -1,0 +1,114 @@
+"""AGENTS.md and CLAUDE.md: the user's, the project's, and a subfolder's once the agent has touched that folder.
+
+They are sections, so every compaction renders them again in full. A project's files can import only what lies in
+the project and may be read.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from zagent_lsp.config.places import Places
+from zagent_lsp.config.text import read_text
+from zagent_lsp.events.payloads import Warned
+from zagent_lsp.messages import UserError
+from zagent_lsp.ports.extension import Extension, Note, Section
+from zagent_lsp.ports.session import SessionHandle
+
+NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+PREFIX = "instructions: "
+IMPORT_DEPTH = 4
+MOST_FILES = 100
+LARGEST_FILE = 1 << 20
+CODE = re.compile(r"^(```|~~~).*?(^\1|\Z)|`[^`\n]*`", re.MULTILINE | re.DOTALL)
+IMPORT = re.compile(r"(?<!\S)@([\w~./][^\s]{0,500})")
+
+
+class Instructions(Extension):
+    refresh = "step"
+
+    def __init__(self, places: Places, roots: Sequence[Path], told: Callable[[], Iterable[str]]) -> None:
+        """`told` names the sections in the view, so that a resumed session keeps those of its subfolders."""
+        self._places = places
+        self._roots = roots
+        self._told = told
+        self._touched: dict[Path, None] = {}
+        self._sections: Sequence[Section] | None = None
+        self._warned: set[str] = set()
+
+    async def prepare(self, session: SessionHandle) -> None:
+        self._sections = None
+
+    async def on_paths(self, paths: Sequence[Path], session: SessionHandle) -> Sequence[Note]:
+        for path in paths:
+            if path.name in NAMES:
+                self._sections = None
+            if path.parent not in self._touched or path.is_dir():
+                self._touch(path if path.is_dir() else path.parent, session.cwd)
+        return ()
+
+    async def sections(self, session: SessionHandle) -> Sequence[Section]:
+        if self._sections is None:
+            for name in self._told():
+                if name.startswith(PREFIX):
+                    self._touch((session.cwd / name.removeprefix(PREFIX)).parent, session.cwd)
+            self._sections = list(self._load(session))
+        return self._sections
+
+    def _touch(self, folder: Path, cwd: Path) -> None:
+        for each in reversed((folder, *folder.parents)):
+            if each not in self._touched and any(each.is_relative_to(root) for root in (cwd, *self._roots)):
+                self._touched[each] = None
+                if any((each / name).is_file() for name in NAMES):
+                    self._sections = None
+
+    def _load(self, session: SessionHandle) -> Iterator[Section]:
+        above = _up_to_repository(session.cwd)
+        project = [above[0].resolve(), *(root.resolve() for root in self._roots)]
+        seen: set[Path] = set()
+        texts: set[str] = set()
+        own = [self._places.config / "AGENTS.md", self._places.home / ".claude/CLAUDE.md"]
+        folders = dict.fromkeys([*above, *self._roots, *self._touched])
+        for path in [*own, *(folder / name for folder in folders for name in NAMES)]:
+            parts = list(self._read(path, None if path in own else project, seen, session, 0))
+            if (text := "\n\n".join(parts)) and text not in texts:
+                texts.add(text)
+                shown = path.relative_to(session.cwd) if path.is_relative_to(session.cwd) else path
+                nested = path.parent in self._touched and path.parent not in above and path.parent.name != ".claude"
+                scope = f"For files under {shown.parent.as_posix()}/, these outrank wider instructions.\n\n" * nested
+                yield Section(PREFIX + shown.as_posix(), scope + text)
+
+    def _read(
+        self, path: Path, within: Sequence[Path] | None, seen: set[Path], session: SessionHandle, depth: int
+    ) -> Iterator[str]:
+        try:
+            if not path.is_file() or (real := path.resolve()) in seen or len(seen) >= MOST_FILES:
+                return
+            seen.add(real)
+            if within is not None and not any(real.is_relative_to(folder) for folder in within):
+                raise UserError("it lies outside the project")
+            if session.guard.is_denied(real) or (real.name not in NAMES and session.guard.is_private(real)):
+                raise UserError("reading it needs permission")
+            text = read_text(real, LARGEST_FILE).strip()
+        except (OSError, ValueError, UserError) as error:
+            self._warn(f"The instructions in {path} are not loaded: {error}", session)
+            return
+        if text:
+            yield f"Imported from {path.name}:\n{text}" if depth else text
+        if depth < IMPORT_DEPTH:
+            for name in IMPORT.findall(CODE.sub("", text)):
+                name = name.rstrip(".,;:!?)")
+                target = self._places.home / name[2:] if name.startswith("~/") else path.parent / name
+                yield from self._read(target, within, seen, session, depth + 1)
+
+    def _warn(self, message: str, session: SessionHandle) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            session.publish(Warned(message))
+
+
+def _up_to_repository(cwd: Path) -> list[Path]:
+    """From the top of the repository down to `cwd`; outside a repository, `cwd` alone."""
+    chain = [cwd, *cwd.parents]
+    top = next((index for index, folder in enumerate(chain) if (folder / ".git").exists()), 0)
+    return chain[top::-1]

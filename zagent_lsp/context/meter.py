@@ -1,0 +1,101 @@
+"""Measures a view. Each message is counted once, so the cost of a step does not grow with the log."""
+
+from collections.abc import Sequence
+
+import anyio.to_thread
+import msgspec
+
+from zagent_lsp.context.budget import TOKENIZER_FROM, Budget, Load
+from zagent_lsp.context.tokenizer import Tokenizer, rough_count
+from zagent_lsp.history.view import View
+from zagent_lsp.messages import AssistantMessage, Message, SystemMessage, ToolSpec, head_and_tail
+
+FRAMING_TOKENS = 4
+CALL_FRAMING_TOKENS = 12
+IMAGE_TOKENS = 1200
+ON_LOOP_CHARACTERS = 32_000
+"""tiktoken takes about 3 ms for this much. More is counted in a thread."""
+TOKENIZER_WAIT_SECONDS = 5
+
+Counted = Message | ToolSpec
+
+
+class Meter:
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+        self.undercount = 1.0
+        """The provider's last count of a request over ours, for sizing requests that have no report to go by."""
+        self._exact = False
+        self._known: dict[int, tuple[Counted, int]] = {}
+
+    async def measure(self, view: View, tools: Sequence[ToolSpec], budget: Budget) -> Load:
+        front, items, anchor = view.front, [item.message for item in view.items], view.anchor
+        fixed_count, front_count = len(tools) + len(view.preamble), len(tools) + len(front)
+        counts = await self._count_all([*tools, *front, *items])
+        sizes, tokens = counts[front_count:], sum(counts)
+        if anchor and (usage := anchor.usage):
+            sent = sum(counts[: front_count + anchor.position])
+            if 0 < usage.input_tokens <= max(budget.window, 2 * sent):
+                written = min(max(0, usage.output_tokens - usage.reasoning_tokens), budget.window)
+                tokens = max(tokens, usage.input_tokens + written + sum(sizes[anchor.position + 1 :]))
+                self.undercount = min(2.0, max(1.0, usage.input_tokens / max(1, sent)))
+        if tokens >= budget.threshold * TOKENIZER_FROM:
+            self.tokenizer.start_loading()
+        return Load(sum(counts[:fixed_count]), sum(counts[fixed_count:front_count]), sizes, tokens)
+
+    async def count_closely(self, text: str) -> int:
+        """For a decision that the rule of thumb should not make. It waits for a load, but never for a download."""
+        self.tokenizer.start_loading()
+        if self.tokenizer.on_disk:
+            await anyio.to_thread.run_sync(self.tokenizer.wait, TOKENIZER_WAIT_SECONDS, abandon_on_cancel=True)
+        return await anyio.to_thread.run_sync(self.tokenizer.count, text, abandon_on_cancel=True)
+
+    def size(self, thing: Counted) -> int:
+        known = self._known.get(id(thing))
+        return known[1] if known else self._count(thing)
+
+    async def _count_all(self, things: Sequence[Counted]) -> list[int]:
+        if self._exact != self.tokenizer.exact:
+            self._exact, self._known = self.tokenizer.exact, {}
+        known = self._known
+        new = [each for each in things if id(each) not in known]
+
+        def count_new() -> dict[int, tuple[Counted, int]]:
+            return {id(each): (each, self._count(each)) for each in new}
+
+        slow = self._exact and sum(len(_text(each)) for each in new) > ON_LOOP_CHARACTERS
+        known.update(await anyio.to_thread.run_sync(count_new) if slow else count_new())
+        if len(known) > len(things):
+            self._known = {id(each): known[id(each)] for each in things}
+        return [known[id(each)][1] for each in things]
+
+    def _count(self, thing: Counted) -> int:
+        tokens = FRAMING_TOKENS + self.tokenizer.count(_text(thing))
+        if isinstance(thing, AssistantMessage):
+            return tokens + CALL_FRAMING_TOKENS * len(thing.tool_calls)
+        return tokens if isinstance(thing, SystemMessage | ToolSpec) else tokens + IMAGE_TOKENS * len(thing.images)
+
+
+def _text(thing: Counted) -> str:
+    match thing:
+        case ToolSpec():
+            return msgspec.json.encode(thing).decode()
+        case AssistantMessage():
+            return "".join([thing.reasoning, thing.text, *(call.name + call.arguments for call in thing.tool_calls)])
+        case _:
+            return thing.text
+
+
+def characters_within(text: str, tokens: int) -> int | None:
+    """How many characters of `text`, head and tail, fit `tokens` by the rule of thumb. None if all do."""
+    if len(text) <= tokens * 3 and rough_count(text) <= tokens:
+        return None
+    shown = min(len(text) - 1, tokens * 3)
+    while shown > 1 and (size := rough_count(head_and_tail(text, shown))) > tokens:
+        shown = min(shown - 1, shown * tokens // size)
+    return max(1, shown)
+
+
+def fit_text(text: str, tokens: int, advice: str = "") -> str:
+    shown = characters_within(text, tokens)
+    return text if shown is None else head_and_tail(text, shown, advice)

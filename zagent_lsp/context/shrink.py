@@ -1,0 +1,86 @@
+"""Where a view may shrink: what to mask, what to trim and where to cut. Pure functions over items and their sizes."""
+
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from zagent_lsp.context.budget import fair_limit
+from zagent_lsp.context.meter import characters_within
+from zagent_lsp.context.tokenizer import rough_count
+from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
+from zagent_lsp.history.render import BULKY_ARGUMENT, render
+from zagent_lsp.history.view import Item
+from zagent_lsp.messages import Message
+
+SMALLEST_MASKED = 50
+"""Tokens. A placeholder would save next to nothing on less."""
+SMALLEST_TRIMMED = 40
+
+
+class Masking(NamedTuple):
+    shown: dict[str, int]
+    saved: int
+
+
+def plan_masking(seen: Sequence[Item], sizes: Sequence[int], wanted: float, size: Callable[[Message], int]) -> Masking:
+    """Masks the oldest first, until `wanted` tokens are saved or nothing is left to mask."""
+    shown: dict[str, int] = {}
+    saved = 0
+    for item, before in zip(seen, sizes, strict=False):
+        if saved >= wanted:
+            break
+        if before >= SMALLEST_MASKED and _can_mask(item) and (gain := before - size(render(item.entry, 0))) > 0:
+            shown[item.entry.id] = 0
+            saved += gain
+    return Masking(shown, saved)
+
+
+def _can_mask(item: Item) -> bool:
+    if item.shown == 0 or not item.entry.id:
+        return False
+    if isinstance(item.entry, AssistantEntry):
+        return any(len(call.arguments) > BULKY_ARGUMENT for call in item.entry.message.tool_calls)
+    return isinstance(item.entry, ResultEntry)
+
+
+def plan_trimming(items: Sequence[Item], excess: int) -> dict[str, int]:
+    """Cuts the longest results and notes to one length, to save about `excess` tokens. Each keeps head and tail."""
+    cuttable = [
+        (entry, shown or len(entry.text), rough_count(message.text))
+        for entry, message, shown in items
+        if isinstance(entry, ResultEntry | NoteEntry) and entry.id and shown != 0
+    ]
+    sizes = [size for _, _, size in cuttable]
+    limit = fair_limit(sizes, sum(sizes) - excess)
+    if limit is None:
+        return {}
+    planned = ((entry, now, characters_within(entry.text, max(limit, SMALLEST_TRIMMED))) for entry, now, _ in cuttable)
+    return {entry.id: shown for entry, now, shown in planned if shown is not None and shown < now}
+
+
+def round_starts(items: Sequence[Item]) -> list[int]:
+    """A round begins with the notes that came with its prompt."""
+    starts = []
+    for index, item in enumerate(items):
+        if isinstance(item.entry, UserEntry):
+            while index and isinstance(items[index - 1].entry, NoteEntry):
+                index -= 1
+            starts.append(index)
+    return starts
+
+
+def choose_cut(
+    items: Sequence[Item], sizes: Sequence[int], *, unseen_from: int, rounds: int, for_rounds: float, for_steps: float
+) -> int:
+    """The index of the first item to keep. It never parts a call from its results, nor drops what is unseen.
+
+    The last `rounds` rounds stay if they fit `for_rounds` tokens, else fewer, else the last steps that fit `for_steps`.
+    """
+    if not rounds:
+        return unseen_from
+    tails = list(accumulate(reversed(sizes)))[::-1]
+    for start in round_starts(items)[-rounds:]:
+        if tails[start] <= for_rounds:
+            return min(start, unseen_from)
+    steps = (index for index, item in enumerate(items[:unseen_from]) if isinstance(item.entry, AssistantEntry))
+    return next((index for index in steps if tails[index] <= for_steps), unseen_from)

@@ -1,0 +1,159 @@
+"""Gets a summary of the head of a view from a model. It reads an immutable copy and changes nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import anyio
+
+from zagent_lsp.context.meter import Meter, fit_text
+from zagent_lsp.context.prompting import prompt
+from zagent_lsp.context.tokenizer import rough_count
+from zagent_lsp.history.entries import NoteEntry
+from zagent_lsp.history.render import frame
+from zagent_lsp.history.view import Item
+from zagent_lsp.messages import (
+    AssistantMessage,
+    Message,
+    SystemMessage,
+    SystemPart,
+    ToolMessage,
+    ToolSpec,
+    Usage,
+    UserMessage,
+)
+from zagent_lsp.ports.model import Model, ModelError, ModelListener, ModelRequest
+
+LONGEST_SUMMARY = 3000
+"""Tokens."""
+SMALLEST_REQUEST = 1000
+SAFE_SHARE = 0.9
+TRANSCRIPT_PART = 2000
+"""Tokens of one result or call in a flattened transcript."""
+
+
+class SummaryError(Exception):
+    def __init__(self, reason: str, *, hopeless: bool = False, slow: bool = False) -> None:
+        super().__init__(reason)
+        self.hopeless = hopeless
+        """Another attempt would fail the same way."""
+        self.slow = slow
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """What is to be summarised."""
+
+    front: Sequence[Message]
+    items: Sequence[Item]
+    tools: Sequence[ToolSpec]
+    previous: str
+
+
+@dataclass(slots=True)
+class Summariser:
+    model: Model
+    meter: Meter
+    ceiling: int
+    """The largest request that the model takes. It comes down when the model rejects one."""
+    length: int
+    """The most tokens that the summary may take."""
+    timeout: float
+    instructions: str | None
+    spend: Callable[[Usage], None]
+    report: Callable[[float, str], None]
+
+    async def summarise(self, head: Head, *, extend_prefix: bool) -> str:
+        """Extending the conversation's own prefix is cheap where it is cached; a transcript works everywhere."""
+        while True:
+            try:
+                if extend_prefix:
+                    extend_prefix = False
+                    messages = [*head.front, *(item.message for item in head.items), UserMessage(self._order())]
+                    size = sum(map(self.meter.size, messages)) + sum(map(self.meter.size, head.tools))
+                    if size * self.meter.undercount <= self.ceiling:
+                        return await self._ask(messages, head.tools, 0, 1, "Summarising")
+                return await self._in_pieces(head)
+            except ModelError as error:
+                if error.kind != "overflow" or self.ceiling <= SMALLEST_REQUEST:
+                    raise SummaryError(str(error), hopeless=error.kind in ("auth", "quota", "overflow")) from None
+                named = error.window if error.window and error.window < self.ceiling else None
+                self.ceiling = named * 3 // 4 if named else self.ceiling // 2
+
+    async def _in_pieces(self, head: Head) -> str:
+        """Each piece is summarised together with the summary so far."""
+        room = int(self.ceiling * SAFE_SHARE / self.meter.undercount)
+        self.length = min(self.length, room // 4)
+        system = SystemMessage((SystemPart(prompt("summariser")),))
+        room -= self.length + rough_count(system.text + self._order())
+        pieces = _split([_transcribe(item) for item in head.items], max(room, SMALLEST_REQUEST // 4))
+        summary = fit_text(head.previous, self.length)
+        for index, piece in enumerate(pieces):
+            parts = [frame("earlier summary", summary) if summary else "", frame("transcript", piece), self._order()]
+            request = [system, UserMessage("\n\n".join(filter(None, parts)))]
+            label = f"Summarising part {index + 1} of {len(pieces)}" if len(pieces) > 1 else "Summarising"
+            summary = await self._ask(request, (), index / len(pieces), 1 / len(pieces), label)
+        return summary
+
+    def _order(self) -> str:
+        order = prompt("summarise").format(words=max(50, self.length // 3))
+        return f"{order}\n\nThe user asks of this summary: {self.instructions}" if self.instructions else order
+
+    async def _ask(
+        self, messages: Sequence[Message], tools: Sequence[ToolSpec], start: float, span: float, label: str
+    ) -> str:
+        listener = _Progress(self.length, lambda done: self.report(start + span * done, label))
+        self.report(start, label)
+        with anyio.move_on_after(self.timeout):
+            reply = await self.model.complete(ModelRequest(messages, tools, "summary", retry=False), listener)
+            if reply.usage:
+                self.spend(reply.usage)
+            if reply.message.tool_calls:
+                raise SummaryError("the model called a tool instead of summarising")
+            if reply.cut_off:
+                self.length = max(100, self.length // 2)
+                raise SummaryError("the summary was cut off by the output limit")
+            if not reply.message.text.strip():
+                raise SummaryError("the summary was empty")
+            return fit_text(reply.message.text.strip(), self.length)
+        raise SummaryError(f"no summary came within {self.timeout:g} s (context.summary_timeout)", slow=True)
+
+
+class _Progress(ModelListener):
+    """How much of the length that was asked for has been written."""
+
+    def __init__(self, length: int, report: Callable[[float], None]) -> None:
+        self._expected = max(1, length * 2)
+        self._written = 0
+        self._report = report
+
+    def text(self, delta: str) -> None:
+        self._written += len(delta)
+        self._report(min(1.0, self._written / self._expected))
+
+
+def _transcribe(item: Item) -> str:
+    match message := item.message:
+        case AssistantMessage():
+            calls = (f"\n[call {each.name}] {fit_text(each.arguments, TRANSCRIPT_PART)}" for each in message.tool_calls)
+            return f"[assistant] {message.text}{''.join(calls)}"
+        case ToolMessage():
+            return f"[{'error' if message.is_error else 'result'}] {fit_text(message.text, TRANSCRIPT_PART)}"
+        case _ if isinstance(item.entry, NoteEntry):
+            return f"[note: {item.entry.name}] {fit_text(item.entry.text, TRANSCRIPT_PART)}"
+        case _:
+            return f"[user] {message.text}"
+
+
+def _split(parts: Sequence[str], tokens: int) -> list[str]:
+    pieces: list[list[str]] = [[]]
+    used = 0
+    for part in parts:
+        stride = len(part) if rough_count(part) <= tokens else tokens * (3 if part.isascii() else 1)
+        for start in range(0, len(part), stride):
+            size = rough_count(text := part[start : start + stride]) + 1
+            if used + size > tokens and pieces[-1]:
+                pieces.append([])
+                used = 0
+            pieces[-1].append(text)
+            used += size
+    return ["\n\n".join(piece) for piece in pieces]
