@@ -17,7 +17,7 @@ from zagent_lsp.context.compaction import Compaction
 from zagent_lsp.context.host import Host
 from zagent_lsp.context.meter import IMAGE_TOKENS, Meter
 from zagent_lsp.context.pace import Backoff, Pace
-from zagent_lsp.context.shrink import plan_masking, plan_trimming
+from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
 from zagent_lsp.events.payloads import CompactionResult, CompactionTrigger, MicrocompactBoundaryReached
 from zagent_lsp.history.entries import MaskEntry, TrimEntry
@@ -93,9 +93,9 @@ class ContextEngine:
             waited += not needed.background
 
     def cap_batch(self) -> None:
-        """Trims the results that the model has yet to see, if together they take more than a batch may."""
+        """Trims the results and notes that the model has yet to see, if together they take more than a batch may."""
         view = self._host.history.view
-        unseen = view.items[view.unseen_from + 1 :]
+        unseen = [item for item in view.items[view.unseen_from :] if can_trim(item)]
         excess = sum(rough_count(item.message.text) for item in unseen) - self._host.budget.batch_cap
         if excess > 0 and (shown := plan_trimming(unseen, excess)):
             self._host.history.append(TrimEntry(shown, origin="system"))

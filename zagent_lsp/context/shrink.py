@@ -15,6 +15,7 @@ from zagent_lsp.messages import Message
 SMALLEST_MASKED = 50
 """Tokens. A placeholder would save next to nothing on less."""
 SMALLEST_TRIMMED = 40
+FRAME_TOKENS = 10
 
 
 class Masking(NamedTuple):
@@ -43,19 +44,24 @@ def _can_mask(item: Item) -> bool:
     return isinstance(item.entry, ResultEntry)
 
 
+def can_trim(item: Item) -> bool:
+    """What the user typed, what the model wrote and the standing instructions are never cut."""
+    loose = isinstance(item.entry, ResultEntry) or (isinstance(item.entry, NoteEntry) and not item.entry.section)
+    return loose and bool(item.entry.id) and item.shown != 0
+
+
 def plan_trimming(items: Sequence[Item], excess: int) -> dict[str, int]:
     """Cuts the longest results and notes to one length, to save about `excess` tokens. Each keeps head and tail."""
-    cuttable = [
-        (entry, shown or len(entry.text), rough_count(message.text))
-        for entry, message, shown in items
-        if isinstance(entry, ResultEntry | NoteEntry) and entry.id and shown != 0
-    ]
-    sizes = [size for _, _, size in cuttable]
+    items = [item for item in items if can_trim(item)]
+    sizes = [rough_count(item.message.text) for item in items]
     limit = fair_limit(sizes, sum(sizes) - excess)
-    if limit is None:
-        return {}
-    planned = ((entry, now, characters_within(entry.text, max(limit, SMALLEST_TRIMMED))) for entry, now, _ in cuttable)
-    return {entry.id: shown for entry, now, shown in planned if shown is not None and shown < now}
+    planned = {}
+    for entry, _, now in items:
+        if limit is not None and isinstance(entry, ResultEntry | NoteEntry):
+            shown = characters_within(entry.text, max(limit - FRAME_TOKENS, SMALLEST_TRIMMED))
+            if shown is not None and shown + 3 * FRAME_TOKENS < (now or len(entry.text)):
+                planned[entry.id] = shown
+    return planned
 
 
 def round_starts(items: Sequence[Item]) -> list[int]:

@@ -66,6 +66,10 @@ class Extension:
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         return ()
 
+    def find_tool(self, name: str, session: SessionHandle) -> Tool | None:
+        """A tool that can be called by name although its schema is not among those offered."""
+        return None
+
     def commands(self, session: SessionHandle) -> Sequence[Command]:
         return ()
 

@@ -20,6 +20,9 @@ class Reverted(Value):
 
 
 class Files(Protocol):
+    def exists(self, path: Path) -> bool:
+        """On disk or as a buffer. Never raises."""
+
     async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
         """A file, its lines first to last (from 1), or a folder's listing, as Read gives it. Raises `ToolError`."""
 

@@ -1,0 +1,63 @@
+"""Turns what the user attached, or named as `@path`, into notes. The Read rules hold for these too."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from zagent_lsp.events.payloads import Warned
+from zagent_lsp.hooks.runner import HookCall, Outcome
+from zagent_lsp.messages import Image, UserError, new_id
+from zagent_lsp.ports.access import Reads
+from zagent_lsp.ports.extension import Note
+from zagent_lsp.ports.reports import AttachedFile, AttachedText, Attachment
+from zagent_lsp.runtime.core import SessionCore
+from zagent_lsp.runtime.permit import permit
+
+MOST_ATTACHMENTS = 50
+MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,500})"|([^\s"`，。；！？、（）]{1,500}))')
+LINES = re.compile(r"(.+?)(?:#L?|:)(\d{1,9})(?:-L?(\d{1,9}))?")
+
+
+async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]) -> list[Note]:
+    notes = [Note(f"attached: {a.name}", a.text, "editor") for a in attachments if isinstance(a, AttachedText)]
+    chosen = [each for each in attachments if isinstance(each, AttachedFile)]
+    files = list(dict.fromkeys([*chosen, *_mentions(text, core)]))
+    if len(files) > MOST_ATTACHMENTS:
+        core.publish(Warned(f"Only the first {MOST_ATTACHMENTS} of {len(files)} files are attached."))
+    for file in files[:MOST_ATTACHMENTS]:
+        path = core.cwd / file.path
+        shown = (path.relative_to(core.cwd) if path.is_relative_to(core.cwd) else path).as_posix()
+        try:
+            # Picking a file is leave enough to read it, unless it holds secrets. A mention may have been pasted.
+            if file not in chosen or core.guard.is_denied(path) or core.guard.is_private(path):
+                call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
+                await permit(core, call, f"Attach {shown}", Outcome())
+            content = await core.files.attach(path, file.lines)
+        except (UserError, OSError) as error:
+            content = f"{shown} is not attached: {error}"
+            core.publish(Warned(content))
+        name = f"attached: {shown}"
+        notes.append(Note(name, shown, "editor", (content,)) if isinstance(content, Image) else Note(name, content, "editor"))
+    return notes
+
+
+def _mentions(text: str, core: SessionCore) -> Iterator[AttachedFile]:
+    """Only what names a real file counts, so decorators and handles are left alone."""
+    for quoted, bare in list(dict.fromkeys(MENTION.findall(text)))[: MOST_ATTACHMENTS * 20]:
+        for name in dict.fromkeys([quoted or bare, bare.rstrip(".,;:!?)]'")]):
+            if found := _find(name, core):
+                yield found
+                break
+
+
+def _find(name: str, core: SessionCore) -> AttachedFile | None:
+    def existing(name: str) -> Path | None:
+        path = Path(os.path.abspath(core.cwd / os.path.expanduser(name)))
+        return path if name.strip("./") and "\0" not in name and core.files.exists(path) else None
+
+    if path := existing(name):
+        return AttachedFile(path)
+    if (match := LINES.fullmatch(name)) and (path := existing(match[1])):
+        return AttachedFile(path, (int(match[2]), int(match[3] or match[2])))
+    return None

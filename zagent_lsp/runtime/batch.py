@@ -1,0 +1,69 @@
+"""The tool calls of one step. They run as the scheduler allows, and are recorded in the model's order."""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+
+from zagent_lsp.context.meter import characters_within
+from zagent_lsp.history.entries import ResultEntry
+from zagent_lsp.ports.model import Reply
+from zagent_lsp.runtime.call import Call
+from zagent_lsp.runtime.core import SessionCore
+from zagent_lsp.scheduler import Item, run_scheduled
+
+WARN_AFTER, STOP_AFTER = 3, 5
+
+
+async def run_batch(core: SessionCore, reply: Reply) -> Sequence[Call]:
+    calls = {each.id: Call(core, each, cut_off=reply.cut_off) for each in reply.message.tool_calls}
+    unrecorded = deque(calls.values())
+
+    def record_finished() -> None:
+        while unrecorded and (result := unrecorded[0].result):
+            call = unrecorded.popleft()
+            shown = characters_within(result.text, core.budget.result_cap)
+            name, text, images = call.request.name, result.text, result.images
+            entry = ResultEntry(
+                call.call_id, name, text, result.is_error, images, shown, call.title, result.diff, origin="tool"
+            )
+            core.history.append(entry)
+
+    async def run(call_id: str) -> None:
+        if all(call.halt is None for call in calls.values()):
+            await calls[call_id].run()
+            record_finished()
+
+    try:
+        items = [Item(call.call_id, call.traits) for call in calls.values()]
+        await run_scheduled(items, run, core.settings.tools.max_concurrency)
+    finally:
+        for call in unrecorded:
+            call.abandon()
+        record_finished()
+        core.tell(dict.fromkeys(note for call in calls.values() for note in call.notes))
+        core.engine.cap_batch()
+    if paths := [path for call in calls.values() for path in call.paths]:
+        for extension in core.kit.extensions:
+            core.tell(await extension.on_paths(paths, core))
+    return list(calls.values())
+
+
+class Repeats:
+    """Counts the steps in which the very same call failed, with nothing changed in between that could help it."""
+
+    def __init__(self) -> None:
+        self._failures: Counter[tuple[str, str]] = Counter()
+
+    def reset(self) -> None:
+        self._failures.clear()
+
+    def count(self, calls: Sequence[Call]) -> int:
+        """The highest count among `calls`."""
+        failed = {(call.request.name, call.request.arguments) for call in calls if call.result and call.result.is_error}
+        worked = [call for call in calls if call.result and not call.result.is_error]
+        # Reading the file again between two tries of the same edit is still the same loop.
+        if any(not call.traits.read_only for call in worked):
+            self.reset()
+        for call in worked:
+            self._failures.pop((call.request.name, call.request.arguments), None)
+        self._failures.update(failed)
+        return max((self._failures[each] for each in failed), default=0)

@@ -1,0 +1,67 @@
+"""Input that waits for the next step: the user's steering and the reports of background tasks.
+
+The queue is the log's own (`Ledger.queued`), so a crash loses none of it.
+"""
+
+from typing import Literal
+
+from zagent_lsp.events.bus import Bus
+from zagent_lsp.events.payloads import TurnSteerDiscarded, TurnSteerDrained, TurnSteerQueued
+from zagent_lsp.history.entries import DequeuedEntry, QueuedEntry
+from zagent_lsp.history.history import History
+from zagent_lsp.messages import clean_text, new_id
+
+Discarded = Literal["withdrawn", "cancelled", "failed", "blocked", "limit", "resumed"]
+
+
+class Inbox:
+    def __init__(self, history: History, bus: Bus) -> None:
+        self._history = history
+        self._bus = bus
+        self._queued = history.ledger.queued
+        self._claimed: str | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._queued)
+
+    @property
+    def steering(self) -> list[QueuedEntry]:
+        return [entry for entry in self._queued.values() if entry.sender is None]
+
+    @property
+    def reports(self) -> list[QueuedEntry]:
+        return [entry for entry in self._queued.values() if entry.sender is not None]
+
+    def steer(self, text: str) -> str:
+        entry = self._history.append(QueuedEntry(new_id("input"), text, origin="steering"))
+        self._bus.publish(TurnSteerQueued(entry.pending_input_id, text))
+        return entry.pending_input_id
+
+    def report(self, sender: str, text: str) -> None:
+        self._history.append(QueuedEntry(new_id("input"), clean_text(text), sender, origin="subagent"))
+
+    def claim(self) -> QueuedEntry | None:
+        """The next steering. From here on it cannot be withdrawn, but a cancel still hands it back."""
+        entry = next(iter(self.steering), None)
+        self._claimed = entry.pending_input_id if entry else None
+        return entry
+
+    def take(self, entry: QueuedEntry) -> None:
+        self._history.append(DequeuedEntry(entry.pending_input_id))
+        if entry.sender is None:
+            self._bus.publish(TurnSteerDrained(entry.pending_input_id, entry.text))
+
+    def withdraw(self, pending_input_id: str) -> bool:
+        entry = self._queued.get(pending_input_id)
+        if entry is None or entry.sender is not None or pending_input_id == self._claimed:
+            return False
+        self.discard(entry, "withdrawn")
+        return True
+
+    def discard(self, entry: QueuedEntry, reason: Discarded) -> None:
+        self._bus.publish(TurnSteerDiscarded(entry.pending_input_id, entry.text, reason))
+        self._history.append(DequeuedEntry(entry.pending_input_id))
+
+    def discard_steering(self, reason: Discarded) -> None:
+        for entry in self.steering:
+            self.discard(entry, reason)

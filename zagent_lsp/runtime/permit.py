@@ -1,0 +1,113 @@
+"""Decides whether a call may run. The order is: deny rules, PreToolUse, ask rules, the mode, PermissionRequest, user."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from zagent_lsp.events.payloads import Decision, PermissionRequested, PermissionResolved
+from zagent_lsp.hooks.runner import HookCall, Outcome
+from zagent_lsp.messages import UserError, clean_data, clean_text, new_id
+from zagent_lsp.permissions.gate import Verdict
+from zagent_lsp.ports.access import Access, Answer, Query
+from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.runtime.core import SessionCore
+from zagent_lsp.runtime.kit import HOUSEKEEPING
+
+
+class Denied(ToolError):
+    pass
+
+
+def judge(core: SessionCore, tool_name: str, access: Access) -> Verdict:
+    """What the rules, the mode and the restrictions say. Raises `Denied`."""
+    gate = core.guard
+    verdict = gate.judge(tool_name, access, core.mode)
+    if verdict.effect == "deny":
+        raise Denied(verdict.reason)
+    for each in core.restrictions:
+        if each.read_only and gate.judge(tool_name, access, "plan").effect == "deny":
+            raise Denied(f"{each.owner} is read-only.")
+        if gate.touches(each.denied, tool_name, access):
+            raise Denied(f"{each.owner} may not make this call.")
+        if not (each.allowed is None or tool_name in HOUSEKEEPING or gate.covers(each.allowed, tool_name, access)):
+            raise Denied(f"{each.owner} may use only: {', '.join(each.allowed) or 'no tools'}.")
+    return verdict
+
+
+def with_hook(verdict: Verdict, hook: Outcome) -> Verdict:
+    match hook.decision:
+        case "deny":
+            raise Denied(f"a hook denied it: {hook.reason or 'no reason given'}")
+        case "ask":
+            return replace(verdict, effect="ask", reason=hook.reason or "A hook asks.", suggested_rule=None, firm=True)
+        case "allow" if not verdict.firm:
+            return replace(verdict, effect="allow")
+        case _:
+            return verdict
+
+
+async def permit(
+    core: SessionCore,
+    call: HookCall,
+    title: str,
+    hook: Outcome,
+    preview: Callable[[], Awaitable[str]] | None = None,
+) -> Outcome:
+    """Returns what a PermissionRequest hook said, if one ran. Raises `Denied`."""
+    if with_hook(judge(core, call.name, call.access), hook).effect == "allow":
+        return Outcome()
+    # One question at a time, so that an "always" settles the like calls that wait behind it.
+    async with core.asking:
+        verdict = with_hook(judge(core, call.name, call.access), hook)
+        if verdict.effect == "allow":
+            return Outcome()
+        diff = await preview() if preview else None
+        request_id = new_id("request")
+        second = await core.kit.hooks.permission_request(call, request_id)
+        if second.decision != "ask" and with_hook(verdict, second).effect == "allow":
+            return second
+        query = Query(call.name, title, verdict.reason, call.input, verdict.risk, diff, verdict.suggested_rule)
+        answer = await ask_user(core, call.id, query, request_id)
+        if answer.decision == "deny":
+            raise Denied("the user declined." + (f" They said: {answer.feedback}" if answer.feedback else ""))
+        if answer.decision != "allow" and verdict.suggested_rule:
+            await _grant(core, verdict.suggested_rule, always=answer.decision == "allowAlways")
+    # The mode may have been tightened while the question was open.
+    judge(core, call.name, call.access)
+    said = (f"The user allowed {call.name} and said: {answer.feedback}",) if answer.feedback else ()
+    return replace(second, context=second.context + said, updated_input=None)
+
+
+async def _grant(core: SessionCore, rule: str, *, always: bool) -> None:
+    try:
+        await core.supplier.grants.add(rule, always=always)
+    except (OSError, UserError) as error:
+        core.warn_of(error, "The rule holds for this session only")
+
+
+async def ask_user(core: SessionCore, call_id: str, query: Query, request_id: str | None = None) -> Answer:
+    """A subagent's question is put in the name of the session that the user sees."""
+    root = core.root
+    given: dict[str, Any] = clean_data(query.input)
+    request = PermissionRequested(
+        request_id or new_id("request"),
+        root.id,
+        call_id,
+        query.tool_name,
+        query.risk,
+        clean_text(query.reason),
+        given,
+        clean_text(query.title),
+        query.diff and clean_text(query.diff),
+        query.suggested_rule,
+        core.parentage.agent.name if core.parentage else None,
+    )
+    root.publish(request)
+    decision: Decision | None = None
+    try:
+        answer = await core.supplier.ask(request)
+        decision = answer.decision
+        return answer
+    finally:
+        root.publish(PermissionResolved(request.request_id, call_id, decision or "deny", withdrawn=decision is None))
