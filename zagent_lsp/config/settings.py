@@ -65,6 +65,7 @@ class ShellSettings(Table):
     program: str | None = None
     env: dict[str, str] = field(default_factory=dict)
     pass_env: tuple[str, ...] = ()
+    max_output_mb: Annotated[float, Meta(gt=0)] = 10
 
 
 class SandboxSettings(Table):
@@ -112,6 +113,8 @@ class Problem(Value):
     message: str
     line: int | None = None
     """Counted from 1."""
+    minor: bool = False
+    """Something of another tool's that has no meaning here. `doctor` and diagnostics name it; a session does not."""
 
     def __str__(self) -> str:
         return f"{self.source}{f':{self.line}' if self.line else ''}: {self.message}"
@@ -124,6 +127,8 @@ class RuleSetting(Value):
     base: Path
     """What a path that starts with one slash is relative to."""
     line: int | None = None
+    stands_for: str = ""
+    """What could not be read, where this rule asks in its place."""
 
 
 class HookSetting(Value):
@@ -137,6 +142,8 @@ class HookSetting(Value):
     condition: str | None = None
     """The `if` field: a permission rule that the call must match."""
     line: int | None = None
+    broken: str = ""
+    """Why it cannot run. It still counts as a hook that failed, so that a broken guard asks."""
 
 
 class McpServerSetting(Value):
@@ -158,7 +165,8 @@ class TrustRequest(Value):
     """What a project asks for and has not been granted."""
 
     root: Path
-    digest: str
+    digests: dict[Path, str]
+    """By owner: the project, or the home folder for another tool's files there."""
     items: tuple[str, ...]
     """One line for each thing that would run or change."""
     names_model: bool
@@ -175,5 +183,7 @@ class Configuration(Value):
     origins: dict[str, str] = field(default_factory=dict)
     """The source of each dotted key that is not a default."""
     untrusted: TrustRequest | None = None
+    trusted: tuple[str, ...] = ()
+    """What is in force only because the user trusts it."""
     files: tuple[Path, ...] = ()
     """Every file that was looked for, so that a change can be noticed."""

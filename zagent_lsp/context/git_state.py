@@ -1,6 +1,5 @@
 """The state of the repository, as a section. A slow repository never holds up a turn, and none gets to run code."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +8,7 @@ import anyio
 
 from zagent_lsp.ports.extension import Extension, Section
 from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.process.git import git_folder, runs_programs
 from zagent_lsp.process.run import capture
 
 PATIENCE_SECONDS = 0.2
@@ -25,17 +25,17 @@ class GitState(Extension):
         self._looking: anyio.Event | None = None
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
-        if self._looking is None and (folder := _git_folder(session.cwd)):
+        if self._looking is None and git_folder(session.cwd):
             self._looking = done = anyio.Event()
-            session.spawn(lambda: self._look(session.cwd, folder, done))
+            session.spawn(lambda: self._look(session.cwd, done))
             with anyio.move_on_after(PATIENCE_SECONDS):
                 await done.wait()
         return (Section("git", self._text, "system", "dynamic"),)
 
-    async def _look(self, cwd: Path, folder: Path, done: anyio.Event) -> None:
+    async def _look(self, cwd: Path, done: anyio.Event) -> None:
         try:
             with suppress(OSError):
-                if _names_programs(folder):
+                if runs_programs(cwd):
                     self._text = "This is a git repository."
                     return
                 argv = ("git", "-c", "color.status=false", "-c", "core.quotePath=false", *STATUS)
@@ -47,17 +47,3 @@ class GitState(Extension):
         finally:
             self._looking = None
             done.set()
-
-
-def _git_folder(cwd: Path) -> Path | None:
-    return next((folder / ".git" for folder in (cwd, *cwd.parents) if (folder / ".git").exists()), None)
-
-
-def _names_programs(folder: Path) -> bool:
-    """`git status` runs the filters that a repository's own config names, and an unpacked archive can bring one."""
-    if folder.is_file():
-        folder = folder.parent / folder.read_text(errors="replace").removeprefix("gitdir:").strip()
-    configs = [folder / "config", folder / "config.worktree"]
-    if (folder / "commondir").is_file():
-        configs.append(folder / (folder / "commondir").read_text(errors="replace").strip() / "config")
-    return any(re.search(rb"(?i)\[\s*(filter|include)", each.read_bytes()) for each in configs if each.is_file())

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from zagent_lsp.config.store import make_private_folder
 from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header
 from zagent_lsp.messages import UserError, clean_data
 
@@ -59,12 +60,6 @@ def encode_line(record: Entry | Header) -> bytes:
         return _ENCODER.encode(record) + b"\n"
     except UnicodeEncodeError:
         return _ENCODER.encode(clean_data(msgspec.to_builtins(record))) + b"\n"
-
-
-def make_private_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        make_private_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
 
 
 class Log:

@@ -30,4 +30,7 @@ class Tasks(Protocol):
 
     def get(self, task_id: str) -> Task | None: ...
 
+    async def stop(self, task_id: str) -> None:
+        """Ends it without telling the model, which asked for that."""
+
     def running(self) -> Sequence[Task]: ...

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from zagent_lsp.events.payloads import Warned
-from zagent_lsp.hooks.runner import HookCall, Outcome
+from zagent_lsp.hooks.outcome import Outcome
+from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.messages import Image, UserError, new_id
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.extension import Note

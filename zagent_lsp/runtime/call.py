@@ -9,9 +9,11 @@ from typing import Any
 
 import anyio.to_thread
 
+from zagent_lsp.config.store import write_private
 from zagent_lsp.events import payloads as events
-from zagent_lsp.history.log import LogError, make_private_folder
-from zagent_lsp.hooks.runner import HookCall, Outcome
+from zagent_lsp.history.log import LogError
+from zagent_lsp.hooks.outcome import Outcome
+from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.messages import ToolCall, UserError, clean_data, clean_text, head_and_tail, new_id
 from zagent_lsp.ports.access import Access, Answer, Edits, Query, Reads
 from zagent_lsp.ports.extension import Note
@@ -195,9 +197,7 @@ class Call:
 
         def write() -> str:
             try:
-                make_private_folder(path.parent)
-                path.touch(0o600)
-                path.write_bytes(result.text.encode(errors="replace"))
+                write_private(path, result.text.encode(errors="replace"))
             except OSError as error:
                 return f"they could not be saved: {error.strerror}"
             return f"all of it is in {path}"

@@ -19,7 +19,7 @@ from zagent_lsp.events.bus import Bus
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.history import History
 from zagent_lsp.history.store import session_folder
-from zagent_lsp.hooks.runner import Outcome
+from zagent_lsp.hooks.outcome import Outcome
 from zagent_lsp.messages import NO_USAGE, Mode, SystemMessage, SystemPart, ToolSpec, Usage, UserError, UserMessage
 from zagent_lsp.messages import clean_text as clean
 from zagent_lsp.permissions.gate import Gate

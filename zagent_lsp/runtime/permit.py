@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from zagent_lsp.events.payloads import Decision, PermissionRequested, PermissionResolved
-from zagent_lsp.hooks.runner import HookCall, Outcome
+from zagent_lsp.hooks.outcome import Outcome
+from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.messages import UserError, clean_data, clean_text, new_id
 from zagent_lsp.permissions.gate import Verdict
 from zagent_lsp.ports.access import Access, Answer, Query

@@ -1,0 +1,131 @@
+"""Merges the layers of settings. Until it is trusted, a project can only add ask and deny rules."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from zagent_lsp.config import trust
+from zagent_lsp.config.layer import Layer
+from zagent_lsp.config.parse import Format, parse_file, parse_settings
+from zagent_lsp.config.parse_servers import expand
+from zagent_lsp.config.places import Places
+from zagent_lsp.config.settings import Configuration, McpServerSetting, Settings, TrustRequest
+from zagent_lsp.config.text import read_text
+from zagent_lsp.messages import UserError
+
+
+class Source(NamedTuple):
+    path: Path
+    kind: Format
+    base: Path
+    in_project: bool
+
+
+def sources(root: Path, places: Places) -> list[Source]:
+    """Lowest priority first."""
+    found = [
+        Source(places.home / ".claude/settings.json", "claude", places.home / ".claude", False),
+        Source(places.config / "config.toml", "zagent", root, False),
+        Source(root / ".mcp.json", "mcp", root, True),
+        Source(root / ".claude/settings.json", "claude", root, True),
+        Source(root / ".claude/settings.local.json", "claude", root, True),
+        Source(root / ".zagent/config.toml", "zagent", root, True),
+    ]
+    return [each for each in found if not (each.in_project and each.path == found[0].path)]
+
+
+def load_configuration(
+    root: Path,
+    places: Places,
+    environ: Mapping[str, str],
+    editor: Mapping[str, Any] | None = None,
+    flags: Mapping[str, Any] | None = None,
+) -> Configuration:
+    files = sources(root, places)
+    given = {"environment": {"model": environ.get("ZAGENT_MODEL") or None}, "editor settings": editor, "flags": flags}
+    late = [Layer(name, root) for name in given]
+    for layer in late:
+        parse_settings(layer, given[layer.source] or {})
+    own = [(each, _read(each)) for each in files if not each.in_project]
+    mcp = _merge([*(layer for _, layer in own), *late]).features.mcp
+    read = own + [(each, _read(each)) for each in files if each.in_project and (mcp or each.kind != "mcp")]
+
+    layers: list[Layer] = []
+    gated: dict[Path, list[Layer]] = {}
+    for source, layer in read:
+        free, held = _split(source, layer)
+        layers += [free, held]
+        if held.values or held.rules or held.hooks or held.servers:
+            gated.setdefault(root if source.in_project else places.home / ".claude", []).append(held)
+    digests = {owner: trust.digest_of(held) for owner, held in gated.items()}
+    pending = {owner: digest for owner, digest in digests.items() if not trust.is_trusted(places, owner, digest)}
+    waiting = [layer for owner in pending for layer in gated[owner]]
+    in_force = [layer for layer in layers if all(layer is not each for each in waiting)] + late
+
+    servers = _servers(in_force, environ)
+    items = tuple(item for layer in waiting for item in trust.describe(layer))
+    names_model = any(path[0] in ("model", "models") for layer in waiting for path in layer.values)
+    return Configuration(
+        _merge(in_force),
+        tuple(rule for layer in in_force for rule in layer.rules),
+        tuple(hook for layer in in_force for hook in layer.hooks),
+        servers,
+        tuple(problem for layer in in_force for problem in layer.problems),
+        {".".join(path): layer.source for layer in in_force for path in layer.values},
+        TrustRequest(root, pending, items, names_model) if pending else None,
+        tuple(item for owner in gated.keys() - pending for layer in gated[owner] for item in trust.describe(layer)),
+        (*(each.path for each in files), *(trust.trust_file(places, owner) for owner in gated)),
+    )
+
+
+def _read(source: Source) -> Layer:
+    try:
+        # The sandbox holds the place of a missing file with an empty folder.
+        text = "" if source.path.is_dir() else read_text(source.path)
+    except (FileNotFoundError, NotADirectoryError):
+        text = ""
+    except (OSError, UserError) as error:
+        layer = Layer(str(source.path), source.base)
+        layer.complain(f"cannot be read: {getattr(error, 'strerror', None) or error}.")
+        if source.kind != "mcp":
+            layer.ask_instead("the file")
+        return layer
+    return parse_file(source.path, text, source.kind, source.base) if text else Layer(str(source.path), source.base)
+
+
+def _split(source: Source, layer: Layer) -> tuple[Layer, Layer]:
+    """What applies at once, and what needs trust."""
+    held = Layer(layer.source, layer.base, layer.text)
+    if source.in_project or source.kind != "zagent":
+        held.hooks = [hook for hook in layer.hooks if not hook.broken]
+        layer.hooks = [hook for hook in layer.hooks if hook.broken]
+        held.servers, layer.servers = layer.servers, []
+    if source.in_project:
+        held.values, layer.values = layer.values, {}
+        held.rules = [rule for rule in layer.rules if rule.effect == "allow"]
+        layer.rules = [rule for rule in layer.rules if rule.effect != "allow"]
+    return layer, held
+
+
+def _merge(layers: Iterable[Layer]) -> Settings:
+    tree: dict[str, Any] = {}
+    for layer in layers:
+        for path, value in layer.values.items():
+            branch = tree
+            for key in path[:-1]:
+                branch = branch.setdefault(key, {})
+            branch[path[-1]] = value
+    return msgspec.convert(tree, Settings)
+
+
+def _servers(layers: Iterable[Layer], environ: Mapping[str, str]) -> tuple[McpServerSetting, ...]:
+    servers = {}
+    for layer in layers:
+        for server in layer.servers:
+            unset: list[str] = []
+            servers[server.name] = expand(server, environ, unset.append)
+            for name in dict.fromkeys(unset):
+                layer.complain(f"the MCP server `{server.name}` uses ${{{name}}}, which is not set.", server.name, name)
+    return tuple(servers.values())

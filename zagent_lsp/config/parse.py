@@ -1,0 +1,143 @@
+"""Turns a settings file, ours or another tool's, into a `Layer`. A fault costs only the key that has it."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import msgspec
+
+from zagent_lsp.config.layer import Layer, nearest, unknown
+from zagent_lsp.config.parse_hooks import parse_hooks
+from zagent_lsp.config.parse_servers import parse_servers
+from zagent_lsp.config.settings import Problem, RuleSetting, Settings, Table
+from zagent_lsp.messages import clean_data
+
+Format = Literal["zagent", "claude", "mcp"]
+EFFECTS: dict[str, Literal["allow", "ask", "deny"]] = {"allow": "allow", "ask": "ask", "deny": "deny"}
+SECTIONS = ("permissions", "hooks", "mcp_servers")
+MODE_ALIASES = {"auto": "default", "dontAsk": "default"}
+TIGHTENS = re.compile(r"\b(deny|ask|PreToolUse|sandbox|plan)\b")
+JSON_SLACK = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+JSON_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[]}])')
+
+
+def parse_file(path: Path, text: str, kind: Format, base: Path) -> Layer:
+    layer = Layer(str(path), base, text)
+    try:
+        data = tomllib.loads(text) if kind == "zagent" else _load_json(text)
+    except (ValueError, RecursionError) as error:
+        line = re.search(r"line (\d+)", str(error))
+        message = f"not valid {'TOML' if kind == 'zagent' else 'JSON'}, so none of it applies: {error}"
+        layer.problems.append(Problem(layer.source, message, int(line[1]) if line else None))
+        if kind != "mcp" and TIGHTENS.search(text):
+            layer.ask_instead("the file")
+        return layer
+    match kind:
+        case "zagent":
+            parse_settings(layer, data)
+        case "claude":
+            _parse_claude(layer, data)
+        case "mcp":
+            parse_servers(layer, data.get("mcpServers", {}), "mcpServers", needs_type=True)
+            for key in data.keys() - {"mcpServers", "$schema"}:
+                layer.complain(unknown("key", key, ["mcpServers"]), key)
+    return layer
+
+
+def _load_json(text: str) -> dict[str, Any]:
+    """Editors let people leave comments and last commas in JSON settings."""
+    text = JSON_SLACK.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    data = clean_data(json.loads(JSON_LAST_COMMA.sub(lambda found: found[1] or "", text).rstrip() or "{}"))
+    if not isinstance(data, dict):
+        raise ValueError("it must hold an object")
+    return data
+
+
+def parse_settings(layer: Layer, data: Mapping[str, Any]) -> None:
+    data = {key: value for key, value in data.items() if value is not None and value != []}
+    if isinstance(mode := data.get("mode"), str):
+        data["mode"] = MODE_ALIASES.get(mode, mode)
+    _parse_permissions(layer, data.get("permissions", {}), foreign=False)
+    parse_hooks(layer, data.get("hooks", {}))
+    parse_servers(layer, data.get("mcp_servers", {}), "mcp_servers", needs_type=False)
+    _parse_table(layer, Settings, {key: value for key, value in data.items() if key not in SECTIONS}, ())
+
+
+def _parse_table(layer: Layer, table: type[Table], data: Mapping[str, Any], path: tuple[str, ...]) -> None:
+    types = {field.name: field.type for field in msgspec.structs.fields(table)}
+    for key, value in data.items():
+        if value is None:
+            continue
+        if key in types:
+            _parse_value(layer, types[key], value, (*path, key))
+            continue
+        known = [*types, *(() if path else SECTIONS)]
+        layer.complain(unknown("key", key, known, "".join(f"{each}." for each in path)), *path, key)
+        # Rules under a misspelt or wrong heading.
+        if key in ("deny", "ask") or (isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}):
+            layer.ask_instead(f"`{key}`", *path, key)
+
+
+def _parse_value(layer: Layer, kind: Any, value: Any, path: tuple[str, ...]) -> None:
+    is_table = isinstance(kind, type) and issubclass(kind, Table)
+    if is_table or get_origin(kind) is dict:
+        # Lua encodes an empty table as a list.
+        if not isinstance(value, dict) and value != []:
+            layer.complain(f"`{'.'.join(path)}` must be a table.", *path)
+        elif is_table:
+            _parse_table(layer, kind, value or {}, path)
+        else:
+            for name, each in dict(value).items():
+                _parse_value(layer, get_args(kind)[1], each, (*path, name))
+        return
+    try:
+        layer.values[path] = msgspec.to_builtins(msgspec.convert(value, kind, strict=False))
+    except (msgspec.ValidationError, TypeError) as error:
+        options = [each for part in (kind, *get_args(kind)) if get_origin(part) is Literal for each in get_args(part)]
+        cure = f"use one of {', '.join(options)}" if options else str(error).replace("`", "").lower()
+        layer.complain(f"`{'.'.join(path)}` has a wrong value, and is ignored: {cure}.", *path)
+
+
+def _parse_claude(layer: Layer, data: Mapping[str, Any]) -> None:
+    _parse_permissions(layer, data.get("permissions") or {}, foreign=True)
+    if data.get("disableAllHooks") is not True:
+        parse_hooks(layer, data.get("hooks") or {})
+    for key, value in data.items():
+        if key in ("permissions", "hooks", "disableAllHooks", "$schema"):
+            continue
+        if isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}:
+            layer.complain(unknown("key", key, ["permissions", "hooks"]), key)
+            layer.ask_instead(f"`{key}`", key)
+        else:
+            layer.complain(f"`{key}` is not supported, and is ignored.", key, minor=True)
+
+
+def _parse_permissions(layer: Layer, data: Any, *, foreign: bool) -> None:
+    if not isinstance(data, dict):
+        layer.complain("`permissions` must be a table of the lists allow, ask and deny.", "permissions")
+        layer.ask_instead("`permissions`", "permissions")
+        return
+    for key, value in data.items():
+        if foreign and key == "defaultMode" and isinstance(value, str):
+            parse_settings(layer, {"mode": value})
+        elif key in EFFECTS:
+            _parse_rules(layer, EFFECTS[key], key, value)
+        elif (near := nearest(key, EFFECTS)) or not foreign:
+            layer.complain(unknown("key", key, EFFECTS, "permissions."), "permissions", key)
+            if near != "allow" and isinstance(value, list):
+                _parse_rules(layer, EFFECTS[near or "ask"], key, value)
+        else:
+            layer.complain(f"`permissions.{key}` is not supported, and is ignored.", "permissions", key, minor=True)
+
+
+def _parse_rules(layer: Layer, effect: Literal["allow", "ask", "deny"], key: str, value: Any) -> None:
+    for rule in value if isinstance(value, list) else [value] if value else []:
+        if isinstance(rule, str):
+            layer.rules.append(RuleSetting(effect, rule.strip(), layer.source, layer.base, layer.line_of(key, rule)))
+            continue
+        layer.complain(f'`permissions.{key}` must hold strings such as "Bash(npm test *)".', "permissions", key)
+        if effect != "allow":
+            layer.ask_instead(f"`permissions.{key}`", "permissions", key)

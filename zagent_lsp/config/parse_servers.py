@@ -1,0 +1,86 @@
+"""MCP servers, from our `mcp_servers` table or from `.mcp.json`."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from zagent_lsp.config.layer import Layer, unknown
+from zagent_lsp.config.settings import McpServerSetting, Seconds
+
+TRANSPORTS: dict[str, Literal["stdio", "http", "sse"]] = {
+    "stdio": "stdio",
+    "http": "http",
+    "streamable-http": "http",
+    "streamableHttp": "http",
+    "sse": "sse",
+}
+VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+
+
+class _Server(msgspec.Struct):
+    type: str | None = None
+    command: str = ""
+    args: list[str | int | float] = []
+    env: dict[str, str | int | float | bool] = {}
+    url: str = ""
+    headers: dict[str, str] = {}
+    timeout: Seconds | None = None
+    disabled: bool = False
+
+
+def parse_servers(layer: Layer, data: Any, table: str, *, needs_type: bool) -> None:
+    if not isinstance(data, dict):
+        layer.complain(f"`{table}` must be a table of servers by name.", table)
+        return
+    for name, entry in data.items():
+        try:
+            server = msgspec.convert(entry, _Server, strict=False)
+            transport = _transport(server, needs_type=needs_type)
+        except (msgspec.ValidationError, ValueError) as error:
+            layer.complain(f"the MCP server `{name}` is left out: {error}.", table, name)
+            continue
+        for key in entry.keys() - set(_Server.__struct_fields__):
+            layer.complain(unknown("field", key, _Server.__struct_fields__, f"{name}."), name, key, minor=needs_type)
+        if not server.disabled:
+            env = {key: str(each).lower() if isinstance(each, bool) else str(each) for key, each in server.env.items()}
+            # Claude Code counts this one in milliseconds.
+            timeout = server.timeout and (server.timeout / 1000 if needs_type and server.timeout >= 1000 else server.timeout)
+            parts = (server.command, tuple(map(str, server.args)), env, server.url, server.headers, timeout)
+            layer.servers.append(McpServerSetting(name, layer.source, transport, *parts))
+
+
+def _transport(server: _Server, *, needs_type: bool) -> Literal["stdio", "http", "sse"]:
+    if server.type is None and server.url and needs_type:
+        raise ValueError('it has a `url` but no `type`; add "type": "http"')
+    transport = TRANSPORTS.get(server.type or ("http" if server.url else "stdio"))
+    if transport is None:
+        raise ValueError(f"the type `{server.type}` is not supported; use stdio, http or sse")
+    if not (server.command if transport == "stdio" else server.url):
+        raise ValueError(f"it has no `{'command' if transport == 'stdio' else 'url'}`")
+    return transport
+
+
+def expand(server: McpServerSetting, environ: Mapping[str, str], unset: Callable[[str], None]) -> McpServerSetting:
+    """`${NAME}` and `${NAME:-default}`. A variable that is not set stays as it is written."""
+
+    def value(found: re.Match[str]) -> str:
+        if found[2] is not None:
+            return environ.get(found[1]) or found[2]
+        if found[1] not in environ:
+            unset(found[1])
+        return environ.get(found[1], found[0])
+
+    def filled(text: str) -> str:
+        return VARIABLE.sub(value, text)
+
+    return replace(
+        server,
+        command=filled(server.command),
+        args=tuple(map(filled, server.args)),
+        env={key: filled(each) for key, each in server.env.items()},
+        url=filled(server.url),
+        headers={key: filled(each) for key, each in server.headers.items()},
+    )

@@ -1,0 +1,72 @@
+"""Trust: the user's leave for settings that they may not have written. It is kept by digest, outside the project."""
+
+import hashlib
+import json
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+from zagent_lsp.config.layer import Layer
+from zagent_lsp.config.places import Places, project_key
+from zagent_lsp.config.settings import TrustRequest
+from zagent_lsp.config.store import read_list, update_list
+
+DIGESTS_KEPT = 8
+"""So that going back and forth between branches does not ask again."""
+SECRET_NAME = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
+
+
+def trust_file(places: Places, owner: Path) -> Path:
+    return places.data / "trust" / f"{project_key(owner)}.json"
+
+
+def is_trusted(places: Places, owner: Path, digest: str) -> bool:
+    return digest in read_list(trust_file(places, owner), "digests")
+
+
+def grant(places: Places, request: TrustRequest) -> None:
+    for owner, digest in request.digests.items():
+        _add(trust_file(places, owner), digest, owner)
+
+
+def revoke(places: Places, owner: Path) -> None:
+    if (path := trust_file(places, owner)).exists():
+        update_list(path, "digests", lambda _: [], folder=str(owner))
+
+
+def _add(path: Path, digest: str, owner: Path) -> None:
+    update_list(path, "digests", lambda old: [*dict.fromkeys([*old, digest])][-DIGESTS_KEPT:], folder=str(owner))
+
+
+def digest_of(layers: Sequence[Layer]) -> str:
+    """Stored, so its recipe is fixed. Comments, spacing, and ask and deny rules do not move it."""
+    content = [
+        [
+            sorted([list(path), value] for path, value in layer.values.items()),
+            [rule.text for rule in layer.rules],
+            [[h.event, h.matcher, h.command, h.args, h.timeout, h.background, h.condition] for h in layer.hooks],
+            [[s.name, s.transport, s.command, s.args, s.env, s.url, s.headers] for s in layer.servers],
+        ]
+        for layer in layers
+    ]
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def describe(layer: Layer) -> list[str]:
+    """One line for each thing, whole, and with nothing in it that could hide or fake another."""
+    items = [f"{hook.event} hook runs: {hook.command} {shlex.join(hook.args or ())}".strip() for hook in layer.hooks]
+    for server in layer.servers:
+        variables = [f"{name}={_shown(name, value)}" for name, value in (server.env | server.headers).items()]
+        does = f"connects to: {server.url}" if server.url else f"runs: {shlex.join([server.command, *server.args])}"
+        items.append(f"MCP server {server.name} {does}" + (f" (with {', '.join(variables)})" if variables else ""))
+    items += (f"allows: {rule.text}" for rule in layer.rules)
+    items += (f"sets {'.'.join(path)} = {_shown(path[-1], value)}" for path, value in layer.values.items())
+    where = Path(layer.source)
+    source = where.relative_to(layer.base).as_posix() if where.is_relative_to(layer.base) else layer.source
+    return [f"{''.join(c if c.isprintable() else repr(c)[1:-1] for c in item)} [{source}]" for item in items]
+
+
+def _shown(name: str, value: object) -> str:
+    secret = SECRET_NAME.search(name) and isinstance(value, str) and "${" not in value and name != "api_key_env"
+    return "(hidden)" if secret else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,124 @@
+"""What a hook's exit code and output mean. A PreToolUse hook that cannot be understood means ask."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from zagent_lsp.messages import Value, clean_data, head_and_tail
+from zagent_lsp.process.run import Finished
+
+Decision = Literal["allow", "deny", "ask"]
+
+LONGEST_STRING = 10_000
+DECISIONS: dict[str, Decision] = {
+    "deny": "deny",
+    "block": "deny",
+    "defer": "ask",
+    "ask": "ask",
+    "allow": "allow",
+    "approve": "allow",
+}
+
+
+class Outcome(Value):
+    context: tuple[str, ...] = ()
+    decision: Decision | None = None
+    reason: str = ""
+    block: str | None = None
+    """The prompt is refused, a Stop hook objects, or a hook has something to say of a tool's result."""
+    updated_input: dict[str, Any] | None = None
+    halt: str | None = None
+    """The turn is to end."""
+    notice: str = ""
+    """For the user."""
+    failure: str = ""
+
+
+def broken(event: str, failure: str) -> Outcome:
+    if event == "PreToolUse":
+        return Outcome(decision="ask", reason=f"A PreToolUse hook broke: {failure}", failure=failure)
+    return Outcome(failure=failure)
+
+
+def interpret(event: str, finished: Finished) -> Outcome:
+    stdout, stderr = finished.stdout.lstrip("\ufeff").strip(), _text(finished.stderr)
+    try:
+        said = _from_json(event, clean_data(json.loads(stdout))) if stdout.startswith("{") else None
+    except (ValueError, RecursionError) as error:
+        if finished.exit_code != 2:
+            return broken(event, f"its output is not what a hook may print: {error}")
+        said = None
+    if finished.exit_code == 2:
+        return combine([_from_exit_2(event, stderr or (said.block or said.reason if said else "")), said or Outcome()])
+    if finished.exit_code != 0:
+        failure = f"it exited with {finished.exit_code}" + (f": {stderr}" if stderr else "")
+        return combine([said or Outcome(), broken(event, failure)])
+    if said is None and stdout and event in ("SessionStart", "UserPromptSubmit"):
+        return Outcome((_text(stdout),))
+    return said or Outcome()
+
+
+def combine(outcomes: Sequence[Outcome]) -> Outcome:
+    """Deny beats ask, and ask beats allow."""
+    order: tuple[Decision, ...] = ("deny", "ask", "allow")
+    decision = next((each for each in order if any(outcome.decision == each for outcome in outcomes)), None)
+    blocks = [each.block for each in outcomes if each.block is not None]
+    return Outcome(
+        tuple(text for each in outcomes for text in each.context),
+        decision,
+        "\n".join(dict.fromkeys(each.reason for each in outcomes if each.decision == decision and each.reason)),
+        "\n".join(dict.fromkeys(blocks)) if blocks else None,
+        next((each.updated_input for each in reversed(outcomes) if each.updated_input is not None), None),
+        next((each.halt for each in outcomes if each.halt is not None), None),
+        "\n".join(each.notice for each in outcomes if each.notice),
+        "\n".join(each.failure for each in outcomes if each.failure),
+    )
+
+
+def _from_exit_2(event: str, message: str) -> Outcome:
+    match event:
+        case "PreToolUse":
+            return Outcome(decision="deny", reason=message)
+        case "SessionStart":
+            return Outcome(notice=message)
+        case "PermissionRequest":
+            return Outcome()
+        case _:
+            return Outcome(block=message)
+
+
+def _from_json(event: str, data: dict[str, Any]) -> Outcome:
+    specific = _table(data, "hookSpecificOutput")
+    context = _text(specific.get("additionalContext") or data.get("additionalContext"))
+    halt = _text(data.get("stopReason")) if data.get("continue") is False else None
+    decision, reason, block, updated = None, _text(data.get("reason")), None, None
+    if event == "PreToolUse":
+        decision = _decision(specific.get("permissionDecision") or data.get("permissionDecision") or data.get("decision"))
+        reason = _text(specific.get("permissionDecisionReason") or data.get("permissionDecisionReason")) or reason
+        updated = _table(specific, "updatedInput") or None
+    elif event == "PermissionRequest":
+        verdict = _table(specific, "decision")
+        decision, reason = _decision(verdict.get("behavior")), _text(verdict.get("message"))
+        updated = _table(verdict, "updatedInput") or None if decision == "allow" else None
+        halt = reason if decision == "deny" and verdict.get("interrupt") else halt
+    elif data.get("decision") == "block" and event != "SessionStart":
+        block = reason
+    return Outcome((context,) if context else (), decision, reason, block, updated, halt, _text(data.get("systemMessage")))
+
+
+def _decision(value: object) -> Decision | None:
+    if value is not None and (not isinstance(value, str) or value not in DECISIONS):
+        raise ValueError(f"{value!r:.80} is not allow, deny or ask")
+    return DECISIONS[value] if value else None
+
+
+def _table(data: dict[str, Any], key: str) -> dict[str, Any]:
+    value = data.get(key)
+    if value is not None and not isinstance(value, dict):
+        raise ValueError(f"`{key}` must be an object")
+    return value or {}
+
+
+def _text(value: object) -> str:
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return head_and_tail(text.strip(), LONGEST_STRING - 100)

@@ -1,0 +1,169 @@
+"""Runs the hooks that match an event, in parallel, each under a time-out."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import anyio
+
+from zagent_lsp.config.parse_hooks import matcher_pattern
+from zagent_lsp.config.settings import HookSetting
+from zagent_lsp.events.payloads import HookRunFinished, HookRunStarted, Warned
+from zagent_lsp.hooks.outcome import Outcome, broken, combine, interpret
+from zagent_lsp.messages import UserError, Value, new_id
+from zagent_lsp.ports.access import Access
+from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.ports.tool import ToolResult
+from zagent_lsp.process.run import capture
+
+TIMEOUT_SECONDS = 600
+PROMPT_TIMEOUT_SECONDS = 30
+UNMATCHED_EVENTS = ("UserPromptSubmit", "Stop")
+ALSO_MATCHES = {"MultiEdit": "Edit", "Agent": "Task"}
+"""A guard written for Edit must not be passed by way of MultiEdit. Task is the Agent tool's older name."""
+
+
+class HookCall(Value):
+    id: str
+    name: str
+    input: dict[str, Any]
+    access: Access
+
+
+class Surroundings(Value):
+    """What hooks are run with."""
+
+    shell: Callable[[], str]
+    environment: Callable[[], Mapping[str, str]]
+    transcript: Path
+    root_session_id: str
+    agent_name: str | None
+    matches: Callable[[str, str, Access], bool]
+    """Whether a permission rule, a hook's `if`, touches a call."""
+
+
+class Hooks:
+    def __init__(self, settings: Sequence[HookSetting], session: SessionHandle, around: Surroundings) -> None:
+        self._hooks = [(hook, matcher_pattern(hook.matcher)) for hook in settings]
+        self._session = session
+        self._around = around
+
+    def wants(self, event: str, tool_name: str | None = None) -> bool:
+        return bool(self._hooks and self._matching(event, tool_name))
+
+    async def session_start(self, source: str) -> Outcome:
+        return await self._fire("SessionStart", {"source": source, "agent_name": self._around.agent_name or "main"}, source)
+
+    async def user_prompt_submit(self, prompt: str) -> Outcome:
+        return await self._fire("UserPromptSubmit", {"prompt": prompt})
+
+    async def stop(self, reply: str, tool_call_count: int, already_continued: bool) -> Outcome:
+        fields = {"last_assistant_message": reply, "tool_call_count": tool_call_count}
+        return await self._fire("Stop", fields | {"stop_hook_active": already_continued})
+
+    async def pre_tool_use(self, call: HookCall) -> Outcome:
+        return await self._fire_for("PreToolUse", call, {})
+
+    async def permission_request(self, call: HookCall, request_id: str) -> Outcome:
+        return await self._fire_for("PermissionRequest", call, {"request_id": request_id, "permission_suggestions": []})
+
+    async def post_tool_use(self, call: HookCall, result: ToolResult) -> Outcome:
+        response = {"success": True, "output": result.text, **(result.response or {})}
+        return await self._fire_for("PostToolUse", call, {"tool_response": response})
+
+    async def post_tool_use_failure(self, call: HookCall, error: str, cause: str) -> Outcome:
+        return await self._fire_for("PostToolUseFailure", call, {"error": error, "cause": cause, "is_interrupt": False})
+
+    def _matching(self, event: str, subject: str | None) -> list[HookSetting]:
+        names = [subject, ALSO_MATCHES.get(subject, subject)] if subject and event not in UNMATCHED_EVENTS else None
+        hooks = ((hook, pattern) for hook, pattern in self._hooks if hook.event == event)
+        return [hook for hook, pattern in hooks if names is None or any(map(pattern.search, names))]
+
+    async def _fire_for(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> Outcome:
+        # Hooks expect absolute paths, and a guard that compares text must not be fooled by `..`.
+        paths = {key: call.input.get(key) for key in ("file_path", "new_path")}
+        absolute = {
+            key: os.path.normpath(self._session.cwd / os.path.expanduser(path))
+            for key, path in paths.items()
+            if isinstance(path, str) and not call.name.startswith("mcp__")
+        }
+        tool = {"tool_name": call.name, "tool_input": call.input | absolute, "tool_use_id": call.id}
+        return await self._fire(event, tool | dict(fields), call.name, call)
+
+    async def _fire(
+        self, event: str, fields: Mapping[str, Any], subject: str | None = None, call: HookCall | None = None
+    ) -> Outcome:
+        hooks = {
+            (hook.command, hook.args): hook
+            for hook in self._matching(event, subject)
+            if hook.condition is None or (call and self._around.matches(hook.condition, call.name, call.access))
+        }
+        if not hooks:
+            return Outcome()
+        stdin = json.dumps(self._common(event) | dict(fields), ensure_ascii=False).encode(errors="replace") + b"\n"
+        outcomes = dict.fromkeys(hooks.values(), Outcome())
+
+        async def run(hook: HookSetting) -> None:
+            outcomes[hook] = await self._run(hook, stdin)
+
+        async def run_unheeded(hook: HookSetting) -> None:
+            await self._run(hook, stdin)
+
+        async with anyio.create_task_group() as running:
+            for hook in hooks.values():
+                if hook.background:
+                    self._session.spawn(partial(run_unheeded, hook))
+                else:
+                    running.start_soon(run, hook)
+        return combine(list(outcomes.values()))
+
+    def _common(self, event: str) -> dict[str, Any]:
+        session, around = self._session, self._around
+        agent = {"agent_id": session.id, "agent_type": around.agent_name} if around.agent_name else {}
+        return agent | {
+            "session_id": around.root_session_id,
+            "transcript_path": str(around.transcript),
+            "cwd": str(session.cwd),
+            "permission_mode": session.mode,
+            "hook_event_name": event,
+        }
+
+    async def _run(self, hook: HookSetting, stdin: bytes) -> Outcome:
+        run_id, began, publish = new_id("hook"), time.monotonic(), self._session.publish
+        state: Literal["ok", "blocked", "error", "timeout", "cancelled"] = "cancelled"
+        outcome, exit_code = Outcome(), None
+        timeout = hook.timeout or (PROMPT_TIMEOUT_SECONDS if hook.event == "UserPromptSubmit" else TIMEOUT_SECONDS)
+        publish(HookRunStarted(run_id, hook.event, hook.command))
+        try:
+            if hook.broken:
+                raise UserError(hook.broken)
+            cwd = self._session.cwd
+            env = {**self._around.environment(), "CLAUDE_PROJECT_DIR": str(cwd), "ZAGENT_PROJECT_DIR": str(cwd)}
+            finished = await capture(self._argv(hook), cwd=cwd, env=env, timeout=timeout, stdin=stdin)
+            if (exit_code := finished.exit_code) is None:
+                state, outcome = "timeout", broken(hook.event, f"it ran for more than {timeout:g} s")
+            else:
+                outcome = interpret(hook.event, finished)
+                objects = outcome.decision == "deny" or outcome.block is not None or outcome.halt is not None
+                state = "blocked" if objects else "error" if outcome.failure else "ok"
+        except (OSError, ValueError, UserError) as error:
+            state, outcome = "error", broken(hook.event, f"it cannot start: {error}")
+        finally:
+            message = outcome.failure or outcome.block or outcome.reason
+            elapsed = int((time.monotonic() - began) * 1000)
+            publish(HookRunFinished(run_id, hook.event, hook.command, state, elapsed, exit_code, message))
+        if outcome.failure:
+            place = f"{hook.source}:{hook.line}" if hook.line else hook.source
+            publish(Warned(f"The {hook.event} hook at {place} failed: {outcome.failure}"))
+        if outcome.notice:
+            publish(Warned(outcome.notice))
+        return outcome
+
+    def _argv(self, hook: HookSetting) -> list[str]:
+        if hook.args is None:
+            return [self._around.shell(), "-c", hook.command]
+        return [each.replace("${CLAUDE_PROJECT_DIR}", str(self._session.cwd)) for each in (hook.command, *hook.args)]

@@ -1,0 +1,89 @@
+"""A command's output, in bounded memory: its start and its end here, and up to a limit all of it in a file."""
+
+import codecs
+import os
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from zagent_lsp.config.store import make_private_folder
+from zagent_lsp.messages import head_and_tail
+
+KEPT_BYTES = 32 << 10
+"""Of the start, and again of the end."""
+LIVE_BYTES, LIVE_SECONDS = 8 << 10, 0.05
+ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0e-\x1f]")
+
+
+class Output:
+    def __init__(self, spill: Path, spill_limit: int, live: Callable[[str], None] | None = None) -> None:
+        self._spill, self._spill_limit, self._live = spill, spill_limit, live
+        self._file: BinaryIO | None = None
+        self._spilt: int | None = None
+        self._head, self._tail = bytearray(), bytearray()
+        self._unread = self._total = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._live_until, self._live_left = 0.0, 0
+
+    def write(self, chunk: bytes) -> bool:
+        if self._unread + len(chunk) > 2 * KEPT_BYTES or self._spilt is not None:
+            self._write_to_file(chunk)
+        self._total += len(chunk)
+        self._unread += len(chunk)
+        room = KEPT_BYTES - len(self._head)
+        self._head += chunk[:room]
+        self._tail += chunk[room:]
+        del self._tail[:-KEPT_BYTES]
+        self._show(chunk)
+        return self._total < self._spill_limit
+
+    def read(self, limit: int) -> str:
+        """At most about `limit` characters of what has come since the last read."""
+        missing = self._unread - len(self._head) - len(self._tail)
+        text = _readable(self._head + self._tail) if not missing else ""
+        if missing or len(text) > limit:
+            self._write_to_file(b"")
+            kept = "all of it is" if self._total <= self._spill_limit else f"the first {self._spilt:,} are"
+            note = f"{self._total:,} bytes in all" + (f"; {kept} in {self._spill}" if self._spilt else "")
+            if missing:
+                start, end = _readable(self._head)[: limit * 2 // 5], _readable(self._tail)[-limit * 3 // 5 :]
+                text = f"{start}\n[... output left out; {note} ...]\n{end}"
+            else:
+                text = head_and_tail(text, limit, note)
+        self._head, self._tail, self._unread = bytearray(), bytearray(), 0
+        return text
+
+    def close(self) -> None:
+        self._live = None
+        if self._file:
+            self._file.close()
+
+    def _write_to_file(self, chunk: bytes) -> None:
+        with suppress(OSError, ValueError):
+            if self._spilt is None:
+                self._spilt, chunk = 0, bytes(self._head + self._tail) + chunk
+                make_private_folder(self._spill.parent)
+                self._file = open(self._spill, "wb", 0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+            if self._file and (chunk := chunk[: self._spill_limit - self._spilt]):
+                self._spilt += self._file.write(chunk)
+
+    def _show(self, chunk: bytes) -> None:
+        if self._live is None:
+            return
+        if (now := time.monotonic()) >= self._live_until:
+            self._live_until, self._live_left = now + LIVE_SECONDS, LIVE_BYTES
+        if self._live_left > 0:
+            text = ESCAPES.sub("", self._decoder.decode(chunk[: self._live_left]))
+            self._live(text + "\n[...]\n" * (len(chunk) > self._live_left))
+            self._live_left -= len(chunk)
+
+
+def _readable(data: bytearray) -> str:
+    """As a terminal would leave it: no colours, and only the last state of a progress bar."""
+    text = ESCAPES.sub("", data.decode(errors="replace"))
+    if "\r" not in text:
+        return text
+    return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))

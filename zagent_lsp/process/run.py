@@ -1,0 +1,116 @@
+"""Runs a program to its end. It has no terminal, and its whole group is gone when this returns, however it returns."""
+
+import subprocess
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import ByteReceiveStream, Process
+
+from zagent_lsp.messages import Value
+from zagent_lsp.process.system import DETACHED, end_group, watch_group
+
+Sink = Callable[[bytes], bool]
+"""Takes a chunk of output. False means that it is past its limit, so the rest may be read slowly."""
+
+DRAIN_SECONDS = 0.2
+"""A child left in the background may hold the pipes open for ever."""
+GRACE_SECONDS = 0.5
+THROTTLE_SECONDS = 0.001
+CAPTURE_BYTES = 1 << 20
+
+
+class Finished(Value):
+    exit_code: int | None
+    """None after a time-out."""
+    stdout: str
+    stderr: str
+
+
+@asynccontextmanager
+async def started(
+    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], stdin: bool = False, merged: bool = False
+) -> AsyncIterator[Process]:
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    with anyio.CancelScope(shield=True):
+        process = await anyio.open_process(
+            list(argv),
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.PIPE if stdin else subprocess.DEVNULL,
+            stderr=subprocess.STDOUT if merged else subprocess.PIPE,
+            **DETACHED,
+        )
+    watch_group(process.pid, alive=True)
+    try:
+        yield process
+    finally:
+        with anyio.CancelScope(shield=True):
+            if cut_short := process.returncode is None:
+                end_group(process.pid, force=False, thorough=True)
+                with anyio.move_on_after(GRACE_SECONDS):
+                    await process.wait()
+            end_group(process.pid, force=True, thorough=cut_short)
+            watch_group(process.pid, alive=False)
+            with anyio.move_on_after(GRACE_SECONDS), suppress(OSError, anyio.BrokenResourceError):
+                await process.aclose()
+
+
+async def stream(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: float | None,
+    stdout: Sink,
+    stderr: Sink | None = None,
+    stdin: bytes = b"",
+) -> int | None:
+    """Returns the exit code, or None after a time-out. With no sink of its own, stderr is merged into stdout."""
+    async with (
+        started(argv, cwd=cwd, env=env, stdin=bool(stdin), merged=stderr is None) as process,
+        anyio.create_task_group() as pipes,
+    ):
+        pipes.start_soon(drain, process.stdout, stdout)
+        if stderr:
+            pipes.start_soon(drain, process.stderr, stderr)
+        if stdin:
+            pipes.start_soon(_feed, process, stdin)
+        exit_code = None
+        with anyio.move_on_after(timeout):
+            exit_code = await process.wait()
+        pipes.cancel_scope.deadline = anyio.current_time() + (0 if exit_code is None else DRAIN_SECONDS)
+    return exit_code
+
+
+async def capture(
+    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], timeout: float, stdin: bytes = b""
+) -> Finished:
+    """Keeps the first megabyte of each stream."""
+    out, err = bytearray(), bytearray()
+
+    def into(kept: bytearray) -> Sink:
+        def take(chunk: bytes) -> bool:
+            kept.extend(chunk[: CAPTURE_BYTES - len(kept)])
+            return len(kept) < CAPTURE_BYTES
+
+        return take
+
+    exit_code = await stream(argv, cwd=cwd, env=env, timeout=timeout, stdout=into(out), stderr=into(err), stdin=stdin)
+    return Finished(exit_code, out.decode(errors="replace"), err.decode(errors="replace"))
+
+
+async def drain(pipe: ByteReceiveStream | None, sink: Sink) -> None:
+    assert pipe
+    with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
+        async for chunk in pipe:
+            # A read of data that is already there does not yield, and a flood must not starve the loop.
+            await anyio.sleep(0 if sink(chunk) else THROTTLE_SECONDS)
+
+
+async def _feed(process: Process, data: bytes) -> None:
+    assert process.stdin
+    with suppress(OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
+        await process.stdin.send(data)
+        await process.stdin.aclose()
