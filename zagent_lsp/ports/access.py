@@ -10,6 +10,9 @@ from zagent_lsp.messages import Value
 class Harmless(Value):
     """Touches only the session's own state."""
 
+    subject: str = ""
+    """The skill or the agent type, for rules such as `Agent(explore)`."""
+
 
 class Reads(Value):
     paths: tuple[Path, ...]
@@ -72,6 +75,9 @@ class Guard(Protocol):
 
     def denied_paths(self) -> tuple[Path, ...]:
         """Existing files and folders that a sandbox must hide. It walks the disk: call it in a thread."""
+
+    def read_only_paths(self) -> tuple[Path, ...]:
+        """Those that a sandbox must keep from being written. It walks the disk too."""
 
 
 class Query(Value):

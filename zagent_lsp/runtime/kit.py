@@ -9,7 +9,8 @@ from zagent_lsp.context.tokenizer import Tokenizer
 from zagent_lsp.events.payloads import PermissionRequested
 from zagent_lsp.hooks.runner import Hooks
 from zagent_lsp.messages import Value
-from zagent_lsp.permissions.gate import Gate, Grants
+from zagent_lsp.permissions.gate import Gate
+from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.ports.access import Answer
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.files import Files

@@ -9,7 +9,7 @@ from zagent_lsp.events.payloads import Decision, PermissionRequested, Permission
 from zagent_lsp.hooks.outcome import Outcome
 from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.messages import UserError, clean_data, clean_text, new_id
-from zagent_lsp.permissions.gate import Verdict
+from zagent_lsp.permissions.verdict import Verdict
 from zagent_lsp.ports.access import Access, Answer, Query
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.runtime.core import SessionCore

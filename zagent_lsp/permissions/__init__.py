@@ -1,0 +1,1 @@
+"""Judges what a tool call asks for. It runs nothing and asks nobody."""

@@ -1,0 +1,212 @@
+"""The rules in force for one session. Deny comes first, then ask, then the mode and the allow rules."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from zagent_lsp.config.places import Places
+from zagent_lsp.config.settings import Configuration, RuleSetting
+from zagent_lsp.messages import Mode
+from zagent_lsp.permissions.commands import CommandJudge
+from zagent_lsp.permissions.grants import Grants
+from zagent_lsp.permissions.paths import SECRET, PathJudge, is_secret, real
+from zagent_lsp.permissions.rules import Rule, RuleSet
+from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
+from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, Reads, Remembers, RunsCommand
+
+MOST_WALKED = 200_000
+MOST_MOVED = 10_000
+HOME_SECRETS = (".ssh", ".aws", ".gnupg", ".netrc", ".git-credentials", ".kube", ".docker", ".config/gh", ".config/gcloud")
+
+
+class Gate:
+    def __init__(
+        self,
+        configuration: Configuration,
+        *,
+        cwd: Path,
+        roots: Sequence[Path],
+        places: Places,
+        grants: Grants,
+        readable: Sequence[Path] = (),
+    ) -> None:
+        """`readable` are folders outside the workspace that need no leave to read: the session's own, and skills."""
+        self._cwd, self._roots, self._places, self._grants = cwd, [cwd, *roots], places, grants
+        by_effect = {name: [each for each in configuration.rules if each.effect == name] for name in ("allow", "ask", "deny")}
+        self._deny, asking = self._rule_set(by_effect["deny"]), self._rule_set(by_effect["ask"])
+        instead = self._deny.instead + asking.instead
+        self._ask = self._rule_set(by_effect["ask"] + instead) if instead else asking
+        self._allowed = by_effect["allow"]
+        self._granted: tuple[str, ...] = ()
+        self._allow = self._rule_set(self._allowed)
+        self._given: dict[tuple[tuple[str, ...], bool], RuleSet] = {}
+        self.problems = [*self._deny.problems, *asking.problems, *self._allow.problems]
+        scripts = [path for hook in configuration.hooks for path in self._files_in(hook.command, *(hook.args or ()))]
+        self._paths = PathJudge(
+            self._deny, self._ask, cwd=cwd, roots=roots, places=places, readable=readable, hook_files=scripts
+        )
+        self._commands = CommandJudge(self._deny, self._ask, self._paths, places.home)
+
+    def judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
+        server = access.server if isinstance(access, CallsMcp) else ""
+        if rule := self._deny.whole(tool_name, server):
+            return by_rule(rule, tool_name, "high")
+        verdict = self._judge_access(tool_name, access, mode)
+        rule = self._ask.whole(tool_name, server)
+        if rule and verdict.effect != "deny" and not (rule.tool == "*" and isinstance(access, Harmless)):
+            return by_rule(rule, tool_name, "low" if isinstance(access, Reads | Harmless) else "high")
+        return verdict
+
+    def hides(self, tool_name: str) -> bool:
+        server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
+        edits = tool_name in ("MultiEdit", "Write", "Move", "Delete") and self._deny.whole("Edit")
+        return bool(edits or self._deny.whole(tool_name, server))
+
+    def covers(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
+        """Every part of the call is matched."""
+        given = self._given_rules(rules, tighten=False)
+        if self._names_whole(given, tool_name, access):
+            return True
+        if isinstance(access, RunsCommand):
+            return self._commands.covered_by(given, access.command)
+        if isinstance(access, Reads | Edits):
+            family = "Read" if isinstance(access, Reads) else "Edit"
+            return all(any(given.for_path(family, real(path))) for path in access.paths)
+        return self._specific(given, tool_name, access) is not None
+
+    def touches(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
+        """Some part of the call is matched, or may be."""
+        if not rules:
+            return False
+        given = self._given_rules(rules, tighten=True)
+        if self._names_whole(given, tool_name, access) or any(each.text in (tool_name, "*") for each in given.instead):
+            return True
+        if isinstance(access, RunsCommand):
+            return given.mentions("Bash") and self._commands.touched_by(given, access.command)
+        if isinstance(access, Reads | Edits):
+            family = "Read" if isinstance(access, Reads) else "Edit"
+            return any(any(given.for_path(family, name)) for path in access.paths for name in (path, real(path)))
+        return self._specific(given, tool_name, access) is not None
+
+    def names_tool(self, rules: Sequence[str], tool_name: str) -> bool:
+        return self._given_rules(rules, tighten=False).mentions(tool_name)
+
+    def may_read(self, path: Path) -> bool:
+        if not (self._deny.paths["Read"] or self._ask.paths["Read"] or SECRET.fullmatch(path.name) or path.is_symlink()):
+            return True
+        if path.is_symlink() and not self._paths.inside(real(path)) and self._paths.inside(real(path.parent)):
+            return False
+        return not self.is_denied(path) and not self.is_private(path)
+
+    def is_denied(self, path: Path) -> bool:
+        return bool(self._deny.whole("Read")) or self._matches(self._deny, path)
+
+    def is_private(self, path: Path) -> bool:
+        if is_secret(path, real(path)):
+            return self._paths.read(path, "default", self._allow_rules()).effect != "allow"
+        return self._matches(self._ask, path)
+
+    def names_host(self, host: str) -> bool:
+        return any(rule.host.strip("[]") == host.lower() for rule in self._allow_rules().specific("WebFetch"))
+
+    def denied_paths(self) -> tuple[Path, ...]:
+        found = [self._places.home / name for name in HOME_SECRETS] + [self._places.config, self._places.data]
+        found = [path for path in found if not any(root.is_relative_to(real(path)) for root in self._paths.roots)]
+        return (*found, *self._existing("Read", secrets=True))
+
+    def read_only_paths(self) -> tuple[Path, ...]:
+        return (*(path for path in self._paths.protected if self._paths.inside(path)), *self._existing("Edit", secrets=False))
+
+    def _existing(self, family: str, *, secrets: bool) -> list[Path]:
+        rules = self._deny.paths[family]
+        tops = dict.fromkeys(self._paths.roots if rules or secrets else ())
+        tops |= dict.fromkeys(folder for rule in rules for folder, pattern in rule.anchors if "/" in pattern and len(folder.parts) > 1)
+        found = []
+        for top in tops:
+            for parent, folders, files in islice(os.walk(top), MOST_WALKED):
+                hit = {name for name in folders + files if rules and any(self._deny.for_path(family, Path(parent, name)))}
+                hit |= {name for name in files if secrets and SECRET.fullmatch(name) and self.is_private(Path(parent, name))}
+                found += (Path(parent, name) for name in hit)
+                deep = self._paths.inside(Path(parent)) or any("**" in (rule.specifier or "") for rule in rules)
+                folders[:] = [each for each in folders if deep and each not in hit | {".git", "node_modules", ".venv"}]
+        return found
+
+    def _judge_access(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
+        allow = self._allow_rules()
+        match access:
+            case Reads():
+                names_only = tool_name == "Glob"
+                return strictest(self._paths.read(p, mode, allow, tool=tool_name, contents=not names_only) for p in access.paths)
+            case Edits():
+                below = (each for p in access.paths if p.is_dir() for each in islice(self._paths.walk(p), MOST_MOVED))
+                inner = (self._paths.edit(p, "acceptEdits" if mode == "default" else mode, allow) for p in below)
+                outer = [self._paths.edit(path, mode, allow, tool=tool_name) for path in access.paths]
+                return strictest([*outer, *(each for each in inner if each.effect == "deny" or each.firm)])
+            case RunsCommand():
+                return self._commands.judge(access.command, mode, allow, sandboxed=access.sandboxed)
+            case _:
+                pass
+        if rule := self._specific(self._deny, tool_name, access) or self._specific(self._ask, tool_name, access):
+            return by_rule(rule, _subject(access) or tool_name, "high")
+        changes = isinstance(access, Remembers) or (isinstance(access, CallsMcp) and not access.read_only)
+        if mode == "plan" and changes:
+            return Verdict("deny", PLAN_MODE)
+        if mode == "bypassPermissions" or self._names_whole(allow, tool_name, access) or self._specific(allow, tool_name, access):
+            return ALLOW
+        match access:
+            case Harmless() | Remembers(user_scope=False):
+                return ALLOW
+            case Remembers():
+                return Verdict("ask", "It changes your own memory, which reaches every project.", "high", "Memory(user)")
+            case Fetches():
+                return Verdict("ask", f"It contacts {_subject(access)}.", "high", f"WebFetch(domain:{_subject(access)})")
+            case CallsMcp():
+                return Verdict("ask", f"It calls the MCP server {access.server}.", "high", tool_name)
+
+    def _specific(self, rules: RuleSet, tool_name: str, access: Access) -> Rule | None:
+        if isinstance(access, Fetches):
+            return next((rule for rule in rules.specific("WebFetch") if rule.matches_host(_subject(access))), None)
+        return rules.for_text(tool_name, [_subject(access)])
+
+    def _names_whole(self, rules: RuleSet, tool_name: str, access: Access) -> bool:
+        server = access.server if isinstance(access, CallsMcp) else ""
+        return bool(rules.whole(tool_name, server) or (tool_name == "MultiEdit" and rules.whole("Edit")))
+
+    def _matches(self, rules: RuleSet, path: Path) -> bool:
+        return bool(rules.paths["Read"]) and any(any(rules.for_path("Read", name)) for name in {path, real(path)})
+
+    def _allow_rules(self) -> RuleSet:
+        if (granted := self._grants.rules()) != self._granted:
+            extra = [RuleSetting("allow", text, str(self._grants.path), self._cwd) for text in granted]
+            self._granted, self._allow = granted, self._rule_set(self._allowed + extra)
+        return self._allow
+
+    def _given_rules(self, rules: Sequence[str], *, tighten: bool) -> RuleSet:
+        if (key := (tuple(rules), tighten)) not in self._given:
+            settings = [RuleSetting("deny" if tighten else "allow", text, "", self._cwd) for text in rules]
+            self._given[key] = self._rule_set(settings)
+        return self._given[key]
+
+    def _rule_set(self, settings: Sequence[RuleSetting]) -> RuleSet:
+        return RuleSet(settings, self._roots, self._places.home)
+
+    def _files_in(self, *command: str) -> list[Path]:
+        """The scripts that a hook runs. To change one is to change the hook."""
+        text = re.sub(r"\"?\$\{?(CLAUDE|ZAGENT)_PROJECT_DIR\}?\"?", ".", " ".join(command))
+        paths = (self._cwd / os.path.expanduser(word) for word in re.findall(r"[\w~./-]{1,200}", text))
+        return [path for path in paths if path.suffix in (".sh", ".py", ".js", ".mjs", ".ts", ".rb", "") and os.path.isfile(path)]
+
+
+def _subject(access: Access) -> str:
+    match access:
+        case Fetches():
+            return (urlsplit(access.url).hostname or "").rstrip(".")
+        case Remembers():
+            return "user" if access.user_scope else "project"
+        case Harmless():
+            return access.subject
+        case _:
+            return ""

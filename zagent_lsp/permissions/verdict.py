@@ -1,0 +1,50 @@
+"""The answer to "may this run?", and how the answers for the parts of a call add up."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from zagent_lsp.events.payloads import Risk
+from zagent_lsp.messages import Value
+from zagent_lsp.permissions.rules import Rule
+
+PLAN_MODE = "plan mode changes nothing. Present your plan with ExitPlanMode."
+RISKS: tuple[Risk, ...] = ("low", "medium", "high")
+
+
+class Verdict(Value):
+    effect: Literal["allow", "ask", "deny"]
+    reason: str = ""
+    risk: Risk = "low"
+    suggested_rule: str | None = None
+    """What "always" would allow; one rule a line."""
+    firm: bool = False
+    """A rule asks, so a hook's allow does not settle it."""
+
+
+ALLOW = Verdict("allow")
+
+
+def by_rule(rule: Rule, subject: str, risk: Risk) -> Verdict:
+    if rule.setting.effect == "deny":
+        return Verdict("deny", f"{rule} covers {subject}.", risk)
+    reason = f"{subject}: {rule}." if rule.setting.stands_for else f"{subject} is covered by {rule}."
+    return Verdict("ask", reason, risk, firm=True)
+
+
+def strictest(verdicts: Iterable[Verdict]) -> Verdict:
+    asks = []
+    for verdict in verdicts:
+        if verdict.effect == "deny":
+            return verdict
+        if verdict.effect == "ask":
+            asks.append(verdict)
+    if not asks:
+        return ALLOW
+    rules = dict.fromkeys(each.suggested_rule for each in asks)
+    return Verdict(
+        "ask",
+        " ".join(list(dict.fromkeys(each.reason for each in asks))[:5]),
+        max((each.risk for each in asks), key=RISKS.index),
+        None if None in rules else "\n".join(filter(None, rules)),
+        any(each.firm for each in asks),
+    )

@@ -1,0 +1,39 @@
+"""What the shell will make of one word. It is read again here, strictly, so that a parser's slip cannot hide anything."""
+
+import glob
+import re
+from pathlib import Path
+
+from zagent_lsp.messages import Value
+
+PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\$`]|\\.|\$(?=["\s/|)]))*)"|\\(.)|([^\s'"\\$`;&|<>()]+)|(\$\Z)""", re.DOTALL)
+BRACES = re.compile(r"\{.*(,|\.\.).*\}", re.DOTALL)
+
+
+class Word(Value):
+    raw: str
+    value: str | None
+    """None where it depends on a variable, a command's output or braces."""
+    pattern: str | None = None
+    """The glob, where it is one."""
+
+    @property
+    def text(self) -> str:
+        return self.raw if self.value is None else self.value
+
+
+def read_word(raw: str, home: Path) -> Word:
+    value, pattern, bare, at = "", "", "", 0
+    if raw == "~" or raw.startswith("~/"):
+        value, pattern, at = home.as_posix(), glob.escape(home.as_posix()), 1
+    elif raw.startswith("~"):
+        return Word(raw, None)
+    while at < len(raw):
+        if (piece := PIECE.match(raw, at)) is None:
+            return Word(raw, None)
+        single, double, escaped, plain, dollar = piece.groups("")
+        quoted = single + re.sub(r'\\([$`"\\])|\\\n', r"\1", double) + escaped + dollar
+        value, pattern, bare, at = value + quoted + plain, pattern + glob.escape(quoted) + plain, bare + plain, piece.end()
+    if BRACES.search(bare) or "[^" in bare or "[[:" in bare:
+        return Word(raw, None)
+    return Word(raw, value, pattern if glob.has_magic(bare) else None)

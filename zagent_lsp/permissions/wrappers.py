@@ -1,0 +1,117 @@
+"""Commands that run other commands, and the rule to offer for "always"."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import PurePath
+
+from zagent_lsp.permissions.script import Part
+from zagent_lsp.permissions.words import Word
+
+HARMLESS_VARIABLE = re.compile(
+    r"(LANG|LANGUAGE|LC_[A-Z]+|TZ|CI|DEBUG|TERM|COLUMNS|NO_COLOR|FORCE_COLOR|NODE_ENV|RAILS_ENV|RUST_LOG|"
+    r"RUST_BACKTRACE|PYTHONUNBUFFERED|PYTHONDONTWRITEBYTECODE|PYTHONHASHSEED|CGO_ENABLED|GOOS|GOARCH)=[\w.,:+-]*"
+)
+WRAPPERS = {
+    "timeout": r"(?:(?:--foreground|--preserve-status|-k \d+[smh]?|-s [A-Z0-9]+) )*[\d.]+[smhd]? ",
+    "time": r"(?:-p )?",
+    "nice": r"(?:-n -?\d+ |-\d+ )?",
+    "nohup": "",
+    "stdbuf": r"(?:-[ioe] ?[0-9LKM]+ )+",
+    "command": "",
+    "builtin": "",
+    "noglob": "",
+    "xargs": "",
+}
+"""With the arguments of their own that leave them harmless."""
+RUNNERS = frozenset(
+    [*WRAPPERS, *"sudo doas su env exec eval setsid ionice chroot flock watch strace find parallel busybox coproc".split()]
+)
+SHELLS = frozenset("sh bash zsh dash ksh fish".split())
+EXACT_ONLY = re.compile(
+    r"(python|pypy|perl|ruby|php|lua|node|deno)[\d.]*|rm|rmdir|mv|cp|ln|dd|tee|chmod|chown|kill|pkill|killall|curl|wget|"
+    r"ssh|scp|rsync|nc|sed|g?awk|tar|unzip|truncate|shred|install|source|\.|export|trap|alias|printf|git (push|reset|"
+    r"clean|checkout|restore|rebase|config|rm|branch|stash|bisect|submodule)|docker (run|exec|rm)|(npm|pnpm|yarn) (exec|dlx)"
+)
+"""Any other arguments could do something quite different."""
+WITH_SUBCOMMANDS = frozenset(
+    "git npm pnpm yarn bun npx uvx cargo go docker podman kubectl gh pip pip3 uv poetry pdm hatch pipx conda make just "
+    "mvn gradle dotnet bundle composer terraform helm brew apt apt-get systemctl aws gcloud az ruff mix swift".split()
+)
+MORE_ARGUMENTS = Word('"$@"', None)
+
+
+def unwrap(part: Part) -> tuple[Sequence[Word], Sequence[Word]]:
+    """The assignments that matter, and the command inside any harmless wrappers."""
+    words = list(part.words)
+    while len(words) > 1 and (own := WRAPPERS.get(words[0].raw)) is not None:
+        found = re.match(own, "".join(f"{each.raw} " for each in words[1:]))
+        inner = words[1 + len(found[0].split()) :] if found else []
+        if not inner or inner[0].text.startswith("-") or inner[0].value in ("cd", None) or "=" in inner[0].text:
+            break
+        words = [*inner, MORE_ARGUMENTS] if words[0].raw == "xargs" else inner
+    return [each for each in part.assignments if not HARMLESS_VARIABLE.fullmatch(each.raw)], words
+
+
+def spellings(assignments: Sequence[Word], words: Sequence[Word]) -> list[str]:
+    """For allow rules: as written, and with the quotes taken off."""
+    texts = [" ".join(each.raw for each in (*assignments, *words))]
+    if not assignments and words and words[0].value and not re.search(r"[\s=]", words[0].value):
+        texts.append(" ".join(each.text for each in words))
+    return texts
+
+
+def disguises(part: Part) -> Iterator[str]:
+    """For deny and ask rules: every command that the part might come down to."""
+    texts = [each.text for each in part.words]
+    yield " ".join(each.raw for each in (*part.assignments, *part.words))
+    for start in range(min(len(texts), 50) if texts and PurePath(texts[0]).name in RUNNERS else min(1, len(texts))):
+        name, rest = PurePath(texts[start]).name, texts[start + 1 :]
+        yield " ".join(texts[start:])
+        yield " ".join([name, *rest])
+        if name == "git":
+            while rest and rest[0].startswith("-"):
+                rest = rest[2 if rest[0] in ("-C", "-c", "--git-dir", "--work-tree") else 1 :]
+            yield " ".join([name, *rest])
+
+
+def inner_scripts(part: Part) -> list[Word]:
+    """The text that `bash -c` or `eval` is given."""
+    names = [PurePath(each.text).name for each in part.words]
+    for index, name in enumerate(names if names and names[0] in RUNNERS else names[:1]):
+        rest = part.words[index + 1 :]
+        if name in ("eval", "watch") and rest:
+            text = " ".join(each.text for each in rest)
+            return [Word(text, None if any(each.value is None for each in rest) else text)]
+        if name in SHELLS:
+            return [after for flag, after in zip(rest, rest[1:], strict=False) if re.fullmatch(r"-\w*c\w*", flag.text)]
+    return []
+
+
+def suggest(assignments: Sequence[Word], words: Sequence[Word], *, exact: bool) -> str | None:
+    """The narrowest rule that is still of use the next time. None where no rule would mean one thing."""
+    whole = spellings(assignments, words)[0]
+    if not words or words[0].value is None or words[0].pattern:
+        return None
+    if not (exact or assignments) and (prefix := _prefix([each.raw for each in words])):
+        return f"Bash({' '.join(prefix)} *)"
+    if "\n" in whole or any(each.value is None for each in words):
+        return None
+    return "Bash(" + whole.replace("*", "\\*") + ")"
+
+
+def _prefix(words: Sequence[str]) -> list[str] | None:
+    name = PurePath(words[0]).name
+    length = 1
+    if re.fullmatch(r"python[\d.]*", name) and words[1:2] == ["-m"]:
+        length = 4 if words[2:3] == ["pip"] else 3
+    elif name in ("uv", "poetry", "pdm", "hatch", "bundle") and words[1:2] in (["run"], ["exec"]):
+        inner = _prefix(words[2:]) if words[2:] and not words[2].startswith("-") else None
+        return [*words[:2], *inner] if inner else None
+    elif name in RUNNERS | SHELLS or EXACT_ONLY.fullmatch(name) or EXACT_ONLY.fullmatch(" ".join([name, *words[1:2]])):
+        return None
+    elif name in WITH_SUBCOMMANDS:
+        length = 3 if words[1:2] in (["run"], ["compose"]) or name in ("gh", "aws", "gcloud", "az") else 2
+        if any(each.startswith("-") for each in words[1:length]):
+            return None
+    prefix = list(words[:length])
+    return prefix if len(prefix) == length and all(re.fullmatch(r"[\w@:./+-]+", each) for each in prefix) else None

@@ -1,0 +1,87 @@
+"""Full-text search, ranked by SQLite FTS5's BM25. Chinese has no spaces, so CJK text is indexed as overlapping pairs."""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterable
+
+CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f\U00020000-\U0003134f"
+TOKEN = re.compile(rf"([{CJK}]+)|([^\W_{CJK}]+)")
+CJK_RUN = re.compile(rf"[{CJK}]+")
+MOST_TERMS = 32
+QUERY_CHARACTERS = 4000
+COMMON = frozenset(
+    "a an and are as at be but by can could do does for from has have how i if in is it its me my no not of on or our "
+    "please should so that the their them then there these this to us was we what when where which who why will with "
+    "would you your 什么 怎么 我们 这个 那个 一个 可以 一下 帮我 是什 请问".split()
+)
+
+
+def terms(query: str) -> list[str]:
+    """The words of a query that are worth looking for."""
+    found: list[str] = []
+    for run, word in TOKEN.findall(unicodedata.normalize("NFKC", query[:QUERY_CHARACTERS]).lower()):
+        found += [word] if word else _pairs(run) or [run]
+    return list(dict.fromkeys(term for term in found if term not in COMMON))[:MOST_TERMS]
+
+
+def excerpt(text: str, query: str, width: int) -> str:
+    """The stretch around the query itself, or else around the rarest of its words."""
+    lowered = text.lower()
+    counts = {term: lowered.count(term) for term in terms(query)}
+    present = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
+    at = next((index for each in (query.strip().lower(), *present) if (index := lowered.find(each)) >= 0), 0)
+    start = max(0, at - width // 3)
+    return "…" * (start > 0) + " ".join(text[start : start + width].split()) + "…" * (start + width < len(text))
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[index : index + 2] for index in range(len(run) - 1)]
+
+
+def _spaced(text: str) -> str:
+    if text.isascii():
+        return text
+    # The last character stands alone too, so that a query of one character finds it wherever it is.
+    return CJK_RUN.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", unicodedata.normalize("NFKC", text))
+
+
+class Index:
+    """In memory, and usable from any thread. It keeps no copy of the texts."""
+
+    def __init__(self) -> None:
+        import sqlite3
+
+        self._lock = threading.Lock()
+        self._keys: list[str] = []
+        self._rows: dict[str, int] = {}
+        self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        self._database.execute("CREATE VIRTUAL TABLE texts USING fts5(text, content='', tokenize='porter unicode61')")
+
+    def add(self, texts: Iterable[tuple[str, str]]) -> None:
+        """Takes keys and texts. A key that is already there is replaced."""
+        with self._lock, self._database:
+            for key, text in texts:
+                self._rows[key] = len(self._keys)
+                self._keys.append(key)
+                row = (self._rows[key], _spaced(text).replace("\0", " ").encode(errors="replace").decode())
+                self._database.execute("INSERT INTO texts (rowid, text) VALUES (?, ?)", row)
+
+    def remove(self, keys: Iterable[str]) -> None:
+        with self._lock:
+            for key in keys:
+                self._rows.pop(key, None)
+
+    def search(self, query: str, limit: int) -> list[str]:
+        """Keys, best first. Whatever the query holds is text, never FTS5 syntax."""
+        wanted = " OR ".join(f'"{term}"' + "*" * bool(CJK_RUN.fullmatch(term) and len(term) == 1) for term in terms(query))
+        if not wanted:
+            return []
+        with self._lock:
+            statement = "SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank, rowid DESC LIMIT ?"
+            rows = self._database.execute(statement, (wanted, limit + len(self._keys) - len(self._rows))).fetchall()
+            return [self._keys[row] for (row,) in rows if self._rows.get(self._keys[row]) == row][:limit]
+
+    def close(self) -> None:
+        with self._lock:
+            self._database.close()
