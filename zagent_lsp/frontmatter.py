@@ -26,7 +26,9 @@ class Document(NamedTuple):
         return value.strip() if isinstance(value, str) else f"[{', '.join(value)}]"
 
     def flag(self, key: str, default: bool) -> bool:
-        return {"true": True, "yes": True, "false": False, "no": False}.get(self.text(key).lower().split(" #")[0], default)
+        return {"true": True, "yes": True, "false": False, "no": False}.get(
+            self.text(key).lower().split(" #")[0], default
+        )
 
     def rules(self, *keys: str) -> tuple[str, ...] | None:
         """A list of tools, split at commas and spaces outside brackets. None if no such key has a value."""
@@ -66,4 +68,6 @@ def _value(raw: str) -> Field:
         if isinstance(value, str) or (isinstance(value, list) and all(isinstance(each, str) for each in value)):
             return value
     lines = [line.strip() for line in raw.splitlines() if line.strip()]
-    return [line[2:].strip("\"' ") for line in lines] if all(line.startswith("- ") for line in lines) else " ".join(lines)
+    return (
+        [line[2:].strip("\"' ") for line in lines] if all(line.startswith("- ") for line in lines) else " ".join(lines)
+    )

@@ -39,7 +39,7 @@ class SystemPart(Value):
     cache: CacheHint = "stable"
 
 
-class SystemMessage(Value, tag="system", tag_field="role"):
+class SystemMessage(Value, tag="system", tag_field="role", weakref=True):
     parts: tuple[SystemPart, ...]
 
     @property
@@ -47,14 +47,14 @@ class SystemMessage(Value, tag="system", tag_field="role"):
         return "\n\n".join(part.text for part in self.parts)
 
 
-class UserMessage(Value, tag="user", tag_field="role"):
+class UserMessage(Value, tag="user", tag_field="role", weakref=True):
     text: str
     images: tuple[Image, ...] = ()
     cache_point: bool = False
     """Ends a block that rarely changes: a good place for a cache breakpoint."""
 
 
-class AssistantMessage(Value, tag="assistant", tag_field="role"):
+class AssistantMessage(Value, tag="assistant", tag_field="role", weakref=True):
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     reasoning: str = ""
@@ -63,7 +63,7 @@ class AssistantMessage(Value, tag="assistant", tag_field="role"):
     opaque: dict[str, Any] | None = None
 
 
-class ToolMessage(Value, tag="tool", tag_field="role"):
+class ToolMessage(Value, tag="tool", tag_field="role", weakref=True):
     call_id: str
     name: str
     text: str
@@ -74,7 +74,7 @@ class ToolMessage(Value, tag="tool", tag_field="role"):
 Message = SystemMessage | UserMessage | AssistantMessage | ToolMessage
 
 
-class ToolSpec(Value):
+class ToolSpec(Value, weakref=True):
     name: str
     description: str
     parameters: dict[str, Any]

@@ -74,7 +74,9 @@ class Index:
 
     def search(self, query: str, limit: int) -> list[str]:
         """Keys, best first. Whatever the query holds is text, never FTS5 syntax."""
-        wanted = " OR ".join(f'"{term}"' + "*" * bool(CJK_RUN.fullmatch(term) and len(term) == 1) for term in terms(query))
+        wanted = " OR ".join(
+            f'"{term}"' + "*" * bool(CJK_RUN.fullmatch(term) and len(term) == 1) for term in terms(query)
+        )
         if not wanted:
             return []
         with self._lock:

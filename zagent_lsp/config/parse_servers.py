@@ -47,7 +47,9 @@ def parse_servers(layer: Layer, data: Any, table: str, *, needs_type: bool) -> N
         if not server.disabled:
             env = {key: str(each).lower() if isinstance(each, bool) else str(each) for key, each in server.env.items()}
             # Claude Code counts this one in milliseconds.
-            timeout = server.timeout and (server.timeout / 1000 if needs_type and server.timeout >= 1000 else server.timeout)
+            timeout = server.timeout and (
+                server.timeout / 1000 if needs_type and server.timeout >= 1000 else server.timeout
+            )
             parts = (server.command, tuple(map(str, server.args)), env, server.url, server.headers, timeout)
             layer.servers.append(McpServerSetting(name, layer.source, transport, *parts))
 

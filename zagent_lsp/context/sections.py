@@ -49,6 +49,8 @@ class Guidance(Extension):
             Section("role", self._role, "system"),
             Section("output style", prompt(f"style_{style}") if style in STYLES else style, "system"),
             Section("context management", prompt("context_management"), "system"),
-            Section("mode", prompt("mode_read_only" if planning_child else f"mode_{session.mode}"), "system", "dynamic"),
+            Section(
+                "mode", prompt("mode_read_only" if planning_child else f"mode_{session.mode}"), "system", "dynamic"
+            ),
             Section("environment", "\n".join(facts), "system", "dynamic"),
         )

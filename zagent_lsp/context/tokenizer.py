@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from zagent_lsp.config.places import Places
+from zagent_lsp.config.places import Places, is_offline
 from zagent_lsp.messages import Value, new_id
 
 Encode = Callable[[str], list[int]]
@@ -57,7 +57,7 @@ class Tokenizer:
         build: Callable[[Path], Encode] = load_o200k,
     ) -> None:
         self.folder = Path(environ.get("TIKTOKEN_CACHE_DIR") or Places.of(environ).cache / "tiktoken")
-        self.offline = environ.get("ZAGENT_OFFLINE", "") not in ("", "0")
+        self.offline = is_offline(environ)
         self.failure = ""
         self._vocabulary = vocabulary
         self._build = build

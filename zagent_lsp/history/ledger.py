@@ -23,6 +23,7 @@ class Ledger:
         self.windows: dict[str, int] = {}
         self.usage = NO_USAGE
         self.last_usage: Usage | None = None
+        self.call_ids: set[str] = set()
         self.queued: dict[str, log.QueuedEntry] = {}
         self.turns: dict[str, str] = {}
         """The id of each turn's first entry, in order."""
@@ -35,9 +36,10 @@ class Ledger:
         if entry.turn_id:
             self.turns.setdefault(entry.turn_id, entry.id)
         match entry:
-            case log.AssistantEntry(usage=Usage() as usage):
-                self.usage += usage
-                self.last_usage = usage
+            case log.AssistantEntry():
+                self.call_ids.update(call.id for call in entry.message.tool_calls)
+                self.usage += entry.usage or NO_USAGE
+                self.last_usage = entry.usage or self.last_usage
             case log.SpendEntry():
                 self.usage += entry.usage
             case log.SettingsEntry():

@@ -93,7 +93,9 @@ def _from_json(event: str, data: dict[str, Any]) -> Outcome:
     halt = _text(data.get("stopReason")) if data.get("continue") is False else None
     decision, reason, block, updated = None, _text(data.get("reason")), None, None
     if event == "PreToolUse":
-        decision = _decision(specific.get("permissionDecision") or data.get("permissionDecision") or data.get("decision"))
+        decision = _decision(
+            specific.get("permissionDecision") or data.get("permissionDecision") or data.get("decision")
+        )
         reason = _text(specific.get("permissionDecisionReason") or data.get("permissionDecisionReason")) or reason
         updated = _table(specific, "updatedInput") or None
     elif event == "PermissionRequest":
@@ -103,7 +105,9 @@ def _from_json(event: str, data: dict[str, Any]) -> Outcome:
         halt = reason if decision == "deny" and verdict.get("interrupt") else halt
     elif data.get("decision") == "block" and event != "SessionStart":
         block = reason
-    return Outcome((context,) if context else (), decision, reason, block, updated, halt, _text(data.get("systemMessage")))
+    return Outcome(
+        (context,) if context else (), decision, reason, block, updated, halt, _text(data.get("systemMessage"))
+    )
 
 
 def _decision(value: object) -> Decision | None:

@@ -56,7 +56,9 @@ class Hooks:
         return bool(self._hooks and self._matching(event, tool_name))
 
     async def session_start(self, source: str) -> Outcome:
-        return await self._fire("SessionStart", {"source": source, "agent_name": self._around.agent_name or "main"}, source)
+        return await self._fire(
+            "SessionStart", {"source": source, "agent_name": self._around.agent_name or "main"}, source
+        )
 
     async def user_prompt_submit(self, prompt: str) -> Outcome:
         return await self._fire("UserPromptSubmit", {"prompt": prompt})

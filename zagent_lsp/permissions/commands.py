@@ -43,7 +43,9 @@ class CommandJudge:
                 verdicts += self._secrets_named(script, mode, allow)
             return strictest(verdicts)
         if script.unclear:
-            exact = next((rule for rule in allow.specific("Bash", command) if rule.is_exact and rule.matches_text(command)), None)
+            exact = next(
+                (rule for rule in allow.specific("Bash", command) if rule.is_exact and rule.matches_text(command)), None
+            )
             if mode == "plan" or not exact:
                 verdicts.append(_needs_leave(f"The command is not fully understood: {script.unclear}.", mode))
             if not exact:
@@ -56,7 +58,9 @@ class CommandJudge:
 
     def touched_by(self, rules: RuleSet, command: str) -> bool:
         script = self.parse(command)
-        return bool(script.unclear or rules.for_text("Bash", (text for part in script.parts for text in disguises(part))))
+        return bool(
+            script.unclear or rules.for_text("Bash", (text for part in script.parts for text in disguises(part)))
+        )
 
     def covered_by(self, rules: RuleSet, command: str) -> bool:
         script = self.parse(command)
@@ -76,7 +80,9 @@ class CommandJudge:
                 if inner.value is None or depth >= DEEPEST_SHELL:
                     hidden = True
                 else:
-                    yield from self._by_rules(inner.value, parse_script(inner.value, part.folders, self._home), depth + 1)
+                    yield from self._by_rules(
+                        inner.value, parse_script(inner.value, part.folders, self._home), depth + 1
+                    )
         if self._names_commands and (hidden or "parse" in script.unclear or "here-document" in script.unclear):
             yield Verdict("ask", "What the command runs cannot be told, and a rule may forbid it.", "high", firm=True)
         if self._guards_files:
@@ -87,7 +93,11 @@ class CommandJudge:
         for part in script.parts:
             words = unwrap(part)[1]
             reading = reading_of(words) if words else None
-            changes = bool(words) and words[0].text in ("rm", "mv", "tee", "touch", "truncate", "chmod", "sed") and not reading
+            changes = (
+                bool(words)
+                and words[0].text in ("rm", "mv", "tee", "touch", "truncate", "chmod", "sed")
+                and not reading
+            )
             operands = reading.paths if reading else words[1:]
             named += ((word, part.folders, "Edit" if changes else "Read") for word in operands)
             if reading and reading.kind == "tree" and self._hides_files:
@@ -125,7 +135,9 @@ class CommandJudge:
         """A project can bring its own `ls`, or a git config that names programs."""
         folders = project_programs(self._paths.cwd)
         names = [each.text for each in part.words[: len(part.words) - len(words) + 2]] + [words[0].text]
-        if any((folder / name).exists() for folder in folders for name in names if name.isalnum() or name == words[0].text):
+        if any(
+            (folder / name).exists() for folder in folders for name in names if name.isalnum() or name == words[0].text
+        ):
             return False
         if words[0].text != "git":
             return True
@@ -158,7 +170,9 @@ class CommandJudge:
             rule = self._paths.rule_for("Read", path, target) if self._hides_files else None
             if rule or (secrets and (SECRET.fullmatch(target.name) or (link and not self._paths.inside(target)))):
                 reason = f"The search would read {self._paths.show(target)}. Grep leaves such files out."
-                yield Verdict("deny" if rule and rule.setting.effect == "deny" else "ask", reason, "high", firm=bool(rule))
+                yield Verdict(
+                    "deny" if rule and rule.setting.effect == "deny" else "ask", reason, "high", firm=bool(rule)
+                )
                 return
 
     def _redirect(self, redirect: Redirect, mode: Mode, allow: RuleSet) -> Verdict:
@@ -191,7 +205,11 @@ def _expand(word: Word, folders: Folders) -> list[Path] | None:
         return None
     for folder in folders if word.pattern else ():
         names = list(islice(glob.iglob(word.pattern or "", root_dir=folder), MOST_MATCHES + 1))
-        if len(names) > MOST_MATCHES or any(name.startswith("-") for name in names) or ".*" in (word.pattern or "").split("/")[:-1]:
+        if (
+            len(names) > MOST_MATCHES
+            or any(name.startswith("-") for name in names)
+            or ".*" in (word.pattern or "").split("/")[:-1]
+        ):
             return None
         paths += (folder / name for name in names)
     return paths

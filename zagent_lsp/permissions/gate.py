@@ -19,7 +19,17 @@ from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, 
 
 MOST_WALKED = 200_000
 MOST_MOVED = 10_000
-HOME_SECRETS = (".ssh", ".aws", ".gnupg", ".netrc", ".git-credentials", ".kube", ".docker", ".config/gh", ".config/gcloud")
+HOME_SECRETS = (
+    ".ssh",
+    ".aws",
+    ".gnupg",
+    ".netrc",
+    ".git-credentials",
+    ".kube",
+    ".docker",
+    ".config/gh",
+    ".config/gcloud",
+)
 
 
 class Gate:
@@ -35,7 +45,9 @@ class Gate:
     ) -> None:
         """`readable` are folders outside the workspace that need no leave to read: the session's own, and skills."""
         self._cwd, self._roots, self._places, self._grants = cwd, [cwd, *roots], places, grants
-        by_effect = {name: [each for each in configuration.rules if each.effect == name] for name in ("allow", "ask", "deny")}
+        by_effect = {
+            name: [each for each in configuration.rules if each.effect == name] for name in ("allow", "ask", "deny")
+        }
         self._deny, asking = self._rule_set(by_effect["deny"]), self._rule_set(by_effect["ask"])
         instead = self._deny.instead + asking.instead
         self._ask = self._rule_set(by_effect["ask"] + instead) if instead else asking
@@ -95,7 +107,9 @@ class Gate:
         return self._given_rules(rules, tighten=False).mentions(tool_name)
 
     def may_read(self, path: Path) -> bool:
-        if not (self._deny.paths["Read"] or self._ask.paths["Read"] or SECRET.fullmatch(path.name) or path.is_symlink()):
+        if not (
+            self._deny.paths["Read"] or self._ask.paths["Read"] or SECRET.fullmatch(path.name) or path.is_symlink()
+        ):
             return True
         if path.is_symlink() and not self._paths.inside(real(path)) and self._paths.inside(real(path.parent)):
             return False
@@ -118,17 +132,26 @@ class Gate:
         return (*found, *self._existing("Read", secrets=True))
 
     def read_only_paths(self) -> tuple[Path, ...]:
-        return (*(path for path in self._paths.protected if self._paths.inside(path)), *self._existing("Edit", secrets=False))
+        return (
+            *(path for path in self._paths.protected if self._paths.inside(path)),
+            *self._existing("Edit", secrets=False),
+        )
 
     def _existing(self, family: str, *, secrets: bool) -> list[Path]:
         rules = self._deny.paths[family]
         tops = dict.fromkeys(self._paths.roots if rules or secrets else ())
-        tops |= dict.fromkeys(folder for rule in rules for folder, pattern in rule.anchors if "/" in pattern and len(folder.parts) > 1)
+        tops |= dict.fromkeys(
+            folder for rule in rules for folder, pattern in rule.anchors if "/" in pattern and len(folder.parts) > 1
+        )
         found = []
         for top in tops:
             for parent, folders, files in islice(os.walk(top), MOST_WALKED):
-                hit = {name for name in folders + files if rules and any(self._deny.for_path(family, Path(parent, name)))}
-                hit |= {name for name in files if secrets and SECRET.fullmatch(name) and self.is_private(Path(parent, name))}
+                hit = {
+                    name for name in folders + files if rules and any(self._deny.for_path(family, Path(parent, name)))
+                }
+                hit |= {
+                    name for name in files if secrets and SECRET.fullmatch(name) and self.is_private(Path(parent, name))
+                }
                 found += (Path(parent, name) for name in hit)
                 deep = self._paths.inside(Path(parent)) or any("**" in (rule.specifier or "") for rule in rules)
                 folders[:] = [each for each in folders if deep and each not in hit | {".git", "node_modules", ".venv"}]
@@ -139,7 +162,9 @@ class Gate:
         match access:
             case Reads():
                 names_only = tool_name == "Glob"
-                return strictest(self._paths.read(p, mode, allow, tool=tool_name, contents=not names_only) for p in access.paths)
+                return strictest(
+                    self._paths.read(p, mode, allow, tool=tool_name, contents=not names_only) for p in access.paths
+                )
             case Edits():
                 below = (each for p in access.paths if p.is_dir() for each in islice(self._paths.walk(p), MOST_MOVED))
                 inner = (self._paths.edit(p, "acceptEdits" if mode == "default" else mode, allow) for p in below)
@@ -154,15 +179,23 @@ class Gate:
         changes = isinstance(access, Remembers) or (isinstance(access, CallsMcp) and not access.read_only)
         if mode == "plan" and changes:
             return Verdict("deny", PLAN_MODE)
-        if mode == "bypassPermissions" or self._names_whole(allow, tool_name, access) or self._specific(allow, tool_name, access):
+        if (
+            mode == "bypassPermissions"
+            or self._names_whole(allow, tool_name, access)
+            or self._specific(allow, tool_name, access)
+        ):
             return ALLOW
         match access:
             case Harmless() | Remembers(user_scope=False):
                 return ALLOW
             case Remembers():
-                return Verdict("ask", "It changes your own memory, which reaches every project.", "high", "Memory(user)")
+                return Verdict(
+                    "ask", "It changes your own memory, which reaches every project.", "high", "Memory(user)"
+                )
             case Fetches():
-                return Verdict("ask", f"It contacts {_subject(access)}.", "high", f"WebFetch(domain:{_subject(access)})")
+                return Verdict(
+                    "ask", f"It contacts {_subject(access)}.", "high", f"WebFetch(domain:{_subject(access)})"
+                )
             case CallsMcp():
                 return Verdict("ask", f"It calls the MCP server {access.server}.", "high", tool_name)
 
@@ -197,7 +230,11 @@ class Gate:
         """The scripts that a hook runs. To change one is to change the hook."""
         text = re.sub(r"\"?\$\{?(CLAUDE|ZAGENT)_PROJECT_DIR\}?\"?", ".", " ".join(command))
         paths = (self._cwd / os.path.expanduser(word) for word in re.findall(r"[\w~./-]{1,200}", text))
-        return [path for path in paths if path.suffix in (".sh", ".py", ".js", ".mjs", ".ts", ".rb", "") and os.path.isfile(path)]
+        return [
+            path
+            for path in paths
+            if path.suffix in (".sh", ".py", ".js", ".mjs", ".ts", ".rb", "") and os.path.isfile(path)
+        ]
 
 
 def _subject(access: Access) -> str:

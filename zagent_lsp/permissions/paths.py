@@ -60,7 +60,9 @@ class PathJudge:
         folder = target if target.is_dir() else target.parent
         wide = len(folder.parts) <= 3 or any(root.is_relative_to(folder) for root in self.roots)
         suggestion = self._suggest("Read", target) if wide else self._suggest("Read", folder, "/**")
-        return Verdict("ask", f"{shown} is outside the workspace.", "high", None if wide and target == folder else suggestion)
+        return Verdict(
+            "ask", f"{shown} is outside the workspace.", "high", None if wide and target == folder else suggestion
+        )
 
     def edit(self, path: Path, mode: Mode, allow: RuleSet, *, tool: str = "Edit") -> Verdict:
         target = real(path)
@@ -76,7 +78,9 @@ class PathJudge:
         if mode == "bypassPermissions":
             return ALLOW
         if protected:
-            return Verdict("ask", f"{shown} decides what runs on this machine: settings, hooks or git's own files.", "high")
+            return Verdict(
+                "ask", f"{shown} decides what runs on this machine: settings, hooks or git's own files.", "high"
+            )
         rules = list(allow.for_path("Edit", target))
         if is_secret(path, target) and not any(each.is_exact for each in rules):
             return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Edit", target))

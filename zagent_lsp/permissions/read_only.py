@@ -130,7 +130,9 @@ FIND_VALUED = frozenset(
     "-name -iname -path -ipath -regex -iregex -type -maxdepth -mindepth -mtime -mmin -size -newer -perm -printf".split()
 )
 _ADDRESS = r"(?:\d+|\$|/[^/\\\[\n]*/)"
-SED_SCRIPT = re.compile(rf"(?:(?:{_ADDRESS}(?:,{_ADDRESS})?)?(?:[pdq]|s/(?:[^/\\\[\n]|\\[^/\n])*/[^/\\\n]*/[gip]*)(?:; ?|$))+")
+SED_SCRIPT = re.compile(
+    rf"(?:(?:{_ADDRESS}(?:,{_ADDRESS})?)?(?:[pdq]|s/(?:[^/\\\[\n]|\\[^/\n])*/[^/\\\n]*/[gip]*)(?:; ?|$))+"
+)
 SECRET_VARIABLE = re.compile(r"\$\{?\w*(KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|URL|DSN)", re.IGNORECASE)
 VERSION_ONLY = frozenset("python python3 node npm git go rustc gcc make java ruby bash".split())
 
@@ -138,7 +140,9 @@ VERSION_ONLY = frozenset("python python3 node npm git go rustc gcc make java rub
 def reading_of(words: Sequence[Word]) -> Reading | None:
     """What the command reads, or None if it is not known to do nothing else."""
     name, arguments = words[0].value, list(words[1:])
-    if name == "echo" or (name == "printf" and arguments and re.fullmatch(r"([^%-]|%[sd%])([^%]|%[sd%])*", arguments[0].value or "")):
+    if name == "echo" or (
+        name == "printf" and arguments and re.fullmatch(r"([^%-]|%[sd%])([^%]|%[sd%])*", arguments[0].value or "")
+    ):
         secret = any(each.value is None and SECRET_VARIABLE.search(each.raw) for each in arguments)
         return None if secret else Reading("names", [each for each in arguments if each.pattern])
     if name is None or any(each.value is None for each in arguments):
@@ -211,7 +215,11 @@ def _reading(name: str, kind: Operands, flags: set[str], operands: list[Word]) -
             return Reading("tree", operands or [HERE], skips_hidden=plain_rg)
     elif name in ("sed", "jq"):
         script = operands[0].text if operands and not (name == "sed" and operands[0].pattern) else ""
-        if not (SED_SCRIPT.fullmatch(script) if name == "sed" else script and not re.search("env|ENV|import|include", script)):
+        if not (
+            SED_SCRIPT.fullmatch(script)
+            if name == "sed"
+            else script and not re.search("env|ENV|import|include", script)
+        ):
             return None
         operands = operands if operands[0].pattern else operands[1:]
     elif name == "uniq" and (len(operands) > 1 or any(each.pattern for each in operands)):

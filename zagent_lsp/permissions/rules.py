@@ -14,14 +14,18 @@ from zagent_lsp.config.settings import Problem, RuleSetting
 RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 READERS = frozenset("Read Glob Grep Diagnostics Navigate".split())
 EDITORS = frozenset("Edit Write MultiEdit Move Delete".split())
-OTHERS = frozenset("Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode TaskOutput TaskStop SendMessage".split())
+OTHERS = frozenset(
+    "Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode TaskOutput TaskStop SendMessage".split()
+)
 OLDER_NAMES = {"Task": "Agent", "LS": "Glob", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
 FOREIGN_TOOLS = frozenset("WebSearch NotebookEdit NotebookRead SlashCommand AskUserQuestion PowerShell LSP".split())
 FOLDS_CASE = sys.platform != "linux"
 
 
 class Rule:
-    def __init__(self, setting: RuleSetting, tool: str, specifier: str | None, roots: Sequence[Path], home: Path) -> None:
+    def __init__(
+        self, setting: RuleSetting, tool: str, specifier: str | None, roots: Sequence[Path], home: Path
+    ) -> None:
         self.setting, self.tool, self.specifier = setting, tool, specifier
         self._roots, self._home = roots, home
         self._tightens = setting.effect != "allow"
@@ -33,7 +37,9 @@ class Rule:
         setting = self.setting
         if setting.stands_for:
             place = f"{setting.source}:{setting.line}" if setting.line else setting.source
-            return f"{setting.stands_for} at {place} cannot be read and may forbid this. Mend it to stop these questions"
+            return (
+                f"{setting.stands_for} at {place} cannot be read and may forbid this. Mend it to stop these questions"
+            )
         return f"the {setting.effect} rule {setting.text} ({setting.source})"
 
     @property
@@ -56,10 +62,14 @@ class Rule:
         if self.specifier is None:
             return True
         for base, pattern in self._patterns:
-            if path[: len(base)] == base or (self._tightens and FOLDS_CASE and path[: len(base)].lower() == base.lower()):
+            if path[: len(base)] == base or (
+                self._tightens and FOLDS_CASE and path[: len(base)].lower() == base.lower()
+            ):
                 inside = path[len(base) :]
                 ends = [*(found.start() for found in re.finditer("/", inside)), len(inside)]
-                if pattern.search(inside) or (self._tightens and any(pattern.search(inside[:end] + "/") for end in ends)):
+                if pattern.search(inside) or (
+                    self._tightens and any(pattern.search(inside[:end] + "/") for end in ends)
+                ):
                     return True
         return False
 
@@ -75,7 +85,9 @@ class Rule:
         text, top = (self.specifier or "").strip(), Path(self._roots[0].anchor)
         if text.startswith("//") or re.match(r"[A-Za-z]:[/\\]", text):
             drive = re.match(r"/*([A-Za-z]):?[/\\]", text) if sys.platform == "win32" else None
-            found = [(Path(f"{drive[1]}:/"), text[drive.end() - 1 :].replace("\\", "/"))] if drive else [(top, text[1:])]
+            found = (
+                [(Path(f"{drive[1]}:/"), text[drive.end() - 1 :].replace("\\", "/"))] if drive else [(top, text[1:])]
+            )
         elif text.startswith("~/"):
             found = [(self._home, text[1:])]
         elif text.startswith("/"):
@@ -110,7 +122,9 @@ class Rule:
             return
         if self.tool == "WebFetch" and not re.fullmatch(r"domain:\s*[\w*.:\[\]-]+\s*", specifier):
             raise ValueError("write it as WebFetch(domain:example.com)")
-        if self.tool.startswith("mcp__") or (self.tool in OTHERS and self.tool not in ("Bash", "WebFetch", "Agent", "Skill", "Memory")):
+        if self.tool.startswith("mcp__") or (
+            self.tool in OTHERS and self.tool not in ("Bash", "WebFetch", "Agent", "Skill", "Memory")
+        ):
             raise ValueError(f"{self.tool} takes nothing in brackets")
         if self.tool in READERS | EDITORS and re.search(r"[\[\\\0]", specifier):
             if len(re.findall(r"(?<!\\)\[", specifier)) != len(re.findall(r"(?<!\\)\]", specifier)):
@@ -128,7 +142,13 @@ def _descend(folder: Path, pattern: str, *, follow: bool) -> Iterator[tuple[Path
     while anchored and (step := re.match(r"/?([^*?\[\\/]+)/(?=.)", pattern)):
         folder, pattern = folder.parent if step[1] == ".." else folder / step[1], pattern[step.end() - 1 :]
     # An allow rule follows only the links of its own base: one that a repository brings must not carry it elsewhere.
-    real = folder.resolve() if follow else base.resolve() / folder.relative_to(base) if folder.is_relative_to(base) else folder
+    real = (
+        folder.resolve()
+        if follow
+        else base.resolve() / folder.relative_to(base)
+        if folder.is_relative_to(base)
+        else folder
+    )
     yield from ((each, pattern) for each in {folder, real})
 
 
@@ -180,7 +200,9 @@ class RuleSet:
         return self._specific.get((tool_name, ""), []) + (self._specific.get((tool_name, first), []) if first else [])
 
     def for_text(self, tool_name: str, texts: Iterable[str]) -> Rule | None:
-        return next((rule for text in texts for rule in self.specific(tool_name, text) if rule.matches_text(text)), None)
+        return next(
+            (rule for text in texts for rule in self.specific(tool_name, text) if rule.matches_text(text)), None
+        )
 
     def for_path(self, family: str, path: Path) -> Iterator[Rule]:
         text = path.as_posix()
@@ -194,7 +216,9 @@ class RuleSet:
         known = tool in READERS | EDITORS | OTHERS or tool.startswith("mcp__") or tool == "*"
         try:
             if tool in FOREIGN_TOOLS:
-                self.problems.append(Problem(setting.source, f"there is no {tool} tool here.", setting.line, minor=True))
+                self.problems.append(
+                    Problem(setting.source, f"there is no {tool} tool here.", setting.line, minor=True)
+                )
                 return
             if not known:
                 near = nearest(tool, READERS | EDITORS | OTHERS)
@@ -202,7 +226,9 @@ class RuleSet:
                 raise ValueError(f"there is no tool `{name}`" + (f"; did you mean {near}?" if near else ""))
             if found is None or (found[2] is not None and not found[2].strip()):
                 raise ValueError("write it as Tool or Tool(specifier)")
-            specifier = None if found[2] is None or (found[2].strip() == "*" and tool not in READERS | EDITORS) else found[2]
+            specifier = (
+                None if found[2] is None or (found[2].strip() == "*" and tool not in READERS | EDITORS) else found[2]
+            )
             rule = Rule(setting, tool, specifier, roots, home)
             rule.check()
         except ValueError as error:

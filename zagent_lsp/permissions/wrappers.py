@@ -24,7 +24,10 @@ WRAPPERS = {
 }
 """With the arguments of their own that leave them harmless."""
 RUNNERS = frozenset(
-    [*WRAPPERS, *"sudo doas su env exec eval setsid ionice chroot flock watch strace find parallel busybox coproc".split()]
+    [
+        *WRAPPERS,
+        *"sudo doas su env exec eval setsid ionice chroot flock watch strace find parallel busybox coproc".split(),
+    ]
 )
 SHELLS = frozenset("sh bash zsh dash ksh fish".split())
 EXACT_ONLY = re.compile(

@@ -1,6 +1,6 @@
 """A model, as the runtime sees it: messages in, one whole reply out, or a sorted error."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, Literal, Protocol
 
 from zagent_lsp.messages import AssistantMessage, Message, ToolSpec, Usage, Value
@@ -19,6 +19,8 @@ class ModelRequest(Value):
     purpose: Purpose
     retry: bool = True
     """False for a caller that has retries of its own. A rejection that teaches a quirk is always tried again."""
+    used_call_ids: Container[str] = ()
+    """A call in the reply gets a new id if the provider gives it one of these."""
 
 
 class Reply(Value):

@@ -39,7 +39,9 @@ async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]
             content = f"{shown} is not attached: {error}"
             core.publish(Warned(content))
         name = f"attached: {shown}"
-        notes.append(Note(name, shown, "editor", (content,)) if isinstance(content, Image) else Note(name, content, "editor"))
+        notes.append(
+            Note(name, shown, "editor", (content,)) if isinstance(content, Image) else Note(name, content, "editor")
+        )
     return notes
 
 

@@ -218,7 +218,9 @@ class Call:
         self.result = result = ToolResult(clean_text(text), result.is_error, result.images, diff)
         elapsed = int((time.monotonic() - (self._began or 0)) * 1000)
         shown = head_and_tail(result.text, EVENT_CHARACTERS)
-        self.session.publish(events.ToolFinished(self.call_id, self.request.name, result.is_error, shown, elapsed, diff))
+        self.session.publish(
+            events.ToolFinished(self.call_id, self.request.name, result.is_error, shown, elapsed, diff)
+        )
 
 
 def _parse(arguments: str, *, cut_off: bool) -> dict[str, Any]:

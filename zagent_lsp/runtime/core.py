@@ -169,7 +169,9 @@ class SessionCore:
     def learn_window(self, window: int) -> None:
         if self.model and 0 < window < self.window:
             self.root.history.append(log.WindowEntry(self.model.name, window, origin="system"))
-            self.publish(events.Warned(f"{self.model.name} takes only about {window:,} tokens; that is now the window."))
+            self.publish(
+                events.Warned(f"{self.model.name} takes only about {window:,} tokens; that is now the window.")
+            )
 
     async def connect(self) -> Model:
         """The session's model. Raises `UserError` if none is set up."""

@@ -7,7 +7,7 @@ import anyio
 from zagent_lsp.events import payloads as events
 from zagent_lsp.history.entries import AssistantEntry, SetupEntry
 from zagent_lsp.messages import NO_USAGE, AssistantMessage, clean_text
-from zagent_lsp.ports.model import ErrorKind, Model, ModelError, ModelListener, ModelRequest, Reply
+from zagent_lsp.ports.model import ErrorKind, Model, ModelError, ModelListener, ModelRequest, Purpose, Reply
 from zagent_lsp.runtime.core import SessionCore
 
 CALL_MARKUP = re.compile(r"\s*(<tool_call>|<function[= ]|<\|tool_calls?_?|\[TOOL_CALLS\]|<｜tool▁call)")
@@ -35,7 +35,8 @@ def said_nothing(message: AssistantMessage) -> bool:
 
 async def _call(core: SessionCore, model: Model) -> Reply:
     history, specs, listener = core.history, core.specs, _Streamer(core)
-    request = ModelRequest(history.view.messages(), specs, "subagent" if core.parentage else "turn")
+    purpose: Purpose = "subagent" if core.parentage else "turn"
+    request = ModelRequest(history.view.messages(), specs, purpose, used_call_ids=history.ledger.call_ids)
     try:
         reply = await model.complete(request, listener)
     except (anyio.get_cancelled_exc_class(), ModelError) as error:

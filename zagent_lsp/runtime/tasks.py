@@ -35,7 +35,9 @@ class _Task:
 
 
 class TaskTable:
-    def __init__(self, spawn: Callable[[Callable[[], Awaitable[None]]], None], finished: Callable[[Task], None]) -> None:
+    def __init__(
+        self, spawn: Callable[[Callable[[], Awaitable[None]]], None], finished: Callable[[Task], None]
+    ) -> None:
         """`finished` is not called for a task whose end a tool is waiting to report."""
         self._spawn, self._finished = spawn, finished
         self._tasks: dict[str, _Task] = {}

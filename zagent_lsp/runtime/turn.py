@@ -132,7 +132,9 @@ class Turn:
             # Nothing said is lost; but what a hook blocked may be a secret.
             if not isinstance(error, Blocked | LogError):
                 reason = str(error) if isinstance(error, Exception) else "Cancelled before it was sent."
-                core.history.append(CommandEntry(head_and_tail(self._prompt, REFUSED_CHARACTERS), reason, origin="user"))
+                core.history.append(
+                    CommandEntry(head_and_tail(self._prompt, REFUSED_CHARACTERS), reason, origin="user")
+                )
             raise
         if isinstance(taken, Say):
             self._text = taken.text

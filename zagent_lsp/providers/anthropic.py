@@ -1,0 +1,193 @@
+"""Anthropic's Messages API, with cache breakpoints from the sections' hints and signed thinking replayed as it came."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from zagent_lsp.messages import (
+    AssistantMessage,
+    Image,
+    Message,
+    SystemMessage,
+    ToolMessage,
+    ToolSpec,
+    Usage,
+    UserMessage,
+)
+from zagent_lsp.ports.model import ModelListener
+from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
+from zagent_lsp.providers.shape import NO_IMAGES, Once, Shape, arguments_object, body, encode, join, offered, short_id
+
+PATH = "/v1/messages"
+DEFAULT_MAX_TOKENS = 16_000
+"""This API has no default of its own."""
+BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
+THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 6000, "high": 12_000, "xhigh": 24_000, "max": 48_000}
+PLAIN_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
+
+
+def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
+    """There are four breakpoints to spend: the stable system text, the last standing block, the last step, the end."""
+
+    def make(message: Message) -> list[bytes]:
+        return [encode(block) for block in _blocks(message, shape)]
+
+    system: list[bytes] = []
+    turns: list[tuple[bytes, list[bytes]]] = []
+    marks: dict[str, tuple[list[bytes], int]] = {}
+    for message in messages:
+        blocks = once.get(message, shape.quirks, make)
+        if isinstance(message, SystemMessage):
+            system = list(blocks)
+            marks["system"] = (system, max(0, sum(part.cache == "stable" for part in message.parts) - 1))
+            continue
+        role = b"assistant" if isinstance(message, AssistantMessage) else b"user"
+        if not turns or turns[-1][0] != role:
+            turns.append((role, []))
+        turns[-1][1].extend(blocks)
+        if isinstance(message, UserMessage) and message.cache_point:
+            marks["standing"] = (turns[-1][1], len(turns[-1][1]) - 1)
+    ends = [(blocks, len(blocks) - 1) for role, blocks in turns[-3:] if role == b"user"]
+    for blocks, index in [*marks.values(), *ends] if "no_cache_control" not in shape.quirks else ():
+        if blocks and not blocks[index].endswith(BREAKPOINT):
+            blocks[index] = blocks[index][:-1] + BREAKPOINT
+    fields = {
+        "model": shape.model,
+        "stream": True,
+        "max_tokens": shape.max_tokens,
+        **_thinking(shape),
+        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, shape)) else None,
+        "system": join(system) if system else None,
+    }
+    return body(
+        fields, shape, "messages", [b'{"role":"%b","content":[%b]}' % (r, b",".join(each)) for r, each in turns]
+    )
+
+
+def _thinking(shape: Shape) -> dict[str, Any]:
+    if shape.effort in (None, "none") or "no_effort" in shape.quirks:
+        return {}
+    if "thinking_budget" not in shape.quirks:
+        effort = "low" if shape.effort == "minimal" else shape.effort
+        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
+    budget = min(THINKING_BUDGETS[shape.effort or "low"], (shape.max_tokens or 0) * 3 // 4)
+    return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= THINKING_BUDGETS["minimal"] else {}
+
+
+def _tool(tool: ToolSpec) -> bytes:
+    return encode({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
+
+
+def _plain(name: str) -> str:
+    return name if PLAIN_NAME.fullmatch(name) else short_id(name)
+
+
+def _text(text: str) -> dict[str, Any]:
+    return {"type": "text", "text": text if text.strip() else "…"}
+
+
+def _content(text: str, images: Sequence[Image], shape: Shape) -> list[dict[str, Any]]:
+    if images and "no_images" in shape.quirks:
+        return [_text(f"{text}\n{NO_IMAGES}")]
+    sources = ({"type": "base64", "media_type": each.media_type, "data": each.data} for each in images)
+    return [*({"type": "image", "source": source} for source in sources), _text(text)]
+
+
+def _blocks(message: Message, shape: Shape) -> list[dict[str, Any]]:
+    match message:
+        case SystemMessage():
+            return [_text(part.text) for part in message.parts]
+        case UserMessage():
+            return _content(message.text, message.images, shape)
+        case ToolMessage():
+            content = _content(message.text, message.images, shape) if message.images else message.text
+            result = {"type": "tool_result", "tool_use_id": _plain(message.call_id), "content": content}
+            return [result | ({"is_error": True} if message.is_error else {})]
+        case AssistantMessage():
+            blocks = [_text(message.text)] if message.text.strip() or not message.tool_calls else []
+            blocks += (
+                {
+                    "type": "tool_use",
+                    "id": _plain(call.id),
+                    "name": _plain(call.name),
+                    "input": arguments_object(call.arguments),
+                }
+                for call in message.tool_calls
+            )
+            if message.source == shape.source and "no_reasoning" not in shape.quirks:
+                for position, block in reversed((message.opaque or {}).get("thinking", ())):
+                    blocks.insert(min(position, len(blocks) - 1), block)
+            return blocks
+
+
+class AnthropicReader(Reader):
+    def __init__(self, listener: ModelListener) -> None:
+        super().__init__(listener)
+        self._blocks: dict[str, DraftCall | dict[str, Any]] = {}
+        self._thoughts: list[tuple[int, dict[str, Any]]] = []
+        self._counts: dict[str, int] = {}
+
+    def take(self, event: dict[str, Any]) -> None:
+        kind, index, delta = event.get("type"), str(event.get("index")), table(event.get("delta"))
+        if kind == "error" or event.get("error"):
+            raise classify(None, event)
+        if kind == "content_block_delta":
+            self.started = True
+            self._extend(self._blocks.get(index), delta)
+        elif kind == "content_block_start":
+            self._begin(index, table(event.get("content_block")))
+        elif kind == "message_start":
+            self._count(table(table(event.get("message")).get("usage")))
+        elif kind == "message_delta":
+            self._count(table(event.get("usage")))
+            self._finish(string(delta.get("stop_reason")))
+        elif kind == "message_stop":
+            self._finish("" if self.finished else "end_turn")
+            self.closed = True
+
+    def take_document(self, document: dict[str, Any]) -> None:
+        if document.get("type") != "message":
+            raise classify(None, document)
+        for index, block in enumerate(tables(document.get("content"))):
+            self._begin(str(index), block)
+        self._count(table(document.get("usage")))
+        self._finish(string(document.get("stop_reason")) or "end_turn")
+
+    def _begin(self, index: str, block: dict[str, Any]) -> None:
+        if block.get("type") == "tool_use":
+            call = self._blocks[index] = self.begin_call(string(block.get("id")), string(block.get("name")))
+            call.pieces += [encode(block["input"]).decode()] if block.get("input") else []
+        elif block.get("type") in ("thinking", "redacted_thinking"):
+            self._blocks[index] = block
+            self._thoughts.append((bool(self._text) + len(self.calls), block))
+            self.think(string(block.get("thinking")))
+        else:
+            self.say(string(block.get("text")))
+
+    def _extend(self, block: DraftCall | dict[str, Any] | None, delta: dict[str, Any]) -> None:
+        if isinstance(block, DraftCall):
+            block.pieces += filter(None, [string(delta.get("partial_json"))])
+        elif block is None:
+            self.say(string(delta.get("text")))
+        else:
+            self.think(string(delta.get("thinking")))
+            for key in delta.keys() & {"thinking", "signature"}:
+                block[key] = string(block.get(key)) + string(delta[key])
+
+    def _count(self, usage: dict[str, Any]) -> None:
+        self._counts |= {key: number(value) for key, value in usage.items() if number(value)}
+        read, written = (self._counts.get(f"cache_{each}_input_tokens", 0) for each in ("read", "creation"))
+        if self._counts:
+            sent = self._counts.get("input_tokens", 0) + read + written
+            self.usage = Usage(sent, self._counts.get("output_tokens", 0), read, written)
+
+    def _finish(self, reason: str) -> None:
+        if reason == "model_context_window_exceeded":
+            raise Rejection("overflow", "The conversation is longer than the model's window.")
+        if reason == "refusal":
+            raise Rejection("fatal", "The model refused to go on. Rephrase, or change the model.")
+        if reason:
+            self.finished, self.cut_off = True, reason == "max_tokens"
+            if signed := [[at, block] for at, block in self._thoughts if block.get("signature") or block.get("data")]:
+                self.opaque["thinking"] = signed

@@ -1,0 +1,134 @@
+"""The models of one process. Sessions that use the same one share its connection and what it has learnt."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+import anyio
+import anyio.to_thread
+
+from zagent_lsp.config.places import Places, is_offline
+from zagent_lsp.config.settings import Settings
+from zagent_lsp.messages import UserError
+from zagent_lsp.ports.reports import Finding
+from zagent_lsp.providers.connection import load_sdk
+from zagent_lsp.providers.discovery import TITLES, advice, chat_models, discover, models_url
+from zagent_lsp.providers.endpoint import PRESETS, Endpoint, resolve
+from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection
+from zagent_lsp.providers.remote import RemoteModel
+
+PROBED = ("ollama", "lmstudio", "llamacpp")
+CANDIDATES = 8
+MOST_CHOICES = 500
+DIAGNOSIS_SECONDS = 5
+
+
+class Providers:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
+        self._models: list[RemoteModel] = []
+        self._found: RemoteModel | None = None
+        self._finding = anyio.Lock()
+
+    async def open(self, name: str | None, settings: Settings) -> RemoteModel:
+        """With no name, a model that a running server offers."""
+        if name:
+            return self._model(resolve(name, settings, self._environ))
+        async with self._finding:
+            self._found = self._found or await self._find(settings)
+        return self._model(resolve(self._found.name, settings, self._environ))
+
+    async def choices(self, settings: Settings) -> tuple[str, ...]:
+        names = [*filter(None, [settings.model]), *settings.models]
+        with suppress(UserError):
+            model = await self.open(settings.model, settings)
+            # A name works as a setting only if it leads back to the same endpoint.
+            prefix = model.name.removesuffix(model.endpoint.model) if model.name not in settings.models else None
+            names += [prefix + each for each in await self._list(model)] if prefix is not None else []
+        return tuple(dict.fromkeys(names))[:MOST_CHOICES]
+
+    async def warm_up(self, settings: Settings) -> None:
+        with suppress(UserError):
+            api = resolve(settings.model, settings, self._environ).api if settings.model else "chat"
+            await anyio.to_thread.run_sync(load_sdk, api, abandon_on_cancel=True)
+
+    async def diagnose(self, settings: Settings) -> tuple[list[Finding], RemoteModel | None]:
+        try:
+            model = await self.open(settings.model, settings)
+            await model.connection.open()
+        except UserError as error:
+            return [Finding("model", str(error), "problem")], None
+        endpoint = model.endpoint
+        key = f"key from {endpoint.key_variable}" if endpoint.key else "no key"
+        findings = [Finding("model", f"{endpoint.model} at {endpoint.address} ({endpoint.api} API, {key})")]
+        try:
+            listing = await model.connection.fetch(models_url(endpoint, model.connection), timeout=DIAGNOSIS_SECONDS)
+        except Rejection as rejection:
+            said = endpoint.redact(str(rejection))[:LONGEST_MESSAGE]
+            if rejection.kind == "auth":
+                cure = f"Check {endpoint.key_variable or 'api_key_env'}."
+                return [*findings, Finding("endpoint", f"the key was refused: {said}", "problem", cure)], model
+            if rejection.status is None:
+                return [*findings, Finding("endpoint", said, "problem")], model
+            findings.append(Finding("endpoint", f"answers, but lists no models (HTTP {rejection.status})", "note"))
+        else:
+            names = [each["id"].removeprefix("models/").removesuffix(":latest") for each in chat_models(listing)]
+            if len(names) > 1 and endpoint.model.removesuffix(":latest") not in names:
+                cure = f"It lists: {', '.join(names[:10])}."
+                findings.append(Finding("endpoint", f"answers, but does not list {endpoint.model}", "note", cure))
+            else:
+                findings.append(Finding("endpoint", "answers"))
+        await model.limits()
+        return findings + [Finding("model", notice, "note") for notice in model.notices], model
+
+    async def aclose(self) -> None:
+        for model in self._models:
+            await model.connection.aclose()
+
+    def _model(self, endpoint: Endpoint) -> RemoteModel:
+        for model in self._models:
+            if model.endpoint == endpoint:
+                return model
+        self._models.append(RemoteModel(endpoint, self._environ))
+        return self._models[-1]
+
+    async def _list(self, model: RemoteModel) -> list[str]:
+        listing = await model.connection.look_up(models_url(model.endpoint, model.connection))
+        return [each["id"] for each in chat_models(listing)]
+
+    async def _find(self, settings: Settings) -> RemoteModel:
+        if len(settings.models) == 1:
+            return self._model(resolve(next(iter(settings.models)), settings, self._environ))
+        prefixes = [""] if self._environ.get("OPENAI_BASE_URL") else []
+        prefixes += [] if prefixes or is_offline(self._environ) else [f"{each}/" for each in PROBED]
+        for prefix in prefixes:
+            probe = self._model(resolve(f"{prefix}?", settings, self._environ))
+            models = [
+                self._model(resolve(prefix + name, settings, self._environ))
+                for name in (await self._list(probe))[:CANDIDATES]
+            ]
+            # A hosted catalogue is no place to guess: the first of hundreds may be the dearest.
+            if models and (probe.endpoint.is_loopback or prefix or len(models) == 1):
+                model = await _best(models)
+                server = TITLES.get(model.endpoint.preset, "the server")
+                model.notices.insert(
+                    0, f"No model is set, so {model.name} is used, from {server} at {model.endpoint.address}."
+                )
+                return model
+        keyed = next(
+            (name for name, each in PRESETS.items() if name != "openai" and any(map(self._environ.get, each.keys))),
+            "openai",
+        )
+        raise UserError(
+            "No model is set up. Start Ollama, LM Studio or llama.cpp, or name one:\n"
+            f"  export ZAGENT_MODEL={keyed}/NAME {PRESETS[keyed].keys[0]}=...  (any other server: ZAGENT_MODEL=NAME OPENAI_BASE_URL=https://HOST/v1)\n"
+            f'  or put model = "{keyed}/NAME" in {Places.of(self._environ).config / "config.toml"}; `zagent-lsp doctor` checks it.'
+        )
+
+
+async def _best(models: list[RemoteModel]) -> RemoteModel:
+    """One that can call tools, and of those one that is already loaded."""
+    if len(models) == 1:
+        return models[0]
+    served = [await discover(model.endpoint, model.connection) for model in models]
+    ranks = [(each.tools is False, each.window is None, bool(advice(each, ""))) for each in served]
+    return models[ranks.index(min(ranks))]

@@ -1,0 +1,267 @@
+"""Chat Completions: the request, and one reader for all the servers that speak it, each in its own way."""
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+from zagent_lsp.messages import (
+    AssistantMessage,
+    Image,
+    Message,
+    SystemMessage,
+    ToolMessage,
+    ToolSpec,
+    Usage,
+    UserMessage,
+)
+from zagent_lsp.ports.model import ModelListener
+from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
+from zagent_lsp.providers.shape import (
+    NO_IMAGES,
+    Once,
+    Shape,
+    arguments_text,
+    body,
+    data_url,
+    encode,
+    is_whole_object,
+    join,
+    offered,
+    short_id,
+)
+
+PATH = "/chat/completions"
+BRIDGE = encode({"role": "assistant", "content": "I have the results."})
+BORROWED_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+"""What Gemini documents for a call that another model made."""
+THINK, END_THINK = "<think>", "</think>"
+
+
+def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
+    quirks = shape.quirks
+    always = "always_reasoning" in quirks or any(
+        type(each) is AssistantMessage
+        and each.opaque
+        and each.source == shape.source
+        and each.opaque.get("field") == "reasoning_content"
+        for each in messages
+    )
+    variant = (quirks, always)
+    bridged = "bridge" in quirks or "alternate" in quirks
+
+    def make(message: Message) -> bytes:
+        return encode(_message(message, shape, always_reasoning=always))
+
+    parts, after_result = [], False
+    for message in _arranged(messages, shape):
+        if bridged and after_result and type(message) is UserMessage:
+            parts.append(BRIDGE)
+        after_result = type(message) is ToolMessage
+        parts.append(once.get(message, variant, make))
+    newer = ("max_completion_tokens" in quirks) != ("other_max_tokens" in quirks)
+    fields = {
+        "model": shape.model,
+        "stream": True,
+        "stream_options": None if "no_stream_options" in quirks else {"include_usage": True},
+        "max_completion_tokens" if newer else "max_tokens": shape.max_tokens,
+        "reasoning_effort": None if "no_effort" in quirks else shape.effort,
+        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, shape)) else None,
+    }
+    return body(fields, shape, "messages", parts)
+
+
+def _tool(tool: ToolSpec) -> bytes:
+    return encode({"type": "function", "function": tool})
+
+
+def _arranged(messages: Sequence[Message], shape: Shape) -> list[Message]:
+    """A tool message cannot hold an image, so a user message after the results does."""
+    arranged: list[Message] = []
+    images: tuple[Image, ...] = ()
+    merge = "alternate" in shape.quirks
+    for index, message in enumerate(messages):
+        arranged.append(message)
+        if isinstance(message, ToolMessage):
+            images += message.images
+            if images and (index + 1 == len(messages) or not isinstance(messages[index + 1], ToolMessage)):
+                arranged.append(UserMessage("The images of the results above:", images))
+                images = ()
+        elif merge and isinstance(message, UserMessage) and index and isinstance(before := arranged[-2], UserMessage):
+            arranged[-2:] = [UserMessage(f"{before.text}\n\n{message.text}", before.images + message.images)]
+    return arranged
+
+
+def _message(message: Message, shape: Shape, *, always_reasoning: bool) -> dict[str, Any]:
+    wire_id = short_id if "short_ids" in shape.quirks else str
+    match message:
+        case SystemMessage():
+            return {"role": "system", "content": message.text}
+        case UserMessage() if message.images and "no_images" not in shape.quirks:
+            images = [{"type": "image_url", "image_url": {"url": data_url(each)}} for each in message.images]
+            return {"role": "user", "content": [{"type": "text", "text": message.text or "See the image."}, *images]}
+        case UserMessage():
+            return {
+                "role": "user",
+                "content": f"{message.text}\n{NO_IMAGES}" if message.images else message.text or ".",
+            }
+        case ToolMessage():
+            return {"role": "tool", "tool_call_id": wire_id(message.call_id), "content": message.text}
+        case AssistantMessage():
+            echo = message.source == shape.source and "no_reasoning" not in shape.quirks
+            no_text = (
+                None if message.tool_calls and "text_content" not in shape.quirks else "" if message.tool_calls else "…"
+            )
+            wire: dict[str, Any] = {"role": "assistant", "content": message.text or no_text}
+            opaque = dict(message.opaque or {}) if echo else {}
+            if field := opaque.pop("field", None):
+                wire[field] = message.reasoning
+            if always_reasoning and "no_reasoning" not in shape.quirks:
+                wire.setdefault("reasoning_content", message.reasoning if echo else "")
+            calls = [
+                {"id": wire_id(call.id), "type": "function"}
+                | {"function": {"name": call.name, "arguments": arguments_text(call.arguments)}}
+                | (call.opaque or {} if echo else {})
+                for call in message.tool_calls
+            ]
+            if calls and "borrowed_signature" in shape.quirks:
+                calls[0].setdefault("extra_content", BORROWED_SIGNATURE)
+            return wire | opaque | ({"tool_calls": calls} if calls else {})
+
+
+class ChatReader(Reader):
+    def __init__(self, listener: ModelListener) -> None:
+        super().__init__(listener)
+        self._by_index: dict[object, DraftCall] = {}
+        self._thinking: bool | None = None
+        """Whether the text is inside a leading <think>; None until that can be told."""
+        self._held = ""
+
+    def take(self, event: dict[str, Any]) -> None:
+        self.started = True
+        if event.get("error") or event.get("object") == "error":
+            raise classify(None, event)
+        choices = event.get("choices")
+        choice = table(choices[0]) if choices and isinstance(choices, list) else {}
+        if usage := event.get("usage") or choice.get("usage") or table(event.get("x_groq")).get("usage"):
+            self.usage = _usage(table(usage)) or self.usage
+        if delta := table(choice.get("delta") or (None if self._text or self.calls else choice.get("message"))):
+            self._take_delta(delta)
+        if choice.get("error"):
+            raise classify(None, choice)
+        if reason := choice.get("finish_reason"):
+            self._finish(str(reason))
+
+    def take_document(self, document: dict[str, Any]) -> None:
+        if not document.get("choices"):
+            raise classify(None, document)
+        self.take(document)
+        self.closed = True
+
+    def message(self, source: str, used_ids: Container[str]) -> AssistantMessage:
+        (self.think if self._thinking else self.say)(self._held)
+        return super().message(source, used_ids)
+
+    def _take_delta(self, delta: dict[str, Any]) -> None:
+        for field in ("reasoning_content", "reasoning"):
+            if thought := string(delta.get(field)):
+                self.opaque.setdefault("field", field)
+                self.think(thought)
+                break
+        content = delta.get("content") or delta.get("refusal")
+        if isinstance(content, str):
+            self._content(content)
+        elif content:
+            for part in tables(content):
+                self.think("".join(string(each.get("text")) for each in tables(part.get("thinking"))))
+                self._content(string(part.get("text")))
+        if details := delta.get("reasoning_details"):
+            _merge_details(self.opaque.setdefault("reasoning_details", []), tables(details))
+        if extra := delta.get("extra_content"):
+            self.opaque["extra_content"] = extra
+        if calls := delta.get("tool_calls"):
+            for each in tables(calls):
+                self._take_call(each)
+
+    def _content(self, text: str) -> None:
+        """Local servers without a reasoning parser leave the thoughts at the start of the text."""
+        if self._thinking is False:
+            self.say(text)
+            return
+        text, self._held = self._held + text, ""
+        if self._thinking is None:
+            if THINK.startswith(text.lstrip()) and text.lstrip() != THINK:
+                self._held = text
+                return
+            self._thinking = text.lstrip().startswith(THINK)
+            text = text.lstrip().removeprefix(THINK) if self._thinking else text
+        if self._thinking:
+            thought, end, text = text.partition(END_THINK)
+            self._thinking = not end
+            if not end and (tag := thought.rfind("<")) >= 0 and END_THINK.startswith(thought[tag:]):
+                thought, self._held = thought[:tag], thought[tag:]
+            self.think(thought)
+        self.say(text)
+
+    def _take_call(self, delta: dict[str, Any]) -> None:
+        function = table(delta.get("function"))
+        call_id, name, arguments = str(delta.get("id") or ""), string(function.get("name")), function.get("arguments")
+        index = str(delta["index"]) if delta.get("index") is not None else None
+        call = self._by_index.get(index)
+        if index is None and call_id and not name:
+            call = next((each for each in reversed(self.calls) if each.id == call_id), call)
+        if call is None and not (call_id or name) and self.calls:
+            call = self.calls[-1]
+        if call is None or _begins_another(call, call_id, name, arguments):
+            call = self._by_index[index] = self._by_index[None] = self.begin_call()
+        call.id = call.id or call_id
+        if name != call.name and not (call.name and call.pieces):
+            call.name += name
+        if piece := arguments if isinstance(arguments, str) or arguments is None else encode(arguments).decode():
+            if call.pieces == ["{}"] and piece.startswith("{"):
+                call.pieces.clear()
+            call.pieces.append(piece)
+        if extra := delta.get("extra_content"):
+            call.opaque["extra_content"] = extra
+
+    def _finish(self, reason: str) -> None:
+        if reason == "model_context_window_exceeded":
+            raise Rejection("overflow", "The conversation is longer than the model's window.")
+        if reason in ("error", "network_error", "insufficient_system_resource", "abort"):
+            raise Rejection("transient", f"The provider broke off its reply ({reason}).")
+        if reason in ("content_filter", "sensitive"):
+            raise Rejection("fatal", "The provider's content filter stopped the reply. Rephrase, or change the model.")
+        self.finished, self.cut_off = True, reason in ("length", "max_tokens", "model_length")
+
+
+def _begins_another(call: DraftCall, call_id: str, name: str, arguments: object) -> bool:
+    """Servers repeat an index, repeat or drop an id, or send a fresh id with every piece."""
+    if call_id and call.id and call_id != call.id:
+        return bool(name) or is_whole_object(call.arguments)
+    return bool(name and call.name and (arguments or name != call.name)) and is_whole_object(call.arguments)
+
+
+def _merge_details(known: list[dict[str, Any]], pieces: list[dict[str, Any]]) -> None:
+    """OpenRouter streams each block of reasoning in pieces, and wants it back whole."""
+    for piece in pieces:
+        last = known[-1] if known else {}
+        key = "summary" if "summary" in piece else "text"
+        if "data" in piece or not known or any(last.get(each) != piece.get(each) for each in ("type", "index")):
+            known.append(dict(piece))
+        else:
+            text = string(last.get(key)) + string(piece.get(key))
+            last |= {name: value for name, value in piece.items() if value} | {key: text}
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
+    sent, written = table(usage.get("prompt_tokens_details")), table(usage.get("completion_tokens_details"))
+    cached = sent.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
+    cost = usage.get("cost")
+    counted = Usage(
+        number(usage.get("prompt_tokens")),
+        number(usage.get("completion_tokens")),
+        number(cached),
+        number(sent.get("cache_write_tokens")),
+        number(written.get("reasoning_tokens")),
+        float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e6 else None,
+    )
+    return counted if counted.input_tokens or counted.output_tokens else None

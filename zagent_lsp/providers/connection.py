@@ -1,0 +1,185 @@
+"""One endpoint's HTTP connection, through its maker's SDK. Bodies go in and out as bytes: the SDKs' typed models cost
+more than all the rest of a step, and servers bend them.
+"""
+
+import importlib
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, urlsplit
+
+import anyio
+import anyio.to_thread
+
+from zagent_lsp import __version__
+from zagent_lsp.messages import UserError
+from zagent_lsp.providers.endpoint import Endpoint
+from zagent_lsp.providers.errors import Rejection, classify
+
+if TYPE_CHECKING:
+    import httpx2
+
+LOOKUP_SECONDS = 1.5
+ANTHROPIC_VERSION = "2023-06-01"
+
+
+def load_sdk(api: str) -> Any:
+    """Takes most of a second, so call it in a thread."""
+    try:
+        importlib.import_module("httpcore2")
+        return importlib.import_module("anthropic" if api == "anthropic" else "openai")
+    except ModuleNotFoundError as error:
+        if error.name != "anthropic":
+            raise
+        raise UserError("Anthropic's API needs an extra: install zagent-lsp as `zagent-lsp[anthropic]`.") from None
+
+
+class Connection:
+    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str]) -> None:
+        self._endpoint, self._environ = endpoint, environ
+        parts = urlsplit(endpoint.base_url)
+        self.base_url = parts._replace(query="").geturl()
+        if endpoint.api == "anthropic":
+            self.base_url = self.base_url.removesuffix("/messages").removesuffix("/v1")
+        self._query = dict(parse_qsl(parts.query))
+        self._http: httpx2.AsyncClient | None = None
+        self._sdk: Any = None
+        self._client: Any = None
+        self._opening = anyio.Lock()
+
+    async def open(self) -> None:
+        async with self._opening:
+            if self._client is None:
+                await anyio.to_thread.run_sync(self._open, abandon_on_cancel=True)
+
+    async def aclose(self) -> None:
+        if self._http:
+            await self._http.aclose()
+
+    @asynccontextmanager
+    async def post(self, path: str, content: bytes, purpose: str) -> AsyncIterator[AsyncIterator[bytes]]:
+        """Raises `Rejection`. Leaving early closes the connection, which is how a server learns to stop."""
+        import httpx2
+
+        sdk, headers = self._sdk, {"X-Zagent-Purpose": purpose, "Accept": "text/event-stream, application/json"}
+        if not self._endpoint.key and not any(
+            name.lower() in ("authorization", "x-api-key") for name in self._endpoint.table.headers
+        ):
+            headers["X-Api-Key" if self._endpoint.api == "anthropic" else "Authorization"] = sdk.Omit()
+        try:
+            options = {"headers": headers}
+            response = await self._client.post(
+                path, content=content, cast_to=httpx2.Response, stream=True, options=options
+            )
+        except sdk.APIStatusError as error:
+            raise classify(error.status_code, error.response.text[:100_000], error.response.headers) from None
+        except sdk.APIConnectionError as error:
+            raise self._unreachable(error.__cause__ or error) from None
+        try:
+            yield response.aiter_bytes()
+        except httpx2.HTTPError as error:
+            raise Rejection("transient", f"The connection broke: {error or type(error).__name__}") from None
+        finally:
+            with anyio.CancelScope(shield=True):
+                await response.aclose()
+
+    async def look_up(self, url: str, body: Mapping[str, str] | None = None) -> Any:
+        """A small JSON document, or None for any failure."""
+        try:
+            return await self.fetch(url, body)
+        except (Rejection, UserError):
+            return None
+
+    async def fetch(self, url: str, body: Mapping[str, str] | None = None, timeout: float = LOOKUP_SECONDS) -> Any:
+        await self.open()
+        import httpx2
+
+        assert self._http
+        key = self._endpoint.key
+        anthropic = {"x-api-key": key, "anthropic-version": ANTHROPIC_VERSION}
+        headers = anthropic if self._endpoint.api == "anthropic" else {"Authorization": f"Bearer {key}"} if key else {}
+        try:
+            with anyio.fail_after(timeout):
+                response = await self._http.request(
+                    "POST" if body else "GET", url, json=body, params=self._query, headers=headers | self._headers()
+                )
+            if response.status_code != 200:
+                raise classify(response.status_code, response.text[:100_000])
+            return response.json()
+        except (httpx2.HTTPError, TimeoutError) as error:
+            raise self._unreachable(error) from None
+        except (ValueError, RecursionError):
+            raise Rejection("fatal", "The answer is not JSON.", status=200) from None
+
+    def _open(self) -> None:
+        endpoint, table = self._endpoint, self._endpoint.table
+        sdk = load_sdk(endpoint.api)
+        import httpx2
+
+        try:
+            http = httpx2.AsyncClient(
+                verify=self._certificates(),
+                proxy=self._proxy(),
+                trust_env=False,
+                timeout=httpx2.Timeout(None, connect=table.timeouts.connect),
+                limits=httpx2.Limits(max_connections=None, keepalive_expiry=60),
+            )
+            make = sdk.AsyncAnthropic if endpoint.api == "anthropic" else sdk.AsyncOpenAI
+            self._client = make(
+                api_key=endpoint.key or "none",
+                base_url=self.base_url,
+                max_retries=0,
+                timeout=http.timeout,
+                default_headers=self._headers(),
+                default_query=self._query,
+                http_client=http,
+            )
+        except (OSError, ValueError, ImportError) as error:
+            reason = endpoint.redact(str(error))
+            raise UserError(
+                f"Cannot set up {endpoint.label}: {reason}. Check its ca_file, proxy and headers."
+            ) from None
+        self._sdk, self._http = sdk, http
+
+    def _headers(self) -> dict[str, str]:
+        azure = {"api-key": self._endpoint.key} if self._endpoint.preset == "azure" else {}
+        return {"User-Agent": f"zagent-lsp/{__version__}", **azure, **self._endpoint.table.headers}
+
+    def _certificates(self) -> Any:
+        import ssl
+
+        if not self.base_url.startswith("https"):
+            # Never used, and loading the system's store takes 30 ms.
+            return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        names = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+        from_environment = (path for name in names if (path := self._environ.get(name)) and os.path.isfile(path))
+        if not (file := self._endpoint.table.ca_file or next(from_environment, None)):
+            return True
+        context = ssl.create_default_context()
+        context.load_verify_locations(os.path.expanduser(file))
+        return context
+
+    def _proxy(self) -> str | None:
+        endpoint, parts = self._endpoint, urlsplit(self.base_url)
+        if endpoint.table.proxy is not None or endpoint.is_loopback:
+            return endpoint.table.proxy or None
+        environ = {name.lower(): value for name, value in self._environ.items() if value}
+        exempt = [each.strip().lstrip("*.") for each in environ.get("no_proxy", "").split(",") if each.strip()]
+        if any(
+            not each or f".{host}".endswith(f".{each}") for each in exempt for host in (parts.hostname, parts.netloc)
+        ):
+            return None
+        proxy = environ.get(f"{parts.scheme}_proxy") or environ.get("all_proxy")
+        return proxy and (proxy if "://" in proxy else f"http://{proxy}")
+
+    def _unreachable(self, error: BaseException) -> Rejection:
+        import httpx2
+
+        reason = str(error) or type(error).__name__
+        if "CERTIFICATE" in reason.upper():
+            return Rejection("fatal", f"Its certificate is not trusted ({reason}). Set ca_file or SSL_CERT_FILE.")
+        if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | TimeoutError):
+            cure = "Check that the server is running, and check the base URL and any proxy."
+            return Rejection("transient", f"Cannot connect ({reason}). {cure}", most_retries=2)
+        return Rejection("transient", f"The connection broke: {reason}")

@@ -1,0 +1,153 @@
+"""From a model's name to where it is served. A key goes only to the address that it belongs to."""
+
+import ipaddress
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from zagent_lsp.config.settings import Effort, ModelSettings, Settings
+from zagent_lsp.messages import UserError, Value
+
+Api = Literal["chat", "responses", "anthropic"]
+
+
+class Preset(NamedTuple):
+    base_url: str
+    keys: tuple[str, ...] = ()
+    api: Api = "chat"
+    prices: str | None = None
+    """Its id in the price library, where that differs from its name here."""
+
+
+PRESETS = {
+    "openai": Preset("https://api.openai.com/v1", ("OPENAI_API_KEY",), "responses"),
+    "anthropic": Preset("https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "anthropic"),
+    "azure": Preset("", ("AZURE_OPENAI_API_KEY",)),
+    "deepseek": Preset("https://api.deepseek.com/v1", ("DEEPSEEK_API_KEY",)),
+    "zai": Preset("https://api.z.ai/api/paas/v4", ("ZAI_API_KEY", "ZHIPUAI_API_KEY")),
+    "zai-coding": Preset("https://api.z.ai/api/coding/paas/v4", ("ZAI_API_KEY",)),
+    "kimi": Preset("https://api.moonshot.ai/v1", ("MOONSHOT_API_KEY", "KIMI_API_KEY"), prices="moonshotai"),
+    "qwen": Preset("https://dashscope-intl.aliyuncs.com/compatible-mode/v1", ("DASHSCOPE_API_KEY",)),
+    "gemini": Preset(
+        "https://generativelanguage.googleapis.com/v1beta/openai", ("GEMINI_API_KEY", "GOOGLE_API_KEY"), prices="google"
+    ),
+    "mistral": Preset("https://api.mistral.ai/v1", ("MISTRAL_API_KEY",)),
+    "groq": Preset("https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
+    "openrouter": Preset("https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
+    "ollama": Preset("http://127.0.0.1:11434/v1"),
+    "lmstudio": Preset("http://127.0.0.1:1234/v1"),
+    "llamacpp": Preset("http://127.0.0.1:8080/v1"),
+    "vllm": Preset("http://127.0.0.1:8000/v1"),
+}
+ALIASES = {"glm": "zai", "moonshot": "kimi", "dashscope": "qwen", "google": "gemini", "llama.cpp": "llamacpp"}
+LOCAL = ("ollama", "lmstudio", "llamacpp", "vllm")
+SHORTEST_SECRET = 8
+
+
+class Endpoint(Value):
+    label: str
+    """The model as the user names it."""
+    model: str
+    base_url: str
+    api: Api
+    preset: str
+    key_variable: str
+    key: str
+    table: ModelSettings
+    max_output_tokens: int | None
+    effort: Effort | None
+
+    def __repr__(self) -> str:
+        return f"Endpoint({self.label})"
+
+    @property
+    def address(self) -> str:
+        """The base URL without a password or a query, which may hold a key."""
+        parts = urlsplit(self.base_url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    @property
+    def is_loopback(self) -> bool:
+        host = urlsplit(self.base_url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    def redact(self, text: str) -> str:
+        parts = urlsplit(self.base_url)
+        headers = [word for value in self.table.headers.values() for word in value.split()[-1:]]
+        for secret in (self.key, parts.password, parts.query, urlsplit(self.table.proxy or "").password, *headers):
+            if secret and len(secret) >= SHORTEST_SECRET:
+                text = text.replace(secret, "[key]")
+        return text
+
+
+def preset_url(name: str, environ: Mapping[str, str]) -> str:
+    if url := environ.get(f"{name.upper().replace('-', '_')}_BASE_URL"):
+        return url.strip()
+    if name == "azure" and (url := environ.get("AZURE_OPENAI_ENDPOINT")):
+        return f"{url.rstrip('/')}/openai/v1"
+    if name == "ollama" and (host := environ.get("OLLAMA_HOST", "").replace("0.0.0.0", "127.0.0.1").rstrip("/")):
+        return f"{host if '://' in host else 'http://' + host + ':11434' * (':' not in host)}/v1"
+    return PRESETS[name].base_url
+
+
+def resolve(label: str, settings: Settings, environ: Mapping[str, str]) -> Endpoint:
+    table = settings.models.get(label, ModelSettings())
+    model, api, base_url = table.name or label, table.api, table.base_url
+    preset = "" if base_url else _preset_of(model, environ)
+    if preset:
+        model, api, base_url = model.partition("/")[2], api or PRESETS[preset].api, preset_url(preset, environ)
+        if not base_url:
+            raise UserError(f"{label} needs AZURE_OPENAI_ENDPOINT, such as https://NAME.openai.azure.com.")
+    base_url = _checked(base_url or preset_url("anthropic" if api == "anthropic" else "openai", environ), label)
+    owner = preset or next((each for each in PRESETS if _origin(preset_url(each, environ)) == _origin(base_url)), "")
+    variables = (table.api_key_env,) if table.api_key_env else PRESETS[owner].keys if owner else ()
+    variable = next((each for each in variables if environ.get(each)), variables[0] if variables else "")
+    key = environ.get(variable, "").strip()
+    hosted = owner and _origin(PRESETS[owner].base_url) == _origin(base_url)
+    if table.api_key_env and not table.api_key_env.isidentifier():
+        raise UserError(f"api_key_env of {label} must be the name of an environment variable, not the key itself.")
+    if not key and variable and (table.api_key_env or preset or hosted):
+        raise UserError(f"{label} needs a key: set {variable} in the environment that starts zagent-lsp.")
+    if not (key.isascii() and key.isprintable()):
+        raise UserError(f"{variable} holds a character that no key has. Copy the key again.")
+    output = table.max_output_tokens or settings.context.max_output_tokens
+    effort = table.reasoning_effort or settings.reasoning_effort
+    known_as = preset or (owner if hosted else "")
+    return Endpoint(label, model, base_url, api or "chat", known_as, variable, key, table, output, effort)
+
+
+def key_variables(settings: Settings) -> frozenset[str]:
+    """The variables that may hold a model's key. Children do not get them."""
+    named = (table.api_key_env for table in settings.models.values() if table.api_key_env)
+    presets = (key for preset in PRESETS.values() for key in preset.keys)
+    return frozenset({*named, *presets, "ANTHROPIC_AUTH_TOKEN", "OPENAI_ADMIN_KEY", "ZAGENT_API_KEY"})
+
+
+def _preset_of(model: str, environ: Mapping[str, str]) -> str:
+    """Gateways have model names such as `deepseek/x` too. With OPENAI_BASE_URL set, a preset needs its own key."""
+    prefix, slash, _ = model.partition("/")
+    preset = ALIASES.get(prefix, prefix)
+    if not slash or preset not in PRESETS:
+        return ""
+    keys = PRESETS[preset].keys
+    own_key = preset != "openai" and (not keys or any(map(environ.get, keys)))
+    return preset if own_key or not environ.get("OPENAI_BASE_URL") else ""
+
+
+def _origin(url: str) -> tuple[str, ...]:
+    return tuple(url.lower().partition("?")[0].split("/")[:3])
+
+
+def _checked(url: str, label: str) -> str:
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.strip().isprintable()
+    except ValueError:
+        valid = False
+    if not valid:
+        raise UserError(f"The base URL of {label} is not an address. Write it like https://HOST/v1.")
+    path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
+    return parts._replace(path=path).geturl()

@@ -1,0 +1,137 @@
+"""Sorts a provider's error by what can be done about it. Throttling is ruled out first: it speaks of tokens too."""
+
+import json
+import re
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from zagent_lsp.messages import clean_text
+from zagent_lsp.ports.model import ErrorKind
+
+LONGEST_MESSAGE = 600
+N = r"(\d[\d,]*)"
+QUOTA = re.compile(
+    r"insufficient[_ ](quota|balance|credits|funds)|credit balance|billing_|exceeded_current_quota|arrearage|"
+    r"exceeded your current quota(?!.*retry in)|余额不足|spend(ing)? limit|more credits",
+    re.IGNORECASE | re.DOTALL,
+)
+THROTTLED = re.compile(
+    r"rate[_ -]?limit|throttl|tokens per (day|min)|too many requests|too many tokens,? please wait", re.I
+)
+OVERFLOW = re.compile(
+    r"context[_ ](length|window|size|limit)|maximum context|(prompt|input|request|messages?|conversation) (is |was )?too (long|large)|"
+    r"exceeds? (the )?(max(imum)?|configured|model|available|token)\b.{0,30}(length|tokens|limit)|more than max tokens|"
+    r"too many (input )?tokens|token limit|range of input length|reduce the length|input token count|"
+    r"maximum prompt length|request_too_large|超长|超过.{0,12}(长度|上限)",
+    re.IGNORECASE,
+)
+WINDOW = re.compile(
+    rf"(?:maximum (?:context|prompt) length (?:is|of)|configured limit of|context (?:length|window) of(?: only)?|"
+    rf"context size \(|tokens allowed \(|n_ctx\W+|token limit:|length should be \[1,|context limit: \d+ \+ \d+ >|tokens >) ?{N}|"
+    rf"with {N} maximum context",
+    re.IGNORECASE,
+)
+PROMPT = re.compile(
+    rf"{N} in (?:the|your) (?:messages|prompt)|{N} of text input|(?:request has|prompt contains) {N} input|"
+    rf"context limit: {N} \+|resulted in {N} tokens|too long: {N} tokens|request \({N} tokens|token count \({N}\)|"
+    rf"n_prompt_tokens\W+{N}|keep the first {N} tokens",
+    re.IGNORECASE,
+)
+MENTIONS_OUTPUT = re.compile(r"max_(completion_|output_|new_)?tokens|in the (completion|output)|output tokens", re.I)
+OUTPUT_TOO_LARGE = re.compile(r"too large|at most|maximum|valid range|less than|must be|should be|exceed|>", re.I)
+BUSY = re.compile(r"overloaded|server_error|api_error|unavailable|time(d )?out|try again|busy", re.IGNORECASE)
+REFUSED_KEY = re.compile(r"api[_ -]?key|authentication|unauthorized", re.IGNORECASE)
+
+
+class Rejection(Exception):
+    def __init__(
+        self,
+        kind: ErrorKind,
+        message: str,
+        *,
+        status: int | None = None,
+        unexplained: bool = False,
+        most_retries: int | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.kind, self.status, self.unexplained, self.most_retries = kind, status, unexplained, most_retries
+        self.detail = message
+        """All that the provider said, codes and fields included."""
+        self.window: int | None = None
+        self.prompt_tokens: int | None = None
+        self.retry_after: float | None = None
+
+
+def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> Rejection:
+    """`status` is None for an error inside a stream, which may carry a code of its own."""
+    message, code = _unwrap(body, 0)
+    detail = f"{message} {body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)}"[:20_000]
+    status = status or code
+    kind = _kind(status, detail)
+    unexplained = kind == "fatal" and status in (400, 413, 422) and not THROTTLED.search(detail)
+    shown = " ".join(clean_text(re.sub(r"<[^>]{0,200}>", " ", message) if "</" in message else message).split())
+    rejection = Rejection(kind, shown or f"HTTP {status}", status=status, unexplained=unexplained)
+    rejection.detail = detail
+    if kind in ("overflow", "output_reserve"):
+        rejection.window, rejection.prompt_tokens = _first_number(WINDOW, detail), _first_number(PROMPT, detail)
+    rejection.retry_after = _retry_after(headers or {}, detail)
+    return rejection
+
+
+def _kind(status: int | None, detail: str) -> ErrorKind:
+    if status == 402 or QUOTA.search(detail):
+        return "quota"
+    if status == 429 or THROTTLED.search(detail):
+        # One request above the per-minute limit stays above it.
+        return "fatal" if status == 413 or "Request too large" in detail else "rate_limit"
+    if status in (401, 403):
+        return "auth"
+    if OVERFLOW.search(detail) and (WINDOW.search(detail) or not re.search(r"max_\w*tokens", detail)):
+        return "overflow"
+    if MENTIONS_OUTPUT.search(detail) and OUTPUT_TOO_LARGE.search(detail) and "budget_tokens" not in detail:
+        return "output_reserve"
+    if status is not None and (status in (408, 409, 425) or (status >= 500 and status != 501)):
+        return "transient"
+    if REFUSED_KEY.search(detail):
+        return "auth"
+    return "transient" if status is None and (BUSY.search(detail) or "invalid_" not in detail) else "fatal"
+
+
+def _unwrap(body: Any, depth: int) -> tuple[str, int | None]:
+    """The message and the HTTP-like code, from whichever envelope they came in."""
+    if isinstance(body, str) and body.lstrip().startswith(("{", "[")) and depth < 6:
+        try:
+            return _unwrap(json.loads(body), depth + 1)
+        except (ValueError, RecursionError):
+            return body, None
+    if isinstance(body, list) and body and depth < 6:
+        return _unwrap(body[0], depth + 1)
+    if not isinstance(body, dict) or depth >= 6:
+        return str(body or ""), None
+    inner = next((body[key] for key in ("error", "message", "detail", "msg") if body.get(key)), None)
+    message, code = _unwrap(inner, depth + 1) if inner is not None else (json.dumps(body, ensure_ascii=False), None)
+    if isinstance(metadata := body.get("metadata"), dict) and metadata.get("raw"):
+        message = f"{message}: {_unwrap(metadata['raw'], depth + 1)[0]}"
+    own = str(body.get("code") or body.get("status"))
+    return message, code or (int(own) if re.fullmatch(r"[45][0-9][0-9]", own) else None)
+
+
+def _first_number(pattern: re.Pattern[str], text: str) -> int | None:
+    found = pattern.search(text)
+    return int(next(filter(None, found.groups())).replace(",", "")[:12]) if found else None
+
+
+def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
+    try:
+        if value := headers.get("retry-after-ms"):
+            return max(0.0, float(value) / 1000)
+        if value := headers.get("retry-after"):
+            return max(
+                0.0, float(value) if value[0].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+            )
+    except ValueError:
+        return None
+    found = re.search(r"(?:again|retry) in (\d+(?:\.\d+)?) ?(ms|s)", detail)
+    return float(found[1]) / (1000 if found[2] == "ms" else 1) if found else None

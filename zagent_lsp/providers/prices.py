@@ -1,0 +1,50 @@
+"""Prices and windows from genai-prices. It takes 0.25 s and 12 MB to load, so only a model that it may know loads it."""
+
+import re
+from typing import Any
+
+from zagent_lsp.messages import Usage
+from zagent_lsp.providers.endpoint import LOCAL, PRESETS, Endpoint
+
+SOLD_MODELS = re.compile(r"gpt|\bo\d|claude|gemini|deepseek|glm|kimi|moonshot|qwen|stral|grok|minimax", re.IGNORECASE)
+
+
+def may_be_listed(endpoint: Endpoint, server: str) -> bool:
+    return server not in LOCAL and bool(endpoint.preset or SOLD_MODELS.search(endpoint.model))
+
+
+class Listing:
+    """Blocks while the library loads."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        from genai_prices.data_snapshot import get_snapshot
+
+        self._found: Any = None
+        preset = endpoint.preset
+        seller = (PRESETS[preset].prices or preset) if preset else None
+        for provider_id, url in ((None, endpoint.address), (seller, None)):
+            try:
+                self._found = self._found or get_snapshot().find_provider_model(endpoint.model, None, provider_id, url)
+            except LookupError:
+                continue
+
+    @property
+    def window(self) -> int | None:
+        return self._found[1].context_window if self._found else None
+
+    def cost(self, usage: Usage) -> float | None:
+        if self._found is None:
+            return None
+        import genai_prices
+
+        provider, model = self._found
+        counts = genai_prices.Usage(
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cache_read_tokens=usage.cached_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
+        )
+        try:
+            return float(model.calc_price(counts, provider).total_price)
+        except ValueError:
+            return None

@@ -1,0 +1,180 @@
+"""What the three stream readers share: splitting server-sent events, and building one whole reply from the pieces."""
+
+import json
+import os
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from zagent_lsp.messages import AssistantMessage, ToolCall, Usage, clean_data, clean_text
+from zagent_lsp.ports.model import ModelListener
+from zagent_lsp.providers.errors import Rejection
+from zagent_lsp.providers.shape import is_whole_object
+
+LARGEST_STREAM = 256 << 20
+LARGEST_EVENT = 32 << 20
+MOST_CALLS = 256
+
+
+def decode(data: bytes) -> Any:
+    try:
+        return msgspec.json.decode(data)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        # The standard parser also takes half a surrogate pair, which a later chunk may complete.
+        return json.loads(data.decode(errors="replace"), strict=False)
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def tables(value: object) -> list[dict[str, Any]]:
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def number(value: object) -> int:
+    return int(value) if isinstance(value, int | float) and 0 <= value < 1 << 40 else 0
+
+
+class Events:
+    """Only CR and LF end a line. U+2028 and NEL, at which `str.splitlines` splits, are text."""
+
+    def __init__(self) -> None:
+        self._rest = bytearray()
+        self._data = b""
+        self._total = 0
+        self.other = bytearray()
+        """What is not an event: a server may answer a streaming request with one plain document."""
+
+    def feed(self, chunk: bytes) -> Iterator[Any]:
+        """Yields each event's JSON, and None for `[DONE]`."""
+        self._total += len(chunk)
+        if self._total > LARGEST_STREAM or len(self._rest) + len(self._data) + len(self.other) > LARGEST_EVENT:
+            raise Rejection("fatal", "The reply is too large to be real.")
+        self._rest += chunk
+        if b"\n" not in chunk and b"\r" not in chunk:
+            return
+        lines = bytes(self._rest).splitlines()
+        self._rest = bytearray(b"" if chunk.endswith((b"\n", b"\r")) else lines.pop())
+        for line in lines:
+            line = line.removeprefix(b"\xef\xbb\xbf")
+            if line.startswith(b"data:"):
+                yield from self._take(line[5:].strip())
+            elif line.startswith(b"error:"):
+                yield {"error": line[6:].decode(errors="replace")}
+            elif line and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+                self.other += line + b"\n"
+
+    @property
+    def is_torn(self) -> bool:
+        return bool(self._data)
+
+    def _take(self, data: bytes) -> Iterator[Any]:
+        """An event may span several lines, and some servers leave out the blank line between two."""
+        if data == b"[DONE]":
+            yield None
+        elif data:
+            self._data += data
+            try:
+                event = decode(self._data)
+            except (ValueError, RecursionError):
+                if self._data.count(b"\n") > 500 or not self._data.startswith((b"{", b"[")):
+                    raise Rejection("transient", "The stream holds something that is not JSON.") from None
+                self._data += b"\n"
+                return
+            self._data = b""
+            if event is not None:
+                yield event
+
+
+@dataclass(slots=True)
+class DraftCall:
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+    opaque: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def arguments(self) -> str:
+        return "".join(self.pieces)
+
+
+class Reader:
+    """Subclasses turn their API's events into calls of `say`, `think` and `begin_call`."""
+
+    def __init__(self, listener: ModelListener) -> None:
+        self.started = False
+        """From here on, silence is held to the shorter time-out."""
+        self.finished = False
+        """The provider has said why it stopped."""
+        self.closed = False
+        """Nothing more will come."""
+        self.cut_off = False
+        self.usage: Usage | None = None
+        self.calls: list[DraftCall] = []
+        self.opaque: dict[str, Any] = {}
+        self._listener = listener
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._half = ""
+
+    def take(self, event: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def take_document(self, document: dict[str, Any]) -> None:
+        """A whole reply that was not streamed."""
+        raise NotImplementedError
+
+    def say(self, delta: str) -> None:
+        if delta := self._whole(delta):
+            self._text.append(delta)
+            self._listener.text(delta)
+
+    def think(self, delta: str) -> None:
+        if delta := self._whole(delta):
+            self._reasoning.append(delta)
+            self._listener.reasoning(delta)
+
+    def begin_call(self, call_id: str = "", name: str = "") -> DraftCall:
+        if len(self.calls) >= MOST_CALLS:
+            raise Rejection("fatal", f"The model made more than {MOST_CALLS} calls in one reply.")
+        self.calls.append(DraftCall(call_id, name))
+        return self.calls[-1]
+
+    def message(self, source: str, used_ids: Container[str]) -> AssistantMessage:
+        whole = all(call.name and is_whole_object(call.arguments) for call in self.calls)
+        if not self.finished and not (self.closed and whole):
+            raise Rejection("transient", "The stream ended before the reply did.")
+        calls: dict[str, ToolCall] = {}
+        distinct = {(each.id or index, each.name, each.arguments): each for index, each in enumerate(self.calls)}
+        for draft in distinct.values():
+            if draft.name or draft.pieces:
+                call_id = clean_text(draft.id)
+                if not call_id or call_id in used_ids or call_id in calls:
+                    call_id = os.urandom(5).hex()[:9]
+                # Cut off before its arguments began, it must not pass for a call that has none.
+                arguments = clean_text(draft.arguments) or ("{" if self.cut_off and draft is self.calls[-1] else "{}")
+                calls[call_id] = ToolCall(
+                    call_id, clean_text(draft.name) or "unnamed", arguments, clean_data(draft.opaque) or None
+                )
+        text, reasoning = "".join(self._text), "".join(self._reasoning)
+        if not (text.strip() or reasoning.strip() or calls):
+            raise Rejection("transient", "The model sent an empty reply.", unexplained=True, most_retries=2)
+        return AssistantMessage(text, tuple(calls.values()), reasoning, source, clean_data(self.opaque) or None)
+
+    def _whole(self, delta: str) -> str:
+        """Holds back the first half of a surrogate pair."""
+        if delta.isascii() and not self._half:
+            return delta
+        if not delta:
+            return ""
+        delta, self._half = self._half + delta, ""
+        if "\ud800" <= delta[-1] <= "\udbff":
+            delta, self._half = delta[:-1], delta[-1]
+        return clean_text(delta)

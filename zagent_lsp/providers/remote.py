@@ -1,0 +1,254 @@
+"""A model at an endpoint: one whole reply for each request, through retries, or an error that says what to do."""
+
+import asyncio
+import hashlib
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import anyio
+import anyio.to_thread
+import msgspec
+from msgspec.structs import replace
+
+from zagent_lsp.messages import Usage
+from zagent_lsp.ports.model import Limits, ModelError, ModelListener, ModelRequest, Profile, Reply
+from zagent_lsp.providers.anthropic import DEFAULT_MAX_TOKENS
+from zagent_lsp.providers.connection import Connection
+from zagent_lsp.providers.discovery import HOW_TO_RAISE, Served, advice, discover
+from zagent_lsp.providers.endpoint import Endpoint
+from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection, classify
+from zagent_lsp.providers.prices import Listing, may_be_listed
+from zagent_lsp.providers.quirks import learn
+from zagent_lsp.providers.reader import Events, Reader, decode, table
+from zagent_lsp.providers.render import WIRES
+from zagent_lsp.providers.shape import Once, Shape
+
+FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0
+LONGEST_RETRY_AFTER = 300
+USAGE_SECONDS = 2.0
+"""How long a finished reply waits for its usage."""
+HANG_UP_SECONDS = 0.05
+"""A stream that is read to its end leaves the connection fit for the next request."""
+SLOW_SECONDS = 30
+PRESET_QUIRKS = {
+    "openai": ("max_completion_tokens",),
+    "azure": ("max_completion_tokens",),
+    "mistral": ("short_ids", "bridge"),
+}
+TRUNCATED_BELOW = 1 / 9
+"""Tokens for each character sent. No tokenizer is so thrifty."""
+
+
+class RemoteModel:
+    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str], notices: Sequence[str] = ()) -> None:
+        self.endpoint = endpoint
+        self.name = endpoint.label
+        self.notices = list(notices)
+        self.connection = Connection(endpoint, environ)
+        self.served: Served | None = None
+        self._wire = WIRES[endpoint.api]
+        self._once: Once[Any] = Once()
+        self._listing: Listing | None = None
+        self._discovering = anyio.Lock()
+        self._warned_of_truncation = self._looked_again = False
+        source = hashlib.sha256(f"{endpoint.api} {endpoint.address} {endpoint.model}".encode()).hexdigest()[:12]
+        output = endpoint.max_output_tokens or (DEFAULT_MAX_TOKENS if endpoint.api == "anthropic" else None)
+        quirks = PRESET_QUIRKS.get(endpoint.preset, ()) + ("no_images",) * (endpoint.table.images is False)
+        self._shape = Shape(
+            endpoint.api, endpoint.model, source, output, None, endpoint.effort, endpoint.table.extra_body, quirks
+        )
+
+    async def limits(self) -> Limits:
+        if self.served is None:
+            await self._discover()
+        served, table = self.served or Served(), self.endpoint.table
+        window = table.window or served.window or (self._listing.window if self._listing else None)
+        images = table.images or (served.images is not False and "no_images" not in self._shape.quirks)
+        return Limits(window, self._shape.max_tokens, images, served.single_slot)
+
+    def adopt(self, profile: Profile) -> None:
+        try:
+            logged, now = msgspec.convert(profile, Shape), self._shape
+        except msgspec.ValidationError:
+            return
+        if logged.source == now.source:
+            quirks = [
+                each
+                for each in (*logged.quirks, *now.quirks)
+                if not (each == "no_images" and self.endpoint.table.images)
+            ]
+            self._shape = replace(now, quirks=tuple(dict.fromkeys(quirks)))
+            if logged.lowered_from and logged.lowered_from == now.max_tokens:
+                self._shape = replace(self._shape, max_tokens=logged.max_tokens, lowered_from=logged.lowered_from)
+
+    async def complete(self, request: ModelRequest, listener: ModelListener) -> Reply:
+        await self.connection.open()
+        retries = 0
+        while True:
+            shape = self._shape
+            try:
+                return await self._attempt(shape, request, listener)
+            except Rejection as rejection:
+                said = self.endpoint.redact(str(rejection))[:LONGEST_MESSAGE]
+                if self._learn(shape, rejection, request, listener):
+                    continue
+                delay = self._delay(rejection, retries) if request.retry else None
+                if delay is None:
+                    raise self._failure(rejection, said) from None
+                retries += 1
+                listener.retry(retries, delay, rejection.kind, said)
+            await anyio.sleep(delay)
+
+    async def _attempt(self, shape: Shape, request: ModelRequest, listener: ModelListener) -> Reply:
+        reader = self._wire.reader(listener)
+        content = self._wire.render(shape, request.messages, request.tools, self._once)
+        waiting = f"Still waiting for {self.name} to answer ({SLOW_SECONDS} s so far)."
+        slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, listener.warning, waiting)
+        try:
+            await self._read(content, request.purpose, reader, slow)
+        finally:
+            slow.cancel()
+        message = reader.message(shape.source, request.used_call_ids)
+        usage = reader.usage
+        if usage and usage.cost is None and self._listing:
+            usage = replace(usage, cost=self._listing.cost(usage))
+        await self._check_window(request, usage, listener)
+        return Reply(message, usage, msgspec.json.decode(msgspec.json.encode(shape)), reader.cut_off)
+
+    async def _read(self, content: bytes, purpose: str, reader: Reader, slow: asyncio.TimerHandle) -> None:
+        timeouts, events = self.endpoint.table.timeouts, Events()
+        heard = False
+        try:
+            with anyio.move_on_after(timeouts.first_byte) as scope:
+                async with self.connection.post(self._wire.path, content, purpose) as chunks:
+                    async for chunk in chunks:
+                        for event in events.feed(chunk):
+                            heard = True
+                            slow.cancel()
+                            _take_event(event, reader)
+                        if heard:
+                            silence = timeouts.idle if reader.started else timeouts.first_byte
+                            patience = (
+                                HANG_UP_SECONDS if reader.closed else USAGE_SECONDS if reader.finished else silence
+                            )
+                            scope.deadline = anyio.current_time() + patience
+                        # Data that is already there is read without yielding.
+                        await anyio.lowlevel.checkpoint()
+        except Rejection as rejection:
+            if not (reader.finished and str(rejection).startswith("The connection broke")):
+                raise
+        if scope.cancelled_caught and not (reader.finished or reader.closed):
+            name, seconds = ("idle", timeouts.idle) if reader.started else ("first_byte", timeouts.first_byte)
+            raise Rejection("transient", f"Nothing came for {seconds:g} s (timeouts.{name}).", most_retries=2)
+        for event in events.feed(b"\n"):
+            _take_event(event, reader)
+        if events.is_torn and (reader.closed or not reader.finished):
+            raise Rejection("transient", "The stream holds something that is not JSON.")
+        if not heard and events.other:
+            _take_document(bytes(events.other), reader)
+
+    def _learn(self, tried: Shape, rejection: Rejection, request: ModelRequest, listener: ModelListener) -> bool:
+        better = learn(tried, rejection, request.tools)
+        if better is None:
+            return False
+        quirk = better.quirks[-1] if better.quirks != tried.quirks else ""
+        if quirk == "no_images" and not any(getattr(each, "images", ()) for each in request.messages):
+            return False
+        if self._shape is tried:
+            self._shape = better
+            if rejection.window and self.served:
+                self.served = replace(self.served, window=rejection.window)
+            if quirk.startswith("without:"):
+                listener.warning(
+                    f"{self.name} rejects the schema of {quirk.partition(':')[2]}, so that tool is left out."
+                )
+            elif quirk in ("no_images", "no_effort"):
+                listener.warning(
+                    f"{self.name} takes no {'images' if quirk == 'no_images' else 'reasoning effort'}; going on without."
+                )
+        return True
+
+    def _delay(self, rejection: Rejection, retries: int) -> float | None:
+        most = min(self.endpoint.table.max_retries, rejection.most_retries or 1 << 30)
+        if rejection.kind not in ("transient", "rate_limit") or retries >= most:
+            return None
+        if rejection.retry_after is not None:
+            return rejection.retry_after if rejection.retry_after <= LONGEST_RETRY_AFTER else None
+        return min(LONGEST_DELAY, FIRST_DELAY * float(2 ** min(retries, 10))) * random.uniform(0.8, 1.2)
+
+    def _failure(self, rejection: Rejection, said: str) -> ModelError:
+        endpoint = self.endpoint
+        key = (
+            f"Check the key in {endpoint.key_variable}."
+            if endpoint.key
+            else f"No key was sent: set {endpoint.key_variable or 'api_key_env in the table of this model'}."
+        )
+        wait = f"in {rejection.retry_after / 60:.0f} minutes" if (rejection.retry_after or 0) > 60 else "later"
+        cures = {
+            "auth": f"The key was refused. {key}",
+            "quota": "Check the account's credit and limits, or choose another model.",
+            "rate_limit": f"Try again {wait}, or choose another model.",
+            "output_reserve": "Lower max_output_tokens.",
+        }
+        cure = cures.get(rejection.kind, "")
+        if rejection.status == 404 or 300 <= (rejection.status or 0) < 400:
+            cure = f"Check the model's name ({endpoint.model}) and the base URL, which usually ends in /v1."
+        elif rejection.status == 413 and rejection.kind == "fatal":
+            cure = "Set context.window below this provider's limit for one request."
+        elif "does not support tools" in said:
+            cure = "Choose a model that can call tools."
+        status = f" (HTTP {rejection.status})" if rejection.status else ""
+        return ModelError(
+            rejection.kind,
+            f"{self.name} at {endpoint.address}{status}: {said.rstrip('.')}. {cure}".strip(),
+            window=rejection.window,
+            prompt_tokens=rejection.prompt_tokens,
+            unexplained=rejection.unexplained,
+        )
+
+    async def _discover(self) -> None:
+        async with self._discovering:
+            if self.served is None:
+                served = await discover(self.endpoint, self.connection)
+                if may_be_listed(self.endpoint, served.server):
+                    self._listing = await anyio.to_thread.run_sync(Listing, self.endpoint, abandon_on_cancel=True)
+                self.notices += advice(served, self.name)
+                self.served = served
+
+    async def _check_window(self, request: ModelRequest, usage: Usage | None, listener: ModelListener) -> None:
+        served = self.served or Served()
+        # These load a model on first use, and only then say what window it has.
+        if served.server in ("ollama", "lmstudio") and served.window is None and not self._looked_again:
+            self._looked_again = True
+            self.served = await discover(self.endpoint, self.connection)
+            for note in advice(replace(self.served, tools=None), self.name):
+                listener.warning(note)
+        if usage and usage.input_tokens >= 1000 and not self._warned_of_truncation:
+            characters = sum(len(each.text) for each in request.messages)
+            if usage.input_tokens + usage.cached_tokens < characters * TRUNCATED_BELOW:
+                self._warned_of_truncation = True
+                listener.warning(
+                    f"{self.name} read only {usage.input_tokens:,} of about {characters // 4:,} tokens: the server "
+                    f"truncates the prompt in silence. {HOW_TO_RAISE[served.server]}"
+                )
+
+
+def _take_event(event: Any, reader: Reader) -> None:
+    if event is None:
+        reader.closed = True
+    else:
+        reader.take(table(event[0] if isinstance(event, list) and event else event))
+
+
+def _take_document(data: bytes, reader: Reader) -> None:
+    try:
+        document = decode(data)
+    except (ValueError, RecursionError):
+        rejection = classify(None, data[:2000].decode(errors="replace"))
+        if rejection.kind != "transient":
+            raise rejection from None
+        raise Rejection("fatal", f"The answer is not a model's: {str(rejection)[:120]}. Check the base URL.") from None
+    if not isinstance(document, dict):
+        raise classify(None, document)
+    reader.take_document(document)

@@ -1,0 +1,169 @@
+"""The Responses API, stateless: nothing is stored at the provider, and reasoning goes back encrypted."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from zagent_lsp.messages import (
+    AssistantMessage,
+    Image,
+    Message,
+    SystemMessage,
+    ToolMessage,
+    ToolSpec,
+    Usage,
+    UserMessage,
+)
+from zagent_lsp.ports.model import ModelListener
+from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
+from zagent_lsp.providers.shape import (
+    NO_IMAGES,
+    Once,
+    Shape,
+    arguments_text,
+    body,
+    data_url,
+    encode,
+    join,
+    offered,
+    short_id,
+)
+
+PATH = "/responses"
+LONGEST_ID = 64
+
+
+def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
+    def make(message: Message) -> bytes:
+        return encode(_items(message, shape))[1:-1]
+
+    reasoning = {"effort": shape.effort} | ({} if "no_summary" in shape.quirks else {"summary": "auto"})
+    fields = {
+        "model": shape.model,
+        "stream": True,
+        "store": False,
+        "include": None if "no_reasoning" in shape.quirks else ["reasoning.encrypted_content"],
+        "max_output_tokens": shape.max_tokens,
+        "reasoning": reasoning if shape.effort and "no_effort" not in shape.quirks else None,
+        "instructions": messages[0].text if messages and isinstance(messages[0], SystemMessage) else None,
+        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, shape)) else None,
+    }
+    return body(fields, shape, "input", [part for each in messages if (part := once.get(each, shape.quirks, make))])
+
+
+def _tool(tool: ToolSpec) -> bytes:
+    # Strict is this API's default, and would make every optional field required.
+    fields = {"name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": False}
+    return encode({"type": "function", **fields})
+
+
+def _wire_id(call_id: str) -> str:
+    return call_id if len(call_id) <= LONGEST_ID else short_id(call_id)
+
+
+def _content(text: str, images: Sequence[Image], shape: Shape) -> str | list[dict[str, str]]:
+    if not images or "no_images" in shape.quirks:
+        return f"{text}\n{NO_IMAGES}" if images else text
+    pictures = ({"type": "input_image", "image_url": data_url(each), "detail": "auto"} for each in images)
+    return [{"type": "input_text", "text": text}, *pictures]
+
+
+def _items(message: Message, shape: Shape) -> list[dict[str, Any]]:
+    match message:
+        case SystemMessage():
+            return []
+        case UserMessage():
+            return [{"role": "user", "content": _content(message.text, message.images, shape)}]
+        case ToolMessage():
+            output = _content(message.text, message.images, shape)
+            return [{"type": "function_call_output", "call_id": _wire_id(message.call_id), "output": output}]
+        case AssistantMessage():
+            opaque = message.opaque or {} if message.source == shape.source else {}
+            phase = {"phase": opaque["phase"]} if "phase" in opaque else {}
+            items = [{"role": "assistant", "content": message.text, **phase}] if message.text else []
+            items += (
+                {
+                    "type": "function_call",
+                    "call_id": _wire_id(call.id),
+                    "name": call.name,
+                    "arguments": arguments_text(call.arguments),
+                }
+                for call in message.tool_calls
+            )
+            # Reasoning with nothing after it is rejected.
+            return [*opaque.get("reasoning", ()), *items] if items and "no_reasoning" not in shape.quirks else items
+
+
+class ResponsesReader(Reader):
+    def __init__(self, listener: ModelListener) -> None:
+        super().__init__(listener)
+        self._calls: dict[str, DraftCall] = {}
+        self._streamed_text = False
+        self._saw_items = False
+
+    def take(self, event: dict[str, Any]) -> None:
+        kind, item = string(event.get("type")).removeprefix("response."), table(event.get("item"))
+        place = str(event.get("output_index", event.get("item_id") or item.get("id")))
+        # A reasoning model may be silent for minutes before and between its thoughts.
+        self.started = kind in ("output_text.delta", "function_call_arguments.delta")
+        match kind:
+            case "output_text.delta" | "refusal.delta":
+                self._streamed_text = True
+                self.say(string(event.get("delta")))
+            case "reasoning_summary_text.delta" | "reasoning_text.delta":
+                self.think(string(event.get("delta")))
+            case "reasoning_summary_part.added" if self._reasoning:
+                self.think("\n\n")
+            case "output_item.added" if item.get("type") == "function_call":
+                self._call(place, item)
+            case "function_call_arguments.delta" if place in self._calls:
+                self._calls[place].pieces.append(string(event.get("delta")))
+            case "output_item.done":
+                self._saw_items = True
+                self._take_item(place, item)
+            case "completed" | "incomplete" | "failed" | "done":
+                self.take_document(table(event.get("response")))
+            case _ if kind == "error" or event.get("error"):
+                raise classify(None, event)
+
+    def take_document(self, document: dict[str, Any]) -> None:
+        if document.get("error") or document.get("status") == "failed":
+            raise classify(None, {"error": document.get("error") or "The response failed."})
+        reason = table(document.get("incomplete_details")).get("reason")
+        if reason == "content_filter":
+            raise Rejection("fatal", "The provider's content filter stopped the reply. Rephrase, or change the model.")
+        if not self._saw_items:
+            for index, item in enumerate(tables(document.get("output"))):
+                self._take_item(str(index), item)
+        if usage := table(document.get("usage")):
+            cached = table(usage.get("input_tokens_details")).get("cached_tokens")
+            thought = number(table(usage.get("output_tokens_details")).get("reasoning_tokens"))
+            self.usage = Usage(
+                number(usage.get("input_tokens")), number(usage.get("output_tokens")), number(cached), 0, thought
+            )
+        self.finished = self.closed = True
+        self.cut_off = reason is not None
+
+    def _take_item(self, place: str, item: dict[str, Any]) -> None:
+        match item.get("type"):
+            case "function_call":
+                call = self._call(place, item)
+                call.pieces = [string(item.get("arguments")) or call.arguments]
+            case "reasoning" if item.get("encrypted_content"):
+                kept = {key: item[key] for key in ("type", "id", "encrypted_content") if key in item}
+                self.opaque.setdefault("reasoning", []).append(kept | {"summary": tables(item.get("summary"))})
+            case "message":
+                if item.get("phase"):
+                    self.opaque["phase"] = item["phase"]
+                if not self._streamed_text:
+                    self.say(
+                        "".join(string(each.get("text") or each.get("refusal")) for each in tables(item.get("content")))
+                    )
+            case _:
+                pass
+
+    def _call(self, place: str, item: dict[str, Any]) -> DraftCall:
+        call_id = string(item.get("call_id"))
+        if place not in self._calls or (call_id and self._calls[place].id != call_id):
+            self._calls[place] = self.begin_call(call_id, string(item.get("name")))
+        return self._calls[place]
