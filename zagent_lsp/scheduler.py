@@ -107,7 +107,7 @@ class _Uses:
         writes, paths = not item.traits.read_only, item.traits.paths
         if item.traits.side_effect_scope == "workspace" and not paths:
             paths = (Path(Path.cwd().anchor),)
-        earlier = []
+        earlier: list[str] = []
         for path in paths:
             for wrote in (True, False) if writes else (True,):
                 earlier += self._below.get((path, wrote), ())

@@ -35,8 +35,3 @@ def project_key(root: Path) -> str:
     """A readable folder name that stands for one project."""
     digest = hashlib.sha256(bytes(root)).hexdigest()[:12]
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', root.name)[:40]}-{digest}"
-
-
-def is_offline(environ: Mapping[str, str]) -> bool:
-    """No download and no probing: only the configured endpoints are contacted."""
-    return environ.get("ZAGENT_OFFLINE", "").lower() not in ("", "0", "false")

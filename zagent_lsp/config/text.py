@@ -2,7 +2,9 @@
 
 import codecs
 import os
+import re
 import stat
+from contextlib import suppress
 from pathlib import Path
 
 from zagent_lsp.messages import UserError
@@ -54,7 +56,7 @@ def detect_encoding(data: bytes) -> tuple[bytes, str | None]:
             return mark, encoding
     if b"\0" in data[:SAMPLE_BYTES]:
         return b"", _unmarked_utf16(data[:4096])
-    return b"", "utf-8" if _decodes(data, "utf-8") else _guess(data)
+    return b"", "utf-8" if _decodes(data, "utf-8") else _declared(data) or _guess(data)
 
 
 def _unmarked_utf16(start: bytes) -> str | None:
@@ -62,6 +64,14 @@ def _unmarked_utf16(start: bytes) -> str | None:
         if len(start) >= 8 and zeros.count(0) > 0.7 * len(zeros) and others.count(0) < 0.02 * len(others):
             text = start.decode(encoding, "ignore")
             return encoding if all(each >= " " or each in "\t\r\n\f" for each in text) else None
+    return None
+
+
+def _declared(data: bytes) -> str | None:
+    found = re.search(rb"""(?:coding|charset)[:=][ \t"']*([\w-]{3,20})""", data[:400])
+    with suppress(LookupError):
+        name = codecs.lookup(found[1].decode()).name if found else "utf"
+        return name if not name.startswith("utf") and _decodes(data, name) and b"a\\n".decode(name) == "a\\n" else None
     return None
 
 

@@ -89,7 +89,7 @@ class Summariser:
         summary = fit_text(head.previous, self.length)
         for index, piece in enumerate(pieces):
             parts = [frame("earlier summary", summary) if summary else "", frame("transcript", piece), self._order()]
-            request = [system, UserMessage("\n\n".join(filter(None, parts)))]
+            request: list[Message] = [system, UserMessage("\n\n".join(filter(None, parts)))]
             label = f"Summarising part {index + 1} of {len(pieces)}" if len(pieces) > 1 else "Summarising"
             summary = await self._ask(request, (), index / len(pieces), 1 / len(pieces), label)
         return summary

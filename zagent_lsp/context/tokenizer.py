@@ -9,7 +9,8 @@ import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from zagent_lsp.config.places import Places, is_offline
+from zagent_lsp.config.network import is_offline
+from zagent_lsp.config.places import Places
 from zagent_lsp.messages import Value, new_id
 
 Encode = Callable[[str], list[int]]

@@ -143,7 +143,7 @@ class Gate:
         tops |= dict.fromkeys(
             folder for rule in rules for folder, pattern in rule.anchors if "/" in pattern and len(folder.parts) > 1
         )
-        found = []
+        found: list[Path] = []
         for top in tops:
             for parent, folders, files in islice(os.walk(top), MOST_WALKED):
                 hit = {
@@ -171,7 +171,9 @@ class Gate:
                 outer = [self._paths.edit(path, mode, allow, tool=tool_name) for path in access.paths]
                 return strictest([*outer, *(each for each in inner if each.effect == "deny" or each.firm)])
             case RunsCommand():
-                return self._commands.judge(access.command, mode, allow, sandboxed=access.sandboxed)
+                verdict = self._commands.judge(access.command, mode, allow, sandboxed=access.sandboxed)
+                bare = Verdict("ask", "The sandbox cannot start, so this would run without it.", "high", firm=True)
+                return strictest([bare, verdict]) if access.unconfined else verdict
             case _:
                 pass
         if rule := self._specific(self._deny, tool_name, access) or self._specific(self._ask, tool_name, access):

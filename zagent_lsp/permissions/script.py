@@ -129,7 +129,8 @@ class _Reader:
         return after, after
 
     def _command(self, node: "Node", folders: Folders) -> tuple[Folders, Folders]:
-        assignments, words = [], []
+        assignments: list[Word] = []
+        words: list[Word] = []
         children = self._test_words(node) if node.type == "test_command" else node.children
         self._check_gaps(node, BLANK.pattern)
         for before, child in zip([None, *children], children, strict=False):

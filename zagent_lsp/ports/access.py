@@ -27,6 +27,8 @@ class Edits(Value):
 class RunsCommand(Value):
     command: str
     sandboxed: bool = False
+    unconfined: bool = False
+    """The sandbox is on, and cannot start."""
 
 
 class Fetches(Value):

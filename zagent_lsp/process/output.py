@@ -1,19 +1,18 @@
 """A command's output, in bounded memory: its start and its end here, and up to a limit all of it in a file."""
 
 import codecs
-import os
 import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from zagent_lsp.config.store import make_private_folder
 from zagent_lsp.messages import head_and_tail
 
 KEPT_BYTES = 32 << 10
 """Of the start, and again of the end."""
+FILES_KEPT = 20
 LIVE_BYTES, LIVE_SECONDS = 8 << 10, 0.05
 ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0e-\x1f]")
 
@@ -21,7 +20,6 @@ ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\
 class Output:
     def __init__(self, spill: Path, spill_limit: int, live: Callable[[str], None] | None = None) -> None:
         self._spill, self._spill_limit, self._live = spill, spill_limit, live
-        self._file: BinaryIO | None = None
         self._spilt: int | None = None
         self._head, self._tail = bytearray(), bytearray()
         self._unread = self._total = 0
@@ -56,19 +54,17 @@ class Output:
         self._head, self._tail, self._unread = bytearray(), bytearray(), 0
         return text
 
-    def close(self) -> None:
-        self._live = None
-        if self._file:
-            self._file.close()
-
     def _write_to_file(self, chunk: bytes) -> None:
         with suppress(OSError, ValueError):
             if self._spilt is None:
                 self._spilt, chunk = 0, bytes(self._head + self._tail) + chunk
                 make_private_folder(self._spill.parent)
-                self._file = open(self._spill, "wb", 0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
-            if self._file and (chunk := chunk[: self._spill_limit - self._spilt]):
-                self._spilt += self._file.write(chunk)
+                for old in sorted(self._spill.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[FILES_KEPT:]:
+                    old.unlink()
+                self._spill.touch(0o600)
+            if chunk := chunk[: self._spill_limit - self._spilt]:
+                with self._spill.open("ab") as file:
+                    self._spilt += file.write(chunk)
 
     def _show(self, chunk: bytes) -> None:
         if self._live is None:

@@ -18,21 +18,24 @@ AGENT_SETTINGS = (".zagent", ".claude", ".agents", ".mcp.json")
 
 
 class Sandbox:
-    def __init__(self) -> None:
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._path = environ.get("PATH")
         self.failure: str | None = "it has not been tried yet"
         """Why it cannot start; None if it can."""
         self._program = ""
         self._placeholders: Counter[Path] = Counter()
 
-    async def probe(self, environ: Mapping[str, str]) -> None:
+    async def probe(self) -> None:
         if self.failure is None:
             return
-        program = shutil.which("bwrap", path=environ.get("PATH")) if sys.platform == "linux" else None
+        program = shutil.which("bwrap", path=self._path) if sys.platform == "linux" else None
         if program is None:
             self.failure = "it needs Linux and bubblewrap (`apt install bubblewrap`)"
             return
         try:
-            tried = await capture([program, *ISOLATED, *FRESH, "true"], cwd=Path("/"), env=environ, timeout=10)
+            tried = await capture(
+                [program, *ISOLATED, *FRESH, "true"], cwd=Path("/"), env={"PATH": os.defpath}, timeout=10
+            )
         except OSError as error:
             self.failure = str(error)
             return

@@ -6,7 +6,8 @@ from contextlib import suppress
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.config.places import Places, is_offline
+from zagent_lsp.config.network import is_offline
+from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import Settings
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.reports import Finding

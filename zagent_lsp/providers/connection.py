@@ -13,6 +13,7 @@ import anyio
 import anyio.to_thread
 
 from zagent_lsp import __version__
+from zagent_lsp.config.network import proxy_for
 from zagent_lsp.messages import UserError
 from zagent_lsp.providers.endpoint import Endpoint
 from zagent_lsp.providers.errors import Rejection, classify
@@ -161,17 +162,10 @@ class Connection:
         return context
 
     def _proxy(self) -> str | None:
-        endpoint, parts = self._endpoint, urlsplit(self.base_url)
+        endpoint = self._endpoint
         if endpoint.table.proxy is not None or endpoint.is_loopback:
             return endpoint.table.proxy or None
-        environ = {name.lower(): value for name, value in self._environ.items() if value}
-        exempt = [each.strip().lstrip("*.") for each in environ.get("no_proxy", "").split(",") if each.strip()]
-        if any(
-            not each or f".{host}".endswith(f".{each}") for each in exempt for host in (parts.hostname, parts.netloc)
-        ):
-            return None
-        proxy = environ.get(f"{parts.scheme}_proxy") or environ.get("all_proxy")
-        return proxy and (proxy if "://" in proxy else f"http://{proxy}")
+        return proxy_for(self.base_url, self._environ)
 
     def _unreachable(self, error: BaseException) -> Rejection:
         import httpx2

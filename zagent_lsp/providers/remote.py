@@ -184,7 +184,7 @@ class RemoteModel:
             if endpoint.key
             else f"No key was sent: set {endpoint.key_variable or 'api_key_env in the table of this model'}."
         )
-        wait = f"in {rejection.retry_after / 60:.0f} minutes" if (rejection.retry_after or 0) > 60 else "later"
+        wait = f"in {minutes:.0f} minutes" if (minutes := (rejection.retry_after or 0) / 60) > 1 else "later"
         cures = {
             "auth": f"The key was refused. {key}",
             "quota": "Check the account's credit and limits, or choose another model.",

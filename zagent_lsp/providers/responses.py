@@ -145,7 +145,7 @@ class ResponsesReader(Reader):
         self.cut_off = reason is not None
 
     def _take_item(self, place: str, item: dict[str, Any]) -> None:
-        match item.get("type"):
+        match string(item.get("type")):
             case "function_call":
                 call = self._call(place, item)
                 call.pieces = [string(item.get("arguments")) or call.arguments]

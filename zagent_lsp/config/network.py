@@ -1,0 +1,19 @@
+"""What the environment says about the network."""
+
+from collections.abc import Mapping
+from urllib.parse import urlsplit
+
+
+def is_offline(environ: Mapping[str, str]) -> bool:
+    """No download and no probing: only the configured endpoints are contacted."""
+    return environ.get("ZAGENT_OFFLINE", "").lower() not in ("", "0", "false")
+
+
+def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
+    parts = urlsplit(url)
+    variables = {name.lower(): value for name, value in environ.items() if value}
+    exempt = [each.strip().lstrip("*.") for each in variables.get("no_proxy", "").split(",") if each.strip()]
+    if any(not each or f".{host}".endswith(f".{each}") for each in exempt for host in (parts.hostname, parts.netloc)):
+        return None
+    proxy = variables.get(f"{parts.scheme}_proxy") or variables.get("all_proxy")
+    return proxy and (proxy if "://" in proxy else f"http://{proxy}")

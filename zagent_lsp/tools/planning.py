@@ -1,0 +1,77 @@
+"""TodoWrite and ExitPlanMode."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from zagent_lsp.events.payloads import TodosChanged
+from zagent_lsp.messages import Mode, Todo
+from zagent_lsp.ports.access import Query
+from zagent_lsp.ports.extension import Extension
+from zagent_lsp.ports.facts import TodoList
+from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
+
+MOST_TODOS = 100
+
+
+class Item(Arguments):
+    content: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
+class TodoWrite(Arguments):
+    todos: list[Item]
+
+
+class ExitPlanMode(Arguments):
+    plan: str
+
+
+class Planning(Extension):
+    def __init__(self, switch_mode: Callable[[Mode], None]) -> None:
+        self._switch_mode = switch_mode
+        self._tools: Sequence[Tool] = (
+            TypedTool(
+                "TodoWrite",
+                "Replace your to-do list, which the user sees. Keep one item in_progress, and update it as you go.",
+                TodoWrite,
+                _write_todos,
+            ),
+            TypedTool(
+                "ExitPlanMode", "In plan mode only: ask the user to approve a Markdown plan.", ExitPlanMode, self._exit
+            ),
+        )
+
+    def tools(self, session: SessionHandle) -> Sequence[Tool]:
+        return self._tools[:1] if session.depth else self._tools
+
+    def _exit(self, arguments: ExitPlanMode, context: CallContext) -> Action:
+        async def run() -> ToolResult:
+            if context.session.mode != "plan":
+                raise ToolError("Plan mode is off. Go ahead with the work.")
+            reason = "Allow starts the work. Always also accepts its edits without asking."
+            query = Query(
+                "ExitPlanMode", "Approve the plan", reason, {"plan": arguments.plan}, "medium", None, "acceptEdits"
+            )
+            answer = await context.ask(query)
+            said = f" They said: {answer.feedback}" if answer.feedback else ""
+            if answer.decision == "deny":
+                return ToolResult(f"The user did not approve the plan, and plan mode stays on.{said}", is_error=True)
+            self._switch_mode("default" if answer.decision == "allow" else "acceptEdits")
+            return ToolResult(f"The user approved the plan, and plan mode is off. Carry it out now.{said}")
+
+        return Action("Propose a plan", run, Traits())
+
+
+def _write_todos(arguments: TodoWrite, context: CallContext) -> Action:
+    if len(arguments.todos) > MOST_TODOS:
+        raise ToolError(f"A list has at most {MOST_TODOS} items. Group them.")
+    todos = tuple(Todo(" ".join(each.content.split())[:500], each.status) for each in arguments.todos)
+    done = sum(each.status == "completed" for each in todos)
+
+    async def run() -> ToolResult:
+        context.session.record(TodoList(todos))
+        context.session.publish(TodosChanged(todos))
+        return ToolResult(f"Noted: {done} of {len(todos)} done.")
+
+    return Action(f"To-do list: {done} of {len(todos)} done", run)

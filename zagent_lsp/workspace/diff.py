@@ -1,0 +1,232 @@
+"""Differences between texts: minimal edits, unified diffs and three-way merges, all from one line diff.
+
+difflib alone is quadratic, so large stretches are first split at lines that occur once on both sides.
+"""
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import accumulate
+from typing import NamedTuple
+
+from zagent_lsp.config.text import plain_lines
+from zagent_lsp.messages import head_and_tail
+
+SMALL = 250_000
+"""The product of two lengths up to which difflib is quick."""
+CONTEXT = 3
+LONGEST_DIFF = 200_000
+LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+
+class Hunk(NamedTuple):
+    """`old[start:end]` became `new[new_start:new_end]`."""
+
+    start: int
+    end: int
+    new_start: int
+    new_end: int
+
+
+class Splice(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+def split_lines(text: str) -> list[str]:
+    """With their ends. Only LF, CRLF and CR end a line."""
+    if "\r" in text:
+        return LINE.findall(text)
+    lines = [line + "\n" for line in text.split("\n")]
+    lines[-1:] = [lines[-1][:-1]] if lines[-1] != "\n" else []
+    return lines
+
+
+def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """The lengths of the common start and the common end, which do not overlap."""
+    most = min(len(old), len(new))
+    start, step = 0, 1 << 16
+    while step:
+        if start + step <= most and old[start : start + step] == new[start : start + step]:
+            start += step
+        else:
+            step //= 2
+    end, step = 0, 1 << 16
+    while step:
+        a, b = len(old) - end, len(new) - end
+        if start + end + step <= most and old[a - step : a] == new[b - step : b]:
+            end += step
+        else:
+            step //= 2
+    return start, end
+
+
+def hunks(old: Sequence[str], new: Sequence[str], at: int = 0, new_at: int = 0, depth: int = 0) -> Iterator[Hunk]:
+    start, end = common_ends(old, new) if old[:1] == new[:1] or old[-1:] == new[-1:] else (0, 0)
+    old, new, at, new_at = old[start : len(old) - end], new[start : len(new) - end], at + start, new_at + start
+    if len(old) <= 1 >= len(new) or not (old and new):
+        yield from [Hunk(at, at + len(old), new_at, new_at + len(new))] if old or new else ()
+    elif len(old) * len(new) <= SMALL:
+        opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+        yield from (Hunk(at + a, at + b, new_at + c, new_at + d) for tag, a, b, c, d in opcodes if tag != "equal")
+    elif len(old) == len(new) and sum(map(str.__ne__, old, new)) * 4 < len(old):
+        yield from _line_by_line(old, new, at, new_at)
+    elif depth < 8 and (anchors := _anchors(old, new)):
+        a = b = 0
+        for next_a, next_b in [*anchors, (len(old), len(new))]:
+            if next_a > a or next_b > b:
+                yield from hunks(old[a:next_a], new[b:next_b], at + a, new_at + b, depth + 1)
+            a, b = next_a + 1, next_b + 1
+    else:
+        yield from _greedy(old, new, at, new_at)
+
+
+def _line_by_line(old: Sequence[str], new: Sequence[str], at: int, new_at: int) -> Iterator[Hunk]:
+    differing = (index for index, differs in enumerate(map(str.__ne__, old, new)) if differs)
+    return (Hunk(at + index, at + index + 1, new_at + index, new_at + index + 1) for index in differing)
+
+
+def _greedy(old: Sequence[str], new: Sequence[str], at: int, new_at: int) -> Iterator[Hunk]:
+    """For long texts in which every line repeats: after each difference, the nearest place where they agree again."""
+    a = b = 0
+    while a < len(old) and b < len(new):
+        if old[a] == new[b]:
+            a, b = a + 1, b + 1
+            continue
+        skips = (
+            (i, total - i) for total in range(1, 80) for i in sorted(range(total + 1), key=lambda i: abs(2 * i - total))
+        )
+        found = next(((i, j) for i, j in skips if old[a + i : a + i + 1] == new[b + j : b + j + 1] != old[:0]), None)
+        if found is None:
+            break
+        yield Hunk(at + a, at + a + found[0], new_at + b, new_at + b + found[1])
+        a, b = a + found[0], b + found[1]
+    if a < len(old) or b < len(new):
+        yield Hunk(at + a, at + len(old), new_at + b, new_at + len(new))
+
+
+def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
+    """The longest run of lines that are unique on both sides and in the same order."""
+    in_old, in_new = Counter(old), Counter(new)
+    places = {line: index for index, line in enumerate(new) if in_new[line] == 1}
+    pairs = [(index, places[line]) for index, line in enumerate(old) if in_old[line] == 1 and line in places]
+    tails: list[int] = []
+    lengths = []
+    for _, place in pairs:
+        lengths.append(length := bisect_left(tails, place))
+        tails[length : length + 1] = [place]
+    run: list[tuple[int, int]] = []
+    for pair, length in zip(reversed(pairs), reversed(lengths), strict=True):
+        if length == len(tails) - len(run) - 1:
+            run.append(pair)
+    return run[::-1]
+
+
+def _middle(old: str, new: str, margin: int = 0) -> tuple[int, list[str], list[str]]:
+    """Where the whole lines that differ begin, and those lines, with `margin` more on each side."""
+    start, end = common_ends(old, new)
+    end = len(old) - end
+    for _ in range(margin + 1):
+        start, end = old.rfind("\n", 0, max(0, start)), old.find("\n", end) + 1 or len(old)
+    return start + 1, split_lines(old[start + 1 : end]), split_lines(new[start + 1 : end + len(new) - len(old)])
+
+
+def splices(old: str, new: str) -> list[Splice]:
+    """The smallest replacements, in order, that make `old` into `new`. None of them splits a CRLF."""
+    offset, old_lines, new_lines = _middle(old, new)
+    starts = list(accumulate(map(len, old_lines), initial=offset))
+    found = []
+    for hunk in hunks(old_lines, new_lines):
+        before, after = "".join(old_lines[hunk.start : hunk.end]), "".join(new_lines[hunk.new_start : hunk.new_end])
+        start, end = common_ends(before, after)
+        start -= before[:start].endswith("\r")
+        end -= end > 0 and before[-end] == "\n" and "\r" in (before[-end - 1 : -end], after[-end - 1 : -end])
+        found.append(Splice(starts[hunk.start] + start, starts[hunk.end] - end, after[start : len(after) - end]))
+    return found
+
+
+def distance(old: str, new: str) -> int:
+    """About how many characters differ."""
+    total = 0
+    for start, end, text in splices(old, new):
+        total += end - start + len(text)
+        if 0 < (end - start) * len(text) <= SMALL:
+            blocks = SequenceMatcher(None, old[start:end], text, autojunk=False).get_matching_blocks()
+            total -= 2 * sum(block.size for block in blocks)
+    return total
+
+
+def with_line_ends(original: str, plain: str) -> str:
+    """`plain` with the line ends of `original`. Untouched lines keep their own, and new ones take their neighbour's."""
+    if "\r" not in original:
+        return plain
+    if original.count("\r\n") == original.count("\n") == original.count("\r"):
+        return plain.replace("\n", "\r\n")
+    lines, new_lines = split_lines(original), split_lines(plain)
+    ends = [line[len(line.rstrip("\r\n")) :] for line in lines]
+    result, at = [], 0
+    for hunk in hunks(split_lines(plain_lines(original)), new_lines):
+        result += lines[at : hunk.start]
+        for index, line in enumerate(new_lines[hunk.new_start : hunk.new_end], hunk.start):
+            near = max(0, min(index, hunk.end - 1))
+            result.append(line.replace("\n", ends[near] or ends[near - 1]))
+        at = hunk.end
+    result += lines[at:]
+    # A lone CR before an empty LF line would read as one CRLF.
+    return "".join(
+        f"\r{line}" if line == "\n" and last.endswith("\r") else line
+        for last, line in zip(["", *result], result, strict=False)
+    )
+
+
+def unified(old: str | None, new: str | None, name: str, context: int = CONTEXT) -> str:
+    """Of plain texts. None is no file."""
+    offset, old_lines, new_lines = _middle(old or "", new or "", context)
+    first = (old or "").count("\n", 0, offset)
+    groups: list[list[Hunk]] = []
+    for hunk in hunks(old_lines, new_lines):
+        if not groups or hunk.start - groups[-1][-1].end > 2 * context:
+            groups.append([])
+        groups[-1].append(hunk)
+    out = [
+        f"--- {'/dev/null' if old is None else 'a/' + name}\n",
+        f"+++ {'/dev/null' if new is None else 'b/' + name}\n",
+    ]
+    for group in groups:
+        at, end = max(0, group[0].start - context), min(len(old_lines), group[-1].end + context)
+        new_at, new_end = at + group[0].new_start - group[0].start, end + group[-1].new_end - group[-1].end
+        out.append(
+            f"@@ -{first + at + (end > at)},{end - at} +{first + new_at + (new_end > new_at)},{new_end - new_at} @@\n"
+        )
+        for hunk in group:
+            out += _marked(" ", old_lines[at : hunk.start]) + _marked("-", old_lines[hunk.start : hunk.end])
+            out += _marked("+", new_lines[hunk.new_start : hunk.new_end])
+            at = hunk.end
+        out += _marked(" ", old_lines[at:end])
+    return head_and_tail("".join(out), LONGEST_DIFF) if old != new else ""
+
+
+def _marked(mark: str, lines: Sequence[str]) -> list[str]:
+    return [mark + line + "\n\\ No newline at end of file\n" * (not line.endswith("\n")) for line in lines]
+
+
+def merge(base: str, ours: str, theirs: str) -> str | None:
+    """Both sides' changes to `base`, or None where they touch the same lines in different ways."""
+    if base in (ours, theirs) or ours == theirs:
+        return theirs if base == ours else ours
+    lines = split_lines(base)
+    sides = (split_lines(ours), split_lines(theirs))
+    changes = sorted(
+        {(h.start, h.end, "".join(side[h.new_start : h.new_end])) for side in sides for h in hunks(lines, side)}
+    )
+    merged, at, last = [], 0, None
+    for start, end, text in changes:
+        if start < at or (start, end) == last:
+            return None
+        merged += filter(None, [*lines[at:start], text])
+        at, last = end, (start, end)
+    merged += lines[at:]
+    return "".join(merged) if all(piece.endswith("\n") for piece in merged[:-1]) else None

@@ -1,0 +1,148 @@
+"""Files on disk. A write changes the bytes that it means to and nothing else: not the encoding, the mode or a link."""
+
+import os
+import shutil
+import stat
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from zagent_lsp.config.store import Stamp, stamp
+from zagent_lsp.config.text import detect_encoding, plain_lines, read_bytes
+from zagent_lsp.messages import UserError, new_id
+from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace.diff import with_line_ends
+
+LARGEST_FILE = 20 << 20
+LARGEST_FOR_EDITOR = 1 << 20
+
+
+class DiskFile(NamedTuple):
+    data: bytes
+    mark: bytes
+    encoding: str | None
+    """None for a binary file."""
+    text: str
+    """With its own line ends. Stray bytes in UTF-8 are lone surrogates, so that they are written back as they were."""
+    stamp: Stamp = None
+
+    @classmethod
+    def of(cls, data: bytes, taken_at: Stamp = None) -> Self:
+        mark, encoding = detect_encoding(data)
+        text = (
+            data[len(mark) :].decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
+            if encoding
+            else ""
+        )
+        return cls(data, mark, encoding, text, taken_at)
+
+    @property
+    def plain(self) -> str:
+        return plain_lines(self.text)
+
+    @property
+    def suits_editor(self) -> bool:
+        """Every editor would save it again byte for byte."""
+        lines, returns = self.text.count("\n"), self.text.count("\r")
+        uniform = self.text.endswith("\n") and (returns == 0 or returns == lines == self.text.count("\r\n"))
+        clean = self.encoding == "utf-8" and (
+            self.text.isascii() or len(self.text.encode(errors="ignore")) == len(self.data) - len(self.mark)
+        )
+        return uniform and clean and len(self.data) <= LARGEST_FOR_EDITOR and "\0" not in self.text
+
+    def encode(self, plain: str, name: str) -> bytes:
+        if self.encoding is None:
+            raise ToolError(f"{name} is a binary file, which cannot be edited as text.")
+        errors = "surrogateescape" if self.encoding == "utf-8" else "strict"
+        if self.encoding != "utf-8" and self.mark + self.text.encode(self.encoding, "replace") != self.data:
+            raise ToolError(
+                f"{name} does not read back the same as {self.encoding}, so an edit would damage it. It is unchanged."
+            )
+        try:
+            return self.mark + with_line_ends(self.text, plain).encode(self.encoding, errors)
+        except UnicodeEncodeError as error:
+            character = error.object[error.start]
+            raise ToolError(
+                f"{name} is in {self.encoding}, which has no {character!r}. It is unchanged. Use an escape or another character."
+            ) from None
+
+
+def load(path: Path, name: str) -> DiskFile | None:
+    taken_at = stamp(path)
+    try:
+        return DiskFile.of(read_bytes(path, LARGEST_FILE), taken_at)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, UserError) as error:
+        cure = " Use Grep, or a command such as `head`." * ("limit" in str(error)) + " Use Glob." * (
+            "a folder" in str(error)
+        )
+        raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{cure}") from None
+
+
+def store(path: Path, data: bytes, expected: Stamp, mode: int | None = None) -> bool:
+    """False, with nothing written, if the file is no longer the one that `expected` stamps. `path` is a real one."""
+    if stamp(path) != expected:
+        return False
+    path.parent.mkdir(parents=True, exist_ok=True)
+    status = path.stat() if expected else None
+    if status and not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise PermissionError(13, "the file is read-only")
+    if status and (status.st_nlink > 1 or not os.access(path.parent, os.W_OK)):
+        _overwrite(path, data)
+    elif not _swap(path, data, status, expected, mode):
+        return False
+    # Python trusts a cached .pyc if the size and the second are the same.
+    if (
+        status
+        and path.suffix == ".py"
+        and len(data) == status.st_size
+        and int(path.stat().st_mtime) <= int(status.st_mtime)
+    ):
+        with suppress(OSError):
+            os.utime(path, (status.st_atime, int(status.st_mtime) + 1))
+    return True
+
+
+def _swap(path: Path, data: bytes, status: os.stat_result | None, expected: Stamp, mode: int | None) -> bool:
+    draft = path.with_name(f".{new_id('zagent')}")
+    try:
+        with open(
+            draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if status or mode else 0o666)
+        ) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if status:
+            if (draft.stat().st_uid, draft.stat().st_gid) != (status.st_uid, status.st_gid):
+                try:
+                    shutil.chown(draft, status.st_uid, status.st_gid)
+                except OSError:
+                    _overwrite(path, data)
+                    return True
+            shutil.copystat(path, draft)
+            os.utime(draft)
+        elif mode is not None:
+            draft.chmod(stat.S_IMODE(mode))
+        if stamp(path) != expected:
+            return False
+        draft.replace(path)
+        return True
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """In place. The file grows first, so that a full disk fails before any of the old bytes are touched."""
+    with open(path, "r+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        try:
+            if file.write(data[size:]) < len(data) - size:
+                raise OSError(28, "No space left on device")
+        except OSError:
+            file.truncate(size)
+            raise
+    with open(path, "r+b") as file:
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())

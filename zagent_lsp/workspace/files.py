@@ -1,0 +1,217 @@
+"""One session's hold on the workspace. Every change that it makes is announced, and recorded for undo."""
+
+import os
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeVar
+
+import anyio
+import anyio.to_thread
+
+from zagent_lsp.config.text import plain_lines
+from zagent_lsp.events.payloads import FileChanged, Warned
+from zagent_lsp.messages import Image, clean_text
+from zagent_lsp.ports.facts import FileChange
+from zagent_lsp.ports.files import Ask, Reverted
+from zagent_lsp.ports.reports import ChangedFile
+from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace import listing, undo
+from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.knowledge import Knowledge
+from zagent_lsp.workspace.presenting import image_of, page
+from zagent_lsp.workspace.saving import Saving
+from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots, bytes_of
+from zagent_lsp.workspace.workspace import Content, Rewrite, Stuck, Workspace, sized
+
+T = TypeVar("T")
+
+GRACE_SECONDS = 2
+ATTACHMENT_BYTES = 200_000
+
+
+class Edited(NamedTuple):
+    created: bool
+    diff: str
+    drift: str
+    """What had changed in the file before the edit, unseen by the model."""
+
+
+async def despite_cancel(work: Callable[[], Awaitable[T]]) -> T:
+    """A change that is under way gets a moment to land and be recorded, or undo would not know of it."""
+    outcome: list[T | Exception] = []
+    scope, done = anyio.CancelScope(shield=True), anyio.Event()
+
+    async def run() -> None:
+        with scope:
+            try:
+                outcome.append(await work())
+            except Exception as error:
+                outcome.append(error)
+        done.set()
+
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    async with anyio.create_task_group() as group:
+        group.start_soon(run)
+        try:
+            await done.wait()
+        finally:
+            scope.deadline = anyio.current_time() + GRACE_SECONDS
+    if isinstance(outcome[0], Exception):
+        raise outcome[0]
+    return outcome[0]
+
+
+class SessionFiles:
+    def __init__(self, workspace: Workspace, session: SessionHandle, ripgrep: Callable[[], str | None]) -> None:
+        self.workspace, self.session, self.ripgrep = workspace, session, ripgrep
+        self.knowledge = Knowledge(workspace)
+        self.snapshots = Snapshots(session.folder)
+        self.saving = Saving(workspace, session, self.name, self._reformatted)
+        self._home = session.cwd.resolve()
+        self._finder = listing.Finder()
+
+    @property
+    def roots(self) -> list[Path]:
+        return listing.outermost([self._home, *(root.resolve() for root in self.workspace.roots)], self._home)
+
+    def locate(self, given: str) -> Path:
+        """Absolute, with links not resolved, as permissions want it."""
+        if not given.strip() or "\0" in given or len(given) > 4096:
+            raise ToolError("That is not a path. Give one that is absolute, or relative to the working folder.")
+        return self.session.cwd / os.path.expanduser(given)
+
+    def name(self, path: Path) -> str:
+        """For people and for the model."""
+        base = next((each for each in (self._home, self.session.cwd) if path.is_relative_to(each)), None)
+        return clean_text(path.relative_to(base).as_posix() if base else str(path))
+
+    def exists(self, path: Path) -> bool:
+        return os.path.exists(path) or self.workspace.standing(Path(os.path.realpath(path))) is not None
+
+    async def show(self, given: Path, first: int, count: int | None, limit: int) -> str | Image:
+        path = Path(os.path.realpath(given))
+        name, version = self.name(path), self.workspace.version_of(path)
+        content = await self.workspace.read(path, name)
+        if content is None:
+            raise ToolError(f"{name} does not exist.{await anyio.to_thread.run_sync(listing.did_you_mean, path)}")
+        if content.file and (
+            content.is_binary or path.suffix.lower() == ".pdf" or image_of(content.file.data[:16], name)
+        ):
+            image = image_of(content.file.data, name) if self.session.accepts_images else None
+            kind = "an image, and this model takes none" if image_of(content.file.data[:16], name) else "a binary file"
+            return image or f"{name} is {kind} ({len(content.file.data):,} bytes)."
+        text = await sized(len(content.plain), lambda: page(content.plain, first, count, limit))
+        self.knowledge.saw(path, name, content.plain, version)
+        conflict = content.standing and content.standing.state == "conflict"
+        return text + "\n[This is the editor's unsaved text. The file on disk has changed too.]" * bool(conflict)
+
+    async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
+        if path.is_dir():
+            found = await listing.list_files([path.resolve()], self.ripgrep())
+            names = sorted(
+                self.name(each) for each in map(Path, found[:2000]) if not self.session.guard.is_denied(each)
+            )
+            return "\n".join(names[:200]) + f"\n[{len(found) - 200:,} more]" * (len(found) > 200)
+        first, last = sorted(lines) if lines else (1, None)
+        limit = min(ATTACHMENT_BYTES, self.session.window * 3 // 4)
+        return await self.show(path, first or 1, last - (first or 1) + 1 if last else None, limit)
+
+    async def preview(self, given: Path, rewrite: Rewrite) -> str:
+        path = Path(os.path.realpath(given))
+        name = self.name(path)
+        if standing := self.workspace.standing(path):
+            with self._telling_user():
+                self.workspace.check_editable(standing, name)
+        before = await self.workspace.read(path, name)
+
+        def compare() -> str:
+            after = plain_lines(rewrite(before))
+            if before and before.file:
+                before.file.encode(after, name)
+            return unified(before.plain if before else None, after, name)
+
+        return await sized(len(before.plain) if before else 0, compare)
+
+    async def edit(self, given: Path, rewrite: Rewrite) -> Edited:
+        path = Path(os.path.realpath(given))
+        async with self.workspace.locked([path]):
+            with self._telling_user():
+                return await despite_cancel(lambda: self._edit(path, rewrite))
+
+    def announce(
+        self,
+        path: Path,
+        kind: Literal["created", "modified", "deleted", "moved"],
+        diff: str,
+        origin: Path | None = None,
+    ) -> None:
+        moved_from = clean_text(str(origin)) if origin else None
+        self.session.publish(FileChanged(clean_text(str(path)), path.as_uri(), kind, clean_text(diff), moved_from))
+
+    async def drift(self) -> Sequence[str]:
+        return await self.knowledge.drift()
+
+    async def before_disk_use(self, ask: Ask | None) -> Sequence[str]:
+        return await self.saving.before_disk_use(ask)
+
+    async def after_disk_use(self) -> None:
+        if self.workspace.abilities.reload:
+            for standing in self.workspace.standings():
+                standing.follow_disk()
+                if standing.newer is not None and standing.stamp:
+                    await self.workspace.catch_up(standing)
+
+    async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
+        return await undo.Undo(self.workspace, self.snapshots, self.name, self.announce).revert(
+            changes, dry_run=dry_run
+        )
+
+    async def compare(self, changes: Sequence[FileChange]) -> Sequence[ChangedFile]:
+        return await anyio.to_thread.run_sync(undo.compare, self.snapshots, changes, self.name)
+
+    async def find(self, query: str) -> Sequence[str]:
+        found = await self._finder.find(self.roots, self._home, query, self.ripgrep())
+        return [name for name in found if not self.session.guard.is_denied(self._home / name)]
+
+    def forget(self) -> None:
+        self.knowledge.forget()
+
+    async def _edit(self, path: Path, rewrite: Rewrite) -> Edited:
+        name = self.name(path)
+        kept: list[str | None] = []
+
+        def keep(before: Content | None) -> None:
+            kept.append(self.snapshots.put(bytes_of(before)) if before else None)
+
+        via_editor = self.session.settings.edits.via == "editor"
+        before, after, written = await self.workspace.change(path, name, rewrite, keep, via_editor=via_editor)
+        old = before.plain if before else None
+        if old == after:
+            return Edited(False, "", "")
+
+        def finish() -> tuple[str, str]:
+            return self.snapshots.put(after.encode(errors="replace") if written is None else written), unified(
+                old, after, name
+            )
+
+        digest, diff = await anyio.to_thread.run_sync(finish)
+        self.session.record(FileChange(str(path), kept[-1], digest, encoding=FROM_BUFFER if written is None else None))
+        self.announce(path, "modified" if before else "created", diff)
+        return Edited(before is None, diff, self.knowledge.edited(path, name, old, after))
+
+    async def _reformatted(self, path: Path, before: str, after: str) -> None:
+        """What saving did is part of the agent's change, so an undo takes it back too."""
+        texts = [plain_lines(each).encode(errors="replace") for each in (before, after)]
+        old, new = await anyio.to_thread.run_sync(lambda: [self.snapshots.put(each) for each in texts])
+        self.session.record(FileChange(str(path), old, new, encoding=FROM_BUFFER))
+        self.knowledge.blame(path, "when the editor saved it (format on save)")
+
+    @contextmanager
+    def _telling_user(self) -> Iterator[None]:
+        try:
+            yield
+        except Stuck as error:
+            self.session.publish(Warned(str(error)))
+            raise

@@ -1,0 +1,127 @@
+"""Finds the text that an edit names. Slips in whitespace are forgiven where only one place can be meant."""
+
+import heapq
+import re
+from difflib import SequenceMatcher
+from itertools import islice
+
+from zagent_lsp.config.text import plain_lines
+from zagent_lsp.ports.tool import ToolError
+
+LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
+LONGEST_LOOSE_MATCH = 20_000
+LINES_SEARCHED = 50_000
+LINES_SHOWN = 12
+
+
+def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
+    old, new = plain_lines(old).removeprefix("\ufeff"), plain_lines(new).removeprefix("\ufeff")
+    if old == new:
+        raise ToolError("old_string and new_string are the same, so there is nothing to do.")
+    if not old:
+        if text.strip():
+            raise ToolError("old_string is empty, and the file is not. Quote the text to replace, or use Write.")
+        return new
+    first = text.find(old)
+    if first >= 0 and not every and text.find(old, first + 1) >= 0:
+        raise _ambiguous(text, [found.start() for found in islice(re.finditer(f"(?={re.escape(old)})", text), 10)])
+    if first >= 0:
+        return text.replace(old, new)
+    if all(map(LINE_NUMBER.match, old.rstrip("\n").split("\n"))):
+        return replace(text, LINE_NUMBER.sub("", old), LINE_NUMBER.sub("", new), every=every)
+    places = list(islice(_loose(old).finditer(text), 10)) if old.strip() and len(old) <= LONGEST_LOOSE_MATCH else []
+    if len(places) > 1:
+        raise _ambiguous(text, [found.start() for found in places])
+    if places and (result := _replace_loosely(text, places[0], old, new)) is not None:
+        return result
+    raise ToolError(f"old_string was not found. {_nearest(text, old)}")
+
+
+def _ambiguous(text: str, offsets: list[int]) -> ToolError:
+    lines = ", ".join(str(text.count("\n", 0, offset) + 1) for offset in offsets)
+    count = f"{len(offsets)}{' or more' * (len(offsets) == 10)}"
+    return ToolError(f"old_string matches {count} places (lines {lines}). Add lines around it, or set replace_all.")
+
+
+def _loose(old: str) -> re.Pattern[str]:
+    lines = (r"[ \t]++".join(map(re.escape, re.findall(r"[^ \t]+", line))) for line in old.strip().split("\n"))
+    return re.compile(r"[ \t]*+\n[ \t]*+".join(lines))
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _replace_loosely(text: str, found: re.Match[str], old: str, new: str) -> str | None:
+    """The new text gets the file's indentation wherever the old text had the model's."""
+    start, end = found.span()
+    lead, trail = old[: len(old) - len(old.lstrip())], old[len(old.rstrip()) :]
+    line_start, line_end = text.rfind("\n", 0, start) + 1, text.find("\n", end) % (len(text) + 1)
+    whole_start, whole_end = not text[line_start:start].strip(), not text[end:line_end].strip()
+    if (lead and not whole_start and text[start - 1] not in " \t") or ("\n" in trail and not whole_end):
+        return None
+    if trail and not whole_end and text[end] not in " \t":
+        return None
+    start, end = line_start if whole_start else start, line_end if whole_end else end
+    old, new = old[lead.rfind("\n") + 1 :], re.sub(rf"\A(?:[ \t]*\n){{0,{lead.count(chr(10))}}}", "", new)
+    if "\n" in trail and not new:
+        return text[:start] + text[end + whole_start :]
+    new = re.sub(rf"(?:\n[ \t]*){{0,{trail.count(chr(10))}}}\Z", "", new, count=1)
+    if not whole_start:
+        old, new = old.lstrip(" \t"), new.lstrip(" \t") if lead else new
+    if not whole_end and trail:
+        new = new.rstrip(" \t")
+    pairs = [
+        (theirs, ours)
+        for theirs, ours in zip(old.split("\n"), text[start:end].split("\n"), strict=False)
+        if ours.strip()
+    ]
+    # A quote may begin after its line's indentation, and then says nothing of it.
+    bare_start = not _indent(old) and (
+        not whole_start or (len(pairs) > 1 and _indent(pairs[0][1]) and pairs[1][0] == pairs[1][1])
+    )
+    indents = {_indent(theirs): _indent(ours) for theirs, ours in pairs[bool(bare_start) :]}
+    if any(indents[_indent(theirs)] != _indent(ours) for theirs, ours in pairs[bool(bare_start) :]):
+        return None
+    unchanged = dict(pairs)
+    lines = [unchanged.get(line) or _reindent(line, indents) for line in new.split("\n")]
+    if bare_start:
+        lines[0] = _indent(pairs[0][1]) + new.split("\n")[0]
+    return text[:start] + "\n".join(lines) + text[end:]
+
+
+def _reindent(line: str, indents: dict[str, str]) -> str:
+    given = _indent(line)
+    if not line.strip() or not indents or given in indents:
+        return indents[given] + line[len(given) :] if line.strip() and indents else line
+    theirs, ours = max(indents.items())
+    if theirs and ours and set(theirs) != set(ours):
+        return ours[0] * round(len(given) * len(ours) / len(theirs)) + line[len(given) :]
+    theirs, ours = min(indents.items(), key=lambda pair: abs(len(pair[0]) - len(given)))
+    extra = len(given) - len(theirs)
+    deeper = "\t" * -(-extra // 4) if "\t" in ours and " " in given else given[len(theirs) :]
+    return (ours + deeper if extra >= 0 else ours[:extra]) + line[len(given) :]
+
+
+def _nearest(text: str, old: str) -> str:
+    lines, wanted = text.split("\n", LINES_SEARCHED)[:LINES_SEARCHED], old.strip("\n").split("\n")[:LINES_SHOWN]
+    key = max(wanted, key=lambda line: len(line.strip()))
+    words = set(re.findall(r"\w+", key[:500]))
+    shared = [sum(word in line for word in words) for line in lines]
+    likely = heapq.nlargest(30, range(len(lines)), key=shared.__getitem__)
+
+    def likeness(index: int) -> float:
+        first = max(0, index - wanted.index(key))
+        block = " ".join(" ".join(lines[first : first + len(wanted)])[:600].split())
+        return SequenceMatcher(None, block, " ".join(" ".join(wanted)[:600].split()), autojunk=False).ratio()
+
+    best = max(likely, key=likeness)
+    if likeness(best) < 0.4:
+        return "Nothing in the file is like it. Read the file again."
+    first = max(0, best - wanted.index(key) - 1)
+    shown = lines[first : first + len(wanted) + 2]
+    visible = (re.sub(r" +$", lambda spaces: "·" * len(spaces[0]), line[:300]).replace("\t", "→") for line in shown)
+    legend = " (→ is a tab, · a trailing space)" * any("\t" in line or line.endswith(" ") for line in shown)
+    return f"The nearest lines{legend}:\n" + "\n".join(
+        f"{number}\t{line}" for number, line in enumerate(visible, first + 1)
+    )

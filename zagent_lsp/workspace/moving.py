@@ -1,0 +1,144 @@
+"""Moves and deletes, of files and folders. Open buffers follow, and one with unsaved text is never closed."""
+
+import os
+import shutil
+import stat
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from zagent_lsp.config.text import read_bytes
+from zagent_lsp.messages import UserError
+from zagent_lsp.ports.facts import FileChange
+from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.disk import LARGEST_FILE
+from zagent_lsp.workspace.files import SessionFiles, despite_cancel
+from zagent_lsp.workspace.standing import Standing
+
+MOST_FILES = 1000
+MOST_BYTES = 100 << 20
+TYPING_DELAY_SECONDS = 0.3
+"""An editor reports typing a moment late."""
+
+
+def itself(given: Path) -> Path:
+    """A link is moved or deleted, not what it points to."""
+    return Path(os.path.realpath(given.parent), given.name) if given.name != ".." else Path(os.path.realpath(given))
+
+
+async def preview(files: SessionFiles, path: Path, new_path: Path | None) -> str:
+    members = await anyio.to_thread.run_sync(_members, files, path, new_path)
+    _refuse_unsaved(files, path)
+    if new_path:
+        return f"rename from {files.name(path)}\nrename to {files.name(new_path)}\n"
+    content = (
+        await files.workspace.read(path, files.name(path)) if members == [path] and not path.is_symlink() else None
+    )
+    if content and not content.is_binary:
+        return unified(content.plain, None, files.name(path))
+    return "".join(f"--- a/{files.name(each)}\n+++ /dev/null\n" for each in members)
+
+
+async def relocate(files: SessionFiles, path: Path, new_path: Path | None) -> str:
+    """Deletes it if there is no `new_path`. Returns the diff."""
+    if _open_below(files, path):
+        await anyio.sleep(TYPING_DELAY_SECONDS)
+    diff = await preview(files, path, new_path)
+    for standing in _open_below(files, path):
+        await files.saving.save(standing)
+    members = await anyio.to_thread.run_sync(_members, files, path, new_path)
+    async with files.workspace.locked([*members, new_path or path]):
+        changes = await anyio.to_thread.run_sync(lambda: [_removal(files, each) for each in members])
+
+        async def carry_out() -> None:
+            try:
+                await _carry_out(files, path, new_path)
+            finally:
+                _record(files, [each for each in changes if not os.path.lexists(each.path)], path, new_path)
+
+        await despite_cancel(carry_out)
+    files.announce(
+        new_path or path, "moved" if new_path else "deleted", "" if new_path else diff, path if new_path else None
+    )
+    return diff
+
+
+def _record(files: SessionFiles, removals: list[FileChange], path: Path, new_path: Path | None) -> None:
+    for change in removals:
+        files.knowledge.drop(Path(change.path))
+        files.session.record(change)
+        if new_path:
+            moved = new_path / Path(change.path).relative_to(path)
+            files.session.record(FileChange(str(moved), None, change.before, link=change.link))
+
+
+def _members(files: SessionFiles, path: Path, new_path: Path | None) -> list[Path]:
+    name = files.name(path)
+    if not os.path.lexists(path):
+        raise ToolError(f"{name} does not exist on disk.")
+    if any(root.is_relative_to(path) for root in files.roots):
+        raise ToolError(f"{name} holds the workspace itself.")
+    if new_path and (new_path.is_relative_to(path) or files.exists(new_path) or new_path.is_symlink()):
+        # On a disk that ignores case, a change of case finds the file itself.
+        if not (
+            str(new_path).lower() == str(path).lower() != str(path).upper()
+            and new_path.name not in os.listdir(new_path.parent)
+        ):
+            raise ToolError(f"{files.name(new_path)} already exists, or lies inside {name}. Give the full new path.")
+    if path.is_symlink() or not path.is_dir():
+        return [path]
+    members: list[Path] = []
+    for parent, folders, names in os.walk(path):
+        members += (
+            Path(parent, each) for each in names + [each for each in folders if Path(parent, each).is_symlink()]
+        )
+        if len(members) > MOST_FILES or ".git" in folders:
+            raise ToolError(
+                f"{name} holds a repository or over {MOST_FILES:,} files, too much to keep for undo. Use Bash."
+            )
+    if sum(each.lstat().st_size for each in members) > MOST_BYTES:
+        raise ToolError(f"{name} holds over {MOST_BYTES >> 20} MB, too much to keep for undo. Use Bash.")
+    return members
+
+
+def _removal(files: SessionFiles, path: Path) -> FileChange:
+    if path.is_symlink():
+        return FileChange(str(path), files.snapshots.put(os.fsencode(link := os.readlink(path))), None, link=link)
+    try:
+        data = read_bytes(path, LARGEST_FILE)
+    except UserError as error:
+        raise ToolError(f"{files.name(path)} cannot be kept for undo: {error}. Use Bash.") from None
+    return FileChange(str(path), files.snapshots.put(data), None, stat.S_IMODE(path.stat().st_mode))
+
+
+def _open_below(files: SessionFiles, path: Path) -> list[Standing]:
+    return [each for each in files.workspace.standings() if each.buffer.path.is_relative_to(path)]
+
+
+def _refuse_unsaved(files: SessionFiles, path: Path, *, even_ours: bool = False) -> None:
+    for each in _open_below(files, path):
+        cannot_save = even_ours or not files.workspace.abilities.save
+        if each.holds_users_text or (cannot_save and each.state == "dirty"):
+            raise ToolError(
+                f"{files.name(each.buffer.path)} has unsaved text in the editor. Ask the user to save or close it."
+            )
+
+
+async def _carry_out(files: SessionFiles, path: Path, new_path: Path | None) -> None:
+    editor = files.workspace.editor
+    _refuse_unsaved(files, path, even_ours=True)
+    if new_path:
+        new_path.parent.mkdir(parents=True, exist_ok=True)
+    if editor and _open_below(files, path):
+        if not await (editor.move(path, new_path) if new_path else editor.delete(path)):
+            raise ToolError(
+                f"{files.name(path)} is open, and the editor would not move or delete it. Ask the user to close it."
+            )
+    elif new_path:
+        await anyio.to_thread.run_sync(shutil.move, path, new_path)
+    elif path.is_dir() and not path.is_symlink():
+        await anyio.to_thread.run_sync(shutil.rmtree, path)
+    else:
+        path.unlink()

@@ -1,0 +1,46 @@
+"""How a file is shown to the model: a page of numbered lines, or an image."""
+
+import base64
+
+from zagent_lsp.messages import Image
+from zagent_lsp.ports.tool import ToolError
+
+MOST_LINES = 2000
+LONGEST_LINE = 2000
+LARGEST_IMAGE = 3_750_000
+"""In base64 that is the 5 MB that providers take."""
+SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
+
+
+def image_of(data: bytes, name: str) -> Image | None:
+    kind = next((kind for start, kind in SIGNATURES.items() if data.startswith(start)), None)
+    kind = "webp" if data[:4] == b"RIFF" and data[8:12] == b"WEBP" else kind
+    if kind and len(data) > LARGEST_IMAGE:
+        raise ToolError(
+            f"{name} has {len(data):,} bytes, and the limit for an image is {LARGEST_IMAGE:,}. Scale it down."
+        )
+    return Image(f"image/{kind}", base64.b64encode(data).decode()) if kind else None
+
+
+def page(text: str, first: int, count: int | None, limit: int) -> str:
+    """At most `limit` bytes, from line `first`; a negative one counts from the end."""
+    lines = text.removesuffix("\n").split("\n") if text else []
+    first = max(1, len(lines) + first + 1 if first < 0 else first)
+    if first > len(lines):
+        return f"[The file has {len(lines):,} lines.]" if lines else "[The file is empty.]"
+    wanted = lines[first - 1 : first - 1 + min(count or MOST_LINES, MOST_LINES * 5)]
+    # A few long lines, such as prose or a log's, are shown whole while the page has room.
+    longest = max(LONGEST_LINE, (limit - 200) // (1 if text.isascii() else 3) // len(wanted))
+    shown: list[str] = []
+    room = limit - 200
+    for number, line in enumerate(wanted, first):
+        if len(line) > longest:
+            line = f"{line[:longest]}[... {len(line) - longest:,} more characters in this line; Grep shows parts of it]"
+        room -= (len(line) if line.isascii() else len(line.encode(errors="replace"))) + 6
+        if room < 0 and shown:
+            break
+        shown.append(f"{number}\t{line}")
+    last = first + len(shown) - 1
+    if last < len(lines):
+        shown.append(f"[Lines {first}-{last} of {len(lines):,}. Read on with offset={last + 1}.]")
+    return "\n".join(shown)

@@ -1,0 +1,165 @@
+"""Takes changes back by a three-way merge, so that what was written since stays. A file in conflict is left alone."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import anyio.to_thread
+
+from zagent_lsp.config.store import stamp
+from zagent_lsp.messages import clean_text
+from zagent_lsp.ports.facts import FileChange
+from zagent_lsp.ports.files import Reverted
+from zagent_lsp.ports.reports import ChangedFile
+from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace import disk
+from zagent_lsp.workspace.diff import merge, unified
+from zagent_lsp.workspace.disk import DiskFile
+from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots
+from zagent_lsp.workspace.standing import essence
+from zagent_lsp.workspace.workspace import Content, Workspace
+
+Announce = Callable[[Path, Literal["created", "modified", "deleted"], str], None]
+
+
+class Conflict(ToolError):
+    pass
+
+
+class Version(NamedTuple):
+    text: str | None
+    """None for a binary file or a link."""
+    data: bytes | None = None
+    """The very bytes, where they are known."""
+    link: str | None = None
+
+    def equals(self, other: "Version") -> bool:
+        if self.text is None or other.text is None:
+            return (self.data, self.link) == (other.data, other.link)
+        return essence(self.text) == essence(other.text)
+
+
+def _version(snapshots: Snapshots, change: FileChange, digest: str | None) -> Version | None:
+    if digest is None or change.link is not None:
+        return Version(None, None, change.link) if digest else None
+    file = DiskFile.of(data := snapshots.get(digest))
+    return (
+        Version(data.decode(errors="replace"))
+        if change.encoding == FROM_BUFFER
+        else Version(file.plain if file.encoding else None, data)
+    )
+
+
+def _present(content: Content | None) -> Version | None:
+    return (
+        Version(None if content.is_binary else content.plain, content.file.data if content.file else None)
+        if content
+        else None
+    )
+
+
+def _taken_back(snapshots: Snapshots, changes: Sequence[FileChange], now: Version | None) -> Version | None:
+    for change in reversed(changes):
+        before, after = (_version(snapshots, change, digest) for digest in (change.before, change.after))
+        if now is None or after is None:
+            if (now or after) and before and not (now and now.equals(before)):
+                raise Conflict
+            now = now or before
+        elif now.equals(after) and (before is None or now.data == after.data or now.text == after.text):
+            now = before if before is None or now.data == after.data else Version(before.text)
+        elif before is None or now.text is None or before.text is None or after.text is None:
+            raise Conflict
+        else:
+            # An editor may have added the final newline when it saved.
+            ended = [
+                each + "\n" * (now.text.endswith("\n") and not after.text.endswith("\n"))
+                for each in (after.text, before.text)
+            ]
+            if (merged := merge(ended[0], now.text, ended[1])) is None:
+                raise Conflict
+            now = Version(merged)
+    return now
+
+
+def _by_path(changes: Sequence[FileChange]) -> dict[str, list[FileChange]]:
+    grouped: dict[str, list[FileChange]] = {}
+    for change in changes:
+        grouped.setdefault(change.path, []).append(change)
+    return grouped
+
+
+def compare(snapshots: Snapshots, changes: Sequence[FileChange], name: Callable[[Path], str]) -> list[ChangedFile]:
+    compared = []
+    for path, each in _by_path(changes).items():
+        with suppress(OSError):
+            ends = (_version(snapshots, each[0], each[0].before), _version(snapshots, each[-1], each[-1].after))
+            before, after = (clean_text(version.text or "") if version else None for version in ends)
+            compared.append(ChangedFile(path, before, after, unified(before, after, name(Path(path)))))
+    return compared
+
+
+class Undo:
+    def __init__(
+        self, workspace: Workspace, snapshots: Snapshots, name: Callable[[Path], str], announce: Announce
+    ) -> None:
+        self._workspace, self._snapshots, self._name, self._announce = workspace, snapshots, name, announce
+
+    async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
+        grouped = _by_path(changes)
+        conflicts: set[str] = set()
+        # Deletions come back first, so that the only copy of a moved file is never the one in our store.
+        for path in sorted(grouped, key=lambda path: grouped[path][0].before is None):
+            stranded = {each.before for other in conflicts for each in grouped[other] if each.after is None}
+            try:
+                if grouped[path][0].before is None and grouped[path][0].after in stranded:
+                    raise Conflict
+                async with self._workspace.locked([Path(path)]):
+                    await self._revert(Path(path), grouped[path], dry_run=dry_run)
+            except (ToolError, OSError):
+                conflicts.add(path)
+        return Reverted(tuple(each for each in grouped if each not in conflicts), tuple(sorted(conflicts)))
+
+    async def _revert(self, path: Path, changes: Sequence[FileChange], *, dry_run: bool) -> None:
+        workspace, name, taken_at = self._workspace, self._name(path), stamp(path)
+        if path.parent.resolve() != path.parent:
+            raise Conflict
+        now = (
+            Version(None, None, os.readlink(path)) if path.is_symlink() else _present(await workspace.read(path, name))
+        )
+        wanted = await anyio.to_thread.run_sync(_taken_back, self._snapshots, changes, now)
+        standing = workspace.standing(path)
+        if standing and wanted:
+            workspace.check_editable(standing, name)
+        if dry_run or wanted == now:
+            return
+        if wanted is None:
+            await self._remove(path)
+        elif wanted.link is not None:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(wanted.link)
+        elif wanted.data is not None and not (standing and taken_at):
+            mode = next((each.mode for each in changes if each.mode is not None), None)
+            if not await anyio.to_thread.run_sync(disk.store, path, wanted.data, taken_at, mode):
+                raise Conflict
+        else:
+
+            def rewrite(content: Content | None) -> str:
+                version = _taken_back(self._snapshots, changes, _present(content))
+                if version is None or version.text is None:
+                    raise Conflict
+                return version.text
+
+            await workspace.change(path, name, rewrite, lambda _: None, via_editor=False)
+        diff = unified(now.text if now else None, wanted.text if wanted else None, name)
+        self._announce(path, "deleted" if wanted is None else "modified" if now else "created", diff)
+
+    async def _remove(self, path: Path) -> None:
+        """Its buffer, if it has one, holds nothing but what the agent wrote."""
+        editor = self._workspace.editor
+        if editor and editor.buffer(path) and not path.is_symlink():
+            if not await editor.delete(path):
+                raise Conflict
+        else:
+            path.unlink()
