@@ -35,3 +35,17 @@ def project_key(root: Path) -> str:
     """A readable folder name that stands for one project."""
     digest = hashlib.sha256(bytes(root)).hexdigest()[:12]
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', root.name)[:40]}-{digest}"
+
+
+def repository_chain(cwd: Path) -> list[Path]:
+    """From `cwd` up to the top of its repository; outside a repository, `cwd` alone."""
+    chain = [cwd, *cwd.parents]
+    return chain[: next((index for index, folder in enumerate(chain) if (folder / ".git").exists()), 0) + 1]
+
+
+def project_root(cwd: Path, home: Path) -> Path:
+    """The nearest folder with settings of its own, else the top of the repository. A home under git is no project."""
+    chain = [folder for folder in repository_chain(cwd) if folder == cwd or not home.is_relative_to(folder)]
+    marks = (".zagent/config.toml", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
+    marked = (folder for folder in chain if any((folder / each).is_file() for each in marks))
+    return next(marked, chain[-1] if (chain[-1] / ".git").exists() else cwd)

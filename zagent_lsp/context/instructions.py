@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from zagent_lsp.config.places import Places
+from zagent_lsp.config.places import Places, repository_chain
 from zagent_lsp.config.text import read_text
 from zagent_lsp.events.payloads import Warned
 from zagent_lsp.messages import UserError
@@ -27,7 +27,7 @@ IMPORT = re.compile(r"(?<!\S)@([\w~./][^\s]{0,500})")
 class Instructions(Extension):
     refresh = "step"
 
-    def __init__(self, places: Places, roots: Sequence[Path], told: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, places: Places, roots: Callable[[], Sequence[Path]], told: Callable[[], Iterable[str]]) -> None:
         """`told` names the sections in the view, so that a resumed session keeps those of its subfolders."""
         self._places = places
         self._roots = roots
@@ -57,18 +57,18 @@ class Instructions(Extension):
 
     def _touch(self, folder: Path, cwd: Path) -> None:
         for each in reversed((folder, *folder.parents)):
-            if each not in self._touched and any(each.is_relative_to(root) for root in (cwd, *self._roots)):
+            if each not in self._touched and any(each.is_relative_to(root) for root in (cwd, *self._roots())):
                 self._touched[each] = None
                 if any((each / name).is_file() for name in NAMES):
                     self._sections = None
 
     def _load(self, session: SessionHandle) -> Iterator[Section]:
-        above = _up_to_repository(session.cwd)
-        project = [above[0].resolve(), *(root.resolve() for root in self._roots)]
+        above = repository_chain(session.cwd)[::-1]
+        project = [above[0].resolve(), *(root.resolve() for root in self._roots())]
         seen: set[Path] = set()
         texts: set[str] = set()
         own = [self._places.config / "AGENTS.md", self._places.home / ".claude/CLAUDE.md"]
-        folders = dict.fromkeys([*above, *self._roots, *self._touched])
+        folders = dict.fromkeys([*above, *self._roots(), *self._touched])
         for path in [*own, *(folder / name for folder in folders for name in NAMES)]:
             parts = list(self._read(path, None if path in own else project, seen, session, 0))
             if (text := "\n\n".join(parts)) and text not in texts:
@@ -105,10 +105,3 @@ class Instructions(Extension):
         if message not in self._warned:
             self._warned.add(message)
             session.publish(Warned(message))
-
-
-def _up_to_repository(cwd: Path) -> list[Path]:
-    """From the top of the repository down to `cwd`; outside a repository, `cwd` alone."""
-    chain = [cwd, *cwd.parents]
-    top = next((index for index, folder in enumerate(chain) if (folder / ".git").exists()), 0)
-    return chain[top::-1]

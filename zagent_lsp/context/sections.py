@@ -1,7 +1,7 @@
 """The built-in sections, their order, and how a change reaches the model without breaking the prefix."""
 
 import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class Guidance(Extension):
 
     refresh = "step"
 
-    def __init__(self, roots: Sequence[Path], role: str = "") -> None:
+    def __init__(self, roots: Callable[[], Sequence[Path]], role: str = "") -> None:
         """`role` is a subagent's own prompt."""
         self._roots = roots
         self._role = role
@@ -41,7 +41,7 @@ class Guidance(Extension):
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         style = session.settings.output_style
         facts = [f"Working folder: {session.cwd}", f"System: {platform.system()}", f"Date: {date.today()}"]
-        if others := [str(root) for root in self._roots if root != session.cwd]:
+        if others := [str(root) for root in self._roots() if root != session.cwd]:
             facts.insert(1, f"Other workspace folders: {', '.join(others)}")
         planning_child = self._role and session.mode == "plan"
         return (

@@ -39,6 +39,7 @@ class Surroundings(Value):
 
     shell: Callable[[], str]
     environment: Callable[[], Mapping[str, str]]
+    project: Path
     transcript: Path
     root_session_id: str
     agent_name: str | None
@@ -143,7 +144,7 @@ class Hooks:
         try:
             if hook.broken:
                 raise UserError(hook.broken)
-            cwd = self._session.cwd
+            cwd = self._around.project
             env = {**self._around.environment(), "CLAUDE_PROJECT_DIR": str(cwd), "ZAGENT_PROJECT_DIR": str(cwd)}
             finished = await capture(self._argv(hook), cwd=cwd, env=env, timeout=timeout, stdin=stdin)
             if (exit_code := finished.exit_code) is None:
@@ -168,4 +169,4 @@ class Hooks:
     def _argv(self, hook: HookSetting) -> list[str]:
         if hook.args is None:
             return [self._around.shell(), "-c", hook.command]
-        return [each.replace("${CLAUDE_PROJECT_DIR}", str(self._session.cwd)) for each in (hook.command, *hook.args)]
+        return [each.replace("${CLAUDE_PROJECT_DIR}", str(self._around.project)) for each in (hook.command, *hook.args)]

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from zagent_lsp.config.places import Places
+from zagent_lsp.config.places import Places, project_root
 from zagent_lsp.config.settings import Configuration, RuleSetting
 from zagent_lsp.messages import Mode
 from zagent_lsp.permissions.commands import CommandJudge
@@ -56,7 +56,10 @@ class Gate:
         self._allow = self._rule_set(self._allowed)
         self._given: dict[tuple[tuple[str, ...], bool], RuleSet] = {}
         self.problems = [*self._deny.problems, *asking.problems, *self._allow.problems]
-        scripts = [path for hook in configuration.hooks for path in self._files_in(hook.command, *(hook.args or ()))]
+        project = project_root(cwd, places.home)
+        scripts = [
+            path for hook in configuration.hooks for path in self._files_in(project, hook.command, *(hook.args or ()))
+        ]
         self._paths = PathJudge(
             self._deny, self._ask, cwd=cwd, roots=roots, places=places, readable=readable, hook_files=scripts
         )
@@ -228,10 +231,10 @@ class Gate:
     def _rule_set(self, settings: Sequence[RuleSetting]) -> RuleSet:
         return RuleSet(settings, self._roots, self._places.home)
 
-    def _files_in(self, *command: str) -> list[Path]:
+    def _files_in(self, project: Path, *command: str) -> list[Path]:
         """The scripts that a hook runs. To change one is to change the hook."""
         text = re.sub(r"\"?\$\{?(CLAUDE|ZAGENT)_PROJECT_DIR\}?\"?", ".", " ".join(command))
-        paths = (self._cwd / os.path.expanduser(word) for word in re.findall(r"[\w~./-]{1,200}", text))
+        paths = (project / os.path.expanduser(word) for word in re.findall(r"[\w~./-]{1,200}", text))
         return [
             path
             for path in paths

@@ -99,7 +99,7 @@ class Rule:
         else:
             text = text.removeprefix("./")
             anywhere = "/" not in text.rstrip("/") or text.startswith("**/")
-            found = [(root, text) for root in self._roots] + [(top, text)] * anywhere
+            found = [(root, text) for root in {*self._roots, self.setting.base}] + [(top, text)] * anywhere
         return [each for folder, pattern in found for each in _descend(folder, pattern, follow=self._tightens)]
 
     @cached_property
@@ -251,3 +251,9 @@ class RuleSet:
         else:
             first = re.sub(r":\*$", " *", rule.specifier.strip()).partition(" ")[0]
             self._specific[rule.tool, first if rule.tool == "Bash" and "*" not in first else ""].append(rule)
+
+
+def check_rules(texts: Iterable[str]) -> list[Problem]:
+    """What is wrong with rules that stand outside the settings, such as a skill's `tools`."""
+    nowhere = Path("/")
+    return RuleSet([RuleSetting("allow", text, "", nowhere) for text in texts], [nowhere], nowhere).problems

@@ -72,6 +72,9 @@ class Guard(Protocol):
     def is_private(self, path: Path) -> bool:
         """Reading it asks wherever it lies: an ask rule covers it, or it looks like a key or an `.env` file."""
 
+    def hides(self, tool_name: str) -> bool:
+        """A deny rule names the whole tool."""
+
     def names_host(self, host: str) -> bool:
         """An allow rule names exactly this host."""
 

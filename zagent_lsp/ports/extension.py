@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from zagent_lsp.events.payloads import Origin
 from zagent_lsp.messages import CacheHint, Image, Value
@@ -66,8 +66,8 @@ class Extension:
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         return ()
 
-    def find_tool(self, name: str, session: SessionHandle) -> Tool | None:
-        """A tool that can be called by name although its schema is not among those offered."""
+    def redirect(self, name: str, arguments: dict[str, Any]) -> tuple[Tool, dict[str, Any]] | None:
+        """The tool that a call really means, where its schema is not among those offered. Rules and hooks see that one."""
         return None
 
     def commands(self, session: SessionHandle) -> Sequence[Command]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from zagent_lsp.config.places import repository_chain
 from zagent_lsp.config.settings import ShellSettings
 from zagent_lsp.process.system import SCRIPTS
 
@@ -28,10 +29,8 @@ DROPPED = frozenset({"CDPATH", "BASH_ENV", "ENV", "GLOBIGNORE", "BASHOPTS", "SHE
 
 def project_programs(cwd: Path) -> list[Path]:
     """The project's own program folders, from `cwd` up to the top of its repository."""
-    chain = [cwd, *cwd.parents]
-    top = next((index for index, folder in enumerate(chain) if (folder / ".git").exists()), 0)
     names = (f".venv/{SCRIPTS}", f"venv/{SCRIPTS}", "node_modules/.bin")
-    return [folder / name for folder in chain[: top + 1] for name in names if (folder / name).is_dir()]
+    return [folder / name for folder in repository_chain(cwd) for name in names if (folder / name).is_dir()]
 
 
 def base_environment(environ: Mapping[str, str], hidden: Collection[str], kept: Collection[str] = ()) -> dict[str, str]:

@@ -125,6 +125,8 @@ class ResponsesReader(Reader):
                 self.take_document(table(event.get("response")))
             case _ if kind == "error" or event.get("error"):
                 raise classify(None, event)
+            case _:
+                pass
 
     def take_document(self, document: dict[str, Any]) -> None:
         if document.get("error") or document.get("status") == "failed":

@@ -18,7 +18,7 @@ from zagent_lsp.messages import ToolCall, UserError, clean_data, clean_text, hea
 from zagent_lsp.ports.access import Access, Answer, Edits, Query, Reads
 from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Ask
-from zagent_lsp.ports.tool import INERT, Action, ToolError, ToolResult, Traits
+from zagent_lsp.ports.tool import INERT, Action, Tool, ToolError, ToolResult, Traits
 from zagent_lsp.runtime.core import SessionCore
 from zagent_lsp.runtime.permit import Denied, ask_user, judge, permit
 
@@ -39,7 +39,7 @@ class Call:
         self.call_id = request.id
         self.result_limit = core.budget.result_cap * 3
         self.ask: Ask = self._ask
-        self.title = request.name
+        self.name = self.title = request.name
         self.result: ToolResult | None = None
         self.notes: list[Note] = []
         self.paths: tuple[Path, ...] = ()
@@ -67,12 +67,14 @@ class Call:
         self.session.publish(events.ToolOutput(self.call_id, text))
 
     async def permit(self, access: Access) -> None:
-        call = HookCall(self.call_id, self.request.name, self._input, access)
+        call = HookCall(self.call_id, self.name, self._input, access)
         self._heed("PermissionRequest", await permit(self.session, call, self.title, Outcome()))
 
     async def run(self) -> None:
         self._start()
         if isinstance(self._plan, ToolError):
+            if isinstance(self._plan, Denied):
+                self.session.publish(events.PermissionDenied(self.call_id, self.name, str(self._plan)))
             self._finish(ToolResult(str(self._plan), is_error=True))
             return
         cause = "error"
@@ -80,14 +82,14 @@ class Call:
             result = await self._perform(await self._authorise(self._plan))
         except Denied as error:
             cause, result = "denied", ToolResult(f"Permission denied: {error}", is_error=True)
-            self.session.publish(events.PermissionDenied(self.call_id, self.request.name, clean_text(str(error))))
+            self.session.publish(events.PermissionDenied(self.call_id, self.name, clean_text(str(error))))
         except LogError:
             raise
         except (UserError, OSError) as error:
             result = ToolResult(str(error), is_error=True)
         except Exception as error:
-            logger.exception("%s failed", self.request.name)
-            result = ToolResult(f"{self.request.name} failed unexpectedly: {error!r}", is_error=True)
+            logger.exception("%s failed", self.name)
+            result = ToolResult(f"{self.name} failed unexpectedly: {error!r}", is_error=True)
         # A cancel during the hooks must not hide what the tool did.
         try:
             result = await self._spill(result)
@@ -103,16 +105,21 @@ class Call:
             ran = f"Interrupted while it ran; it may have taken effect in part.{partial}"
             self._finish(ToolResult(ran if self._running else "Cancelled before it ran.", is_error=True))
 
+    def _find_tool(self) -> Tool:
+        core = self.session
+        for extension in core.kit.extensions:
+            if found := extension.redirect(self.name, self._input):
+                tool, self._input = found
+                self.name = tool.spec.name
+                return tool
+        if self.name in core.tools:
+            return core.tools[self.name]
+        if core.guard.hides(self.name):
+            raise Denied(f"Permission denied: a deny rule covers {self.name}.")
+        raise ToolError(f"There is no tool named {self.name[:80]!r}. The tools are: {', '.join(core.tools)}.")
+
     def _make_plan(self) -> Action:
-        tools = self.session.tools
-        name = self.request.name
-        tool = tools.get(name) or next(
-            filter(None, (each.find_tool(name, self.session) for each in self.session.kit.extensions)), None
-        )
-        if tool is None:
-            if self.session.guard.hides(name):
-                raise Denied(f"Permission denied: a deny rule covers {name}.")
-            raise ToolError(f"There is no tool named {name[:80]!r}. The tools are: {', '.join(tools)}.")
+        tool = self._find_tool()
         try:
             action = tool.plan(self._input, self)
         except (UserError, OSError, ValueError) as error:
@@ -122,10 +129,10 @@ class Call:
 
     def _hook_call(self) -> HookCall:
         assert isinstance(self._plan, Action)
-        return HookCall(self.call_id, self.request.name, self._input, self._plan.access)
+        return HookCall(self.call_id, self.name, self._input, self._plan.access)
 
     async def _authorise(self, action: Action) -> Action:
-        core, name = self.session, self.request.name
+        core, name = self.session, self.name
         judge(core, name, action.access)
         hook = Outcome()
         if core.kit.hooks.wants("PreToolUse", name):
@@ -168,7 +175,7 @@ class Call:
     async def _run_post_hooks(self, result: ToolResult, cause: str) -> None:
         core, hooks = self.session, self.session.kit.hooks
         event = "PostToolUseFailure" if result.is_error else "PostToolUse"
-        if not hooks.wants(event, self.request.name):
+        if not hooks.wants(event, self.name):
             return
         call = self._hook_call()
         if on_edit := isinstance(call.access, Edits) and not result.is_error:
@@ -211,16 +218,14 @@ class Call:
     def _start(self) -> None:
         if self._began is None:
             self._began = time.monotonic()
-            self.session.publish(events.ToolStarted(self.call_id, self.request.name, self.title, self._input))
+            self.session.publish(events.ToolStarted(self.call_id, self.name, self.title, self._input))
 
     def _finish(self, result: ToolResult) -> None:
         text, diff = head_and_tail(result.text, LOGGED_CHARACTERS + 1000), result.diff and clean_text(result.diff)
         self.result = result = ToolResult(clean_text(text), result.is_error, result.images, diff)
         elapsed = int((time.monotonic() - (self._began or 0)) * 1000)
         shown = head_and_tail(result.text, EVENT_CHARACTERS)
-        self.session.publish(
-            events.ToolFinished(self.call_id, self.request.name, result.is_error, shown, elapsed, diff)
-        )
+        self.session.publish(events.ToolFinished(self.call_id, self.name, result.is_error, shown, elapsed, diff))
 
 
 def _parse(arguments: str, *, cut_off: bool) -> dict[str, Any]:

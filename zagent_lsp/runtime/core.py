@@ -210,6 +210,7 @@ class SessionCore:
         self.kit = self.supplier.kit()
         if self.kit is not self._started:
             self._started = self.kit
+            self.supplier.report_problems()
             for extension in self.kit.extensions:
                 extension.start(self)
 

@@ -45,6 +45,9 @@ class Supplier(Protocol):
     def kit(self) -> Kit:
         """The same object for as long as no setting changes."""
 
+    def report_problems(self) -> None:
+        """Warns, once each, of what is wrong in the settings."""
+
     async def seek_trust(self) -> None:
         """Asks about a project's untrusted settings. It waits for the answer only if no turn could run without it."""
 

@@ -29,7 +29,7 @@ from zagent_lsp.runtime.kit import Supplier
 from zagent_lsp.runtime.turn import Turn
 
 State = Literal["idle", "initializing", "context_loading", "ready", "turn_active", "ended"]
-Source = Literal["startup", "resume"]
+Source = Literal["startup", "resume", "fork"]
 
 LONGEST_STEERING = 200_000
 """Characters."""

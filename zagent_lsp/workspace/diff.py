@@ -222,7 +222,8 @@ def merge(base: str, ours: str, theirs: str) -> str | None:
     changes = sorted(
         {(h.start, h.end, "".join(side[h.new_start : h.new_end])) for side in sides for h in hunks(lines, side)}
     )
-    merged, at, last = [], 0, None
+    merged: list[str] = []
+    at, last = 0, None
     for start, end, text in changes:
         if start < at or (start, end) == last:
             return None

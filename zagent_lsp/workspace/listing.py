@@ -12,6 +12,7 @@ from typing import Any
 
 import anyio.to_thread
 
+from zagent_lsp.config.places import repository_chain
 from zagent_lsp.config.text import read_text
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.tool import ToolError
@@ -88,9 +89,8 @@ def _ignored(ignores: Ignores, path: str, *, is_folder: bool) -> bool:
 
 def _inherited(top: Path) -> Ignores:
     """The patterns of the folders above, within the repository. A folder that is asked for by name is searched."""
-    chain = [top, *top.parents]
     ignores: Ignores = ()
-    for folder in chain[next((index for index, each in enumerate(chain) if (each / ".git").exists()), 0) : 0 : -1]:
+    for folder in repository_chain(top)[:0:-1]:
         ignores = _with_own(ignores, str(folder))
     return () if _ignored(ignores, str(top), is_folder=True) else ignores
 

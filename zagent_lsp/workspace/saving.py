@@ -50,7 +50,7 @@ class Saving:
             await editor.wait_until(
                 lambda: standing.state == "clean" or editor.buffer(buffer.path) is None, SETTLE_SECONDS
             )
-            if own and standing.state == "clean" and essence(buffer.text) != essence(before):
+            if own and standing.base == essence(buffer.text) and essence(buffer.text) != essence(before):
                 await self._reformatted(buffer.path, before, buffer.text)
 
     async def _save_through_editor(self, edited: Sequence[Standing], ask: Ask | None, *, always: bool) -> None:

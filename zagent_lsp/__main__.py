@@ -1,0 +1,88 @@
+"""Picks a front end and imports only that one, so that each starts as fast as it can."""
+
+import argparse
+import gc
+import importlib
+import os
+import sys
+
+from zagent_lsp import __version__
+
+MODES = ("plan", "default", "acceptEdits", "bypassPermissions")
+MODULES = {None: "zagent_lsp.lsp.main", "demo": "zagent_lsp.demo.main"}
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="zagent-lsp",
+        description="A coding agent that lives in a language server. With no command, it is that server, on stdin and stdout.",
+    )
+    top.add_argument("--version", action="version", version=f"zagent-lsp {__version__}")
+    top.add_argument("--stdio", action="store_true", help="run the language server (the default)")
+    top.add_argument("--clientProcessId", help=argparse.SUPPRESS)
+    commands = top.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, about: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=about, description=about.capitalize() + ".")
+
+    run = command("run", "run one turn in this folder, with no editor")
+    run.add_argument("prompt", nargs="+", metavar="PROMPT", help="what to do; - reads it from stdin")
+    run.add_argument("--model", help="a [models.NAME] table, PROVIDER/NAME, or a name at OPENAI_BASE_URL")
+    run.add_argument("--mode", choices=MODES, help="what may run without asking")
+    earlier = run.add_mutually_exclusive_group()
+    earlier.add_argument("--continue", dest="latest", action="store_true", help="go on with this folder's last session")
+    earlier.add_argument("--resume", metavar="ID", help="go on with that session")
+    run.add_argument("--json", action="store_true", help="print one event a line")
+
+    command("demo", "show a whole turn on a scratch project, with a scripted model; needs no key")
+    command("doctor", "check the settings, the model and the tools, and say what to fix")
+
+    sessions = command("sessions", "list, show, export or delete past sessions")
+    actions = sessions.add_subparsers(dest="action", metavar="ACTION")
+    actions.add_parser("list", help="this folder's sessions (the default)").add_argument(
+        "--all", action="store_true", help="every folder's"
+    )
+    for name, about in (
+        ("show", "print it as Markdown"),
+        ("export", "print its log, as JSON lines"),
+        ("delete", "delete it for good"),
+    ):
+        actions.add_parser(name, help=about).add_argument("id", metavar="ID")
+    request = actions.add_parser("request", help="print the exact body that was sent at a step")
+    request.add_argument("id", metavar="ID")
+    request.add_argument("step", metavar="STEP", type=int, help="counted from 1")
+
+    command("setup", "print the set-up for an editor").add_argument("editor", choices=("helix", "emacs", "nvim"))
+
+    trust = command("trust", "show what this project would run, and trust or revoke it")
+    choice = trust.add_mutually_exclusive_group()
+    choice.add_argument("--yes", "-y", action="store_true", help="trust it without asking")
+    choice.add_argument("--revoke", action="store_true", help="take the trust back")
+    return top
+
+
+def main() -> None:
+    # Start-up builds many objects that live for ever; collecting among them costs a tenth of it.
+    gc.set_threshold(20_000, 20, 20)
+    arguments = parser().parse_args()
+    from zagent_lsp.messages import UserError
+
+    try:
+        code = importlib.import_module(MODULES.get(arguments.command, f"zagent_lsp.cli.{arguments.command}")).main(
+            arguments
+        )
+        sys.stdout.flush()
+    except UserError as error:
+        print(f"zagent-lsp: {error}", file=sys.stderr)
+        code = 1
+    except KeyboardInterrupt:
+        code = 130
+    except BrokenPipeError:
+        code = 141
+    sys.stderr.flush()
+    # All is closed by now. A normal exit would wait for abandoned threads, such as one that reads stdin.
+    os._exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+"""What `doctor` finds. It starts nothing that is not trusted, and shows no key."""
+
+import shutil
+from collections.abc import AsyncIterator, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import anyio.to_thread
+import msgspec
+
+from zagent_lsp.app.outfit import Shared
+from zagent_lsp.app.project import Project
+from zagent_lsp.config.settings import Configuration, Problem, Settings
+from zagent_lsp.context.budget import Budget
+from zagent_lsp.mcp import hub
+from zagent_lsp.messages import UserError
+from zagent_lsp.permissions.gate import Gate
+from zagent_lsp.permissions.grants import Grants
+from zagent_lsp.ports.reports import Finding
+from zagent_lsp.process.environment import project_environment
+from zagent_lsp.process.system import find_shell
+
+SECRET_TABLES = ("headers", "env", "extra_body", "proxy", "base_url")
+TOKENIZER_SECONDS = 20
+
+
+async def diagnose(shared: Shared, cwd: Path) -> AsyncIterator[Finding]:
+    project = shared.project(cwd)
+    configuration = shared.configuration(project)
+    settings = configuration.settings
+    for finding in _settings(shared, configuration, cwd):
+        yield finding
+    findings, model = await shared.providers.diagnose(settings)
+    for finding in findings:
+        yield finding
+    if model:
+        limits = await model.limits()
+        budget = Budget.of(settings.context, limits, None)
+        known = settings.context.window or limits.window
+        origin = (
+            "set" if settings.context.window or model.endpoint.table.window else "discovered" if known else "assumed"
+        )
+        text = f"{budget.window:,} tokens ({origin}); compaction at {budget.threshold:,}"
+        yield (
+            Finding("window", text)
+            if known
+            else Finding("window", text, "note", "Set context.window if it is smaller.")
+        )
+    yield await _tokenizer(shared)
+    for finding in (*await _programs(shared, settings), *await _extensions(shared, project, configuration, cwd)):
+        yield finding
+
+
+def _problems(topic: str, problems: Iterable[Problem]) -> list[Finding]:
+    return [Finding(topic, str(each), "note" if each.minor else "problem") for each in dict.fromkeys(problems)]
+
+
+def _settings(shared: Shared, configuration: Configuration, cwd: Path) -> Iterator[Finding]:
+    values = dict(_flattened(msgspec.to_builtins(configuration.settings), ""))
+    for key, source in configuration.origins.items():
+        secret = any(part in SECRET_TABLES for part in key.split(".")) or (
+            key.endswith("api_key_env") and not str(values.get(key)).isidentifier()
+        )
+        yield Finding(
+            "settings",
+            f"{key} = {'(hidden)' if secret else msgspec.json.encode(values.get(key)).decode()}  from {source}",
+        )
+    if not configuration.origins:
+        yield Finding("settings", f"all defaults; yours go in {shared.places.config / 'config.toml'}")
+    grants = Grants(shared.places, cwd)
+    gate = Gate(configuration, cwd=cwd, roots=(), places=shared.places, grants=grants)
+    yield from _problems("settings", [*configuration.problems, *gate.problems])
+    for rule in configuration.rules:
+        if not rule.stands_for:
+            yield Finding("rules", f"{rule.effect} {rule.text}  from {rule.source}")
+    yield from (Finding("rules", f"allow {rule}  from {grants.path}") for rule in grants.rules())
+    yield from (
+        Finding("hooks", f"{hook.event} {hook.command}  from {hook.source}")
+        for hook in configuration.hooks
+        if not hook.broken
+    )
+    for item in configuration.untrusted.items if configuration.untrusted else ():
+        yield Finding("trust", f"not in use: {item}", "note", "`zagent-lsp trust` trusts it.")
+
+
+def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    yield path[1:], value
+    for key, each in value.items() if isinstance(value, dict) else ():
+        yield from _flattened(each, f"{path}.{key}")
+
+
+async def _tokenizer(shared: Shared) -> Finding:
+    tokenizer = shared.tokenizer
+    tokenizer.start_loading()
+    await anyio.to_thread.run_sync(tokenizer.wait, TOKENIZER_SECONDS)
+    if tokenizer.exact:
+        return Finding("tokenizer", f"tiktoken, from {tokenizer.folder}")
+    return Finding("tokenizer", f"counting by a rule of thumb: {tokenizer.failure or 'the download is slow'}", "note")
+
+
+async def _programs(shared: Shared, settings: Settings) -> list[Finding]:
+    environment = shared.environment(settings)
+    try:
+        findings = [Finding("shell", find_shell(settings.shell.program, environment))]
+    except UserError as error:
+        findings = [Finding("shell", str(error), "problem")]
+    ripgrep = shutil.which("rg", path=environment["PATH"])
+    findings.append(
+        Finding("search", ripgrep)
+        if ripgrep
+        else Finding("search", "no ripgrep, so Grep is slower", "note", "Install ripgrep.")
+    )
+    await shared.sandbox.probe()
+    failure = shared.sandbox.failure
+    if settings.sandbox.enabled and failure:
+        return [
+            *findings,
+            Finding("sandbox", f"on, but cannot start: {failure}", "problem", "Until it can, every command asks."),
+        ]
+    return [
+        *findings,
+        Finding("sandbox", "on" if settings.sandbox.enabled else f"off; {failure or 'sandbox.enabled turns it on'}"),
+    ]
+
+
+async def _extensions(shared: Shared, project: Project, configuration: Configuration, cwd: Path) -> list[Finding]:
+    features, findings = configuration.settings.features, []
+    if features.skill:
+        found = await project.library.load(("skill", "command", "both"))
+        findings += [Finding("skills", ", ".join(found.skills) or "none"), *_problems("skills", found.problems)]
+    if features.subagent:
+        found = await project.library.load(("agent", "both"))
+        findings += [
+            Finding("agents", ", ".join(["general", "explore", *found.agents])),
+            *_problems("agents", found.problems),
+        ]
+    for scope, folder in project.memory.items() if features.memory else ():
+        findings.append(Finding("memory", f"{scope}: {folder.count()} in {folder.path}"))
+        findings += (Finding("memory", each, "problem") for each in folder.problems.values())
+    if features.mcp:
+        environment = project_environment(shared.environment(configuration.settings), cwd, configuration.settings.shell)
+        findings += await hub.diagnose(shared.hub, configuration.mcp_servers, project.root, environment) or [
+            Finding("mcp", "no servers")
+        ]
+    return findings + [Finding(name, "off") for name, on in msgspec.structs.asdict(features).items() if not on]

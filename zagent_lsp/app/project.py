@@ -1,0 +1,37 @@
+"""What the sessions of one project share: its settings, read again when a file changes, its skills and its memory."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from zagent_lsp.config.load import load_configuration
+from zagent_lsp.config.places import Places
+from zagent_lsp.config.settings import Configuration, TrustRequest
+from zagent_lsp.config.store import stamp
+from zagent_lsp.memory.extension import memory_folders
+from zagent_lsp.skills.library import Library
+
+
+class Project:
+    def __init__(self, root: Path, places: Places, environ: Mapping[str, str]) -> None:
+        self.root = root
+        self.library = Library(root, places)
+        self.memory = memory_folders(places, root)
+        self.trust_question: tuple[TrustRequest, anyio.Event] | None = None
+        """The latest that was put to the user, and whether it is over. A refusal is not asked about again."""
+        self._places, self._environ = places, environ
+        self._configuration = Configuration()
+        self._read_at: object = None
+
+    def configuration(self, editor: Mapping[str, Any], flags: Mapping[str, Any]) -> Configuration:
+        """The same object for as long as nothing changes."""
+        now = (editor, flags, [stamp(path) for path in self._configuration.files])
+        if now != self._read_at:
+            fresh = load_configuration(self.root, self._places, self._environ, editor, flags)
+            if fresh != self._configuration:
+                self._configuration = fresh
+            # The stamps are from before the reading, so a write in between is noticed the next time.
+            self._read_at = now
+        return self._configuration

@@ -1,0 +1,51 @@
+"""Writing to a terminal. What a model or a file says stays text: it cannot move the cursor or hide a line."""
+
+import io
+import os
+import re
+import sys
+from typing import TextIO
+
+CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def visible(text: str) -> str:
+    return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+class Terminal:
+    def __init__(self, stream: TextIO) -> None:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+        self.is_live = stream.isatty()
+        self._stream = stream
+        self._colours = self.is_live and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        self._in_line = False
+
+    def write(self, text: str, style: str = "") -> None:
+        if text:
+            text, self._in_line = visible(text), not text.endswith("\n")
+            self._stream.write(f"\x1b[{STYLES[style]}m{text}\x1b[0m" if style and self._colours else text)
+            self._stream.flush()
+
+    def end_line(self) -> None:
+        self.write("\n" * self._in_line)
+
+    def line(self, text: str = "", style: str = "") -> None:
+        self.end_line()
+        self.write(text, style)
+        self.write("\n")
+
+    def diff(self, diff: str, most: int | None = None) -> None:
+        lines = diff.rstrip("\n").split("\n")
+        for line in lines[:most]:
+            self.line(f"  {line}", "dim" if line.startswith(("--- ", "+++ ")) else DIFF_STYLES.get(line[:1], ""))
+        if most and len(lines) > most:
+            self.line(f"  ... {len(lines) - most} more lines", "dim")
+
+    def read_line(self) -> str:
+        """Blocks."""
+        self._in_line = False
+        return sys.stdin.readline().strip()

@@ -1,0 +1,190 @@
+"""MCP in a session. The tools are fixed at the start of each turn, so a late server joins at the next."""
+
+import json
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import anyio
+import anyio.to_thread
+import msgspec
+from msgspec import Meta
+
+from zagent_lsp.config.settings import McpServerSetting
+from zagent_lsp.events.payloads import Warned
+from zagent_lsp.mcp.hub import Hub, describe
+from zagent_lsp.mcp.schemas import tool_alias
+from zagent_lsp.mcp.server import Server
+from zagent_lsp.mcp.tools import McpTool, content_of
+from zagent_lsp.messages import UserError, clean_data
+from zagent_lsp.ports.extension import Command, Extension, Say, Section, Send
+from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
+from zagent_lsp.search import Index
+
+PATIENCE_SECONDS = 1.8
+WINDOW_SHARE = 0.2
+MOST_OFFERED = 100
+"""OpenAI takes 128 tools in all."""
+HITS = 5
+LONGEST_INSTRUCTIONS = 1500
+
+
+class McpSearch(Arguments):
+    query: str
+
+
+class McpCall(Arguments):
+    name: str
+    arguments: Annotated[str, Meta(description="A JSON object")] = "{}"
+
+
+class Mcp(Extension):
+    def __init__(
+        self,
+        hub: Hub,
+        root: Path,
+        settings: Callable[[], Sequence[McpServerSetting]],
+        environment: Callable[[], Mapping[str, str]],
+    ) -> None:
+        self._hub, self._root, self._settings, self._environment = hub, root, settings, environment
+        self._servers: list[Server] = []
+        self._tools: dict[str, McpTool] = {}
+        self._size = 0
+        self._deferred = self._holding = False
+        self._warned: set[str] = set()
+        self._stand_ins: Sequence[Tool] = (
+            TypedTool("McpSearch", "Find tools of the MCP servers, with their schemas.", McpSearch, self._search),
+            TypedTool("McpCall", "Call a tool that McpSearch found.", McpCall, _unknown_tool),
+        )
+
+    def start(self, session: SessionHandle) -> None:
+        wanted = sorted(self._settings(), key=lambda each: each.name)
+        self._use([self._hub.acquire(each, self._root, self._environment()) for each in wanted])
+        if wanted and not self._holding:
+            self._holding = True
+            session.spawn(self._hold)
+
+    async def prepare(self, session: SessionHandle) -> None:
+        for server in self._servers:
+            server.revive()
+            server.patience_ends = server.patience_ends or anyio.current_time() + PATIENCE_SECONDS
+        for server in self._servers:
+            with anyio.CancelScope(deadline=server.patience_ends or 0):
+                await server.settled.wait()
+            if server.error and server.error not in self._warned and not session.depth:
+                self._warned.add(server.error)
+                session.publish(
+                    Warned(f"The MCP server {server.setting.name} failed: {server.error}. /mcp shows its state.")
+                )
+        known = {id(tool.listed): tool for tool in self._tools.values()}
+        tools = [known.get(id(each)) or McpTool(server, each) for server in self._servers for each in server.tools]
+        if tools != list(self._tools.values()):
+            self._tools = {tool.spec.name: tool for tool in tools}
+            self._size = (
+                sum(len(msgspec.json.encode(clean_data(msgspec.to_builtins(tool.spec)))) for tool in tools) // 3
+            )
+        self._deferred = len(tools) > MOST_OFFERED or self._size > session.window * WINDOW_SHARE
+
+    def tools(self, session: SessionHandle) -> Sequence[Tool]:
+        return self._stand_ins if self._deferred else list(self._tools.values())
+
+    def redirect(self, name: str, arguments: dict[str, Any]) -> tuple[Tool, dict[str, Any]] | None:
+        if not self._deferred:
+            return None
+        if name == "McpCall" and str(arguments.get("name")) in self._tools:
+            name, given = arguments["name"], arguments.get("arguments") or {}
+            try:
+                arguments = (
+                    msgspec.json.decode(given, type=dict) if isinstance(given, str) else msgspec.convert(given, dict)
+                )
+            except (msgspec.MsgspecError, RecursionError) as error:
+                raise ToolError(f"`arguments` must be a JSON object: {error}.") from None
+        return (self._tools[name], arguments) if name in self._tools else None
+
+    def commands(self, session: SessionHandle) -> Sequence[Command]:
+        prompts = [
+            Command(
+                tool_alias(server.setting.name, prompt.name),
+                " ".join((prompt.description or f"A prompt of {server.setting.name}").split())[:200],
+                partial(_send_prompt, server, prompt),
+                " ".join(each.name if each.required else f"[{each.name}]" for each in prompt.arguments or ()),
+            )
+            for server in self._servers
+            for prompt in server.prompts
+        ]
+        return [
+            Command("mcp", "Show the MCP servers, or restart those that failed", self._status, "[restart]"),
+            *prompts,
+        ]
+
+    async def sections(self, session: SessionHandle) -> Sequence[Section]:
+        present = [server for server in self._servers if any(tool.server is server for tool in self._tools.values())]
+        lines = [
+            f"{each.setting.name}: {each.instructions[:LONGEST_INSTRUCTIONS]}" for each in present if each.instructions
+        ]
+        if self._deferred:
+            counts = ", ".join(f"{each.setting.name} ({len(each.tools)} tools)" for each in present)
+            lines.insert(0, f"Find the tools of these MCP servers with McpSearch: {counts}.")
+        return (Section("mcp", "\n".join(lines)),)
+
+    async def _hold(self) -> None:
+        """Lives as long as the session."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            self._use([])
+
+    def _use(self, servers: list[Server]) -> None:
+        for server in self._servers:
+            self._hub.release(server)
+        self._servers = servers
+
+    async def _status(self, arguments: str, session: SessionHandle) -> Say:
+        for server in self._servers if arguments == "restart" else ():
+            server.revive(now=True)
+        lines = [f"- {describe(server)}" for server in self._servers]
+        cost = (
+            f"The tools' schemas take about {self._size:,} tokens"
+            + ", so the model gets a search over them instead" * self._deferred
+        )
+        return Say("\n".join([*lines, "", f"{cost}."]) if lines else "No MCP server is set up, or none is trusted yet.")
+
+    def _search(self, arguments: McpSearch, context: CallContext) -> Action:
+        tools = {name: tool for name, tool in self._tools.items() if not context.session.guard.hides(name)}
+
+        def search() -> str:
+            index = Index()
+            index.add((name, f"{name} {tool.listed.name} {tool.spec.description}") for name, tool in tools.items())
+            names = [arguments.query] if arguments.query in tools else index.search(arguments.query, HITS)
+            index.close()
+            return "\n".join(json.dumps(msgspec.to_builtins(tools[name].spec), ensure_ascii=False) for name in names)
+
+        async def run() -> ToolResult:
+            return ToolResult(
+                await anyio.to_thread.run_sync(search) or "No tool matches. Try other words, or a server's name."
+            )
+
+        return Action(f"McpSearch {arguments.query[:100]}", run)
+
+
+def _unknown_tool(arguments: McpCall, _: CallContext) -> Action:
+    raise ToolError(f"There is no MCP tool {arguments.name[:80]!r}. Find it with McpSearch.")
+
+
+async def _send_prompt(server: Server, prompt: Any, arguments: str, _: SessionHandle) -> Send:
+    """The words go to the prompt's arguments in order, and the last takes all that are left."""
+    names = [each.name for each in prompt.arguments or ()]
+    try:
+        words = shlex.split(arguments)
+    except ValueError:
+        words = arguments.split()
+    values = dict(
+        zip(names, [*words[: len(names) - 1], *filter(None, [" ".join(words[len(names) - 1 :])])], strict=False)
+    )
+    if missing := [each.name for each in prompt.arguments or () if each.required and each.name not in values]:
+        raise UserError(f"The prompt {prompt.name} needs: {', '.join(missing)}.")
+    result = await server.request(lambda client: client.get_prompt(prompt.name, values))
+    return Send(content_of((message.content for message in result.messages), images=False)[0])

@@ -1,0 +1,57 @@
+"""The servers of one process. Sessions in one project share them, and each ends with the last session that uses it."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+
+from zagent_lsp.config.settings import McpServerSetting
+from zagent_lsp.mcp.server import Server
+from zagent_lsp.ports.reports import Finding
+
+DIAGNOSIS_SECONDS = 15
+
+
+class Hub:
+    def __init__(self, group: TaskGroup) -> None:
+        self._group = group
+        self._servers: list[Server] = []
+
+    def acquire(self, setting: McpServerSetting, cwd: Path, environment: Mapping[str, str]) -> Server:
+        server = next((each for each in self._servers if (each.setting, each.cwd) == (setting, cwd)), None)
+        if server is None:
+            self._servers.append(server := Server(setting, cwd, environment))
+            self._group.start_soon(server.run)
+        server.users += 1
+        return server
+
+    def release(self, server: Server) -> None:
+        server.users -= 1
+        if not server.users:
+            self._servers.remove(server)
+            server.lifetime.cancel()
+
+
+def describe(server: Server) -> str:
+    offers = f", {len(server.tools)} tools, {len(server.prompts)} prompts" * (server.state == "ready")
+    error = f"{': ' if server.state == 'failed' else '; last error: '}{server.error}" * bool(server.error)
+    return f"{server.setting.name}: {server.state}{offers}{error}"
+
+
+async def diagnose(
+    hub: Hub, settings: Sequence[McpServerSetting], cwd: Path, environment: Mapping[str, str]
+) -> list[Finding]:
+    servers = [hub.acquire(each, cwd, environment) for each in settings]
+    with anyio.move_on_after(DIAGNOSIS_SECONDS):
+        for server in servers:
+            await server.settled.wait()
+    findings = [
+        Finding("mcp", describe(each))
+        if each.state == "ready"
+        else Finding("mcp", describe(each), "problem", f"Check it in {each.setting.source}.")
+        for each in servers
+    ]
+    for server in servers:
+        hub.release(server)
+    return findings

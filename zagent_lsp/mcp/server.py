@@ -1,0 +1,173 @@
+"""One MCP server: its connection, which is made again after it dies, and what it offers, which outlasts that."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import anyio
+
+from zagent_lsp import __version__
+from zagent_lsp.config.settings import McpServerSetting
+from zagent_lsp.mcp.transport import open_transport
+from zagent_lsp.ports.tool import ToolError
+
+T = TypeVar("T")
+
+CONNECT_SECONDS = 60
+CALL_SECONDS = 300
+RESTART_WAIT_SECONDS = 15
+MOST_PAGES = 200
+STDERR_KEPT = 600
+FIRST_PAUSE, LONGEST_PAUSE = 2, 300
+
+
+class Server:
+    def __init__(self, setting: McpServerSetting, cwd: Path, environment: Mapping[str, str]) -> None:
+        self.setting, self.cwd = setting, cwd
+        self.state: Literal["connecting", "ready", "failed"] = "connecting"
+        self.error = ""
+        self.tools: list[Any] = []
+        self.prompts: list[Any] = []
+        self.instructions = ""
+        self.users = 0
+        self.patience_ends: float | None = None
+        """Turns wait for a server that is starting until then, and no longer."""
+        self.lifetime = anyio.CancelScope()
+        self.settled = anyio.Event()
+        self._environment = environment
+        self._client: Any = None
+        self._stderr, self._why = b"", ""
+        self._wanted, self._lists_changed = anyio.Event(), anyio.Event()
+        self._connection = anyio.CancelScope()
+        self._retry_at, self._pause = 0.0, 0
+        self._handshake: Literal["legacy", "auto"] = "legacy"
+
+    def revive(self, *, now: bool = False) -> None:
+        """A server that keeps failing is tried less and less often."""
+        if self.state == "failed" and (now or time.monotonic() >= self._retry_at):
+            self.state, self.settled = "connecting", anyio.Event()
+            self._wanted.set()
+
+    async def run(self) -> None:
+        with self.lifetime:
+            while True:
+                self._stderr, self._wanted = b"", anyio.Event()
+                try:
+                    with anyio.move_on_after(CONNECT_SECONDS) as self._connection:
+                        self._why = f"it did not answer within {CONNECT_SECONDS} s"
+                        await self._serve()
+                except Exception as error:
+                    self._why = _reason(error)
+                if (
+                    self.state == "connecting"
+                    and self._handshake == "legacy"
+                    and "protocol version" in self._why.lower()
+                ):
+                    self._handshake = "auto"
+                    continue
+                self._pause = 0 if self.state == "ready" else min(LONGEST_PAUSE, self._pause * 2 or FIRST_PAUSE)
+                said = " ".join(self._stderr.decode(errors="replace").split())
+                self.state, self._client, self._retry_at = "failed", None, time.monotonic() + self._pause
+                self.error = self._redact(self._why + (f". Its last output: {said}" if said else ""))
+                self.settled.set()
+                await self._wanted.wait()
+
+    async def request(self, send: Callable[[Any], Awaitable[T]]) -> T:
+        """A call that a death cuts short is not sent again: it may have taken effect."""
+        name, seconds = self.setting.name, self.setting.timeout or CALL_SECONDS
+        self.revive(now=True)
+        with anyio.move_on_after(RESTART_WAIT_SECONDS):
+            await self.settled.wait()
+        if (client := self._client) is None:
+            raise ToolError(f"The MCP server {name} is not running: {self.error or 'it is still starting'}.")
+        try:
+            with anyio.fail_after(seconds):
+                return await send(client)
+        except TimeoutError:
+            raise ToolError(f"The MCP server {name} did not answer within {seconds:g} s (its `timeout`).") from None
+        except Exception as error:
+            reason = self._redact(_reason(error))
+        if any(each in reason.lower() for each in ("connection closed", "session terminated", "session not found")):
+            if client is self._client:
+                self._died(reason)
+            while client is self._client:
+                await anyio.sleep(0.01)
+            reason = f"{self.error}. The next call starts it again"
+        raise ToolError(f"The MCP server {name} failed: {reason}.")
+
+    async def _serve(self) -> None:
+        async with open_transport(
+            self.setting, self.cwd, self._environment, self._keep_stderr, self._died
+        ) as transport:
+            from mcp import Client
+            from mcp.types import Implementation
+
+            logging.getLogger("mcp").setLevel(logging.CRITICAL)
+            async with Client(
+                transport,
+                mode=self._handshake,
+                message_handler=self._hear,
+                client_info=Implementation(name="zagent-lsp", version=__version__),
+                validate_tool_results=False,
+                cache=None,
+            ) as client:
+                self.instructions = client.instructions or ""
+                while True:
+                    self._lists_changed = anyio.Event()
+                    offers = client.server_capabilities
+                    self.tools = (
+                        await _every_page(client.list_tools, "tools") if offers.tools or not offers.prompts else []
+                    )
+                    self.prompts = await _every_page(client.list_prompts, "prompts") if offers.prompts else []
+                    self._connection.deadline = float("inf")
+                    self.state, self._client = "ready", client
+                    self.settled.set()
+                    await self._lists_changed.wait()
+                    await anyio.sleep(0.02)
+
+    async def _hear(self, message: Any) -> None:
+        if getattr(message, "method", "").endswith("/list_changed"):
+            self._lists_changed.set()
+
+    def _died(self, why: str) -> None:
+        self._why = why
+        self._connection.cancel()
+
+    def _keep_stderr(self, chunk: bytes) -> bool:
+        self._stderr = (self._stderr + chunk)[-STDERR_KEPT:]
+        return len(chunk) < 8192
+
+    def _redact(self, text: str) -> str:
+        values = (*self.setting.env.values(), *self.setting.headers.values(), self.setting.url.partition("?")[2])
+        for secret in (
+            word for value in values for word in value.split()[-1:] if len(word) >= 12 and not word.startswith("/")
+        ):
+            text = text.replace(secret, "[hidden]")
+        return text
+
+
+async def _every_page(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+    from mcp import MCPError
+
+    found: dict[str, Any] = {}
+    cursors: list[str | None] = [None]
+    while len(cursors) <= MOST_PAGES:
+        try:
+            page = await fetch(cursor=cursors[-1])
+        except MCPError as error:
+            if error.code != -32601:
+                raise
+            break
+        found |= {each.name: each for each in getattr(page, field)}
+        if not page.next_cursor or page.next_cursor in cursors:
+            break
+        cursors.append(page.next_cursor)
+    return [found[name] for name in sorted(found)]
+
+
+def _reason(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return (" ".join(str(error).split()) or type(error).__name__)[:500].rstrip(".")

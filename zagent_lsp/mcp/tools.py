@@ -1,0 +1,55 @@
+"""An MCP tool as one of ours, and an MCP answer as text and images."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from zagent_lsp.mcp.schemas import normalise, server_alias, tool_alias
+from zagent_lsp.mcp.server import Server
+from zagent_lsp.messages import Image, ToolSpec, clean_text
+from zagent_lsp.ports.access import CallsMcp
+from zagent_lsp.ports.tool import Action, CallContext, ToolResult, Traits
+
+LONGEST_DESCRIPTION = 2000
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+LARGEST_IMAGE = 5_000_000
+MOST_IMAGES = 4
+
+
+class McpTool:
+    def __init__(self, server: Server, listed: Any) -> None:
+        self.server, self.listed = server, listed
+        about = clean_text(listed.description or listed.title or listed.name)[:LONGEST_DESCRIPTION]
+        self.spec = ToolSpec(tool_alias(server.setting.name, listed.name), about, normalise(listed.input_schema))
+
+    def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
+        name, hints = self.server.setting.name, self.listed.annotations
+        read_only = bool(hints and hints.read_only_hint)
+
+        async def run() -> ToolResult:
+            result = await self.server.request(lambda client: client.call_tool(self.listed.name, dict(arguments)))
+            text, images = content_of(result.content, images=context.session.accepts_images)
+            if not text and result.structured_content is not None:
+                text = json.dumps(result.structured_content, ensure_ascii=False)
+            return ToolResult(text, bool(result.is_error), images)
+
+        traits = Traits(True, False, True, "workspace") if read_only else Traits()
+        return Action(
+            f"{name}: {self.listed.name}", run, traits, CallsMcp(server_alias(name), read_only), uses_disk=True
+        )
+
+
+def content_of(blocks: Iterable[Any], *, images: bool) -> tuple[str, tuple[Image, ...]]:
+    texts: list[str] = []
+    pictures: list[Image] = []
+    for block in blocks:
+        part = block.resource if block.type == "resource" else block
+        data, kind = getattr(part, "data", None) or getattr(part, "blob", None), getattr(part, "mime_type", None)
+        if isinstance(text := getattr(part, "text", None), str):
+            texts.append(text)
+        elif data and images and kind in IMAGE_TYPES and len(data) <= LARGEST_IMAGE and len(pictures) < MOST_IMAGES:
+            pictures.append(Image(kind, data))
+            texts.append(f"[image {len(pictures)}]")
+        else:
+            texts.append(f"[{kind or block.type}, not shown] {getattr(part, 'uri', '')}".strip())
+    return "\n".join(texts), tuple(pictures)

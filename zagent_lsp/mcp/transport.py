@@ -1,0 +1,120 @@
+"""Connects to a server. The SDK speaks the protocol; a stdio server is started here, like all our other children."""
+
+import importlib
+import json
+import os
+import shutil
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+import anyio.to_thread
+from anyio.abc import Process
+from anyio.streams.buffered import BufferedByteReceiveStream
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+
+from zagent_lsp.config.settings import McpServerSetting
+from zagent_lsp.messages import UserError, clean_data
+from zagent_lsp.process.run import Sink, drain, started
+
+LARGEST_MESSAGE = 100 << 20
+GOODBYE_SECONDS = 0.3
+GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream, anyio.IncompleteRead, OSError)
+
+
+@asynccontextmanager
+async def open_transport(
+    setting: McpServerSetting, cwd: Path, environment: Mapping[str, str], stderr: Sink, died: Callable[[str], None]
+) -> AsyncIterator[Any]:
+    """Yields what the SDK's client takes. The SDK loads while a stdio server boots."""
+    if setting.transport != "stdio":
+        await _load_sdk()
+        import httpx2
+        from mcp.client.sse import sse_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        if setting.transport == "sse":
+            yield sse_client(setting.url, setting.headers)
+            return
+        timeout = httpx2.Timeout(30, read=None)
+        async with await anyio.to_thread.run_sync(
+            lambda: httpx2.AsyncClient(headers=setting.headers, timeout=timeout)
+        ) as http:
+            yield streamable_http_client(setting.url, http_client=http, max_sse_event_size=LARGEST_MESSAGE)
+        return
+    env, command = {**environment, **setting.env}, os.path.expanduser(setting.command)
+    program = shutil.which(cwd / command if os.path.dirname(command) else command, path=env.get("PATH"))
+    if program is None:
+        raise UserError(
+            f"the program {setting.command!r} was not found. Install it, or correct `command` in {setting.source}"
+        )
+    async with (
+        started([str(program), *setting.args], cwd=cwd, env=env, stdin=True) as process,
+        anyio.create_task_group() as group,
+    ):
+        group.start_soon(drain, process.stderr, stderr)
+        group.start_soon(_mourn, process, died)
+        try:
+            await _load_sdk()
+            yield _pipes(process, died)
+        finally:
+            group.cancel_scope.cancel()
+            with anyio.move_on_after(GOODBYE_SECONDS, shield=True), suppress(*GONE):
+                assert process.stdin
+                await process.stdin.aclose()
+                await process.wait()
+
+
+async def _load_sdk() -> None:
+    await anyio.to_thread.run_sync(importlib.import_module, "mcp.client.sse", abandon_on_cancel=True)
+
+
+async def _mourn(process: Process, died: Callable[[str], None]) -> None:
+    code = await process.wait()
+    # Its last words, and its last answer, are still in the pipes.
+    await anyio.sleep(0.05)
+    died(f"it exited with code {code}")
+
+
+@asynccontextmanager
+async def _pipes(process: Process, died: Callable[[str], None]) -> AsyncIterator[Any]:
+    incoming, received = anyio.create_memory_object_stream[Any]()
+    outgoing, to_send = anyio.create_memory_object_stream[Any]()
+    async with received, outgoing, anyio.create_task_group() as group:
+        group.start_soon(_read, process, incoming, died)
+        group.start_soon(_write, process, to_send)
+        yield received, outgoing
+        group.cancel_scope.cancel()
+
+
+async def _read(process: Process, incoming: MemoryObjectSendStream[Any], died: Callable[[str], None]) -> None:
+    from mcp.shared.message import SessionMessage
+    from mcp.types import jsonrpc_message_adapter
+
+    def parse(line: bytes) -> Any:
+        try:
+            return jsonrpc_message_adapter.validate_python(clean_data(json.loads(line.decode("utf-8-sig", "replace"))))
+        except (ValueError, RecursionError):
+            return None
+
+    assert process.stdout
+    lines = BufferedByteReceiveStream(process.stdout)
+    with incoming, suppress(*GONE):
+        try:
+            while True:
+                line = await lines.receive_until(b"\n", LARGEST_MESSAGE)
+                # Servers print banners and logs here too.
+                if message := parse(line) if len(line) < 100_000 else await anyio.to_thread.run_sync(parse, line):
+                    await incoming.send(SessionMessage(message))
+                await anyio.lowlevel.checkpoint()
+        except anyio.DelimiterNotFound:
+            died(f"it sent a message of over {LARGEST_MESSAGE >> 20} MB")
+
+
+async def _write(process: Process, to_send: MemoryObjectReceiveStream[Any]) -> None:
+    assert process.stdin
+    with to_send, suppress(*GONE):
+        async for each in to_send:
+            await process.stdin.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")

@@ -1,0 +1,1 @@
+"""What the agent keeps from one session to the next. The Markdown files are the truth."""

@@ -1,0 +1,62 @@
+"""Judges a model's proposal for tidying the index. It can only name changes, and each is checked against the facts."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from zagent_lsp.memory.folder import LONGEST_MEMORY
+from zagent_lsp.search import terms
+
+SAME_SUBJECT = 0.5
+
+
+class _Merge(msgspec.Struct):
+    ids: list[int]
+    text: str
+
+
+class _Superseded(msgspec.Struct):
+    old: int
+    by: int
+
+
+class _Proposal(msgspec.Struct):
+    merge: list[_Merge] = []
+    superseded: list[_Superseded] = []
+
+
+def instructions() -> str:
+    return Path(__file__).with_name("consolidate.md").read_text(encoding="utf-8")
+
+
+def numbered(memories: Sequence[str]) -> str:
+    return "\n".join(f"{number}. {memory}" for number, memory in enumerate(memories, 1))
+
+
+def accepted(memories: Sequence[str], reply: str) -> dict[str, str | None]:
+    """Each memory that changes, and what it becomes. Raises `ValueError` for a reply that is no proposal."""
+    try:
+        proposal = msgspec.json.decode(reply[reply.find("{") : reply.rfind("}") + 1], type=_Proposal)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise ValueError(f"the model's reply was not a proposal ({error})") from None
+    by_number = dict(enumerate(memories, 1))
+    changes: dict[str, str | None] = {}
+    for merge in proposal.merge:
+        sources, text = [by_number.get(number, "") for number in sorted(set(merge.ids))], " ".join(merge.text.split())
+        keeps_all = all(each and each not in changes and _words(each) <= _words(text) for each in sources)
+        if len(sources) > 1 and keeps_all and len(text) <= min(LONGEST_MEMORY, 2 * sum(map(len, sources))):
+            changes |= dict.fromkeys(sources) | {sources[-1]: text}
+    for each in proposal.superseded:
+        old, newer = by_number.get(each.old), by_number.get(each.by)
+        if old and newer and each.old < each.by and old not in changes and old != newer:
+            if len(_words(old) & _words(newer)) >= SAME_SUBJECT * max(1, len(_words(old))):
+                changes[old] = None
+    return changes
+
+
+def _words(text: str) -> set[str]:
+    """With negations, which a search can ignore and a merge cannot."""
+    pieces = (term for start in range(0, len(text), 30) for term in terms(" ".join(text.split()[start : start + 30])))
+    return {term.rstrip("s") for term in pieces} | set(re.findall(r"\b(?:no|not)\b", text.lower()))

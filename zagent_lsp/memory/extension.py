@@ -1,0 +1,232 @@
+"""Memory in a session: the index in the context, the relevant few at each prompt, and what the user asks to keep."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import anyio.to_thread
+
+from zagent_lsp.config.places import Places, project_key
+from zagent_lsp.events.payloads import Warned
+from zagent_lsp.memory import consolidation
+from zagent_lsp.memory.folder import LONGEST_MEMORY, MemoryFolder
+from zagent_lsp.messages import UserError
+from zagent_lsp.ports.access import Harmless, Remembers
+from zagent_lsp.ports.extension import Command, Extension, Note, Say, Section
+from zagent_lsp.ports.facts import Remark
+from zagent_lsp.ports.model import ModelError
+from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.ports.tool import INERT, Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
+
+T = TypeVar("T")
+Scope = Literal["project", "user"]
+
+RECALLED = 3
+"""From each scope."""
+CONSOLIDATE_AT = 10
+"""Each time that a scope has grown by this many."""
+REQUEST = re.compile(
+    r"(?:^|[.!;。！；] *)(?:(?:please|also|and|ok),? +)*(?:remember(?: +that\b| +this *:| *:|,| +(?=(?:I|we|my|our)\b))|(?:请|帮我|请你)?记住(?![了吗过])[:：,，]?)"
+    r"\s*(.+?)\s*(?:\n\s*\n|\Z)",
+    re.IGNORECASE | re.MULTILINE | re.DOTALL,
+)
+QUOTED = re.compile(r"```.*?(?:```|\Z)|^>.*?$", re.DOTALL | re.MULTILINE)
+EVERYWHERE = re.compile(r"\b(all|every|any)( of)?( my)? (projects?|repos?)\b|所有项目|全局", re.IGNORECASE)
+
+
+class MemoryCall(Arguments):
+    action: Literal["save", "search", "forget"]
+    text: str
+    scope: Scope | None = None
+
+
+def memory_folders(places: Places, root: Path) -> dict[Scope, MemoryFolder]:
+    top = places.data / "memory"
+    return {"user": MemoryFolder(top / "user"), "project": MemoryFolder(top / "projects" / project_key(root))}
+
+
+def requested(prompt: str) -> str | None:
+    """What a prompt asks to be remembered. "Remember to run the tests" and a question ask no such thing."""
+    found = REQUEST.search(QUOTED.sub("", prompt[:20_000]))
+    return found[1] if found and not re.match(r"[^.。!！\n]*[?？]", found[1]) else None
+
+
+class Memory(Extension):
+    def __init__(self, folders: dict[Scope, MemoryFolder]) -> None:
+        self._folders = folders
+        self._told: set[str] = set()
+        self._remarked: set[str] = set()
+        self._due: set[Scope] = set()
+        about = "Keep a lasting fact or preference for later sessions, search them, or forget one. Save only what the code cannot tell you."
+        self._tool = TypedTool("Memory", about, MemoryCall, self._plan)
+
+    def tools(self, session: SessionHandle) -> Sequence[Tool]:
+        return (self._tool,) if session.settings.memory.use or session.settings.memory.write else ()
+
+    def commands(self, session: SessionHandle) -> Sequence[Command]:
+        return (
+            Command("remember", "Keep a fact for later sessions", self._remember, "[--user] fact"),
+            Command("memory", "Show, tidy or forget memories", self._manage, "[tidy | forget text]"),
+        )
+
+    async def sections(self, session: SessionHandle) -> Sequence[Section]:
+        if not session.settings.memory.use:
+            self._skip(session, "load", "memory.use is off", once=True)
+            return ()
+        indexes = await self._in_each(MemoryFolder.index)
+        for problem in [each for folder in self._folders.values() for each in folder.problems.values()]:
+            if self._skip(session, "load", problem, once=True):
+                session.publish(Warned(problem))
+        self._told.update(each for index in indexes.values() for each in index)
+        parts = [
+            f"About {'the user' if scope == 'user' else 'this project'}:\n{_listed(index)}"
+            for scope, index in indexes.items()
+            if index
+        ]
+        return (
+            (Section("memory", "\n".join(["Remembered from earlier sessions.", *parts]), cache="dynamic"),)
+            if parts
+            else ()
+        )
+
+    async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
+        notes = []
+        if not session.settings.memory.use:
+            self._skip(session, "recall", "memory.use is off")
+        else:
+            found = await self._in_each(lambda folder: folder.search(text, RECALLED))
+            if fresh := [each for memories in found.values() for each in memories if each not in self._told]:
+                self._told.update(fresh)
+                notes.append(Note("recalled memories", f"These may bear on the request:\n{_listed(fresh)}", "memory"))
+            elif found:
+                self._skip(session, "recall", "nothing relevant that is not already in the context")
+        if not session.depth and (fact := requested(text)):
+            try:
+                outcome = (
+                    await self._save(fact, "user" if EVERYWHERE.search(fact) else "project", session)
+                    + " Do not save it again."
+                )
+            except UserError as error:
+                session.publish(Warned(outcome := f"Not remembered: {error}"))
+            notes.append(Note("memory saved", outcome, "memory"))
+        return notes
+
+    def on_boundary(self) -> None:
+        self._told.clear()
+
+    async def on_turn_end(self, session: SessionHandle) -> None:
+        async def tidy() -> None:
+            while self._due:
+                await self._consolidate(self._due.pop(), session)
+
+        if self._due:
+            session.spawn(tidy)
+
+    def _plan(self, arguments: MemoryCall, context: CallContext) -> Action:
+        session, scope = context.session, arguments.scope or "project"
+
+        async def run() -> ToolResult:
+            if arguments.action == "save":
+                return ToolResult(await self._save(arguments.text, scope, session))
+            if arguments.action == "forget":
+                return ToolResult(await self._forget(arguments.text, scope, session))
+            if not session.settings.memory.use:
+                self._skip(session, "recall", "memory.use is off")
+                raise ToolError("Memory cannot be read: memory.use is off.")
+            found = await self._in_each(lambda folder: folder.search(arguments.text, 10))
+            lines = [
+                f"- ({name}) {each}"
+                for name, memories in found.items()
+                for each in memories
+                if arguments.scope in (None, name)
+            ]
+            return ToolResult("\n".join(lines) or "No memory matches.")
+
+        title = f"Memory {arguments.action}: {' '.join(arguments.text.split())[:200]}"
+        if arguments.action == "search":
+            return Action(title, run, INERT, Harmless())
+        return Action(title, run, Traits(), Remembers(scope == "user"))
+
+    async def _save(self, fact: str, scope: Scope, session: SessionHandle) -> str:
+        folder = self._folders[scope]
+        if not await self._write(lambda: folder.add(fact), session):
+            self._skip(session, "write", "it is remembered already")
+            return "That is remembered already."
+        session.record(Remark("memory", f"saved to the {scope} scope: {fact[:LONGEST_MEMORY]}"))
+        if await anyio.to_thread.run_sync(folder.count) % CONSOLIDATE_AT == 0:
+            self._due.add(scope)
+        return f"Remembered for {'all projects' if scope == 'user' else 'this project'}: {' '.join(fact.split())}"
+
+    async def _forget(self, text: str, scope: Scope, session: SessionHandle) -> str:
+        return f"Forgotten: {await self._write(lambda: self._folders[scope].forget(text), session)}"
+
+    async def _write(self, change: Callable[[], T], session: SessionHandle) -> T:
+        try:
+            if not session.settings.memory.write:
+                raise UserError("memory.write is off.")
+            return await anyio.to_thread.run_sync(change)
+        except (OSError, UserError) as error:
+            self._skip(session, "write", str(error))
+            raise UserError(str(error)) from None
+
+    async def _consolidate(self, scope: Scope, session: SessionHandle) -> int:
+        folder = self._folders[scope]
+        if not (session.settings.memory.use and session.settings.memory.write):
+            self._skip(session, "consolidation", "it needs both memory.use and memory.write")
+            return 0
+        memories = await anyio.to_thread.run_sync(folder.index)
+        if len(memories) < 2:
+            return 0
+        try:
+            reply = await session.consult(consolidation.instructions(), consolidation.numbered(memories))
+            changed = await self._write(lambda: folder.revise(consolidation.accepted(memories, reply)), session)
+        except (ModelError, UserError, ValueError) as error:
+            self._skip(session, "consolidation", str(error))
+            return 0
+        session.record(Remark("memory", f"consolidation revised {changed} in the {scope} scope"))
+        return changed
+
+    async def _remember(self, arguments: str, session: SessionHandle) -> Say:
+        flag = re.match(r"--(user|global)\b", arguments)
+        if not (fact := arguments[flag.end() :] if flag else arguments).strip():
+            raise UserError("Say what to remember: /remember [--user] fact")
+        return Say(await self._save(fact, "user" if flag else "project", session))
+
+    async def _manage(self, arguments: str, session: SessionHandle) -> Say:
+        verb, _, text = arguments.partition(" ")
+        if verb in ("tidy", "consolidate"):
+            return Say(f"Revised {sum([await self._consolidate(scope, session) for scope in self._folders])} memories.")
+        if verb == "forget":
+            try:
+                return Say(await self._forget(text, "project", session))
+            except UserError as error:
+                if not await anyio.to_thread.run_sync(self._folders["user"].search, text, 1):
+                    raise error
+                return Say(await self._forget(text, "user", session))
+        counts, indexes = await self._in_each(MemoryFolder.count), await self._in_each(MemoryFolder.index)
+        parts = (
+            f"{scope}: {counts.get(scope, 0)} in `{folder.path}`\n\n{_listed(indexes.get(scope, ()))}"
+            for scope, folder in self._folders.items()
+        )
+        return Say("\n\n".join(part.strip() for part in parts))
+
+    async def _in_each(self, read: Callable[[MemoryFolder], T]) -> dict[Scope, T]:
+        present = {scope: folder for scope, folder in self._folders.items() if folder.path.is_dir()}
+        return (
+            await anyio.to_thread.run_sync(lambda: {scope: read(folder) for scope, folder in present.items()})
+            if present
+            else {}
+        )
+
+    def _skip(self, session: SessionHandle, what: str, reason: str, *, once: bool = False) -> bool:
+        remark = f"skipped {what}: {reason}"
+        if fresh := not (once and remark in self._remarked):
+            session.record(Remark("memory", remark))
+        if once:
+            self._remarked.add(remark)
+        return fresh
+
+
+def _listed(memories: Sequence[str]) -> str:
+    return "\n".join(f"- {each[:LONGEST_MEMORY]}" for each in memories)

@@ -1,0 +1,177 @@
+"""One scope's memory: a folder of Markdown files, in which each list item or paragraph is one memory.
+
+`MEMORY.md` is the index, which is always in the context. What outgrows it moves to `archive.md`, which is searched
+like any other file there. Every method blocks; those that write take the folder's lock and read again first.
+"""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from zagent_lsp.config.store import Stamp, locked, stamp, write_private
+from zagent_lsp.config.text import read_text
+from zagent_lsp.messages import UserError
+from zagent_lsp.search import Index
+
+INDEX, ARCHIVE, RETIRED = "MEMORY.md", "archive.md", "retired.txt"
+HEADING = "# Memory\n\n"
+LARGEST_FILE = 32 << 20
+LONGEST_MEMORY = 2000
+INDEX_MEMORIES, INDEX_CHARACTERS = 40, 4000
+BLOCK = re.compile(
+    r"^(?:[-*+] |\d+[.)] |(?!#|---|<!--)[ \t]*(?=\S))(.*(?:\n(?![-*+] |\d+[.)] |#|---)[ \t]*\S.*)*)\n?", re.MULTILINE
+)
+FRONTMATTER = re.compile(r"---\n.*?\n---\n", re.DOTALL)
+
+
+class Block(NamedTuple):
+    text: str
+    start: int
+    end: int
+
+
+def blocks(text: str) -> Iterator[Block]:
+    header = FRONTMATTER.match(text)
+    found = BLOCK.finditer(text, header.end() if header else 0)
+    return (Block(" ".join(each[1].split()), *each.span()) for each in found if each[1].strip())
+
+
+def fingerprint(memory: str) -> str:
+    return " ".join(memory.casefold().split()).rstrip(".。!！")
+
+
+def in_index(memories: Sequence[str]) -> list[str]:
+    """The newest, as many as the index may hold."""
+    kept, room = [], INDEX_CHARACTERS
+    for memory in reversed(memories[-INDEX_MEMORIES:]):
+        if (room := room - len(memory[:LONGEST_MEMORY])) < 0:
+            break
+        kept.append(memory)
+    return kept[::-1]
+
+
+class MemoryFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.problems: dict[str, str] = {}
+        self._files: dict[str, tuple[Stamp, list[str]]] = {}
+        self._search: Index | None = None
+        self._searchable: set[str] = set()
+        self._search_is_stale = True
+        self._lock = threading.RLock()
+
+    def index(self) -> list[str]:
+        with self._lock:
+            self._refresh()
+            return in_index(self._files.get(INDEX, (None, []))[1])
+
+    def count(self) -> int:
+        with self._lock:
+            self._refresh()
+            return sum(len(memories) for _, memories in self._files.values())
+
+    def search(self, query: str, limit: int) -> list[str]:
+        with self._lock:
+            self._refresh()
+            if self._search_is_stale:
+                now = dict.fromkeys(each for _, memories in self._files.values() for each in memories)
+                self._search = self._search or Index()
+                self._search.remove(self._searchable - now.keys())
+                self._search.add((each, each) for each in now if each not in self._searchable)
+                self._searchable, self._search_is_stale = set(now), False
+            return self._search.search(query, limit) if self._search else []
+
+    def add(self, memory: str) -> bool:
+        """False if it is there already."""
+        memory = " ".join(memory.split())
+        if not 0 < len(memory) <= LONGEST_MEMORY:
+            raise UserError(f"A memory has between 1 and {LONGEST_MEMORY:,} characters. Put longer notes in AGENTS.md.")
+        with self._lock, locked(self.path / INDEX):
+            self._refresh()
+            if fingerprint(memory) in (fingerprint(each) for _, memories in self._files.values() for each in memories):
+                return False
+            self._append(INDEX, [memory])
+            self._bound_index()
+        return True
+
+    def forget(self, text: str) -> str:
+        """Removes the one memory that is, or holds, `text`, and returns it."""
+        with self._lock, locked(self.path / INDEX):
+            self._refresh()
+            wanted = fingerprint(text)
+            every = dict.fromkeys(each for _, memories in self._files.values() for each in memories)
+            found = [each for each in every if fingerprint(each) == wanted] or [
+                each for each in every if wanted and wanted in fingerprint(each)
+            ]
+            if len({fingerprint(each) for each in found}) != 1:
+                near = "".join(f"\n- {each}" for each in (found or self.search(text, 5))[:10])
+                raise UserError(
+                    f"{'Several memories hold' if found else 'No memory holds'} that text. Quote one of them.{near}"
+                )
+            for name in list(self._files):
+                self._rewrite(name, dict.fromkeys(found))
+        return found[0]
+
+    def revise(self, changes: Mapping[str, str | None]) -> int:
+        """Rewords or drops memories of the index. Each is copied to `retired.txt` first. Returns how many changed."""
+        with self._lock, locked(self.path / INDEX):
+            present = {block.text for block in blocks(self._read(INDEX))}
+            # Another window, or the user, has changed what the revision was made from.
+            if not changes or not present >= changes.keys():
+                return 0
+            self._append(RETIRED, list(changes))
+            self._rewrite(INDEX, changes)
+        return len(changes)
+
+    def _bound_index(self) -> None:
+        memories = [block.text for block in blocks(self._read(INDEX))]
+        if overflow := memories[: len(memories) - len(in_index(memories))]:
+            # The copy comes first, so that a crash between the two loses nothing.
+            self._append(ARCHIVE, overflow)
+            self._rewrite(INDEX, dict.fromkeys(overflow))
+
+    def _append(self, name: str, memories: Sequence[str]) -> None:
+        text = self._read(name) or HEADING
+        self._write(name, text + "\n" * (not text.endswith("\n")) + "".join(f"- {each}\n" for each in memories))
+
+    def _rewrite(self, name: str, changes: Mapping[str, str | None]) -> None:
+        """All else in the file stays as the user wrote it."""
+        text, pieces, at = self._read(name), [], 0
+        for block in blocks(text):
+            if block.text in changes:
+                pieces += [text[at : block.start], f"- {changes[block.text]}\n" if changes[block.text] else ""]
+                at = block.end
+        if pieces:
+            self._write(name, "".join(pieces) + text[at:])
+
+    def _write(self, name: str, text: str) -> None:
+        write_private((self.path / name).resolve(), text.encode(errors="replace"))
+        self._files.pop(name, None)
+
+    def _read(self, name: str) -> str:
+        try:
+            return read_text(self.path / name, LARGEST_FILE)
+        except FileNotFoundError:
+            return ""
+        except (OSError, UserError) as error:
+            raise UserError(f"Cannot read {self.path / name}: {getattr(error, 'strerror', None) or error}.") from None
+
+    def _refresh(self) -> None:
+        stamps: dict[str, Stamp] = {}
+        with suppress(OSError):
+            stamps = {each.name: stamp(each) for each in sorted(self.path.iterdir()) if each.suffix == ".md"}
+        if stamps == {name: known[0] for name, known in self._files.items()}:
+            return
+        known, self._files, self._search_is_stale = self._files, {}, True
+        for name, now in stamps.items():
+            try:
+                unchanged = name in known and known[name][0] == now
+                self._files[name] = (
+                    known[name] if unchanged else (now, [block.text for block in blocks(self._read(name))])
+                )
+                self.problems.pop(name, None)
+            except UserError as error:
+                self._files[name], self.problems[name] = (now, []), str(error)

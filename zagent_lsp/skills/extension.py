@@ -1,0 +1,116 @@
+"""Skills in a session: a catalogue in the context, and a body only when the model or the user asks for it."""
+
+import difflib
+import os
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import islice
+
+from zagent_lsp.config.settings import Problem
+from zagent_lsp.ports.access import Harmless
+from zagent_lsp.ports.extension import Command, Extension, Section, Send
+from zagent_lsp.ports.facts import SkillUse
+from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
+from zagent_lsp.search import terms
+from zagent_lsp.skills.formats import Skill, fill
+from zagent_lsp.skills.library import Library
+
+CATALOGUE_SHARE = 0.05
+"""Of the window."""
+MOST_BUNDLED = 50
+
+
+class Load(Arguments):
+    name: str
+    args: str = ""
+
+
+class Skills(Extension):
+    def __init__(self, library: Library, report: Callable[[Iterable[Problem]], None]) -> None:
+        self._library, self._report = library, report
+        self._skills: dict[str, Skill] = {}
+        about = "Load a skill's instructions. Do so first when a task matches one in the list of skills."
+        self._tool = TypedTool("Skill", about, Load, self._plan)
+
+    async def prepare(self, session: SessionHandle) -> None:
+        found = await self._library.load(("skill", "command", "both"))
+        self._skills = {
+            name: each for name, each in sorted(found.skills.items()) if not session.guard.is_denied(each.path)
+        }
+        self._report(found.problems)
+
+    def tools(self, session: SessionHandle) -> Sequence[Tool]:
+        return (self._tool,) if self._for_model() else ()
+
+    def commands(self, session: SessionHandle) -> Sequence[Command]:
+        offered = (each for each in self._skills.values() if each.for_user)
+        return [
+            Command(each.name, each.description[:200], partial(_send, each), each.argument_hint) for each in offered
+        ]
+
+    async def sections(self, session: SessionHandle) -> Sequence[Section]:
+        """Descriptions get shorter, and at last go, as the skills outgrow their share of the window."""
+        skills, room = self._for_model(), int(session.window * CATALOGUE_SHARE) * 3
+        if not skills:
+            return ()
+        for length in (1024, 250, 80):
+            if (
+                len((text := "\n".join(f"- {each.name}: {each.description[:length]}" for each in skills)).encode())
+                <= room
+            ):
+                return (Section("skills", f"Skills, which the Skill tool loads:\n{text}"),)
+        names = ", ".join(each.name for each in skills)
+        listed = names if len(names) <= room else names[:room].rpartition(", ")[0] + ", ..."
+        return (
+            Section(
+                "skills", f"{len(skills)} skills. Skill loads one by name, or given other words finds some:\n{listed}"
+            ),
+        )
+
+    def _for_model(self) -> list[Skill]:
+        return [each for each in self._skills.values() if each.for_model]
+
+    def _plan(self, arguments: Load, context: CallContext) -> Action:
+        name = arguments.name.strip().removeprefix("/")
+        skill = self._skills.get(name)
+        if skill is None:
+            raise ToolError(f"There is no skill {name[:80]!r}. The nearest:\n{self._nearest(name[:200])}")
+        if not skill.for_model:
+            raise ToolError(f"Only the user can start {name}, as /{name}.")
+
+        async def run() -> ToolResult:
+            return ToolResult(_load(skill, arguments.args, context.session))
+
+        # It runs alone, so that its narrowing holds for the calls after it.
+        return Action(f"Skill {name}", run, Traits(read_only=True), Harmless(name))
+
+    def _nearest(self, query: str) -> str:
+        words = terms(query)
+
+        def rank(skill: Skill) -> tuple[int, float]:
+            text = f"{skill.name} {skill.description}".lower()
+            return sum(word in text for word in words), difflib.SequenceMatcher(None, query, skill.name).quick_ratio()
+
+        return "\n".join(
+            f"- {each.name}: {each.description[:200]}" for each in sorted(self._for_model(), key=rank)[:-9:-1]
+        )
+
+
+async def _send(skill: Skill, arguments: str, session: SessionHandle) -> Send:
+    return Send(_load(skill, arguments, session))
+
+
+def _load(skill: Skill, arguments: str, session: SessionHandle) -> str:
+    text = fill(skill, arguments)
+    if skill.bundled:
+        folder = skill.path.parent
+        files = (os.path.relpath(os.path.join(at, name), folder) for at, _, names in os.walk(folder) for name in names)
+        others = sorted(
+            name for name in islice(files, MOST_BUNDLED) if name != skill.path.name and not name.startswith(".")
+        )
+        text += f"\n\nThis skill's folder is {folder}, with: {', '.join(others)}" * bool(others)
+    if skill.allowed is not None:
+        text += f"\n\nFor the rest of this turn only these tools work: {', '.join(skill.allowed) or 'none'}."
+    session.record(SkillUse(skill.name, text, skill.allowed, skill.denied))
+    return text

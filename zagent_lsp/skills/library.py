@@ -1,0 +1,127 @@
+"""Finds the files, in our folders and other tools'. A file is parsed again only when it has changed."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio.to_thread
+
+from zagent_lsp.config.places import Places
+from zagent_lsp.config.settings import Problem
+from zagent_lsp.config.store import Stamp, stamp
+from zagent_lsp.config.text import plain_lines, read_text
+from zagent_lsp.messages import UserError
+from zagent_lsp.ports.extension import AgentType
+from zagent_lsp.skills.formats import Kind, Parsed, Skill, parse
+
+LARGEST_FILE = 256 << 10
+MOST_FILES = 10_000
+DEEPEST = 3
+KINDS: dict[str, Kind] = {"skills": "skill", "commands": "command", "agents": "agent"}
+
+
+class Shelf(NamedTuple):
+    folder: Path
+    kind: Kind
+
+
+class Found(NamedTuple):
+    skills: dict[str, Skill]
+    agents: dict[str, AgentType]
+    problems: list[Problem]
+
+
+def shelves(root: Path | None, places: Places) -> list[Shelf]:
+    """Of two with one name, the first wins: the project's before the user's, ours before another tool's."""
+    project = [root / ".zagent", root / ".agents", root / ".claude"] if root else []
+    owners = [*project, places.config, places.home / ".agents", places.home / ".claude"]
+    found = [
+        Shelf(owner / name, kind)
+        for owner in owners
+        for name, kind in KINDS.items()
+        if owner.name != ".agents" or kind == "skill"
+    ]
+    return list(dict.fromkeys([*found, Shelf(places.home / ".zcode/agents", "both")]))
+
+
+def skill_folders(root: Path, places: Places) -> list[Path]:
+    """Where a skill's bundled files may be read without leave. The user's links are followed, and a project's are not."""
+    own = [shelf.folder for shelf in shelves(None, places) if shelf.kind == "skill" and shelf.folder.is_dir()]
+    linked = [
+        each for folder in own for each in folder.glob("*") if each.is_symlink() and (each / "SKILL.md").is_file()
+    ]
+    project = [shelf.folder for shelf in shelves(root, places) if shelf.kind == "skill" and shelf.folder.is_dir()]
+    return own + linked + [folder for folder in project if folder.resolve() == folder]
+
+
+def check_text(path: Path, text: str, root: Path, places: Places) -> Sequence[Problem] | None:
+    """None if it is not one of these files."""
+    for folder, kind in shelves(root, places):
+        if path.is_relative_to(folder.resolve()) and (
+            path.name.lower() == "skill.md" if kind == "skill" else path.suffix == ".md"
+        ):
+            return parse(path, plain_lines(text).lstrip("\ufeff"), kind, "name").problems
+    return None
+
+
+class Library:
+    def __init__(self, root: Path, places: Places) -> None:
+        self._shelves = shelves(root, places)
+        self._parsed: dict[str, tuple[Stamp, Parsed]] = {}
+
+    async def load(self, kinds: Sequence[Kind]) -> Found:
+        present = [shelf for shelf in self._shelves if shelf.kind in kinds and os.path.isdir(shelf.folder)]
+        return await anyio.to_thread.run_sync(self._load, present) if present else Found({}, {}, [])
+
+    def _load(self, present: Sequence[Shelf]) -> Found:
+        found = Found({}, {}, [])
+        for folder, kind in present:
+            for path, name in islice(_files(str(folder), kind, ()), MOST_FILES):
+                known = self._parsed.get(path)
+                if known is None or known[0] != stamp(path):
+                    known = self._parsed[path] = (stamp(path), _read(Path(path), kind, name))
+                parsed = known[1]
+                found.problems.extend(parsed.problems)
+                if parsed.agent:
+                    found.agents.setdefault(parsed.agent.name, parsed.agent)
+                if (
+                    parsed.skill
+                    and (first := found.skills.setdefault(parsed.skill.name, parsed.skill)).body != parsed.skill.body
+                ):
+                    found.problems.append(Problem(path, f"not used: {first.path} has the same name.", minor=True))
+        return found
+
+
+def _files(folder: str, kind: Kind, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    """Each file, with the name that it has if it gives none."""
+    with suppress(OSError):
+        entries = sorted(
+            (each for each in os.scandir(folder) if not each.name.startswith(".")), key=lambda each: each.name
+        )
+        if (
+            kind == "skill"
+            and above
+            and (own := next((each for each in entries if each.name.lower() == "skill.md"), None))
+        ):
+            yield own.path, above[-1]
+            return
+        for entry in entries:
+            stem, suffix = os.path.splitext(entry.name)
+            if entry.is_dir() and len(above) < DEEPEST and entry.name != "node_modules":
+                yield from _files(entry.path, kind, (*above, entry.name))
+            elif suffix.lower() == ".md" and stem.upper() != "README" and not (kind == "skill" and above):
+                yield entry.path, ":".join((*above, stem)) if kind == "command" else stem
+
+
+def _read(path: Path, kind: Kind, name: str) -> Parsed:
+    try:
+        # A repository could link a skill to a key, whose first line would then be sent as its description.
+        if path.is_symlink() and path.resolve().suffix.lower() != ".md":
+            raise UserError("it is a link to something that is not Markdown")
+        loose = kind == "skill" and path.name.lower() != "skill.md"
+        return parse(path, read_text(path, LARGEST_FILE), "command" if loose else kind, name)
+    except (OSError, UserError, RuntimeError) as error:
+        return Parsed(problems=(Problem(str(path), f"not loaded: {getattr(error, 'strerror', None) or error}."),))
