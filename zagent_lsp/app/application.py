@@ -105,15 +105,16 @@ class App:
                 if header.parent_session_id:
                     history.close()
                     raise UserError(f"{session_id} is a subagent's. Resume its parent, {header.parent_session_id}.")
-                cwd = Path(header.cwd) if Path(header.cwd).is_dir() else self.home
+                began_in = Path(header.cwd)
+                cwd = began_in if began_in.is_dir() else self.home
                 session = await self._open(history, cwd, "resume")
         if damaged:
             lines = ", ".join(map(str, damaged[:10]))
             session.core.publish(
                 Warned(f"Skipped {len(damaged)} damaged line(s) of {history.path}: {lines}. The rest is whole.")
             )
-        if str(cwd) != header.cwd:
-            session.core.publish(Warned(f"{header.cwd} is gone, so the session goes on in {cwd}."))
+        if cwd != began_in:
+            session.core.publish(Warned(f"{began_in} is gone, so the session goes on in {cwd}."))
         return session
 
     async def fork_session(self, session_id: str, turn_id: str | None = None) -> Session:
@@ -129,7 +130,8 @@ class App:
             return self.store.create(cwd, entries=kept, forked_from=path), cwd
 
         with anyio.CancelScope(shield=True):
-            return await self._open(*await anyio.to_thread.run_sync(copy), "fork")
+            session = await self._open(*await anyio.to_thread.run_sync(copy), "fork")
+        return session
 
     async def close_session(self, session_id: str) -> None:
         self.session(session_id)

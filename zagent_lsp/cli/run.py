@@ -53,8 +53,8 @@ async def _run(arguments: argparse.Namespace, prompt: str) -> TurnCompleted:
     ) as app:
         session = await _open_session(app, arguments)
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            with suppress(AttributeError):
-                signal.signal(getattr(signal, name), lambda *_: session and loop.call_soon_threadsafe(session.cancel))
+            with suppress(AttributeError, NotImplementedError):
+                loop.add_signal_handler(getattr(signal, name), session.cancel)
         return await session.start_turn(prompt).result()
 
 

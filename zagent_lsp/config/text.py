@@ -1,6 +1,7 @@
 """Reads a file that a person wrote, however their editor saved it."""
 
 import codecs
+import itertools
 import os
 import re
 import stat
@@ -87,7 +88,7 @@ def _guess(data: bytes) -> str:
         return "gbk" if best == "gb18030" and _decodes(data, "gbk") else best
     western = "cp1252" if _decodes(data, "cp1252") and any(0x80 <= byte < 0xA0 for byte in sample) else "latin-1"
     letters = sum(byte >= 0x80 for byte in sample)
-    runs = sum(a >= 0x80 and b >= 0x80 for a, b in zip(sample, sample[1:], strict=False))
+    runs = sum(a >= 0x80 and b >= 0x80 for a, b in itertools.pairwise(sample))
     if runs * 3 < letters or letters < 8:
         return western
     from charset_normalizer import from_bytes

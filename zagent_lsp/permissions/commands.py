@@ -74,7 +74,7 @@ class CommandJudge:
         for rules in (self._deny, self._ask):
             if rule := rules.for_text("Bash", texts):
                 yield by_rule(rule, "this command", "high")
-        hidden = not script.parts and script.unclear or any(_program_is_unknown(part) for part in script.parts)
+        hidden = (not script.parts and script.unclear) or any(_program_is_unknown(part) for part in script.parts)
         for part in script.parts:
             for inner in inner_scripts(part):
                 if inner.value is None or depth >= DEEPEST_SHELL:

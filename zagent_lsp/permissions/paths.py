@@ -16,7 +16,21 @@ SECRET = re.compile(
     r"\.netrc|\.pgpass|\.git-credentials",
     re.IGNORECASE | re.DOTALL,
 )
-PROTECTED = frozenset(".git .zagent .claude .agents .zcode .mcp.json .husky .githooks .envrc .nvim.lua .exrc".split())
+PROTECTED = frozenset(
+    [
+        ".git",
+        ".zagent",
+        ".claude",
+        ".agents",
+        ".zcode",
+        ".mcp.json",
+        ".husky",
+        ".githooks",
+        ".envrc",
+        ".nvim.lua",
+        ".exrc",
+    ]
+)
 EDITOR_SETTINGS = frozenset({".vscode", ".helix"})
 
 

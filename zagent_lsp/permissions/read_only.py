@@ -125,16 +125,52 @@ PROGRAMS = {
     "git tag": Usage("none", "l", long="list sort= contains?"),
     "git worktree list": Usage("none"),
 }
-FIND_SWITCHES = frozenset("-print -print0 -prune -not ! ( ) -o -or -a -and -empty -ls -executable -depth".split())
+FIND_SWITCHES = frozenset(
+    [
+        "-print",
+        "-print0",
+        "-prune",
+        "-not",
+        "!",
+        "(",
+        ")",
+        "-o",
+        "-or",
+        "-a",
+        "-and",
+        "-empty",
+        "-ls",
+        "-executable",
+        "-depth",
+    ]
+)
 FIND_VALUED = frozenset(
-    "-name -iname -path -ipath -regex -iregex -type -maxdepth -mindepth -mtime -mmin -size -newer -perm -printf".split()
+    [
+        "-name",
+        "-iname",
+        "-path",
+        "-ipath",
+        "-regex",
+        "-iregex",
+        "-type",
+        "-maxdepth",
+        "-mindepth",
+        "-mtime",
+        "-mmin",
+        "-size",
+        "-newer",
+        "-perm",
+        "-printf",
+    ]
 )
 _ADDRESS = r"(?:\d+|\$|/[^/\\\[\n]*/)"
 SED_SCRIPT = re.compile(
     rf"(?:(?:{_ADDRESS}(?:,{_ADDRESS})?)?(?:[pdq]|s/(?:[^/\\\[\n]|\\[^/\n])*/[^/\\\n]*/[gip]*)(?:; ?|$))+"
 )
 SECRET_VARIABLE = re.compile(r"\$\{?\w*(KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|URL|DSN)", re.IGNORECASE)
-VERSION_ONLY = frozenset("python python3 node npm git go rustc gcc make java ruby bash".split())
+VERSION_ONLY = frozenset(
+    ["python", "python3", "node", "npm", "git", "go", "rustc", "gcc", "make", "java", "ruby", "bash"]
+)
 
 
 def reading_of(words: Sequence[Word]) -> Reading | None:

@@ -12,13 +12,27 @@ from zagent_lsp.config.layer import nearest
 from zagent_lsp.config.settings import Problem, RuleSetting
 
 RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
-READERS = frozenset("Read Glob Grep Diagnostics Navigate".split())
-EDITORS = frozenset("Edit Write MultiEdit Move Delete".split())
+READERS = frozenset(["Read", "Glob", "Grep", "Diagnostics", "Navigate"])
+EDITORS = frozenset(["Edit", "Write", "MultiEdit", "Move", "Delete"])
 OTHERS = frozenset(
-    "Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode TaskOutput TaskStop SendMessage".split()
+    [
+        "Bash",
+        "WebFetch",
+        "Agent",
+        "Skill",
+        "Memory",
+        "TodoWrite",
+        "Recall",
+        "ExitPlanMode",
+        "TaskOutput",
+        "TaskStop",
+        "SendMessage",
+    ]
 )
 OLDER_NAMES = {"Task": "Agent", "LS": "Glob", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
-FOREIGN_TOOLS = frozenset("WebSearch NotebookEdit NotebookRead SlashCommand AskUserQuestion PowerShell LSP".split())
+FOREIGN_TOOLS = frozenset(
+    ["WebSearch", "NotebookEdit", "NotebookRead", "SlashCommand", "AskUserQuestion", "PowerShell", "LSP"]
+)
 FOLDS_CASE = sys.platform != "linux"
 
 

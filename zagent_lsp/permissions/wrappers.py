@@ -1,5 +1,6 @@
 """Commands that run other commands, and the rule to offer for "always"."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -26,10 +27,27 @@ WRAPPERS = {
 RUNNERS = frozenset(
     [
         *WRAPPERS,
-        *"sudo doas su env exec eval setsid ionice chroot flock watch strace find parallel busybox coproc".split(),
+        *[
+            "sudo",
+            "doas",
+            "su",
+            "env",
+            "exec",
+            "eval",
+            "setsid",
+            "ionice",
+            "chroot",
+            "flock",
+            "watch",
+            "strace",
+            "find",
+            "parallel",
+            "busybox",
+            "coproc",
+        ],
     ]
 )
-SHELLS = frozenset("sh bash zsh dash ksh fish".split())
+SHELLS = frozenset(["sh", "bash", "zsh", "dash", "ksh", "fish"])
 EXACT_ONLY = re.compile(
     r"(python|pypy|perl|ruby|php|lua|node|deno)[\d.]*|rm|rmdir|mv|cp|ln|dd|tee|chmod|chown|kill|pkill|killall|curl|wget|"
     r"ssh|scp|rsync|nc|sed|g?awk|tar|unzip|truncate|shred|install|source|\.|export|trap|alias|printf|git (push|reset|"
@@ -37,8 +55,48 @@ EXACT_ONLY = re.compile(
 )
 """Any other arguments could do something quite different."""
 WITH_SUBCOMMANDS = frozenset(
-    "git npm pnpm yarn bun npx uvx cargo go docker podman kubectl gh pip pip3 uv poetry pdm hatch pipx conda make just "
-    "mvn gradle dotnet bundle composer terraform helm brew apt apt-get systemctl aws gcloud az ruff mix swift".split()
+    [
+        "git",
+        "npm",
+        "pnpm",
+        "yarn",
+        "bun",
+        "npx",
+        "uvx",
+        "cargo",
+        "go",
+        "docker",
+        "podman",
+        "kubectl",
+        "gh",
+        "pip",
+        "pip3",
+        "uv",
+        "poetry",
+        "pdm",
+        "hatch",
+        "pipx",
+        "conda",
+        "make",
+        "just",
+        "mvn",
+        "gradle",
+        "dotnet",
+        "bundle",
+        "composer",
+        "terraform",
+        "helm",
+        "brew",
+        "apt",
+        "apt-get",
+        "systemctl",
+        "aws",
+        "gcloud",
+        "az",
+        "ruff",
+        "mix",
+        "swift",
+    ]
 )
 MORE_ARGUMENTS = Word('"$@"', None)
 
@@ -86,7 +144,7 @@ def inner_scripts(part: Part) -> list[Word]:
             text = " ".join(each.text for each in rest)
             return [Word(text, None if any(each.value is None for each in rest) else text)]
         if name in SHELLS:
-            return [after for flag, after in zip(rest, rest[1:], strict=False) if re.fullmatch(r"-\w*c\w*", flag.text)]
+            return [after for flag, after in itertools.pairwise(rest) if re.fullmatch(r"-\w*c\w*", flag.text)]
     return []
 
 

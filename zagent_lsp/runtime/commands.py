@@ -75,7 +75,7 @@ async def _clear(core: SessionCore, _: str) -> str:
 
 
 async def _undo(core: SessionCore, _: str) -> str:
-    return _describe(await checkpoints.undo(core, None, dry_run=False))
+    return describe_reverted(await checkpoints.undo(core, None, dry_run=False))
 
 
 async def _rewind(core: SessionCore, arguments: str) -> str:
@@ -90,7 +90,7 @@ async def _rewind(core: SessionCore, arguments: str) -> str:
         return "\n".join(["`/rewind N [conversation|files|both]` goes back to before prompt N:", "", *lines])
     prompt = prompts[int(number) - 1]
     reverted = await checkpoints.rewind(core, prompt.turn_id or "", scopes[scope], dry_run=False)
-    return f"Rewound to before: {' '.join(prompt.text.split())[:200]}\n\n{_describe(reverted)}"
+    return f"Rewound to before: {' '.join(prompt.text.split())[:200]}\n\n{describe_reverted(reverted)}"
 
 
 async def _mode(core: SessionCore, name: str) -> str:
@@ -111,7 +111,7 @@ async def _model(core: SessionCore, name: str) -> str:
     return f"The model is {core.model_name or 'not set'}. On offer: {choices}."
 
 
-def _describe(reverted: Reverted) -> str:
+def describe_reverted(reverted: Reverted) -> str:
     lines = [f"- Took back {path}" for path in reverted.files]
     lines += [f"- Left {path} as it is: it has changed since, in the same place" for path in reverted.conflicts]
     return "\n".join(lines) or "No file was changed."

@@ -1,0 +1,1 @@
+"""All that works with no plugin, over standard LSP alone."""

@@ -1,0 +1,123 @@
+"""`workDoneProgress`: each compaction is one, and so is a turn in an editor with no plugin. The user can cancel either."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import anyio
+from lsprotocol import types
+
+from zagent_lsp.events import payloads as events
+from zagent_lsp.events.payloads import Event
+from zagent_lsp.lsp.mends import ClientError, MendedProtocol
+
+Token = int | str
+
+CREATE_SECONDS = 5
+
+
+@dataclass(slots=True)
+class _Work:
+    token: Token
+    cancel: Callable[[], None]
+    held: list[dict[str, Any]] | None
+    """Reports that wait for the client to accept the token."""
+    created: anyio.Event = field(default_factory=anyio.Event)
+
+
+class Progress:
+    def __init__(
+        self,
+        client: MendedProtocol,
+        spawn: Callable[[Callable[[], Awaitable[None]]], None],
+        cancel_compaction: Callable[[str, str], None],
+        *,
+        may_create: bool,
+    ) -> None:
+        self.offered: dict[str, Token] = {}
+        """By session, the token that came with its `session/compact` request."""
+        self._client, self._spawn, self._cancel_compaction, self._may_create = (
+            client,
+            spawn,
+            cancel_compaction,
+            may_create,
+        )
+        self._works: dict[str, _Work] = {}
+        self._creating: list[_Work] = []
+
+    def hear(self, event: Event) -> None:
+        match payload := event.payload:
+            case events.CompactStarted(state="started", compaction_id=key):
+                token = self.offered.pop(event.session_id, None) if payload.trigger == "manual" else None
+                self.begin(
+                    key, "Compacting the conversation", lambda: self._cancel_compaction(event.session_id, key), token, 0
+                )
+            case events.CompactStarted():
+                self.report(payload.compaction_id, f"Attempt {payload.attempt}: {payload.reason}")
+            case events.CompactProgress():
+                self.report(payload.compaction_id, payload.message, payload.percentage)
+            case events.CompactionResult(state="completed"):
+                self.report(payload.compaction_id, "Done", 100)
+                self.end(
+                    payload.compaction_id,
+                    f"{payload.pre_compact_token_count:,} tokens to {payload.post_compact_token_count:,}",
+                )
+            case events.CompactionResult() | events.CompactFailed():
+                self.end(payload.compaction_id, f"{payload.state.capitalize()}: {payload.reason}")
+            case _:
+                pass
+
+    def begin(
+        self,
+        key: str,
+        title: str,
+        cancel: Callable[[], None],
+        token: Token | None = None,
+        percentage: int | None = None,
+    ) -> None:
+        if token is None and not self._may_create:
+            return
+        work = self._works[key] = _Work(key if token is None else token, cancel, [] if token is None else None)
+        self._send(work, {"kind": "begin", "title": title, "cancellable": True, "percentage": percentage})
+        if token is None:
+            self._creating.append(work)
+            self._spawn(lambda: self._create(key, work))
+
+    def report(self, key: str, message: str, percentage: int | None = None) -> None:
+        if work := self._works.get(key):
+            self._send(work, {"kind": "report", "message": message, "cancellable": True, "percentage": percentage})
+
+    def end(self, key: str, message: str) -> None:
+        if work := self._works.pop(key, None):
+            self._send(work, {"kind": "end", "message": message})
+
+    def cancel(self, token: Token) -> None:
+        for work in [each for each in self._works.values() if each.token == token]:
+            work.cancel()
+
+    async def flush(self) -> None:
+        """So that a response does not overtake its own progress."""
+        with anyio.move_on_after(1):
+            for work in list(self._creating):
+                await work.created.wait()
+
+    async def _create(self, key: str, work: _Work) -> None:
+        try:
+            with anyio.fail_after(CREATE_SECONDS):
+                await self._client.call(types.WINDOW_WORK_DONE_PROGRESS_CREATE, {"token": work.token})
+            held, work.held = work.held or [], None
+            for value in held:
+                self._send(work, value)
+        except (ClientError, TimeoutError):
+            self._works.pop(key, None)
+        finally:
+            self._creating.remove(work)
+            work.created.set()
+
+    def _send(self, work: _Work, value: dict[str, Any]) -> None:
+        if work.held is not None:
+            work.held.append(value)
+        else:
+            self._client.tell(
+                types.PROGRESS, {"token": work.token, "value": {k: v for k, v in value.items() if v is not None}}
+            )

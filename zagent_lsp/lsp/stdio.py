@@ -1,0 +1,118 @@
+"""The protocol's bytes. Each direction has a thread and a private descriptor, so neither a client that stops reading,
+nor a stray `print`, nor a child that reads stdin, can disturb the loop or the stream.
+"""
+
+import asyncio
+import os
+import queue
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+LARGEST_FRAME = 128 << 20
+LARGEST_HEADER = 8192
+FRAMES_AHEAD = 256
+LENGTH = re.compile(rb"content-length[ \t]*:[ \t]*(\d{1,18})[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
+HEADER_END = re.compile(rb"\r?\n\r?\n")
+
+
+class BadFrame(Exception):
+    pass
+
+
+class Frames:
+    """After a malformed frame it finds its way to the next good header."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+        self._length: int | None = None
+
+    def feed(self, chunk: bytes) -> Iterator[bytes | BadFrame]:
+        self._data += chunk
+        end = None
+        while self._length is not None or (end := HEADER_END.search(self._data)):
+            if self._length is None:
+                assert end
+                header = bytes(self._data[: end.start()])
+                del self._data[: end.end()]
+                yield from self._take_header(header)
+            elif len(self._data) >= self._length:
+                body = bytes(self._data[: self._length])
+                del self._data[: self._length]
+                self._length = None
+                yield body
+            else:
+                return
+        del self._data[:-LARGEST_HEADER]
+
+    def _take_header(self, header: bytes) -> Iterator[BadFrame]:
+        lengths = LENGTH.findall(header[-LARGEST_HEADER:])
+        if not lengths:
+            yield from [BadFrame("A frame has no valid Content-Length header.")] * bool(header.strip())
+        elif (length := int(lengths[-1])) > LARGEST_FRAME:
+            yield BadFrame(f"A frame of {length:,} bytes is over the limit of {LARGEST_FRAME:,}.")
+            # Its body is passed over by the search for the next header: JSON holds no blank line.
+        else:
+            self._length = length
+
+
+class Stdio:
+    def __init__(self) -> None:
+        self._input, self._output = os.dup(0), os.dup(1)
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        for descriptor in (self._input, self._output):
+            with suppress(OSError, AttributeError):
+                os.set_blocking(descriptor, True)
+        self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queued = self._sent = 0
+        self._writer = threading.Thread(target=self._write_all, name="stdout", daemon=True)
+        self._gone: Callable[[], object] = lambda: None
+
+    @property
+    def backlog(self) -> int:
+        """Bytes that the client has yet to read."""
+        return self._queued - self._sent
+
+    def start(self, receive: Callable[[bytes | BadFrame], None], gone: Callable[[], None]) -> None:
+        loop, room = asyncio.get_running_loop(), threading.Semaphore(FRAMES_AHEAD)
+        self._gone = lambda: loop.call_soon_threadsafe(gone)
+
+        def deliver(frame: bytes | BadFrame) -> None:
+            room.release()
+            receive(frame)
+
+        def read_all() -> None:
+            frames = Frames()
+            with suppress(RuntimeError):
+                with suppress(OSError):
+                    while chunk := os.read(self._input, 1 << 16):
+                        for frame in frames.feed(chunk):
+                            room.acquire()
+                            loop.call_soon_threadsafe(deliver, frame)
+                self._gone()
+
+        threading.Thread(target=read_all, name="stdin", daemon=True).start()
+        self._writer.start()
+
+    def write(self, data: bytes) -> None:
+        self._queued += len(data)
+        self._outbox.put(data)
+
+    def close(self) -> None:
+        """Gives the client a moment to read what is left."""
+        self._outbox.put(None)
+        self._writer.join(1)
+
+    def _write_all(self) -> None:
+        try:
+            while (data := self._outbox.get()) is not None:
+                rest = memoryview(data)
+                while rest:
+                    rest = rest[os.write(self._output, rest) :]
+                self._sent += len(data)
+        except OSError:
+            with suppress(RuntimeError):
+                self._gone()
