@@ -1,12 +1,41 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.harness import Agent
+from tests.support.lsp_client import Editor
+from tests.support.model_server import ModelServer
 from tests.support.scratch import Scratch
 
-settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), database=None
+)
 settings.load_profile("seeded")
 
 
 @pytest.fixture
 def scratch(tmp_path):
     return Scratch(tmp_path)
+
+
+@pytest.fixture
+def model(scratch):
+    """No test may send a request that a provider would call malformed."""
+    with ModelServer() as server:
+        scratch.use_model(server.url)
+        yield server
+    assert [each for each in server.rejections if "maximum context" not in each] == []
+
+
+@pytest.fixture
+async def agent(scratch, model):
+    agent = Agent(scratch, model)
+    yield agent
+    await agent.close()
+
+
+@pytest.fixture
+async def editor(scratch, model):
+    """Not yet started, so that a test can choose what it announces."""
+    editor = Editor(scratch, model)
+    yield editor
+    await editor.close()

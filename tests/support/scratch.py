@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,21 @@ class Scratch:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
+    def read(self, name):
+        return (self.root / name).read_bytes()
+
+    def git(self, *arguments):
+        identity = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+        return subprocess.run(
+            ["git", *identity, *arguments], cwd=self.root, env=self.env, check=True, capture_output=True, text=True
+        ).stdout
+
+    def cli(self, *arguments, stdin=""):
+        command = [sys.executable, "-m", "zagent_lsp", *arguments]
+        return subprocess.run(
+            command, cwd=self.root, env=self.env, input=stdin, capture_output=True, encoding="utf-8", timeout=120
+        )
+
     def configure(self, toml):
         """Write the user's settings."""
         return self.write(self.home / ".config/zagent/config.toml", toml)
@@ -48,3 +65,9 @@ def need_program(name):
         return path
     reason = f"{name} is not on PATH"
     return pytest.fail(reason) if os.environ.get("CI") == "true" else pytest.skip(reason)
+
+
+def is_alive(pid):
+    """A zombie that nobody has reaped counts as dead."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
+    return bool(state) and not state.startswith("Z")

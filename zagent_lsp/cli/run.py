@@ -16,6 +16,7 @@ from zagent_lsp.cli.progress import Progress
 from zagent_lsp.events.payloads import Event, TurnCompleted
 from zagent_lsp.messages import UserError, clean_data
 from zagent_lsp.runtime.session import Session
+from zagent_lsp.runtime.turn import Turn
 from zagent_lsp.workspace.workspace import Workspace
 
 
@@ -33,7 +34,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 async def _run(arguments: argparse.Namespace, prompt: str) -> TurnCompleted:
     progress = Progress()
-    session: Session | None = None
+    turn: Turn | None = None
 
     def listen(event: Event) -> None:
         try:
@@ -44,18 +45,18 @@ async def _run(arguments: argparse.Namespace, prompt: str) -> TurnCompleted:
                 progress.show(event)
         except OSError:
             # Nobody is reading any more.
-            if session:
-                loop.call_soon(session.cancel)
+            if turn:
+                loop.call_soon(turn.cancel)
 
     loop, workspace = asyncio.get_running_loop(), Workspace([Path.cwd()])
     async with open_app(
         workspace=workspace, approver=progress, listen=listen, environ=os.environ, asks_for_trust=False
     ) as app:
-        session = await _open_session(app, arguments)
+        turn = (await _open_session(app, arguments)).start_turn(prompt)
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             with suppress(AttributeError, NotImplementedError):
-                loop.add_signal_handler(getattr(signal, name), session.cancel)
-        return await session.start_turn(prompt).result()
+                loop.add_signal_handler(getattr(signal, name), turn.cancel)
+        return await turn.result()
 
 
 async def _open_session(app: App, arguments: argparse.Namespace) -> Session:

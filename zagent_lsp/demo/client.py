@@ -86,6 +86,6 @@ class DemoEditor:
         return {"saved": True}
 
     def _progress(self, params: types.ProgressParams) -> None:
-        value = params.value
+        value = params.value or {}
         if value["kind"] != "report":
             self._say("progress", f"workDoneProgress {value['kind']}: {value.get('title') or value['message']}")

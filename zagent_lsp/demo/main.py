@@ -59,7 +59,7 @@ async def _play(folder: Path, base_url: str) -> int:
             await editor.client.shutdown_async(None)
     finally:
         editor.client.exit(None)
-        await editor.client.stop()
+        await editor.client.stop()  # type: ignore[no-untyped-call]
 
     saved = (project / "cart.py").read_text()
     checks = {

@@ -173,7 +173,7 @@ class MendedProtocol(LanguageServerProtocol):
                 return msgspec.convert(clean_data(given), own)
             except (msgspec.ValidationError, RecursionError) as error:
                 raise ValueError(str(error)) from None
-        kind = types.METHOD_TO_TYPES[method][2]
+        kind: Any = types.METHOD_TO_TYPES[method][2]
         if kind is None or method in RAW_PARAMS:
             return params
         if method == types.INITIALIZE and isinstance(params, dict):

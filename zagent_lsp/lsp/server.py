@@ -45,18 +45,24 @@ class Server:
 
     async def run(self) -> int:
         self._client.set_writer(self._stdio)
-        self._stdio.start(self._client.receive, self.leave)
-        await self._begun.wait()
-        if self._host:
-            await self._host.serve(self._stop)
-        self._stopped.set()
-        await self.left.wait()
+        async with anyio.create_task_group() as group:
+            group.start_soon(self._listen)
+            await self._begun.wait()
+            if self._host:
+                await self._host.serve(self._stop)
+            self._stopped.set()
+            await self.left.wait()
+            group.cancel_scope.cancel()
         return 0 if self._client.is_shut_down else 1
 
     def leave(self, _: object = None) -> None:
         """The editor has gone, or has told us to."""
         for event in (self._begun, self._stop, self.left):
             event.set()
+
+    async def _listen(self) -> None:
+        await self._stdio.pump(self._client.receive)
+        self.leave()
 
     def _register(self) -> None:
         mirror = self._mirror

@@ -76,13 +76,11 @@ class Stdio:
         """Bytes that the client has yet to read."""
         return self._queued - self._sent
 
-    def start(self, receive: Callable[[bytes | BadFrame], None], gone: Callable[[], None]) -> None:
+    async def pump(self, receive: Callable[[bytes | BadFrame], None]) -> None:
+        """Returns when the client has gone."""
         loop, room = asyncio.get_running_loop(), threading.Semaphore(FRAMES_AHEAD)
-        self._gone = lambda: loop.call_soon_threadsafe(gone)
-
-        def deliver(frame: bytes | BadFrame) -> None:
-            room.release()
-            receive(frame)
+        inbox: asyncio.Queue[bytes | BadFrame | None] = asyncio.Queue()
+        self._gone = lambda: loop.call_soon_threadsafe(inbox.put_nowait, None)
 
         def read_all() -> None:
             frames = Frames()
@@ -91,11 +89,16 @@ class Stdio:
                     while chunk := os.read(self._input, 1 << 16):
                         for frame in frames.feed(chunk):
                             room.acquire()
-                            loop.call_soon_threadsafe(deliver, frame)
+                            loop.call_soon_threadsafe(inbox.put_nowait, frame)
                 self._gone()
 
         threading.Thread(target=read_all, name="stdin", daemon=True).start()
         self._writer.start()
+        while (frame := await inbox.get()) is not None:
+            room.release()
+            receive(frame)
+            # A request's handler begins before the next message is looked at.
+            await asyncio.sleep(0)
 
     def write(self, data: bytes) -> None:
         self._queued += len(data)

@@ -103,8 +103,7 @@ class RemoteModel:
     async def _attempt(self, shape: Shape, request: ModelRequest, listener: ModelListener) -> Reply:
         reader = self._wire.reader(listener)
         content = self._wire.render(shape, request.messages, request.tools, self._once)
-        waiting = f"Still waiting for {self.name} to answer ({SLOW_SECONDS} s so far)."
-        slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, listener.warning, waiting)
+        slow = asyncio.create_task(self._warn_when_slow(listener))
         try:
             await self._read(content, request.purpose, reader, slow)
         finally:
@@ -116,7 +115,11 @@ class RemoteModel:
         await self._check_window(request, usage, listener)
         return Reply(message, usage, msgspec.json.decode(msgspec.json.encode(shape)), reader.cut_off)
 
-    async def _read(self, content: bytes, purpose: str, reader: Reader, slow: asyncio.TimerHandle) -> None:
+    async def _warn_when_slow(self, listener: ModelListener) -> None:
+        await asyncio.sleep(SLOW_SECONDS)
+        listener.warning(f"Still waiting for {self.name} to answer ({SLOW_SECONDS} s so far).")
+
+    async def _read(self, content: bytes, purpose: str, reader: Reader, slow: "asyncio.Task[None]") -> None:
         timeouts, events = self.endpoint.table.timeouts, Events()
         heard = False
         try:
@@ -124,8 +127,9 @@ class RemoteModel:
                 async with self.connection.post(self._wire.path, content, purpose) as chunks:
                     async for chunk in chunks:
                         for event in events.feed(chunk):
-                            heard = True
-                            slow.cancel()
+                            if not heard:
+                                heard = True
+                                slow.cancel()
                             _take_event(event, reader)
                         if heard:
                             silence = timeouts.idle if reader.started else timeouts.first_byte
