@@ -1,4 +1,7 @@
-"""Full-text search, ranked by SQLite FTS5's BM25. Chinese has no spaces, so CJK text is indexed as overlapping pairs."""
+"""Full-text search, ranked by SQLite FTS5's BM25.
+
+Chinese has no spaces, so CJK text is indexed as overlapping pairs.
+"""
 
 import re
 import threading
@@ -11,77 +14,9 @@ CJK_RUN = re.compile(rf"[{CJK}]+")
 MOST_TERMS = 32
 QUERY_CHARACTERS = 4000
 COMMON = frozenset(
-    [
-        "a",
-        "an",
-        "and",
-        "are",
-        "as",
-        "at",
-        "be",
-        "but",
-        "by",
-        "can",
-        "could",
-        "do",
-        "does",
-        "for",
-        "from",
-        "has",
-        "have",
-        "how",
-        "i",
-        "if",
-        "in",
-        "is",
-        "it",
-        "its",
-        "me",
-        "my",
-        "no",
-        "not",
-        "of",
-        "on",
-        "or",
-        "our",
-        "please",
-        "should",
-        "so",
-        "that",
-        "the",
-        "their",
-        "them",
-        "then",
-        "there",
-        "these",
-        "this",
-        "to",
-        "us",
-        "was",
-        "we",
-        "what",
-        "when",
-        "where",
-        "which",
-        "who",
-        "why",
-        "will",
-        "with",
-        "would",
-        "you",
-        "your",
-        "什么",
-        "怎么",
-        "我们",
-        "这个",
-        "那个",
-        "一个",
-        "可以",
-        "一下",
-        "帮我",
-        "是什",
-        "请问",
-    ]
+    "a an and are as at be but by can could do does for from has have how i if in is it its me my no not of on "
+    "or our please should so that the their them then there these this to us was we what when where which who "
+    "why will with would you your 什么 怎么 我们 这个 那个 一个 可以 一下 帮我 是什 请问".split()
 )
 
 

@@ -15,7 +15,7 @@ SCHEMA = Path(__file__).parents[2] / "docs/protocol.schema.json"
 
 
 def test_the_committed_schema_is_that_of_the_types():
-    assert json.loads(SCHEMA.read_text()) == protocol_schema()
+    assert json.loads(SCHEMA.read_text()) == json.loads(json.dumps(protocol_schema()))
 
 
 async def test_a_turn_reads_the_unsaved_buffer_asks_edits_and_runs_a_command(editor, model, scratch):

@@ -6,8 +6,15 @@ import shutil
 import sys
 from pathlib import Path
 
+from lsprotocol import types
 from pygls.exceptions import JsonRpcMethodNotFound
-from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, JsonRPCResponseMessage, default_converter
+from pygls.protocol import (
+    JsonRPCNotification,
+    JsonRPCProtocol,
+    JsonRPCRequestMessage,
+    JsonRPCResponseMessage,
+    default_converter,
+)
 from pytest_lsp import LanguageClient
 from pytest_lsp.protocol import LanguageClientProtocol
 
@@ -27,6 +34,13 @@ class PlainProtocol(LanguageClientProtocol):
 
     def get_result_type(self, method):
         return None
+
+    def send_request_async(self, *arguments):
+        """Sent at once, so that requests and notifications keep their order."""
+        return asyncio.wrap_future(self.send_request(*arguments[:2], None, *arguments[2:]))
+
+    def _handle_request(self, *arguments):
+        JsonRPCProtocol._handle_request(self, *arguments)
 
     def _send_data(self, data):
         if self.writer and not self.writer.is_closing():
@@ -73,7 +87,7 @@ class Editor:
         for method in self.handlers:
             self._serve(method)
         await self.client.start_io(sys.executable, "-m", "zagent_lsp", env=self.scratch.env, cwd=self.scratch.folder)
-        self.process = self.client._server
+        self.process, self.client.capabilities = self.client._server, types.ClientCapabilities()
         capabilities |= {"general": {"positionEncodings": [encoding]}, "window": {"workDoneProgress": True}}
         if features is not None:
             capabilities["experimental"] = {"zagent": features}

@@ -181,7 +181,10 @@ class ModelServer:
     def _overflow(self, request):
         tokens = len(request.raw) // 4
         if self.window and tokens > self.window:
-            return f"This model's maximum context length is {self.window} tokens. However, your messages resulted in {tokens} tokens."
+            return (
+                f"This model's maximum context length is {self.window} tokens. However, your messages "
+                f"resulted in {tokens} tokens."
+            )
         return None
 
 

@@ -129,9 +129,7 @@ class App:
             kept = [entry for entry in entries[:end] if not isinstance(entry, QueuedEntry)]
             return self.store.create(cwd, entries=kept, forked_from=path), cwd
 
-        with anyio.CancelScope(shield=True):
-            session = await self._open(*await anyio.to_thread.run_sync(copy), "fork")
-        return session
+        return await self._open(*await anyio.to_thread.run_sync(copy), "fork")
 
     async def close_session(self, session_id: str) -> None:
         self.session(session_id)

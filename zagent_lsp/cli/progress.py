@@ -18,7 +18,10 @@ NOBODY_TO_ASK = "Nobody can be asked in this run. It needs an allow rule, or --m
 
 
 class Progress:
-    """The reply streams to a terminal. Into a pipe goes only the final one, so that a retry never repeats text there."""
+    """The reply streams to a terminal.
+
+    Into a pipe goes only the final one, so that a retry never repeats text there.
+    """
 
     def __init__(self) -> None:
         self.reply, self._notes = Terminal(sys.stdout), Terminal(sys.stderr)
@@ -100,6 +103,7 @@ class Progress:
             usage = end.usage
             cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
             self._note(
-                f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), {usage.output_tokens:,} out{cost} · {session_id}",
+                f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), "
+                f"{usage.output_tokens:,} out{cost} · {session_id}",
                 "dim",
             )

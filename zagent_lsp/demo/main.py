@@ -1,4 +1,7 @@
-"""`zagent-lsp demo`. It touches nothing outside a temporary folder, and exits with 0 only if all that it shows happened."""
+"""`zagent-lsp demo`.
+
+It touches nothing outside a temporary folder, and exits with 0 only if all that it shows happened.
+"""
 
 import argparse
 import os

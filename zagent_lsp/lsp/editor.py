@@ -1,4 +1,7 @@
-"""The editor behind the LSP connection. An edit counts as made when the mirror shows it, whatever the client answered."""
+"""The editor behind the LSP connection.
+
+An edit counts as made when the mirror shows it, whatever the client answered.
+"""
 
 import os
 from collections.abc import Callable, Sequence

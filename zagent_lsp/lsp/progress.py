@@ -1,4 +1,7 @@
-"""`workDoneProgress`: each compaction is one, and so is a turn in an editor with no plugin. The user can cancel either."""
+"""`workDoneProgress`: each compaction is one, and so is a turn in an editor with no plugin.
+
+The user can cancel either.
+"""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field

@@ -27,7 +27,8 @@ RECALLED = 3
 CONSOLIDATE_AT = 10
 """Each time that a scope has grown by this many."""
 REQUEST = re.compile(
-    r"(?:^|[.!;。！；] *)(?:(?:please|also|and|ok),? +)*(?:remember(?: +that\b| +this *:| *:|,| +(?=(?:I|we|my|our)\b))|(?:请|帮我|请你)?记住(?![了吗过])[:：,，]?)"
+    r"(?:^|[.!;。！；] *)(?:(?:please|also|and|ok),? +)*(?:remember(?: +that\b| +this *:| *:|,| +(?=(?:I|we|"
+    r"my|our)\b))|(?:请|帮我|请你)?记住(?![了吗过])[:：,，]?)"
     r"\s*(.+?)\s*(?:\n\s*\n|\Z)",
     re.IGNORECASE | re.MULTILINE | re.DOTALL,
 )
@@ -58,7 +59,10 @@ class Memory(Extension):
         self._told: set[str] = set()
         self._remarked: set[str] = set()
         self._due: set[Scope] = set()
-        about = "Keep a lasting fact or preference for later sessions, search them, or forget one. Save only what the code cannot tell you."
+        about = (
+            "Keep a lasting fact or preference for later sessions, search them, or forget one. Save only "
+            "what the code cannot tell you."
+        )
         self._tool = TypedTool("Memory", about, MemoryCall, self._plan)
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:

@@ -16,21 +16,7 @@ SECRET = re.compile(
     r"\.netrc|\.pgpass|\.git-credentials",
     re.IGNORECASE | re.DOTALL,
 )
-PROTECTED = frozenset(
-    [
-        ".git",
-        ".zagent",
-        ".claude",
-        ".agents",
-        ".zcode",
-        ".mcp.json",
-        ".husky",
-        ".githooks",
-        ".envrc",
-        ".nvim.lua",
-        ".exrc",
-    ]
-)
+PROTECTED = frozenset(".git .zagent .claude .agents .zcode .mcp.json .husky .githooks .envrc .nvim.lua .exrc".split())
 EDITOR_SETTINGS = frozenset({".vscode", ".helix"})
 
 

@@ -38,7 +38,8 @@ _GREP = Usage(
 )
 _DIFF = (
     "stat? numstat shortstat name-only name-status summary patch no-patch color? no-color unified? word-diff? check "
-    "ignore-all-space ignore-space-change diff-filter= find-renames? no-renames no-ext-diff exit-code quiet raw relative?"
+    "ignore-all-space ignore-space-change diff-filter= find-renames? no-renames no-ext-diff exit-code "
+    "quiet raw relative?"
 )
 _LOG = (
     f"{_DIFF} oneline graph decorate? no-decorate all branches? tags? remotes? follow reverse merges no-merges "
@@ -125,52 +126,16 @@ PROGRAMS = {
     "git tag": Usage("none", "l", long="list sort= contains?"),
     "git worktree list": Usage("none"),
 }
-FIND_SWITCHES = frozenset(
-    [
-        "-print",
-        "-print0",
-        "-prune",
-        "-not",
-        "!",
-        "(",
-        ")",
-        "-o",
-        "-or",
-        "-a",
-        "-and",
-        "-empty",
-        "-ls",
-        "-executable",
-        "-depth",
-    ]
-)
+FIND_SWITCHES = frozenset("-print -print0 -prune -not ! ( ) -o -or -a -and -empty -ls -executable -depth".split())
 FIND_VALUED = frozenset(
-    [
-        "-name",
-        "-iname",
-        "-path",
-        "-ipath",
-        "-regex",
-        "-iregex",
-        "-type",
-        "-maxdepth",
-        "-mindepth",
-        "-mtime",
-        "-mmin",
-        "-size",
-        "-newer",
-        "-perm",
-        "-printf",
-    ]
+    "-name -iname -path -ipath -regex -iregex -type -maxdepth -mindepth -mtime -mmin -size -newer -perm -printf".split()
 )
 _ADDRESS = r"(?:\d+|\$|/[^/\\\[\n]*/)"
 SED_SCRIPT = re.compile(
     rf"(?:(?:{_ADDRESS}(?:,{_ADDRESS})?)?(?:[pdq]|s/(?:[^/\\\[\n]|\\[^/\n])*/[^/\\\n]*/[gip]*)(?:; ?|$))+"
 )
 SECRET_VARIABLE = re.compile(r"\$\{?\w*(KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|URL|DSN)", re.IGNORECASE)
-VERSION_ONLY = frozenset(
-    ["python", "python3", "node", "npm", "git", "go", "rustc", "gcc", "make", "java", "ruby", "bash"]
-)
+VERSION_ONLY = frozenset("python python3 node npm git go rustc gcc make java ruby bash".split())
 
 
 def reading_of(words: Sequence[Word]) -> Reading | None:
@@ -258,9 +223,9 @@ def _reading(name: str, kind: Operands, flags: set[str], operands: list[Word]) -
         ):
             return None
         operands = operands if operands[0].pattern else operands[1:]
-    elif name == "uniq" and (len(operands) > 1 or any(each.pattern for each in operands)):
-        return None
-    elif name in ("[", "test") and any("[" in each.text or each.pattern for each in operands):
+    elif (name == "uniq" and (len(operands) > 1 or any(each.pattern for each in operands))) or (
+        name in ("[", "test") and any("[" in each.text or each.pattern for each in operands)
+    ):
         return None
     elif name in ("git branch", "git tag") and flags & {"list", "l"}:
         kind = "text"

@@ -15,19 +15,7 @@ RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 READERS = frozenset(["Read", "Glob", "Grep", "Diagnostics", "Navigate"])
 EDITORS = frozenset(["Edit", "Write", "MultiEdit", "Move", "Delete"])
 OTHERS = frozenset(
-    [
-        "Bash",
-        "WebFetch",
-        "Agent",
-        "Skill",
-        "Memory",
-        "TodoWrite",
-        "Recall",
-        "ExitPlanMode",
-        "TaskOutput",
-        "TaskStop",
-        "SendMessage",
-    ]
+    "Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode TaskOutput TaskStop SendMessage".split()
 )
 OLDER_NAMES = {"Task": "Agent", "LS": "Glob", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
 FOREIGN_TOOLS = frozenset(
@@ -61,7 +49,10 @@ class Rule:
         return self.specifier is not None and not re.search(r"(?<!\\)[*?]", self.specifier)
 
     def matches_text(self, text: str) -> bool:
-        """A command, or the name of a skill or an agent. `*` is any text; a last ` *` or `:*` is any arguments or none."""
+        """A command, or the name of a skill or an agent.
+
+        `*` is any text; a last ` *` or `:*` is any arguments or none.
+        """
         return self.specifier is None or any(_wildcard_match(pieces, text) for pieces in self._pieces)
 
     def matches_host(self, host: str) -> bool:
@@ -95,7 +86,10 @@ class Rule:
 
     @cached_property
     def anchors(self) -> list[tuple[Path, str]]:
-        """Folders, and the gitignore pattern that holds in each. Where a rule could mean two things, a deny means both."""
+        """Folders, and the gitignore pattern that holds in each.
+
+        Where a rule could mean two things, a deny means both.
+        """
         text, top = (self.specifier or "").strip(), Path(self._roots[0].anchor)
         if text.startswith("//") or re.match(r"[A-Za-z]:[/\\]", text):
             drive = re.match(r"/*([A-Za-z]):?[/\\]", text) if sys.platform == "win32" else None

@@ -20,20 +20,8 @@ if TYPE_CHECKING:
 LONGEST_COMMAND = 10_000
 MOST_FOLDERS = 16
 SEQUENCES = frozenset(
-    [
-        "program",
-        "subshell",
-        "compound_statement",
-        "do_group",
-        "if_statement",
-        "elif_clause",
-        "else_clause",
-        "pipeline",
-        "negated_command",
-        "while_statement",
-        "command_substitution",
-        "process_substitution",
-    ]
+    "program subshell compound_statement do_group if_statement elif_clause else_clause pipeline "
+    "negated_command while_statement command_substitution process_substitution".split()
 )
 PUNCTUATION = frozenset(
     [

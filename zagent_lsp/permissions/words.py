@@ -1,4 +1,7 @@
-"""What the shell will make of one word. It is read again here, strictly, so that a parser's slip cannot hide anything."""
+"""What the shell will make of one word.
+
+It is read again here, strictly, so that a parser's slip cannot hide anything.
+"""
 
 import glob
 import re

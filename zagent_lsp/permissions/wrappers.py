@@ -51,52 +51,14 @@ SHELLS = frozenset(["sh", "bash", "zsh", "dash", "ksh", "fish"])
 EXACT_ONLY = re.compile(
     r"(python|pypy|perl|ruby|php|lua|node|deno)[\d.]*|rm|rmdir|mv|cp|ln|dd|tee|chmod|chown|kill|pkill|killall|curl|wget|"
     r"ssh|scp|rsync|nc|sed|g?awk|tar|unzip|truncate|shred|install|source|\.|export|trap|alias|printf|git (push|reset|"
-    r"clean|checkout|restore|rebase|config|rm|branch|stash|bisect|submodule)|docker (run|exec|rm)|(npm|pnpm|yarn) (exec|dlx)"
+    r"clean|checkout|restore|rebase|config|rm|branch|stash|bisect|submodule)|docker (run|exec|rm)|(npm|"
+    r"pnpm|yarn) (exec|dlx)"
 )
 """Any other arguments could do something quite different."""
 WITH_SUBCOMMANDS = frozenset(
-    [
-        "git",
-        "npm",
-        "pnpm",
-        "yarn",
-        "bun",
-        "npx",
-        "uvx",
-        "cargo",
-        "go",
-        "docker",
-        "podman",
-        "kubectl",
-        "gh",
-        "pip",
-        "pip3",
-        "uv",
-        "poetry",
-        "pdm",
-        "hatch",
-        "pipx",
-        "conda",
-        "make",
-        "just",
-        "mvn",
-        "gradle",
-        "dotnet",
-        "bundle",
-        "composer",
-        "terraform",
-        "helm",
-        "brew",
-        "apt",
-        "apt-get",
-        "systemctl",
-        "aws",
-        "gcloud",
-        "az",
-        "ruff",
-        "mix",
-        "swift",
-    ]
+    "git npm pnpm yarn bun npx uvx cargo go docker podman kubectl gh pip pip3 uv poetry pdm hatch pipx conda "
+    "make just mvn gradle dotnet bundle composer terraform helm brew apt apt-get systemctl aws gcloud az ruff "
+    "mix swift".split()
 )
 MORE_ARGUMENTS = Word('"$@"', None)
 

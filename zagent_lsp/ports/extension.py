@@ -67,7 +67,10 @@ class Extension:
         return ()
 
     def redirect(self, name: str, arguments: dict[str, Any]) -> tuple[Tool, dict[str, Any]] | None:
-        """The tool that a call really means, where its schema is not among those offered. Rules and hooks see that one."""
+        """The tool that a call really means, where its schema is not among those offered.
+
+        Rules and hooks see that one.
+        """
         return None
 
     def commands(self, session: SessionHandle) -> Sequence[Command]:

@@ -122,7 +122,8 @@ class Providers:
         raise UserError(
             "No model is set up. Start Ollama, LM Studio or llama.cpp, or name one:\n"
             f"  export ZAGENT_MODEL={keyed}/NAME {PRESETS[keyed].keys[0]}=...  (any other server: ZAGENT_MODEL=NAME OPENAI_BASE_URL=https://HOST/v1)\n"
-            f'  or put model = "{keyed}/NAME" in {Places.of(self._environ).config / "config.toml"}; `zagent-lsp doctor` checks it.'
+            f'  or put model = "{keyed}/NAME" in {Places.of(self._environ).config / "config.toml"}; '
+            "`zagent-lsp doctor` checks it."
         )
 
 

@@ -91,7 +91,8 @@ def advice(served: Served, label: str) -> list[str]:
     notes = []
     if served.window and served.window < SMALL_WINDOW:
         notes.append(
-            f"{label} is served with only {served.window:,} tokens, too few for real work. {HOW_TO_RAISE[served.server]}"
+            f"{label} is served with only {served.window:,} tokens, too few for real work. "
+            f"{HOW_TO_RAISE[served.server]}"
         )
     if served.tools is False:
         cure = (

@@ -21,7 +21,8 @@ THROTTLED = re.compile(
     r"rate[_ -]?limit|throttl|tokens per (day|min)|too many requests|too many tokens,? please wait", re.I
 )
 OVERFLOW = re.compile(
-    r"context[_ ](length|window|size|limit)|maximum context|(prompt|input|request|messages?|conversation) (is |was )?too (long|large)|"
+    r"context[_ ](length|window|size|limit)|maximum context|(prompt|input|request|messages?|"
+    r"conversation) (is |was )?too (long|large)|"
     r"exceeds? (the )?(max(imum)?|configured|model|available|token)\b.{0,30}(length|tokens|limit)|more than max tokens|"
     r"too many (input )?tokens|token limit|range of input length|reduce the length|input token count|"
     r"maximum prompt length|request_too_large|超长|超过.{0,12}(长度|上限)",
@@ -29,7 +30,8 @@ OVERFLOW = re.compile(
 )
 WINDOW = re.compile(
     rf"(?:maximum (?:context|prompt) length (?:is|of)|configured limit of|context (?:length|window) of(?: only)?|"
-    rf"context size \(|tokens allowed \(|n_ctx\W+|token limit:|length should be \[1,|context limit: \d+ \+ \d+ >|tokens >) ?{N}|"
+    r"context size \(|tokens allowed \(|n_ctx\W+|token limit:|length should be \[1,|"
+    rf"context limit: \d+ \+ \d+ >|tokens >) ?{N}|"
     rf"with {N} maximum context",
     re.IGNORECASE,
 )

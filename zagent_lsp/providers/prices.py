@@ -1,4 +1,7 @@
-"""Prices and windows from genai-prices. It takes 0.25 s and 12 MB to load, so only a model that it may know loads it."""
+"""Prices and windows from genai-prices.
+
+It takes 0.25 s and 12 MB to load, so only a model that it may know loads it.
+"""
 
 import re
 from typing import Any

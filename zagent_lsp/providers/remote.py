@@ -169,7 +169,8 @@ class RemoteModel:
                 )
             elif quirk in ("no_images", "no_effort"):
                 listener.warning(
-                    f"{self.name} takes no {'images' if quirk == 'no_images' else 'reasoning effort'}; going on without."
+                    f"{self.name} takes no {'images' if quirk == 'no_images' else 'reasoning effort'}; "
+                    "going on without."
                 )
         return True
 

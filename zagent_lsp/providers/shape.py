@@ -26,7 +26,7 @@ class Shape(Value):
     lowered_from: int | None = None
     """The setting, where a rejection has lowered `max_tokens` from it."""
     effort: Effort | None = None
-    extra_body: dict[str, Any] = {}
+    extra_body: dict[str, Any] = msgspec.field(default_factory=dict)
     quirks: tuple[str, ...] = ()
 
 

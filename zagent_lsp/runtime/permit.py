@@ -1,4 +1,7 @@
-"""Decides whether a call may run. The order is: deny rules, PreToolUse, ask rules, the mode, PermissionRequest, user."""
+"""Decides whether a call may run.
+
+The order is: deny rules, PreToolUse, ask rules, the mode, PermissionRequest, user.
+"""
 
 from collections.abc import Awaitable, Callable
 from typing import Any

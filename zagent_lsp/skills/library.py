@@ -48,7 +48,10 @@ def shelves(root: Path | None, places: Places) -> list[Shelf]:
 
 
 def skill_folders(root: Path, places: Places) -> list[Path]:
-    """Where a skill's bundled files may be read without leave. The user's links are followed, and a project's are not."""
+    """Where a skill's bundled files may be read without leave.
+
+    The user's links are followed, and a project's are not.
+    """
     own = [shelf.folder for shelf in shelves(None, places) if shelf.kind == "skill" and shelf.folder.is_dir()]
     linked = [
         each for folder in own for each in folder.glob("*") if each.is_symlink() and (each / "SKILL.md").is_file()

@@ -1,4 +1,7 @@
-"""Runs one subagent from start to report. Its failure is a result; only what the user must see reaches the parent's stream."""
+"""Runs one subagent from start to report.
+
+Its failure is a result; only what the user must see reaches the parent's stream.
+"""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager

@@ -1,4 +1,7 @@
-"""Diagnostics and Navigate: what the editor's other language servers know. Offered only where the client serves them."""
+"""Diagnostics and Navigate: what the editor's other language servers know.
+
+Offered only where the client serves them.
+"""
 
 import os
 import re
@@ -69,10 +72,10 @@ async def introduced(files: SessionFiles, path: Path, known: Sequence[Complaint]
 
 
 def _listed(files: SessionFiles, places: Sequence[Place], most: int = MOST_SHOWN) -> str:
-    lines = [
-        f"{files.name(each.path)}:{each.line}: {f'{each.severity}: ' if isinstance(each, Complaint) else ''}{' '.join(each.text[:400].split())}"
-        for each in places[:most]
-    ]
+    lines = []
+    for each in places[:most]:
+        severity = f"{each.severity}: " if isinstance(each, Complaint) else ""
+        lines.append(f"{files.name(each.path)}:{each.line}: {severity}{' '.join(each.text[:400].split())}")
     return "\n".join(lines + [f"[{len(places) - most:,} more]"] * (len(places) > most))
 
 

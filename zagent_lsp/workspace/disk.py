@@ -63,7 +63,8 @@ class DiskFile(NamedTuple):
         except UnicodeEncodeError as error:
             character = error.object[error.start]
             raise ToolError(
-                f"{name} is in {self.encoding}, which has no {character!r}. It is unchanged. Use an escape or another character."
+                f"{name} is in {self.encoding}, which has no {character!r}. It is unchanged. Use an "
+                "escape or another character."
             ) from None
 
 

@@ -1,4 +1,7 @@
-"""Gets the agent's edits from buffers to the disk before another program looks. The user's own text is theirs to save."""
+"""Gets the agent's edits from buffers to the disk before another program looks.
+
+The user's own text is theirs to save.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
@@ -58,7 +61,10 @@ class Saving:
         mixed = [each for each in edited if each not in chosen and not each.save_refused]
         if mixed and ask:
             names = self._names(mixed)
-            reason = f"A command needs the agent's edits on disk, and saving {names} also saves your own changes. Deny runs it anyway."
+            reason = (
+                f"A command needs the agent's edits on disk, and saving {names} also saves your own changes. "
+                "Deny runs it anyway."
+            )
             answer = await ask(
                 Query("Save", f"Save {names}", reason, {"files": self._paths(mixed)}, "low", None, "Save(*)")
             )
@@ -90,7 +96,10 @@ class Saving:
 
             race.start_soon(watch)
             names = self._names(unsaved())
-            reason = f"Save these files, so that the command sees the edits: {names}. It goes on when you do. Any answer runs it anyway."
+            reason = (
+                f"Save these files, so that the command sees the edits: {names}. It goes on when you do. Any "
+                "answer runs it anyway."
+            )
             await ask(Query("Save", f"Save {names}", reason, {"files": self._paths(unsaved())}, "low"))
             for each in unsaved():
                 each.save_refused = True

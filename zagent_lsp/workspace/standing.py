@@ -1,4 +1,7 @@
-"""How each buffer stands to its file. LSP has no dirty flag, so this keeps the disk's text as of the last open or save."""
+"""How each buffer stands to its file.
+
+LSP has no dirty flag, so this keeps the disk's text as of the last open or save.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass

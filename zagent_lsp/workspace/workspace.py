@@ -104,7 +104,10 @@ class Workspace:
     async def change(
         self, path: Path, name: str, rewrite: Rewrite, keep: Callable[[Content | None], None], *, via_editor: bool
     ) -> Changed:
-        """Hold the path's lock. `rewrite` runs again if the text moves meanwhile; `keep` runs in a thread before a write."""
+        """Hold the path's lock.
+
+        `rewrite` runs again if the text moves meanwhile; `keep` runs in a thread before a write.
+        """
         via_editor = via_editor or self.abilities.save
         for attempt in range(ATTEMPTS):
             if standing := self.standing(path):
@@ -131,7 +134,8 @@ class Workspace:
     def check_editable(self, standing: Standing, name: str) -> None:
         if standing.garbled:
             raise Stuck(
-                f"The editor shows {name} in the wrong encoding, and saving would damage it. Reopen it in the right one, or close it."
+                f"The editor shows {name} in the wrong encoding, and saving would damage it. Reopen it in "
+                "the right one, or close it."
             )
         if standing.state == "conflict":
             raise Stuck(

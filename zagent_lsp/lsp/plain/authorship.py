@@ -1,4 +1,7 @@
-"""Which lines the agent wrote, and for which prompt. Lines are known by their text, so typing around them does no harm."""
+"""Which lines the agent wrote, and for which prompt.
+
+Lines are known by their text, so typing around them does no harm.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path

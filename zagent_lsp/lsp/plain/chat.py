@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -28,7 +29,10 @@ class Chat:
         self.path = path
         self.session_id: str | None = None
         self.was_open = False
-        """Until the editor opens it, it is written on disk. Once closed it is left alone: the log has what it misses."""
+        """Until the editor opens it, it is written on disk.
+
+        Once closed it is left alone: the log has what it misses.
+        """
         self.turnstile = anyio.Lock()
         """Held by whatever sends, so that two quick Sends do not take one draft twice."""
         self._editor, self._spawn = editor, spawn
@@ -159,9 +163,7 @@ class Chat:
                 sent, began = self._pending, anyio.current_time()
                 failures += 1
                 with suppress(UserError, OSError):
-                    if await self.edit(lambda text: [chat_text.insertion(text, sent)]) or not self._editor.buffer(
-                        self.path
-                    ):  # noqa: B023
+                    if await self.edit(partial(_inserting, sent)) or not self._editor.buffer(self.path):
                         self._pending, failures = self._pending[len(sent) :], 0
                 if self._pending:
                     await anyio.sleep_until(began + EDIT_SECONDS)
@@ -169,6 +171,10 @@ class Chat:
             flushed, self._flushed = self._flushed, None
             if flushed:
                 flushed.set()
+
+
+def _inserting(addition: str, text: str) -> Sequence[Splice]:
+    return [chat_text.insertion(text, addition)]
 
 
 def _remark_on(payload: events.Payload, *, streaming: bool) -> str:

@@ -141,7 +141,10 @@ class Features:
         buffer = self._mirror.find(params.text_document.uri)
         self._notices.see(buffer, params.position.line)
         if author := buffer and self._author(buffer, params.position.line):
-            text = f"zagent wrote this for the prompt:\n\n{fenced(author.prompt)}\n\nTo take it back, pick the code action “Undo that turn” here."
+            text = (
+                f"zagent wrote this for the prompt:\n\n{fenced(author.prompt)}\n\nTo take it back, pick the "
+                "code action “Undo that turn” here."
+            )
             return {"contents": {"kind": "markdown", "value": text}}
         return None
 
