@@ -15,7 +15,7 @@ MODULES = {None: "zagent_lsp.lsp.main", "demo": "zagent_lsp.demo.main"}
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="zagent-lsp",
-        description="A coding agent that lives in a language server. With no command, it is that server, on stdin and stdout.",
+        description="A coding agent that lives in a language server. With no command, it serves on stdio.",
     )
     top.add_argument("--version", action="version", version=f"zagent-lsp {__version__}")
     top.add_argument("--stdio", action="store_true", help="run the language server (the default)")

@@ -1,4 +1,4 @@
-"""Markdown with a YAML header, as people write it: where YAML gives up, each `key: value` line is taken as it stands."""
+"""Markdown with a YAML header, as people write it: where YAML gives up, a `key: value` line stands as it is."""
 
 import re
 import textwrap

@@ -42,6 +42,12 @@ class PlainProtocol(LanguageClientProtocol):
     def _handle_request(self, *arguments):
         JsonRPCProtocol._handle_request(self, *arguments)
 
+    def _handle_notification(self, method, params):
+        if method == "$/cancelRequest":
+            self._handle_cancel_notification(params["id"])
+        else:
+            super()._handle_notification(method, params)
+
     def _send_data(self, data):
         if self.writer and not self.writer.is_closing():
             super()._send_data(data)

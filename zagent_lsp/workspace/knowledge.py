@@ -1,4 +1,4 @@
-"""What the model believes each file to hold, so that it is told of changes and never overwrites what it has not seen."""
+"""What the model believes each file holds, so that it hears of changes and never overwrites what it has not seen."""
 
 from dataclasses import dataclass
 from pathlib import Path
