@@ -1,6 +1,7 @@
 """The JSONL file of one session. It only grows, has one writer, and a damaged line costs that line alone."""
 
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -32,6 +33,8 @@ def read_log(path: Path) -> Contents:
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
+                if number == 1:
+                    _refuse_newer(line, path)
                 record = decode_line(line)
                 if isinstance(record, Header):
                     header = header or record
@@ -41,9 +44,14 @@ def read_log(path: Path) -> Contents:
                     damaged.append(number)
     except OSError as error:
         raise UserError(f"Cannot read the session log {path}: {error.strerror}.") from None
-    if header and header.version > FORMAT_VERSION:
-        raise UserError(f"{path} has format {header.version}, from a newer zagent-lsp. Upgrade to open it.")
     return Contents(header, entries, damaged)
+
+
+def _refuse_newer(first_line: bytes, path: Path) -> None:
+    """By the version alone, since the rest of a newer header may not decode."""
+    found = re.search(rb'"version": ?(\d{1,9})', first_line[:1000])
+    if found and int(found[1]) > FORMAT_VERSION:
+        raise UserError(f"{path} has format {int(found[1])}, from a newer zagent-lsp. Upgrade to open it.")
 
 
 def decode_line(line: bytes) -> Entry | Header | None:
