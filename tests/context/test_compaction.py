@@ -197,7 +197,11 @@ async def test_a_fixed_part_that_overfills_the_window_is_named(agent, model, scr
     settings(scratch, model, window=8000)
     scratch.write("AGENTS.md", prose(40_000))
     result = await agent.run()
-    assert result.status == "failed" and "project instructions 13," in result.error.message and not model.requests
+    assert (
+        result.status == "failed"
+        and "room for 7,000: project instructions" in result.error.message
+        and not model.requests
+    )
 
 
 @pytest.mark.parametrize(
@@ -304,6 +308,6 @@ async def test_whatever_happens_each_request_is_valid_fits_and_has_the_newest_me
             await agent.session.compact()
         if plan.random() < 0.2:
             await agent.restart()
-        assert (now := agent.session.core.history.path.read_bytes()).startswith(log)
-        log = now
+        earlier, log = log, agent.session.core.history.path.read_bytes()
+        assert log.startswith(earlier)
     assert not model.rejections

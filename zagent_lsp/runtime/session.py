@@ -185,8 +185,9 @@ class Session:
             if self._state == "initializing":
                 self._state = "context_loading"
             await core.equip()
+            # Only to have it all at hand. The snapshot is logged with the first prompt, as things stand then.
             if not core.history.view.sections:
-                await core.refresh_sections(new_turn=True)
+                await core.snapshot()
             await self._run_start_hooks()
         finally:
             if self._state != "ended":

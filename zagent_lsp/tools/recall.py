@@ -5,6 +5,7 @@ from typing import Annotated
 
 import anyio
 import anyio.to_thread
+import msgspec
 from msgspec import Meta
 
 from zagent_lsp.history import entries as log
@@ -32,7 +33,9 @@ def _describe(entry: Entry) -> tuple[str, str]:
         case log.NoteEntry():
             return entry.name, entry.text
         case log.AssistantEntry():
-            calls = (f"{call.name} {call.arguments}" for call in entry.message.tool_calls if call.name != "Recall")
+            calls = (
+                f"{call.name} {_readable(call.arguments)}" for call in entry.message.tool_calls if call.name != "Recall"
+            )
             return "assistant", "\n".join([entry.message.text, *calls]).strip()
         case log.ResultEntry() if entry.tool_name != "Recall":
             return f"result of {entry.title or entry.tool_name}", entry.text
@@ -40,6 +43,17 @@ def _describe(entry: Entry) -> tuple[str, str]:
             return "summary", entry.summary
         case _:
             return "", ""
+
+
+def _readable(arguments: str) -> str:
+    """Escapes would hide Chinese, and a word after `\\n`, from a search."""
+    try:
+        fields = msgspec.json.decode(arguments, type=dict).items()
+        return "\n".join(
+            f"{key}: {each if isinstance(each, str) else msgspec.json.encode(each).decode()}" for key, each in fields
+        )
+    except (msgspec.MsgspecError, RecursionError):
+        return arguments
 
 
 class Recollection(Extension):

@@ -1,0 +1,354 @@
+"""Shell commands against the rules."""
+
+import random
+import subprocess
+
+import pytest
+
+from tests.support.gates import make_gate
+from tests.support.scratch import need_program
+from zagent_lsp.ports.access import RunsCommand
+
+EVERYDAY = r"""
+ls
+ls -la src
+pwd
+cat README.md
+cat src/*.py | wc -l
+head -n 20 README.md
+head -5 README.md
+tail -n +2 README.md
+wc -l src/a.py README.md
+grep -n "def " src/a.py
+grep -rn TODO src
+grep -rl 'import os' --include=*.py src
+rg TODO
+rg -n "class \w+" -t py
+rg --files | head
+find . -name '*.py' -type f
+find src -maxdepth 2 -not -path '*/.git/*'
+tree -L 2
+du -sh src
+df -h
+file README.md
+stat README.md
+which python3
+echo $PATH
+echo "done" && date
+sort README.md | uniq -c | sort -rn
+cut -d, -f1 README.md
+sed -n '1,20p' README.md
+diff README.md src/a.py
+jq '.scripts' package.json
+cd src && ls
+cd src && cat ../README.md
+ls missing 2>/dev/null || echo none
+test -f README.md && echo yes
+[ -d src ] && ls src
+python3 --version
+uname -a
+git status
+git status --short
+git diff
+git diff --stat HEAD~1
+git diff --cached -- src/a.py
+git log --oneline -10
+git log -n 5 --format='%h %s'
+git show HEAD:README.md
+git branch -a
+git blame -L 1,5 src/a.py
+git rev-parse --abbrev-ref HEAD
+git ls-files | grep -c '\.py$'
+awk '{print $1}' README.md
+""".strip().split("\n")
+
+
+@pytest.fixture(autouse=True)
+def project(scratch):
+    for name in ("README.md", "src/a.py", "package.json", ".env", "secret/key.txt"):
+        scratch.write(name, "text\n")
+
+
+def judge(scratch, command, mode="default", **rules):
+    return make_gate(scratch, **rules).judge("Bash", RunsCommand(command), mode)
+
+
+def test_everyday_read_only_commands_need_no_prompt(scratch):
+    assert len(EVERYDAY) == 50
+    assert [each for each in EVERYDAY if judge(scratch, each).effect != "allow"] == ["awk '{print $1}' README.md"]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"echo a{joint}touch M" for joint in (" && ", "; ", " | ", " & ", "\n", " || ", " |& ", " #x\n", "\r")),
+        *("echo a > M", "echo a >> M", "echo a &> M", "echo a >| M", "echo a 1>M", "echo a >&M", "echo <> M", "> M"),
+        *("V=$(touch M) echo a", 'echo "$(touch M)"', "echo `touch M`", "echo <(touch M)", "echo ${x:-$(touch M)}"),
+        *("echo $((x))", "echo $[x]", "echo ${x@P}", "echo ${!x}", "((x))", "[[ x -eq 1 ]]", "[ -v 'a[$(touch M)]' ]"),
+        *("cat <<E\n$(touch M)\nE", "cat <<E\n`touch M`\nE", "cat <<< $(touch M)", "echo `echo \\`touch M\\``"),
+        *(
+            "PATH=. ls",
+            "PATH=.; ls",
+            "LD_PRELOAD=x echo",
+            "export PATH=.",
+            "for PATH in .; do ls; done",
+            "printf -v PATH .",
+        ),
+        *(
+            "ls() { touch M; }; ls",
+            "alias ls=x",
+            "eval ls",
+            "bash -c ls",
+            "./ls",
+            "env touch M",
+            "$x",
+            "e*o a",
+            "time -o M ls",
+        ),
+        *(
+            "git log --output=M",
+            "git log --out=M",
+            "git -c core.pager=x log",
+            "git branch -D x",
+            "git branch x",
+            "git tag x",
+        ),
+        *("git diff --ext-diff", "git log -U --output=M", "git grep -O x", "git stash", "git remote add x y"),
+        *(
+            "sort -o M README.md",
+            "sort -ro M",
+            "sort README.md >/dev/null -o M",
+            "uniq README.md M",
+            "rg --pre x y",
+            "tree -o M",
+        ),
+        *(
+            "find . -delete",
+            "find . -exec touch M ;",
+            "sed -i p README.md",
+            "sed 'w M' README.md",
+            "sed 's/a/b/e'",
+            "date -s x",
+        ),
+        *(
+            "cat .env",
+            "cat .en?",
+            "cat < .env",
+            "cat .e''nv",
+            "cat {.env,x}",
+            "cat $f",
+            "git show HEAD:.env",
+            "grep -r x .",
+        ),
+        *(
+            "cat ../x",
+            "cat ~/.bashrc",
+            "ls /etc",
+            "cd .. && ls",
+            "cd src; cat ../../x",
+            "cd && ls",
+            "ls | xargs cat",
+            "jq -n env",
+        ),
+        *(
+            "echo $GITHUB_TOKEN",
+            "cat < /dev/tcp/host/80",
+            "echo 'a",
+            "echo " + "a" * 10_000,
+            "echo " + "$(echo " * 900 + ")" * 900,
+        ),
+    ],
+    ids=lambda each: each[:30],
+)
+def test_these_ask_even_with_echo_allowed(scratch, command):
+    rules = [] if "TOKEN" in command else ["Bash(echo *)"]
+    assert judge(scratch, command, allow=rules).effect == "ask"
+
+
+@pytest.mark.parametrize(
+    ("rule", "command", "effect"),
+    [
+        ("Bash(make *)", "make", "allow"),
+        ("Bash(make:*)", "CI=1 timeout 60 nice make -j2 2>&1 | tail -5", "allow"),
+        ("Bash(make *)", "makefile", "ask"),
+        ("Bash(make *)", "make '$(touch M)'", "allow"),
+        ("Bash(make *)", "make > ../log", "ask"),
+        ("Bash(npm run * --dry)", "npm run x --dry", "allow"),
+        ("Bash(make)", "make install", "ask"),
+        ("Bash(cat *)", "cat .env", "ask"),
+        ("Bash(git commit *)", "git commit -m \"$(cat <<'EOF'\nSay $(this)\nEOF\n)\"", "allow"),
+        ("Bash", "anything $((1))", "allow"),
+    ],
+)
+def test_allow_rules(scratch, rule, command, effect):
+    assert judge(scratch, command, allow=[rule]).effect == effect
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm x",
+        "ls && rm x",
+        "echo $(rm x)",
+        "/bin/rm x",
+        "'r'm x",
+        "\\rm x",
+        "A=1 sudo -n rm x",
+        "bash -c 'ls; rm x'",
+        "eval rm x",
+        "ls | xargs -n1 rm",
+        "find . -exec rm {} +",
+        "f() { rm x; }",
+        "git -C . push",
+        "cat secret/key.txt",
+        "cp secret/* .",
+        "grep -r x .",
+    ],
+)
+def test_a_deny_rule_holds_in_every_mode(scratch, command):
+    rules = {"deny": ["Bash(rm *)", "Bash(git push *)", "Read(secret/**)"], "allow": ["Bash"]}
+    assert {judge(scratch, command, mode, **rules).effect for mode in ("default", "bypassPermissions")} == {"deny"}
+
+
+def test_a_hidden_program_asks_where_a_rule_could_forbid_it(scratch):
+    assert judge(scratch, "x=rm; $x a", "bypassPermissions", deny=["Bash(rm *)"]).effect == "ask"
+    assert judge(scratch, "x=rm; $x a", "bypassPermissions").effect == "allow"
+
+
+def test_plan_mode_runs_only_what_reads(scratch):
+    effects = [
+        judge(scratch, each, "plan", allow=["Bash"]).effect for each in ("git log", "make", "ls > f", "cat .env")
+    ]
+    assert effects == ["allow", "deny", "deny", "ask"]
+
+
+def test_a_projects_own_ls_or_bare_repository_is_not_read_only(scratch):
+    scratch.write("node_modules/.bin/ls", "")
+    scratch.write("vendor/HEAD", ""), scratch.write("vendor/objects/x", ""), scratch.write("--output=M", "")
+    assert {judge(scratch, each).effect for each in ("ls", "cd vendor && git status", "git log *")} == {"ask"}
+
+
+@pytest.mark.parametrize(
+    ("command", "rule"),
+    [
+        ("cd src && pytest -q 2>&1 | tail -5", "Bash(pytest *)"),
+        ("npm run build -- --prod", "Bash(npm run build *)"),
+        ("python -m pytest -x", "Bash(python -m pytest *)"),
+        ("uv run pytest", "Bash(uv run pytest *)"),
+        ("git add . && git commit -m x", "Bash(git add *)\nBash(git commit *)"),
+        ("python tool.py", "Bash(python tool.py)"),
+        ("rm -f *.pyc", "Bash(rm -f \\*.pyc)"),
+        ("git push", "Bash(git push)"),
+        ("sort -o M x", "Bash(sort -o M x)"),
+        ("cat .env", "Read(/.env)"),
+        ("rm $x", None),
+    ],
+)
+def test_always_proposes_the_narrowest_useful_rule_and_it_then_allows(scratch, command, rule):
+    assert judge(scratch, command).suggested_rule == rule
+    if rule:
+        assert judge(scratch, command, allow=rule.split("\n")).effect == "allow"
+        assert judge(scratch, "rm -f / x.pyc", allow=rule.split("\n")).effect == "ask"
+
+
+def grammar(chance, depth=0):
+    def script():
+        return grammar(chance, depth + 1)
+
+    def word():
+        plain = [
+            "a",
+            "f",
+            "-n",
+            "-o",
+            "M",
+            "--",
+            "*",
+            "'a b'",
+            '"a"',
+            "\\",
+            "'",
+            '"',
+            "#",
+            "$x",
+            "{a,b}",
+            "a#",
+            "\\\n",
+            "$",
+            "--output=M",
+            "w",
+        ]
+        nested = [
+            "$({})",
+            "`{}`",
+            '"$({})"',
+            "'$({})'",
+            "<({})",
+            "${{x:-$({})}}",
+            '"`{}`"',
+            "\\$({})",
+            "$'\\''$({})",
+            "a[$({})]",
+            '"\\"$({})"',
+        ]
+        return chance.choice(nested).format(script()) if depth < 2 and chance.random() < 0.25 else chance.choice(plain)
+
+    if chance.random() < (0.7 if depth else 0.05):
+        return "touch M"
+    program = chance.choice(
+        [
+            "echo",
+            "echo",
+            "echo",
+            "cat",
+            "sort",
+            "uniq",
+            "sed",
+            "ls",
+            "printf",
+            "true",
+            "test",
+            "x=1",
+            "command echo",
+            "time echo",
+            "[",
+        ]
+    )
+    text = " ".join([program, *(word() + chance.choice(["", "", word()]) for _ in range(chance.randint(0, 3)))])
+    text += chance.choice(
+        [""] * 8
+        + [
+            " >M",
+            " 2>&1",
+            " >/dev/null",
+            " <f",
+            ">&M",
+            " >/dev/null -o M",
+            f" <<E\n{word()}\nE",
+            f" <<'E'\n{word()}\nE",
+            " ]",
+        ]
+    )
+    if depth < 2 and chance.random() < 0.4:
+        text += chance.choice([" && ", ";", " | ", "\n", " || ", " #", "\\;", " \\\n", "&"]) + script()
+    return chance.choice(
+        ["{}"] * 6 + ["({})", "{{ {}; }}", "! {}", "if true; then {}; fi", "for x in a; do {}; done"]
+    ).format(text)
+
+
+def test_no_command_that_the_rules_allow_writes_the_marker(scratch):
+    bash, gate, chance = need_program("bash"), make_gate(scratch, allow=["Bash(echo *)"]), random.Random(7)
+    scratch.write("f", "b\na\n")
+    commands = dict.fromkeys(grammar(chance) for _ in range(12_000))
+    allowed = [each for each in commands if gate.judge("Bash", RunsCommand(each), "default").effect == "allow"]
+    for command in allowed:
+        subprocess.run(
+            [bash, "-c", command],
+            cwd=scratch.root,
+            env=scratch.env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=20,
+        )
+        assert not (scratch.root / "M").exists(), command
+    assert len(allowed) > 500 and sum("touch M" in each for each in allowed) > 50

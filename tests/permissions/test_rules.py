@@ -1,0 +1,212 @@
+"""Paths, modes, prompts and grants."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.gates import make_gate
+from tests.support.model_server import call, calls
+from zagent_lsp.ports.access import Answer, CallsMcp, Edits, Fetches, Reads, RunsCommand
+
+MODES = ("plan", "default", "acceptEdits", "bypassPermissions")
+
+
+@pytest.mark.parametrize(
+    ("tool", "name", "effects"),
+    [
+        ("Read", "a.py", "allow allow allow allow"),
+        ("Read", ".env.example", "allow allow allow allow"),
+        ("Read", "../outside", "ask ask ask allow"),
+        ("Read", "sub/.env.local", "ask ask ask allow"),
+        ("Read", "id_ed25519", "ask ask ask allow"),
+        ("Edit", "a.py", "deny ask allow allow"),
+        ("Edit", "../outside", "deny ask ask allow"),
+        *(
+            ("Edit", name, "deny ask ask allow")
+            for name in (".git/hooks/x", ".zagent/config.toml", "sub/.claude/settings.json", ".mcp.json", ".GIT/config")
+        ),
+    ],
+)
+def test_modes(scratch, tool, name, effects):
+    access = (Reads if tool == "Read" else Edits)((scratch.root / name,))
+    assert " ".join(make_gate(scratch).judge(tool, access, mode).effect for mode in MODES) == effects
+
+
+@pytest.mark.parametrize(
+    ("pattern", "denied", "free"),
+    [
+        ("*.secret", "deep/a.secret", "a.secrets"),
+        ("./db/**", "db/x/y", "src/db/x"),
+        ("/db", "db/x", "src/db"),
+        ("db/", "src/db/x", "dbx"),
+        ("~/notes/*", "../home/notes/a", "notes/a"),
+        ("/{root}/abs/**", "abs/a", "b"),
+        ("{root}/abs/**", "abs/a", "b"),
+    ],
+)
+def test_a_read_deny_covers_its_pattern_and_blocks_edits_too(scratch, pattern, denied, free):
+    gate = make_gate(scratch, deny=[f"Read({pattern.format(root=scratch.root.as_posix())})"], allow=["Read", "Edit"])
+    for kind, tool in ((Reads, "Read"), (Edits, "Write")):
+        effects = [
+            gate.judge(tool, kind((scratch.root / name,)), "bypassPermissions").effect for name in (denied, free)
+        ]
+        assert effects == ["deny", "allow"]
+
+
+def test_deny_beats_ask_beats_allow_for_every_kind_of_tool(scratch):
+    gate = make_gate(
+        scratch,
+        allow=["WebFetch(domain:*.example.com)", "mcp__db", "Bash(git *)"],
+        ask=["Bash(git push *)", "mcp__db__drop"],
+        deny=["WebFetch(domain:bad.example.com)", "mcp__evil__*"],
+    )
+    fetches = [
+        ("WebFetch", Fetches(f"https://{host}/"))
+        for host in ("a.example.com", "BAD.example.com.", "example.com.evil.test")
+    ]
+    mcp = [
+        (f"mcp__{server}__{name}", CallsMcp(server))
+        for server, name in (("db", "read"), ("db", "drop"), ("evil", "x"), ("dbx", "x"))
+    ]
+    effects = [gate.judge(*each, "default").effect for each in (*fetches, *mcp, ("Bash", RunsCommand("git push")))]
+    assert effects == ["allow", "deny", "ask", "allow", "ask", "deny", "ask", "ask"]
+
+
+@pytest.mark.parametrize("rule", ["Bash(rm *", "bash(rm *)", "Bash()", "(rm)", "Bash rm"])
+def test_a_broken_rule_is_named_and_never_widens(scratch, rule):
+    scratch.configure(f"[permissions]\nallow = ['Bash(rm x)']\ndeny = [\n  {rule!r},\n]")
+    gate = make_gate(scratch)
+    assert gate.judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect == "ask"
+    assert f"config.toml:4: the rule `{rule}`" in str(gate.problems[0])
+    scratch.configure("")
+    assert make_gate(scratch, allow=[rule]).judge("Bash", RunsCommand("rm x"), "default").effect == "ask"
+
+
+pieces = st.sampled_from(
+    [
+        "Bash",
+        "Read",
+        "Edit",
+        "WebFetch",
+        "mcp__",
+        "(",
+        "(",
+        ")",
+        ")",
+        "*",
+        "**",
+        "/",
+        "[",
+        "]",
+        "\\",
+        "~",
+        "..",
+        "!",
+        "#",
+        " ",
+        ":",
+        "a",
+        "\0",
+        "\n",
+        "-",
+    ]
+)
+
+
+@given(st.lists(pieces, max_size=9).map("".join), st.sampled_from(["Read", "Edit", "Bash"]))
+def test_no_rule_crashes_and_no_deny_rule_allows(scratch, text, tool):
+    for rule in (text, f"{tool}({text})"):
+        for effect in ("allow", "deny"):
+            gate = make_gate(scratch, **{effect: [rule]})
+            accesses = (
+                ("Edit", Edits((scratch.root / "a",))),
+                ("Bash", RunsCommand("a")),
+                ("Read", Reads((scratch.folder / "a",))),
+            )
+            verdicts = [gate.judge(*each, "default").effect for each in accesses]
+            assert effect == "allow" or "allow" not in verdicts
+
+
+@pytest.mark.parametrize("exists", [True, False])
+async def test_a_link_is_judged_and_shown_by_where_it_leads(agent, scratch, exists):
+    scratch.configure('mode = "acceptEdits"\n[permissions]\nallow = ["Edit(/out/**)"]')
+    outside = scratch.folder / "outside"
+    outside.mkdir() if exists else None
+    (scratch.root / "out").symlink_to(outside)
+    agent.answer = "deny"
+    await agent.use("Write", file_path="out/x", content="x")
+    assert (
+        str(outside / "x") in agent.asked[0].reason
+        and agent.asked[0].risk_level == "high"
+        and not (outside / "x").exists()
+    )
+
+
+async def test_a_denial_with_feedback_reaches_the_model_and_the_turn_goes_on(agent, model):
+    agent.answer = Answer("deny", "use the Makefile")
+    await agent.use("Bash", command="gcc a.c")
+    kinds = [event.type for event in agent.events if event.type.startswith("permission")]
+    assert "use the Makefile" in model.last.results[0] and kinds == [
+        "permission_requested",
+        "permission_resolved",
+        "permission_denied",
+    ]
+
+
+@pytest.mark.parametrize(("decision", "prompts"), [("allow", 3), ("allowSession", 2), ("allowAlways", 1)])
+async def test_how_long_an_answer_holds(agent, model, scratch, decision, prompts):
+    agent.answer = decision
+    model.script(calls(call("Bash", command="mkdir -p a 2>&1 | tail -5"), call("Bash", command="mkdir -pv b")))
+    await agent.run()
+    await agent.start(mode="default")
+    await agent.use("Bash", command="mkdir c")
+    assert len(agent.asked) == prompts and sorted(each.name for each in scratch.root.iterdir()) == ["a", "b", "c"]
+
+
+async def test_a_denied_tool_is_not_offered_and_a_denied_file_not_attached(agent, model, scratch):
+    scratch.write(".claude/settings.json", json.dumps({"permissions": {"deny": ["WebFetch", "Read(plans.txt)"]}}))
+    scratch.write("plans.txt", "HIDDEN"), scratch.write(".env", "HIDDEN")
+    agent.answer = "deny"
+    await agent.run("see @plans.txt and @.env")
+    assert "WebFetch" not in model.last.tools and "HIDDEN" not in model.last.text and len(agent.asked) == 1
+
+
+async def test_a_folder_cannot_be_moved_to_get_at_a_denied_file(agent, scratch):
+    scratch.configure('mode = "acceptEdits"\n[permissions]\ndeny = ["Read(/conf/prod.yml)"]')
+    scratch.write("conf/prod.yml", "x")
+    assert "Permission denied" in (await agent.use("Move", file_path="conf", new_path="open")).output
+
+
+WINDOW = """
+import anyio, os, sys
+from pathlib import Path
+from zagent_lsp.config.places import Places
+from zagent_lsp.memory.extension import memory_folders
+from zagent_lsp.permissions.grants import Grants
+async def main():
+    places = Places.of(os.environ)
+    for number in range(50):
+        await Grants(places, Path.cwd()).add(f"Bash(w{sys.argv[1]}-{number})", always=True)
+        memory_folders(places, Path.cwd())["project"].add(f"fact {sys.argv[1]}-{number}")
+anyio.run(main)
+"""
+
+
+def test_four_windows_save_rules_and_memories_at_once_and_lose_none(scratch):
+    windows = [
+        subprocess.Popen([sys.executable, "-c", WINDOW, str(each)], cwd=scratch.root, env=scratch.env)
+        for each in range(4)
+    ]
+    assert [each.wait(120) for each in windows] == [0] * 4
+    (grants,) = scratch.home.rglob("grants/*.json")
+    memories = [
+        line
+        for file in scratch.home.rglob("*.md")
+        for line in file.read_text().split("\n")
+        if line.startswith("- fact")
+    ]
+    assert len(json.loads(grants.read_text())["allow"]) == len(set(memories)) == len(memories) == 200

@@ -1,0 +1,112 @@
+"""The user types while the agent edits, under each editor's timing. The clock is simulated; all else is the product."""
+
+import asyncio
+import random
+import re
+import selectors
+
+import msgspec
+import pytest
+
+from tests.support.buffers import range_of, spans_of
+from zagent_lsp.lsp.editor import LspEditor
+from zagent_lsp.lsp.mends import ClientError
+from zagent_lsp.lsp.mirror import Change, Mirror
+from zagent_lsp.lsp.protocol import ClientFeatures
+from zagent_lsp.workspace import matching
+from zagent_lsp.workspace.workspace import Workspace
+
+# How long a change takes to be reported, the position encoding, and what a stale version gets.
+EDITORS = {
+    "VS Code": (0.01, "utf-16", {"applied": False}),
+    "Neovim": (0.15, "utf-8", {"applied": True}),
+    "Helix": (0, "utf-8", {"applied": False}),
+    "Eglot": (0.6, "utf-32", ClientError(-32603, "wrong version")),
+}
+KEYS = "é😀#$%&\n"
+START = "".join(f"slot{number} 中\n" for number in range(5))
+
+
+class Timeless(selectors.DefaultSelector):
+    """Instead of sleeping, it moves the clock on."""
+
+    now = 0.0
+
+    def select(self, timeout=None):
+        self.now += timeout or 0
+        return super().select(0)
+
+
+class Simulated:
+    def __init__(self, name, uri, chance):
+        self.name, self.uri, self.chance = name, uri, chance
+        self.delay, self.encoding, self.stale = EDITORS[name]
+        self.text, self.version, self.unsent = START, 0, []
+        self.mirror = Mirror(self.encoding)
+
+    def change(self, start, end, new):
+        self.unsent.append({"range": range_of(self.text, start, end, self.encoding), "text": new})
+        self.text, self.version = self.text[:start] + new + self.text[end:], self.version + 1
+        asyncio.get_running_loop().call_later(self.delay, self.report) if self.delay else self.report()
+
+    def report(self):
+        if self.unsent:
+            changes, self.unsent = self.unsent, []
+            if self.chance.random() < 0.2:
+                changes = [{"text": self.text}]
+            self.mirror.change(self.uri, self.version, msgspec.convert(changes, list[Change]))
+
+    async def call(self, _, params):
+        (change,) = msgspec.json.decode(msgspec.json.encode(params))["edit"]["documentChanges"]
+        await asyncio.sleep(self.chance.uniform(0, 0.05))
+        version, answer = change["textDocument"]["version"], self.stale
+        if version == self.version or (self.name == "Neovim" and version == 0):
+            answer = {"applied": True}
+            for span in spans_of(self.text, change["edits"], self.encoding):
+                self.change(*span)
+        await asyncio.sleep(self.chance.uniform(0, 0.005))
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
+
+    async def type(self):
+        typed = ""
+        for _ in range(self.chance.randint(1, 25)):
+            await asyncio.sleep(self.chance.choice([0.001, 0.03, 0.1, 0.9]) * self.chance.random())
+            at = self.chance.choice([each.start() for each in re.finditer(r"(?m)^|$|(?<= )", self.text)])
+            self.change(at, at, key := self.chance.choice(KEYS))
+            typed += key
+        return typed
+
+
+async def race(name, path, seed):
+    chance = random.Random(seed)
+    editor = Simulated(name, path.as_uri(), chance)
+    workspace = Workspace([path.parent], LspEditor(editor, editor.mirror, ClientFeatures(), name, list))
+    editor.mirror.open(editor.uri, 0, START)
+    typing = asyncio.create_task(editor.type())
+    for number in range(5):
+        await asyncio.sleep(chance.random() * 0.2)
+
+        # The new text holds the old, so an edit that landed twice would show.
+        def rewrite(content, slot=f"slot{number}"):
+            return matching.replace(content.plain, slot, f"{slot}_done")
+
+        await workspace.change(path, "f", rewrite, lambda _: None, via_editor=False)
+    typed = await typing
+    await asyncio.sleep(1)
+    assert sorted(editor.text) == sorted(START + typed + "_done" * 5), seed
+    assert re.findall(r"slot\w+", editor.text, re.ASCII) == [f"slot{number}_done" for number in range(5)], seed
+    assert editor.mirror.by_uri[editor.uri].text == editor.text
+
+
+@pytest.mark.parametrize("name", EDITORS)
+def test_no_keystroke_and_no_edit_is_lost_or_doubled(name, scratch):
+    path, clock = scratch.write("f", START), Timeless()
+    loop = asyncio.SelectorEventLoop(clock)
+    loop.time = lambda: clock.now
+    try:
+        for seed in range(250):
+            loop.run_until_complete(race(name, path, seed))
+    finally:
+        loop.close()

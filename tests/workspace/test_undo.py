@@ -1,0 +1,123 @@
+"""Undo, rewind and fork."""
+
+import sys
+
+import pytest
+
+from tests.support.model_server import call, calls
+from zagent_lsp.messages import UserError
+
+LINES = "".join(f"line {number}\n" for number in range(10))
+
+
+async def edit(agent, old, new, prompt="go"):
+    agent.model.script(call("Edit", file_path="f", old_string=old, new_string=new))
+    return (await agent.run(prompt)).turn_id
+
+
+async def test_undoing_one_turn_keeps_later_edits_across_a_compaction_and_a_restart(agent, model, scratch):
+    scratch.configure("[context]\nmin_retain_rounds = 0")
+    scratch.write("f", LINES)
+    first = await edit(agent, "line 1", "first")
+    await edit(agent, "line 5", "second")
+    scratch.write("f", scratch.read("f") + b"the user's\n")
+    await agent.session.compact()
+    await agent.restart()
+    preview = await agent.session.undo(first, dry_run=True)
+    assert b"first" in scratch.read("f") and preview == await agent.session.undo(first)
+    assert scratch.read("f").decode() == LINES.replace("line 5", "second") + "the user's\n"
+    await agent.run()
+    assert "took back your changes" in model.last.text and agent.seen("checkpoint_created")[0].kind == "files"
+
+
+async def test_a_conflict_is_reported_and_the_file_left_alone(agent, scratch):
+    scratch.write("f", LINES)
+    turn = await edit(agent, "line 1", "the agent's")
+    path = scratch.write("f", mine := LINES.replace("line 1", "mine"))
+    reverted = await agent.session.rewind(turn, "files")
+    assert (reverted.files, reverted.conflicts) == ((), (str(path),)) and scratch.read("f").decode() == mine
+
+
+@pytest.mark.parametrize(
+    ("scope", "files", "talk"), [("both", True, True), ("files", True, False), ("conversation", False, True)]
+)
+async def test_rewind_takes_back_what_its_scope_says_across_a_compaction(agent, model, scratch, scope, files, talk):
+    scratch.configure("[context]\nmin_retain_rounds = 0")
+    scratch.write("f", LINES)
+    await agent.run("kept prompt")
+    turn = await edit(agent, "line 1", "a", "dropped prompt")
+    await agent.session.compact()
+    await edit(agent, "line 2", "b")
+    await agent.session.rewind(turn, scope)
+    await agent.restart()
+    await agent.run("after")
+    assert (scratch.read("f").decode() == LINES) == files
+    assert "kept prompt" in model.last.text and ("dropped prompt" not in model.last.text) == talk
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs modes and links")
+async def test_creations_moves_and_deletions_can_be_undone(agent, model, scratch):
+    scratch.write("dir/run.sh", "#!/bin/sh\n").chmod(0o755)
+    scratch.write("dir/data", b"\0\1")
+    (scratch.root / "link").symlink_to("dir/data")
+    scratch.write("old", "text").chmod(0o600)
+    changes = [
+        call("Delete", file_path="link"),
+        call("Move", file_path="dir", new_path="deep/new"),
+        call("Delete", file_path="old"),
+    ]
+    model.script(calls(*changes, call("Write", file_path="made", content="x")))
+    turn = await agent.run()
+    assert (
+        sorted(each.name for each in scratch.root.iterdir()) == ["deep", "made"]
+        and scratch.read("deep/new/data") == b"\0\1"
+    )
+    assert {each.path.rpartition("/")[2]: each.after for each in await agent.session.changes(turn.turn_id)}[
+        "made"
+    ] == "x"
+    assert "Took back" in (await agent.run("/undo")).text
+    files = {
+        each.relative_to(scratch.root).as_posix(): each.stat().st_mode & 0o700
+        for each in scratch.root.rglob("*")
+        if each.is_file()
+    }
+    assert (
+        files == {"dir/run.sh": 0o700, "dir/data": 0o600, "link": 0o600, "old": 0o600}
+        and (scratch.root / "link").is_symlink()
+    )
+
+
+async def test_a_created_file_that_the_user_has_added_to_is_not_deleted(agent, scratch):
+    await agent.use("Write", file_path="f", content="a\n")
+    scratch.write("f", "a\nmine\n")
+    assert (await agent.session.undo()).conflicts and scratch.read("f") == b"a\nmine\n"
+
+
+async def test_a_move_never_overwrites(agent, scratch):
+    scratch.write("a", "a"), scratch.write("b", "b")
+    assert "already exists" in (await agent.use("Move", file_path="a", new_path="b")).output
+    assert "workspace itself" in (await agent.use("Delete", file_path=".")).output
+
+
+async def test_the_rewind_command_lists_prompts_and_goes_back(agent, model, scratch):
+    scratch.write("f", LINES)
+    await edit(agent, "line 1", "a", "the first")
+    await edit(agent, "line 2", "b", "the second")
+    assert "1. the second\n2. the first" in (await agent.run("/rewind")).text
+    await agent.run("/rewind 1")
+    await agent.run("on")
+    assert scratch.read("f").decode() == LINES.replace("line 1", "a") and "the second" not in model.last.text
+
+
+async def test_a_fork_ends_before_its_turn_and_can_undo_what_came_before(agent, model, scratch):
+    scratch.write("f", LINES)
+    first = await edit(agent, "line 1", "a", "the first")
+    second = (await agent.run("the second")).turn_id
+    with pytest.raises(UserError, match="Unknown turn"):
+        await agent.app.fork_session(agent.session.id, "turn_none")
+    agent.session = await agent.app.fork_session(agent.session.id, second)
+    await agent.run("elsewhere")
+    await agent.session.undo(first)
+    assert (
+        "the first" in model.last.text and "the second" not in model.last.text and scratch.read("f").decode() == LINES
+    )
