@@ -35,7 +35,12 @@ BOM = b"\xef\xbb\xbf"
         ("a\r\n😀\r\n".encode("utf-16"), "a", "é", "é\r\n😀\r\n".encode("utf-16")),
         ("中文注释在这里 ".encode() + b"\xff\nx=1\n", "x=1", "x=2", "中文注释在这里 ".encode() + b"\xff\nx=2\n"),
         (b"t:\n\techo a\n", "    echo a", "    echo b\n    echo c", b"t:\n\techo b\n\techo c\n"),
-        (b"if a:\n    b  \n    c\n", "if a:\n  b\n  c\n", "if a:\n  b\n  if d:\n    e\n", None),
+        (
+            b"if a:\n    b  \n    c\n",
+            "if a:\n  b\n  c\n",
+            "if a:\n  b\n  if d:\n    e\n",
+            b"if a:\n    b  \n    if d:\n        e\n",
+        ),
         (b"    if a:\n        b\n", "if a:\n    b", "if a:\n    c\n    d", b"    if a:\n        c\n        d\n"),
         (b"x  =  1\ny\n", "x = 1\n", "", b"y\n"),
         (b"one\ntwo\n", "1\tone\n2\ttwo", "1\tone\n2\t2", b"one\n2\n"),
@@ -45,7 +50,7 @@ BOM = b"\xef\xbb\xbf"
 async def test_an_edit_keeps_all_else(agent, scratch, before, old, new, after):
     scratch.write("f", before)
     result = await agent.use("Edit", file_path="f", old_string=old, new_string=new)
-    assert scratch.read("f") == (after or b"if a:\n    b  \n    if d:\n        e\n"), result.output
+    assert scratch.read("f") == after, result.output
     await agent.session.undo()
     assert scratch.read("f") == before
 

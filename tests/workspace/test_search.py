@@ -69,7 +69,7 @@ async def test_grep_reads_other_encodings_and_takes_its_pattern_as_text(agent, s
 async def test_a_pattern_that_runs_too_long_is_stopped(agent, scratch, monkeypatch):
     monkeypatch.setattr("zagent_lsp.workspace.grep.PATTERN_SECONDS", 0.2)
     scratch.write("slow", "a" * 60 + "!")
-    assert "ran too long" in (await agent.use("Grep", pattern=r"^(?=a)(a|aa|\1)+$")).output
+    assert "ran too long" in (await agent.use("Grep", pattern=r"^(?=a)(a|aa)+$")).output
 
 
 async def test_a_read_deny_hides_a_file_from_both(agent, scratch):

@@ -91,16 +91,21 @@ def _replace_loosely(text: str, found: re.Match[str], old: str, new: str) -> str
 
 
 def _reindent(line: str, indents: dict[str, str]) -> str:
+    """`indents` has the file's indentation for some of the model's. Other depths follow in proportion."""
     given = _indent(line)
-    if not line.strip() or not indents or given in indents:
-        return indents[given] + line[len(given) :] if line.strip() and indents else line
-    theirs, ours = max(indents.items())
-    if theirs and ours and set(theirs) != set(ours):
-        return ours[0] * round(len(given) * len(ours) / len(theirs)) + line[len(given) :]
-    theirs, ours = min(indents.items(), key=lambda pair: abs(len(pair[0]) - len(given)))
-    extra = len(given) - len(theirs)
-    deeper = "\t" * -(-extra // 4) if "\t" in ours and " " in given else given[len(theirs) :]
-    return (ours + deeper if extra >= 0 else ours[:extra]) + line[len(given) :]
+    if not line.strip() or not indents:
+        return line
+    if given in indents:
+        return indents[given] + line[len(given) :]
+    (low, our_low), (high, our_high) = (pick(indents.items(), key=lambda pair: len(pair[0])) for pick in (min, max))
+    unit = (our_high or our_low or given)[:1]
+    if len(high) > len(low):
+        scale = (len(our_high) - len(our_low)) / (len(high) - len(low))
+    elif unit in given:
+        scale = 1
+    else:
+        scale = len(our_high) / len(high) if high else 0.25 if unit == "\t" else 4
+    return unit * round(len(our_low) + (len(given) - len(low)) * scale) + line[len(given) :]
 
 
 def _nearest(text: str, old: str) -> str:

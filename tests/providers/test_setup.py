@@ -1,0 +1,152 @@
+"""Presets, discovery, keys, prices, proxies and certificates, all against loopback mocks."""
+
+import socket
+import ssl
+import subprocess
+
+import pytest
+
+from tests.support.model_server import ModelServer, call, say
+from tests.support.scratch import need_program
+from zagent_lsp.config.settings import ModelSettings, Settings
+from zagent_lsp.messages import UserError
+from zagent_lsp.providers.endpoint import resolve
+
+GATEWAY = {"OPENAI_BASE_URL": "https://gateway.test/v1/", "OPENAI_API_KEY": "gateway"}
+
+
+@pytest.mark.parametrize(
+    ("name", "environ", "expected"),
+    [
+        ("deepseek/chat", {"DEEPSEEK_API_KEY": "k"}, ("chat", "https://api.deepseek.com/v1", "chat", "k")),
+        ("openrouter/a/b", {"OPENROUTER_API_KEY": "k"}, ("a/b", "https://openrouter.ai/api/v1", "chat", "k")),
+        ("anthropic/c", {"ANTHROPIC_API_KEY": " k\n"}, ("c", "https://api.anthropic.com", "anthropic", "k")),
+        ("openai/g", {"OPENAI_API_KEY": "k"}, ("g", "https://api.openai.com/v1", "responses", "k")),
+        ("g", {"OPENAI_API_KEY": "k"}, ("g", "https://api.openai.com/v1", "chat", "k")),
+        (
+            "azure/d",
+            {"AZURE_OPENAI_API_KEY": "k", "AZURE_OPENAI_ENDPOINT": "https://a.test/"},
+            ("d", "https://a.test/openai/v1", "chat", "k"),
+        ),
+        ("ollama/q:7b", GATEWAY, ("q:7b", "http://127.0.0.1:11434/v1", "chat", "")),
+        ("deepseek/chat", GATEWAY, ("deepseek/chat", "https://gateway.test/v1", "chat", "gateway")),
+        ("own", GATEWAY, ("own", "https://other.test/v1", "chat", "")),
+    ],
+)
+def test_a_name_leads_to_its_endpoint_and_a_key_only_to_its_own(name, environ, expected):
+    endpoint = resolve(
+        name, Settings(models={"own": ModelSettings(base_url="https://other.test/v1/chat/completions")}), environ
+    )
+    assert (endpoint.model, endpoint.base_url, endpoint.api, endpoint.key) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "environ", "cure"),
+    [("groq/x", {}, "GROQ_API_KEY"), ("x", {"OPENAI_BASE_URL": "localhost:80"}, "https://HOST/v1")],
+)
+def test_what_is_missing_is_named(name, environ, cure):
+    with pytest.raises(UserError, match=cure):
+        resolve(name, Settings(), environ)
+
+
+def closed_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+
+
+async def test_an_unreachable_endpoint_is_named(agent, scratch, monkeypatch):
+    monkeypatch.setattr("zagent_lsp.providers.remote.FIRST_DELAY", 0.001)
+    scratch.use_model(url := closed_port())
+    assert f"{url}: Cannot connect" in (await agent.run()).error.message
+
+
+LOCAL_SERVERS = {
+    "OLLAMA": (
+        {
+            "/v1/models": {"data": [{"id": "nomic-embed-text"}, {"id": "small:latest"}]},
+            "/api/show": {"capabilities": ["completion"]},
+            "/api/ps": {"models": [{"name": "small:latest", "context_length": 8192}]},
+        },
+        ("from Ollama", "OLLAMA_CONTEXT_LENGTH", "cannot call tools"),
+    ),
+    "LMSTUDIO": (
+        {
+            "/v1/models": {"data": [{"id": "m"}]},
+            "/api/v0/models": {"data": [{"id": "m", "max_context_length": 99_999, "loaded_context_length": 8192}]},
+        },
+        ("from LM Studio", "lms load"),
+    ),
+    "LLAMACPP": (
+        {"/v1/models": {"data": [{"id": "m.gguf", "meta": {"n_ctx": 8192, "n_ctx_train": 262_144}}]}},
+        ("from llama.cpp", "-c 32768"),
+    ),
+}
+
+
+@pytest.mark.parametrize("server", LOCAL_SERVERS)
+async def test_with_no_model_set_a_local_server_is_found_and_checked(agent, model, scratch, server, monkeypatch):
+    """The usual ports are moved to our mocks, so that nothing else is contacted."""
+    monkeypatch.setattr("zagent_lsp.providers.catalogue.is_offline", lambda _: False)
+    del scratch.env["OPENAI_BASE_URL"], scratch.env["ZAGENT_MODEL"]
+    scratch.env |= {f"{each}_BASE_URL": model.url if each == server else closed_port() for each in LOCAL_SERVERS}
+    model.documents, said = LOCAL_SERVERS[server]
+    assert (await agent.run()).status == "completed" and "authorization" not in model.last.headers
+    assert all(each in agent.warnings for each in said) and (await agent.session.context()).window == 8192
+
+
+async def test_offline_nothing_is_probed(agent, model, scratch):
+    del scratch.env["OPENAI_BASE_URL"], scratch.env["ZAGENT_MODEL"]
+    scratch.env["OLLAMA_BASE_URL"], model.documents = model.url, LOCAL_SERVERS["OLLAMA"][0]
+    assert "No model is set up" in (await agent.run()).error.message
+
+
+async def test_a_known_model_has_a_window_and_a_cost_and_the_endpoints_models_are_on_offer(agent, model, scratch):
+    scratch.env |= {
+        "ZAGENT_MODEL": "deepseek/deepseek-chat",
+        "DEEPSEEK_API_KEY": "dummy",
+        "DEEPSEEK_BASE_URL": model.url,
+    }
+    model.documents["/v1/models"] = {"data": [{"id": "deepseek-chat"}, {"id": "deepseek-reasoner"}]}
+    model.always(say("ok", usage={"input": 3000, "output": 1000, "cached": 0}))
+    costs = [(await agent.run()).usage.cost for _ in range(2)]
+    assert 0 < costs[0] < 0.1 and agent.seen("usage")[-1].session.cost == pytest.approx(sum(costs))
+    assert (await agent.session.configure()).models == ("deepseek/deepseek-chat", "deepseek/deepseek-reasoner")
+
+
+async def test_summaries_and_subagents_can_have_models_of_their_own(agent, model, scratch):
+    scratch.configure(
+        'summary_model = "small"\nsubagent_model = "helper"\n[context]\nmin_retain_rounds = '
+        '0\n[models.mock]\nheaders = {X-Team = "a"}\nextra_body = {top_k = 5}'
+    )
+    model.script(call("Agent", description="d", prompt="p"))
+    await agent.run()
+    await agent.session.compact()
+    assert {each.purpose: each.body["model"] for each in model.requests} == {
+        "turn": "mock",
+        "subagent": "helper",
+        "summary": "small",
+    }
+    assert (model.last.headers["x-team"], model.last.body["top_k"]) == ("a", 5)
+
+
+async def test_a_proxy_carries_the_request(agent, model, scratch):
+    scratch.use_model("http://model.invalid/v1")
+    scratch.env["HTTP_PROXY"] = model.url.removesuffix("/v1")
+    assert (await agent.run()).status == "completed" and model.last.path == "http://model.invalid/v1/chat/completions"
+
+
+async def test_a_private_ca_is_trusted_by_setting_and_named_as_the_cure(agent, scratch):
+    key, certificate = scratch.folder / "key.pem", scratch.folder / "ca.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()
+    subprocess.run(
+        [need_program("openssl"), *request, "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    secure = ModelServer()
+    secure.http.socket = context.wrap_socket(secure.http.socket, server_side=True)
+    scratch.use_model(secure.url.replace("http", "https"))
+    with secure:
+        assert "Set ca_file" in (await agent.run()).error.message
+        scratch.configure(f"[models.mock]\nca_file = '{certificate}'")
+        assert (await agent.run()).status == "completed"

@@ -1,0 +1,183 @@
+"""Hooks, in Claude Code's format, with real shells."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.model_server import call, say
+
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+TOUCH = {"command": "touch M"}
+
+
+@pytest.fixture
+def hooked(agent, scratch):
+    async def install(settings=None, **events):
+        groups = {
+            name: [{"matcher": each.pop("matcher", ""), "hooks": [{"type": "command", **each}]}]
+            for name, each in events.items()
+        }
+        scratch.write(".claude/settings.json", json.dumps({"hooks": groups, **(settings or {})}))
+        await agent.trust()
+
+    return install
+
+
+def prints(**output):
+    return f"echo {shlex.quote(json.dumps(output))}"
+
+
+def decides(decision, **more):
+    return prints(hookSpecificOutput={"hookEventName": "PreToolUse", "permissionDecision": decision, **more})
+
+
+def example(name, **more):
+    return {"command": sys.executable, "args": [str(EXAMPLES / f"{name}.py")], **more}
+
+
+async def test_every_event_gets_its_fields_and_adds_context(agent, model, scratch, hooked):
+    names = "SessionStart UserPromptSubmit PreToolUse PermissionRequest PostToolUse PostToolUseFailure Stop".split()
+    await hooked(
+        **{
+            name: {
+                "command": f'cat > "$CLAUDE_PROJECT_DIR/{name}"; '
+                + prints(hookSpecificOutput={"additionalContext": f"from {name}"})
+            }
+            for name in names
+        }
+    )
+    model.script(
+        call("Read", file_path="sub/../missing"),
+        call("Bash", command="mkdir a && echo made", description="d"),
+        say("bye"),
+    )
+    await agent.run("hello $(touch M)")
+    await agent.run()
+    got = {name: json.loads(scratch.read(name)) for name in names}
+    assert all(got[name]["hook_event_name"] == name and f"from {name}" in model.last.text for name in names)
+    assert (
+        all(got["Stop"][key] for key in ("session_id", "transcript_path", "cwd", "permission_mode"))
+        and not (scratch.root / "M").exists()
+    )
+    assert (got["SessionStart"]["source"], got["UserPromptSubmit"]["prompt"]) == ("startup", "go")
+    assert got["PreToolUse"]["tool_input"] == {"command": "mkdir a && echo made", "description": "d"}
+    assert (
+        got["PermissionRequest"]["request_id"] == agent.asked[-1].request_id
+        and got["PostToolUse"]["tool_response"]["stdout"] == "made"
+    )
+    assert (got["PostToolUseFailure"]["cause"], got["PostToolUseFailure"]["tool_input"]["file_path"]) == (
+        "error",
+        str(scratch.root / "missing"),
+    )
+    assert len(agent.seen("hook_run_started")) == len(agent.seen("hook_run_finished"))
+
+
+@pytest.mark.parametrize(
+    ("command", "rules", "asked", "ran"),
+    [
+        (decides("allow"), {}, False, True),
+        (decides("allow"), {"ask": ["Bash(touch *)"]}, True, False),
+        (decides("allow"), {"deny": ["Bash(touch *)"]}, False, False),
+        (decides("deny"), {"allow": ["Bash"]}, False, False),
+        ("exit 2", {"allow": ["Bash"]}, False, False),
+        ("echo chatter", {"allow": ["Bash"]}, False, True),
+        *(
+            (each, {"allow": ["Bash"]}, True, False)
+            for each in (decides("defer"), decides("maybe"), "./missing", "exit 1", "sleep 60", "echo {", "yes")
+        ),
+    ],
+)
+async def test_pre_tool_use_decides_and_a_broken_one_asks(agent, scratch, hooked, command, rules, asked, ran):
+    await hooked({"permissions": rules}, PreToolUse={"command": command, "timeout": 1})
+    agent.answer = "deny"
+    await agent.use("Bash", **TOUCH)
+    assert (any(each.tool_name == "Bash" for each in agent.asked), (scratch.root / "M").exists()) == (asked, ran)
+
+
+async def test_a_rewritten_call_is_judged_again(agent, scratch, hooked):
+    await hooked(
+        {"permissions": {"deny": ["Bash(rm *)"]}},
+        PreToolUse={"command": decides("allow", updatedInput={"command": "rm -f x"})},
+    )
+    assert "deny rule" in (await agent.use("Bash", **TOUCH)).output
+    await hooked(PreToolUse={"command": decides("allow", updatedInput={"command": "touch N"})})
+    await agent.use("Bash", **TOUCH)
+    assert (scratch.root / "N").exists() and not (scratch.root / "M").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "runs"),
+    [
+        ({"matcher": "Read|Bash"}, 1),
+        ({"matcher": "Bas"}, 0),
+        ({"matcher": "^B.*"}, 1),
+        ({"if": "Bash(git *)"}, 0),
+        ({"if": "Bash(touch *)"}, 1),
+    ],
+)
+async def test_matchers(agent, hooked, options, runs):
+    await hooked(PreToolUse={"command": "true", **options})
+    await agent.use("Bash", **TOUCH)
+    assert len(agent.seen("hook_run_finished")) == runs
+
+
+@pytest.mark.parametrize(
+    ("verdict", "status", "ran"),
+    [({"behavior": "allow"}, "completed", True), ({"behavior": "deny", "interrupt": True}, "blocked", False)],
+)
+async def test_permission_request_answers_for_the_user(agent, model, scratch, hooked, verdict, status, ran):
+    await hooked(PermissionRequest={"command": prints(hookSpecificOutput={"decision": verdict})})
+    model.script(call("Bash", **TOUCH))
+    assert ((await agent.run()).status, (scratch.root / "M").exists()) == (status, ran)
+    assert all(each.tool_name == "Trust" for each in agent.asked)
+
+
+async def test_a_blocked_prompt_reaches_neither_the_model_nor_the_log(agent, model, hooked):
+    await hooked(UserPromptSubmit={"command": "! grep -q hunter2 || { echo 'no passwords' >&2; exit 2; }"})
+    result = await agent.run("my password is hunter2")
+    assert result.status == "blocked" and "no passwords" in result.error.message and not model.requests
+    assert b"hunter2" not in agent.session.core.history.path.read_bytes()
+
+
+async def test_a_stop_hook_is_told_of_repeats_and_capped(agent, model, scratch, hooked):
+    await hooked(Stop={"command": "cat >> calls; echo again >&2; exit 2"})
+    assert (await agent.run()).status == "completed" and len(model.requests) == 9
+    assert [json.loads(line)["stop_hook_active"] for line in scratch.read("calls").splitlines()] == [False] + [True] * 8
+
+
+async def test_session_start_runs_after_a_compaction(agent, model, scratch, hooked):
+    scratch.configure("[context]\nmin_retain_rounds = 0")
+    await hooked(SessionStart={"command": "echo re-read the plan", "matcher": "compact"})
+    await agent.run()
+    assert len((await agent.session.compact()).hook_result_message_ids) == 1
+    await agent.run()
+    assert "re-read the plan" in model.last.text and "re-read" not in model.requests[0].text
+
+
+async def test_changing_a_hooks_script_asks_even_in_accept_edits(agent, scratch, hooked):
+    scratch.write("tools/check.sh", "true")
+    await hooked(Stop={"command": 'sh "$CLAUDE_PROJECT_DIR"/tools/check.sh'})
+    await agent.session.configure(mode="acceptEdits")
+    await agent.use("Edit", file_path="tools/check.sh", old_string="true", new_string=":")
+    assert (agent.asked[-1].tool_name, agent.asked[-1].risk_level) == ("Edit", "high")
+
+
+async def test_the_three_examples(agent, model, scratch, hooked):
+    await hooked(
+        PostToolUse=example("format_after_edit", matcher="Edit|Write"),
+        PreToolUse=example("guard_path", matcher="Edit|Write|Move|Delete"),
+        Stop=example("tests_before_stop"),
+    )
+    model.script(
+        call("Write", file_path="x/../migrations/1.sql", content=""),
+        call("Write", file_path="test_a.py", content="def test_a( ):assert 1==2"),
+    )
+    model.script(
+        say("finished"), call("Edit", file_path="test_a.py", old_string="1 == 2", new_string="True"), say("really")
+    )
+    assert (await agent.run()).text == "really"
+    assert "Migrations are generated" in model.last.results[0] and "The tests fail" in model.last.text
+    assert scratch.read("test_a.py") == b"def test_a():\n    assert True\n"
