@@ -116,7 +116,7 @@ async def test_a_cancel_closes_the_connection(api, agent, model):
     await until(held.hung_up.is_set)
 
 
-@pytest.mark.parametrize(("first", "second"), permutations(APIS, 2))
+@pytest.mark.parametrize(("first", "second"), list(permutations(APIS, 2)))
 async def test_changing_api_in_mid_session_keeps_a_valid_history(agent, model, first, second):
     await agent.start(model=first)
     model.script(Step(reasoning="private", calls=[("Glob", {"pattern": "*"}), ("Glob", "{broken")]))

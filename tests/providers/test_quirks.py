@@ -124,7 +124,8 @@ def test_however_a_stream_is_cut_the_message_is_the_same(api, text, reasoning, v
     assert [(each.id, each.name, each.arguments) for each in message.tool_calls] == named
 
 
-KEYS = "choices delta tool_calls function arguments name id index content usage type item response output content_block message error text reasoning_details".split()
+KEYS = "choices delta tool_calls function arguments name id index content usage type item response output".split()
+KEYS += ["content_block", "message", "error", "text", "reasoning_details"]
 VALUES = [
     None,
     0,

@@ -79,7 +79,7 @@ class Connection:
             raise self._unreachable(error.__cause__ or error) from None
         try:
             yield response.aiter_bytes()
-        except httpx2.HTTPError as error:
+        except (httpx2.HTTPError, sdk.APIConnectionError) as error:
             raise Rejection("transient", f"The connection broke: {error or type(error).__name__}") from None
         finally:
             with anyio.CancelScope(shield=True):

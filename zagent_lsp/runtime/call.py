@@ -81,6 +81,7 @@ class Call:
         try:
             result = await self._perform(await self._authorise(self._plan))
         except Denied as error:
+            self.halt = self.halt if error.halt is None else error.halt
             cause, result = "denied", ToolResult(f"Permission denied: {error}", is_error=True)
             self.session.publish(events.PermissionDenied(self.call_id, self.name, clean_text(str(error))))
         except LogError:

@@ -20,7 +20,10 @@ from zagent_lsp.runtime.kit import HOUSEKEEPING
 
 
 class Denied(ToolError):
-    pass
+    def __init__(self, reason: str, halt: str | None = None) -> None:
+        super().__init__(reason)
+        self.halt = halt
+        """Why the hook that denied it wants the turn to end as well."""
 
 
 def judge(core: SessionCore, tool_name: str, access: Access) -> Verdict:
@@ -42,7 +45,7 @@ def judge(core: SessionCore, tool_name: str, access: Access) -> Verdict:
 def with_hook(verdict: Verdict, hook: Outcome) -> Verdict:
     match hook.decision:
         case "deny":
-            raise Denied(f"a hook denied it: {hook.reason or 'no reason given'}")
+            raise Denied(f"a hook denied it: {hook.reason or 'no reason given'}", hook.halt)
         case "ask":
             return replace(verdict, effect="ask", reason=hook.reason or "A hook asks.", suggested_rule=None, firm=True)
         case "allow" if not verdict.firm:

@@ -1,0 +1,208 @@
+"""MCP, against real servers."""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.support.model_server import call, fail, until
+from tests.support.scratch import is_alive
+from zagent_lsp.mcp.schemas import normalise, tool_alias
+
+SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
+
+
+@pytest.fixture
+def serving(agent, scratch, monkeypatch):
+    monkeypatch.setattr("zagent_lsp.mcp.extension.PATIENCE_SECONDS", 60)
+
+    async def serve(**servers):
+        entries = {
+            name: each if isinstance(each, dict) else {"command": sys.executable, "args": each}
+            for name, each in servers.items()
+        }
+        scratch.write(".mcp.json", json.dumps({"mcpServers": entries}))
+        await agent.trust()
+
+    return serve
+
+
+async def test_tools_prompts_images_errors_and_list_changes(agent, model, serving):
+    await serving(s=[SERVER])
+    assert (await agent.use("mcp__s__add", a=1, b=2)).output.startswith("3 from")
+    assert (agent.asked[-1].risk_level, agent.asked[-1].suggested_rule) == ("high", "mcp__s__add")
+    offered = [each for each in model.last.tools if each.startswith("mcp__")]
+    assert offered == sorted(offered) and "Prefer add" in model.last.text
+    assert (await agent.use("mcp__s__broken")).is_error
+    await agent.use("mcp__s__picture")
+    assert b"data:image/png" in model.last.raw
+    await agent.use("mcp__s__grow")
+    assert "mcp__s__grown" not in model.last.tools
+    await until(lambda: len(agent.app.shared.hub._servers[0].tools) > len(offered))
+    await agent.run("/mcp__s__review a.py speed and style")
+    assert "mcp__s__grown" in model.last.tools and "Review a.py for speed and style." in model.last.text
+    assert "needs: file" in (await agent.run("/mcp__s__review")).error.message
+
+
+async def test_a_fifty_megabyte_result_leaves_the_session_usable(agent, model, serving):
+    await serving(s=[SERVER])
+    await agent.use("mcp__s__flood", size=50_000_000)
+    saved = Path(re.search(r"all of it is in (\S+)\]", model.last.results[0])[1])
+    assert saved.stat().st_size == 50_000_000 and len(model.last.raw) < 100_000
+    assert agent.session.core.history.path.stat().st_size < 2_000_000
+
+
+async def test_a_server_that_died_is_restarted_and_ends_with_the_session(agent, serving):
+    await serving(s=[SERVER])
+    output = (await agent.use("mcp__s__die")).output
+    assert "last words" in output and "starts it again" in output
+    pid = int((await agent.use("mcp__s__add", a=1, b=1)).output.split()[-1])
+    assert "s: ready" in (await agent.run("/mcp")).text
+    await agent.app.close_session(agent.session.id)
+    await until(lambda: not is_alive(pid))
+
+
+async def test_a_cancel_and_a_time_out_reach_the_server(agent, model, scratch, serving):
+    await serving(s=[SERVER], quick={"command": sys.executable, "args": [SERVER], "timeout": 1})
+    model.script(call("mcp__s__hang", marker="cancelled"))
+    turn = await agent.begin("go")
+    await until((scratch.root / "cancelled.began").exists, 90)
+    agent.session.cancel()
+    await turn.result()
+    assert "did not answer within 1 s" in (await agent.use("mcp__quick__hang", marker="late")).output
+    await until(lambda: (scratch.root / "cancelled").exists() and (scratch.root / "late").exists())
+
+
+async def test_slow_and_dead_servers_hold_nothing_up_and_a_late_one_joins(agent, model, scratch, serving, monkeypatch):
+    monkeypatch.setattr("zagent_lsp.mcp.extension.PATIENCE_SECONDS", 0.1)
+    late = (
+        "import os, runpy, time\nwhile not os.path.exists('go'): "
+        f"time.sleep(0.02)\nrunpy.run_path({SERVER!r}, run_name='__main__')"
+    )
+    await serving(
+        late=["-c", late], dead=["-c", "import sys; sys.exit('no config')"], absent={"command": "no-such-program"}
+    )
+    await agent.run()
+    assert not [each for each in model.last.tools if each.startswith("mcp__")]
+    scratch.write("go", "")
+    await until(lambda: all(each.settled.is_set() for each in agent.app.shared.hub._servers), 90)
+    status = (await agent.run("/mcp")).text
+    await agent.run()
+    assert "mcp__late__add" in model.last.tools and "no config" in status and "was not found" in status
+
+
+async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules(agent, model, scratch, serving):
+    scratch.configure(f'[permissions]\ndeny = ["{tool_alias("big", "t.5")}"]')
+    await serving(big=[SERVER, "many"])
+    found = json.loads((await agent.use("McpSearch", query="currency")).output)
+    assert model.last.tools[-2:] == ["McpSearch", "McpCall"] and "big (200 tools)" in model.last.text
+    assert (
+        await agent.use("McpCall", name=found["name"], arguments='{"to": "EUR"}')
+    ).output == "t.137 got {'to': 'EUR'}"
+    assert agent.asked[-1].tool_name == found["name"]
+    assert "deny rule" in (await agent.use("McpCall", name=tool_alias("big", "t.5"))).output
+
+
+async def test_a_schema_that_the_provider_rejects_costs_that_tool_alone(agent, model, serving):
+    await serving(s=[SERVER])
+    model.script(fail(400, "Invalid schema for function 'mcp__s__add': unsupported"))
+    assert (await agent.run()).status == "completed"
+    assert (
+        "mcp__s__add" not in model.last.tools and "mcp__s__die" in model.last.tools and "mcp__s__add" in agent.warnings
+    )
+
+
+async def test_streamable_http(agent, scratch, serving):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = free.getsockname()
+
+    def listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(address) == 0
+
+    with subprocess.Popen(
+        [sys.executable, SERVER, "http", str(address[1])], env=scratch.env, stderr=subprocess.DEVNULL
+    ) as server:
+        try:
+            await until(listening, 90)
+            await serving(web={"type": "http", "url": f"http://127.0.0.1:{address[1]}/mcp"})
+            assert (await agent.use("mcp__web__add", a=2, b=2)).output == f"4 from {server.pid}"
+        finally:
+            server.kill()
+    assert (await agent.use("mcp__web__add", a=2, b=2)).is_error
+
+
+async def test_the_makers_git_server(agent, scratch, serving):
+    scratch.git("init")
+    await serving(git=["-m", "mcp_server_git"])
+    assert ".mcp.json" in (await agent.use("mcp__git__git_status", repo_path=str(scratch.root))).output
+
+
+def test_names_are_legal_distinct_and_independent_of_each_other():
+    pairs = [
+        ("s", "a.b"),
+        ("s", "a_b"),
+        ("s", "a/b"),
+        ("s", "x" * 90),
+        ("s", "x" * 91),
+        ("s__a", "b"),
+        ("s", "a__b"),
+        ("服务", "工具"),
+    ]
+    aliases = [tool_alias(*each) for each in pairs]
+    assert len(set(aliases)) == len(pairs) and all(re.fullmatch(r"mcp__[a-zA-Z0-9_-]{1,59}", each) for each in aliases)
+
+
+def test_a_root_combinator_is_flattened():
+    options = [{"properties": {"kind": {"const": kind}, kind: True}, "required": ["kind", kind]} for kind in "ab"]
+    fields = {"kind": {"type": "string", "enum": ["a", "b"]}, "a": {"type": "string"}, "b": {"type": "string"}}
+    assert normalise({"anyOf": options}) == {"type": "object", "properties": fields, "required": ["kind"]}
+
+
+leaves = st.sampled_from(
+    [
+        True,
+        None,
+        {},
+        {"type": "array"},
+        {"type": "object"},
+        {"type": ["null", "integer"]},
+        {"$ref": "#"},
+        {"$ref": "#/x"},
+        {"enum": [1]},
+    ]
+)
+schemas = st.recursive(
+    leaves,
+    lambda inner: st.fixed_dictionaries(
+        {},
+        optional={
+            "items": inner,
+            "properties": st.dictionaries(st.sampled_from("ab"), inner),
+            "required": st.just(["a", "z"]),
+        }
+        | dict.fromkeys(("anyOf", "oneOf", "allOf"), st.lists(inner, max_size=3)),
+    ),
+)
+
+
+@given(schemas)
+def test_any_schema_becomes_one_that_providers_take(schema):
+    def check(node):
+        assert "$ref" not in node and ("type" in node or "anyOf" in node)
+        assert (node.get("type") == "array") == ("items" in node) and (node.get("type") == "object") == (
+            "properties" in node
+        )
+        for child in [*node.get("anyOf", ()), *node.get("properties", {}).values(), *filter(None, [node.get("items")])]:
+            check(child)
+
+    check(plain := normalise(schema))
+    jsonschema.Draft202012Validator.check_schema(plain)
+    assert plain["type"] == "object" and len(json.dumps(plain)) < 100_000
