@@ -10,6 +10,7 @@ from lsprotocol import types
 from zagent_lsp.events.payloads import Decision, PermissionRequested
 from zagent_lsp.events.wording import subject_of
 from zagent_lsp.lsp.mends import METHOD_NOT_FOUND, ClientError, MendedProtocol
+from zagent_lsp.lsp.plain.markdown import visible
 from zagent_lsp.messages import UserError, clean_data, head_and_tail
 from zagent_lsp.ports.access import Answer
 
@@ -33,12 +34,18 @@ def choices(request: PermissionRequested) -> dict[str, Decision]:
 
 
 def summary(request: PermissionRequested) -> str:
+    """On one line, since a toast or a status line shows no more."""
     who = f"zagent ({request.agent_name})" if request.agent_name else "zagent"
-    what = f"run: {subject_of(request)}" if request.tool_name == "Bash" else request.title or request.tool_name
-    reason = (
-        "" if request.reason.startswith(("It runs", "It changes")) and request.risk_level != "high" else request.reason
-    )
-    return " — ".join(filter(None, [f"{who} asks: {head_and_tail(what, MESSAGE_CHARACTERS)}", reason]))
+    what = f"Run {subject_of(request)}" if request.tool_name == "Bash" else request.title or request.tool_name
+    parts = [f"{who} asks: {head_and_tail(what, MESSAGE_CHARACTERS)}"]
+    if not _repeats_the_title(request):
+        parts.append(request.reason)
+    return visible(" — ".join(filter(None, parts)).replace("\n", " ⏎ "))
+
+
+def _repeats_the_title(request: PermissionRequested) -> bool:
+    is_plain_edit = request.reason.startswith("It changes") and request.risk_level != "high"
+    return is_plain_edit or request.reason.startswith("It runs `")
 
 
 class Approvals:
@@ -59,51 +66,53 @@ class Approvals:
         question = self.open[request.request_id] = Question(request)
         try:
             with question.asking:
-                question.answer = await self._put(question)
+                await self._put(question)
             return question.answer or Answer("deny")
         finally:
             del self.open[request.request_id]
             self._changed()
 
     def answer(self, request_id: str | None, decision: Decision) -> None:
-        if request_id is None and len(self.open) != 1:
-            raise UserError(
-                f"{len(self.open)} requests are waiting. Name one: {', '.join(self.open)}."
-                if self.open
-                else "No request is waiting."
-            )
+        if not self.open:
+            raise UserError("No request is waiting.")
+        if request_id is None and len(self.open) > 1:
+            raise UserError(f"{len(self.open)} requests are waiting. Name one: {', '.join(self.open)}.")
         question = self.open.get(request_id or next(iter(self.open)))
         if question is None or question.answer:
             raise UserError("That request is no longer waiting.")
         question.answer = Answer(decision)
         question.asking.cancel()
 
-    async def _put(self, question: Question) -> Answer:
-        request = question.request
-        try:
-            if self._has_prompt:
-                return msgspec.convert(
-                    clean_data(await self._client.call("zagent/permission/request", request)), Answer
-                )
-        except (ClientError, msgspec.ValidationError) as error:
-            if not (isinstance(error, ClientError) and error.code == METHOD_NOT_FOUND):
-                return Answer("deny")
-            self._has_prompt = False
-        await self._prepare(request)
-        try:
-            if self._has_messages:
-                params = {
-                    "type": 2,
-                    "message": summary(request),
-                    "actions": [{"title": title} for title in choices(request)],
-                }
-                picked = await self._client.call(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
-                return Answer(ACTIONS.get(str(picked.get("title")), "deny") if isinstance(picked, dict) else "deny")
-        except ClientError as error:
-            if error.code != METHOD_NOT_FOUND:
-                return Answer("deny")
-            self._has_messages = False
-        question.as_diagnostic = True
-        self._changed()
-        await anyio.sleep_forever()
+    async def _put(self, question: Question) -> None:
+        if self._has_prompt:
+            question.answer = await _unless_unknown(self._by_prompt(question.request))
+            self._has_prompt = question.answer is not None
+        if question.answer is None:
+            await self._prepare(question.request)
+        if question.answer is None and self._has_messages:
+            question.answer = await _unless_unknown(self._by_message(question.request))
+            self._has_messages = question.answer is not None
+        if question.answer is None:
+            question.as_diagnostic = True
+            self._changed()
+            await anyio.sleep_forever()
+
+    async def _by_prompt(self, request: PermissionRequested) -> Answer:
+        return msgspec.convert(clean_data(await self._client.call("zagent/permission/request", request)), Answer)
+
+    async def _by_message(self, request: PermissionRequested) -> Answer:
+        offered = choices(request)
+        actions = [{"title": title} for title in offered]
+        params = {"type": types.MessageType.Warning, "message": summary(request), "actions": actions}
+        picked = await self._client.call(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
+        return Answer(offered.get(str(picked.get("title")), "deny") if isinstance(picked, dict) else "deny")
+
+
+async def _unless_unknown(asking: Awaitable[Answer]) -> Answer | None:
+    """None if the client does not know that way of asking. Any other failure is a denial."""
+    try:
+        return await asking
+    except ClientError as error:
+        return None if error.code == METHOD_NOT_FOUND else Answer("deny")
+    except msgspec.ValidationError:
         return Answer("deny")

@@ -12,7 +12,7 @@ from zagent_lsp import __version__
 from zagent_lsp.lsp.host import Host
 from zagent_lsp.lsp.mends import MendedProtocol
 from zagent_lsp.lsp.mirror import Change, Mirror
-from zagent_lsp.lsp.plain.features import COMMANDS
+from zagent_lsp.lsp.plain.commands import COMMANDS
 from zagent_lsp.lsp.protocol import CLIENT_REQUESTS
 from zagent_lsp.lsp.stdio import Stdio
 from zagent_lsp.messages import Value

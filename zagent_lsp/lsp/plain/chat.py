@@ -1,4 +1,7 @@
-"""One chat file. The session's events stream into it, one versioned edit at a time, while the user goes on typing."""
+"""One chat file. The session's events stream into it, one versioned edit at a time, while the user goes on typing.
+
+Until the editor opens it, it is written on disk. Once closed it is left alone: the log has what it misses.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -10,186 +13,157 @@ import anyio
 from zagent_lsp.config.store import write_private
 from zagent_lsp.config.text import plain_lines, read_text
 from zagent_lsp.events import payloads as events
-from zagent_lsp.events.payloads import Event
+from zagent_lsp.history.entries import Entry
 from zagent_lsp.lsp.editor import LspEditor
-from zagent_lsp.lsp.plain import chat_text
-from zagent_lsp.lsp.plain.chat_text import Stream, remark
+from zagent_lsp.lsp.plain import chat_text, markdown
+from zagent_lsp.lsp.plain.narration import Narrator, remark
 from zagent_lsp.messages import UserError
+from zagent_lsp.ports.editor import Buffer
 from zagent_lsp.workspace.diff import Splice
+
+Spawn = Callable[[Callable[[], Awaitable[None]]], None]
 
 EDIT_SECONDS = 0.25
 """Editors keep up with about four edits a second while the user types."""
+FLUSH_SECONDS = 8
 ATTEMPTS = 40
-FAILURES = 3
-MARKS = {"pending": " ", "in_progress": "~", "completed": "x"}
+"""At one edit, when the user keeps typing first."""
+REFUSALS = 3
+"""In a row. Then the text waits until there is more of it."""
+LARGEST_FILE = 64 << 20
 
 
 class Chat:
-    def __init__(self, path: Path, editor: LspEditor, spawn: Callable[[Callable[[], Awaitable[None]]], None]) -> None:
+    def __init__(self, path: Path, editor: LspEditor, spawn: Spawn) -> None:
         self.path = path
         self.session_id: str | None = None
         self.was_open = False
-        """Until the editor opens it, it is written on disk.
-
-        Once closed it is left alone: the log has what it misses.
-        """
         self.turnstile = anyio.Lock()
         """Held by whatever sends, so that two quick Sends do not take one draft twice."""
         self._editor, self._spawn = editor, spawn
+        self._narrator = Narrator()
         self._editing = anyio.Lock()
-        self._pending = ""
+        self._pending: list[str] = []
+        self._is_writing = False
         self._flushed: anyio.Event | None = None
-        self._stream: Stream | None = None
-        self._shown_diff: str | None = None
-        self._titles: dict[str, str] = {}
-        self._last_call = ""
+
+    @property
+    def buffer(self) -> Buffer | None:
+        return self._editor.buffer(self.path)
 
     @property
     def text(self) -> str:
-        buffer = self._editor.buffer(self.path)
-        return buffer.text if buffer else ""
+        return self.buffer.text if self.buffer else ""
 
-    def add(self, text: str) -> None:
-        if self._stream:
-            text, self._stream = self._stream.close() + text, None
-        self._queue(text)
+    def text_on_disk(self) -> str:
+        return read_text(self.path, LARGEST_FILE) if self.path.exists() else chat_text.NEW_FILE
 
-    async def flush(self, seconds: float) -> None:
-        with anyio.move_on_after(seconds):
+    def hear(self, payload: events.Payload) -> None:
+        self._queue(self._narrator.tell(payload))
+        if isinstance(payload, events.TurnSteerDiscarded):
+            self._spawn(partial(self.add_to_draft, payload.text))
+        elif isinstance(payload, events.TurnCompleted) and self._editor.abilities.save:
+            self._spawn(self._save)
+
+    def remark(self, text: str) -> None:
+        self._queue(self._narrator.interject(remark(text)))
+
+    def catch_up(self, entries: Sequence[Entry]) -> None:
+        self._queue(self._narrator.missed_by(plain_lines(chat_text.transcript(self.text)), entries))
+
+    def forget_pending(self) -> None:
+        self._pending.clear()
+
+    async def flush(self) -> None:
+        with anyio.move_on_after(FLUSH_SECONDS):
             if self._flushed:
                 await self._flushed.wait()
-
-    async def edit(self, compute: Callable[[str], Sequence[Splice]]) -> bool:
-        """`compute` runs again whenever the user has typed first."""
-        async with self._editing:
-            for _ in range(ATTEMPTS):
-                if buffer := self._editor.buffer(self.path):
-                    if not (changes := compute(buffer.text)) or await self._editor.splice(buffer, changes):
-                        return True
-                elif self.was_open:
-                    return False
-                else:
-                    text = read_text(self.path, 64 << 20) if self.path.exists() else chat_text.NEW_FILE
-                    for start, end, new in reversed(compute(text)):
-                        text = text[:start] + new + text[end:]
-                    write_private(self.path, text.encode(errors="replace"))
-                    return True
-        return False
 
     async def take_draft(self) -> str:
         """Empties the draft, and leaves the user's cursor under their heading."""
         taken = ""
 
-        def cut(text: str) -> Sequence[Splice]:
+        def cut(text: str) -> Splice | None:
             nonlocal taken
             start, end = chat_text.draft(text)
             taken = plain_lines(text[start:end])
-            return [Splice(start, end, "")] if taken else []
+            return Splice(start, end, "") if taken else None
 
-        if not await self.edit(cut):
+        if not await self._edit(cut):
             raise UserError("The chat file is closed, or keeps changing. Send again.")
         return taken
 
-    async def give_back(self, words: str) -> None:
-        """Puts text at the end of the draft."""
+    async def add_to_draft(self, words: str) -> None:
+        if not await self._edit(lambda text: chat_text.add_to_draft(text, markdown.defused(words))):
+            raise UserError(f"The chat file is closed, so this was not put in your draft: {words}")
 
-        def append(text: str) -> Sequence[Splice]:
-            eol = "\r\n" if "\r\n" in text else "\n"
-            start, end = chat_text.draft(text)
-            heading = "" if chat_text.input_heading(text) or start < end else f"\n\n{chat_text.YOU}"
-            at = len(text.rstrip())
-            return [Splice(at, len(text), f"{heading}\n\n{chat_text.defused(words)}\n".replace("\n", eol))]
-
-        await self.edit(append)
-
-    def hear(self, event: Event) -> None:
-        match payload := event.payload:
-            case events.TextDelta():
-                start, self._stream = "" if self._stream else "\n\n", self._stream or Stream()
-                self._queue(start + self._stream.feed(payload.text.lstrip("\n") if start else payload.text))
-            case events.TurnInputReceived() | events.TurnSteerDrained():
-                self.add(chat_text.prompt_block(payload.text))
-            case events.TurnSteerDiscarded():
-                self.add(remark("Your queued message was not sent. It is back in your draft."))
-                self._spawn(lambda: self.give_back(payload.text))
-            case events.TurnSteerQueued():
-                if self._stream is None:
-                    self.add(remark("Your message is queued for the next step."))
-            case events.ToolStarted():
-                self._titles[payload.tool_call_id], self._last_call = payload.title, payload.tool_call_id
-                self.add(chat_text.call_line(payload.title))
-            case events.ToolFinished():
-                self._add_result(payload)
-            case events.PermissionRequested():
-                self._shown_diff = payload.diff
-                self.add(chat_text.question_block(payload))
-            case events.PermissionResolved():
-                self.add(
-                    remark(
-                        "No longer asked."
-                        if payload.withdrawn
-                        else "Denied."
-                        if payload.decision == "deny"
-                        else "Allowed."
-                    )
-                )
-            case events.TodosChanged(todos=[_, *_]):
-                self.add("\n\n" + "\n".join(f"- [{MARKS[todo.status]}] {todo.content}" for todo in payload.todos))
-            case events.TurnCompleted():
-                self.add(
-                    remark(f"Turn {payload.status}. {payload.error.message if payload.error else ''}")
-                    * (payload.status != "completed")
-                )
-            case _:
-                if words := _remark_on(payload, streaming=self._stream is not None):
-                    self.add(remark(words))
-
-    def _add_result(self, result: events.ToolFinished) -> None:
-        title = self._titles.pop(result.tool_call_id, result.tool_name)
-        if result.diff is None or result.diff != self._shown_diff:
-            block = chat_text.result_block(result.tool_name, result.output, result.diff, is_error=result.is_error)
-            self.add(chat_text.call_line(title) * bool(block and result.tool_call_id != self._last_call) + block)
+    async def bind(self, session_id: str) -> None:
+        self.session_id = session_id
+        await self._edit(lambda text: chat_text.mark_session(text, session_id))
 
     def _queue(self, text: str) -> None:
-        self._pending += text
-        if self._pending and self._flushed is None:
-            self._flushed = anyio.Event()
+        if not text or (self.was_open and not self.buffer):
+            return
+        self._pending.append(text)
+        self._flushed = self._flushed or anyio.Event()
+        if not self._is_writing:
+            self._is_writing = True
             self._spawn(self._write_out)
 
     async def _write_out(self) -> None:
-        failures = 0
+        refusals = 0
         try:
-            while self._pending and failures < FAILURES:
-                sent, began = self._pending, anyio.current_time()
-                failures += 1
-                with suppress(UserError, OSError):
-                    if await self.edit(partial(_inserting, sent)) or not self._editor.buffer(self.path):
-                        self._pending, failures = self._pending[len(sent) :], 0
-                if self._pending:
-                    await anyio.sleep_until(began + EDIT_SECONDS)
+            while self._pending and refusals < REFUSALS:
+                began = anyio.current_time()
+                refusals = 0 if await self._write_pending() else refusals + 1
+                if not self._pending:
+                    self._note_flushed()
+                await anyio.sleep_until(began + EDIT_SECONDS)
         finally:
-            flushed, self._flushed = self._flushed, None
-            if flushed:
-                flushed.set()
+            self._is_writing = False
+            self._note_flushed()
 
+    async def _write_pending(self) -> bool:
+        buffer, addition = self.buffer, "".join(self._pending)
+        self._pending.clear()
 
-def _inserting(addition: str, text: str) -> Sequence[Splice]:
-    return [chat_text.insertion(text, addition)]
+        def add(text: str) -> Splice | None:
+            # A file that was closed and opened meanwhile has caught up from the log.
+            return chat_text.add_to_transcript(text, addition) if buffer in (None, self.buffer) else None
 
+        with suppress(UserError, OSError):
+            if await self._edit(add):
+                return True
+        if buffer is self.buffer:
+            self._pending.insert(0, addition)
+        return False
 
-def _remark_on(payload: events.Payload, *, streaming: bool) -> str:
-    match payload:
-        case events.Warned():
-            return payload.message
-        case events.ModelRetry():
-            return f"{'The text above is withdrawn. ' * streaming}Retry {payload.attempt}: {payload.message}"
-        case events.CompactionResult(state="completed"):
-            return f"Compacted: {payload.pre_compact_token_count:,} tokens to {payload.post_compact_token_count:,}."
-        case events.CompactFailed():
-            return f"Compaction {payload.state}: {payload.reason}"
-        case events.SubagentStopped():
-            return f"A subagent ended: {payload.status}."
-        case events.SubagentMessage():
-            return f"From a subagent: {payload.text}"
-        case _:
-            return ""
+    def _note_flushed(self) -> None:
+        if flushed := self._flushed:
+            self._flushed = None
+            flushed.set()
+
+    async def _edit(self, compute: Callable[[str], Splice | None]) -> bool:
+        """`compute` runs again whenever the user has typed first."""
+        async with self._editing:
+            if not self.was_open:
+                self._edit_on_disk(compute)
+                return True
+            for _ in range(ATTEMPTS):
+                if (buffer := self.buffer) is None:
+                    break
+                if (change := compute(buffer.text)) is None or await self._editor.splice(buffer, [change]):
+                    return True
+        return False
+
+    def _edit_on_disk(self, compute: Callable[[str], Splice | None]) -> None:
+        text = self.text_on_disk()
+        if change := compute(text):
+            write_private(self.path, (text[: change.start] + change.text + text[change.end :]).encode(errors="replace"))
+
+    async def _save(self) -> None:
+        """So that the editor does not ask about the chat when the user quits."""
+        await self.flush()
+        async with self._editing:
+            if self.buffer:
+                await self._editor.save(self.path)

@@ -1,7 +1,7 @@
-"""The chat files of one editor, and the commands that drive them. Each command returns at once."""
+"""The chat files of one editor: which session each shows, which is current, and how text in one becomes a turn."""
 
 import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,28 +16,23 @@ from zagent_lsp.events.payloads import Event, PermissionRequested
 from zagent_lsp.lsp.editor import LspEditor
 from zagent_lsp.lsp.mends import ClientError, MendedProtocol
 from zagent_lsp.lsp.plain import chat_text
-from zagent_lsp.lsp.plain.chat import Chat
+from zagent_lsp.lsp.plain.chat import Chat, Spawn
 from zagent_lsp.lsp.progress import Progress
+from zagent_lsp.lsp.protocol import Position, Range
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 from zagent_lsp.ports.reports import Attachment
 from zagent_lsp.runtime.session import Session
-from zagent_lsp.workspace.diff import Splice
 
-OPEN_SECONDS = 1.5
+OPEN_SECONDS = 3
 SHOW_SECONDS = 8
+ENDING_SECONDS = 30
 
 
 class Chats:
-    def __init__(
-        self,
-        app: App,
-        client: MendedProtocol,
-        editor: LspEditor,
-        progress: Progress,
-        spawn: Callable[[Callable[[], Awaitable[None]]], None],
-    ) -> None:
+    def __init__(self, app: App, client: MendedProtocol, editor: LspEditor, progress: Progress, spawn: Spawn) -> None:
         self.current: Chat | None = None
+        """The one that the user last opened, typed in or sent from."""
         self._app, self._client, self._editor, self._progress, self._spawn = app, client, editor, progress, spawn
         self._chats: dict[Path, Chat] = {}
         self._showing = anyio.Lock()
@@ -51,12 +46,14 @@ class Chats:
         return self._chats[path]
 
     def of(self, session_id: str) -> Chat | None:
-        return next((chat for chat in reversed(self._chats.values()) if chat.session_id == session_id), None)
+        """Where a copy of a file shows the same session, the current one has it."""
+        candidates = (self.current, *reversed(self._chats.values()))
+        return next((chat for chat in candidates if chat and chat.session_id == session_id), None)
 
     def hear(self, event: Event) -> None:
         if (chat := self.of(event.session_id)) is None:
             return
-        chat.hear(event)
+        chat.hear(event.payload)
         turn_id = event.turn_id or ""
         match payload := event.payload:
             case events.TurnStarted():
@@ -65,30 +62,34 @@ class Chats:
                 self._progress.report(turn_id, payload.title)
             case events.PermissionRequested():
                 self._progress.report(turn_id, f"Waiting for you: {payload.title}")
+            case events.ToolFinished() | events.PermissionResolved():
+                self._progress.report(turn_id, "Working")
+            case events.TurnSteerQueued():
+                self._inform("Your message is queued for the next step.")
             case events.TurnCompleted():
                 self._progress.end(turn_id, payload.status.capitalize())
             case _:
                 pass
 
-    async def show_question(self, request: PermissionRequested) -> None:
-        if chat := self.of(request.session_id):
-            if chat.was_open and not self._editor.buffer(chat.path):
-                await self._reveal(chat, take_focus=False)
-                async with chat.turnstile:
-                    chat.add(chat_text.question_block(request) * (chat_text.question_heading(request) not in chat.text))
-            await chat.flush(SHOW_SECONDS)
-
     async def show(self, *, fresh: bool = False, take_focus: bool = True) -> Chat:
         async with self._showing:
-            chat = self.current if self.current and not fresh and self.current.path.exists() else await self._create()
-            self.current = chat
-            if take_focus or not self._editor.buffer(chat.path):
+            chat = self.current
+            if fresh or chat is None or not (chat.buffer or chat.path.exists()):
+                chat = self.current = await self._create()
+            if take_focus or not chat.buffer:
                 await self._reveal(chat, take_focus=take_focus)
             return chat
 
+    async def show_question(self, request: PermissionRequested) -> None:
+        """Returns when the chat file has all of it. A file that the user has closed is opened again."""
+        if chat := self.of(request.session_id):
+            if chat.was_open and not chat.buffer:
+                await self._reveal(chat, take_focus=False)
+            await chat.flush()
+
     async def send(self, path: Path | None) -> None:
         chat = self.at(path) if path and chat_text.is_chat(path) else self.current
-        if chat is None or not self._editor.buffer(chat.path):
+        if chat is None or not chat.buffer:
             raise UserError("No chat file is open. Run the command zagent.chat first.")
         self.current = chat
         async with chat.turnstile:
@@ -97,19 +98,14 @@ class Chats:
                 raise UserError(f"There is nothing to send. Type under the last “{chat_text.YOU}” first.")
             await self._say(chat, session, text, ())
 
-    async def ask(self, text: str, attachments: Sequence[Attachment], where: str) -> None:
-        """`where` names the attachment as a mention, for steering, which takes none."""
+    async def ask(self, text: str, attachments: Sequence[Attachment]) -> None:
         chat = await self.show(take_focus=False)
         async with chat.turnstile:
-            session = await self._session(chat)
-            await self._say(
-                chat, session, f"{text}\n\n{where}".strip() if session.active_turn_id else text, attachments
-            )
+            await self._say(chat, await self._session(chat), text, attachments)
 
     async def session(self, chat: Chat | None = None) -> Session:
-        """The chat's; with no chat, the one session that a plugin has open."""
-        chat = chat or self.current
-        if chat:
+        """The chat's; with no chat, the newest that a plugin has open."""
+        if chat := chat or self.current:
             async with chat.turnstile:
                 return await self._session(chat)
         if not self._app.sessions:
@@ -117,43 +113,42 @@ class Chats:
         return next(reversed(self._app.sessions.values()))
 
     async def _say(self, chat: Chat, session: Session, text: str, attachments: Sequence[Attachment]) -> None:
+        """Steers the running turn, or starts one. Text that neither takes goes back to the draft."""
         try:
             rejected = session.steer(text).rejected
             if rejected == "no_active_turn":
                 # A turn that is just ending takes no more input.
-                await self._editor.wait_until(lambda: session.active_turn_id is None, SHOW_SECONDS)
+                await self._editor.wait_until(lambda: session.active_turn_id is None, ENDING_SECONDS)
                 session.start_turn(text, attachments)
             elif rejected:
                 raise UserError("That is too long to send during a turn. Send it when the turn has ended.")
         except UserError:
-            await chat.give_back(text)
+            await chat.add_to_draft(text)
             raise
 
     async def _session(self, chat: Chat) -> Session:
-        known = chat.session_id = chat.session_id or chat_text.session_of(chat.path, chat.text)
-        if known:
+        if chat.session_id is None:
+            session = await self._app.new_session()
+        else:
             try:
-                return await self._app.resume_session(known)
+                return await self._app.resume_session(chat.session_id)
             except UserError as error:
-                with suppress(UserError):
-                    session = await self._app.fork_session(known)
-                    chat.add(chat_text.remark(f"{error} This file goes on with a copy."))
-                    return await self._bind(chat, session)
-        return await self._bind(chat, await self._app.new_session())
+                session = await self._stand_in(chat, chat.session_id, str(error))
+        await chat.bind(session.id)
+        return session
 
-    async def _bind(self, chat: Chat, session: Session) -> Session:
-        chat.session_id, marker = session.id, f"<!-- zagent session: {session.id} -->"
-
-        def mark(text: str) -> Sequence[Splice]:
-            old = chat_text.MARKER.search(text)
-            return [Splice(*old.span(), marker) if old else Splice(0, 0, marker + ("\r\n" if "\r\n" in text else "\n"))]
-
-        await chat.edit(mark)
+    async def _stand_in(self, chat: Chat, session_id: str, trouble: str) -> Session:
+        """For a session that another window holds, or that is gone."""
+        try:
+            session = await self._app.fork_session(session_id)
+            chat.remark(f"{trouble} This file goes on with a copy.")
+        except UserError:
+            session = await self._app.new_session()
+            chat.remark("The log of this chat is gone, so a new session starts here. It knows nothing of the above.")
         return session
 
     async def _create(self) -> Chat:
-        home = self._app.home.resolve()
-        folder = home / ".zagent" / "chat"
+        folder = self._app.home.resolve() / ".zagent" / "chat"
         if Path(os.path.realpath(folder)) != folder:
             raise UserError(f"{folder} is a link, and a chat is not written through one. Remove the link.")
         folder.mkdir(parents=True, exist_ok=True)
@@ -166,34 +161,46 @@ class Chats:
         return chat
 
     async def _reveal(self, chat: Chat, *, take_focus: bool) -> None:
-        line = (chat.text or chat_text.NEW_FILE).count("\n") - 1
-        end = {"line": max(0, line), "character": 0}
-        params = {
-            "uri": self._editor.uri_of(chat.path),
-            "takeFocus": take_focus,
-            "selection": {"start": end, "end": end},
-        }
+        text = chat.text if chat.buffer else chat.text_on_disk()
+        last_line = Position(max(0, text.count("\n") - 1), 0)
+        uri = self._editor.uri_of(chat.path)
+        params = {"uri": uri, "takeFocus": take_focus, "selection": Range(last_line, last_line)}
         try:
             with anyio.fail_after(SHOW_SECONDS):
                 await self._client.call(types.WINDOW_SHOW_DOCUMENT, params)
-            await self._editor.wait_until(lambda: self._editor.buffer(chat.path) is not None, OPEN_SECONDS)
         except (ClientError, TimeoutError):
-            self._client.tell(
-                types.WINDOW_SHOW_MESSAGE, {"type": 3, "message": f"Open {chat.path} to chat with zagent."}
-            )
-
-    async def _catch_up(self, chat: Chat) -> None:
-        async with chat.turnstile:
-            chat.session_id = chat.session_id or chat_text.session_of(chat.path, chat.text)
-            with suppress(UserError):
-                if chat.session_id:
-                    await chat.flush(SHOW_SECONDS)
-                    chat.add(
-                        chat_text.missing_from(chat.text, (await self._app.resume_session(chat.session_id)).entries)
-                    )
+            self._inform(f"Open {chat.path} to chat.")
+        else:
+            await self._editor.wait_until(lambda: chat.buffer is not None, OPEN_SECONDS)
 
     def _notice(self, event: BufferEvent, buffer: Buffer) -> None:
-        if event == "opened" and chat_text.is_chat(buffer.path):
-            chat = self.current = self.at(buffer.path)
-            chat.was_open = True
-            self._spawn(partial(self._catch_up, chat))
+        if not chat_text.is_chat(buffer.path):
+            return
+        chat = self.at(buffer.path)
+        if event == "opened":
+            self._opened(chat)
+        elif event == "closed":
+            chat.forget_pending()
+        elif event == "changed" and buffer not in self._editor.editing:
+            self.current = chat
+
+    def _opened(self, chat: Chat) -> None:
+        is_new = chat.session_id is not None and not chat.was_open
+        self.current, chat.was_open = chat, True
+        chat.session_id = chat.session_id or chat_text.session_of(chat.path, chat.text)
+        if is_new or chat.session_id is None:
+            return
+        if session := self._app.sessions.get(chat.session_id):
+            # At once, so that no event slips in between the log and the stream.
+            chat.catch_up(session.entries)
+        else:
+            self._spawn(partial(self._resume, chat, chat.session_id))
+
+    async def _resume(self, chat: Chat, session_id: str) -> None:
+        """Whatever stands in the way is told when the user sends."""
+        async with chat.turnstile:
+            with suppress(UserError):
+                chat.catch_up((await self._app.resume_session(session_id)).entries)
+
+    def _inform(self, message: str) -> None:
+        self._client.tell(types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Info, "message": f"zagent: {message}"})

@@ -8,6 +8,7 @@ from lsprotocol import types
 
 from zagent_lsp.app.checking import check_file
 from zagent_lsp.config.places import Places
+from zagent_lsp.config.settings import Problem
 from zagent_lsp.lsp.approvals import Question, summary
 from zagent_lsp.lsp.mends import MendedProtocol
 from zagent_lsp.lsp.mirror import Mirror, path_of
@@ -17,6 +18,7 @@ from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 SOURCE = "zagent"
 ERROR, WARNING, INFORMATION = 1, 2, 3
+MOST_FAULTS = 200
 
 
 class Notices:
@@ -28,7 +30,7 @@ class Notices:
         questions: Callable[[], Iterable[Question]],
         chat_path: Callable[[str], Path | None],
     ) -> None:
-        self.working: tuple[Buffer, int] | None = None
+        self._working: tuple[Buffer, int] | None = None
         """The file that the user was last seen in, and the line."""
         self._client, self._mirror, self._places = client, mirror, places
         self._questions, self._chat_path = questions, chat_path
@@ -39,59 +41,63 @@ class Notices:
             self._notice("opened", buffer)
 
     def see(self, buffer: Buffer | None, line: int) -> None:
-        if buffer and not chat_text.is_chat(buffer.path):
-            moved, self.working = self.working is None or self.working[0] is not buffer, (buffer, line)
-            if moved:
-                self.refresh()
+        """A question follows the user from file to file, but keeps its line while they move within one."""
+        if buffer is None or chat_text.is_chat(buffer.path):
+            return
+        has_moved = self._working is None or self._working[0] is not buffer
+        if has_moved or not any(each.as_diagnostic for each in self._questions()):
+            self._working = (buffer, line)
+        if has_moved:
+            self.refresh()
 
     def refresh(self) -> None:
         wanted = {buffer.uri: list(faults) for buffer, faults in self._faults.items()}
         for question in (each for each in self._questions() if each.as_diagnostic):
-            message = f"{summary(question.request)} Answer with a code action."
+            message = f"{summary(question.request)} — Answer with a code action."
             for buffer, line in self._places_for(question):
-                wanted.setdefault(buffer.uri, []).append(
-                    self._diagnostic(buffer, line, WARNING, message) | {"code": question.request.request_id}
-                )
+                diagnostic = self._diagnostic(buffer, line, WARNING, message)
+                wanted.setdefault(buffer.uri, []).append(diagnostic | {"code": question.request.request_id})
         for uri in wanted.keys() | self._published.keys():
-            if wanted.get(uri, []) != self._published.get(uri, []):
-                self._client.tell(
-                    types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, {"uri": uri, "diagnostics": wanted.get(uri, [])}
-                )
+            if (diagnostics := wanted.get(uri, [])) != self._published.get(uri, []):
+                self._client.tell(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, {"uri": uri, "diagnostics": diagnostics})
         self._published = wanted
 
     def _places_for(self, question: Question) -> Sequence[tuple[Buffer, int]]:
-        places = [self.working] if self.working else []
+        places = [self._working] if self._working else []
         path = self._chat_path(question.request.session_id)
         if chat := path and self._mirror.at(path):
-            heading = chat_text.input_heading(chat.text)
-            places.append((chat, chat.text.count("\n", 0, heading.start() if heading else len(chat.text.rstrip()))))
+            places.append((chat, chat_text.input_line(chat.text)))
         return places
 
     def _notice(self, event: BufferEvent, buffer: Buffer) -> None:
         if event == "closed":
-            self._faults.pop(buffer, None)
-            if self.working and self.working[0] is buffer:
-                others = (each for each in reversed(self._mirror.by_uri.values()) if not chat_text.is_chat(each.path))
-                self.working = next(((each, 0) for each in others), None)
-        elif event == "opened" or buffer in self._faults:
-            problems = check_file(path_of(buffer.uri) or buffer.path, buffer.text, self._places)
-            if problems is not None:
-                self._faults[buffer] = [
-                    self._diagnostic(buffer, (each.line or 1) - 1, INFORMATION if each.minor else ERROR, each.message)
-                    for each in problems[:200]
-                ]
-            if event == "opened":
-                self.see(buffer, 0)
+            self._forget(buffer)
+        elif event == "opened":
+            self._check(buffer)
+            self.see(buffer, 0)
+        elif buffer in self._faults:
+            self._check(buffer)
         elif not chat_text.is_chat(buffer.path):
             return
         self.refresh()
 
+    def _check(self, buffer: Buffer) -> None:
+        problems = check_file(path_of(buffer.uri) or buffer.path, buffer.text, self._places)
+        if problems is not None:
+            self._faults[buffer] = [self._fault(buffer, each) for each in problems[:MOST_FAULTS]]
+
+    def _forget(self, buffer: Buffer) -> None:
+        self._faults.pop(buffer, None)
+        if self._working and self._working[0] is buffer:
+            others = (each for each in reversed(self._mirror.by_uri.values()) if not chat_text.is_chat(each.path))
+            self._working = next(((each, 0) for each in others), None)
+
+    def _fault(self, buffer: Buffer, problem: Problem) -> dict[str, Any]:
+        return self._diagnostic(
+            buffer, (problem.line or 1) - 1, INFORMATION if problem.minor else ERROR, problem.message
+        )
+
     def _diagnostic(self, buffer: Buffer, line: int, severity: int, message: str) -> dict[str, Any]:
         line = max(0, min(line, buffer.text.count("\n")))
         whole = Range(Position(line, 0), Position(line, self._mirror.width(self._mirror.line(buffer, line))))
-        return {
-            "range": whole,
-            "severity": severity,
-            "source": SOURCE,
-            "message": message[:1].upper() + message[1:] if severity != WARNING else message,
-        }
+        return {"range": whole, "severity": severity, "source": SOURCE, "message": message}
