@@ -1,0 +1,302 @@
+-- Builds the parts and joins them: the server's requests go to the editor, and the session's state to the screen.
+
+local Approvals = require("zagent.approvals")
+local Connection = require("zagent.connection")
+local Diagnostics = require("zagent.editor.diagnostics")
+local Documents = require("zagent.editor.documents")
+local Focus = require("zagent.editor.focus")
+local Panel = require("zagent.chat.panel")
+local Prompt = require("zagent.chat.prompt")
+local Session = require("zagent.session")
+local View = require("zagent.chat.view")
+local context = require("zagent.editor.context")
+local diff = require("zagent.diff")
+local edits = require("zagent.editor.edits")
+local highlights = require("zagent.chat.highlights")
+local keys = require("zagent.chat.keys")
+local navigation = require("zagent.editor.navigation")
+local status = require("zagent.status")
+local task = require("zagent.task")
+local text = require("zagent.text")
+local tray = require("zagent.chat.tray")
+
+local api = vim.api
+
+local MOST_RESTARTS = 3
+local RESTART_WINDOW_MILLISECONDS = 60000
+local REFRESH_MILLISECONDS = 15
+
+---@class zagent.App
+---@field config zagent.Config
+---@field connection zagent.Connection
+---@field session zagent.Session
+---@field approvals zagent.Approvals
+---@field panel zagent.Panel
+---@field prompt zagent.Prompt
+---@field focus zagent.Focus
+---@field previews table<string, integer[]> The buffers of the side-by-side diff of each request.
+---@field private documents zagent.Documents
+---@field private diagnostics zagent.Diagnostics
+---@field private crashes integer[]
+---@field private must_show boolean A question has come, and the panel has not opened for it yet.
+---@field private shown? zagent.Status
+---@field private refresh_soon fun()
+local App = {}
+App.__index = App
+
+---@param config zagent.Config
+---@return zagent.App
+function App.new(config)
+  local self = setmetatable({ config = config, crashes = {}, previews = {}, must_show = false }, App)
+  local group = api.nvim_create_augroup("zagent", {})
+  self.refresh_soon = task.throttled(REFRESH_MILLISECONDS, function()
+    self:refresh()
+  end)
+  self.connection = Connection.new(config, {
+    handlers = self:handlers(),
+    commands = self:commands(),
+    started = function()
+      self.documents:attach_all()
+      self.focus:report()
+      self.refresh_soon()
+    end,
+    exited = function(failure)
+      self:recover(failure)
+    end,
+  })
+  self.diagnostics, self.focus = Diagnostics.new(group), Focus.new(self.connection, group)
+  self.documents = Documents.new(self.connection, group, function(buffer)
+    self.diagnostics:expire(buffer)
+  end)
+  self.session = Session.new(self.connection, {
+    changed = self.refresh_soon,
+    heard = function(event)
+      self:react(event)
+    end,
+    give_back = function(unsent)
+      self.prompt:give_back(unsent)
+    end,
+  })
+  self.approvals = Approvals.new(function(settled)
+    if settled then
+      diff.close(self.previews[settled.requestId] or {})
+      self.previews[settled.requestId] = nil
+    end
+    self.must_show = #self.approvals.waiting > 0 and (self.must_show or not settled)
+    self.refresh_soon()
+  end)
+  local function prepare(buffer)
+    keys.map_panel(self, buffer)
+  end
+  self.prompt = Prompt.new(self.session, prepare)
+  self.panel = Panel.new(config, View.new(self.session.transcript, prepare), self.prompt, prepare, group)
+  highlights.define()
+  api.nvim_create_autocmd("ColorScheme", { group = group, callback = highlights.define })
+  api.nvim_create_autocmd({ "CmdwinLeave", "VimResized" }, { group = group, callback = self.refresh_soon })
+  return self
+end
+
+---@param config zagent.Config
+function App:configure(config)
+  self.config, self.connection.config, self.panel.config = config, config, config
+end
+
+---@return string
+function App:root()
+  return self.connection.root or self.connection:wanted_root()
+end
+
+---@private
+---@return table<string, fun(params: any): any>
+function App:handlers()
+  --- The server goes on as soon as it has the answer, so it must have the buffers' text first.
+  local function in_step(answer)
+    self.focus:report()
+    return answer
+  end
+  local function encoding()
+    return assert(self.connection.client).offset_encoding
+  end
+  return {
+    ["zagent/event"] = function(event)
+      self.session:hear(event)
+      -- A subagent's question ends in its own session.
+      if event.type == "permission_resolved" then
+        self.approvals:answer(event.payload, "deny")
+      end
+    end,
+    ["zagent/permission/request"] = function(request)
+      return in_step(self.approvals:ask(request))
+    end,
+    ["workspace/applyEdit"] = function(params)
+      return in_step(edits.apply(self.documents, params, encoding()))
+    end,
+    ["zagent/document/save"] = function(params)
+      return in_step({ saved = self.documents:save(params.uri) })
+    end,
+    ["zagent/document/reload"] = function(params)
+      return in_step({ reloaded = self.documents:reload(vim.uri_to_bufnr(params.uri)) })
+    end,
+    ["zagent/editor/diagnostics"] = function(params)
+      local buffer = params.uri and self.documents:load(params.uri)
+      return { diagnostics = self.diagnostics:collect(buffer, params.waitMs or 0) }
+    end,
+    ["zagent/editor/navigate"] = function(params)
+      return { locations = navigation.locate(params, params.uri and self.documents:load(params.uri), encoding()) }
+    end,
+  }
+end
+
+--- The server's code actions would otherwise open the chat file of editors with no plugin.
+---@private
+---@return table<string, fun(command: lsp.Command)>
+function App:commands()
+  local function mention(uri, range)
+    if type(uri) ~= "string" then
+      return nil
+    end
+    local first = type(range) == "table" and range.start.line + 1 or nil
+    local last = first and math.max(first, range["end"].line + (range["end"].character > 0 and 1 or 0))
+    return context.file(self:root(), vim.uri_to_fname(uri), first, last)
+  end
+  return {
+    ["zagent.chat"] = function()
+      self:show(true)
+    end,
+    ["zagent.ask"] = function(command)
+      local words, uri, range = unpack(command.arguments or {})
+      self:ask(table.concat({ words, mention(uri, range) }, "\n"))
+    end,
+    ["zagent.attach"] = function(command)
+      self.prompt:add(mention(unpack(command.arguments or {})) or "")
+      self:show(true)
+    end,
+  }
+end
+
+---@private
+---@param event zagent.Event
+function App:react(event)
+  local kind = event.type
+  if
+    kind == "turn_completed"
+    or kind == "rewind_triggered"
+    or event.payload.toolName == "Bash" and kind == "tool_finished"
+  then
+    self.documents:follow_disk()
+  end
+  if kind == "turn_completed" and event.payload.status ~= "cancelled" and not self.panel:is_visible() then
+    task.notify(
+      ("The turn %s. :Zagent shows it."):format(event.payload.status == "completed" and "is done" or "stopped")
+    )
+  end
+  local name = ("_" .. kind):gsub("_(%l)", string.upper)
+  api.nvim_exec_autocmds("User", { pattern = "Zagent" .. name, data = event, modeline = false })
+end
+
+---@private
+---@param failure string?
+function App:recover(failure)
+  self.approvals:deny_all()
+  self.session:disconnect()
+  self.refresh_soon()
+  if not failure then
+    return
+  end
+  table.insert(self.crashes, 1, vim.uv.now())
+  self.crashes[MOST_RESTARTS + 2] = nil
+  local earliest = self.crashes[MOST_RESTARTS + 1]
+  if earliest and vim.uv.now() - earliest < RESTART_WINDOW_MILLISECONDS then
+    self.session.transcript:notice(failure .. " It keeps stopping; :Zagent restart tries again.", "ZagentError")
+    return
+  end
+  task.run(function()
+    self.connection:ready()
+    if self.session.id then
+      self.session:ready()
+      self.session.transcript:notice(failure .. " It was restarted, and the session goes on.", "ZagentWarning")
+    end
+  end)
+end
+
+---@return zagent.Status
+function App:status()
+  local session, questions = self.session, #self.approvals.waiting
+  local state = questions > 0 and "waiting"
+    or session.held and "starting"
+    or not self.connection.client and (self.connection.root and "stopped" or "off")
+    or session.compacting and "compacting"
+    or session.running and "working"
+    or "ready"
+  return {
+    state = state,
+    questions = questions,
+    session_id = session.id,
+    model = session.model,
+    mode = session.mode,
+    tokens = session.tokens,
+    window = session.window,
+    cost = session.cost,
+  }
+end
+
+---@private
+function App:refresh()
+  local now, request = self:status(), self.approvals.waiting[1]
+  -- No window can open or close while the command-line window is up.
+  if vim.fn.getcmdwintype() == "" then
+    if self.must_show then
+      self.must_show = false
+      self.panel:open()
+    end
+    local spent = now.cost and now.cost > 0 and (" $%.2f"):format(now.cost) or ""
+    local header = Panel.label(" zagent ", "ZagentKey")
+      .. Panel.label(status.summary(now), "ZagentBar")
+      .. "%=%<"
+      .. Panel.label(" " .. text.brief(now.model or "", 40) .. spent .. " ", "ZagentBar")
+    local shown = request and tray.question(request, now.questions) or tray.progress(self.session)
+    self.panel:update(header, shown, keys.hints(self.config.keys, request, self.session.running))
+  end
+  if not vim.deep_equal(now, self.shown) then
+    self.shown = now
+    api.nvim_exec_autocmds("User", { pattern = "ZagentStatus", data = now, modeline = false })
+    vim.cmd("redrawstatus!")
+  end
+end
+
+--- Opens the panel, and a session behind it.
+---@param enter boolean
+function App:show(enter)
+  self.panel:open()
+  self:refresh()
+  if enter then
+    self.panel:focus(#self.approvals.waiting == 0)
+  end
+  task.run(function()
+    local ok, failure = pcall(self.session.ready, self.session)
+    if not ok and not self.session.running then
+      self.session.transcript:notice(failure, "ZagentError")
+    end
+  end)
+end
+
+---@param words string
+---@param interrupt? boolean
+function App:ask(words, interrupt)
+  if words:find("%S") then
+    self.panel:open()
+    self.panel:follow()
+    self.focus:report()
+    task.run(function()
+      self.session:send(words, interrupt)
+    end)
+  end
+end
+
+--- Sends the draft.
+---@param interrupt? boolean
+function App:submit(interrupt)
+  self:ask(self.prompt:take(), interrupt)
+end
+
+return App

@@ -1,0 +1,79 @@
+-- The permission requests that wait, oldest first. Each is answered exactly once, and never by default with an allow.
+
+local task = require("zagent.task")
+
+---@alias zagent.Decision "allow"|"allowSession"|"allowAlways"|"deny"
+
+---@class zagent.PermissionRequest
+---@field requestId string
+---@field toolName string
+---@field riskLevel "low"|"medium"|"high"
+---@field reason string
+---@field input table
+---@field title? string
+---@field diff? string
+---@field suggestedRule? string
+---@field agentName? string
+
+---@class zagent.Approvals
+---@field waiting zagent.PermissionRequest[]
+---@field private replies table<string, function>
+---@field private first_since integer
+---@field private changed fun(settled: zagent.PermissionRequest?)
+local Approvals = {}
+Approvals.__index = Approvals
+
+---@param changed fun(settled: zagent.PermissionRequest?) With no argument, a request has come.
+---@return zagent.Approvals
+function Approvals.new(changed)
+  return setmetatable({ waiting = {}, replies = {}, first_since = 0, changed = changed }, Approvals)
+end
+
+---@async
+---@param request zagent.PermissionRequest
+---@return { decision: zagent.Decision, feedback?: string }
+function Approvals:ask(request)
+  return task.await(function(done)
+    table.insert(self.waiting, request)
+    self.replies[request.requestId] = done
+    self.first_since = #self.waiting == 1 and vim.uv.now() or self.first_since
+    self.changed()
+  end)
+end
+
+---@return zagent.PermissionRequest
+function Approvals:first()
+  return self.waiting[1] or error("No request is waiting.", 0)
+end
+
+---@return integer milliseconds
+function Approvals:shown_for()
+  return vim.uv.now() - self.first_since
+end
+
+---@param request { requestId: string, suggestedRule?: string } One that is over already is left alone.
+---@param decision zagent.Decision
+---@param feedback? string
+function Approvals:answer(request, decision, feedback)
+  if (decision == "allowSession" or decision == "allowAlways") and not request.suggestedRule then
+    error("This request can only be allowed once.", 0)
+  end
+  for index, each in ipairs(self.waiting) do
+    if each.requestId == request.requestId then
+      local reply = self.replies[each.requestId]
+      self.replies[each.requestId] = nil
+      table.remove(self.waiting, index)
+      self.first_since = index == 1 and vim.uv.now() or self.first_since
+      reply({ decision = decision, feedback = feedback ~= "" and feedback or nil })
+      return self.changed(each)
+    end
+  end
+end
+
+function Approvals:deny_all()
+  while self.waiting[1] do
+    self:answer(self.waiting[1], "deny")
+  end
+end
+
+return Approvals

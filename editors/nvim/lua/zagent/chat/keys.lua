@@ -1,0 +1,104 @@
+-- The keys of the plugin's own buffers, and the hints that name them. No key is mapped anywhere else.
+
+local Panel = require("zagent.chat.panel")
+local task = require("zagent.task")
+
+local M = {}
+
+--- A key pressed twice must not answer the next question unseen.
+local READING_MILLISECONDS = 300
+local DECISIONS = { allow = "allow", allow_session = "allowSession", allow_always = "allowAlways", deny = "deny" }
+
+---@param buffer integer
+---@param modes string|string[]
+---@param key string|false
+---@param name string
+---@param action async fun()
+local function map(buffer, modes, key, name, action)
+  if key then
+    vim.keymap.set(modes, key, function()
+      task.run(action)
+    end, { buffer = buffer, nowait = true, desc = "zagent: " .. name:gsub("_", " ") })
+  end
+end
+
+--- They work in Normal mode only, so nothing that the user types as text can answer a question.
+---@param app zagent.App
+---@param buffer integer
+function M.map_answers(app, buffer)
+  local keys, approvals = app.config.keys, app.approvals
+  for name, decision in pairs(DECISIONS) do
+    map(buffer, "n", keys[name], name, function()
+      local request = approvals:first()
+      if approvals:shown_for() >= READING_MILLISECONDS then
+        approvals:answer(request, decision)
+      end
+    end)
+  end
+  map(buffer, "n", keys.deny_with_reason, "deny with a reason", function()
+    local request = approvals:first()
+    local reason = task.await(function(done)
+      vim.ui.input({ prompt = "Tell the agent why not: " }, done)
+    end)
+    if reason then
+      approvals:answer(request, "deny", reason)
+    end
+  end)
+end
+
+---@param app zagent.App
+---@param buffer integer
+function M.map_panel(app, buffer)
+  local keys, actions = app.config.keys, require("zagent.actions")
+  local function submit()
+    app:submit()
+  end
+  M.map_answers(app, buffer)
+  if vim.bo[buffer].modifiable then
+    map(buffer, { "n", "i" }, keys.send, "send", submit)
+    map(buffer, "n", "<CR>", "send", submit)
+  else
+    vim.keymap.set("n", "<CR>", "<Cmd>silent! normal! za<CR>", { buffer = buffer, desc = "zagent: open or close" })
+    for _, key in ipairs({ "i", "a" }) do
+      map(buffer, "n", key, "write a prompt", function()
+        app.panel:focus(true)
+      end)
+    end
+  end
+  local named = { cancel = actions.cancel, close = actions.close, mode = actions.next_mode, diff = actions.diff }
+  for name, action in pairs(named) do
+    map(buffer, "n", keys[name], name, function()
+      action(app, { text = "" })
+    end)
+  end
+  map(buffer, "n", keys.help, "help", function()
+    vim.cmd.help("zagent-keys")
+  end)
+end
+
+---@param keys table<string, string|false>
+---@param request zagent.PermissionRequest?
+---@param running boolean
+---@return string
+function M.hints(keys, request, running)
+  local hints =
+    { { keys.send, running and "steer" or "send" }, { running and keys.cancel, "cancel" }, { keys.help, "help" } }
+  if request then
+    hints = {
+      { keys.allow, "allow" },
+      { keys.deny, "deny" },
+      { request.diff ~= nil and keys.diff, "diff" },
+      { request.suggestedRule ~= nil and keys.allow_session, "session" },
+      { request.suggestedRule ~= nil and keys.allow_always, "always" },
+    }
+  end
+  local bar = ""
+  for _, hint in ipairs(hints) do
+    if hint[1] then
+      bar = bar .. Panel.label(" " .. hint[1], "ZagentKey") .. Panel.label(" " .. hint[2] .. " ", "ZagentBar")
+    end
+  end
+  return bar .. "%<%="
+end
+
+return M

@@ -1,0 +1,283 @@
+-- The column of windows: chat, tray and prompt. Only `focus` moves the cursor into it, and only the user calls that.
+
+local scratch = require("zagent.chat.scratch")
+
+local api = vim.api
+
+local MOST_PROGRESS_LINES = 8
+local MOST_PROMPT_LINES = 12
+local WINDOW_OPTIONS = {
+  breakindent = true,
+  colorcolumn = "",
+  cursorbind = false,
+  cursorline = false,
+  diff = false,
+  fillchars = "eob: ,fold: ",
+  foldcolumn = "0",
+  foldenable = true,
+  foldlevel = 0,
+  foldmethod = "manual",
+  foldminlines = 1,
+  foldtext = "",
+  linebreak = true,
+  list = false,
+  number = false,
+  relativenumber = false,
+  scrollbind = false,
+  scrolloff = 0,
+  signcolumn = "no",
+  smoothscroll = true,
+  spell = false,
+  statuscolumn = " ",
+  statusline = " ",
+  winfixbuf = true,
+  winfixwidth = true,
+  winhighlight = "Folded:ZagentFold",
+  wrap = true,
+}
+
+---@class zagent.Panel
+---@field config zagent.Config
+---@field private view zagent.View
+---@field private prompt zagent.Prompt
+---@field private prepare fun(buffer: integer)
+---@field private windows { chat?: integer, tray?: integer, prompt?: integer }
+---@field private tray_buffer integer
+---@field private tray? zagent.Tray What the tray buffer holds.
+local Panel = {}
+Panel.__index = Panel
+
+---@param window integer?
+---@return boolean
+local function exists(window)
+  return window ~= nil and api.nvim_win_is_valid(window)
+end
+
+---@param buffer integer
+---@param placement vim.api.keyset.win_config
+---@param options table<string, any>
+---@return integer
+local function split(buffer, placement, options)
+  local window = api.nvim_open_win(buffer, false, placement)
+  for name, value in pairs(vim.tbl_extend("force", WINDOW_OPTIONS, options)) do
+    api.nvim_set_option_value(name, value, { win = window, scope = "local" })
+  end
+  return window
+end
+
+--- Text for 'winbar', in which nothing is an item.
+---@param words string
+---@param group string
+---@return string
+function Panel.label(words, group)
+  return ("%%#%s#%s"):format(group, (words:gsub("%%", "%%%%")))
+end
+
+---@param config zagent.Config
+---@param view zagent.View
+---@param prompt zagent.Prompt
+---@param prepare fun(buffer: integer)
+---@param group integer
+---@return zagent.Panel
+function Panel.new(config, view, prompt, prepare, group)
+  local self = setmetatable({ config = config, view = view, prompt = prompt, prepare = prepare }, Panel)
+  self.windows, self.tray_buffer = {}, -1
+  api.nvim_create_autocmd("WinClosed", {
+    group = group,
+    callback = vim.schedule_wrap(function()
+      if next(self.windows) and not self:is_open() then
+        self:close()
+      end
+    end),
+  })
+  -- Quitting the last file window quits, as it would with no panel.
+  api.nvim_create_autocmd("QuitPre", {
+    group = group,
+    callback = function()
+      if self:is_visible() and vim.deep_equal(self:other_windows(), { api.nvim_get_current_win() }) then
+        self:close()
+      end
+    end,
+  })
+  api.nvim_create_autocmd({ "TextChanged", "TextChangedI" }, {
+    group = group,
+    callback = function(event)
+      if event.buf == prompt.buffer then
+        self:fit_prompt()
+      end
+    end,
+  })
+  return self
+end
+
+---@private
+---@return boolean
+function Panel:is_open()
+  return exists(self.windows.chat) and exists(self.windows.prompt)
+end
+
+---@return boolean
+function Panel:is_visible()
+  return self:is_open() and api.nvim_win_get_tabpage(self.windows.chat) == api.nvim_get_current_tabpage()
+end
+
+---@return boolean
+function Panel:has_focus()
+  return vim.tbl_contains(self.windows, api.nvim_get_current_win())
+end
+
+---@private
+---@return integer[]
+function Panel:other_windows()
+  return vim.tbl_filter(function(window)
+    return not vim.tbl_contains(self.windows, window) and api.nvim_win_get_config(window).relative == ""
+  end, api.nvim_tabpage_list_wins(0))
+end
+
+function Panel:open()
+  if self:is_visible() then
+    return
+  end
+  self:close()
+  local layout = self.config.panel
+  local width = math.floor(layout.width < 1 and math.max(vim.o.columns * layout.width, 30) or layout.width)
+  local reading = { conceallevel = 2, concealcursor = "nc" }
+  self.windows.chat = split(self.view:ensure(), { split = layout.side, win = -1, width = width }, reading)
+  local below = { split = "below", win = self.windows.chat, height = layout.prompt_height + 1 }
+  self.windows.prompt = split(self.prompt:ensure(), below, { winfixheight = true, conceallevel = 0 })
+  self.view:show_in(self.windows.chat)
+end
+
+function Panel:close()
+  local windows = vim.tbl_filter(exists, vim.tbl_values(self.windows))
+  if self:has_focus() then
+    vim.cmd.stopinsert()
+    if #self:other_windows() == 0 then
+      api.nvim_open_win(api.nvim_create_buf(true, false), true, { split = "left", win = -1 })
+    end
+  end
+  self.windows = {}
+  for _, window in ipairs(windows) do
+    pcall(api.nvim_win_close, window, true)
+  end
+end
+
+---@param insert boolean
+function Panel:focus(insert)
+  self:open()
+  api.nvim_set_current_win(self.windows.prompt)
+  if insert then
+    vim.cmd("normal! G")
+    vim.cmd("startinsert!")
+  end
+end
+
+function Panel:follow()
+  if self:is_open() then
+    self.view:scroll_to_end(self.windows.chat)
+  end
+end
+
+---@private
+function Panel:fit_prompt()
+  if self:is_open() then
+    local wanted = math.min(api.nvim_win_text_height(self.windows.prompt, {}).all, MOST_PROMPT_LINES)
+    local height = math.max(wanted, self.config.panel.prompt_height) + 1
+    if height ~= api.nvim_win_get_height(self.windows.prompt) then
+      self:resize(height)
+    end
+  end
+end
+
+--- Sets heights from the bottom up, so that the chat alone gives or takes the difference.
+---@private
+---@param prompt_height integer
+---@param tray_height? integer
+function Panel:resize(prompt_height, tray_height)
+  local windows = self.windows
+  tray_height = exists(windows.tray) and (tray_height or api.nvim_win_get_height(windows.tray)) or nil
+  local total = 0
+  for _, window in ipairs(vim.tbl_filter(exists, vim.tbl_values(windows))) do
+    total = total + api.nvim_win_get_height(window)
+  end
+  api.nvim_win_set_height(windows.chat, math.max(total - prompt_height - (tray_height or 0), 2))
+  if tray_height then
+    api.nvim_win_set_height(windows.tray, tray_height)
+  end
+  -- A window that has grown would keep its first lines out of sight.
+  api.nvim_win_call(windows.prompt, function()
+    if api.nvim_win_text_height(0, {}).all < prompt_height then
+      vim.fn.winrestview({ topline = 1, skipcol = 0 })
+    end
+  end)
+end
+
+---@private
+---@param tray zagent.Tray
+function Panel:fill_tray(tray)
+  local namespace = api.nvim_create_namespace("zagent.tray")
+  api.nvim_buf_clear_namespace(self.tray_buffer, namespace, 0, -1)
+  scratch.write(
+    self.tray_buffer,
+    0,
+    -1,
+    vim.tbl_map(function(line)
+      return line[1]
+    end, tray.lines)
+  )
+  for index, line in ipairs(tray.lines) do
+    if line[2] and line[2] ~= "Normal" then
+      api.nvim_buf_set_extmark(self.tray_buffer, namespace, index - 1, 0, { end_col = #line[1], hl_group = line[2] })
+    end
+  end
+end
+
+---@private
+---@param tray zagent.Tray?
+function Panel:show_tray(tray)
+  local windows = self.windows
+  local prompt_height = api.nvim_win_get_height(windows.prompt)
+  if not tray then
+    if exists(windows.tray) then
+      api.nvim_win_close(windows.tray, true)
+      self:resize(prompt_height)
+    end
+    windows.tray = nil
+    return
+  end
+  if exists(windows.tray) and vim.deep_equal(tray, self.tray) then
+    return
+  end
+  if not api.nvim_buf_is_loaded(self.tray_buffer) then
+    self.tray_buffer = scratch.create("tray", self.tray_buffer, self.prepare)
+  end
+  self.tray = tray
+  self:fill_tray(tray)
+  if not exists(windows.tray) then
+    local options = { winfixheight = true, conceallevel = 0, linebreak = false }
+    windows.tray = split(self.tray_buffer, { split = "below", win = windows.chat, height = 2 }, options)
+  end
+  local needed = api.nvim_win_text_height(windows.tray, {}).all
+  local height = math.min(needed, tray.group == "ZagentQuestion" and math.floor(vim.o.lines / 2) or MOST_PROGRESS_LINES)
+  local more = needed > height and (" ↓ %d more lines "):format(needed - height) or ""
+  vim.wo[windows.tray][0].winbar = Panel.label(" " .. tray.title, tray.group) .. "%<%=" .. more
+  self:resize(prompt_height, height + 1)
+  api.nvim_win_call(windows.tray, function()
+    local line = tray.line or 1
+    vim.fn.winrestview({ lnum = line, col = 0, skipcol = 0, topline = needed > height and math.max(line - 2, 1) or 1 })
+  end)
+end
+
+---@param header string
+---@param tray zagent.Tray?
+---@param hints string
+function Panel:update(header, tray, hints)
+  if self:is_open() then
+    vim.wo[self.windows.chat][0].winbar = header
+    vim.wo[self.windows.prompt][0].winbar = hints
+    self:show_tray(tray)
+    self:fit_prompt()
+  end
+end
+
+return Panel

@@ -1,0 +1,221 @@
+-- One server on the built-in LSP client. Every request ends, with a result or an error, even if the server dies.
+
+local task = require("zagent.task")
+
+local PROTOCOL_VERSION = 1
+local START_SECONDS = 30
+local STOP_MILLISECONDS = 3000
+
+---@class zagent.ConnectionHooks
+---@field handlers table<string, fun(params: any): any> The server's requests and notifications.
+---@field commands table<string, fun(command: lsp.Command)> Commands of code actions that the plugin runs itself.
+---@field started fun()
+---@field exited fun(failure: string?) There is no failure if it was told to stop.
+
+---@class zagent.Connection
+---@field config zagent.Config
+---@field client? vim.lsp.Client Set while the server is ready.
+---@field root? string
+---@field private hooks zagent.ConnectionHooks
+---@field private pending table<function, true>
+---@field private start async fun(): vim.lsp.Client
+---@field private stopped? function
+local Connection = {}
+Connection.__index = Connection
+
+--- Neovim 0.12 keeps a JSON null as `vim.NIL`, which is true.
+---@param value any
+---@return any
+local function without_nulls(value)
+  if type(value) == "table" then
+    for key, each in pairs(value) do
+      value[key] = without_nulls(each)
+    end
+  end
+  if value ~= vim.NIL then
+    return value
+  end
+end
+
+--- The message for a server that is not installed. Nil if it is.
+---@param program string
+---@return string?
+function Connection.missing(program)
+  if vim.fn.executable(program) == 1 then
+    return nil
+  end
+  local source = vim.fs.root(debug.getinfo(1, "S").source:sub(2), "pyproject.toml") or "PATH/TO/zagent-lsp"
+  return (
+    "The server `%s` was not found. Install it (Python 3.11 or later) with `uv tool install %s` or "
+    .. '`pipx install %s`, or name it: require("zagent").setup({ cmd = { "/path/to/zagent-lsp" } }).'
+  ):format(program, source, source)
+end
+
+---@param config zagent.Config
+---@param hooks zagent.ConnectionHooks
+---@return zagent.Connection
+function Connection.new(config, hooks)
+  local self = setmetatable({ config = config, hooks = hooks, pending = {} }, Connection)
+  self.start = task.shared(function()
+    return self:launch()
+  end)
+  return self
+end
+
+--- The folder that a server started now would work in.
+---@return string
+function Connection:wanted_root()
+  return vim.fs.normalize(vim.fs.abspath(self.config.root() or vim.fn.getcwd()), { expand_env = false })
+end
+
+--- Starts the server if it is not running.
+---@async
+---@return vim.lsp.Client
+function Connection:ready()
+  return self.client or self.start()
+end
+
+---@async
+---@param method string Without `zagent/`.
+---@param params table
+---@return any
+function Connection:request(method, params)
+  local client = self:ready()
+  local failure, result = task.await(function(done)
+    self.pending[done] = true
+    local function finish(...)
+      self.pending[done] = nil
+      done(...)
+    end
+    ---@diagnostic disable-next-line: param-type-mismatch
+    if not client:request("zagent/" .. method, next(params) and params or vim.empty_dict(), finish) then
+      finish({ message = "The server has stopped." })
+    end
+  end)
+  if failure then
+    error(failure.message, 0)
+  end
+  return without_nulls(result)
+end
+
+--- Neovim sends every change that it has held back before any other notification.
+---@param method string Without `zagent/`.
+---@param params table
+function Connection:notify(method, params)
+  if self.client then
+    ---@diagnostic disable-next-line: param-type-mismatch
+    self.client:notify("zagent/" .. method, next(params) and params or vim.empty_dict())
+  end
+end
+
+---@async
+function Connection:stop()
+  local client = self.client
+  if client then
+    task.await(function(done)
+      self.stopped = done
+      client:stop()
+      vim.defer_fn(function()
+        if self.client == client then
+          client.rpc.terminate()
+        end
+      end, STOP_MILLISECONDS)
+    end)
+  end
+end
+
+---@private
+---@async
+---@return vim.lsp.Client
+function Connection:launch()
+  local cmd = vim.list_extend({ vim.fs.normalize(self.config.cmd[1]) }, self.config.cmd, 2)
+  local missing = Connection.missing(cmd[1])
+  if missing then
+    error(missing, 0)
+  end
+  self.root = self.root or self:wanted_root()
+  local id ---@type integer?
+  local client, failure = task.await(function(done)
+    id = vim.lsp.start(self:client_config(cmd, done), {
+      attach = false,
+      reuse_client = function()
+        return false
+      end,
+    })
+    vim.defer_fn(function()
+      done(nil, ("The server did not start within %d s."):format(START_SECONDS))
+    end, id and START_SECONDS * 1000 or 0)
+  end)
+  local version = client and vim.tbl_get(client.server_capabilities, "experimental", "zagent", "protocolVersion")
+  if version ~= PROTOCOL_VERSION then
+    local started = id and vim.lsp.get_client_by_id(id)
+    if started then
+      started:stop(true)
+    end
+    failure = failure or ("The server does not speak version %d of the protocol. Update both."):format(PROTOCOL_VERSION)
+    error(failure .. " See :checkhealth zagent.", 0)
+  end
+  self.client = client
+  self.hooks.started()
+  return client
+end
+
+---@private
+---@param cmd string[]
+---@param started fun(client: vim.lsp.Client?, failure: string?)
+---@return vim.lsp.ClientConfig
+function Connection:client_config(cmd, started)
+  local features = { permission = true, save = true, reload = true, diagnostics = true, navigation = true }
+  local capabilities = vim.lsp.protocol.make_client_capabilities()
+  capabilities.experimental = { zagent = features }
+  local handlers = {}
+  for method, handle in pairs(self.hooks.handlers) do
+    handlers[method] = function(_, params)
+      return handle(without_nulls(params))
+    end
+  end
+  return {
+    name = "zagent",
+    cmd = cmd,
+    cmd_env = next(self.config.env) and self.config.env or nil,
+    root_dir = self.root,
+    init_options = next(self.config.settings) and self.config.settings or nil,
+    capabilities = capabilities,
+    handlers = handlers,
+    commands = self.hooks.commands,
+    on_init = function(client)
+      -- It completes only in the chat file of editors with no plugin, and would take 'omnifunc' in every buffer.
+      client.server_capabilities.completionProvider = nil
+      vim.schedule(function()
+        started(client)
+      end)
+    end,
+    on_exit = vim.schedule_wrap(function(code, signal, id)
+      local how = signal ~= 0 and "signal " .. signal or "exit code " .. code
+      local failure = ("The server stopped (%s). Its output is in %s."):format(how, vim.lsp.log.get_filename())
+      started(nil, failure)
+      if self.client and self.client.id == id then
+        self:ended((code ~= 0 or signal ~= 0) and failure or nil)
+      end
+    end),
+  }
+end
+
+---@private
+---@param failure string?
+function Connection:ended(failure)
+  local pending, stopped = self.pending, self.stopped
+  self.client, self.pending, self.stopped = nil, {}, nil
+  if vim.v.exiting ~= vim.NIL then
+    return
+  end
+  for done in pairs(pending) do
+    done({ message = "The server has stopped." })
+  end
+  self.hooks.exited(not stopped and failure or nil)
+  if stopped then
+    stopped()
+  end
+end
+
+return Connection

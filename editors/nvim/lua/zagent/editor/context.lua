@@ -1,0 +1,75 @@
+-- Puts a file, a selection or diagnostics into words for a prompt. The server reads a mentioned file from its buffer.
+
+local Documents = require("zagent.editor.documents")
+local text = require("zagent.text")
+
+local api = vim.api
+
+local M = {}
+
+local MOST_DIAGNOSTICS = 50
+
+---@param root string
+---@param path string
+---@return string
+local function name_of(root, path)
+  return vim.fs.relpath(root, path) or path
+end
+
+---@param root string
+---@param path string
+---@param first? integer Counted from 1.
+---@param last? integer
+---@return string?
+function M.file(root, path, first, last)
+  local lines = not first and "" or first == last and ":" .. first or (":%d-%d"):format(first, last)
+  return text.mention(name_of(root, path) .. lines)
+end
+
+--- A buffer that is no file, such as a terminal, is quoted instead.
+---@param root string
+---@param buffer integer
+---@param first? integer Counted from 1.
+---@param last? integer
+---@return string
+function M.buffer(root, buffer, first, last)
+  local mention = Documents.is_file(buffer) and M.file(root, api.nvim_buf_get_name(buffer), first, last)
+  if mention then
+    return mention
+  end
+  local lines = api.nvim_buf_get_lines(buffer, (first or 1) - 1, last or -1, false)
+  return text.fenced((table.concat(lines, "\n"):gsub("\n+$", "")), vim.bo[buffer].filetype)
+end
+
+---@param root string
+---@param buffer integer? All, if nil.
+---@param first? integer Counted from 1.
+---@param last? integer
+---@return string
+function M.diagnostics(root, buffer, first, last)
+  local found = vim.tbl_filter(function(each)
+    return not first or (each.end_lnum + 1 >= first and each.lnum + 1 <= last)
+  end, vim.diagnostic.get(buffer))
+  if #found == 0 then
+    error("There are no diagnostics here.", 0)
+  end
+  table.sort(found, function(one, other)
+    local field = one.severity ~= other.severity and "severity" or one.bufnr ~= other.bufnr and "bufnr" or "lnum"
+    return one[field] < other[field]
+  end)
+  local lines = vim.tbl_map(function(each)
+    return ("- %s:%d: %s: %s%s"):format(
+      name_of(root, api.nvim_buf_get_name(each.bufnr)),
+      each.lnum + 1,
+      vim.diagnostic.severity[each.severity]:lower(),
+      text.brief(each.message, 400),
+      each.source and (" [%s]"):format(each.source) or ""
+    )
+  end, vim.list_slice(found, 1, MOST_DIAGNOSTICS))
+  if #found > MOST_DIAGNOSTICS then
+    table.insert(lines, ("- and %d more"):format(#found - MOST_DIAGNOSTICS))
+  end
+  return table.concat(lines, "\n")
+end
+
+return M

@@ -1,0 +1,129 @@
+-- Keeps every file buffer attached to the server, and saves and reloads buffers for it. It never shows a prompt.
+
+local api = vim.api
+
+local LARGEST_BYTES = 16 * 1024 * 1024
+
+---@class zagent.Documents
+---@field private connection zagent.Connection
+---@field touched fun(buffer: integer) Called when the agent loads or changes a buffer.
+local Documents = {}
+Documents.__index = Documents
+
+---@param buffer integer
+---@return boolean
+function Documents.is_file(buffer)
+  return api.nvim_buf_is_loaded(buffer)
+    and vim.bo[buffer].buftype == ""
+    and api.nvim_buf_get_name(buffer) ~= ""
+    and vim.startswith(vim.uri_from_bufnr(buffer), "file://")
+    and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= LARGEST_BYTES
+end
+
+---@param connection zagent.Connection
+---@param group integer
+---@param touched fun(buffer: integer)
+---@return zagent.Documents
+function Documents.new(connection, group, touched)
+  local self = setmetatable({ connection = connection, touched = touched }, Documents)
+  api.nvim_create_autocmd({ "BufReadPost", "BufNewFile", "BufFilePost", "BufWritePost", "BufEnter" }, {
+    group = group,
+    callback = function(event)
+      if event.event == "BufReadPost" and self:is_attached(event.buf) then
+        -- Neovim would announce the reloaded text under the old version, and an edit to the old text would pass.
+        vim.lsp.util.buf_versions[event.buf] = api.nvim_buf_get_changedtick(event.buf)
+      end
+      self:attach(event.buf)
+    end,
+  })
+  api.nvim_create_autocmd("BufFilePre", {
+    group = group,
+    callback = function(event)
+      if self:is_attached(event.buf) then
+        vim.lsp.buf_detach_client(event.buf, connection.client.id)
+      end
+    end,
+  })
+  return self
+end
+
+---@param buffer integer
+---@return boolean
+function Documents:is_attached(buffer)
+  local client = self.connection.client
+  return client ~= nil and vim.lsp.buf_is_attached(buffer, client.id)
+end
+
+---@param buffer integer
+function Documents:attach(buffer)
+  if self.connection.client and not self:is_attached(buffer) and Documents.is_file(buffer) then
+    vim.lsp.buf_attach_client(buffer, self.connection.client.id)
+  end
+end
+
+function Documents:attach_all()
+  for _, buffer in ipairs(api.nvim_list_bufs()) do
+    self:attach(buffer)
+  end
+end
+
+--- The file's buffer, loaded without a window if need be.
+---@param uri string
+---@return integer
+function Documents:load(uri)
+  local buffer = vim.uri_to_bufnr(uri)
+  if not api.nvim_buf_is_loaded(buffer) then
+    local shortmess = vim.o.shortmess
+    vim.opt.shortmess:append("AF")
+    -- A fault in someone's autocommand does not stop the file from loading.
+    local _, failure = pcall(vim.fn.bufload, buffer)
+    vim.o.shortmess = shortmess
+    if not api.nvim_buf_is_loaded(buffer) then
+      error(failure, 0)
+    end
+    self.touched(buffer)
+  end
+  self:attach(buffer)
+  return buffer
+end
+
+---@param uri string
+---@return boolean saved
+function Documents:save(uri)
+  local buffer = vim.uri_to_bufnr(uri)
+  if not Documents.is_file(buffer) or vim.bo[buffer].readonly then
+    return false
+  end
+  api.nvim_buf_call(buffer, function()
+    -- The server has compared the disk's text. Without the bang, a mere `touch` would raise a prompt.
+    pcall(api.nvim_command, "silent lockmarks write! ++p")
+  end)
+  return not vim.bo[buffer].modified
+end
+
+---@param buffer integer
+---@return boolean reloaded
+function Documents:reload(buffer)
+  if not Documents.is_file(buffer) or vim.bo[buffer].modified or not vim.uv.fs_stat(api.nvim_buf_get_name(buffer)) then
+    return false
+  end
+  local tick = api.nvim_buf_get_changedtick(buffer)
+  local answer = api.nvim_create_autocmd("FileChangedShell", { buffer = buffer, command = "let v:fcs_choice = 'edit'" })
+  local ok = pcall(api.nvim_command, "silent checktime " .. buffer)
+  pcall(api.nvim_del_autocmd, answer)
+  if api.nvim_buf_get_changedtick(buffer) ~= tick then
+    self.touched(buffer)
+  end
+  return ok
+end
+
+--- After a command, clean buffers take what it wrote, unless the user has turned 'autoread' off.
+function Documents:follow_disk()
+  for _, buffer in ipairs(api.nvim_list_bufs()) do
+    if self:is_attached(buffer) and vim.F.if_nil(vim.bo[buffer].autoread, vim.go.autoread) then
+      self:reload(buffer)
+    end
+  end
+end
+
+return Documents

@@ -1,0 +1,146 @@
+-- Applies the server's workspace edits. An edit lands on exactly the text that it was made for, or it is refused.
+-- Neovim's own handler reports a stale edit as applied, and closes unsaved buffers when their file is deleted.
+
+local api = vim.api
+
+local M = {}
+
+--- Makes what follows an undo step of its own, even in the middle of the user's typing.
+---@param buffer integer
+local function close_undo_step(buffer)
+  api.nvim_buf_call(buffer, function()
+    api.nvim_command("noautocmd let &l:undolevels = &l:undolevels")
+  end)
+end
+
+---@param documents zagent.Documents
+---@param change lsp.TextDocumentEdit
+---@param encoding "utf-8"|"utf-16"|"utf-32"
+---@param is_new boolean
+local function edit(documents, change, encoding, is_new)
+  local uri, version = change.textDocument.uri, change.textDocument.version
+  local buffer = vim.uri_to_bufnr(uri)
+  -- An edit with no version is made for the text on disk.
+  local loaded = api.nvim_buf_is_loaded(buffer)
+  if version ~= (loaded and vim.lsp.util.buf_versions[buffer] or nil) then
+    documents:attach(buffer)
+    error("the buffer has changed", 0)
+  end
+  documents:load(uri)
+  if not vim.bo[buffer].modifiable or vim.bo[buffer].readonly then
+    error("the buffer is read-only", 0)
+  end
+  if not documents:is_attached(buffer) then
+    error("the buffer is not an ordinary file", 0)
+  end
+  close_undo_step(buffer)
+  if is_new then
+    -- This also replaces a template that an autocommand put in.
+    local lines = vim.split(change.edits[1].newText:gsub("\n$", ""), "\n", { plain = true })
+    api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
+  else
+    vim.lsp.util.apply_text_edits(change.edits, buffer, encoding)
+  end
+  close_undo_step(buffer)
+  vim.bo[buffer].buflisted = true
+  documents.touched(buffer)
+end
+
+---@param path string
+local function create(path)
+  if vim.fn.bufloaded(path) == 1 then
+    error("the file is open", 0)
+  end
+  vim.fn.mkdir(vim.fs.dirname(path), "p")
+  vim.uv.fs_close(assert(vim.uv.fs_open(path, "wx", tonumber("666", 8))))
+end
+
+---@param path string
+---@return integer[]
+local function buffers_below(path)
+  local real = vim.uv.fs_realpath(path) or path
+  return vim.tbl_filter(function(buffer)
+    local name = api.nvim_buf_get_name(buffer)
+    return name ~= "" and vim.bo[buffer].buftype == "" and vim.fs.relpath(real, vim.uv.fs_realpath(name) or name) ~= nil
+  end, api.nvim_list_bufs())
+end
+
+--- 'modified' stays set when a change is typed back by hand.
+---@param buffer integer
+---@return boolean
+local function is_unsaved(buffer)
+  if not vim.bo[buffer].modified then
+    return false
+  end
+  local ok, saved = pcall(vim.fn.readfile, api.nvim_buf_get_name(buffer))
+  return not (ok and vim.deep_equal(saved, api.nvim_buf_get_lines(buffer, 0, -1, true)))
+end
+
+---@param path string
+local function delete(path)
+  local buffers = buffers_below(path)
+  if vim.iter(buffers):any(is_unsaved) then
+    error("a buffer has unsaved changes", 0)
+  end
+  vim.fs.rm(path, { recursive = true })
+  for _, buffer in ipairs(buffers) do
+    -- Deleting a buffer would close its windows.
+    for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+      pcall(api.nvim_win_set_buf, window, api.nvim_create_buf(true, false))
+    end
+    api.nvim_buf_delete(buffer, { force = true })
+  end
+end
+
+---@param path string
+---@param new_path string
+local function rename(path, new_path)
+  local real, names = vim.uv.fs_realpath(path) or path, {}
+  for _, buffer in ipairs(vim.tbl_filter(api.nvim_buf_is_loaded, buffers_below(path))) do
+    local name = api.nvim_buf_get_name(buffer)
+    local below = assert(vim.fs.relpath(real, vim.uv.fs_realpath(name) or name))
+    names[buffer] = below == "." and new_path or vim.fs.joinpath(new_path, below)
+    local is_taken = vim.fn.bufloaded(names[buffer]) == 1 and vim.fn.bufadd(names[buffer]) ~= buffer
+    if is_taken or is_unsaved(buffer) then
+      error("a buffer has unsaved changes, or the new name is open", 0)
+    end
+  end
+  assert(vim.uv.fs_rename(path, new_path))
+  for buffer, name in pairs(names) do
+    local old_name = api.nvim_buf_get_name(buffer)
+    api.nvim_buf_set_name(buffer, name)
+    -- Reading it again keeps the undo history, and tells Neovim and other servers that this is the buffer's file.
+    api.nvim_buf_call(buffer, function()
+      api.nvim_command("silent keepalt edit!")
+    end)
+    if vim.fn.bufadd(old_name) ~= buffer then
+      api.nvim_buf_delete(vim.fn.bufadd(old_name), {})
+    end
+  end
+end
+
+---@param documents zagent.Documents
+---@param params lsp.ApplyWorkspaceEditParams
+---@param encoding "utf-8"|"utf-16"|"utf-32"
+---@return lsp.ApplyWorkspaceEditResult
+function M.apply(documents, params, encoding)
+  local ok, failure = pcall(function()
+    local created = {}
+    for _, change in ipairs(params.edit.documentChanges) do
+      if change.kind == "create" then
+        create(vim.uri_to_fname(change.uri))
+        created[change.uri] = true
+      elseif change.kind == "delete" then
+        delete(vim.uri_to_fname(change.uri))
+      elseif change.kind == "rename" then
+        rename(vim.uri_to_fname(change.oldUri), vim.uri_to_fname(change.newUri))
+      else
+        ---@cast change lsp.TextDocumentEdit
+        edit(documents, change, encoding, created[change.textDocument.uri] == true)
+      end
+    end
+  end)
+  return { applied = ok, failureReason = not ok and tostring(failure) or nil }
+end
+
+return M

@@ -1,0 +1,76 @@
+-- Serves `zagent/editor/navigate` from the user's other language servers, without moving a cursor or a window.
+
+local peers = require("zagent.editor.peers")
+
+local M = {}
+
+local START_MILLISECONDS = 5000
+local ANSWER_MILLISECONDS = 10000
+local MOST = 2000
+
+---@class zagent.NavigateParams
+---@field action "definition"|"references"|"symbols"
+---@field position? lsp.Position
+---@field query? string
+
+---@param params zagent.NavigateParams
+---@param buffer integer?
+---@param encoding "utf-8"|"utf-16"|"utf-32" That of `params.position`.
+---@return zagent.Question[]
+local function questions_for(params, buffer, encoding)
+  local symbols = buffer and "textDocument/documentSymbol" or "workspace/symbol"
+  local method = params.action == "symbols" and symbols or "textDocument/" .. params.action
+  return vim.tbl_map(function(client)
+    local asked = buffer and { textDocument = { uri = vim.uri_from_bufnr(buffer) } } or { query = params.query or "" }
+    if buffer and params.position then
+      local row = params.position.line
+      local line = vim.api.nvim_buf_get_lines(buffer, row, row + 1, false)[1] or ""
+      local byte = vim.str_byteindex(line, encoding, params.position.character, false)
+      asked.position = { line = row, character = vim.str_utfindex(line, client.offset_encoding, byte, false) }
+      asked.context = params.action == "references" and { includeDeclaration = true } or nil
+    end
+    return { client = client, method = method, params = asked, buffer = buffer }
+  end, peers.clients({ bufnr = buffer, method = method }))
+end
+
+---@async
+---@param params zagent.NavigateParams
+---@param buffer integer?
+---@param encoding "utf-8"|"utf-16"|"utf-32"
+---@return table[]
+function M.locate(params, buffer, encoding)
+  if buffer then
+    peers.await_start(buffer, vim.uv.now() + START_MILLISECONDS)
+  end
+  local questions, found, seen = questions_for(params, buffer, encoding), {}, {}
+  peers.ask(questions, ANSWER_MILLISECONDS)
+
+  -- An item is a Location, a LocationLink, a DocumentSymbol, a SymbolInformation or a WorkspaceSymbol.
+  local function add(item, parent)
+    local place = item.location or item
+    local uri = place.targetUri or place.uri or vim.uri_from_bufnr(buffer or 0)
+    local range = place.targetSelectionRange or place.selectionRange or place.range or peers.lines(0, 0)
+    local name = item.name and (parent and parent .. "." or "") .. item.name
+    local key = table.concat({ uri, range.start.line, name }, "\n")
+    if not seen[key] and #found < MOST then
+      seen[key] = true
+      local kind = vim.lsp.protocol.SymbolKind[item.kind or 0]
+      table.insert(
+        found,
+        { uri = uri, range = peers.lines(range.start.line, range["end"].line), name = name, kind = kind }
+      )
+    end
+    for _, child in ipairs(type(item.children) == "table" and item.children or {}) do
+      add(child, name)
+    end
+  end
+  for _, question in ipairs(questions) do
+    local result = question.result or {}
+    for _, item in ipairs((vim.islist(result) or not next(result)) and result or { result }) do
+      add(item)
+    end
+  end
+  return found
+end
+
+return M

@@ -1,0 +1,54 @@
+-- Pure functions on text.
+
+local M = {}
+
+---@param text string
+---@return string[]
+function M.lines(text)
+  text = text:gsub("\r\n", "\n"):gsub("\n$", "")
+  return text == "" and {} or vim.split(text, "\n", { plain = true })
+end
+
+--- On one line, and cut to `most` characters.
+---@param text string
+---@param most integer
+---@return string
+function M.brief(text, most)
+  local line = vim.trim((text:sub(1, most * 8):gsub("[%z\1-\32]+", " ")))
+  return vim.fn.strchars(line) > most and vim.fn.strcharpart(line, 0, most - 1) .. "…" or line
+end
+
+--- As a Markdown code block that nothing in the text can end.
+---@param text string
+---@param language string
+---@return string
+function M.fenced(text, language)
+  local fence = "```"
+  for run in text:gmatch("```+") do
+    fence = #run >= #fence and run .. "`" or fence
+  end
+  return ("%s%s\n%s\n%s"):format(fence, language, text, fence)
+end
+
+--- How a prompt names a file. Nil for a name that a mention cannot hold.
+---@param name string
+---@return string?
+function M.mention(name)
+  if name:find('["\n]') then
+    return nil
+  end
+  return name:find("[%s`\128-\255]") and ('@"%s"'):format(name) or "@" .. name
+end
+
+---@param count integer
+---@return string
+function M.tokens(count)
+  if count < 1000 then
+    return tostring(count)
+  end
+  local thousands = count < 999500
+  local scaled = count / (thousands and 1e3 or 1e6)
+  return (scaled < 10 and "%.1f" or "%.0f"):format(scaled):gsub("%.0$", "") .. (thousands and "k" or "M")
+end
+
+return M

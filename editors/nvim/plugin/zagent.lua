@@ -1,0 +1,13 @@
+-- Defines `:Zagent`. Nothing else loads until it is used.
+
+vim.api.nvim_create_user_command("Zagent", function(given)
+  require("zagent.command").run(given)
+end, {
+  desc = "The zagent coding agent",
+  nargs = "*",
+  range = true,
+  bang = true,
+  complete = function(word, line, column)
+    return require("zagent.command").complete(word, line:sub(1, column))
+  end,
+})
