@@ -17,6 +17,9 @@ from zagent_lsp.ports.access import Answer
 ACTIONS: dict[str, Decision] = {"Deny": "deny", "Allow": "allow", "Always allow": "allowAlways"}
 """Deny comes first, because Enter picks the first action in Emacs."""
 MESSAGE_CHARACTERS = 2000
+HOW_TO_ANSWER = "Answer with a code action."
+REMINDER_SECONDS = 0.7
+"""By then Helix has reported its auto-save of the chat file, which would replace a message."""
 
 
 @dataclass(slots=True)
@@ -93,9 +96,7 @@ class Approvals:
             question.answer = await _unless_unknown(self._by_message(question.request))
             self._has_messages = question.answer is not None
         if question.answer is None:
-            question.as_diagnostic = True
-            self._changed()
-            await anyio.sleep_forever()
+            await self._by_diagnostic(question)
 
     async def _by_prompt(self, request: PermissionRequested) -> Answer:
         return msgspec.convert(clean_data(await self._client.call("zagent/permission/request", request)), Answer)
@@ -106,6 +107,15 @@ class Approvals:
         params = {"type": types.MessageType.Warning, "message": summary(request), "actions": actions}
         picked = await self._client.call(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
         return Answer(offered.get(str(picked.get("title")), "deny") if isinstance(picked, dict) else "deny")
+
+    async def _by_diagnostic(self, question: Question) -> None:
+        """Only a command ends this. The message is for a user whose window does not show the diagnostic."""
+        question.as_diagnostic = True
+        self._changed()
+        await anyio.sleep(REMINDER_SECONDS)
+        message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
+        self._client.tell(types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Warning, "message": message})
+        await anyio.sleep_forever()
 
 
 async def _unless_unknown(asking: Awaitable[Answer]) -> Answer | None:

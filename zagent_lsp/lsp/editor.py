@@ -217,7 +217,8 @@ class LspEditor:
         """Why it was refused, if it was."""
         try:
             with anyio.fail_after(ANSWER_SECONDS):
-                params = {"label": "zagent", "edit": {"documentChanges": document_changes}}
+                # No label: Neovim would print it, at each edit of a streaming chat file.
+                params = {"edit": {"documentChanges": document_changes}}
                 answer = await self._client.call(types.WORKSPACE_APPLY_EDIT, params)
         except ClientError as error:
             return str(error)

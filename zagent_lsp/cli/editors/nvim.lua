@@ -14,6 +14,23 @@ local function in_buffer(field, command)
   end
 end
 
+--- The list of answers takes the keyboard, so it waits until you leave insert mode.
+---@type lsp.Handler
+local function ask(error, params, context)
+  if vim.fn.mode():match("[iR]") then
+    local asking = coroutine.running()
+    vim.api.nvim_create_autocmd("ModeChanged", {
+      pattern = "*:n",
+      once = true,
+      callback = vim.schedule_wrap(function()
+        coroutine.resume(asking)
+      end),
+    })
+    coroutine.yield()
+  end
+  return vim.lsp.handlers[context.method](error, params, context)
+end
+
 ---@type vim.lsp.ClientConfig
 local config = {
   name = "zagent",
@@ -22,6 +39,7 @@ local config = {
   flags = { debounce_text_changes = 0 },
   capabilities = { experimental = { zagent = { save = true, reload = true } } },
   handlers = {
+    ["window/showMessageRequest"] = ask,
     ["zagent/document/save"] = in_buffer("saved", "silent update"),
     ["zagent/document/reload"] = in_buffer("reloaded", "silent edit"),
   },
@@ -38,7 +56,8 @@ vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile" }, {
 
 vim.api.nvim_create_user_command("ZagentChat", function()
   if vim.fn.executable("zagent-lsp") == 0 then
-    return vim.notify("zagent-lsp is not on PATH. Install it: run `pipx install .` in a clone of it.", vim.log.levels.ERROR)
+    local cure = "Install it: run `pipx install .` in a clone of it."
+    return vim.notify("zagent-lsp is not on PATH. " .. cure, vim.log.levels.ERROR)
   end
   local client = vim.lsp.get_client_by_id(vim.lsp.start(config, { attach = false }))
   vim.wait(30000, function()

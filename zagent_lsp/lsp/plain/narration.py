@@ -151,14 +151,16 @@ def _result(tool_name: str, output: str, diff: str | None, *, is_error: bool) ->
 def _question(request: events.PermissionRequested) -> str:
     """With all of the command or the diff, however long."""
     asker = f"The {request.agent_name} subagent asks. " if request.agent_name else ""
-    blocks = [f"### Permission {request.request_id}", markdown.prose(f"{asker}{request.reason}")]
+    subject = subject_of(request)
+    reason = "" if request.reason == f"It runs `{subject}`." else request.reason
+    blocks = [f"### Permission {request.request_id}", markdown.prose(f"{asker}{reason}")]
     if request.diff:
         blocks.append(markdown.code(request.diff, "diff"))
-    elif subject := subject_of(request):
+    elif subject:
         blocks.append(markdown.code(subject, LANGUAGES.get(request.tool_name, "")))
     rules = ", ".join(map(markdown.inline_code, (request.suggested_rule or "").splitlines()))
     blocks.append(f"Risk: {request.risk_level}." + (f" “Always allow” covers {rules}." if rules else ""))
-    return GAP + GAP.join(blocks)
+    return GAP + GAP.join(filter(None, blocks))
 
 
 def _logged(entry: log.Entry) -> str:

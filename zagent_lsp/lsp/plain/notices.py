@@ -9,7 +9,7 @@ from lsprotocol import types
 from zagent_lsp.app.checking import check_file
 from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import Problem
-from zagent_lsp.lsp.approvals import Question, summary
+from zagent_lsp.lsp.approvals import HOW_TO_ANSWER, Question, summary
 from zagent_lsp.lsp.mends import MendedProtocol
 from zagent_lsp.lsp.mirror import Mirror, path_of
 from zagent_lsp.lsp.plain import chat_text
@@ -53,7 +53,7 @@ class Notices:
     def refresh(self) -> None:
         wanted = {buffer.uri: list(faults) for buffer, faults in self._faults.items()}
         for question in (each for each in self._questions() if each.as_diagnostic):
-            message = f"{summary(question.request)} — Answer with a code action."
+            message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
             for buffer, line in self._places_for(question):
                 diagnostic = self._diagnostic(buffer, line, WARNING, message)
                 wanted.setdefault(buffer.uri, []).append(diagnostic | {"code": question.request.request_id})

@@ -1,0 +1,98 @@
+"""Real Emacs, with what `zagent-lsp setup emacs` prints."""
+
+import subprocess
+
+import pytest
+
+from tests.support import stories
+from tests.support.scratch import need_program
+from tests.support.terminal import Terminal
+
+pytestmark = pytest.mark.xdist_group("editors")
+
+
+@pytest.fixture
+def command(scratch):
+    init = scratch.write(scratch.home / "zagent.el", scratch.cli("setup", "emacs").stdout)
+    return [need_program("emacs"), "-Q", "--eval", "(setq native-comp-jit-compilation nil)", "-l", init]
+
+
+@pytest.fixture
+async def emacs(scratch, model, command):
+    stories.make_project(scratch)
+    with Terminal(scratch) as terminal:
+        terminal.start(command[0], "-nw", *command[1:], "calc.py")
+        await terminal.shows("return a - b")
+        yield terminal
+
+
+def run(emacs, name):
+    emacs.press("M-x")
+    emacs.type(f"{name}\r")
+
+
+def send(emacs, words):
+    emacs.type(words)
+    emacs.press("C-c", "C-c")
+
+
+async def send_from_a_new_chat(emacs, words):
+    run(emacs, "zagent")
+    await emacs.shows("## You")
+    send(emacs, words)
+
+
+async def allow(emacs, question):
+    await emacs.shows(question)
+    emacs.press("C-a", "C-k")
+    emacs.type("Allow\r")
+
+
+async def test_a_whole_turn(emacs, model, scratch):
+    last = stories.mend_the_sign(model)
+    emacs.press("M->")
+    emacs.type("# mine é😀")
+    emacs.press("C-q", "C-j")
+    await send_from_a_new_chat(emacs, "Mend the sign")
+
+    await allow(emacs, "zagent asks: Edit calc.py")
+    await emacs.shows("zagent asks: Run sh -c")
+    # Eglot sends no answer for a prompt that is quit, so a code action has to.
+    emacs.press("C-g")
+    await emacs.until(lambda: "Choose an option" not in emacs.screen, "the prompt to go")
+    run(emacs, "eglot-code-actions")
+    await emacs.shows("(default Allow: Bash")
+    emacs.press("Enter")
+    await allow(emacs, "zagent asks: Save calc.py")
+    await emacs.shows("The command saw it.")
+    last.release()
+    await emacs.shows("The sign is mended.")
+    stories.assert_the_tools_saw_the_buffer(model)
+
+    send(emacs, "Thanks")
+    await emacs.shows(" done")
+    send(emacs, "/compact")
+    await emacs.shows("Compacted")
+    assert scratch.read("calc.py").decode() == stories.EDITED
+
+
+async def test_typing_while_a_reply_streams(emacs, model, scratch):
+    chatter = stories.Chatter(model, scratch)
+    await send_from_a_new_chat(emacs, "Talk")
+    await emacs.shows("Remark")
+    await chatter.type_meanwhile(emacs)
+    await emacs.shows(stories.TYPED[-16:])
+    await emacs.until(chatter.is_saved_whole, "the reply and the draft", lambda: emacs.press("C-x", "C-s"))
+
+
+async def test_a_changed_file_is_reloaded_and_a_new_one_is_made(emacs, model, scratch):
+    stories.change_files(model, scratch)
+    await send_from_a_new_chat(emacs, "Go")
+    await emacs.shows("All changed.")
+    stories.assert_the_files_changed(model)
+
+
+def test_a_missing_server_says_how_to_install_it(command, scratch):
+    batch = [command[0], "--batch", *command[1:], "--eval", "(let (exec-path) (zagent))"]
+    done = subprocess.run(batch, cwd=scratch.root, env=scratch.env, capture_output=True, text=True, timeout=60)
+    assert "pipx install" in done.stderr

@@ -1,0 +1,90 @@
+"""Real Helix, with what `zagent-lsp setup helix` prints."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support import stories
+from tests.support.scratch import need_program
+from tests.support.terminal import Terminal
+
+pytestmark = pytest.mark.xdist_group("editors")
+
+CONFIG = Path(__file__).parents[2] / "editors/helix/config.toml"
+
+
+@pytest.fixture
+async def helix(scratch, model):
+    program = need_program("hx")
+    stories.make_project(scratch)
+    scratch.write(scratch.home / ".config/helix/languages.toml", scratch.cli("setup", "helix").stdout)
+    with Terminal(scratch) as terminal:
+        terminal.start(program, "--config", CONFIG, "calc.py")
+        await terminal.shows("return a - b")
+        yield terminal
+
+
+async def leave_insert_mode(helix):
+    await helix.shows(" INS ")
+    helix.press("Escape")
+    await helix.shows(" NOR ")
+
+
+async def send_from_a_new_chat(helix, words):
+    await helix.until(lambda: ".zagent.md" in helix.screen, "the chat", lambda: helix.press("Space", "z", "z"))
+    helix.type(f"i{words}")
+    await leave_insert_mode(helix)
+    await pick_first_action(helix, "  Send")
+
+
+async def pick_first_action(helix, title):
+    helix.press("Space", "a")
+    await helix.shows(title)
+    helix.press("Enter")
+
+
+async def scroll_to(helix, words):
+    """Helix brings the cursor back into view only at a key."""
+    await helix.until(lambda: words in helix.screen, words, lambda: helix.type("vv"))
+    print("=== " + words + "\n" + helix.screen)
+
+
+async def test_a_whole_turn(helix, model, scratch):
+    last = stories.mend_the_sign(model)
+    helix.type("jo# mine é😀")
+    await leave_insert_mode(helix)
+    await send_from_a_new_chat(helix, "Mend the sign")
+
+    await helix.shows("zagent asks: Edit calc.py")
+    await scroll_to(helix, "+    return a + b")
+    await pick_first_action(helix, "Allow: Edit")
+    helix.type("ga")
+    await helix.until(lambda: "zagent asks: Run sh -c" in helix.screen and "## You" not in helix.screen, "the question")
+    helix.press("Space", "a")
+    await helix.shows("Allow: Bash")
+    # The actions of Python's own servers may come first in that list.
+    helix.press("C-c", "Space", "z", "a", "g", "a")
+    last.release()
+    await scroll_to(helix, "The sign is mended.")
+    stories.assert_the_tools_saw_the_buffer(model)
+
+    helix.type("iThanks")
+    await leave_insert_mode(helix)
+    helix.press("Space", "z", "s")
+    await scroll_to(helix, "  done")
+    helix.type(":lsp-workspace-command zagent.compact\r")
+    await scroll_to(helix, "> Compacted")
+    helix.type("gagg")
+    helix.press("j", "Space", "k")
+    await helix.shows("zagent wrote this for the prompt")
+    assert scratch.read("calc.py").decode() == stories.EDITED
+
+
+async def test_typing_while_a_reply_streams(helix, model, scratch):
+    chatter = stories.Chatter(model, scratch)
+    await send_from_a_new_chat(helix, "Talk")
+    await scroll_to(helix, "Remark")
+    helix.type("i")
+    await chatter.type_meanwhile(helix)
+    await leave_insert_mode(helix)
+    await helix.until(chatter.is_saved_whole, "the reply and the draft")
