@@ -6,14 +6,15 @@ import tempfile
 import time
 
 from benchmarks.figure import Figure
+from tests.support import wires
 from tests.support.lsp_client import Editor
-from tests.support.model_server import ModelServer, call, hold, say
+from tests.support.model_server import ModelServer, call, delta, hold, stream
 from tests.support.plain_user import PlainUser
 from tests.support.scratch import Scratch
 
 TARGET_MS = 10
-DELTAS, LINES, TURNS = 20_000, 5000, 3
-PAUSE_SECONDS = 0.01
+DELTAS, LINES, TURNS = 20_000, 5000, 8
+PAUSE_SECONDS = 0.005
 MIDDLE = {"line": LINES // 2, "character": 0}
 
 
@@ -37,8 +38,10 @@ async def _time_requests(scratch: Scratch, model: ModelServer) -> dict[str, list
         where = {"range": {"start": MIDDLE, "end": MIDDLE | {"character": 9}}, "context": {"diagnostics": []}}
         requests = {"Code actions": ("codeAction", where), "Hover": ("hover", {"position": MIDDLE})}
         timings: dict[str, list[float]] = {name: [] for name in requests}
+        # Encoded beforehand, or the model's thread would hold up the client that does the timing.
+        burst = wires.event(delta(content="word ")) * DELTAS
         for _ in range(TURNS):
-            model.script(held := hold(say("word " * DELTAS, pieces=DELTAS)))
+            model.script(held := hold(stream(burst, delta("stop"), "[DONE]")))
             turn = asyncio.ensure_future(user.turn("Talk"))
             await held.reached()
             held.release()

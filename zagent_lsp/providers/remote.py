@@ -28,6 +28,11 @@ FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0
 LONGEST_RETRY_AFTER = 300
 USAGE_SECONDS = 2.0
 """How long a finished reply waits for its usage."""
+EVENTS_AT_ONCE, PAUSE_SECONDS = 150, 0.001
+"""A burst pauses for real.
+
+A loop that only yields keeps the interpreter's lock from the threads on stdin and stdout.
+"""
 HANG_UP_SECONDS = 0.05
 """A stream that is read to its end leaves the connection fit for the next request."""
 SLOW_SECONDS = 30
@@ -121,7 +126,7 @@ class RemoteModel:
 
     async def _read(self, content: bytes, purpose: str, reader: Reader, slow: "asyncio.Task[None]") -> None:
         timeouts, events = self.endpoint.table.timeouts, Events()
-        heard = False
+        heard, count = False, 0
         try:
             with anyio.move_on_after(timeouts.first_byte) as scope:
                 async with self.connection.post(self._wire.path, content, purpose) as chunks:
@@ -131,6 +136,8 @@ class RemoteModel:
                                 heard = True
                                 slow.cancel()
                             _take_event(event, reader)
+                            if (count := count + 1) % EVENTS_AT_ONCE == 0:
+                                await anyio.sleep(PAUSE_SECONDS)
                         if heard:
                             silence = timeouts.idle if reader.started else timeouts.first_byte
                             patience = (
