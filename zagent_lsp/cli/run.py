@@ -13,7 +13,7 @@ import msgspec
 
 from zagent_lsp.app.application import App, open_app
 from zagent_lsp.cli.progress import Progress
-from zagent_lsp.events.payloads import Event, TurnCompleted
+from zagent_lsp.events.payloads import Event, SessionEnded, TurnCompleted
 from zagent_lsp.messages import UserError, clean_data
 from zagent_lsp.runtime.session import Session
 from zagent_lsp.runtime.turn import Turn
@@ -37,6 +37,9 @@ async def _run(arguments: argparse.Namespace, prompt: str) -> TurnCompleted:
     turn: Turn | None = None
 
     def listen(event: Event) -> None:
+        # So that the last line is the turn's result.
+        if isinstance(event.payload, SessionEnded):
+            return
         try:
             if arguments.json:
                 sys.stdout.buffer.write(msgspec.json.encode(clean_data(msgspec.to_builtins(event))) + b"\n")

@@ -64,10 +64,8 @@ class Connection:
         import httpx2
 
         sdk, headers = self._sdk, {"X-Zagent-Purpose": purpose, "Accept": "text/event-stream, application/json"}
-        if not self._endpoint.key and not any(
-            name.lower() in ("authorization", "x-api-key") for name in self._endpoint.table.headers
-        ):
-            headers["X-Api-Key" if self._endpoint.api == "anthropic" else "Authorization"] = sdk.Omit()
+        if not self._endpoint.key and "authorization" not in map(str.lower, self._endpoint.table.headers):
+            headers["Authorization"] = sdk.Omit()
         try:
             options = {"headers": headers}
             response = await self._client.post(
@@ -98,7 +96,7 @@ class Connection:
 
         assert self._http
         key = self._endpoint.key
-        anthropic = {"x-api-key": key, "anthropic-version": ANTHROPIC_VERSION}
+        anthropic = {"anthropic-version": ANTHROPIC_VERSION}
         headers = anthropic if self._endpoint.api == "anthropic" else {"Authorization": f"Bearer {key}"} if key else {}
         try:
             with anyio.fail_after(timeout):
@@ -144,8 +142,11 @@ class Connection:
         self._sdk, self._http = sdk, http
 
     def _headers(self) -> dict[str, str]:
-        azure = {"api-key": self._endpoint.key} if self._endpoint.preset == "azure" else {}
-        return {"User-Agent": f"zagent-lsp/{__version__}", **azure, **self._endpoint.table.headers}
+        endpoint, headers = self._endpoint, {"User-Agent": f"zagent-lsp/{__version__}"}
+        # Besides the bearer token, which not every gateway in front of these two reads.
+        if endpoint.key and (endpoint.api == "anthropic" or endpoint.preset == "azure"):
+            headers["x-api-key" if endpoint.api == "anthropic" else "api-key"] = endpoint.key
+        return headers | endpoint.table.headers
 
     def _certificates(self) -> Any:
         import ssl
