@@ -9,3 +9,7 @@ class Figure(NamedTuple):
     unit: str
     target: str = ""
     met: bool | None = None
+
+
+def at_most(name: str, value: float, unit: str, limit: float, target: str = "") -> Figure:
+    return Figure(name, value, unit, target or f"≤ {limit:,g}", value <= limit)

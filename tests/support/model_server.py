@@ -5,6 +5,7 @@ import re
 import select
 import socket
 import threading
+import time
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -38,6 +39,8 @@ class Raw:
     headers: dict = field(default_factory=dict)
     then: str = "end"
     """end, drop (close the socket in mid-stream) or stall."""
+    pause: float = 0
+    """Seconds before each chunk."""
 
 
 class Held:
@@ -96,15 +99,17 @@ class Recorded:
     path: str
     headers: dict
     raw: bytes
+    arrived: float = 0
+    answered: float = 0
 
     def __post_init__(self):
         self.body = json.loads(self.raw)
-        self.purpose = self.headers.get("x-zagent-purpose")
+        self.purpose = self.headers.get("x-zagent-purpose", "turn")
         self.api = {"responses": "responses", "messages": "anthropic"}.get(
             self.path.split("?")[0].split("/")[-1], "chat"
         )
         self.messages = wires.as_chat(self.api, self.body)
-        self.tools = [tool.get("function", tool)["name"] for tool in self.body.get("tools", ())]
+        self.tools = [tool.get("function", tool).get("name") for tool in self.body.get("tools", ())]
 
     @property
     def text(self):
@@ -116,8 +121,8 @@ class Recorded:
 
 
 class ModelServer:
-    def __init__(self, window=None, keep=True):
-        self.window = window
+    def __init__(self, window=None, keep=True, strict=True):
+        self.window, self._strict = window, strict
         self.requests, self.rejections = [], []
         self.documents = {}
         """What other paths answer, such as /v1/models."""
@@ -161,7 +166,7 @@ class ModelServer:
             self.requests.append(request)
             if not self._keep:
                 del self.requests[:-1]
-            if complaint := _invalid(request) or self._overflow(request):
+            if complaint := (self._strict and _invalid(request)) or self._overflow(request):
                 self.rejections.append(complaint)
                 return fail(400, complaint)
             queue = self._queued[request.purpose]
@@ -230,9 +235,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         owner, raw = self.server.owner, self.rfile.read(int(self.headers["Content-Length"]))
-        if "x-zagent-purpose" not in self.headers:
+        arrived = time.perf_counter()
+        if self.path.startswith("/api/"):
             return self.do_GET()
-        request = Recorded(self.path, {name.lower(): value for name, value in self.headers.items()}, raw)
+        request = Recorded(self.path, {name.lower(): value for name, value in self.headers.items()}, raw, arrived)
         step = owner.choose(request)
         if isinstance(step, Held):
             if step.after:
@@ -244,7 +250,9 @@ class _Handler(BaseHTTPRequestHandler):
             if step.after:
                 return self._chunks([*owner.events(request, step.step), b""])
             step = step.step
-        return self._send(Raw(chunks=owner.events(request, step)) if isinstance(step, Step) else step)
+        reply = Raw(chunks=owner.events(request, step)) if isinstance(step, Step) else step
+        request.answered = time.perf_counter()
+        return self._send(reply)
 
     def _park(self, released):
         while not (released.is_set() or self.server.owner._closed.is_set()):
@@ -260,7 +268,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
             return
         self._begin(raw)
-        self._chunks([*raw.chunks, *[b""] * (raw.then == "end")])
+        for chunk in raw.chunks if raw.pause else ():
+            time.sleep(raw.pause)
+            self._chunks([chunk])
+        self._chunks([*(() if raw.pause else raw.chunks), *[b""] * (raw.then == "end")])
         if raw.then == "stall":
             self._park(threading.Event())
         elif raw.then == "drop":

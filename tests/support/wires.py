@@ -45,6 +45,9 @@ def responses(step, calls, usage):
         item = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": f"sealed:{step.reasoning}"}
         events.append({"type": "response.output_item.done", "output_index": 0, "item": item})
     events += [{"type": "response.output_text.delta", "delta": each} for each in pieces(step.text, step.pieces)]
+    if step.text:
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step.text}]}
+        events.append({"type": "response.output_item.done", "output_index": 1, "item": item})
     for index, (call_id, name, arguments) in enumerate(calls, 2):
         item, at = (
             {"type": "function_call", "id": f"fc_{index}", "call_id": call_id, "name": name},
@@ -59,10 +62,11 @@ def responses(step, calls, usage):
     counts = usage and {
         "input_tokens": usage["input"],
         "output_tokens": usage["output"],
+        "total_tokens": usage["input"] + usage["output"],
         "input_tokens_details": {"cached_tokens": usage["cached"]},
     }
     cut = step.finish == "length"
-    response = {"usage": counts, "incomplete_details": {"reason": "max_output_tokens"} if cut else None}
+    response = {"id": "resp_1", "usage": counts, "incomplete_details": {"reason": "max_output_tokens"} if cut else None}
     return [*events, {"type": "response.incomplete" if cut else "response.completed", "response": response}]
 
 

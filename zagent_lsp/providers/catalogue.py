@@ -11,11 +11,11 @@ from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import Settings
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.reports import Finding
-from zagent_lsp.providers.connection import load_sdk
 from zagent_lsp.providers.discovery import TITLES, advice, chat_models, discover, models_url
 from zagent_lsp.providers.endpoint import PRESETS, Endpoint, resolve
 from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection
 from zagent_lsp.providers.remote import RemoteModel
+from zagent_lsp.providers.sdk import load_sdk
 
 PROBED = ("ollama", "lmstudio", "llamacpp")
 CANDIDATES = 8

@@ -2,7 +2,6 @@
 more than all the rest of a step, and servers bend them.
 """
 
-import importlib
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -17,23 +16,13 @@ from zagent_lsp.config.network import proxy_for
 from zagent_lsp.messages import UserError
 from zagent_lsp.providers.endpoint import Endpoint
 from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.sdk import load_sdk
 
 if TYPE_CHECKING:
     import httpx2
 
 LOOKUP_SECONDS = 1.5
 ANTHROPIC_VERSION = "2023-06-01"
-
-
-def load_sdk(api: str) -> Any:
-    """Takes most of a second, so call it in a thread."""
-    try:
-        importlib.import_module("httpcore2")
-        return importlib.import_module("anthropic" if api == "anthropic" else "openai")
-    except ModuleNotFoundError as error:
-        if error.name != "anthropic":
-            raise
-        raise UserError("Anthropic's API needs an extra: install zagent-lsp as `zagent-lsp[anthropic]`.") from None
 
 
 class Connection:

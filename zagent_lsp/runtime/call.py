@@ -134,9 +134,10 @@ class Call:
 
     async def _authorise(self, action: Action) -> Action:
         core, name = self.session, self.name
-        judge(core, name, action.access)
         hook = Outcome()
         if core.kit.hooks.wants("PreToolUse", name):
+            # A deny rule comes before the hook.
+            judge(core, name, action.access)
             if action.uses_disk:
                 await core.files.before_disk_use(None)
             hook = self._heed("PreToolUse", await core.kit.hooks.pre_tool_use(self._hook_call()))

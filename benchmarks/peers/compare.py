@@ -1,0 +1,128 @@
+"""The trials, and zagent's figures against the peers'."""
+
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+from benchmarks.figure import Figure, at_most
+from benchmarks.peers.agents import Codex, Pi, Zagent
+from benchmarks.peers.trial import Trial
+from benchmarks.rig import BIG_WINDOW, filler, median_ms, over_lsp
+
+STEPS, READS, WINDOW = 300, 150, 32_000
+SPANS = {"1-20": slice(0, 20), "281-300": slice(280, 300)}
+
+
+def against(name: str, ours: float, unit: str, factor: float, peer: str, theirs: float) -> Figure:
+    return at_most(name, ours, unit, factor * theirs, f"{factor:g}× {peer}'s {theirs:,.3g}")
+
+
+def stepping(agent: Zagent, kind: str) -> Trial:
+    trial = Trial(agent).run(
+        lambda number, path: (
+            agent.read(path) if kind == "Read" else agent.shell(f"cat {path}" if number == STEPS else f"true {number}")
+        ),
+        STEPS + 1,
+    )
+    if trial.unseen != (0 if kind == "Read" else STEPS):
+        raise RuntimeError(f"{agent.name} did not really run its tools")
+    return trial
+
+
+async def gaps_over_lsp(kind: str) -> list[float]:
+    agent, requests = Zagent(), []
+    async with over_lsp(BIG_WINDOW, keep=False, strict=False) as editor:
+        files = [editor.scratch.write(f"src/f{number}", filler(2048)) for number in range(STEPS + 1)]
+        steps = [
+            agent.read(path) if kind == "Read" else agent.shell(f"true {number}") for number, path in enumerate(files)
+        ]
+
+        def answer(request):
+            requests.append(request)
+            request.body = request.messages = None
+            return steps[len(requests) - 1]
+
+        editor.model.script(*[answer] * len(steps))
+        await editor.run()
+    return [after.arrived - before.answered for before, after in pairwise(requests)]
+
+
+def speed() -> Iterator[Figure]:
+    ours, pi, codex = Zagent(), Pi(), Codex()
+    waits = {each.name: median_ms(Trial(each).run(each.read, 0, launches=8).waits[1:]) for each in (ours, pi, codex)}
+    yield against(
+        f"`run`: launch to first request (Codex: {waits['Codex']:.0f} ms)",
+        waits["zagent"],
+        "ms",
+        1.5,
+        "pi",
+        waits["pi"],
+    )
+    peaks = {}
+    for kind in ("Read", "shell"):
+        own, theirs = stepping(ours, kind), stepping(pi, kind)
+        peaks[kind] = own.peak_mib
+        for way, gaps in (("`run`", own.gaps), ("LSP", asyncio.run(gaps_over_lsp(kind)))):
+            for label, span in SPANS.items():
+                yield against(
+                    f"A {kind} step, steps {label}, {way}",
+                    median_ms(gaps[span]),
+                    "ms",
+                    0.5,
+                    "pi",
+                    median_ms(theirs.gaps[span]),
+                )
+    theirs = stepping(codex, "Read").peak_mib
+    yield against("Peak memory over 300 steps", peaks["Read"], "MiB", 0.7, "Codex", theirs)
+    if os.environ.get("TIKTOKEN_CACHE_DIR"):
+        loaded = Trial(ours, 128_000, latency=0.01).run(lambda _, path: ours.read(path), STEPS)
+        yield against(
+            "The same in a 128k window, with the tokenizer loaded", loaded.peak_mib, "MiB", 1, "Codex", theirs
+        )
+
+
+def long_turn(agent: Zagent, latency: float = 0, told: int | None = None) -> Trial:
+    return Trial(agent, WINDOW, latency).run(lambda _, path: agent.read(path), READS, 8192, told)
+
+
+def context() -> Iterator[Figure]:
+    """The slow turns mostly sleep, so they run side by side."""
+    ours = long_turn(Zagent())
+    with ThreadPoolExecutor(4) as pool:
+        masking, summarising, *peers = pool.map(
+            long_turn, (Zagent(), Zagent("microcompact = false"), Pi(), Codex()), [1] * 4
+        )
+    uncached = ", ".join(f"{each.agent.name}: {each.uncached / 1e6:.2f}" for each in peers)
+    yield at_most("150 reads of 8 KB in 32k: overflows", ours.overflows, "", 0)
+    yield at_most("… requests without the user's constraint", ours.without_constraint, "", 0)
+    yield at_most("… results never seen", ours.unseen, "", 0)
+    yield at_most("… prefix breaks", ours.breaks, "", 30)
+    yield at_most(f"… uncached input ({uncached})", ours.uncached / 1e6, "MB", 3.0)
+    best = min(peers, key=lambda each: each.stall)
+    for label, trial in (("with", masking), ("without", summarising)):
+        yield against(
+            f"… total stall at 1 s a step, {label} microcompaction", trial.stall, "s", 0.1, best.agent.name, best.stall
+        )
+    yield at_most("… told 128k and served 32k: overflows", long_turn(Zagent(), told=128_000).overflows, "", 1)
+
+
+if __name__ == "__main__":
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("This has to run where there is only loopback. Use `python -m benchmarks peers`.")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    print(
+        json.dumps(
+            [
+                figure
+                for part in (speed, context)
+                if part.__name__ in (sys.argv[1:] or [part.__name__])
+                for figure in part()
+            ]
+        )
+    )
