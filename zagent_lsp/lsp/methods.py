@@ -67,6 +67,7 @@ class Methods:
             "zagent/session/close": lambda given: app.close_session(given.session_id),
             "zagent/session/commands": self._commands,
             "zagent/session/files": self._files,
+            "zagent/model/list": self._models,
             "zagent/turn/run": self._run,
             "zagent/turn/steer": self._steer,
             "zagent/turn/withdraw": self._withdraw,
@@ -105,6 +106,11 @@ class Methods:
 
     async def _files(self, given: p.FindFilesParams) -> p.FindFilesResult:
         return p.FindFilesResult(tuple(await self._app.session(given.session_id).core.files.find(given.query)))
+
+    async def _models(self, given: p.ModelsParams) -> p.ModelsResult:
+        shared = self._app.shared
+        settings = shared.configuration(shared.project(self._app.home)).settings
+        return p.ModelsResult(await shared.providers.listed(given.source, settings))
 
     async def _changes(self, given: p.TurnRef) -> p.ChangesResult:
         return p.ChangesResult(tuple(await self._app.session(given.session_id).changes(given.turn_id)))

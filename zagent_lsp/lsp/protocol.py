@@ -68,6 +68,16 @@ class ConfigureParams(SessionRef):
     mode: Mode | None = None
 
 
+class ModelsParams(Value):
+    source: str
+    """The name of a `[models]` table, or a provider's with a slash after it, such as `ollama/`."""
+
+
+class ModelsResult(Value):
+    models: tuple[str, ...]
+    """As that server names them. Empty if it does not answer."""
+
+
 class CompactParams(SessionRef):
     instructions: str | None = None
     work_done_token: int | str | None = None
@@ -212,6 +222,7 @@ CLIENT_REQUESTS: dict[str, Signature] = {
     "zagent/session/close": (SessionRef, None),
     "zagent/session/commands": (SessionRef, CommandsResult),
     "zagent/session/files": (FindFilesParams, FindFilesResult),
+    "zagent/model/list": (ModelsParams, ModelsResult),
     "zagent/turn/run": (RunParams, TurnCompleted),
     "zagent/turn/steer": (SteerParams, Steered),
     "zagent/turn/withdraw": (WithdrawParams, WithdrawResult),

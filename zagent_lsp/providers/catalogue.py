@@ -47,6 +47,11 @@ class Providers:
             names += [prefix + each for each in await self._list(model)] if prefix is not None else []
         return tuple(dict.fromkeys(names))[:MOST_CHOICES]
 
+    async def listed(self, source: str, settings: Settings) -> tuple[str, ...]:
+        """The models at a table's endpoint or a preset's (`NAME/`), as that server names them."""
+        label = source if source in settings.models else f"{source}?"
+        return tuple(await self._list(self._model(resolve(label, settings, self._environ))))[:MOST_CHOICES]
+
     async def warm_up(self, settings: Settings) -> None:
         with suppress(UserError):
             api = resolve(settings.model, settings, self._environ).api if settings.model else "chat"
