@@ -1,0 +1,160 @@
+// What each command and each message from the view does. A failure is shown in the chat, or else as a notification.
+import { commands, type Disposable, env, Uri, window } from "vscode";
+import type { Panel } from "./chat/panel";
+import type { Pickers } from "./chat/pickers";
+import type { Questions } from "./chat/questions";
+import type { Session } from "./chat/session";
+import type { Store } from "./chat/store";
+import type { Turns } from "./chat/turns";
+import { type Diffs, requestOf } from "./editor/diffs";
+import { attachment, openFile } from "./editor/places";
+import type { Server } from "./server/server";
+import type { ModelSetup } from "./server/setup";
+import { type FromView, VIEW_COMMANDS } from "./shared/messages";
+import type { Answer, Range } from "./shared/protocol";
+import { inert, messageOf } from "./shared/text";
+
+export interface Parts {
+  store: Store;
+  panel: Panel;
+  server: Server;
+  session: Session;
+  questions: Questions;
+  turns: Turns;
+  pickers: Pickers;
+  setup: ModelSetup;
+  diffs: Diffs;
+}
+
+export function registerActions(parts: Parts): Disposable[] {
+  const { store, panel, server } = parts;
+  const guarded = async (action: () => unknown) => {
+    try {
+      await action();
+    } catch (error) {
+      server.log.error(messageOf(error));
+      if (panel.isSeen && store.state.phase.name === "ready") store.notice("error", messageOf(error));
+      else void window.showErrorMessage(inert(messageOf(error)));
+    }
+  };
+  return [
+    panel.onMessage((message) => guarded(() => hear(parts, message))),
+    ...Object.entries(commandTable(parts)).map(([name, action]) =>
+      commands.registerCommand(`zagent.${name}`, (...args: never[]) => guarded(() => action(...args))),
+    ),
+  ];
+}
+
+/** Menus pass a `Uri`. The server's code actions and lenses pass strings, as the protocol has them. */
+function commandTable(parts: Parts): Record<string, (...args: never[]) => unknown> {
+  const { store, panel, server, session, questions, turns, pickers, setup } = parts;
+  const uriOf = (given: unknown) =>
+    given instanceof Uri ? given : given && typeof given === "string" ? Uri.parse(given) : undefined;
+  const rangeOf = (given: unknown) =>
+    given && typeof given === "object" && "start" in given ? (given as Range) : undefined;
+
+  const answer = async (given: unknown, decision: Answer["decision"]) => {
+    const named = given instanceof Uri ? requestOf(given) : typeof given === "string" ? given : undefined;
+    const [only, another] = store.state.questions;
+    if (named && !store.state.questions.some((each) => each.requestId === named)) {
+      // It may belong to a chat file.
+      return server.execute(decision === "deny" ? "zagent.deny" : "zagent.allow", [named, decision]);
+    }
+    if (named) return questions.answer(named, { decision });
+    // A key allows only what the user can see.
+    if (another || (decision !== "deny" && !panel.isSeen)) return panel.focus();
+    if (only) questions.answer(only.requestId, { decision });
+  };
+
+  return {
+    chat: () => panel.focus(),
+    new: async () => {
+      await panel.focus();
+      if (await pickers.mayLeave()) await session.startNew();
+    },
+    sessions: async () => {
+      await pickers.pickSession();
+      await panel.focus();
+    },
+    ask: async (first: unknown, uri: unknown, range: unknown) => {
+      const given = typeof first === "string" ? first : undefined;
+      const hasFile = given === undefined ? window.activeTextEditor : uri;
+      const files = hasFile ? [attachment(store.state.cwd, uriOf(uri), rangeOf(range))] : [];
+      const text =
+        given ?? (await window.showInputBox({ prompt: inert(`Ask about ${files[0]?.label ?? "the project"}`) }));
+      if (!text?.trim()) return;
+      await panel.focus();
+      await session.send(text, files);
+    },
+    attach: async (uri: unknown, more: unknown) => {
+      const uris = Array.isArray(more) && more.length ? more.map(uriOf) : [uriOf(uri)];
+      const files = uris.map((each) => attachment(store.state.cwd, each, rangeOf(more)));
+      store.draft("", files);
+      await panel.focus();
+    },
+    allow: (given: unknown, decision: unknown) =>
+      answer(given, decision === "allowAlways" || decision === "allowSession" ? decision : "allow"),
+    deny: (given: unknown) => answer(given, "deny"),
+    cancel: (given: unknown) => server.execute("zagent.cancel", typeof given === "string" ? [given] : []),
+    send: (uri: unknown) => server.execute("zagent.send", [uriOf(uri)?.toString()]),
+    compact: (given: unknown) => session.compact(typeof given === "string" ? given : undefined),
+    undo: (...args: unknown[]) => (typeof args[0] === "string" ? server.execute("zagent.undo", args) : turns.undo()),
+    pickModel: () => pickers.pickModel(),
+    pickMode: () => pickers.pickMode(),
+    setUpModel: async () => {
+      if (store.state.running) throw new Error("A new key restarts the server. Stop the turn first, or wait for it.");
+      const model = await setup.run();
+      if (model) await session.configure({ model });
+      await panel.focus();
+    },
+    forgetKey: () => setup.forgetKey(),
+    install: () => Promise.all([server.install(), panel.focus()]),
+    restart: () => server.restart(),
+    showLog: () => server.log.show(),
+    openSettings: () => commands.executeCommand("workbench.action.openSettings", "@ext:zagent.zagent"),
+  };
+}
+
+async function hear(parts: Parts, message: FromView): Promise<unknown> {
+  const { store, panel, server, session, questions, turns, pickers, diffs } = parts;
+  switch (message.type) {
+    case "ready":
+      return server.start();
+    case "command":
+      return commands.executeCommand(VIEW_COMMANDS[message.name]);
+    case "send":
+      return session.send(message.text, message.attachments, message.interrupt);
+    case "withdraw":
+      return session.withdraw(message.pendingInputId);
+    case "suggest": {
+      const suggestions = await session.suggest(message.word).catch(() => []);
+      return panel.post({ type: "suggestions", word: message.word, suggestions });
+    }
+    case "answer":
+      return questions.answer(message.requestId, message.answer);
+    case "showProposal": {
+      const request = store.state.questions.find((each) => each.requestId === message.requestId);
+      return request && diffs.showProposal(request, store.state.cwd);
+    }
+    case "showChanges":
+      return turns.show(message.turnId, message.path);
+    case "countChanges":
+      return turns.count(message.turnId).catch((error) => server.log.warn(messageOf(error)));
+    case "undo":
+      return turns.undo(message.turnId);
+    case "rewind":
+      return turns.rewind(message.turnId);
+    case "fork":
+      return (await pickers.mayLeave()) && turns.fork(message.turnId);
+    case "cancelCompaction":
+      return store.state.compaction && server.cancelProgress(store.state.compaction.id);
+    case "refreshContext":
+      return session.refresh();
+    case "openFile":
+      return openFile(store.state.cwd, message.path, message.line);
+    case "copy":
+      return env.clipboard.writeText(message.text);
+    default:
+      return message satisfies never;
+  }
+}

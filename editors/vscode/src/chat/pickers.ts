@@ -1,0 +1,88 @@
+// The lists that the user chooses from: past chats, models and modes.
+import { commands, type QuickPickItem, QuickPickItemKind, window } from "vscode";
+import type { Server } from "../server/server";
+import type { Mode } from "../shared/messages";
+import { MODES, messageOf } from "../shared/text";
+import type { Session } from "./session";
+import type { Store } from "./store";
+
+const MOST_SESSIONS = 500;
+
+export class Pickers {
+  constructor(
+    private readonly server: Server,
+    private readonly session: Session,
+    private readonly store: Store,
+  ) {}
+
+  /** Leaving a session closes it, and so stops its turn. */
+  async mayLeave(): Promise<boolean> {
+    await this.server.ready();
+    if (!this.store.state.running) return true;
+    const question = "The agent is still working. Stop it and leave this chat?";
+    return (await window.showWarningMessage(question, { modal: true }, "Stop and Leave")) !== undefined;
+  }
+
+  async pickSession(): Promise<void> {
+    await this.server.ready();
+    const options = { title: "Resume a past chat", placeHolder: "The chats of this workspace, newest first" };
+    const choice = await window.showQuickPick(this.sessions(), options);
+    if (!choice || choice.sessionId === this.store.state.sessionId || !(await this.mayLeave())) return;
+    try {
+      await this.session.resume(choice.sessionId);
+    } catch (error) {
+      const copy = await window.showWarningMessage(messageOf(error), { modal: true }, "Open a Copy");
+      if (copy) await this.session.fork(choice.sessionId);
+    }
+  }
+
+  async pickModel(): Promise<void> {
+    const other = { label: "$(edit) Enter a name…", alwaysShow: true };
+    const setUp = { label: "$(add) Set up another provider…", alwaysShow: true };
+    const offers = this.server
+      .request("zagent/session/configure", await this.session.ref())
+      .then(({ models, model }): QuickPickItem[] => [
+        ...models.map((label) => ({ label, description: label === model ? "current" : "" })),
+        { label: "", kind: QuickPickItemKind.Separator },
+        other,
+        setUp,
+      ]);
+    const choice = await window.showQuickPick(offers, { title: "The model of this chat" });
+    if (choice === setUp) return commands.executeCommand("zagent.setUpModel");
+    const model = choice === other ? await window.showInputBox({ prompt: "provider/name" }) : choice?.label;
+    if (model?.trim()) await this.session.configure({ model: model.trim() });
+  }
+
+  async pickMode(): Promise<void> {
+    const offers = (Object.keys(MODES) as Mode[]).map((mode) => ({
+      mode,
+      label: `$(${MODES[mode].icon}) ${MODES[mode].label}`,
+      description: mode === this.store.state.mode ? "current" : "",
+      detail: MODES[mode].detail,
+    }));
+    const choice = await window.showQuickPick(offers, { title: "What the agent may do without asking" });
+    if (choice?.mode === "bypassPermissions") {
+      const warning = "Let the agent run commands and change files without asking, in this chat?";
+      if (!(await window.showWarningMessage(warning, { modal: true }, "Bypass Permissions"))) return;
+    }
+    if (choice) await this.session.configure({ mode: choice.mode });
+  }
+
+  private async sessions(): Promise<(QuickPickItem & { sessionId: string })[]> {
+    const found = [];
+    let cursor: string | null | undefined;
+    do {
+      const page = await this.server.request("zagent/session/list", { cursor });
+      found.push(...page.sessions);
+      cursor = page.cursor;
+    } while (cursor && found.length < MOST_SESSIONS);
+    return found.map(({ sessionId, title, updatedAt }) => ({
+      sessionId,
+      label: title.replaceAll("$(", "\\$(") || "Untitled",
+      description:
+        sessionId === this.store.state.sessionId
+          ? "current"
+          : new Date(updatedAt).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
+    }));
+  }
+}

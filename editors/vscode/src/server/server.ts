@@ -1,0 +1,186 @@
+// Keeps the server running: finds or installs it, starts it when first needed, and starts it again after a crash.
+// Starts, stops and installations happen one at a time, and none in a workspace that is not trusted.
+import { type CancellationToken, type LogOutputChannel, workspace } from "vscode";
+import type { Phase } from "../shared/messages";
+import type { ClientNotifications, ClientRequests, Event, ProtocolVersion, ServerRequests } from "../shared/protocol";
+import { messageOf } from "../shared/text";
+import { Client } from "./client";
+import type { Installation } from "./installation";
+import type { Keys } from "./keys";
+import { named, onPath } from "./programs";
+import { serverSettings, userSetting } from "./settings";
+
+const PROTOCOL_VERSION: ProtocolVersion = 1;
+const MOST_CRASHES = 3;
+const CRASH_MEMORY_MS = 60_000;
+const STOP_MS = 8000;
+
+export type Handlers = {
+  [M in keyof ServerRequests]: (
+    params: ServerRequests[M]["params"],
+    token: CancellationToken,
+  ) => Promise<ServerRequests[M]["result"]>;
+};
+
+export interface Listener {
+  handlers: Handlers;
+  event(event: Event): void;
+  phase(phase: Phase): void;
+  started(): Promise<void>;
+  stopped(): void;
+}
+
+export class Server {
+  private client: Client | undefined;
+  private queue: Promise<void> | undefined;
+  private crashes: number[] = [];
+
+  constructor(
+    readonly log: LogOutputChannel,
+    private readonly installation: Installation,
+    private readonly keys: Keys,
+    private readonly listener: Listener,
+  ) {}
+
+  /** Whether anything has needed the server yet. */
+  get isWanted(): boolean {
+    return this.queue !== undefined;
+  }
+
+  start(): Promise<void> {
+    return this.queue ?? this.restart();
+  }
+
+  async ready(): Promise<void> {
+    await this.start();
+    this.running();
+  }
+
+  restart(): Promise<void> {
+    return this.enqueue(() => this.launch());
+  }
+
+  install(): Promise<void> {
+    return this.enqueue(async () => {
+      if (workspace.isTrusted) await this.installCopy();
+      await this.launch();
+    });
+  }
+
+  async stop(): Promise<void> {
+    const { client } = this;
+    if (!client) return;
+    this.client = undefined;
+    await client.dispose(STOP_MS).catch((error) => this.log.warn(messageOf(error)));
+    this.listener.stopped();
+  }
+
+  async request<M extends keyof ClientRequests>(
+    method: M,
+    params: ClientRequests[M]["params"],
+  ): Promise<ClientRequests[M]["result"]> {
+    return this.running().sendRequest(method, params);
+  }
+
+  async execute(command: string, args: unknown[]): Promise<void> {
+    await this.running().sendRequest("workspace/executeCommand", { command, arguments: args });
+  }
+
+  async notify<M extends keyof ClientNotifications>(
+    method: M,
+    params: ClientNotifications[M]["params"],
+  ): Promise<void> {
+    await this.tell(method, params);
+  }
+
+  async cancelProgress(token: string): Promise<void> {
+    await this.tell("window/workDoneProgress/cancel", { token });
+  }
+
+  async sendSettings(): Promise<void> {
+    await this.tell("workspace/didChangeConfiguration", { settings: { zagent: serverSettings() } });
+  }
+
+  private async tell(method: string, params: unknown): Promise<void> {
+    if (this.client?.isRunning()) await this.client.sendNotification(method, params);
+  }
+
+  private running(): Client {
+    if (!this.client) throw new Error("The zagent server is not running. The chat view says why.");
+    return this.client;
+  }
+
+  private enqueue(work: () => Promise<void>): Promise<void> {
+    this.queue = (async (earlier) => {
+      await earlier;
+      try {
+        await this.stop();
+        await work();
+      } catch (error) {
+        this.log.error(messageOf(error));
+        await this.stop();
+        this.listener.phase({ name: "failed", detail: messageOf(error) });
+      }
+    })(this.queue);
+    return this.queue;
+  }
+
+  private async launch(): Promise<void> {
+    if (!workspace.isTrusted) return this.listener.phase({ name: "untrusted" });
+    if (!workspace.workspaceFolders?.length) return this.listener.phase({ name: "noFolder" });
+    const program = await this.find();
+    if (!program) return this.listener.phase({ name: "missing" });
+    this.listener.phase({ name: "starting" });
+    this.log.info(`Starting ${program}`);
+    this.client = await this.connect(program);
+    const version = this.client.initializeResult?.capabilities.experimental?.zagent?.protocolVersion;
+    if (version !== PROTOCOL_VERSION) {
+      throw new Error(`${program} does not speak version ${PROTOCOL_VERSION} of the zagent protocol. Update it.`);
+    }
+    await this.sendSettings();
+    await this.listener.started();
+    this.listener.phase({ name: "ready" });
+  }
+
+  private async connect(program: string): Promise<Client> {
+    const environment = await this.keys.environment();
+    return new Promise((resolve, reject) => {
+      const fail = () => reject(new Error(`${program} stopped as it started. The log has its output.`));
+      const client: Client = new Client(program, environment, this.log, () => {
+        fail();
+        if (this.client === client) this.crashed();
+      });
+      for (const [method, handler] of Object.entries(this.listener.handlers))
+        client.onRequest<unknown, unknown>(method, handler);
+      client.onNotification("zagent/event", (event: Event) => this.listener.event(event));
+      client.start().then(() => resolve(client), fail);
+    });
+  }
+
+  private crashed(): void {
+    const now = Date.now();
+    this.crashes = [...this.crashes.filter((time) => now - time < CRASH_MEMORY_MS), now];
+    void this.enqueue(async () => {
+      if (this.crashes.length < MOST_CRASHES) return this.launch();
+      this.crashes = [];
+      throw new Error(`The server stopped ${MOST_CRASHES} times within a minute. The log has its output.`);
+    });
+  }
+
+  /** A copy that an earlier version of the extension installed is brought up to date. */
+  private async find(): Promise<string | undefined> {
+    const chosen = userSetting<string>("server.path");
+    if (chosen) return named("server.path", chosen);
+    if (!(await this.installation.copies()).length) return onPath("zagent-lsp");
+    if (!(await this.installation.program())) await this.installCopy();
+    return this.installation.program();
+  }
+
+  private async installCopy(): Promise<void> {
+    this.listener.phase({ name: "installing", detail: "Making a Python environment" });
+    await this.installation.install(userSetting("server.python"), (line) => {
+      this.log.info(line);
+      if (line.trim()) this.listener.phase({ name: "installing", detail: line });
+    });
+  }
+}

@@ -1,0 +1,113 @@
+// Walks the user through choosing a provider, a key and a model, and keeps the choice in their settings.
+import { createHash } from "node:crypto";
+import { type QuickPickItem, window } from "vscode";
+import type { Keys, ModelTables } from "./keys";
+import providers from "./providers.json";
+import type { Server } from "./server";
+import { setUserSetting, userSetting } from "./settings";
+
+const STEP = { title: "Set up a model", ignoreFocusOut: true };
+
+export class ModelSetup {
+  constructor(
+    private readonly server: Server,
+    private readonly keys: Keys,
+  ) {}
+
+  /** The model that is now the default, unless the user left. */
+  async run(): Promise<string | undefined> {
+    await this.server.ready();
+    const offers = [
+      ...providers.map((each) => ({ label: each.title, description: each.key ? "" : "on this machine", each })),
+      { label: "Another server", description: "any OpenAI-compatible address", each: undefined },
+    ];
+    const choice = await window.showQuickPick(offers, { ...STEP, placeHolder: "Where does the model run?" });
+    if (!choice) return;
+    const model = await (choice.each ? this.fromProvider(choice.each) : this.fromAddress());
+    if (model) await setUserSetting("model", model);
+    await this.server.sendSettings();
+    return model;
+  }
+
+  async forgetKey(): Promise<void> {
+    const variables = Object.keys(await this.keys.all());
+    const placeHolder = variables.length ? "The key to forget" : "No key is stored";
+    const variable = await window.showQuickPick(variables, { placeHolder });
+    if (!variable) return;
+    await this.keys.set(variable, undefined);
+    await this.server.restart();
+  }
+
+  private async fromProvider({ name, title, key }: (typeof providers)[number]): Promise<string | undefined> {
+    if (key) {
+      const typed = await this.askForKey(key, `The API key for ${title}.`, false);
+      if (typed === undefined) return;
+      if (typed) await this.useKey(key, typed);
+    }
+    const model = await this.askForModel(`${name}/`);
+    return model && `${name}/${model}`;
+  }
+
+  private async fromAddress(): Promise<string | undefined> {
+    const typed = await window.showInputBox({
+      ...STEP,
+      prompt: "The server's base URL.",
+      placeHolder: "https://HOST/v1",
+      validateInput: (text) =>
+        /^https?:/i.test(text.trim()) && URL.canParse(text) ? "" : "Write it like https://HOST/v1",
+    });
+    if (!typed) return;
+    const { host, origin } = new URL(typed);
+    // One variable for each origin, so that a key never goes to another server.
+    const variable = `ZAGENT_KEY_${createHash("sha256").update(origin).digest("hex").slice(0, 8).toUpperCase()}`;
+    const key = await this.askForKey(variable, `The API key for ${host}.`, true);
+    if (key === undefined) return;
+    const hasKey = key || (await this.keys.all())[variable];
+    const table = { base_url: typed.trim(), ...(hasKey ? { api_key_env: variable } : {}) };
+    const before = userSetting<ModelTables>("models");
+    let name: string | undefined;
+    try {
+      await setUserSetting("models", { ...before, [host]: table });
+      await (key ? this.useKey(variable, key) : this.server.sendSettings());
+      name = await this.askForModel(host);
+    } finally {
+      await setUserSetting("models", name ? { ...before, [name]: { ...before?.[name], ...table } } : before);
+    }
+    return name;
+  }
+
+  private async askForKey(variable: string, prompt: string, optional: boolean): Promise<string | undefined> {
+    const known = Boolean((await this.keys.all())[variable] || process.env[variable]);
+    const typed = await window.showInputBox({
+      ...STEP,
+      password: true,
+      prompt: `${prompt} It is kept in VS Code's secret storage.`,
+      placeHolder: known ? "Leave empty to keep the present key" : optional ? "Leave empty if it needs none" : "",
+      validateInput: (text) => {
+        if (!/^[ -~]*$/.test(text.trim())) return "That holds a character that no key has. Copy the key again.";
+        return text.trim() || known || optional ? "" : "Paste the key.";
+      },
+    });
+    return typed?.trim();
+  }
+
+  private async useKey(variable: string, key: string): Promise<void> {
+    await this.keys.set(variable, key);
+    await this.server.restart();
+    await this.server.ready();
+  }
+
+  private async askForModel(source: string): Promise<string | undefined> {
+    const other: QuickPickItem = { label: "$(edit) Enter a name…", alwaysShow: true };
+    const offers = this.server.request("zagent/model/list", { source }).then(({ models }) => {
+      if (!models.length) other.detail = "The server lists no models. Check that it runs, and that the key is right.";
+      return [...models.map((label) => ({ label })), other];
+    });
+    const choice = await window.showQuickPick(offers, {
+      ...STEP,
+      placeHolder: "Which model? It must be able to call tools.",
+    });
+    if (choice !== other) return choice?.label;
+    return (await window.showInputBox({ ...STEP, prompt: "The model's name, as the server spells it." }))?.trim();
+  }
+}

@@ -1,0 +1,81 @@
+// How numbers, paths, diffs and terminal output are worded, on both sides of the webview.
+import type { Mode } from "./messages";
+
+export const MODES: Record<Mode, { label: string; icon: string; detail: string }> = {
+  plan: { label: "Plan", icon: "checklist", detail: "Read and plan; change nothing" },
+  default: { label: "Ask", icon: "shield", detail: "Ask before edits and commands" },
+  acceptEdits: { label: "Accept edits", icon: "edit", detail: "Edit the workspace freely; ask before commands" },
+  bypassPermissions: { label: "Bypass", icon: "warning", detail: "Ask only where a rule or a hook says so" },
+};
+
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+export const tokens = (count: number): string => COMPACT.format(count);
+export const dollars = (cost: number): string => `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
+export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
+export const percent = (part: number, whole: number): number => (whole > 0 ? Math.round((100 * part) / whole) : 0);
+export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export function relative(path: string, folder: string): string {
+  const inside = folder && path.startsWith(folder) && /[\\/]/.test(path.charAt(folder.length));
+  return inside ? path.slice(folder.length + 1) : path;
+}
+
+/** A path as the server reads it in a prompt. */
+export const mention = (path: string): string => (/[\s`，。；！？、（）]/.test(path) ? `@"${path}"` : `@${path}`);
+
+export function headAndTail(text: string, limit: number): string {
+  if (text.length <= limit) return text;
+  const left = (text.length - limit).toLocaleString("en");
+  return `${text.slice(0, limit / 2)}\n[… ${left} characters left out …]\n${text.slice(-limit / 2)}`;
+}
+
+/** Output as a terminal would leave it: no colour codes, and only the last state of a progress bar. */
+export function plainOutput(text: string): string {
+  return text
+    .replace(/\p{Cc}\[(?<![\n\r\t]\[)[0-?]*[ -/]*[@-~]/gu, "")
+    .split("\n")
+    .map((line) => line.trimEnd().split("\r").at(-1))
+    .join("\n")
+    .trimEnd();
+}
+
+/** Spells out characters that hide or reorder text, so that what the user approves is what they read. */
+export function revealed(text: string): string {
+  const spelt = (each: string) => `‹U+${each.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}›`;
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, spelt);
+}
+
+export interface DiffLine {
+  kind: "added" | "removed" | "same" | "gap";
+  text: string;
+}
+
+/** Counts through each hunk, since a removed line that starts with `--` looks like a header. */
+export function diffLines(diff: string): DiffLine[] {
+  const lines: DiffLine[] = [];
+  let left = 0;
+  for (const line of diff.replace(/\n$/, "").split("\n")) {
+    const hunk = /^@@ -\d+(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(line);
+    if (hunk) {
+      left = Number(hunk[1] ?? 1) + Number(hunk[3] ?? 1);
+      if (Number(hunk[2]) > 1 || lines.length) lines.push({ kind: "gap", text: `line ${hunk[2]}` });
+    } else if (left > 0 && /^[-+ ]/.test(line)) {
+      const kind = line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "same";
+      left -= kind === "same" ? 2 : 1;
+      lines.push({ kind, text: line.slice(1) });
+    } else if (line && !/^(--- |\+\+\+ )/.test(line)) {
+      lines.push({ kind: "gap", text: line.replace(/^\\ /, "") });
+    }
+  }
+  return lines;
+}
+
+export function countLines(diff: string): { added: number; removed: number } {
+  const lines = diffLines(diff);
+  const count = (kind: DiffLine["kind"]) => lines.filter((each) => each.kind === kind).length;
+  return { added: count("added"), removed: count("removed") };
+}
+
+/** For a notification, where VS Code would turn `[text](command:…)` into a link that runs the command. */
+export const inert = (text: string): string => text.replaceAll("](", "] (");

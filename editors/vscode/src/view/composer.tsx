@@ -1,0 +1,223 @@
+// The prompt box: the draft, its attachments, completion, and the controls under it.
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Attachment, State, Suggestion } from "../shared/messages";
+import { MODES, messageOf } from "../shared/text";
+import { Icon, IconButton } from "./controls";
+import { complete, imageAttachment, merged, wordAt } from "./draft";
+import { api, type Draft, post, run, useMessages } from "./host";
+import { Meter } from "./meter";
+import { Notice, Picture } from "./row";
+
+const EMPTY: Draft = { text: "", attachments: [] };
+
+/** `prompts` gives what the user has sent in this chat, oldest first. */
+export function Composer({ state, prompts }: { state: State; prompts: () => string[] }) {
+  const box = useRef<HTMLTextAreaElement>(null);
+  const [draft, setDraft] = useState(() => api().getState() ?? EMPTY);
+  const [problem, setProblem] = useState("");
+  const [word, setWord] = useState("");
+  const [offered, setOffered] = useState({ word: "", suggestions: [] as Suggestion[] });
+  const [selected, select] = useState(0);
+  const recalled = useRef(0);
+  // The last list stays up while the next is on its way, so that it does not flicker.
+  const suggestions = word && offered.word[0] === word[0] ? offered.suggestions : [];
+
+  useMessages((message) => {
+    if (message.type === "draft") setDraft((present) => merged(present, message));
+    if (message.type === "focus") box.current?.focus();
+    if (message.type === "suggestions" && message.word === currentWord(box.current)) {
+      setOffered(message);
+      select(0);
+    }
+  });
+  useEffect(() => api().setState(draft), [draft]);
+  useLayoutEffect(() => {
+    if (word) post({ type: "suggest", word });
+    else setOffered({ word, suggestions: [] });
+  }, [word]);
+
+  const write = (text: string, caret = text.length) => {
+    if (box.current) box.current.value = text;
+    box.current?.setSelectionRange(caret, caret);
+    setDraft((present) => ({ ...present, text }));
+  };
+  const accept = (choice: Suggestion) => {
+    const { text, caret } = complete(draft.text, box.current?.selectionStart ?? 0, choice.text);
+    write(text, caret);
+    setWord(wordAt(text, caret));
+  };
+  const hasContent = draft.text.trim() !== "" || (draft.attachments.length > 0 && !state.running);
+  const send = (interrupt: boolean) => {
+    if (!hasContent) return;
+    post({ type: "send", ...draft, interrupt });
+    setDraft(EMPTY);
+    setWord("");
+    setProblem("");
+    recalled.current = 0;
+    box.current?.focus();
+  };
+  /** Only while the box is empty or holds a recalled prompt, so that no typed text is lost. */
+  const recall = (step: number): boolean => {
+    const earlier = ["", ...prompts().reverse()];
+    if (!draft.text) recalled.current = 0;
+    const next = earlier[recalled.current + step];
+    if (next === undefined || draft.text !== earlier[recalled.current]) return false;
+    recalled.current += step;
+    write(next);
+    return true;
+  };
+
+  /** Whether the key was taken. */
+  const press = ({ key, shiftKey, ctrlKey, metaKey }: KeyboardEvent): boolean => {
+    const step = key === "ArrowDown" ? 1 : key === "ArrowUp" ? -1 : 0;
+    const choice = suggestions[selected];
+    if (shiftKey) return false;
+    if (choice && step) select((selected + step + suggestions.length) % suggestions.length);
+    else if (choice && (key === "Tab" || (key === "Enter" && choice.text !== word && offered.word === word)))
+      accept(choice);
+    else if (choice && key === "Escape") setWord("");
+    else if (key === "Enter") send(ctrlKey || metaKey);
+    else if (key === "Escape" && state.running) run("cancel")();
+    else return step !== 0 && recall(-step);
+    return true;
+  };
+  const addImages = (event: Event, transfer: DataTransfer | null) => {
+    // Office programs put a picture of the text beside the text.
+    if (!transfer?.files.length || (event.type === "paste" && transfer.types.includes("text/rtf"))) return;
+    event.preventDefault();
+    setProblem("");
+    for (const file of transfer.files) {
+      imageAttachment(file).then(
+        (image) => setDraft((present) => merged(present, { text: "", attachments: [image] })),
+        (error) => setProblem(messageOf(error)),
+      );
+    }
+  };
+  const detach = (gone: Attachment) =>
+    setDraft({ ...draft, attachments: draft.attachments.filter((each) => each !== gone) });
+
+  return (
+    <div class="composer">
+      {suggestions.length > 0 && <Suggestions suggestions={suggestions} selected={selected} accept={accept} />}
+      {problem && <Notice level="error" text={problem} />}
+      <Chips attachments={draft.attachments} detach={detach} />
+      <textarea
+        ref={box}
+        rows={1}
+        aria-label="Prompt"
+        aria-autocomplete="list"
+        aria-controls="suggestions"
+        aria-activedescendant={suggestions.length ? `suggestion-${selected}` : undefined}
+        placeholder={state.running ? "Steer the agent (Esc stops it)" : "Ask, or describe a change"}
+        value={draft.text}
+        onInput={({ currentTarget }) => {
+          setDraft((present) => ({ ...present, text: currentTarget.value }));
+          setWord(currentWord(currentTarget));
+        }}
+        onKeyDown={(event) => {
+          if (event.isComposing || !press(event)) return;
+          event.preventDefault();
+          event.stopPropagation();
+        }}
+        onKeyUp={(event) =>
+          word && /^(Arrow(Left|Right)|Home|End)$/.test(event.key) && setWord(currentWord(box.current))
+        }
+        onClick={() => setWord("")}
+        onBlur={() => setWord("")}
+        onPaste={(event) => addImages(event, event.clipboardData)}
+        onDrop={(event) => addImages(event, event.dataTransfer)}
+      />
+      <Controls state={state} send={hasContent ? () => send(false) : undefined} />
+    </div>
+  );
+}
+
+function currentWord(box: HTMLTextAreaElement | null): string {
+  return box ? wordAt(box.value, box.selectionStart) : "";
+}
+
+function Suggestions(props: { suggestions: Suggestion[]; selected: number; accept: (choice: Suggestion) => void }) {
+  const { suggestions, selected, accept } = props;
+  useLayoutEffect(() => {
+    document.getElementById(`suggestion-${selected}`)?.scrollIntoView({ block: "nearest" });
+  }, [selected]);
+  return (
+    <div class="suggestions" id="suggestions" role="listbox" aria-label="Suggestions">
+      {suggestions.map((each, index) => (
+        <div
+          key={each.text}
+          id={`suggestion-${index}`}
+          class="line"
+          role="option"
+          tabIndex={-1}
+          aria-selected={index === selected}
+          onMouseDown={(event) => {
+            event.preventDefault();
+            accept(each);
+          }}
+        >
+          <span class="name">{each.text}</span>
+          <span class="title muted">{each.detail}</span>
+        </div>
+      ))}
+    </div>
+  );
+}
+
+function Chips({ attachments, detach }: { attachments: Attachment[]; detach: (gone: Attachment) => void }) {
+  return (
+    <div class="chips">
+      {attachments.map((each, index) => {
+        const { data, mediaType } = each.params;
+        return (
+          <span key={index} class="chip line">
+            {data && mediaType ? <Picture data={data} mediaType={mediaType} /> : <Icon name="file" />}
+            <span class="title">{each.label}</span>
+            <IconButton icon="close" label={`Remove ${each.label}`} onClick={() => detach(each)} />
+          </span>
+        );
+      })}
+    </div>
+  );
+}
+
+function Controls({ state: { mode, model, context, running }, send }: { state: State; send?: () => void }) {
+  const { label, icon, detail } = MODES[mode];
+  const name = model === "" ? "No model" : (model ?? "Model");
+  return (
+    <div class="controls">
+      <IconButton icon="attach" label="Attach the selection or the open file" onClick={run("attach")} />
+      <button
+        type="button"
+        class={`pick ${mode}`}
+        title={detail}
+        aria-label={`Mode: ${label}`}
+        onClick={run("pickMode")}
+      >
+        <Icon name={icon} />
+        {label}
+      </button>
+      <button
+        type="button"
+        class="pick model"
+        title={name}
+        aria-label={`Model: ${name}`}
+        onClick={run(model === "" ? "setUpModel" : "pickModel")}
+      >
+        <span class="title">{name}</span>
+        <Icon name="chevron-down" />
+      </button>
+      <span class="grow" />
+      {context && model !== "" && <Meter report={context} />}
+      {running && <IconButton icon="stop-circle" label="Stop" onClick={run("cancel")} />}
+      {(send || !running) && (
+        <IconButton
+          icon="send"
+          label={running ? "Queue (Ctrl+Enter interrupts)" : "Send"}
+          disabled={!send}
+          onClick={() => send?.()}
+        />
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,23 @@
+// Highlights code off the view's thread, where a slow grammar cannot hold up typing or scrolling.
+import { common, createLowlight } from "lowlight";
+
+export type Span = [className: string, text: string];
+export interface Job {
+  id: number;
+  language: string;
+  text: string;
+}
+
+const lowlight = createLowlight(common);
+type Node = ReturnType<typeof lowlight.highlight>["children"][number];
+
+function flatten(node: Node, className: string): Span[] {
+  if (node.type === "text") return [[className, node.value]];
+  if (node.type !== "element") return [];
+  return node.children.flatMap((child) => flatten(child, [node.properties.className].flat().join(" ")));
+}
+
+self.onmessage = ({ data: { id, language, text } }: MessageEvent<Job>) => {
+  const nodes = lowlight.registered(language) ? lowlight.highlight(language, text).children : [];
+  self.postMessage({ id, spans: nodes.flatMap((node) => flatten(node, "")) });
+};

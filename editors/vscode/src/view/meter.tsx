@@ -1,0 +1,89 @@
+// How full the context window is, and what fills it.
+import { useState } from "preact/hooks";
+import type { ContextReport } from "../shared/protocol";
+import { dollars, percent, tokens } from "../shared/text";
+import { Button } from "./controls";
+import { post, run } from "./host";
+
+const NEARLY = 0.9;
+
+export function Meter({ report }: { report: ContextReport }) {
+  const [open, setOpen] = useState(false);
+  const full = percent(report.tokens, report.window);
+  const toggle = () => {
+    if (!open) post({ type: "refreshContext" });
+    setOpen(!open);
+  };
+  return (
+    <fieldset
+      class={report.tokens > report.threshold * NEARLY ? "meter nearly" : "meter"}
+      onKeyDown={(event) => event.key === "Escape" && setOpen(false)}
+      onFocusOut={(event) => event.currentTarget.contains(event.relatedTarget as Node | null) || setOpen(false)}
+    >
+      <button
+        type="button"
+        class="pick"
+        aria-expanded={open}
+        aria-label={`Context: ${full}% full`}
+        title="Context"
+        onClick={toggle}
+      >
+        <svg viewBox="0 0 16 16" aria-hidden="true">
+          <circle cx="8" cy="8" r="6" />
+          <circle cx="8" cy="8" r="6" class="used" pathLength={100} stroke-dasharray={`${full} 100`} />
+        </svg>
+        {full}%
+      </button>
+      {open && <Breakdown report={report} />}
+    </fieldset>
+  );
+}
+
+function Breakdown({ report }: { report: ContextReport }) {
+  const { usage, cacheStats } = report;
+  const parts = Object.entries(report.parts).sort(([, a], [, b]) => b - a);
+  const spent = {
+    "Tokens in, out": `${tokens(usage.inputTokens)}, ${tokens(usage.outputTokens)}`,
+    "Cache hits": `${percent(usage.cachedTokens, usage.inputTokens)}% of input`,
+    "Last call": cacheStats.lastCallHit ? `${tokens(cacheStats.cachedTokens)} cached` : "no cache hit",
+    Cost: usage.cost == null ? "price unknown" : dollars(usage.cost),
+  };
+  return (
+    <section class="breakdown" aria-label="Context" tabIndex={-1}>
+      <div class="line">
+        <strong class="grow">Context</strong>
+        {report.counter === "estimate" && "about "}
+        {tokens(report.tokens)} of {tokens(report.window)}
+      </div>
+      <progress max={report.window} value={report.tokens} />
+      <Figures rows={parts.map(([name, size]) => [spaced(name), tokens(size)])} />
+      <strong>This chat</strong>
+      <Figures rows={Object.entries(spent)} />
+      <div class="line">
+        <span class="muted grow">Compacts at {tokens(report.threshold)}</span>
+        <Button onClick={run("compact")}>Compact now</Button>
+      </div>
+    </section>
+  );
+}
+
+function Figures({ rows }: { rows: [string, string][] }) {
+  return (
+    <dl>
+      {rows.map(([name, value]) => (
+        <div key={name} class="line">
+          <dt class="muted grow">{name}</dt>
+          <dd>{value}</dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
+
+function spaced(name: string): string {
+  const words = name
+    .replace(/([A-Z])|_/g, " $1")
+    .toLowerCase()
+    .replace(/^mcp/, "MCP");
+  return words.charAt(0).toUpperCase() + words.slice(1);
+}

@@ -1,0 +1,73 @@
+// The card of a permission request. It never takes the focus, so a key meant for the prompt cannot answer it.
+import { useState } from "preact/hooks";
+import type { Answer, PermissionRequested } from "../shared/protocol";
+import { revealed } from "../shared/text";
+import { Diff } from "./code";
+import { Button, Icon } from "./controls";
+import { post } from "./host";
+import { Input } from "./tool";
+
+const WORDS = {
+  Trust: { allow: "Trust", always: "", deny: "Don't trust" },
+  Save: { allow: "Save", always: "Always save", deny: "Run without saving" },
+  ExitPlanMode: { allow: "Approve", always: "Approve and accept edits", deny: "Keep planning" },
+};
+const TOOL_WORDS = { allow: "Allow", always: "Always", deny: "Deny" };
+
+export function Question({ request }: { request: PermissionRequested }) {
+  const { requestId, toolName, title, reason, riskLevel, input, diff, suggestedRule, agentName } = request;
+  const [feedback, setFeedback] = useState("");
+  const isTool = !Object.hasOwn(WORDS, toolName);
+  const words = isTool ? TOOL_WORDS : WORDS[toolName as keyof typeof WORDS];
+  const aboutCall = isTool || toolName === "ExitPlanMode";
+  const answer = (decision: Answer["decision"]) => () => {
+    post({ type: "answer", requestId, answer: { decision, feedback: feedback.trim() || undefined } });
+    document.querySelector("textarea")?.focus();
+  };
+  return (
+    <section class={`question ${riskLevel}`} aria-label={`Permission: ${title || toolName}`}>
+      <header class="line">
+        <Icon name="shield" />
+        <strong class="grow">{toolName === "Bash" ? "Run a command" : revealed(title || toolName)}</strong>
+        <span class="risk">{riskLevel} risk</span>
+      </header>
+      <p class="muted plain">
+        {agentName && `The subagent ${agentName} asks. `}
+        {revealed(reason)}
+      </p>
+      {diff ? <Diff diff={diff} /> : aboutCall && <Input name={toolName} input={input} />}
+      {diff && (
+        <button type="button" class="quiet" onClick={() => post({ type: "showProposal", requestId })}>
+          <Icon name="diff" /> Open diff
+        </button>
+      )}
+      {aboutCall && (
+        <input
+          type="text"
+          aria-label="Feedback"
+          placeholder="Say what to do instead (Enter denies)"
+          value={feedback}
+          onInput={(event) => setFeedback(event.currentTarget.value)}
+          onKeyDown={(event) => event.key === "Enter" && !event.isComposing && feedback.trim() && answer("deny")()}
+        />
+      )}
+      <div class="buttons">
+        <Button primary onClick={answer("allow")}>
+          {words.allow}
+        </Button>
+        {isTool && suggestedRule && (
+          <Button title="Allow such calls until this chat is closed" onClick={answer("allowSession")}>
+            This chat
+          </Button>
+        )}
+        {suggestedRule && words.always && <Button onClick={answer("allowAlways")}>{words.always}</Button>}
+        <Button onClick={answer("deny")}>{words.deny}</Button>
+      </div>
+      {isTool && suggestedRule && (
+        <p class="muted small plain">
+          This chat and Always allow <code>{revealed(suggestedRule).replaceAll("\n", ", ")}</code>
+        </p>
+      )}
+    </section>
+  );
+}

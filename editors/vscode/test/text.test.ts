@@ -1,0 +1,37 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { countLines, inert, plainOutput, relative, revealed } from "../src/shared/text";
+import { complete, merged, wordAt } from "../src/view/draft";
+
+test("a changed line that looks like a header is counted", () => {
+  const diff = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n--- comment\n+++ i\n same\n--- a/y\n+++ b/y\n@@ -0,0 +1 @@\n+y\n";
+  assert.deepEqual(countLines(diff), { added: 2, removed: 1 });
+});
+
+test("output loses colour codes and overwritten lines, and keeps brackets", () => {
+  assert.equal(plainOutput("\x1b[1;31mred\x1b[0m\r\n10%\r100%\n[ok]\n"), "red\n100%\n[ok]");
+});
+
+test("characters that hide text are spelt out", () => {
+  assert.equal(revealed("a\u202eb\rc\n\té"), "a‹U+202E›b‹U+000D›c\n\té");
+});
+
+test("a notification holds no link", () => {
+  assert.equal(inert("[x](command:a)"), "[x] (command:a)");
+});
+
+test("a path is relative only to a folder that holds it", () => {
+  assert.deepEqual([relative("/p/a", "/p"), relative("/pq/a", "/p"), relative("/a", "")], ["a", "/pq/a", "/a"]);
+});
+
+test("the word to complete", () => {
+  const cases = { "/co": "/co", "see /co": "", "/tmp/x": "", "see @src/a": "@src/a", "me@host": "", "看@a": "@a" };
+  for (const [text, word] of Object.entries(cases)) assert.equal(wordAt(text, text.length), word, text);
+  assert.deepEqual(complete("see @a now", 6, "@src/a.py"), { text: "see @src/a.py now", caret: 14 });
+});
+
+test("text that comes back joins the draft", () => {
+  const file = { label: "a", params: { uri: "file:///a" } };
+  const draft = merged({ text: "new", attachments: [file] }, { text: "old", attachments: [{ ...file }] });
+  assert.deepEqual(draft, { text: "new\n\nold", attachments: [file] });
+});

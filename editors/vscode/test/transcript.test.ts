@@ -1,0 +1,105 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { type Entry, restore } from "../src/chat/restore";
+import { LONGEST_OUTPUT, Transcript } from "../src/chat/transcript";
+import type { Item } from "../src/shared/items";
+import type { Event } from "../src/shared/protocol";
+
+const usage = { inputTokens: 1, outputTokens: 1, cachedTokens: 0 };
+const stepEnd = { step: usage, turn: usage, session: usage, contextTokens: 1, window: 10 };
+
+function listening() {
+  const transcript = new Transcript();
+  const hear = <T extends Event["type"]>(type: T, payload: Extract<Event, { type: T }>["payload"], turnId = "t1") =>
+    transcript.hear({ type, payload, turnId } as Event);
+  const turn = (turnId: string, ...files: string[]) => {
+    hear("turn_input_received", { text: turnId }, turnId);
+    hear("checkpoint_created", { kind: "files", files }, turnId);
+    hear("turn_completed", { turnId, status: "completed", text: "", usage }, turnId);
+  };
+  return { transcript, hear, turn };
+}
+
+const outline = (items: Item[]) => items.map((each) => ("text" in each ? `${each.kind} ${each.text}` : each.kind));
+const undone = (items: Item[]) =>
+  items.flatMap((each) => (each.kind === "end" ? each.changes.map((c) => c.undone) : []));
+
+test("a retry withdraws the deltas of its own step alone", () => {
+  const { transcript, hear } = listening();
+  hear("text_delta", { text: "kept" });
+  hear("usage", stepEnd);
+  hear("reasoning_delta", { text: "gone" });
+  hear("text_delta", { text: "gone" });
+  hear("warning", { message: "slow" });
+  hear("model_retry", { attempt: 1, delayMs: 0, reason: "transient", message: "" });
+  hear("text_delta", { text: "again, " });
+  hear("text_delta", { text: "whole" });
+  assert.deepEqual(outline(transcript.items), ["text kept", "notice slow", "text again, whole"]);
+});
+
+test("live output is bounded and keeps its end", () => {
+  const { transcript, hear } = listening();
+  hear("tool_started", { toolCallId: "c", toolName: "Bash", title: "", input: {} });
+  for (const text of ["x".repeat(LONGEST_OUTPUT * 3), "end"]) hear("tool_output", { toolCallId: "c", text });
+  const [tool] = transcript.items;
+  assert.ok(tool?.kind === "tool");
+  assert.deepEqual([tool.output.length, tool.output.slice(-4)], [LONGEST_OUTPUT, "xend"]);
+});
+
+test("a subagent's subagent lands under the step that started it", () => {
+  const { transcript, hear } = listening();
+  const child = { childSessionId: "", agentName: "explore", description: "", background: false };
+  hear("tool_started", { toolCallId: "c", toolName: "Agent", title: "", input: {} });
+  hear("subagent_spawned", { ...child, taskId: "outer", toolCallId: "c" });
+  hear("subagent_progress", { taskId: "outer", toolCallId: "d", toolName: "Agent", title: "", status: "running" });
+  hear("subagent_spawned", { ...child, taskId: "inner", toolCallId: "d" });
+  hear("subagent_stopped", { taskId: "inner", status: "completed", text: "found", usage });
+  const [tool] = transcript.items;
+  assert.ok(tool?.kind === "tool");
+  assert.deepEqual(
+    tool.agents.map((each) => `${each.parentTaskId} ${each.taskId} ${each.status}`),
+    ["undefined outer running", "outer inner done"],
+  );
+});
+
+test("undo marks one turn, a rewind of files all from there on, and neither a conflict", () => {
+  const { transcript, hear, turn } = listening();
+  for (const id of ["t1", "t2", "t3"]) turn(id, "/a", "/b");
+  hear("rewind_triggered", { targetTurnId: "t2", scope: "undo", files: ["/a"], conflicts: ["/b"] });
+  assert.deepEqual(undone(transcript.items), [false, false, true, false, false, false]);
+  hear("rewind_triggered", { targetTurnId: "t2", scope: "files", files: ["/b"], conflicts: [] });
+  assert.deepEqual(undone(transcript.items), [false, false, true, true, false, true]);
+});
+
+test("a typed rewind drops the later turns and keeps its own", () => {
+  const { transcript, hear, turn } = listening();
+  for (const id of ["t1", "t2"]) turn(id);
+  hear("turn_input_received", { text: "/rewind 1" }, "t3");
+  hear("rewind_triggered", { targetTurnId: "t2", scope: "both", files: [], conflicts: [] }, "t3");
+  assert.deepEqual(outline(transcript.items), ["user t1", "end", "user /rewind 1"]);
+});
+
+test("a log reads as it did live, without what was rewound, and a cut-off turn can be undone", () => {
+  const change = { type: "file_change", path: "/a", before: null, after: "x" } as const;
+  const entries: Entry[] = [
+    { type: "meta_user", name: "attached: a", text: "a", turnId: "t1" },
+    { type: "user", text: "one", turnId: "t1" },
+    { type: "fact", id: "e3", fact: change, turnId: "t1" },
+    { type: "user", text: "also", origin: "steering", turnId: "t1" },
+    { type: "turn_completed", status: "completed", usage, turnId: "t1" },
+    { type: "user", text: "two", turnId: "t2" },
+    { type: "fact", fact: { type: "todos", todos: [{ content: "x", status: "pending" }] }, turnId: "t2" },
+    { type: "revert", changeIds: ["e3"] },
+    { type: "rewind", targetTurnId: "t2" },
+    { type: "user", text: "three", turnId: "t3" },
+    {
+      type: "assistant",
+      turnId: "t3",
+      message: { role: "assistant", toolCalls: [{ id: "c", name: "X", arguments: "{" }] },
+    },
+    { type: "fact", id: "e12", fact: change, turnId: "t3" },
+  ];
+  const { transcript, todos } = restore(entries);
+  assert.deepEqual(outline(transcript.items), ["user one", "notes", "user also", "end", "user three", "tool", "end"]);
+  assert.deepEqual([undone(transcript.items), todos], [[true, false], []]);
+});
