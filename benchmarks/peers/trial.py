@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from benchmarks.peers.agents import NODE, Zagent
@@ -98,7 +98,7 @@ class Trial:
         parts = [body.get("tools"), body.get("instructions"), *(body.get("messages") or body["input"])]
         if self.window < BIG:
             texts = [json.dumps(each, separators=(",", ":")) for each in parts]
-            cached = max((len(os.path.commonprefix([texts, each])) for each in self._recent), default=0)
+            cached = max((sum(takewhile(bool, map(str.__eq__, texts, each))) for each in self._recent), default=0)
             self.uncached += sum(map(len, texts[cached:]))
             self._recent.append(texts)
         if self.agent.is_summary(request):

@@ -6,6 +6,9 @@ UNITS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-l
 
 
 def lines_of(text):
+    if "\r" not in text:
+        *whole, last = text.split("\n")
+        return [*(f"{line}\n" for line in whole), last]
     return re.split(r"(?<=\n)|(?<=\r)(?!\n)", text)
 
 

@@ -49,7 +49,7 @@ class Bus:
         """Sends the last deltas of a burst, which no later event would push out. It sleeps while none are held."""
         while True:
             await self._holding.wait()
-            await anyio.sleep(self._next_batch - time.monotonic())
+            await anyio.sleep(max(0, self._next_batch - time.monotonic()))
             self._holding = anyio.Event()
             self._flush()
 

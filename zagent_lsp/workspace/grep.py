@@ -14,7 +14,7 @@ from zagent_lsp.config.text import plain_lines
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.process.run import stream
 from zagent_lsp.workspace import disk, listing
-from zagent_lsp.workspace.disk import LARGEST_FILE, DiskFile
+from zagent_lsp.workspace.disk import DiskFile
 
 SECONDS = 20
 PATTERN_SECONDS = 3
@@ -88,7 +88,7 @@ async def _ripgrep(search: Search, program: str, pattern: str) -> tuple[list[Hit
     """None if ripgrep does not take the pattern."""
     output = bytearray()
     complaints: list[bytes] = []
-    options = ["--line-number", "--with-filename", "--no-heading", "--crlf", f"--max-filesize={LARGEST_FILE * 50}"]
+    options = ["--line-number", "--with-filename", "--no-heading", "--crlf"]
     options += ["--ignore-case"] * search.ignore_case + ["--max-count=1"] * search.first_only
     options += [f"--context={search.context}", "--no-context-separator"] * bool(search.context)
     options += [f"--type-add=given:{search.name_glob}", "--type=given"] * bool(search.name_glob)
