@@ -46,7 +46,6 @@ async def pick_first_action(helix, title):
 async def scroll_to(helix, words):
     """Helix brings the cursor back into view only at a key."""
     await helix.until(lambda: words in helix.screen, words, lambda: helix.type("vv"))
-    print("=== " + words + "\n" + helix.screen)
 
 
 async def test_a_whole_turn(helix, model, scratch):
@@ -88,3 +87,17 @@ async def test_typing_while_a_reply_streams(helix, model, scratch):
     await chatter.type_meanwhile(helix)
     await leave_insert_mode(helix)
     await helix.until(chatter.is_saved_whole, "the reply and the draft")
+
+
+async def test_the_diagnostics_of_a_real_second_server_can_be_fixed(helix, model):
+    helix.type("Oimport os")
+    await leave_insert_mode(helix)
+    await helix.shows("imported but unused")
+    await helix.until(lambda: ".zagent.md" in helix.screen, "the chat", lambda: helix.press("Space", "z", "z"))
+    helix.type("ga")
+    helix.press("g", "g", "x", "Space", "a")
+    await helix.shows("zagent: Add to the chat")
+    # Ours end the list: fix, explain, write tests, add.
+    helix.press("Up", "Up", "Up", "Up", "Enter")
+    await helix.until(model.sent, "the prompt")
+    assert "- line 1: `os` imported but unused" in model.last.text

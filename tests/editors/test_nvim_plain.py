@@ -122,6 +122,20 @@ async def test_a_changed_file_is_reloaded_and_a_new_one_is_made(nvim, model, scr
     stories.assert_the_files_changed(model)
 
 
+async def test_the_diagnostics_of_others_can_be_fixed_and_files_are_completed(nvim, model):
+    nvim.type(":ZagentChat\r")
+    await nvim.shows("## You")
+    nvim.type("isee @alc\x18\x0f")
+    await nvim.shows("see @calc.py")
+    await leave_insert_mode(nvim)
+    nvim.type(":hide edit calc.py\r")
+    nvim.type(':lua vim.diagnostic.set(vim.api.nvim_create_namespace("x"), 0, {{lnum=0, col=0, message="Odd"}})\r')
+    nvim.type("gggra")
+    await choose(nvim, "1: zagent: Fix these diagnostics", 1)
+    await nvim.until(model.sent, "the prompt")
+    assert "- line 1: Odd" in model.last.text
+
+
 def test_a_missing_server_says_how_to_install_it(scratch, init):
     done = headless(scratch, scratch.env | {"PATH": ""}, "-u", init, "a.py", "+ZagentChat", "+quit")
     assert "pipx install" in done.stderr

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from pygls.exceptions import JsonRpcException
 
+from tests.support.lsp_client import Editor
 from tests.support.model_server import call, fail, hold, say, until
 from tests.support.plain_user import PlainUser
 from zagent_lsp.lsp.mirror import path_of
@@ -180,6 +181,36 @@ async def test_a_chat_whose_log_is_gone_says_so_and_goes_on(editor):
     user.uri = editor.open("ses_0123456789ab.zagent.md", NEW_FILE)
     assert (await user.turn("go"))["status"] == "completed"
     await user.sees("> The log of this chat is gone")
+
+
+async def test_a_chat_that_another_window_holds_goes_on_with_a_copy(user, editor, model, scratch):
+    await user.turn("First")
+    second = PlainUser(await Editor(scratch, model).start(None))
+    try:
+        second.uri = second.editor.open(user.uri)
+        await second.turn("Second")
+        await second.sees("goes on with a copy")
+    finally:
+        await second.editor.close()
+    assert model.last.text.endswith("First\ndone\nSecond")
+
+
+async def test_an_editor_that_refuses_edits_for_a_while_gets_the_text_later(user, editor, model):
+    model.script(held := hold(say("The reply.")))
+    await user.send("go")
+    await user.sees("## zagent")
+    apply, refused = editor.handlers["workspace/applyEdit"], []
+
+    def refuse_once(params):
+        editor.handlers["workspace/applyEdit"] = apply
+        refused.append(params)
+        return {"applied": False}
+
+    editor.handlers["workspace/applyEdit"] = refuse_once
+    held.release()
+    await user.sees("The reply.")
+    assert refused
+    assert user.text.count("The reply.") == 1
 
 
 async def test_an_editor_that_cannot_show_a_file_is_told_where_the_reply_is(editor, scratch):

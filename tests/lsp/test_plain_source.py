@@ -1,5 +1,7 @@
 """Code actions, lenses, hover and diagnostics in the user's own files."""
 
+from functools import partial
+
 import pytest
 
 from tests.support.model_server import call, until
@@ -113,24 +115,21 @@ async def test_a_line_that_the_user_also_has_is_not_claimed(user, editor, model)
     assert [bool(await user.hover("a.py", line)) for line in (1, 4)] == [False, True]
 
 
-@pytest.mark.parametrize(
-    ("name", "good", "bad", "line", "named"),
-    [
+async def test_settings_get_diagnostics_as_they_are_typed(user, editor, scratch):
+    for name, good, bad, line, named in [
         (".zagent/config.toml", "\ufeff[context]\r\nwindow = 9000\r\n", "windwo = 1\r\n", 2, "windwo"),
         (".zagent/config.toml", "[permissions]\n", 'deny = ["Bash(rm"]\n', 1, "Bash(rm"),
         (".zagent/config.toml", "[hooks]\n", "PreToolUs = []\n", 1, "PreToolUs"),
         ("../home/.config/zagent/config.toml", 'mode = "plan"\n', "model =\n", 1, ""),
         (".claude/settings.json", "{}\n", "}", 1, ""),
-    ],
-)
-async def test_settings_get_diagnostics_as_they_are_typed(user, editor, scratch, name, good, bad, line, named):
-    uri = editor.open((scratch.root / name).resolve(), good)
-    editor.type(uri, bad)
-    (fault,) = await until(lambda: user.diagnostics(uri))
-    assert fault["range"]["start"]["line"] == line
-    assert named in fault["message"]
-    editor.type(uri, "", len(good), len(good + bad))
-    await until(lambda: not user.diagnostics(uri))
+    ]:
+        uri = editor.open((scratch.root / name).resolve(), good)
+        editor.type(uri, bad)
+        (fault,) = await until(partial(user.diagnostics, uri))
+        assert (fault["range"]["start"]["line"], named in fault["message"]) == (line, True), fault
+        editor.type(uri, "", len(good), len(good + bad))
+        await until(lambda uri=uri: not user.diagnostics(uri))
+        editor.shut(uri)
 
 
 async def test_skills_and_agents_get_diagnostics_and_other_files_none(user, editor):

@@ -73,3 +73,9 @@ def test_a_marker_names_the_session_and_spares_a_draft_that_has_none(text):
     after = applied(text, chat_text.mark_session(text, "ses_ba9876543210"))
     assert chat_text.session_of(Path("ses_0123456789ab.zagent.md"), after) == "ses_ba9876543210"
     assert MARKER in text or draft_of(after) == draft_of(text)
+
+
+def test_a_chat_file_of_the_first_release_is_understood():
+    path = Path(__file__).parents[1] / "fixtures/v1/notes.zagent.md"
+    text = path.read_text()
+    assert (chat_text.session_of(path, text), draft_of(text)) == ("ses_0123456789ab", "Now the tests")

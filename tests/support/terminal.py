@@ -45,7 +45,6 @@ class Terminal:
 
     async def shows(self, words):
         await self.until(lambda: words in self.screen, f"{words!r} on the screen")
-        print(f"=== {words}\n{self.screen}")
 
     async def until(self, condition, what="a condition", nudge=lambda: None):
         """`nudge` presses keys between two looks, such as those that an editor drops while its server starts."""

@@ -31,6 +31,21 @@ local function ask(error, params, context)
   return vim.lsp.handlers[context.method](error, params, context)
 end
 
+--- Neovim shows a server only its own diagnostics. "Fix these diagnostics" needs those of the others.
+---@param client vim.lsp.Client
+local function pass_all_diagnostics(client)
+  local request = client.request
+  client.request = function(self, method, params, ...)
+    if method == "textDocument/codeAction" then
+      local found = vim.diagnostic.get(vim.uri_to_bufnr(params.textDocument.uri))
+      params.context.diagnostics = vim.lsp.diagnostic.from(vim.tbl_filter(function(each)
+        return each.lnum <= params.range["end"].line and each.end_lnum >= params.range.start.line
+      end, found))
+    end
+    return request(self, method, params, ...)
+  end
+end
+
 ---@type vim.lsp.ClientConfig
 local config = {
   name = "zagent",
@@ -38,6 +53,7 @@ local config = {
   root_dir = vim.fs.root(vim.fn.getcwd(), ".git") or vim.fn.getcwd(),
   flags = { debounce_text_changes = 0 },
   capabilities = { experimental = { zagent = { save = true, reload = true } } },
+  on_init = pass_all_diagnostics,
   handlers = {
     ["window/showMessageRequest"] = ask,
     ["zagent/document/save"] = in_buffer("saved", "silent update"),
@@ -45,13 +61,14 @@ local config = {
   },
 }
 
--- An autocommand, since `vim.lsp.enable` leaves out files that have no type.
+-- An autocommand, since `vim.lsp.enable` leaves out files that have no type. It waits for the type to be set.
 vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile" }, {
-  callback = function(event)
-    if vim.bo[event.buf].buftype == "" and vim.fn.executable("zagent-lsp") == 1 then
+  callback = vim.schedule_wrap(function(event)
+    local is_file = vim.api.nvim_buf_is_loaded(event.buf) and vim.bo[event.buf].buftype == ""
+    if is_file and vim.fn.executable("zagent-lsp") == 1 then
       vim.lsp.start(config, { bufnr = event.buf })
     end
-  end,
+  end),
 })
 
 vim.api.nvim_create_user_command("ZagentChat", function()

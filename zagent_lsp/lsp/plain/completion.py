@@ -35,6 +35,8 @@ async def complete(mirror: Mirror, chats: Chats, params: types.CompletionParams)
             "label": label,
             "detail": detail,
             "kind": types.CompletionItemKind.File if is_file else types.CompletionItemKind.Function,
+            # Files match anywhere in their path, and Neovim would drop those that do not start with what was typed.
+            "filterText": f"{typed[1]} {label}" if is_file and not label.startswith(typed[1]) else label,
             "sortText": f"{index:04}",
             "textEdit": {"range": replaced, "newText": label},
         }
