@@ -49,7 +49,8 @@ class Bus:
         """Sends the last deltas of a burst, which no later event would push out. It sleeps while none are held."""
         while True:
             await self._holding.wait()
-            await anyio.sleep(max(0, self._next_batch - time.monotonic()))
+            while (wait := self._next_batch - time.monotonic()) > 0:
+                await anyio.sleep(wait)
             self._holding = anyio.Event()
             self._flush()
 

@@ -6,6 +6,7 @@ Every method blocks on the disk. Listing reads only the start of the logs on the
 import os
 import re
 import shutil
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -31,6 +32,8 @@ def session_folder(log_path: Path) -> Path:
 class Store:
     def __init__(self, places: Places) -> None:
         self._root = places.data / "sessions"
+        self._listing: list[tuple[int, str, str]] = []
+        """Oldest first, as of the first page, so that a session that changes meanwhile is not skipped."""
 
     def create(self, cwd: Path, *, entries: Sequence[Entry] = (), forked_from: Path | None = None) -> History:
         path = self._root / project_key(cwd) / f"{new_id('ses')}.jsonl"
@@ -76,15 +79,16 @@ class Store:
 
     def page(self, folders: Sequence[Path] | None, cursor: str | None = None) -> SessionPage:
         """The sessions that began in `folders` (None: anywhere), newest first."""
-        found = self._newest_first(folders)
-        if cursor is not None:
-            stamp, _, name = cursor.partition(":")
-            if not stamp.isdecimal():
-                raise UserError("That cursor did not come from this list. Ask again without one.")
-            found = [each for each in found if each[:2] < (int(stamp[:30]), name)]
-        shown = found[:PAGE_SIZE]
+        stamp, _, name = (cursor or "").partition(":")
+        if cursor and not stamp.isdecimal():
+            raise UserError("That cursor did not come from this list. Ask again without one.")
+        if not cursor or not self._listing:
+            self._listing = self._newest_first(folders)[::-1]
+        found = self._listing
+        end = bisect_left(found, (int(stamp[:30]), name)) if cursor else len(found)
+        shown = found[max(0, end - PAGE_SIZE) : end][::-1]
         summaries = (SessionSummary(name, _title(path), timestamp(stamp / 1e9)) for stamp, name, path in shown)
-        return SessionPage(tuple(summaries), "{}:{}".format(*shown[-1]) if len(found) > PAGE_SIZE else None)
+        return SessionPage(tuple(summaries), "{}:{}".format(*shown[-1]) if end > PAGE_SIZE else None)
 
     def latest(self, cwd: Path) -> str | None:
         """The newest session of `cwd` in which anything was said."""
