@@ -4,7 +4,8 @@ from hypothesis import HealthCheck, settings
 from tests.support.harness import Agent
 from tests.support.lsp_client import Editor
 from tests.support.model_server import ModelServer
-from tests.support.scratch import Scratch
+from tests.support.neovim import Neovim
+from tests.support.scratch import Scratch, need_program
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), database=None
@@ -39,3 +40,11 @@ async def editor(scratch, model):
     editor = Editor(scratch, model)
     yield editor
     await editor.close()
+
+
+@pytest.fixture
+def nvim(scratch, model):
+    """Neovim with the plugin, not yet started."""
+    nvim = Neovim(need_program("nvim"), scratch, model)
+    yield nvim
+    nvim.close()

@@ -16,7 +16,7 @@ from lsprotocol import types
 from zagent_lsp.config.text import read_text
 from zagent_lsp.lsp import protocol
 from zagent_lsp.lsp.mends import METHOD_NOT_FOUND, ClientError, MendedProtocol
-from zagent_lsp.lsp.mirror import Mirror, real_path_of
+from zagent_lsp.lsp.mirror import Mirror, path_of, real_path_of
 from zagent_lsp.lsp.protocol import ClientFeatures, Position, Range
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Complaint, Place
@@ -65,10 +65,7 @@ class LspEditor:
 
     def uri_of(self, path: Path) -> str:
         """As the editor spells it, or it would open the file a second time under its real name."""
-        if buffer := self.buffer(path):
-            return buffer.uri
-        root = next((each for each in self._roots() if path.is_relative_to(each.resolve())), None)
-        return (root / path.relative_to(root.resolve()) if root else path).as_uri()
+        return buffer.uri if (buffer := self.buffer(path)) else self._uri_on_disk(path)
 
     async def wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         deadline = anyio.current_time() + seconds
@@ -141,7 +138,7 @@ class LspEditor:
         return True
 
     async def move(self, path: Path, new_path: Path) -> bool:
-        refusal = await self._apply({"kind": "rename", "oldUri": self.uri_of(path), "newUri": self.uri_of(new_path)})
+        refusal = await self._apply({"kind": "rename", "oldUri": self._own_uri(path), "newUri": self.uri_of(new_path)})
         return (
             refusal is None
             and await self.wait_until(lambda: os.path.lexists(new_path), LATE_SECONDS)
@@ -149,7 +146,7 @@ class LspEditor:
         )
 
     async def delete(self, path: Path) -> bool:
-        refusal = await self._apply({"kind": "delete", "uri": self.uri_of(path), "options": {"recursive": True}})
+        refusal = await self._apply({"kind": "delete", "uri": self._own_uri(path), "options": {"recursive": True}})
         return (
             refusal is None
             and await self.wait_until(lambda: not os.path.lexists(path), LATE_SECONDS)
@@ -196,6 +193,15 @@ class LspEditor:
             for each in found
             if (where := real_path_of(each.uri))
         ]
+
+    def _uri_on_disk(self, path: Path) -> str:
+        root = next((each for each in self._roots() if path.is_relative_to(each.resolve())), None)
+        return (root / path.relative_to(root.resolve()) if root else path).as_uri()
+
+    def _own_uri(self, path: Path) -> str:
+        """Never that of a link through which the file is open: the editor would move or delete the link."""
+        spelled = path_of(uri := self.uri_of(path))
+        return self._uri_on_disk(path) if spelled and spelled.is_symlink() else uri
 
     async def _let_go(self, path: Path) -> bool:
         """Editors close the buffers a moment later, and Helix not at all."""

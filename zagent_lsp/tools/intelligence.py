@@ -38,7 +38,7 @@ class Navigate(Arguments):
 
 def intelligence_tools(files: SessionFiles) -> Sequence[Tool]:
     abilities = files.workspace.abilities
-    diagnostics = "The errors and warnings that the editor shows, for one file or all."
+    diagnostics = "The errors and warnings that the editor shows, for a file, a folder or all."
     navigate = "Ask the editor where a symbol on a line is defined or used, or list a file's or the project's symbols."
     tools: list[Tool] = []
     if abilities.diagnostics:
@@ -79,20 +79,29 @@ def _listed(files: SessionFiles, places: Sequence[Place], most: int = MOST_SHOWN
     return "\n".join(lines + [f"[{len(places) - most:,} more]"] * (len(places) > most))
 
 
+def _existing(files: SessionFiles, path: Path) -> Path:
+    """An editor that is asked about a missing file would open an empty buffer for it."""
+    if not files.exists(path):
+        raise ToolError(f"{files.name(path)} does not exist.")
+    return path
+
+
 def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallContext) -> Action:
     given = [files.locate(arguments.file_path)] if arguments.file_path else files.roots
     path = Path(os.path.realpath(given[0])) if arguments.file_path else None
 
     async def run() -> ToolResult:
         assert files.workspace.editor
-        found = await files.workspace.editor.diagnostics(path, FRESH_SECONDS if path else 0)
+        file = _existing(files, path) if path and not path.is_dir() else None
+        found = await files.workspace.editor.diagnostics(file, FRESH_SECONDS if file else 0)
         near = (
             each
             for each in found
-            if any(map(each.path.is_relative_to, files.roots)) and context.session.guard.may_read(each.path)
+            if any(map(each.path.is_relative_to, [path] if path else files.roots))
+            and context.session.guard.may_read(each.path)
         )
         shown = sorted(
-            [each for each in found if each.path == path] if path else near,
+            [each for each in found if each.path == file] if file else near,
             key=lambda c: (c.severity != "error", c.path, c.line),
         )
         return ToolResult(
@@ -112,8 +121,11 @@ def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) ->
 
     async def run() -> ToolResult:
         assert files.workspace.editor
-        at = await _position(files, path, arguments) if path and arguments.action != "symbols" else None
-        found = await files.workspace.editor.navigate(arguments.action, path, at, None if path else arguments.symbol)
+        if path and path.is_dir():
+            raise ToolError(f"{files.name(path)} is a folder. Name a file, or for symbols give only a symbol.")
+        file = _existing(files, path) if path else None
+        at = await _position(files, file, arguments) if file and arguments.action != "symbols" else None
+        found = await files.workspace.editor.navigate(arguments.action, file, at, None if file else arguments.symbol)
         guard = context.session.guard
         places = [each for each in found if not guard.is_denied(each.path)]
         shown = [await _with_text(files, each) for each in places[:MOST_SHOWN]] + places[MOST_SHOWN:]

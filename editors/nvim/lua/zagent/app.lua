@@ -93,6 +93,14 @@ function App.new(config)
   highlights.define()
   api.nvim_create_autocmd("ColorScheme", { group = group, callback = highlights.define })
   api.nvim_create_autocmd({ "CmdwinLeave", "VimResized" }, { group = group, callback = self.refresh_soon })
+  api.nvim_create_autocmd({ "WinEnter", "ModeChanged" }, {
+    group = group,
+    callback = function()
+      if #self.approvals.waiting > 0 then
+        self.refresh_soon()
+      end
+    end,
+  })
   return self
 end
 
@@ -250,12 +258,13 @@ function App:refresh()
       self.panel:open()
     end
     local spent = now.cost and now.cost > 0 and (" $%.2f"):format(now.cost) or ""
-    local header = Panel.label(" zagent ", "ZagentKey")
+    local header = Panel.label("  zagent ", "ZagentKey")
       .. Panel.label(status.summary(now), "ZagentBar")
       .. "%=%<"
       .. Panel.label(" " .. text.brief(now.model or "", 40) .. spent .. " ", "ZagentBar")
     local shown = request and tray.question(request, now.questions) or tray.progress(self.session)
-    self.panel:update(header, shown, keys.hints(self.config.keys, request, self.session.running))
+    local first_step = not self.panel:has_focus() and " :Zagent →" or vim.fn.mode() == "i" and " <Esc> →" or nil
+    self.panel:update(header, shown, keys.hints(self.config.keys, request, self.session.running, first_step))
   end
   if not vim.deep_equal(now, self.shown) then
     self.shown = now

@@ -160,6 +160,9 @@ function Session:replay(entries)
       task.sleep(1)
     end
   end
+  if #self.transcript.blocks == 0 then
+    self.transcript:notice("Write below. @ attaches a file, and / begins a command.")
+  end
 end
 
 --- Asks how full the context is, for the times when no model call has said so.

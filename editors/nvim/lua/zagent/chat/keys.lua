@@ -79,8 +79,9 @@ end
 ---@param keys table<string, string|false>
 ---@param request zagent.PermissionRequest?
 ---@param running boolean
+---@param first_step? string What gets the user to where the answer keys work.
 ---@return string
-function M.hints(keys, request, running)
+function M.hints(keys, request, running, first_step)
   local hints =
     { { keys.send, running and "steer" or "send" }, { running and keys.cancel, "cancel" }, { keys.help, "help" } }
   if request then
@@ -92,7 +93,7 @@ function M.hints(keys, request, running)
       { request.suggestedRule ~= nil and keys.allow_always, "always" },
     }
   end
-  local bar = ""
+  local bar = Panel.label(" " .. (request and first_step or ""), "ZagentKey")
   for _, hint in ipairs(hints) do
     if hint[1] then
       bar = bar .. Panel.label(" " .. hint[1], "ZagentKey") .. Panel.label(" " .. hint[2] .. " ", "ZagentBar")

@@ -28,7 +28,7 @@ local WINDOW_OPTIONS = {
   signcolumn = "no",
   smoothscroll = true,
   spell = false,
-  statuscolumn = " ",
+  statuscolumn = "  ",
   statusline = " ",
   winfixbuf = true,
   winfixwidth = true,
@@ -141,7 +141,7 @@ function Panel:open()
   self:close()
   local layout = self.config.panel
   local width = math.floor(layout.width < 1 and math.max(vim.o.columns * layout.width, 30) or layout.width)
-  local reading = { conceallevel = 2, concealcursor = "nc" }
+  local reading = { conceallevel = 2, concealcursor = "nc", signcolumn = "yes:1", statuscolumn = "" }
   self.windows.chat = split(self.view:ensure(), { split = layout.side, win = -1, width = width }, reading)
   local below = { split = "below", win = self.windows.chat, height = layout.prompt_height + 1 }
   self.windows.prompt = split(self.prompt:ensure(), below, { winfixheight = true, conceallevel = 0 })
@@ -204,6 +204,9 @@ function Panel:resize(prompt_height, tray_height)
   if tray_height then
     api.nvim_win_set_height(windows.tray, tray_height)
   end
+  if self.view:is_following(windows.chat) then
+    self.view:scroll_to_end(windows.chat)
+  end
   -- A window that has grown would keep its first lines out of sight.
   api.nvim_win_call(windows.prompt, function()
     if api.nvim_win_text_height(0, {}).all < prompt_height then
@@ -260,7 +263,7 @@ function Panel:show_tray(tray)
   local needed = api.nvim_win_text_height(windows.tray, {}).all
   local height = math.min(needed, tray.group == "ZagentQuestion" and math.floor(vim.o.lines / 2) or MOST_PROGRESS_LINES)
   local more = needed > height and (" ↓ %d more lines "):format(needed - height) or ""
-  vim.wo[windows.tray][0].winbar = Panel.label(" " .. tray.title, tray.group) .. "%<%=" .. more
+  vim.wo[windows.tray][0].winbar = Panel.label("  " .. tray.title, tray.group) .. "%<%=" .. more
   self:resize(prompt_height, height + 1)
   api.nvim_win_call(windows.tray, function()
     local line = tray.line or 1

@@ -67,6 +67,9 @@ function Prompt:take()
   if draft ~= "" then
     table.insert(self.sent, draft)
   end
+  if api.nvim_get_current_buf() == self.buffer and vim.fn.mode() == "i" then
+    vim.fn.complete(vim.fn.col("."), {})
+  end
   self.recalled = nil
   self:set("")
   return draft

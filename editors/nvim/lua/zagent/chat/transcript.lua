@@ -13,6 +13,7 @@ local TITLE_CHARACTERS = 160
 ---@field group? string The title's highlight.
 ---@field lines string[]
 ---@field style string "markdown", "diff" or the body's highlight group.
+---@field bar? string The highlight of a bar beside it, in the gutter, where no reply can draw.
 ---@field folded? boolean
 ---@field spaced? boolean A blank line comes first.
 ---@field label? string A tool call's own title, without its state.
@@ -91,7 +92,7 @@ function Transcript:turn_to(speaker)
   if self.speaker ~= speaker or speaker == "You" then
     self.speaker = speaker
     local group = speaker == "You" and "ZagentUser" or "ZagentAgent"
-    self:add({ title = "▌" .. speaker, group = group, lines = {}, style = "heading" })
+    self:add({ title = speaker, group = group, bar = group, lines = {}, style = "heading" })
   end
 end
 
@@ -99,7 +100,7 @@ end
 function Transcript:user(message)
   self:end_step()
   self:turn_to("You")
-  self:add({ lines = lines_of(message), style = "markdown" })
+  self:add({ lines = lines_of(message), style = "markdown", bar = "ZagentUser" })
 end
 
 ---@param kind "text"|"reasoning"

@@ -44,7 +44,8 @@ function M.question(request, waiting)
   }
   local subject, list = request.input[SUBJECTS[request.toolName]], request.input.items or request.input.files
   if request.diff and request.diff ~= "" then
-    add(tray, request.diff, View.diff_group)
+    -- The title names the file.
+    add(tray, (request.diff:gsub("^%-%-%- [^\n]*\n%+%+%+ [^\n]*\n@@", "@@")), View.diff_group)
   elseif type(subject) == "string" then
     add(tray, subject, "Normal")
   elseif request.toolName == "Trust" or request.toolName == "Save" then
@@ -52,7 +53,11 @@ function M.question(request, waiting)
   else
     add(tray, vim.inspect(request.input), "Normal")
   end
-  add(tray, request.reason, request.riskLevel == "high" and "ZagentWarning" or "ZagentMuted")
+  local repeats = request.reason == ("It runs `%s`."):format(subject)
+    or (request.riskLevel ~= "high" and vim.startswith(request.reason, "It changes"))
+  if not repeats then
+    add(tray, request.reason, request.riskLevel == "high" and "ZagentWarning" or "ZagentMuted")
+  end
   if request.suggestedRule then
     add(tray, "Always would allow: " .. request.suggestedRule:gsub("\n", ", "), "ZagentMuted")
   end

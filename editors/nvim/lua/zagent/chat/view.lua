@@ -25,6 +25,7 @@ local DIFF_GROUPS = { ["+"] = "ZagentAdded", ["-"] = "ZagentRemoved", ["@"] = "Z
 ---@field private drawn zagent.Drawn[]
 ---@field private index table<zagent.Block, integer>
 ---@field private first_stale integer
+---@field private namespace integer
 ---@field private draw_soon fun()
 ---@field private prepare fun(buffer: integer)
 local View = {}
@@ -35,6 +36,7 @@ View.__index = View
 ---@return zagent.View
 function View.new(transcript, prepare)
   local self = setmetatable({ transcript = transcript, buffer = -1, prepare = prepare }, View)
+  self.namespace = api.nvim_create_namespace("zagent.chat")
   self.draw_soon = task.throttled(FRAME_MILLISECONDS, function()
     self:draw()
   end)
@@ -60,6 +62,7 @@ end
 function View:reset()
   self.drawn, self.index, self.first_stale = {}, {}, 1
   if api.nvim_buf_is_loaded(self.buffer) then
+    api.nvim_buf_clear_namespace(self.buffer, self.namespace, 0, -1)
     scratch.write(self.buffer, 0, -1, {})
   end
   self.draw_soon()
@@ -106,8 +109,19 @@ function View:show_in(window)
   self:scroll_to_end(window)
 end
 
+--- The buffer ends with a blank line. A window whose cursor is on it follows the stream.
+---@param window integer
+---@return boolean
+function View:is_following(window)
+  return api.nvim_win_get_cursor(window)[1] == api.nvim_buf_line_count(self.buffer)
+end
+
 ---@param window integer
 function View:scroll_to_end(window)
+  -- Coming from the top, Neovim leaves no empty rows below the last line.
+  api.nvim_win_call(window, function()
+    vim.fn.winrestview({ topline = 1, skipcol = 0 })
+  end)
   api.nvim_win_set_cursor(window, { api.nvim_buf_line_count(self.buffer), 0 })
 end
 
@@ -132,12 +146,15 @@ function View:draw_block(drawn, windows)
   vim.list_extend(lines, block.lines, math.max(kept - drawn.head + 1, 1))
   scratch.write(self.buffer, drawn.row + kept, drawn.row + drawn.height, lines)
   drawn.height, drawn.stale = kept + #lines, nil
+  if block.bar and drawn.height > (block.spaced and 1 or 0) then
+    local bar = { end_row = drawn.row + drawn.height - 1, sign_text = "▌", sign_hl_group = block.bar }
+    api.nvim_buf_set_extmark(self.buffer, self.namespace, drawn.row + (block.spaced and 1 or 0), 0, bar)
+  end
   for _, window in ipairs(windows) do
     fold(window, drawn, open[window] == true)
   end
 end
 
---- The buffer ends with a blank line. A window whose cursor is on it follows the stream.
 ---@private
 function View:draw()
   if not api.nvim_buf_is_loaded(self.buffer) then
@@ -145,7 +162,7 @@ function View:draw()
   end
   local blocks, windows = self.transcript.blocks, vim.fn.win_findbuf(self.buffer)
   local following = vim.tbl_filter(function(window)
-    return api.nvim_win_get_cursor(window)[1] == api.nvim_buf_line_count(self.buffer)
+    return self:is_following(window)
   end, windows)
   local deadline, index = vim.uv.hrtime() + SLICE_NANOSECONDS, self.first_stale
   -- Blocks that are in the buffer already are all visited, since their rows may have moved.
@@ -200,7 +217,7 @@ end
 --- Only lines on the screen are highlighted. What does not fit in one redraw's slice is left for the next.
 ---@private
 function View:decorate()
-  local namespace, deadline = api.nvim_create_namespace("zagent.chat"), 0
+  local namespace, deadline = self.namespace, 0
   local redraw_soon = task.throttled(FRAME_MILLISECONDS, function()
     if api.nvim_buf_is_loaded(self.buffer) then
       api.nvim__redraw({ buf = self.buffer, valid = false, flush = false })

@@ -1,0 +1,344 @@
+"""The plugin's chat, prompts and commands, in real Neovim against the real server."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from tests.support.model_server import call, calls, delta, fail, hold, say, stream
+from tests.support.scratch import need_program
+
+pytestmark = pytest.mark.xdist_group("editors")
+
+PROGRAMS = Path(os.environ.get("ZAGENT_CI_PROGRAMS", Path.home() / ".cache/zagent-ci"))
+FREE = {"mode": "bypassPermissions"}
+
+
+def answer(nvim, key):
+    """A key counts only once the question has been up for a moment."""
+    nvim.until(lambda: nvim.lua("return require('zagent').app().approvals:shown_for() > 320"))
+    nvim.keys(key)
+
+
+def kill_server(nvim):
+    (pid,) = nvim.lua("return vim.api.nvim_get_proc_children(vim.fn.getpid())")
+    os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("version", ["nvim", "nvim-0.11"])
+def test_a_whole_turn_by_keys_on_a_dirty_buffer(nvim, model, scratch, version):
+    if version != "nvim":
+        nvim.program = need_program(str(PROGRAMS / version / "bin/nvim"))
+    scratch.write("a.py", "x = 1\n")
+    edit = call("Edit", file_path="a.py", old_string="x = 1", new_string="x = 3")
+    model.script(call("Read", file_path="a.py"), edit, call("Bash", command="sh -c 'cat a.py'"))
+    model.script(say("All **done**. " + "Here is more. " * 400, reasoning="Private thoughts"))
+    nvim.start("a.py")
+    nvim.keys("oy = 2<Esc>:Zagent<CR>Change x<C-s>")
+
+    nvim.see("Edit a.py?")
+    assert "-x = 1" in nvim.screen
+    assert "+x = 3" in nvim.screen
+    answer(nvim, "<Esc>ga")
+    nvim.see("Run this command?")
+    assert (nvim.text("a.py"), scratch.read("a.py")) == ("x = 3\ny = 2", b"x = 1\n")
+    answer(nvim, "ga")
+    nvim.see("Save a.py?")
+    answer(nvim, "ga")
+    nvim.wait_for("ready")
+
+    assert model.last.results[0] == "1\tx = 1\n2\ty = 2"
+    assert model.last.results[2] == "x = 3\ny = 2"
+    nvim.until(lambda: "All **done**." in nvim.chat)
+    assert "✓ Edit a.py  +1 -1" in nvim.chat
+    nvim.run(say("Second reply"))
+    nvim.command("Zagent compact")
+    nvim.see("Compacted")
+    assert model.sent("summary")
+    assert nvim.lua("return require('zagent').status()").startswith("zagent ready · ")
+    assert nvim.notices == ""
+
+
+def test_reasoning_and_tool_output_are_folded_while_the_user_types(nvim, scratch):
+    scratch.write("a.txt", "the file's text\n")
+    nvim.start()
+    nvim.keys(":Zagent<CR>a draft")
+    todos = [{"content": "First job", "status": "completed"}, {"content": "Second job", "status": "in_progress"}]
+    nvim.run(call("Read", file_path="a.txt"), call("TodoWrite", todos=todos), say("A **bold** reply", "hidden thought"))
+    nvim.see("A bold reply")
+    assert all(words in nvim.screen for words in ("✓ Read a.txt", "▸ Reasoning", "To do 1/2", "● Second job"))
+    assert not any(words in nvim.screen for words in ("the file's text", "hidden thought"))
+    assert (nvim.place, nvim.draft) == (("prompt", "i"), "a draft")
+
+    nvim.keys("<Esc><C-w>t<C-w>lgg/Read a.txt<CR><CR>")
+    nvim.see("the file's text")
+    nvim.keys("q:Zagent<CR>")
+    nvim.until(lambda: nvim.place == ("prompt", "i"))
+    assert "✓ Read a.txt" in nvim.screen
+    assert "the file's text" not in nvim.screen
+
+
+def test_a_question_never_takes_the_keyboard(nvim, model, scratch):
+    scratch.write("a.txt", "")
+    model.script(parked := hold(call("Bash", command="touch made")))
+    nvim.start("a.txt")
+    nvim.keys(":Zagent ask go<CR>:Zagent close<CR>iyes ")
+    nvim.until(parked.arrived.is_set)
+    parked.release()
+    nvim.see("touch made")
+    nvim.keys("ga<CR>y<CR>")
+    nvim.until(lambda: nvim.text("a.txt") == "yes ga\ny\n")
+    assert (nvim.place, nvim.state["state"]) == (("a.txt", "i"), "waiting")
+
+    nvim.keys("<Esc>:Zagent deny use make instead<CR>")
+    nvim.wait_for("ready")
+    assert "use make instead" in model.last.results[0]
+    assert not (scratch.root / "made").exists()
+
+
+def test_a_question_waits_for_the_command_line_window(nvim, model):
+    model.script(parked := hold(call("Bash", command="touch made")))
+    nvim.start()
+    nvim.keys(":Zagent ask go<CR>:Zagent close<CR>q:")
+    nvim.until(parked.arrived.is_set)
+    parked.release()
+    nvim.wait_for("waiting")
+    nvim.keys(":q<CR>")
+    nvim.see("touch made")
+    nvim.command("Zagent cancel")
+    nvim.see("Cancelled.")
+    assert nvim.state["questions"] == 0
+
+
+def test_an_edit_is_shown_side_by_side_and_allowed_there(nvim, model, scratch):
+    scratch.write("a.txt", "".join(f"line {n}\n" for n in range(40)))
+    edits = [call("Edit", file_path="a.txt", old_string=f"line {n}\n", new_string="new\n") for n in (20, 30)]
+    model.script(call("Read", file_path="a.txt"), *edits)
+    nvim.start().command("Zagent ask go")
+    nvim.wait_for("waiting")
+    nvim.command("Zagent diff")
+    assert nvim.lua("return { vim.wo.diff, vim.fn.line('$'), vim.fn.getline(21) }") == [True, 40, "new"]
+    answer(nvim, "gs")
+    nvim.wait_for("ready")
+    assert (nvim.lua("return vim.fn.tabpagenr('$')"), scratch.read("a.txt").count(b"new")) == (1, 2)
+
+    nvim.command("Zagent diff")
+    nvim.until(lambda: nvim.text("zagent://after/a.txt").count("new") == 2)
+    assert "new" not in nvim.text("zagent://before/a.txt")
+
+
+def test_steering_is_queued_withdrawn_and_given_back(nvim, model):
+    model.script(first := hold(after="Working"), second := hold())
+    nvim.start().keys(":Zagent<CR>go<C-s>")
+    nvim.see("Working")
+    nvim.keys("keep this<C-s>drop this<C-s>")
+    nvim.see("» drop this")
+    nvim.command("Zagent withdraw")
+    nvim.until(lambda: nvim.draft == "drop this")
+    first.release()
+    nvim.until(second.arrived.is_set)
+    assert "keep this" in model.last.text
+    assert "drop this" not in model.last.text
+
+    nvim.keys("<C-s>")
+    nvim.see("» drop this")
+    nvim.keys("<Esc><C-c>")
+    nvim.see("Cancelled.")
+    assert nvim.draft == "drop this"
+
+
+def test_selections_files_diagnostics_and_focus_reach_the_model(nvim, model, scratch):
+    scratch.write("my notes.txt", "one\ntwo\nthree\n")
+    scratch.write("other.txt", "other text\n")
+    nvim.start("my notes.txt").keys("jA unsaved<Esc>V:Zagent ask Explain<CR>")
+    nvim.until(lambda: nvim.events("TurnCompleted"))
+    assert "two unsaved" in model.last.text
+    assert "three" not in model.last.text.partition("my notes.txt")[2]
+
+    nvim.keys("ggVG")
+    nvim.until(lambda: nvim.place[1] == "V")
+    nvim.model.script(say("ok"))
+    nvim.lua("require('zagent').ask('this?')")
+    nvim.until(lambda: len(nvim.events("TurnCompleted")) == 2)
+    assert "1-3" in model.last.text
+
+    nvim.keys("<Esc>")
+    nvim.lua("vim.diagnostic.set(vim.api.nvim_create_namespace('t'), 0, { { lnum = 2, col = 0, message = 'Bad' } })")
+    nvim.command("Zagent diagnostics")
+    nvim.command("Zagent add other.txt")
+    nvim.command("new | call setline(1, '``` no file') | Zagent add")
+    assert nvim.draft == "- my notes.txt:3: error: Bad\n@other.txt \n````\n``` no file\n````\n"
+    nvim.command("Zagent send")
+    nvim.until(lambda: "other text" in model.last.text)
+
+
+def test_the_servers_code_actions_use_the_panel(nvim, model, scratch):
+    scratch.write("a.py", "# zagent: add a docstring\nx = 1\n")
+    nvim.start("a.py", autostart=True).wait_for("ready")
+    nvim.pick("Run with zagent")
+    nvim.lua("vim.lsp.buf.code_action()")
+    nvim.until(lambda: "done" in nvim.chat)
+    assert "x = 1" in model.last.text
+    assert not (scratch.root / ".zagent/chat").exists()
+
+
+def test_completion_of_subcommands_slash_commands_and_files(nvim, scratch):
+    scratch.write("src/parser.py", "")
+    nvim.start()
+    assert nvim.lua("return vim.fn.getcompletion('Zagent re', 'cmdline')") == ["restart", "resume", "rewind"]
+    assert nvim.lua("return vim.fn.getcompletion('Zagent mode p', 'cmdline')") == ["plan"]
+    nvim.keys(":Zagent<CR>/comp")
+    nvim.see("/compact")
+    nvim.keys("<C-n> @pars")
+    nvim.see("src/parser.py")
+    nvim.keys("<C-n>")
+    nvim.until(lambda: nvim.draft == "/compact @src/parser.py")
+
+
+def test_pickers_rewind_undo_and_past_sessions(nvim, model, scratch):
+    scratch.configure(f'[models.other]\nname = "big"\nbase_url = "{model.url}"\n')
+    nvim.start(settings=FREE)
+    nvim.run(call("Write", file_path="a.txt", content="a\n"), say("Wrote a"), prompt="first prompt")
+    nvim.run(call("Write", file_path="b.txt", content="b\n"), say("Wrote b"), prompt="second prompt")
+    nvim.run(call("Write", file_path="c.txt", content="c\n"), say("Wrote c"), prompt="third prompt")
+    nvim.pick("first")
+    nvim.command("Zagent! undo")
+    nvim.see("Took back the changes to a.txt")
+    nvim.pick("third", "conversation and the files")
+    nvim.command("Zagent rewind")
+    nvim.see("Took back the changes to c.txt")
+    assert [each.name for each in scratch.root.glob("*.txt")] == ["b.txt"]
+    assert (nvim.draft, "Wrote b" in nvim.chat, "Wrote c" in nvim.chat) == ("third prompt", True, False)
+
+    nvim.command("Zagent new")
+    nvim.until(lambda: "Write below" in nvim.chat and "Wrote b" not in nvim.chat)
+    nvim.pick("other", "plan", "first prompt")
+    nvim.command("Zagent model")
+    nvim.until(lambda: nvim.state["model"] == "other")
+    nvim.command("Zagent mode")
+    nvim.see("ready · plan")
+    nvim.run(say("ok"))
+    assert model.last.body["model"] == "big"
+    nvim.command("Zagent sessions")
+    nvim.see("✓ Write b.txt  +1 -0")
+    assert "Wrote c" not in nvim.chat
+
+    original = nvim.state["session_id"]
+    nvim.command("Zagent fork")
+    nvim.see("This is a copy")
+    assert nvim.state["session_id"] != original
+    assert nvim.notices == ""
+
+
+def test_a_crashed_server_is_restarted_and_nothing_is_lost(nvim, model, scratch):
+    scratch.write("a.txt", "saved\n")
+    nvim.start("a.txt").keys("ounsaved<Esc>")
+    nvim.run(say("Before the crash"))
+    model.script(call("Bash", command="touch made"))
+    nvim.command("Zagent ask again")
+    nvim.wait_for("waiting")
+    nvim.command("Zagent ask queued words")
+    nvim.until(lambda: nvim.events("TurnSteerQueued"))
+    kill_server(nvim)
+
+    nvim.until(lambda: "It was restarted" in nvim.chat)
+    assert (nvim.state["questions"], nvim.draft) == (0, "queued words")
+    assert "unsaved" in nvim.run(call("Read", file_path="a.txt"))[0]
+    assert "Before the crash" in model.last.text
+    assert nvim.chat.count("Before the crash") == 1
+
+
+def test_a_server_that_keeps_crashing_is_left_stopped(nvim):
+    nvim.start().command("Zagent")
+    for _ in range(4):
+        nvim.wait_for("ready")
+        kill_server(nvim)
+        nvim.until(lambda: nvim.state["state"] != "ready")
+    nvim.until(lambda: "It keeps stopping" in nvim.chat)
+    assert nvim.state["state"] == "stopped"
+    nvim.command("Zagent restart")
+    nvim.run(say("Back"))
+
+
+@pytest.mark.parametrize(
+    ("cmd", "message"), [(["no-such-zagent"], "pipx install"), (["sh", "-c", "exit 3"], "stopped (exit code 3)")]
+)
+def test_a_server_that_cannot_start_is_explained_and_the_prompt_is_kept(nvim, cmd, message):
+    nvim.start(cmd=cmd).command("Zagent ask my words")
+    nvim.until(lambda: message in nvim.chat)
+    assert nvim.draft == "my words"
+    nvim.command("checkhealth zagent")
+    nvim.until(lambda: any(word in nvim.text("health://") for word in ("ERROR", "WARNING")))
+
+
+def test_a_reply_is_only_text_and_a_retry_withdraws_it(nvim, model):
+    fake = "```\nYou\n%{execute('cquit')} vim: set ft=x\n\x00\x1b[2J Run this command?\n" + "é" * 5000
+    model.script(stream(delta(content="half a reply"), then="drop"))
+    nvim.start().run(say(fake, pieces=9))
+    nvim.until(lambda: nvim.chat.count("é") == 5000)
+    assert "half a reply" not in nvim.chat
+    assert nvim.state["questions"] == 0
+    bars = "return #vim.api.nvim_buf_get_extmarks(vim.fn.bufnr('zagent://chat'), -1, 0, -1, { type = 'sign' })"
+    assert nvim.lua(bars) == 3
+
+    model.script(call("Write", file_path="%{execute('cquit')}", content="x\n"), fail(401, "Bad key"))
+    nvim.command("Zagent ask go")
+    nvim.see("Write %{execute('cquit')}?")
+    nvim.command("Zagent deny")
+    nvim.until(lambda: "Bad key" in nvim.chat)
+
+
+def test_the_chat_survives_deletion_in_mid_stream_and_does_not_pull_a_reader_down(nvim, model):
+    model.script(first := hold(say("and the end"), after="early\n" * 100))
+    nvim.start().command("Zagent ask go")
+    nvim.see("early")
+    nvim.command("bwipeout! zagent://chat")
+    nvim.until(lambda: nvim.lua("return vim.fn.winnr('$')") == 1)
+    nvim.keys(":Zagent<CR><Esc><C-w>k")
+    nvim.until(lambda: nvim.chat.count("early") == 100 and nvim.place[0] == "chat")
+    nvim.keys("5G")
+    nvim.until(lambda: nvim.lua("return vim.fn.line('.')") == 5)
+    first.release()
+    nvim.until(lambda: "and the end" in nvim.chat)
+    assert nvim.lua("return vim.fn.line('.')") == 5
+
+
+def test_parallel_calls_and_a_subagent_keep_their_own_folds(nvim, model, scratch):
+    scratch.write("a.txt", "alpha\n")
+    model.script(call("Bash", command="touch made"), say("The child's report"), purpose="subagent")
+    agent = call("Agent", description="Look around", prompt="look")
+    model.script(calls(call("Read", file_path="a.txt"), call("Read", file_path="none.txt"), agent), say("Finished"))
+    nvim.start().command("Zagent ask go")
+    nvim.see("Run this command?")
+    nvim.command("Zagent allow")
+    nvim.see("Finished")
+    assert all(words in nvim.screen for words in ("✓ Read a.txt", "✗ Read none.txt", "Look around"))
+    assert not any(words in nvim.screen for words in ("alpha", "The child's report"))
+
+
+def test_mistakes_are_named(nvim):
+    nvim.start(panel={"side": "up", "width": "wide"}, model="x", keys={"sned": "x"})
+    assert all(words in nvim.notices for words in ("`panel.side` must", "`panel.width`", "under `settings`", "sned"))
+    for line, message in [
+        ("cancle", "no subcommand cancle"),
+        ("allow", "No request is waiting"),
+        ("mode x", "Use :Zagent mode"),
+        ("undo", "No turn has changed"),
+        ("add nothing.txt", "no file nothing.txt"),
+        ("fix", "no diagnostics"),
+        ("resume nothing", "nothing"),
+    ]:
+        nvim.lua("notices = {}")
+        nvim.command(f"Zagent {line}")
+        nvim.told(message)
+    nvim.run(say("Still works"))
+
+
+def test_a_new_session_follows_cd(nvim, scratch):
+    scratch.write(scratch.folder / "second/b.txt", "in the second\n")
+    nvim.start().run(say("ok"))
+    first = nvim.state["session_id"]
+    nvim.command(f"cd {scratch.folder / 'second'} | Zagent new")
+    nvim.until(lambda: nvim.state["session_id"] != first)
+    assert "in the second" in nvim.run(call("Read", file_path="b.txt"))[0]

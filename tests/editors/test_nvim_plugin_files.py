@@ -1,0 +1,195 @@
+"""The agent's edits in real Neovim: no keystroke is lost, and no byte changes that was not meant to."""
+
+import os
+import random
+import time
+
+import pytest
+
+from tests.support.model_server import call, hold
+
+pytestmark = pytest.mark.xdist_group("editors")
+
+FREE = {"mode": "bypassPermissions"}
+
+
+def edit(name, old, new):
+    return call("Read", file_path=name), call("Edit", file_path=name, old_string=old, new_string=new)
+
+
+@pytest.mark.parametrize("handler", ["plugin", "built-in"])
+@pytest.mark.parametrize("where", ["above", "below", "same line"])
+def test_typing_during_many_edits_loses_and_doubles_nothing(nvim, model, scratch, where, handler):
+    count, chance = 25, random.Random(where)
+    scratch.write("a.txt", "top:\n" + "".join(f"slot{n}; " + "\n" * (n % 2) for n in range(count)) + "mid:\nend:\n")
+    edits = [call("Edit", file_path="a.txt", old_string=f"slot{n};", new_string=f"slot{n};+é\n") for n in range(count)]
+    model.script(call("Read", file_path="a.txt"), parked := hold(edits[0]), *edits[1:])
+    nvim.start("a.txt", settings=FREE).command("Zagent ask go")
+    nvim.until(parked.arrived.is_set)
+    if handler == "built-in":
+        nvim.lua("vim.lsp.get_clients()[1].handlers['workspace/applyEdit'] = nil vim.o.cmdheight = 5")
+    assert nvim.lua("return vim.lsp.util.buf_versions[vim.fn.bufnr('a.txt')]") == 0
+    anchor = {"above": "top:", "below": "end:", "same line": "mid:"}[where]
+    nvim.keys(f"/{anchor}<CR>A")
+    parked.release()
+    typed = ""
+    while not nvim.events("TurnCompleted"):
+        typed += (key := chance.choice("abc😀中 \n"))
+        nvim.keys(key)
+        time.sleep(chance.choice([0.001, 0.005, 0.02, 0.02, 0.05] * 4 + [0.45]))
+
+    assert [each["output"] for each in nvim.events("ToolFinished") if each["isError"]] == []
+    before = scratch.read("a.txt").decode()
+    assert "é" not in before, "the user's unsaved text was saved"
+    expected = before.replace(";", ";+é\n").replace(anchor, anchor + typed).removesuffix("\n")
+    nvim.until(lambda: nvim.text("a.txt") == expected)
+    assert nvim.place == ("a.txt", "i")
+
+
+@pytest.mark.parametrize("handler", ["plugin", "built-in"])
+def test_a_key_that_crosses_the_first_edit_of_a_fresh_buffer_is_kept(nvim, scratch, handler):
+    scratch.write("a.txt", "one two\n")
+    nvim.start("a.txt", settings=FREE, autostart=True).wait_for("ready")
+    nvim.lua(
+        """
+        local method, handlers = "workspace/applyEdit", vim.lsp.get_clients()[1].handlers
+        local handle = ... == "plugin" and handlers[method] or vim.lsp.handlers[method]
+        vim.o.cmdheight = 5
+        handlers[method] = function(...)
+          handlers[method] = handle
+          vim.api.nvim_buf_set_text(vim.fn.bufnr("a.txt"), 0, 0, 0, 0, { "typed " })
+          return handle(...)
+        end
+        """,
+        handler,
+    )
+    nvim.run(*edit("a.txt", "two", "2"))
+    assert nvim.text("a.txt") == "typed one 2"
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_files_keep_their_bytes(nvim, scratch, is_open):
+    files = {
+        "crlf.txt": b"one\r\nold\r\n",
+        "bom.txt": b"\xef\xbb\xbfold\ntwo\n",
+        "latin.txt": b"caf\xe9\nold\n",
+        "utf16.txt": "é\nold\n".encode("utf-16"),
+        "mixed.txt": b"one\r\ntwo\nold\nthree\r\n",
+        "no end.txt": b"one\nold",
+        "odd %#[x] $HOME 中.txt": "😀 old\n".encode(),
+    }
+    for name, data in files.items():
+        scratch.write(name, data)
+    nvim.start(settings=FREE)
+    for name in files if is_open else ():
+        nvim.lua("vim.cmd.edit(vim.fn.fnameescape(...)) vim.bo.fixendofline = false", name)
+    nvim.run(*(step for name in files for step in edit(name, "old", "new")))
+    for name, data in files.items():
+        assert scratch.read(name) == data.replace(b"old", b"new").replace(b"o\0l\0d", b"n\0e\0w"), name
+
+
+def test_new_and_unopened_files_are_saved_and_can_be_undone_with_u(nvim, scratch):
+    scratch.write("old.txt", "one\r\ntwo\r\n")
+    nvim.start(settings=FREE)
+    nvim.command("autocmd BufReadPost *.py call setline(1, 'a template')")
+    contents = {"deep/new.py": "a = 1\n\n", "blank.txt": "\n", "empty.txt": "", "bare.txt": "x"}
+    writes = [call("Write", file_path=name, content=content) for name, content in contents.items()]
+    nvim.run(*writes, *edit("old.txt", "two\n", "two\nthree\n"))
+    assert {name: scratch.read(name).decode() for name in contents} == contents
+    assert scratch.read("old.txt") == b"one\r\ntwo\r\nthree\r\n"
+    assert nvim.lua("return #vim.fn.getbufinfo({ bufmodified = 1 })") == 0
+    nvim.command("buffer old.txt | silent undo")
+    assert nvim.text("old.txt") == "one\ntwo"
+
+
+def test_the_agents_edit_is_an_undo_step_apart_from_the_users_typing(nvim, scratch):
+    scratch.write("a.txt", "old\n")
+    nvim.start("a.txt", settings=FREE).keys("obefore")
+    nvim.run(*edit("a.txt", "old", "new"))
+    nvim.keys(" after<Esc>u")
+    nvim.until(lambda: nvim.text("a.txt") == "new\nbefore")
+    nvim.keys("u")
+    nvim.until(lambda: nvim.text("a.txt") == "old\nbefore")
+
+
+def test_move_and_delete_keep_windows_and_unsaved_text_and_are_undone(nvim, scratch):
+    for name in ("pkg/a.txt", "b.txt", "dirty.txt"):
+        scratch.write(name, f"{name}\n")
+    nvim.start("-o", "pkg/a.txt", "b.txt", "dirty.txt", settings=FREE)
+    nvim.lua("vim.fn.setbufline('dirty.txt', 2, 'mine')")
+    results = nvim.run(
+        call("Move", file_path="pkg", new_path="lib/pkg"),
+        *edit("lib/pkg/a.txt", "pkg/a", "moved"),
+        call("Delete", file_path="b.txt"),
+        call("Delete", file_path="dirty.txt"),
+    )
+    assert "unsaved" in results[-1]
+    assert nvim.lua("return vim.tbl_map(vim.fn.bufname, vim.fn.tabpagebuflist())")[:3] == [
+        "lib/pkg/a.txt",
+        "",
+        "dirty.txt",
+    ]
+    assert (scratch.read("lib/pkg/a.txt"), nvim.text("dirty.txt")) == (b"moved.txt\n", "dirty.txt\nmine")
+    assert not (scratch.root / "b.txt").exists()
+    assert not (scratch.root / "pkg").exists()
+
+    nvim.command("Zagent undo")
+    nvim.see("Took back")
+    assert (scratch.read("pkg/a.txt"), scratch.read("b.txt")) == (b"pkg/a.txt\n", b"b.txt\n")
+    assert not (scratch.root / "lib/pkg/a.txt").exists()
+
+
+def test_a_file_that_is_open_through_a_link_is_itself_moved(nvim, scratch):
+    scratch.write("real.txt", "text\n")
+    (scratch.root / "link.txt").symlink_to("real.txt")
+    nvim.start("link.txt", settings=FREE).run(call("Move", file_path="real.txt", new_path="moved.txt"))
+    assert not nvim.events("ToolFinished")[0]["isError"]
+    assert (scratch.root / "link.txt").is_symlink()
+    assert not (scratch.root / "moved.txt").is_symlink()
+    nvim.run(*edit("moved.txt", "text", "new"))
+    assert (nvim.text("moved.txt"), scratch.read("moved.txt")) == ("new", b"new\n")
+
+
+@pytest.mark.parametrize("autoread", ["autoread", "noautoread"])
+def test_what_a_command_wrote_is_reloaded_without_a_prompt(nvim, scratch, autoread):
+    scratch.write("a.txt", "first\n")
+    nvim.start("a.txt", settings=FREE).command(f"set {autoread}")
+    nvim.run(call("Bash", command="echo second text > a.txt"))
+    assert nvim.text("a.txt") == ("second text" if autoread == "autoread" else "first")
+    nvim.run(*edit("a.txt", "second", "third"))
+    assert (nvim.text("a.txt"), scratch.read("a.txt")) == ("third text", b"third text\n")
+
+
+def test_a_touched_file_a_swap_file_and_a_broken_autocommand_raise_no_prompt(nvim, model, scratch):
+    path = scratch.write("a.txt", "old\n")
+    scratch.write("held.txt", "old\n")
+    other = type(nvim)(nvim.program, scratch, model).start("held.txt")
+    try:
+        other.command("preserve")
+        nvim.start("a.txt", settings=FREE)
+        nvim.command("autocmd BufWritePost *.txt NoSuchCommand")
+        os.utime(path, (1, 1))
+        nvim.run(*edit("a.txt", "old", "new"), *edit("held.txt", "old", "new"))
+    finally:
+        other.close()
+    assert (scratch.read("a.txt"), scratch.read("held.txt")) == (b"new\n", b"new\n")
+
+
+def test_a_read_only_buffer_is_left_alone(nvim, scratch):
+    scratch.write("a.txt", "old\n")
+    results = nvim.start("-R", "a.txt", settings=FREE).run(*edit("a.txt", "old", "new"))
+    assert "read-only" in results[1]
+    assert (nvim.text("a.txt"), scratch.read("a.txt")) == ("old", b"old\n")
+
+
+def test_renamed_reopened_and_binary_buffers_are_followed(nvim, scratch):
+    scratch.write("a.txt", "old\n")
+    scratch.write("blob.bin", b"\xff\xfe\x80\0\xc3\n")
+    nvim.start("a.txt", settings=FREE, autostart=True).wait_for("ready")
+    nvim.command("silent split ++bin blob.bin | close | silent saveas b.txt")
+    nvim.run(*edit("b.txt", "old", "new"))
+    nvim.command("silent edit!")
+    nvim.run(*edit("b.txt", "new", "newer"))
+    nvim.command("enew | call setline(1, 'never saved') | silent file c.txt")
+    assert "never saved" in nvim.run(call("Read", file_path="c.txt"))[0]
+    assert (scratch.read("a.txt"), scratch.read("b.txt")) == (b"old\n", b"newer\n")
