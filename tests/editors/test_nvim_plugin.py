@@ -71,7 +71,9 @@ def test_reasoning_and_tool_output_are_folded_while_the_user_types(nvim, scratch
     assert not any(words in nvim.screen for words in ("the file's text", "hidden thought"))
     assert (nvim.place, nvim.draft) == (("prompt", "i"), "a draft")
 
-    nvim.keys("<Esc><C-w>t<C-w>lgg/Read a.txt<CR><CR>")
+    nvim.keys("<Esc><C-w>t<C-w>lgg")
+    nvim.until(lambda: nvim.place == ("chat", "n"))
+    nvim.keys(":call search('Read a.txt')<CR><CR>")
     nvim.see("the file's text")
     nvim.keys("q:Zagent<CR>")
     nvim.until(lambda: nvim.place == ("prompt", "i"))
@@ -116,7 +118,7 @@ def test_an_edit_is_shown_side_by_side_and_allowed_there(nvim, model, scratch):
     edits = [call("Edit", file_path="a.txt", old_string=f"line {n}\n", new_string="new\n") for n in (20, 30)]
     model.script(call("Read", file_path="a.txt"), *edits)
     nvim.start().command("Zagent ask go")
-    nvim.wait_for("waiting")
+    nvim.see("Edit a.txt?")
     nvim.command("Zagent diff")
     assert nvim.lua("return { vim.wo.diff, vim.fn.line('$'), vim.fn.getline(21) }") == [True, 40, "new"]
     answer(nvim, "gs")
@@ -143,7 +145,9 @@ def test_steering_is_queued_withdrawn_and_given_back(nvim, model):
 
     nvim.keys("<C-s>")
     nvim.see("» drop this")
-    nvim.keys("<Esc><C-c>")
+    nvim.keys("<Esc>")
+    nvim.until(lambda: nvim.place[1] == "n")
+    nvim.keys("<C-c>")
     nvim.see("Cancelled.")
     assert nvim.draft == "drop this"
 

@@ -17,33 +17,37 @@ def edit(name, old, new):
     return call("Read", file_path=name), call("Edit", file_path=name, old_string=old, new_string=new)
 
 
-@pytest.mark.parametrize("handler", ["plugin", "built-in"])
-@pytest.mark.parametrize("where", ["above", "below", "same line"])
-def test_typing_during_many_edits_loses_and_doubles_nothing(nvim, model, scratch, where, handler):
-    count, chance = 25, random.Random(where)
-    scratch.write("a.txt", "top:\n" + "".join(f"slot{n}; " + "\n" * (n % 2) for n in range(count)) + "mid:\nend:\n")
-    edits = [call("Edit", file_path="a.txt", old_string=f"slot{n};", new_string=f"slot{n};+é\n") for n in range(count)]
+@pytest.mark.parametrize(
+    ("handler", "line_end"), [("plugin", "\n"), ("plugin", " "), ("built-in", "\n"), ("built-in", " ")]
+)
+def test_typing_during_many_edits_loses_and_doubles_nothing(nvim, model, scratch, handler, line_end):
+    """The edits fall before and after the cursor: on other lines, or all on the user's own."""
+    count, chance = 30, random.Random(handler + line_end)
+    slots = [f"slot{n};{line_end}" for n in range(count)]
+    before = "".join([*slots[::2], "here:", line_end, *slots[1::2], "end\n"])
+    scratch.write("a.txt", before)
+    edits = [
+        call("Edit", file_path="a.txt", old_string=f"slot{n};", new_string=f"slot{n};+é{line_end}")
+        for n in range(count)
+    ]
     model.script(call("Read", file_path="a.txt"), parked := hold(edits[0]), *edits[1:])
-    nvim.start("a.txt", settings=FREE).command("Zagent ask go")
+    nvim.start("a.txt", settings=FREE).command("set noautoindent | Zagent ask go")
     nvim.until(parked.arrived.is_set)
     if handler == "built-in":
         nvim.lua("vim.lsp.get_clients()[1].handlers['workspace/applyEdit'] = nil vim.o.cmdheight = 5")
     assert nvim.lua("return vim.lsp.util.buf_versions[vim.fn.bufnr('a.txt')]") == 0
-    anchor = {"above": "top:", "below": "end:", "same line": "mid:"}[where]
-    nvim.keys(f"/{anchor}<CR>A")
+    nvim.keys("/here:/e<CR>a!")
     parked.release()
-    typed = ""
+    typed = "!"
     while not nvim.events("TurnCompleted"):
-        typed += (key := chance.choice("abc😀中 \n"))
+        typed += (key := chance.choice("abc😀中" + line_end))
         nvim.keys(key)
-        time.sleep(chance.choice([0.001, 0.005, 0.02, 0.02, 0.05] * 4 + [0.45]))
+        time.sleep(chance.choice([0.001, 0.005, 0.02, 0.02, 0.05] * 4 + [0.45] * (handler == "built-in")))
 
     assert [each["output"] for each in nvim.events("ToolFinished") if each["isError"]] == []
-    before = scratch.read("a.txt").decode()
-    assert "é" not in before, "the user's unsaved text was saved"
-    expected = before.replace(";", ";+é\n").replace(anchor, anchor + typed).removesuffix("\n")
-    nvim.until(lambda: nvim.text("a.txt") == expected)
+    assert scratch.read("a.txt").decode() == before
     assert nvim.place == ("a.txt", "i")
+    assert nvim.text("a.txt") + "\n" == before.replace(";", f";+é{line_end}").replace("here:", f"here:{typed}")
 
 
 @pytest.mark.parametrize("handler", ["plugin", "built-in"])
@@ -97,7 +101,7 @@ def test_new_and_unopened_files_are_saved_and_can_be_undone_with_u(nvim, scratch
     nvim.run(*writes, *edit("old.txt", "two\n", "two\nthree\n"))
     assert {name: scratch.read(name).decode() for name in contents} == contents
     assert scratch.read("old.txt") == b"one\r\ntwo\r\nthree\r\n"
-    assert nvim.lua("return #vim.fn.getbufinfo({ bufmodified = 1 })") == 0
+    assert nvim.lua("return #vim.fn.getbufinfo({ bufmodified = 1, buflisted = 1 })") == 0
     nvim.command("buffer old.txt | silent undo")
     assert nvim.text("old.txt") == "one\ntwo"
 

@@ -3,7 +3,7 @@
 import shutil
 import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import pynvim
@@ -49,7 +49,8 @@ class Neovim:
     def launch(self, *arguments):
         variables = [f"{name}={value}" for name, value in self.scratch.env.items()]
         command = [shutil.which("env"), "-i", *variables, self.program, "--embed", "-i", "NONE"]
-        self.rpc = pynvim.attach("child", argv=[*command, "--cmd", f"cd {self.scratch.root}", *arguments])
+        with chdir(self.scratch.root):
+            self.rpc = pynvim.attach("child", argv=[*command, *arguments])
         self.rpc.ui_attach(160, 45, ext_linegrid=True)
         return self
 

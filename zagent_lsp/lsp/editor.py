@@ -117,6 +117,9 @@ class LspEditor:
             self._landed.discard(buffer)
 
     async def edit_unopened(self, path: Path, before: str | None, after: str) -> bool:
+        if essence(after) == essence(before or ""):
+            # The mirror could not show that such an edit, to line ends alone, had arrived.
+            return False
         uri = self.uri_of(path)
         changes = await sized(len(after), lambda: splices(before or "", after))
         create = [{"kind": "create", "uri": uri}] if before is None else []

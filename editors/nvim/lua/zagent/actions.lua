@@ -115,7 +115,8 @@ end
 
 function M.ask(app, given)
   if given.text == "" then
-    return given.first and M.add(app, given) or app:show(true)
+    (given.first and M.add or M.open)(app, given)
+    return
   end
   local selection = given.first and context.buffer(app:root(), source(app, given), given.first, given.last)
   app:ask(table.concat({ given.text, selection }, "\n"), given.bang)

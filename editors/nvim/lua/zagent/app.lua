@@ -35,12 +35,12 @@ local REFRESH_MILLISECONDS = 15
 ---@field prompt zagent.Prompt
 ---@field focus zagent.Focus
 ---@field previews table<string, integer[]> The buffers of the side-by-side diff of each request.
----@field private documents zagent.Documents
----@field private diagnostics zagent.Diagnostics
----@field private crashes integer[]
----@field private must_show boolean A question has come, and the panel has not opened for it yet.
----@field private shown? zagent.Status
----@field private refresh_soon fun()
+---@field package documents zagent.Documents
+---@field package diagnostics zagent.Diagnostics
+---@field package crashes integer[]
+---@field package must_show boolean A question has come, and the panel has not opened for it yet.
+---@field package shown? zagent.Status
+---@field package refresh_soon fun()
 local App = {}
 App.__index = App
 
@@ -114,7 +114,7 @@ function App:root()
   return self.connection.root or self.connection:wanted_root()
 end
 
----@private
+---@package
 ---@return table<string, fun(params: any): any>
 function App:handlers()
   --- The server goes on as soon as it has the answer, so it must have the buffers' text first.
@@ -156,7 +156,7 @@ function App:handlers()
 end
 
 --- The server's code actions would otherwise open the chat file of editors with no plugin.
----@private
+---@package
 ---@return table<string, fun(command: lsp.Command)>
 function App:commands()
   local function mention(uri, range)
@@ -182,7 +182,7 @@ function App:commands()
   }
 end
 
----@private
+---@package
 ---@param event zagent.Event
 function App:react(event)
   local kind = event.type
@@ -202,7 +202,7 @@ function App:react(event)
   api.nvim_exec_autocmds("User", { pattern = "Zagent" .. name, data = event, modeline = false })
 end
 
----@private
+---@package
 ---@param failure string?
 function App:recover(failure)
   self.approvals:deny_all()
@@ -248,7 +248,7 @@ function App:status()
   }
 end
 
----@private
+---@package
 function App:refresh()
   local now, request = self:status(), self.approvals.waiting[1]
   -- No window can open or close while the command-line window is up.
@@ -284,7 +284,7 @@ function App:show(enter)
   task.run(function()
     local ok, failure = pcall(self.session.ready, self.session)
     if not ok and not self.session.running then
-      self.session.transcript:notice(failure, "ZagentError")
+      self.session.transcript:notice(tostring(failure), "ZagentError")
     end
   end)
 end

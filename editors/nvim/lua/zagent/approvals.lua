@@ -17,9 +17,9 @@ local task = require("zagent.task")
 
 ---@class zagent.Approvals
 ---@field waiting zagent.PermissionRequest[]
----@field private replies table<string, function>
----@field private first_since integer
----@field private changed fun(settled: zagent.PermissionRequest?)
+---@field package replies table<string, function>
+---@field package first_since integer
+---@field package changed fun(settled: zagent.PermissionRequest?)
 local Approvals = {}
 Approvals.__index = Approvals
 

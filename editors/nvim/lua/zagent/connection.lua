@@ -16,10 +16,10 @@ local STOP_MILLISECONDS = 3000
 ---@field config zagent.Config
 ---@field client? vim.lsp.Client Set while the server is ready.
 ---@field root? string
----@field private hooks zagent.ConnectionHooks
----@field private pending table<function, true>
----@field private start async fun(): vim.lsp.Client
----@field private stopped? function
+---@field package hooks zagent.ConnectionHooks
+---@field package pending table<function, true>
+---@field package start async fun(): vim.lsp.Client
+---@field package stopped? function
 local Connection = {}
 Connection.__index = Connection
 
@@ -124,7 +124,7 @@ function Connection:stop()
   end
 end
 
----@private
+---@package
 ---@async
 ---@return vim.lsp.Client
 function Connection:launch()
@@ -160,7 +160,7 @@ function Connection:launch()
   return client
 end
 
----@private
+---@package
 ---@param cmd string[]
 ---@param started fun(client: vim.lsp.Client?, failure: string?)
 ---@return vim.lsp.ClientConfig
@@ -201,7 +201,7 @@ function Connection:client_config(cmd, started)
   }
 end
 
----@private
+---@package
 ---@param failure string?
 function Connection:ended(failure)
   local pending, stopped = self.pending, self.stopped

@@ -65,7 +65,9 @@ end
 ---@param buffers integer[]
 function M.close(buffers)
   for _, buffer in ipairs(buffers) do
-    pcall(api.nvim_buf_delete, buffer, { force = true })
+    for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+      pcall(api.nvim_win_close, window, true)
+    end
   end
 end
 

@@ -41,12 +41,12 @@ local REJECTIONS = {
 ---@field window? integer
 ---@field cost? number
 ---@field held? zagent.Event[] Events that wait while a session is opened.
----@field private connection zagent.Connection
----@field private hooks zagent.SessionHooks
----@field private accepted boolean The server has taken the prompt of the running turn.
----@field private cancelled boolean
----@field private rewound boolean
----@field private reopen async fun()
+---@field package connection zagent.Connection
+---@field package hooks zagent.SessionHooks
+---@field package accepted boolean The server has taken the prompt of the running turn.
+---@field package cancelled boolean
+---@field package rewound boolean
+---@field package reopen async fun(method: string, params: table)
 local Session = {}
 Session.__index = Session
 
@@ -107,7 +107,7 @@ function Session:switch(method, params)
   end
 end
 
----@private
+---@package
 ---@async
 ---@param method string
 ---@param params table
@@ -147,7 +147,7 @@ function Session:entries()
   return entries
 end
 
----@private
+---@package
 ---@async
 ---@param entries zagent.Entry[]
 function Session:replay(entries)
@@ -166,7 +166,7 @@ function Session:replay(entries)
 end
 
 --- Asks how full the context is, for the times when no model call has said so.
----@private
+---@package
 function Session:measure()
   task.run(function()
     local id = self.id
@@ -212,7 +212,7 @@ function Session:send(text, interrupt)
   self:catch_up()
 end
 
----@private
+---@package
 ---@async
 ---@param text string
 ---@param interrupt? boolean
@@ -251,7 +251,7 @@ function Session:hear(event)
   end
 end
 
----@private
+---@package
 ---@param kind string
 ---@param payload table
 function Session:track(kind, payload)

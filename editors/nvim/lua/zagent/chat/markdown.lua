@@ -18,8 +18,8 @@ local CONCEALED = { emphasis_delimiter = true, code_span_delimiter = true }
 ---@field spans? table<integer, zagent.Span[]> By line.
 
 ---@class zagent.Markdown
----@field private lines string[]
----@field private pieces zagent.Piece[]
+---@field package lines string[]
+---@field package pieces zagent.Piece[]
 local Markdown = {}
 Markdown.__index = Markdown
 
@@ -50,7 +50,7 @@ local function fence_after(fence, line)
 end
 
 --- A piece ends between paragraphs, or at a line's end once it is large.
----@private
+---@package
 ---@param index integer
 ---@return zagent.Piece
 function Markdown:piece_at(index)

@@ -38,12 +38,12 @@ local WINDOW_OPTIONS = {
 
 ---@class zagent.Panel
 ---@field config zagent.Config
----@field private view zagent.View
----@field private prompt zagent.Prompt
----@field private prepare fun(buffer: integer)
----@field private windows { chat?: integer, tray?: integer, prompt?: integer }
----@field private tray_buffer integer
----@field private tray? zagent.Tray What the tray buffer holds.
+---@field package view zagent.View
+---@field package prompt zagent.Prompt
+---@field package prepare fun(buffer: integer)
+---@field package windows { chat?: integer, tray?: integer, prompt?: integer }
+---@field package tray_buffer integer
+---@field package tray? zagent.Tray What the tray buffer holds.
 local Panel = {}
 Panel.__index = Panel
 
@@ -110,7 +110,7 @@ function Panel.new(config, view, prompt, prepare, group)
   return self
 end
 
----@private
+---@package
 ---@return boolean
 function Panel:is_open()
   return exists(self.windows.chat) and exists(self.windows.prompt)
@@ -126,7 +126,7 @@ function Panel:has_focus()
   return vim.tbl_contains(self.windows, api.nvim_get_current_win())
 end
 
----@private
+---@package
 ---@return integer[]
 function Panel:other_windows()
   return vim.tbl_filter(function(window)
@@ -178,7 +178,7 @@ function Panel:follow()
   end
 end
 
----@private
+---@package
 function Panel:fit_prompt()
   if self:is_open() then
     local wanted = math.min(api.nvim_win_text_height(self.windows.prompt, {}).all, MOST_PROMPT_LINES)
@@ -190,7 +190,7 @@ function Panel:fit_prompt()
 end
 
 --- Sets heights from the bottom up, so that the chat alone gives or takes the difference.
----@private
+---@package
 ---@param prompt_height integer
 ---@param tray_height? integer
 function Panel:resize(prompt_height, tray_height)
@@ -215,7 +215,7 @@ function Panel:resize(prompt_height, tray_height)
   end)
 end
 
----@private
+---@package
 ---@param tray zagent.Tray
 function Panel:fill_tray(tray)
   local namespace = api.nvim_create_namespace("zagent.tray")
@@ -235,7 +235,7 @@ function Panel:fill_tray(tray)
   end
 end
 
----@private
+---@package
 ---@param tray zagent.Tray?
 function Panel:show_tray(tray)
   local windows = self.windows

@@ -8,10 +8,10 @@ local api = vim.api
 
 ---@class zagent.Prompt
 ---@field buffer integer
----@field private session zagent.Session
----@field private prepare fun(buffer: integer)
----@field private sent string[]
----@field private recalled? { index: integer, draft: string }
+---@field package session zagent.Session
+---@field package prepare fun(buffer: integer)
+---@field package sent string[]
+---@field package recalled? { index: integer, draft: string }
 local Prompt = {}
 Prompt.__index = Prompt
 
@@ -50,7 +50,7 @@ function Prompt:draft()
   return table.concat(api.nvim_buf_get_lines(self:ensure(), 0, -1, true), "\n")
 end
 
----@private
+---@package
 ---@param draft string
 function Prompt:set(draft)
   local lines = vim.split(draft, "\n", { plain = true })
@@ -92,7 +92,7 @@ function Prompt:give_back(unsent)
   end
 end
 
----@private
+---@package
 ---@param step -1|1
 function Prompt:recall(step)
   local recalled = self.recalled or { index = #self.sent + 1, draft = self:draft() }
@@ -104,7 +104,7 @@ function Prompt:recall(step)
 end
 
 --- The /command or @file that the user is typing.
----@private
+---@package
 ---@return string?
 function Prompt:word()
   if api.nvim_get_current_buf() == self.buffer and vim.fn.mode() == "i" then
@@ -114,7 +114,7 @@ function Prompt:word()
   end
 end
 
----@private
+---@package
 ---@async
 ---@param word string
 ---@return table[]
@@ -136,7 +136,7 @@ function Prompt:offers(word)
     :totable()
 end
 
----@private
+---@package
 function Prompt:complete()
   local word = self:word()
   if word then

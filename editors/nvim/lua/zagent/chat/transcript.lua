@@ -22,9 +22,9 @@ local TITLE_CHARACTERS = 160
 ---@class zagent.Transcript
 ---@field blocks zagent.Block[]
 ---@field changed fun(block: zagent.Block?, first_line: integer?) With no block, all were dropped.
----@field private step { text?: zagent.Block, reasoning?: zagent.Block, all: zagent.Block[] } What is streaming.
----@field private calls table<string, zagent.Block> By tool call id and by task id.
----@field private speaker? string
+---@field package step { text?: zagent.Block, reasoning?: zagent.Block, all: zagent.Block[] } What is streaming.
+---@field package calls table<string, zagent.Block> By tool call id and by task id.
+---@field package speaker? string
 local Transcript = {}
 Transcript.__index = Transcript
 
@@ -72,7 +72,7 @@ function Transcript:clear()
   self.changed()
 end
 
----@private
+---@package
 ---@param block zagent.Block
 ---@return zagent.Block
 function Transcript:add(block)
@@ -86,7 +86,7 @@ function Transcript:add(block)
   return block
 end
 
----@private
+---@package
 ---@param speaker "You"|"zagent"
 function Transcript:turn_to(speaker)
   if self.speaker ~= speaker or speaker == "You" then

@@ -10,7 +10,7 @@ local TODO_MARKS = {
   in_progress = { "● ", "ZagentRunning" },
   completed = { "✓ ", "ZagentMuted" },
 }
-local SUBJECTS = { Bash = "command", ExitPlanMode = "plan", WebFetch = "url" }
+local SUBJECTS = { Bash = "command", ExitPlanMode = "plan", WebFetch = "url", Read = "file_path" }
 
 ---@class zagent.Tray
 ---@field title string

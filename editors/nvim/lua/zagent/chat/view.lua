@@ -21,13 +21,13 @@ local DIFF_GROUPS = { ["+"] = "ZagentAdded", ["-"] = "ZagentRemoved", ["@"] = "Z
 
 ---@class zagent.View
 ---@field buffer integer
----@field private transcript zagent.Transcript
----@field private drawn zagent.Drawn[]
----@field private index table<zagent.Block, integer>
----@field private first_stale integer
----@field private namespace integer
----@field private draw_soon fun()
----@field private prepare fun(buffer: integer)
+---@field package transcript zagent.Transcript
+---@field package drawn zagent.Drawn[]
+---@field package index table<zagent.Block, integer>
+---@field package first_stale integer
+---@field package namespace integer
+---@field package draw_soon fun()
+---@field package prepare fun(buffer: integer)
 local View = {}
 View.__index = View
 
@@ -58,7 +58,7 @@ function View:ensure()
   return self.buffer
 end
 
----@private
+---@package
 function View:reset()
   self.drawn, self.index, self.first_stale = {}, {}, 1
   if api.nvim_buf_is_loaded(self.buffer) then
@@ -68,7 +68,7 @@ function View:reset()
   self.draw_soon()
 end
 
----@private
+---@package
 ---@param block zagent.Block?
 ---@param first_line integer?
 function View:note(block, first_line)
@@ -125,7 +125,7 @@ function View:scroll_to_end(window)
   api.nvim_win_set_cursor(window, { api.nvim_buf_line_count(self.buffer), 0 })
 end
 
----@private
+---@package
 ---@param drawn zagent.Drawn
 ---@param windows integer[]
 function View:draw_block(drawn, windows)
@@ -155,7 +155,7 @@ function View:draw_block(drawn, windows)
   end
 end
 
----@private
+---@package
 function View:draw()
   if not api.nvim_buf_is_loaded(self.buffer) then
     return
@@ -189,7 +189,7 @@ function View:draw()
   end
 end
 
----@private
+---@package
 ---@param row integer
 ---@return zagent.Drawn?
 function View:at(row)
@@ -215,7 +215,7 @@ function View.diff_group(line)
 end
 
 --- Only lines on the screen are highlighted. What does not fit in one redraw's slice is left for the next.
----@private
+---@package
 function View:decorate()
   local namespace, deadline = self.namespace, 0
   local redraw_soon = task.throttled(FRAME_MILLISECONDS, function()

@@ -13,7 +13,7 @@ local QUIET_MILLISECONDS = 150
 local MOST = 5000
 
 ---@class zagent.Diagnostics
----@field private changes table<integer, { at: integer, reports: integer, reported_at: integer }> By buffer.
+---@field package changes table<integer, { at: integer, reports: integer, reported_at: integer }> By buffer.
 local Diagnostics = {}
 Diagnostics.__index = Diagnostics
 
@@ -41,7 +41,7 @@ function Diagnostics:expire(buffer)
 end
 
 --- Waits for the servers that publish by themselves. Nothing says whose report one is, so reports are counted.
----@private
+---@package
 ---@async
 ---@param buffer integer
 ---@param milliseconds integer
@@ -88,7 +88,8 @@ end
 local function is_superseded(diagnostic, pulled)
   local name = vim.diagnostic.get_namespace(diagnostic.namespace).name
   return vim.iter(pulled):any(function(each)
-    return each.buffer == diagnostic.bufnr and name:find((".%s.%d."):format(each.client.name, each.client.id), 1, true)
+    return each.buffer == diagnostic.bufnr
+      and name:find((".%s.%d."):format(each.client.name, each.client.id), 1, true) ~= nil
   end)
 end
 

@@ -5,7 +5,7 @@ local api = vim.api
 local LARGEST_BYTES = 16 * 1024 * 1024
 
 ---@class zagent.Documents
----@field private connection zagent.Connection
+---@field package connection zagent.Connection
 ---@field touched fun(buffer: integer) Called when the agent loads or changes a buffer.
 local Documents = {}
 Documents.__index = Documents
@@ -18,6 +18,20 @@ function Documents.is_file(buffer)
     and api.nvim_buf_get_name(buffer) ~= ""
     and vim.startswith(vim.uri_from_bufnr(buffer), "file://")
     and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= LARGEST_BYTES
+end
+
+--- A buffer that this adds is named as the user would have named it.
+---@param uri string
+---@return integer
+function Documents.buffer_of(uri)
+  return vim.fn.bufadd(Documents.short_name(vim.uri_to_fname(uri)))
+end
+
+---@param path string
+---@return string
+function Documents.short_name(path)
+  local name = vim.fn.fnamemodify(path, ":.")
+  return name:find("^[%w_.]") and name or path
 end
 
 ---@param connection zagent.Connection
@@ -71,7 +85,7 @@ end
 ---@param uri string
 ---@return integer
 function Documents:load(uri)
-  local buffer = vim.uri_to_bufnr(uri)
+  local buffer = Documents.buffer_of(uri)
   if not api.nvim_buf_is_loaded(buffer) then
     local shortmess = vim.o.shortmess
     vim.opt.shortmess:append("AF")

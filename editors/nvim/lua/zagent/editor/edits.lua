@@ -1,6 +1,8 @@
 -- Applies the server's workspace edits. An edit lands on exactly the text that it was made for, or it is refused.
 -- Neovim's own handler reports a stale edit as applied, and closes unsaved buffers when their file is deleted.
 
+local Documents = require("zagent.editor.documents")
+
 local api = vim.api
 
 local M = {}
@@ -19,7 +21,7 @@ end
 ---@param is_new boolean
 local function edit(documents, change, encoding, is_new)
   local uri, version = change.textDocument.uri, change.textDocument.version
-  local buffer = vim.uri_to_bufnr(uri)
+  local buffer = Documents.buffer_of(uri)
   -- An edit with no version is made for the text on disk.
   local loaded = api.nvim_buf_is_loaded(buffer)
   if version ~= (loaded and vim.lsp.util.buf_versions[buffer] or nil) then
@@ -108,7 +110,7 @@ local function rename(path, new_path)
   assert(vim.uv.fs_rename(path, new_path))
   for buffer, name in pairs(names) do
     local old_name = api.nvim_buf_get_name(buffer)
-    api.nvim_buf_set_name(buffer, name)
+    api.nvim_buf_set_name(buffer, Documents.short_name(name))
     -- Reading it again keeps the undo history, and tells Neovim and other servers that this is the buffer's file.
     api.nvim_buf_call(buffer, function()
       api.nvim_command("silent keepalt edit!")

@@ -8,9 +8,9 @@ local api = vim.api
 local DELAY_MILLISECONDS = 200
 
 ---@class zagent.Focus
----@field private connection zagent.Connection
----@field private buffer? integer
----@field private selection? lsp.Range
+---@field package connection zagent.Connection
+---@field package buffer? integer
+---@field package selection? lsp.Range
 local Focus = {}
 Focus.__index = Focus
 
@@ -34,7 +34,7 @@ function Focus.new(connection, group)
   return self
 end
 
----@private
+---@package
 ---@return boolean changed
 function Focus:look()
   local buffer = api.nvim_get_current_buf()
