@@ -321,6 +321,39 @@ def test_parallel_calls_and_a_subagent_keep_their_own_folds(nvim, model, scratch
     assert not any(words in nvim.screen for words in ("alpha", "The child's report"))
 
 
+def test_trust_and_a_plan_are_shown_in_full(nvim, model, scratch):
+    scratch.write(".zagent/config.toml", '[hooks]\nStop = [{hooks = [{type = "command", command = "true --hook"}]}]\n')
+    model.script(call("ExitPlanMode", plan="1. First step\n2. Second step"))
+    nvim.start(settings={"mode": "plan"}).command("Zagent ask go")
+    nvim.see("true --hook")
+    nvim.command("Zagent allow")
+    nvim.see("2. Second step")
+    nvim.command("Zagent allow always")
+    nvim.see("ready · acceptEdits")
+
+
+def test_a_long_command_says_how_much_is_out_of_sight_and_a_tiny_screen_is_no_error(nvim, model):
+    model.script(call("Bash", command="touch made" + "\n" * 100 + "touch hidden"))
+    nvim.start().command("Zagent ask go")
+    nvim.see("more lines")
+    assert "touch hidden" in nvim.text("zagent://tray")
+    nvim.command("Zagent close")
+    nvim.rpc.ui_try_resize(20, 4)
+    nvim.command("Zagent")
+    nvim.told("Make room")
+    nvim.rpc.ui_try_resize(160, 45)
+    nvim.command("Zagent")
+    nvim.see("touch made")
+
+
+def test_quitting_the_last_file_window_quits(nvim):
+    nvim.start().run(say("ok"))
+    with pytest.raises(EOFError):
+        nvim.command("quit")
+    nvim.rpc.close()
+    nvim.rpc = None
+
+
 def test_mistakes_are_named(nvim):
     nvim.start(panel={"side": "up", "width": "wide"}, model="x", keys={"sned": "x"})
     assert all(words in nvim.notices for words in ("`panel.side` must", "`panel.width`", "under `settings`", "sned"))

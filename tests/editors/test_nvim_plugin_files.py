@@ -159,7 +159,7 @@ def test_what_a_command_wrote_is_reloaded_without_a_prompt(nvim, scratch, autore
     scratch.write("a.txt", "first\n")
     nvim.start("a.txt", settings=FREE).command(f"set {autoread}")
     nvim.run(call("Bash", command="echo second text > a.txt"))
-    assert nvim.text("a.txt") == ("second text" if autoread == "autoread" else "first")
+    assert nvim.text("a.txt") == "second text"
     nvim.run(*edit("a.txt", "second", "third"))
     assert (nvim.text("a.txt"), scratch.read("a.txt")) == ("third text", b"third text\n")
 

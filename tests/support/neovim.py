@@ -79,7 +79,7 @@ class Neovim:
     def keys(self, keys):
         self.rpc.input(keys)
 
-    def until(self, condition, seconds=float(__import__("os").environ.get("NVT", 30))):
+    def until(self, condition, seconds=30):
         deadline = time.monotonic() + seconds
         while not (value := condition()):
             assert time.monotonic() < deadline, f"{self.screen}\n{self.notices}"

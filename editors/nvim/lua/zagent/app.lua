@@ -50,7 +50,10 @@ function App.new(config)
   local self = setmetatable({ config = config, crashes = {}, previews = {}, must_show = false }, App)
   local group = api.nvim_create_augroup("zagent", {})
   self.refresh_soon = task.throttled(REFRESH_MILLISECONDS, function()
-    self:refresh()
+    self:announce()
+    task.run(function()
+      self:refresh()
+    end)
   end)
   self.connection = Connection.new(config, {
     handlers = self:handlers(),
@@ -186,13 +189,6 @@ end
 ---@param event zagent.Event
 function App:react(event)
   local kind = event.type
-  if
-    kind == "turn_completed"
-    or kind == "rewind_triggered"
-    or event.payload.toolName == "Bash" and kind == "tool_finished"
-  then
-    self.documents:follow_disk()
-  end
   if kind == "turn_completed" and event.payload.status ~= "cancelled" and not self.panel:is_visible() then
     task.notify(
       ("The turn %s. :Zagent shows it."):format(event.payload.status == "completed" and "is done" or "stopped")
@@ -248,29 +244,36 @@ function App:status()
   }
 end
 
+--- Tells status lines of a new state.
 ---@package
-function App:refresh()
-  local now, request = self:status(), self.approvals.waiting[1]
-  -- No window can open or close while the command-line window is up.
-  if vim.fn.getcmdwintype() == "" then
-    if self.must_show then
-      self.must_show = false
-      self.panel:open()
-    end
-    local spent = now.cost and now.cost > 0 and (" $%.2f"):format(now.cost) or ""
-    local header = Panel.label("  zagent ", "ZagentKey")
-      .. Panel.label(status.summary(now), "ZagentBar")
-      .. "%=%<"
-      .. Panel.label(" " .. text.brief(now.model or "", 40) .. spent .. " ", "ZagentBar")
-    local shown = request and tray.question(request, now.questions) or tray.progress(self.session)
-    local first_step = not self.panel:has_focus() and " :Zagent →" or vim.fn.mode() == "i" and " <Esc> →" or nil
-    self.panel:update(header, shown, keys.hints(self.config.keys, request, self.session.running, first_step))
-  end
+function App:announce()
+  local now = self:status()
   if not vim.deep_equal(now, self.shown) then
     self.shown = now
     api.nvim_exec_autocmds("User", { pattern = "ZagentStatus", data = now, modeline = false })
     vim.cmd("redrawstatus!")
   end
+end
+
+---@package
+function App:refresh()
+  -- No window can open or close while the command-line window is up.
+  if vim.fn.getcmdwintype() ~= "" then
+    return
+  end
+  if self.must_show then
+    self.must_show = false
+    self.panel:open()
+  end
+  local now, request = self:status(), self.approvals.waiting[1]
+  local spent = now.cost and now.cost > 0 and (" $%.2f"):format(now.cost) or ""
+  local header = Panel.label("  zagent ", "ZagentKey")
+    .. Panel.label(status.summary(now), "ZagentBar")
+    .. "%=%<"
+    .. Panel.label(" " .. text.brief(now.model or "", 40) .. spent .. " ", "ZagentBar")
+  local shown = request and tray.question(request, now.questions) or tray.progress(self.session)
+  local first_step = not self.panel:has_focus() and " :Zagent →" or vim.fn.mode() == "i" and " <Esc> →" or nil
+  self.panel:update(header, shown, keys.hints(self.config.keys, request, self.session.running, first_step))
 end
 
 --- Opens the panel, and a session behind it.

@@ -51,7 +51,7 @@ function M.check()
     if client ~= own and vim.tbl_get(client.server_capabilities or {}, "experimental", "zagent") then
       vim.health.warn(
         "A second zagent server is running.",
-        "The plugin starts its own. Remove your vim.lsp.enable() for it."
+        "The plugin starts its own. Remove the set-up for Neovim with no plugin."
       )
     end
   end

@@ -58,7 +58,10 @@ end
 ---@param options table<string, any>
 ---@return integer
 local function split(buffer, placement, options)
-  local window = api.nvim_open_win(buffer, false, placement)
+  local ok, window = pcall(api.nvim_open_win, buffer, false, placement)
+  if not ok then
+    error(("The panel cannot open (%s). Make room, then use :Zagent."):format(window), 0)
+  end
   for name, value in pairs(vim.tbl_extend("force", WINDOW_OPTIONS, options)) do
     api.nvim_set_option_value(name, value, { win = window, scope = "local" })
   end

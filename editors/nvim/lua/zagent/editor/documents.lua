@@ -131,13 +131,4 @@ function Documents:reload(buffer)
   return ok
 end
 
---- After a command, clean buffers take what it wrote, unless the user has turned 'autoread' off.
-function Documents:follow_disk()
-  for _, buffer in ipairs(api.nvim_list_bufs()) do
-    if self:is_attached(buffer) and vim.F.if_nil(vim.bo[buffer].autoread, vim.go.autoread) then
-      self:reload(buffer)
-    end
-  end
-end
-
 return Documents
