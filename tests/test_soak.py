@@ -214,5 +214,9 @@ async def test_a_closed_session_leaves_no_task_and_no_object(agent, model, scrat
     await agent.app.close_session(agent.session.id)
     agent.session = None
     await until(lambda: len(asyncio.all_tasks()) <= before)
-    gc.collect()
-    assert not [each for each in gc.get_objects() if type(each) is SessionCore and each.cwd == scratch.root]
+
+    def all_gone():
+        gc.collect()
+        return not [each for each in gc.get_objects() if type(each) is SessionCore and each.cwd == scratch.root]
+
+    await until(all_gone)

@@ -21,7 +21,7 @@ pytestmark = [
     pytest.mark.skipif(not os.environ.get("ZAGENT_GGUF"), reason="opt-in: set ZAGENT_GGUF"),
     pytest.mark.timeout(1500),
 ]
-OTHER_TOOLS = "Glob Grep Write Edit MultiEdit Move Delete Bash TaskOutput TaskStop WebFetch TodoWrite ExitPlanMode Recall Agent Memory".split()
+OTHER_TOOLS = "Glob Grep Edit Bash TaskOutput TaskStop WebFetch TodoWrite ExitPlanMode Recall Agent Memory".split()
 
 
 @pytest.fixture
