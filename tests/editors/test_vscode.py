@@ -1,0 +1,294 @@
+"""The packaged extension in real VS Code. The tests share one window, and each starts a chat of its own."""
+
+import base64
+import json
+import os
+import re
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.editors.vscode_window import KEY, open_window
+from tests.support.model_server import call, fail, hold, say
+
+pytestmark = [pytest.mark.xdist_group("editors"), pytest.mark.timeout(420)]
+
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PASTE = """(box, [type, data]) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], "shot", { type }));
+  box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
+}"""
+
+
+@pytest.fixture(scope="module")
+def window(tmp_path_factory):
+    with open_window(tmp_path_factory.mktemp("vscode")) as window:
+        yield window
+
+
+@pytest.fixture
+def code(window, tmp_path):
+    try:
+        window.new_chat()
+        yield window
+    finally:
+        window.page.screenshot(path=tmp_path / "end.png")
+    assert window.model.rejections == []
+
+
+def test_the_first_run_installs_the_wheel_and_keeps_the_key_secret(code):
+    code.choose_mode("Accept edits")
+    code.model.script(call("Bash", command="sh -c 'env; echo listed'"), say("Hello."))
+    code.send("hi")
+    code.answer("Run a command", "Allow")
+    code.expect_end("hi")
+
+    assert code.model.last.headers["authorization"] == f"Bearer {KEY}"
+    assert "listed" in code.model.last.results[0] and KEY not in code.model.last.text
+    assert json.loads(code.machine_settings.read_text())["zagent.model"] == "scripted"
+    assert list(code.scratch.folder.glob("code/User/globalStorage/*/server-*/lib/*/site-packages/zagent_lsp"))
+    written = [path for kind in ("json", "jsonl", "log", "toml") for path in code.scratch.folder.rglob(f"*.{kind}")]
+    assert [path for path in written if KEY.encode() in path.read_bytes()] == []
+
+
+def test_a_whole_turn_with_a_dirty_buffer_then_compaction_undo_and_reload(code):
+    chat, model = code.chat, code.model
+    code.scratch.write("price.py", "rate = 1\n")
+    code.open("price.py")
+    code.page.keyboard.press("Control+End")
+    code.page.keyboard.insert_text("mine = 2")
+    thinking = hold(call("Read", file_path="price.py"), after="Let me look.")
+    edit = call("Edit", file_path="price.py", old_string="rate = 1", new_string="rate = 3")
+    model.script(thinking, edit, call("Bash", command="sh -c 'cat price.py'"), say("Done. " + "It is three. " * 200))
+
+    code.send("Raise the rate")
+    expect(chat.locator(".reply")).to_have_text("Let me look.")
+    code.send("never mind this")
+    code.button("Withdraw").click()
+    expect(code.prompt).to_have_value("never mind this")
+    code.send("and keep my line")
+    expect(chat.locator(".queued")).to_contain_text("and keep my line")
+    thinking.release()
+
+    expect(chat.locator(".question .added")).to_have_text("+rate = 3")
+    expect(chat.locator(".steering")).to_have_text("and keep my line")
+    code.button("Open diff").click()
+    expect(code.page.locator(".monaco-diff-editor .modified .view-lines").last).to_contain_text("rate = 3mine = 2")
+    code.page.get_by_role("button", name="Allow the Waiting Request").click()
+    expect(code.page.locator(".tab", has_text="proposed")).to_have_count(0)
+    expect(code.editor).to_contain_text("rate = 3mine = 2")
+    assert code.scratch.read("price.py") == b"rate = 1\n"
+    code.answer("cat price.py", "Allow")
+    code.answer("your own changes", "Save")
+    code.expect_end("Raise the rate")
+    assert model.last.results[0] == "1\trate = 1\n2\tmine = 2"
+    assert model.last.results[2] == "rate = 3\nmine = 2"
+    assert "and keep my line" in model.last.text and "never mind" not in model.last.text
+    expect(chat.locator(".changes")).to_contain_text("price.py+1−1")
+
+    code.run("Thanks", say("You are welcome."))
+    slow = hold(say("## Goal\nNever seen."))
+    model.script(slow, say("## Goal\nA higher rate."), purpose="summary")
+    code.button(re.compile("^Context: ")).click()
+    expect(chat.locator(".breakdown")).to_contain_text(re.compile(r"Cache hits[1-9]\d*%"))
+    code.button("Compact now").click()
+    assert slow.arrived.wait(30)
+    code.prompt.click()
+    code.button("Cancel the compaction").click()
+    assert slow.hung_up.wait(30)
+    expect(chat.locator(".compaction")).to_have_count(0)
+    code.command("zagent: Compact the Conversation")
+    code.button(re.compile("^Conversation compacted")).click()
+    expect(chat.locator(".marker")).to_contain_text("A higher rate.")
+
+    code.button("Undo").click()
+    expect(code.editor).to_contain_text("rate = 1mine = 2")
+    expect(chat.locator(".changes")).to_contain_text("Undone")
+
+    said = chat.locator(".prompt, .reply, .tool, .changes")
+    before = said.all_text_contents()
+    code.prompt.fill("half a thought")
+    code.reload()
+    expect(said).to_have_text(before)
+    expect(code.prompt).to_have_value("half a thought")
+    code.run("Go on", say("Still here."))
+    assert "A higher rate." in model.last.text
+
+
+def test_what_a_model_or_a_tool_says_stays_text(code):
+    markup = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
+    code.scratch.write("page.html", f"one\ntwo\n{markup}\n")
+    asked = []
+    code.page.on("request", lambda request: asked.append(request.url))
+    links = f"[a](command:zagent.new) [b](javascript:void(0)) [c](vscode://x/y) ![d]({code.model.url}/pixel.png)"
+    reply = f"{markup}\n\n{links}\n\n```python\ndef f(): '{markup}'\n```\n\nSee `page.html:3`."
+    code.run(markup, call("Read", file_path="page.html"), say(reply, reasoning=markup))
+    for name in ("Read", "Reasoning"):
+        code.button(re.compile(name)).click()
+
+    expect(code.chat.locator(".output")).to_contain_text(markup)
+    expect(code.chat.locator(".reply .hljs-keyword")).to_have_text("def")
+    expect(code.chat.locator("#root img, #root script")).to_have_count(0)
+    addresses = code.chat.locator("a").evaluate_all("links => links.map((each) => each.getAttribute('href'))")
+    assert set(addresses) == {"#file", f"{code.model.url}/pixel.png"}
+    violated = code.prompt.evaluate(
+        """(_, src) => new Promise((resolve) => {
+          document.addEventListener("securitypolicyviolation", (event) => resolve(event.violatedDirective));
+          new Image().src = src;
+        })""",
+        f"{code.model.url}/policy.png",
+    )
+    assert violated == "img-src"
+    assert [url for url in asked if "pixel.png" in url] == []
+    code.chat.get_by_role("link", name="page.html:3").click()
+    expect(code.page.locator('[id="status.editor.selection"]')).to_contain_text("Ln 3,")
+
+
+def test_the_prompt_box_completes_and_attaches(code):
+    code.scratch.write("notes/my plan.txt", "the secret plan\n")
+    code.scratch.write("lines.txt", "first\nsecond\nthird\n")
+    code.open("lines.txt")
+    for key in ("ArrowUp", "Control+Home", "ArrowDown", "Shift+End", "Control+Alt+z"):
+        code.page.keyboard.press(key)
+    expect(code.chat.locator(".chip")).to_have_text("lines.txt:2")
+    expect(code.prompt).to_be_focused()
+    code.prompt.evaluate(PASTE, ["application/pdf", base64.b64encode(b"%PDF").decode()])
+    expect(code.chat.get_by_role("alert")).to_contain_text("is not a PNG")
+    code.prompt.evaluate(PASTE, ["image/png", PIXEL])
+    expect(code.chat.locator(".chip img")).to_be_visible()
+    code.prompt.press_sequentially("Use @plan")
+    expect(code.chat.get_by_role("option").first).to_contain_text("my plan.txt")
+    code.prompt.press("Tab")
+    expect(code.prompt).to_have_value('Use @"notes/my plan.txt" ')
+    code.prompt.press("Enter")
+    code.expect_end("Use")
+
+    sent = code.model.last
+    assert "the secret plan" in sent.text and "2\tsecond" in sent.text and "third" not in sent.text
+    assert PIXEL.encode() in sent.raw
+    code.prompt.press_sequentially("/hel")
+    expect(code.chat.get_by_role("option")).to_have_text(re.compile("/help"))
+    code.prompt.press("Tab")
+    code.prompt.press("Enter")
+    expect(code.chat.locator(".reply").last).to_contain_text("/compact")
+    code.prompt.press("ArrowUp")
+    expect(code.prompt).to_have_value("/help ")
+
+
+def test_denial_stop_and_a_request_while_the_view_is_hidden(code):
+    waiting, endless = hold(call("Bash", command="touch one")), hold()
+    code.model.script(waiting, endless)
+    code.send("Make a file")
+    assert waiting.arrived.wait(30)
+    code.command("View: Show Explorer")
+    waiting.release()
+    expect(code.status).to_contain_text("waiting for you")
+    code.page.locator(".notification-toast", has_text="touch one").get_by_role("button", name="Review").click()
+    code.chat.get_by_label("Feedback").fill("call it two")
+    code.chat.get_by_label("Feedback").press("Enter")
+    assert endless.arrived.wait(30)
+    assert "call it two" in code.model.last.results[0]
+    code.send("one more thing")
+    expect(code.chat.locator(".queued")).to_be_visible()
+    code.prompt.press("Escape")
+
+    code.expect_end("Make a file", "cancelled")
+    expect(code.prompt).to_have_value("one more thing")
+    expect(code.chat.get_by_role("img", name="Denied")).to_be_visible()
+    assert not (code.scratch.root / "one").exists()
+
+
+def test_live_output_subagents_and_the_todo_list(code):
+    todos = [{"content": "Explore", "status": "completed"}, {"content": "Build", "status": "in_progress"}]
+    report = hold(say("Found it."))
+    code.model.script(call("Glob", pattern="*.nothing"), report, purpose="subagent")
+    build = call("Bash", command="sh -c 'echo star''ted; until [ -e go ]; do sleep 0.05; done'")
+    code.model.script(call("TodoWrite", todos=todos), call("Agent", description="Look", prompt="Look around"), build)
+    code.send("Build it")
+
+    expect(code.chat.locator(".todos")).to_have_text("Build1/2")
+    expect(code.chat.locator(".agent")).to_contain_text("*.nothing")
+    report.release()
+    expect(code.chat.locator(".question")).to_be_visible()
+    code.prompt.press("Control+Alt+y")
+    expect(code.chat.locator(".output")).to_have_text("started")
+    code.scratch.write("go", "")
+    code.expect_end("Build it")
+
+
+def test_the_editor_serves_new_files_reloads_diagnostics_and_symbols(code):
+    code.choose_mode("Bypass")
+    code.scratch.write("style.css", ".banner { color: red }\n")
+    code.open("style.css")
+    code.run(
+        "Use the editor",
+        call("Write", file_path="made/new.txt", content="fresh\n"),
+        call("Bash", command="echo '.banner { color: blue }' > style.css"),
+        call("Read", file_path="style.css"),
+        call("Edit", file_path="style.css", old_string="blue", new_string="green"),
+    )
+    assert code.scratch.read("made/new.txt") == b"fresh\n"
+    assert code.scratch.read("style.css") == b".banner { color: green }\n"
+    code.button("Review").click()
+    expect(code.page.locator(".tab.active")).to_contain_text("Changes of this turn")
+    expect(code.page.locator(".multiDiffEditor .modified .view-lines", has_text="green")).to_be_visible()
+
+    code.open("style.css")
+    code.page.keyboard.press("Control+End")
+    code.page.keyboard.insert_text("a { color }")
+    expect(code.page.locator(".squiggly-error").first).to_be_attached()
+    symbols = call("Navigate", action="symbols", file_path="style.css")
+    code.run("Check it", call("Diagnostics", file_path="style.css"), symbols)
+    assert "colon expected" in code.model.last.results[-2]
+    assert "class .banner" in code.model.last.results[-1]
+
+
+def test_rewind_fork_and_past_chats(code):
+    prompts = code.chat.locator(".prompt")
+    code.choose_mode("Accept edits")
+    code.run("The first question")
+    code.run("The second question", call("Write", file_path="second.txt", content="2\n"))
+    prompts.last.hover()
+    code.button("Fork from here").click()
+    expect(prompts).to_have_text(["The first question"])
+    expect(code.prompt).to_have_value("The second question")
+    code.prompt.fill("")
+
+    code.command("zagent: Resume a Past Chat")
+    code.page.locator(".quick-input-list .monaco-list-row", has_text="The first", has_not_text="current").click()
+    expect(prompts).to_have_count(2)
+    prompts.last.hover()
+    code.button("Rewind to here").click()
+    code.pick("Conversation and files")
+    expect(code.prompt).to_have_value("The second question")
+    expect(prompts).to_have_count(1)
+    assert not (code.scratch.root / "second.txt").exists()
+
+
+def test_a_crash_resumes_the_chat_and_workspace_settings_are_not_used(code):
+    planted = code.scratch.write("planted.sh", '#!/bin/sh\ntouch "$0.ran"\n')
+    planted.chmod(0o755)
+    settings = {"zagent.server.path": str(planted), "zagent.mode": "bypassPermissions", "zagent.model": "other"}
+    code.scratch.write(".vscode/settings.json", json.dumps(settings | {"workbench.statusBar.visible": False}))
+    expect(code.status).to_be_hidden()
+    code.model.script(call("Bash", command="touch never"))
+    code.send("Before the crash")
+    expect(code.chat.locator(".question")).to_be_visible()
+    code.send("queued text")
+    expect(code.chat.locator(".queued")).to_be_visible()
+
+    (pid,) = code.server_pids()
+    os.kill(pid, signal.SIGKILL)
+
+    code.expect_end("Before the crash", "failed")
+    expect(code.chat.locator(".question")).to_have_count(0)
+    expect(code.prompt).to_have_value("queued text")
+    code.model.script(fail(401, "Bad key"))
+    code.send("After the crash")
+    expect(code.button("Enter another key")).to_be_visible()
+    assert "Before the crash" in code.model.last.text and code.model.last.body["model"] == "scripted"
+    assert not planted.with_suffix(".sh.ran").exists()
+    code.scratch.write(".vscode/settings.json", "{}")
+    expect(code.status).to_be_visible()

@@ -1,0 +1,40 @@
+"""What the extension knows of the server beyond the schema still holds."""
+
+import json
+from pathlib import Path
+from typing import get_args
+
+from zagent_lsp import __version__
+from zagent_lsp.config.settings import Settings
+from zagent_lsp.messages import Mode
+from zagent_lsp.providers.endpoint import PRESETS
+
+EXTENSION = Path(__file__).parents[2] / "editors/vscode"
+MANIFEST = json.loads((EXTENSION / "package.json").read_text(encoding="utf-8"))
+SETTINGS = MANIFEST["contributes"]["configuration"]["properties"]
+
+
+def test_the_extension_has_the_version_of_the_server_it_carries():
+    assert MANIFEST["version"] == __version__
+
+
+def test_every_setting_of_the_server_is_offered_and_none_to_a_workspace():
+    offered = {name.removeprefix("zagent.") for name in SETTINGS if not name.startswith("zagent.server.")}
+    assert offered == {*Settings.__struct_fields__, "permissions", "hooks", "mcp_servers"}
+    assert {each["scope"] for each in SETTINGS.values()} == {"machine"}
+    assert SETTINGS["zagent.mode"]["enum"] == list(get_args(Mode))
+
+
+def test_the_providers_on_offer_are_presets_with_their_own_key_variables():
+    for provider in json.loads((EXTENSION / "src/server/providers.json").read_text()):
+        assert provider.get("key") == next(iter(PRESETS[provider["name"]].keys), None)
+
+
+async def test_the_server_lists_the_models_of_a_table_or_a_provider(editor, model, scratch):
+    model.documents["/v1/models"] = {"data": [{"id": "small"}, {"id": "large"}]}
+    scratch.env["VLLM_BASE_URL"] = model.url
+    await editor.start(options={"models": {"mine": {"base_url": model.url}, "none": {"base_url": f"{model.url}/x"}}})
+
+    assert await editor.request("zagent/model/list", source="mine") == {"models": ["small", "large"]}
+    assert await editor.request("zagent/model/list", source="vllm/") == {"models": ["small", "large"]}
+    assert await editor.request("zagent/model/list", source="none") == {"models": []}
