@@ -29,7 +29,7 @@ def languages_file(scratch):
 
 
 def test_what_is_printed_agrees_with_the_files_in_the_repository(scratch):
-    scratch.env["PATH"] = ""
+    scratch.env |= {"PATH": "", "PYTHONIOENCODING": "ascii"}
     helix = scratch.cli("setup", "helix")
     example = (EDITORS / "helix/languages.toml").read_text()
     commented = [line[2:] for line in helix.stdout.partition("config.toml:\n#\n")[2].splitlines()]

@@ -30,8 +30,17 @@ async def leave_insert_mode(helix):
     await helix.shows(" NOR ")
 
 
+async def open_the_chat(helix):
+    def again_if_too_early():
+        if "is not supported" in helix.screen:
+            helix.press("Space", "z", "z")
+
+    helix.press("Space", "z", "z")
+    await helix.until(lambda: ".zagent.md" in helix.screen, "the chat", again_if_too_early)
+
+
 async def send_from_a_new_chat(helix, words):
-    await helix.until(lambda: ".zagent.md" in helix.screen, "the chat", lambda: helix.press("Space", "z", "z"))
+    await open_the_chat(helix)
     helix.type(f"i{words}")
     await leave_insert_mode(helix)
     await pick_first_action(helix, "  Send")
@@ -93,7 +102,7 @@ async def test_the_diagnostics_of_a_real_second_server_can_be_fixed(helix, model
     helix.type("Oimport os")
     await leave_insert_mode(helix)
     await helix.shows("imported but unused")
-    await helix.until(lambda: ".zagent.md" in helix.screen, "the chat", lambda: helix.press("Space", "z", "z"))
+    await open_the_chat(helix)
     helix.type("ga")
     helix.press("g", "g", "x", "Space", "a")
     await helix.shows("zagent: Add to the chat")

@@ -136,6 +136,17 @@ async def test_the_diagnostics_of_others_can_be_fixed_and_files_are_completed(nv
     assert "- line 1: Odd" in model.last.text
 
 
+async def test_the_chat_goes_on_after_the_server_has_died(nvim, model):
+    await send_from_a_new_chat(nvim, "First")
+    await nvim.shows("\ndone")
+    nvim.type(":lua vim.lsp.get_clients()[1]:stop(true)\r")
+    nvim.type(":lua vim.wait(30000, function() return not vim.lsp.get_clients()[1] end)\r")
+    nvim.type(":ZagentChat\r")
+    await send(nvim, "Second")
+    await nvim.until(lambda: len(model.sent()) == 2, "the second prompt")
+    assert model.last.text.endswith("First\ndone\nSecond")
+
+
 def test_a_missing_server_says_how_to_install_it(scratch, init):
     done = headless(scratch, scratch.env | {"PATH": ""}, "-u", init, "a.py", "+ZagentChat", "+quit")
     assert "pipx install" in done.stderr

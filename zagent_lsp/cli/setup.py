@@ -40,7 +40,9 @@ class Languages(msgspec.Struct, rename="kebab"):
 
 
 def main(arguments: argparse.Namespace) -> int:
-    print(_helix(os.environ) if arguments.editor == "helix" else _shipped(SNIPPETS[arguments.editor]), end="")
+    text = _helix(os.environ) if arguments.editor == "helix" else _shipped(SNIPPETS[arguments.editor])
+    # It goes into a file that the editor reads as UTF-8, whatever the locale.
+    sys.stdout.buffer.write(text.encode(errors="replace"))
     if not shutil.which(PROGRAM):
         print(f"{PROGRAM} is not on PATH. Put it there, or write its full path into this set-up.", file=sys.stderr)
     return 0

@@ -61,13 +61,18 @@ local config = {
   },
 }
 
+---@param buffer integer
+local function attach(buffer)
+  local is_file = vim.api.nvim_buf_is_loaded(buffer) and vim.bo[buffer].buftype == "" and vim.fn.bufname(buffer) ~= ""
+  if is_file and vim.fn.executable("zagent-lsp") == 1 then
+    vim.lsp.start(config, { bufnr = buffer })
+  end
+end
+
 -- An autocommand, since `vim.lsp.enable` leaves out files that have no type. It waits for the type to be set.
 vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile" }, {
   callback = vim.schedule_wrap(function(event)
-    local is_file = vim.api.nvim_buf_is_loaded(event.buf) and vim.bo[event.buf].buftype == ""
-    if is_file and vim.fn.executable("zagent-lsp") == 1 then
-      vim.lsp.start(config, { bufnr = event.buf })
-    end
+    attach(event.buf)
   end),
 })
 
@@ -76,6 +81,8 @@ vim.api.nvim_create_user_command("ZagentChat", function()
     local cure = "Install it: run `pipx install .` in a clone of it."
     return vim.notify("zagent-lsp is not on PATH. " .. cure, vim.log.levels.ERROR)
   end
+  -- After a crash, the new server has to be shown the open files.
+  vim.iter(vim.api.nvim_list_bufs()):each(attach)
   local client = vim.lsp.get_client_by_id(vim.lsp.start(config, { attach = false }))
   vim.wait(30000, function()
     return client.initialized or client:is_stopped()
