@@ -1,0 +1,78 @@
+"""The docs' examples load, their links lead somewhere, and their lists are complete."""
+
+import json
+import re
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from zagent_lsp.app.checking import check_file
+from zagent_lsp.config.places import Places
+from zagent_lsp.config.settings import ModelSettings, Settings
+from zagent_lsp.events.payloads import payload_types
+from zagent_lsp.lsp import protocol
+from zagent_lsp.providers.endpoint import PRESETS
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
+    for path in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
+}
+EDITORS = ("docs/editors.md", "docs/neovim.md", "docs/vscode.md")
+
+
+def examples(language):
+    pages = (text for name, text in PAGES.items() if name not in EDITORS)
+    return [block for text in pages for block in re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)]
+
+
+@pytest.mark.parametrize("text", examples("toml"), ids=lambda text: text.split()[0])
+def test_settings_examples_load(scratch, text):
+    assert check_file(scratch.root / ".zagent/config.toml", text, Places.of(scratch.env)) == []
+
+
+@pytest.mark.parametrize("text", examples("markdown"), ids=lambda text: text.split()[2])
+def test_skill_and_agent_examples_load(scratch, text):
+    name = ".claude/agents/a.md" if "maxTurns" in text else ".claude/skills/s/SKILL.md"
+    assert not check_file(scratch.root / name, text, Places.of(scratch.env))
+
+
+def test_the_client_features_example_is_complete():
+    assert list(json.loads(examples("json")[0])) == list(protocol.ClientFeatures.__struct_fields__)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        path = (ROOT / page).parent / target if target else ROOT / page
+        assert path.exists(), target
+        if heading:
+            titles = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
+                target,
+                heading,
+            )
+
+
+def test_every_method_event_and_provider_is_documented():
+    methods = [*protocol.CLIENT_REQUESTS, *protocol.CLIENT_NOTIFICATIONS, *protocol.SERVER_REQUESTS]
+    assert [
+        each
+        for each in (*methods, *(kind.type for kind in payload_types()))
+        if f"`{each}`" not in PAGES["docs/protocol.md"]
+    ] == []
+    assert [each for each in PRESETS if f"`{each}`" not in PAGES["docs/models.md"]] == []
+
+
+def test_every_setting_is_documented():
+    tables = [msgspec.to_builtins(Settings()), msgspec.to_builtins(ModelSettings())]
+    tables += [each for table in tables for each in table.values() if isinstance(each, dict)]
+    text = "".join(examples("toml"))
+    assert [key for table in tables for key in table if not re.search(rf"\b{key} =|\[{key}\b", text)] == []
+
+
+async def test_every_tool_and_command_is_documented(agent, model):
+    await agent.run()
+    assert [each for each in model.last.tools if each not in PAGES["docs/tools.md"]] == []
+    assert [each.name for each in await agent.session.commands() if f"`/{each.name}" not in PAGES["docs/cli.md"]] == []
