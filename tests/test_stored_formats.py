@@ -1,0 +1,42 @@
+"""What version 1 stored opens, whole. These fixtures never change: a new format gets a folder of its own."""
+
+import shutil
+import sys
+from pathlib import Path
+
+from zagent_lsp.config.places import project_key
+from zagent_lsp.history.history import past_steps
+from zagent_lsp.history.log import read_log
+from zagent_lsp.providers.render import render_request
+
+V1 = Path(__file__).parent / "fixtures/v1"
+(LOG,) = V1.glob("data/sessions/*/*.jsonl")
+MADE_IN = "/tmp/v1/project"
+
+
+def test_the_log_has_every_kind_of_entry_and_still_gives_the_very_same_request():
+    header, entries, damaged = read_log(LOG)
+    assert (header.version, damaged) == (1, []) and len({type(each) for each in entries}) == 21
+    bodies = [render_request(setup.profile, view.messages(), setup.tools) for setup, view in past_steps(entries)]
+    assert bodies[-1] == (V1 / "last_request.json").read_bytes()
+
+
+async def test_sessions_snapshots_trust_grants_and_memory_all_work(agent, model, scratch):
+    data = shutil.copytree(V1 / "data", scratch.home / ".local/share/zagent")
+    assert LOG.parent.name == project_key(Path(MADE_IN)) or sys.platform == "win32"
+    for path in sorted(data.rglob("*"), reverse=True):
+        if path.suffix == ".jsonl":
+            path.write_bytes(path.read_bytes().replace(MADE_IN.encode(), scratch.root.as_posix().encode()))
+        path.rename(path.with_name(path.name.replace(LOG.parent.name, project_key(scratch.root))))
+    scratch.write(".zagent/config.toml", (V1 / "trusted_config.toml").read_bytes())
+    scratch.write("a.txt", "two\n")
+    await agent.start()
+    agent.session = await agent.app.resume_session(LOG.stem)
+
+    assert not (await agent.use("Bash", command="mkdir again")).is_error and not agent.asked
+    assert all(
+        each in model.last.text for each in ("Add no dependencies.", "And this", "The port is 8080", "我喜欢制表符")
+    )
+    assert agent.session.core.settings.output_style == "Be terse."
+    await agent.session.undo()
+    assert scratch.read("a.txt") == b"one\n"
