@@ -1,7 +1,8 @@
 """How long Neovim is held up while 20,000 deltas stream into the plugin's chat. Needs `nvim` on PATH.
 
 A timer asks for a turn on Neovim's main loop every millisecond, and the longest wait between two turns is the figure.
-It covers decoding, the plugin and the redraw, with a screen attached and the user in Insert mode.
+It covers decoding, the plugin and the redraw, with a screen attached and the user in Insert mode. The model sends the
+deltas as fast as it can, and the server joins those that come close together, as it always does.
 """
 
 import shutil
@@ -50,11 +51,11 @@ def longest_wait(program: str, field: str, text: str) -> tuple[float, float]:
         nvim = Neovim(program, scratch, model).start()
         try:
             nvim.keys(":Zagent<CR>")
-            nvim.run()
+            nvim.wait_for("ready")
             model.script(stream(*deltas, delta("stop", content=" The end."), "[DONE]"))
             nvim.lua(WATCH)
             nvim.keys("go<C-s>")
-            while nvim.lua("return #events.ZagentTurnCompleted") < 2:
+            while not nvim.lua("return events.ZagentTurnCompleted ~= nil"):
                 time.sleep(0.02)
             time.sleep(0.2)
             wall, cpu = nvim.lua("watch:close() return longest")

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.model_server import call, hold
+from tests.support.model_server import call, calls, hold
 
 pytestmark = pytest.mark.xdist_group("editors")
 
@@ -90,6 +90,53 @@ def test_files_keep_their_bytes(nvim, scratch, is_open):
     nvim.run(*(step for name in files for step in edit(name, "old", "new")))
     for name, data in files.items():
         assert scratch.read(name) == data.replace(b"old", b"new").replace(b"o\0l\0d", b"n\0e\0w"), name
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_seeded_rewrites_reach_the_disk_exactly(nvim, scratch, encoding):
+    """Whole lines come and go at either end, in each 'fileformat'."""
+    chance, ends = random.Random(encoding), {"unix.txt": "\n", "dos.txt": "\r\n", "mac.txt": "\r"}
+    nvim.start(settings=FREE).command("set fileformats=unix,dos,mac")
+    nvim.lua(
+        "local make, encoding = vim.lsp.protocol.make_client_capabilities, ... "
+        "vim.lsp.protocol.make_client_capabilities = function() "
+        "return vim.tbl_extend('force', make(), { general = { positionEncodings = { encoding } } }) end",
+        encoding,
+    )
+    for name, end in ends.items():
+        scratch.write(name, f"a{end}b{end}")
+        nvim.command(f"silent edit {name}")
+    nvim.run(*(call("Read", file_path=name) for name in ends))
+    for _ in range(12):
+        text = "".join(f"{line}\n" for line in chance.choices(["", "", "a", "😀 b", "😀 é"], k=chance.randint(1, 5)))
+        nvim.run(calls(*(call("Write", file_path=name, content=text) for name in ends)))
+        for name, end in ends.items():
+            assert scratch.read(name).decode() == text.replace("\n", end), nvim.events("ToolFinished")[-3:]
+
+
+def test_returns_within_lines_stay_where_they_are(nvim, scratch):
+    scratch.write("macro.vim", b"let @a = 'x\ry'\nold\nlast\n")
+    scratch.write("crlf.txt", b"one\r\nold\r\n")
+    nvim.start("macro.vim", settings=FREE, autostart=True).wait_for("ready")
+    nvim.keys(":set fileformats=unix<CR>GA typed<Esc>:silent write<CR>ggA!<Esc>:silent write<CR>")
+    results = nvim.run(*edit("macro.vim", "old", "new"), *edit("crlf.txt", "old\n", "new\nmore\n"))
+    assert results[0].endswith("\tlast typed")
+    assert scratch.read("macro.vim") == b"let @a = 'x\ry'!\nnew\nlast typed\n"
+    assert scratch.read("crlf.txt") == b"one\r\nnew\r\nmore\r\n"
+    nvim.keys(":silent edit crlf.txt<CR>Ié<Esc>A!<Esc>jotyped<Esc>")
+    assert nvim.run(call("Read", file_path="crlf.txt")) == ["1\téone\n2\t!\n3\tnew\n4\ttyped\n5\tmore"]
+
+
+def test_autocommands_that_change_the_text_on_load_and_on_save_do_no_damage(nvim, scratch):
+    scratch.write("a.txt", "one\nold\n")
+    scratch.write("b.py", "old\n")
+    nvim.start(settings=FREE).command("autocmd BufReadPost a.txt call append(0, 'header')")
+    nvim.command("autocmd BufWritePre b.py %s/new/formatted/e")
+    nvim.run(*edit("a.txt", "old", "new"), *edit("b.py", "old", "new"))
+    assert (nvim.text("a.txt"), scratch.read("b.py")) == ("header\none\nnew", b"formatted\n")
+    nvim.command("Zagent undo")
+    nvim.see("Took back")
+    assert (nvim.text("a.txt"), scratch.read("b.py")) == ("header\none\nold", b"old\n")
 
 
 def test_new_and_unopened_files_are_saved_and_can_be_undone_with_u(nvim, scratch):

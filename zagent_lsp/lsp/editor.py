@@ -52,6 +52,7 @@ class LspEditor:
         self._client, self._mirror, self._name, self._roots = client, mirror, name, roots
         self._landed: set[Buffer] = set()
         self._stirred: anyio.Event | None = None
+        mirror.has_returns_in_lines = name == "Neovim"
         mirror.watch(self._notice)
 
     def buffer(self, path: Path) -> Buffer | None:

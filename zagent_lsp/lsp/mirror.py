@@ -12,6 +12,7 @@ from zagent_lsp.messages import Value
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 LINE_END = re.compile(r"\r\n|\r|\n")
+NEWLINE = re.compile(r"\r?\n")
 LONE_RETURN = re.compile(r"\r(?!\n)")
 STRIDE = 16_384
 
@@ -42,6 +43,8 @@ def real_path_of(uri: str) -> Path | None:
 class Mirror:
     def __init__(self, encoding: str = "utf-16") -> None:
         self.encoding = encoding
+        self.has_returns_in_lines = False
+        """Against the protocol, Neovim counts a CR that it shows as ^M as a character of its line."""
         self.by_uri: dict[str, Buffer] = {}
         self._by_path: dict[Path, Buffer] = {}
         self._lone_returns: set[Buffer] = set()
@@ -107,9 +110,12 @@ class Mirror:
         """`offsets` ascend."""
         line = at = 0
         for offset in offsets:
-            line += text.count("\n", at, offset) + text.count("\r", at, offset) - text.count("\r\n", at, offset)
+            line += text.count("\n", at, offset)
             start = text.rfind("\n", 0, offset) + 1
-            start, at = max(start, text.rfind("\r", start, offset) + 1), offset
+            if self._line_end(text) is LINE_END:
+                line += text.count("\r", at, offset) - text.count("\r\n", at, offset)
+                start = max(start, text.rfind("\r", start, offset) + 1)
+            at = offset
             yield Position(line, self.width(text[start:offset]))
 
     def width(self, text: str) -> int:
@@ -119,11 +125,14 @@ class Mirror:
             return len(text.encode("utf-16-le", "surrogatepass")) // 2
         return len(text.encode(errors="replace"))
 
+    def _line_end(self, text: str) -> re.Pattern[str]:
+        return NEWLINE if self.has_returns_in_lines and "\n" in text else LINE_END
+
     def _skip_lines(self, buffer: Buffer, at: int, count: int) -> int:
         text = buffer.text
         if count > len(text):
             return len(text)
-        if count > 0 and buffer in self._lone_returns:
+        if count > 0 and buffer in self._lone_returns and self._line_end(text) is LINE_END:
             return next((found.end() for found in islice(LINE_END.finditer(text, at), count - 1, None)), len(text))
         while count > 100 and at < len(text) and (here := text.count("\n", at, at + STRIDE)) < count:
             at, count = at + STRIDE, count - here
@@ -134,8 +143,11 @@ class Mirror:
 
     def _offset(self, text: str, start: int, column: int) -> int:
         """A column inside a character means its start."""
-        end = LINE_END.search(text, start, start + max(0, column))
-        line = text[start : end.start() if end else start + max(0, column)]
+        stop = start + max(0, column)
+        end = self._line_end(text).search(text, start, stop + 1)
+        line = text[start : end.start() if end else stop]
+        if self.has_returns_in_lines and end and end[0] == "\r\n" and column == self.width(line) + 1:
+            return end.start() + 1
         if self.encoding == "utf-32" or line.isascii():
             return start + len(line)
         low, high = 0, len(line)

@@ -14,7 +14,7 @@ local LINKS = {
   ZagentRemoved = "Removed",
   ZagentQuestion = "Search",
   ZagentBar = "WinBarNC",
-  ZagentKey = "WinBar",
+  ZagentKey = "Special",
   ZagentFold = "Normal",
 }
 

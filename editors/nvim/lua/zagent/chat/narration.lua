@@ -27,7 +27,7 @@ end
 ---@param payload { name: string, text: string }
 local function context(transcript, payload)
   if payload.text ~= "" then
-    transcript:aside("Context: " .. payload.name, payload.text)
+    transcript:aside((("Context: " .. payload.name):gsub("^Context: attached:", "Attached")), payload.text)
   end
 end
 

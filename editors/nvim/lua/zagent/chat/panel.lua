@@ -8,6 +8,7 @@ local MOST_PROGRESS_LINES = 8
 local MOST_PROMPT_LINES = 12
 local WINDOW_OPTIONS = {
   breakindent = true,
+  breakindentopt = "list:-1",
   colorcolumn = "",
   cursorbind = false,
   cursorline = false,
@@ -29,7 +30,6 @@ local WINDOW_OPTIONS = {
   smoothscroll = true,
   spell = false,
   statuscolumn = "  ",
-  statusline = " ",
   winfixbuf = true,
   winfixwidth = true,
   winhighlight = "Folded:ZagentFold",
@@ -64,6 +64,10 @@ local function split(buffer, placement, options)
   end
   for name, value in pairs(vim.tbl_extend("force", WINDOW_OPTIONS, options)) do
     api.nvim_set_option_value(name, value, { win = window, scope = "local" })
+  end
+  -- The window bars say what there is to say. A status line that all windows share is the user's.
+  if vim.o.laststatus ~= 3 then
+    vim.wo[window][0].statusline = " "
   end
   return window
 end

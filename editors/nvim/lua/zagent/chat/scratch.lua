@@ -18,6 +18,7 @@ function M.create(name, previous, prepare)
   if name ~= "prompt" then
     vim.bo[buffer].undolevels, vim.bo[buffer].modifiable = -1, false
   end
+  vim.bo[buffer].formatlistpat = name == "tray" and "^$" or [[^\s*\(\d\+\.\|[-*]\) ]]
   prepare(buffer)
   vim.bo[buffer].filetype = "zagent-" .. name
   return buffer

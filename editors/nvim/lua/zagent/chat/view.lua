@@ -45,6 +45,8 @@ function View.new(transcript, prepare)
   end
   self:reset()
   self:decorate()
+  -- Compiling the queries takes longer than a frame, so it is done before anything streams.
+  Markdown.new({ "*warm*" }):spans(1, true)
   return self
 end
 

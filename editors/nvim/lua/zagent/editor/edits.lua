@@ -5,6 +5,8 @@ local Documents = require("zagent.editor.documents")
 
 local api = vim.api
 
+local LINE_ENDS = { unix = "\n", dos = "\r\n", mac = "\r" }
+
 local M = {}
 
 --- Makes what follows an undo step of its own, even in the middle of the user's typing.
@@ -13,6 +15,44 @@ local function close_undo_step(buffer)
   api.nvim_buf_call(buffer, function()
     api.nvim_command("noautocmd let &l:undolevels = &l:undolevels")
   end)
+end
+
+--- An autocommand, or the user's 'fileencodings', can make a buffer differ from the file that it has just read.
+---@param buffer integer
+---@return boolean
+local function shows_disk(buffer)
+  local file, line_end = io.open(api.nvim_buf_get_name(buffer), "rb"), LINE_ENDS[vim.bo[buffer].fileformat]
+  if not file then
+    return false
+  end
+  local saved = file:read("*a"):gsub("^\239\187\191", "")
+  file:close()
+  return saved == table.concat(api.nvim_buf_get_lines(buffer, 0, -1, true), line_end) .. line_end
+end
+
+--- `vim.lsp.util.apply_text_edits` would drop the returns that a file with mixed line ends has within its lines.
+---@param buffer integer
+---@param edits lsp.TextEdit[] In order.
+---@param encoding "utf-8"|"utf-16"|"utf-32"
+local function splice(buffer, edits, encoding)
+  local function place(position)
+    local line = api.nvim_buf_get_lines(buffer, position.line, position.line + 1, true)[1]
+    return position.line, vim.str_byteindex(line, encoding, position.character, false)
+  end
+  -- The protocol has a line after the final newline, and a buffer has none.
+  local reaches_end = #edits > 0 and edits[#edits].range["end"].line >= api.nvim_buf_line_count(buffer)
+  if reaches_end then
+    api.nvim_buf_set_lines(buffer, -1, -1, true, { "" })
+  end
+  for each in vim.iter(edits):rev() do
+    local top, left = place(each.range.start)
+    local bottom, right = place(each.range["end"])
+    local new = vim.bo[buffer].fileformat == "unix" and each.newText or each.newText:gsub("\r\n?", "\n")
+    api.nvim_buf_set_text(buffer, top, left, bottom, right, vim.split(new, "\n", { plain = true }))
+  end
+  if reaches_end and api.nvim_buf_get_lines(buffer, -2, -1, true)[1] == "" then
+    api.nvim_buf_set_lines(buffer, -2, -1, true, {})
+  end
 end
 
 ---@param documents zagent.Documents
@@ -35,13 +75,16 @@ local function edit(documents, change, encoding, is_new)
   if not documents:is_attached(buffer) then
     error("the buffer is not an ordinary file", 0)
   end
+  if not (loaded or is_new or shows_disk(buffer)) then
+    error("the buffer differs from the file", 0)
+  end
   close_undo_step(buffer)
   if is_new then
     -- This also replaces a template that an autocommand put in.
     local lines = vim.split(change.edits[1].newText:gsub("\n$", ""), "\n", { plain = true })
     api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
   else
-    vim.lsp.util.apply_text_edits(change.edits, buffer, encoding)
+    splice(buffer, change.edits, encoding)
   end
   close_undo_step(buffer)
   vim.bo[buffer].buflisted = true
