@@ -38,3 +38,20 @@ async def test_the_server_lists_the_models_of_a_table_or_a_provider(editor, mode
     assert await editor.request("zagent/model/list", source="mine") == {"models": ["small", "large"]}
     assert await editor.request("zagent/model/list", source="vllm/") == {"models": ["small", "large"]}
     assert await editor.request("zagent/model/list", source="none") == {"models": []}
+
+
+async def test_a_stored_key_that_no_model_names_is_kept_from_commands(editor, scratch):
+    scratch.env["ZAGENT_KEY_0A"] = "left-over"
+    await editor.start()
+
+    assert (await editor.use("Bash", command="sh -c 'echo [$ZAGENT_KEY_0A]'"))["output"] == "[]"
+
+
+async def test_a_session_is_listed_as_blank_until_it_holds_a_prompt(editor):
+    await editor.start()
+    await editor.session()
+    (before,) = (await editor.request("zagent/session/list"))["sessions"]
+    await editor.run("hello")
+    (after,) = (await editor.request("zagent/session/list"))["sessions"]
+
+    assert (before.get("blank"), after.get("blank")) == (True, None)

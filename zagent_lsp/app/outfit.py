@@ -84,7 +84,7 @@ class Shared:
 
     def environment(self, settings: Settings) -> dict[str, str]:
         """A variable that holds a model's key under another name is left out too."""
-        names = key_variables(settings)
+        names = key_variables(settings) | {name for name in self.environ if name.startswith("ZAGENT_KEY_")}
         keys = {value for name in names if len(value := self.environ.get(name, "")) >= 16}
         hidden = names | {name for name, value in self.environ.items() if value in keys}
         return base_environment(self.environ, hidden, settings.shell.pass_env)

@@ -87,7 +87,7 @@ class Store:
         found = self._listing
         end = bisect_left(found, (int(stamp[:30]), name)) if cursor else len(found)
         shown = found[max(0, end - PAGE_SIZE) : end][::-1]
-        summaries = (SessionSummary(name, _title(path), timestamp(stamp / 1e9)) for stamp, name, path in shown)
+        summaries = (_summary(*each) for each in shown)
         return SessionPage(tuple(summaries), "{}:{}".format(*shown[-1]) if end > PAGE_SIZE else None)
 
     def latest(self, cwd: Path) -> str | None:
@@ -127,6 +127,12 @@ def _first_prompt(path: str) -> str | None:
     return None
 
 
-def _title(path: str) -> str:
-    words = " ".join((_first_prompt(path) or "")[: TITLE_LENGTH * 4].split()) or UNTITLED
-    return words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1] + "…"
+def _summary(stamp: int, name: str, path: str) -> SessionSummary:
+    prompt = _first_prompt(path)
+    words = " ".join((prompt or "")[: TITLE_LENGTH * 4].split()) or UNTITLED
+    title = words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1] + "…"
+    # The search gives up in a large log, which may well hold a prompt further on.
+    with suppress(OSError):
+        if prompt is None and os.path.getsize(path) < TITLE_SEARCH_BYTES:
+            return SessionSummary(name, title, timestamp(stamp / 1e9), blank=True)
+    return SessionSummary(name, title, timestamp(stamp / 1e9))

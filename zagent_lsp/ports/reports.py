@@ -40,6 +40,8 @@ class SessionSummary(Value):
     session_id: str
     title: str
     updated_at: str
+    blank: bool = False
+    """It holds no prompt, so a list of past chats may leave it out."""
 
 
 class SessionPage(Value):
