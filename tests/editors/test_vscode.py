@@ -257,6 +257,8 @@ def test_rewind_fork_and_past_chats(code):
     code.prompt.fill("")
 
     code.command("zagent: Resume a Past Chat")
+    expect(code.page.locator(".quick-input-list")).to_contain_text("The first question")
+    expect(code.page.locator(".quick-input-list")).not_to_contain_text("New session")
     code.page.locator(".quick-input-list .monaco-list-row", has_text="The first", has_not_text="current").click()
     expect(prompts).to_have_count(2)
     prompts.last.hover()
@@ -271,6 +273,7 @@ def test_a_crash_resumes_the_chat_and_workspace_settings_are_not_used(code):
     planted = code.scratch.write("planted.sh", '#!/bin/sh\ntouch "$0.ran"\n')
     planted.chmod(0o755)
     settings = {"zagent.server.path": str(planted), "zagent.mode": "bypassPermissions", "zagent.model": "other"}
+    (pid,) = code.server_pids()
     code.scratch.write(".vscode/settings.json", json.dumps(settings | {"workbench.statusBar.visible": False}))
     expect(code.status).to_be_hidden()
     code.model.script(call("Bash", command="touch never"))
@@ -279,7 +282,7 @@ def test_a_crash_resumes_the_chat_and_workspace_settings_are_not_used(code):
     code.send("queued text")
     expect(code.chat.locator(".queued")).to_be_visible()
 
-    (pid,) = code.server_pids()
+    assert code.server_pids() == [pid]
     os.kill(pid, signal.SIGKILL)
 
     code.expect_end("Before the crash", "failed")
@@ -292,3 +295,17 @@ def test_a_crash_resumes_the_chat_and_workspace_settings_are_not_used(code):
     assert not planted.with_suffix(".sh.ran").exists()
     code.scratch.write(".vscode/settings.json", "{}")
     expect(code.status).to_be_visible()
+
+
+def test_a_server_that_cannot_start_is_explained_and_the_chat_comes_back(code):
+    code.run("Remember this")
+    settings = json.loads(code.machine_settings.read_text())
+    broken = code.scratch.write(code.scratch.home / "broken", "#!/bin/sh\nexit 3\n")
+    broken.chmod(0o755)
+
+    for path, said in (("./relative", "Give an absolute path"), (str(broken), "stopped as it started")):
+        code.machine_settings.write_text(json.dumps(settings | {"zagent.server.path": path}))
+        expect(code.chat.get_by_role("alert")).to_contain_text(said)
+    code.machine_settings.write_text(json.dumps(settings))
+
+    expect(code.chat.locator(".prompt")).to_have_text("Remember this")

@@ -52,7 +52,6 @@ export function activate(context: ExtensionContext): void {
   const turns = new Turns(server, session, store, diffs);
   const pickers = new Pickers(server, session, store);
   const setup = new ModelSetup(server, keys);
-  const startAgain = () => server.isWanted && server.restart();
   stop = () => server.stop();
 
   context.subscriptions.push(
@@ -63,11 +62,8 @@ export function activate(context: ExtensionContext): void {
     window.registerWebviewViewProvider(VIEW_ID, panel, { webviewOptions: { retainContextWhenHidden: true } }),
     window.onDidChangeActiveTextEditor(reportFocus),
     window.onDidChangeTextEditorSelection(({ textEditor }) => textEditor === window.activeTextEditor && reportFocus()),
-    workspace.onDidGrantWorkspaceTrust(startAgain),
-    workspace.onDidChangeConfiguration((change) => {
-      if (change.affectsConfiguration("zagent.server.path")) void startAgain();
-      else if (change.affectsConfiguration("zagent")) void server.sendSettings();
-    }),
+    workspace.onDidGrantWorkspaceTrust(() => server.restartIfWanted()),
+    workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("zagent") && server.settingsChanged()),
   );
 }
 

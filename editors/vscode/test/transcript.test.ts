@@ -87,6 +87,7 @@ test("a log reads as it did live, without what was rewound, and a cut-off turn c
     { type: "fact", id: "e3", fact: change, turnId: "t1" },
     { type: "user", text: "also", origin: "steering", turnId: "t1" },
     { type: "turn_completed", status: "completed", usage, turnId: "t1" },
+    { type: "usage", usage, turnId: "t1" },
     { type: "user", text: "two", turnId: "t2" },
     { type: "fact", fact: { type: "todos", todos: [{ content: "x", status: "pending" }] }, turnId: "t2" },
     { type: "revert", changeIds: ["e3"] },

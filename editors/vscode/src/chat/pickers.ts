@@ -73,12 +73,12 @@ export class Pickers {
     let cursor: string | null | undefined;
     do {
       const page = await this.server.request("zagent/session/list", { cursor });
-      found.push(...page.sessions);
+      found.push(...page.sessions.filter((each) => !each.blank));
       cursor = page.cursor;
     } while (cursor && found.length < MOST_SESSIONS);
     return found.map(({ sessionId, title, updatedAt }) => ({
       sessionId,
-      label: title.replaceAll("$(", "\\$(") || "Untitled",
+      label: title.replaceAll("$(", "\\$("),
       description:
         sessionId === this.store.state.sessionId
           ? "current"

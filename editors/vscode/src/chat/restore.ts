@@ -9,6 +9,7 @@ export type Entry = HistoryResult["entries"][number];
 export function restore(entries: Entry[]): { transcript: Transcript; todos: Todo[] } {
   const transcript = new Transcript();
   const reverted = new Set(entries.flatMap((each) => (each.type === "revert" ? each.changeIds : [])));
+  const begun = new Set<string>();
   let todos: Todo[] = [];
   let turn: { id: string; start: number; changes: Map<string, Change> } | undefined;
 
@@ -23,7 +24,9 @@ export function restore(entries: Entry[]): { transcript: Transcript; todos: Todo
 
   for (const entry of inForce(entries)) {
     const { turnId } = entry;
-    if (turnId && turnId !== turn?.id) {
+    // Background work can still write in the name of a turn that has just ended.
+    if (turnId && !begun.has(turnId)) {
+      begun.add(turnId);
       endTurn();
       turn = { id: turnId, start: transcript.items.length, changes: new Map() };
     }

@@ -20,6 +20,7 @@ export class Session {
   private held: Event[] | undefined;
   private opening: Promise<unknown> = Promise.resolve();
   private turn: Promise<unknown> | undefined;
+  private turnsStarted = 0;
 
   constructor(
     private readonly server: Server,
@@ -75,30 +76,33 @@ export class Session {
     if (event.sessionId !== this.store.state.sessionId) return;
     this.store.transcript.hear(event);
     this.store.set(stateAfter(this.store.state, event));
-    if (event.type === "turn_started") void this.memory.update(REMEMBERED, event.sessionId);
+    if (event.type === "turn_started") {
+      this.turnsStarted++;
+      void this.memory.update(REMEMBERED, event.sessionId);
+    }
     if (event.type === "turn_steer_discarded") this.store.draft(event.payload.text);
     if (RESIZING.includes(event.type)) void this.refresh();
   }
 
   async send(text: string, attachments: Attachment[], interrupt = false): Promise<void> {
-    let taken = false;
+    let started = Number.POSITIVE_INFINITY;
     try {
       const ref = await this.ref();
       if (this.turn && (await this.steer(ref, text, attachments, interrupt))) return;
       while (this.turn) await this.turn;
-      const { transcript } = this.store;
+      started = this.turnsStarted;
       const params = attachments.map((each) => each.params);
-      transcript.images = params.flatMap(({ data, mediaType }) => (data && mediaType ? { data, mediaType } : []));
-      const before = transcript.images;
+      this.store.transcript.images = params.flatMap(({ data, mediaType }) =>
+        data && mediaType ? { data, mediaType } : [],
+      );
       const run = this.server.request("zagent/turn/run", { ...ref, text, attachments: params }).finally(() => {
-        // The transcript takes the images when the turn starts, and from then on the log has the prompt.
-        taken = transcript.images !== before;
         this.turn = undefined;
       });
       this.turn = run.catch(() => undefined);
       await run;
     } catch (error) {
-      if (taken) return;
+      // The server went in mid-turn, and the log has the prompt.
+      if (this.turnsStarted > started) return;
       this.store.draft(text, attachments);
       throw error;
     }
@@ -182,7 +186,7 @@ export class Session {
         const { sessionId } = await begin();
         if (sessionId === previous) return;
         const { transcript, todos } = restore(await this.history(sessionId));
-        // So that the server hands back what is queued there.
+        // Still the shown session, so that the text queued in it comes back.
         if (previous) await this.server.request("zagent/session/close", { sessionId: previous });
         this.store.transcript = transcript;
         this.store.set({ ...NO_SESSION, sessionId, todos });

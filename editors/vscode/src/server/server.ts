@@ -13,6 +13,7 @@ import { serverSettings, userSetting } from "./settings";
 const PROTOCOL_VERSION: ProtocolVersion = 1;
 const MOST_CRASHES = 3;
 const CRASH_MEMORY_MS = 60_000;
+const START_MS = 30_000;
 const STOP_MS = 8000;
 
 export type Handlers = {
@@ -34,6 +35,7 @@ export class Server {
   private client: Client | undefined;
   private queue: Promise<void> | undefined;
   private crashes: number[] = [];
+  private chosenPath = userSetting<string>("server.path");
 
   constructor(
     readonly log: LogOutputChannel,
@@ -41,11 +43,6 @@ export class Server {
     private readonly keys: Keys,
     private readonly listener: Listener,
   ) {}
-
-  /** Whether anything has needed the server yet. */
-  get isWanted(): boolean {
-    return this.queue !== undefined;
-  }
 
   start(): Promise<void> {
     return this.queue ?? this.restart();
@@ -58,6 +55,18 @@ export class Server {
 
   restart(): Promise<void> {
     return this.enqueue(() => this.launch());
+  }
+
+  /** Nothing starts that was not yet needed. */
+  async restartIfWanted(): Promise<void> {
+    if (this.queue) await this.restart();
+  }
+
+  /** VS Code also reports a change in a workspace's value, which must not end a turn. */
+  settingsChanged(): Promise<void> {
+    const before = this.chosenPath;
+    this.chosenPath = userSetting("server.path");
+    return this.chosenPath === before ? this.sendSettings() : this.restartIfWanted();
   }
 
   install(): Promise<void> {
@@ -143,17 +152,32 @@ export class Server {
   }
 
   private async connect(program: string): Promise<Client> {
-    const environment = await this.keys.environment();
+    const keys = await this.keys.all();
     return new Promise((resolve, reject) => {
-      const fail = () => reject(new Error(`${program} stopped as it started. The log has its output.`));
-      const client: Client = new Client(program, environment, this.log, () => {
-        fail();
+      const fail = (what: string) => {
+        clearTimeout(timer);
+        reject(new Error(`${program} ${what}. The log has its output.`));
+      };
+      const client: Client = new Client(program, keys, this.log, () => {
+        fail("stopped as it started");
         if (this.client === client) this.crashed();
       });
-      for (const [method, handler] of Object.entries(this.listener.handlers))
+      const timer = setTimeout(() => {
+        fail(`did not answer within ${START_MS / 1000} s`);
+        // The library refuses to stop a client that is starting, but still ends its process.
+        client.stop().catch(() => {});
+      }, START_MS);
+      for (const [method, handler] of Object.entries(this.listener.handlers)) {
         client.onRequest<unknown, unknown>(method, handler);
+      }
       client.onNotification("zagent/event", (event: Event) => this.listener.event(event));
-      client.start().then(() => resolve(client), fail);
+      client.start().then(
+        () => {
+          clearTimeout(timer);
+          resolve(client);
+        },
+        () => fail("stopped as it started"),
+      );
     });
   }
 
@@ -169,8 +193,7 @@ export class Server {
 
   /** A copy that an earlier version of the extension installed is brought up to date. */
   private async find(): Promise<string | undefined> {
-    const chosen = userSetting<string>("server.path");
-    if (chosen) return named("server.path", chosen);
+    if (this.chosenPath) return named("server.path", this.chosenPath);
     if (!(await this.installation.copies()).length) return onPath("zagent-lsp");
     if (!(await this.installation.program())) await this.installCopy();
     return this.installation.program();

@@ -1,10 +1,12 @@
 // Walks the user through choosing a provider, a key and a model, and keeps the choice in their settings.
 import { createHash } from "node:crypto";
 import { type QuickPickItem, window } from "vscode";
-import type { Keys, ModelTables } from "./keys";
+import type { Keys } from "./keys";
 import providers from "./providers.json";
 import type { Server } from "./server";
 import { setUserSetting, userSetting } from "./settings";
+
+type ModelTables = Record<string, object>;
 
 const STEP = { title: "Set up a model", ignoreFocusOut: true };
 
@@ -58,7 +60,7 @@ export class ModelSetup {
     });
     if (!typed) return;
     const { host, origin } = new URL(typed);
-    // One variable for each origin, so that a key never goes to another server.
+    // One variable for each origin, so that a key never goes to another server. The prefix keeps it from commands.
     const variable = `ZAGENT_KEY_${createHash("sha256").update(origin).digest("hex").slice(0, 8).toUpperCase()}`;
     const key = await this.askForKey(variable, `The API key for ${host}.`, true);
     if (key === undefined) return;

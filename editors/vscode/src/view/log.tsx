@@ -64,6 +64,9 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
   };
 
   const { running, questions, activity, cwd } = state;
+  // A question stands in for the card of its call. A subagent's calls have ids of their own.
+  const isAskedAbout = (item: Item) =>
+    item.kind === "tool" && questions.some((each) => !each.agentName && each.toolCallId === item.callId);
   return (
     <div class="log-frame">
       <div
@@ -82,9 +85,12 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
             </button>
           )}
           {lastPrompt === undefined && !questions.length && <Welcome state={state} />}
-          {items.slice(first).map((item) => (
-            <Row key={item.id} item={item} cwd={cwd} busy={running} live={running && item === items.at(-1)} />
-          ))}
+          {items
+            .slice(first)
+            .filter((each) => !isAskedAbout(each))
+            .map((item) => (
+              <Row key={item.id} item={item} cwd={cwd} busy={running} live={running && item === items.at(-1)} />
+            ))}
           {questions.map((request) => (
             <Question key={request.requestId} request={request} />
           ))}

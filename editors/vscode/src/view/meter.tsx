@@ -6,6 +6,18 @@ import { Button } from "./controls";
 import { post, run } from "./host";
 
 const NEARLY = 0.9;
+const PARTS = new Map(
+  Object.entries({
+    system: "System prompt",
+    tools: "Tool schemas",
+    mcpTools: "MCP tool schemas",
+    instructions: "Project instructions",
+    user: "Your messages",
+    assistant: "Replies",
+    toolResults: "Tool results",
+    notes: "Attachments and notes",
+  }),
+);
 
 export function Meter({ report }: { report: ContextReport }) {
   const [open, setOpen] = useState(false);
@@ -56,7 +68,12 @@ function Breakdown({ report }: { report: ContextReport }) {
         {tokens(report.tokens)} of {tokens(report.window)}
       </div>
       <progress max={report.window} value={report.tokens} />
-      <Figures rows={parts.map(([name, size]) => [spaced(name), tokens(size)])} />
+      <Figures
+        rows={parts.map(([name, size]) => [
+          PARTS.get(name) ?? name.charAt(0).toUpperCase() + name.slice(1),
+          tokens(size),
+        ])}
+      />
       <strong>This chat</strong>
       <Figures rows={Object.entries(spent)} />
       <div class="line">
@@ -78,12 +95,4 @@ function Figures({ rows }: { rows: [string, string][] }) {
       ))}
     </dl>
   );
-}
-
-function spaced(name: string): string {
-  const words = name
-    .replace(/([A-Z])|_/g, " $1")
-    .toLowerCase()
-    .replace(/^mcp/, "MCP");
-  return words.charAt(0).toUpperCase() + words.slice(1);
 }

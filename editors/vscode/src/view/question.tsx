@@ -33,7 +33,9 @@ export function Question({ request }: { request: PermissionRequested }) {
       </header>
       <p class="muted plain">
         {agentName && `The subagent ${agentName} asks. `}
-        {revealed(reason)}
+        {revealed(reason)
+          .split(/`([^`]+)`/)
+          .map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
       </p>
       {diff ? <Diff diff={diff} /> : aboutCall && <Input name={toolName} input={input} />}
       {diff && (
@@ -65,7 +67,7 @@ export function Question({ request }: { request: PermissionRequested }) {
       </div>
       {isTool && suggestedRule && (
         <p class="muted small plain">
-          This chat and Always allow <code>{revealed(suggestedRule).replaceAll("\n", ", ")}</code>
+          The rule for “This chat” and “Always”: <code>{revealed(suggestedRule).replaceAll("\n", ", ")}</code>
         </p>
       )}
     </section>

@@ -46,7 +46,10 @@ function Content({ item, cwd, busy, live }: RowProps) {
       );
     case "notes":
       return (
-        <Fold class="aside" summary={<Label icon="references" text={item.notes.map((each) => each.name).join(", ")} />}>
+        <Fold
+          class="aside"
+          summary={<Label icon="note" text={`Context: ${item.notes.map((each) => each.name).join(", ")}`} />}
+        >
           {() =>
             item.notes.map(({ name, text }, index) => (
               <div key={index}>

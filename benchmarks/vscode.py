@@ -1,0 +1,97 @@
+"""The extension in code-server: opening a long session, the longest task while a reply streams, and its size."""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from benchmarks.figure import Figure
+from tests.editors.vscode_window import EXTENSION, Window, open_window
+from tests.support.model_server import Raw, delta
+from zagent_lsp.config.places import Places
+from zagent_lsp.history import entries as log
+from zagent_lsp.history.store import Store
+from zagent_lsp.messages import NO_USAGE, AssistantMessage, ToolCall
+
+ENTRIES, OPENINGS = 2000, 3
+DELTA_CHARACTERS, DELTA_SECONDS = 20, 0.005
+CODE = "def total(items: list[Item]) -> int:\n    return sum(item.cents * 3 for item in items)  # in cents\n"
+SECTION = (
+    "## The total\n\nThe sum at `shop/cart.py:22` counts each item **once**, whatever its quantity.\n\n"
+    f"- find the cause\n- fix it\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```python\n{CODE * 3}```\n\n"
+)
+REPLY = f"{SECTION * 60}```python\n{CODE * 150}```\n\nThe end."
+WATCH_TASKS = """() => {
+  window.longTasks = [];
+  new PerformanceObserver((list) => longTasks.push(...list.getEntries().map((each) => each.duration)))
+    .observe({ type: "longtask" });
+}"""
+"""Chromium reports only tasks of over 50 ms."""
+WAIT_FOR_TEXT = """async (_, ending) => {
+  const last = () => [...document.querySelectorAll(".reply > .markdown")].at(-1)?.lastElementChild?.textContent;
+  for (const deadline = Date.now() + 60000; last() !== ending; await new Promise(requestAnimationFrame)) {
+    if (Date.now() > deadline) throw new Error(`The view never showed: ${ending}`);
+  }
+  await new Promise(requestAnimationFrame);
+}"""
+BLOCK = (
+    "() => new Promise((done) => setTimeout(() => { for (const end = Date.now() + 80; Date.now() < end; ); done(); }))"
+)
+
+
+def measure() -> list[Figure]:
+    with tempfile.TemporaryDirectory() as folder, open_window(Path(folder)) as window:
+        seconds = statistics.median(_open_long_session(window, f"Session {number}") for number in range(OPENINGS))
+        tasks = _long_tasks_while_streaming(window)
+    size = (EXTENSION / "zagent.vsix").stat().st_size / 1e6
+    longest = f"VS Code: longest task while {len(REPLY):,} characters stream into that session"
+    return [
+        Figure(f"VS Code: open a session of {ENTRIES:,} entries, median", seconds, "s", "< 1", seconds < 1),
+        Figure(longest, max(tasks, default="≤ 50"), "ms", "≤ 50", not tasks),
+        Figure("VS Code: size of the .vsix", size, "MB", "< 2", size < 2),
+    ]
+
+
+def _open_long_session(window: Window, title: str) -> float:
+    """From the click in the list until the last reply is on screen."""
+    entries: list[log.Entry] = []
+    for turn in range(ENTRIES // 5):
+        call = ToolCall(f"call_{turn}", "Read", '{"file_path": "shop/cart.py"}')
+        round_ = (
+            log.UserEntry(title, origin="user"),
+            log.AssistantEntry(AssistantMessage("Let me look.", (call,))),
+            log.ResultEntry(call.id, "Read", CODE * 4, title="Read shop/cart.py"),
+            log.AssistantEntry(AssistantMessage(f"{SECTION}{title}, turn {turn}.")),
+            log.TurnEndEntry("completed", NO_USAGE),
+        )
+        for entry in round_:
+            entries.append(replace(entry, id=f"e{len(entries) + 1}", turn_id=f"turn_{turn}"))
+    Store(Places.of(window.scratch.env)).create(window.scratch.root, entries=entries).close()
+
+    window.command("zagent: Resume a Past Chat")
+    window.page.locator(".quick-input-list .monaco-list-row", has_text=title).hover()
+    started = time.perf_counter()
+    window.pick(title)
+    _wait_for_text(window, f"{title}, turn {ENTRIES // 5 - 1}.")
+    return time.perf_counter() - started
+
+
+def _long_tasks_while_streaming(window: Window) -> list[float]:
+    pieces = (delta(content=REPLY[at : at + DELTA_CHARACTERS]) for at in range(0, len(REPLY), DELTA_CHARACTERS))
+    window.model.script(Raw(chunks=[*pieces, delta("stop"), "[DONE]"], pause=DELTA_SECONDS))
+    window.prompt.fill("Write at length")
+    window.prompt.evaluate(WATCH_TASKS)
+    window.prompt.evaluate(BLOCK)
+    window.page.wait_for_timeout(500)
+    assert window.prompt.evaluate("() => longTasks.splice(0).length"), "The observer missed a long task."
+    window.prompt.press("Enter")
+    _wait_for_text(window, "The end.")
+    window.expect_end("Write at length")
+    return window.prompt.evaluate("() => longTasks")
+
+
+def _wait_for_text(window: Window, ending: str) -> None:
+    """Frame by frame inside the view, since Playwright's own polling is both coarser and heavier."""
+    window.prompt.evaluate(WAIT_FOR_TEXT, ending)
