@@ -31,12 +31,10 @@ async def leave_insert_mode(helix):
 
 
 async def open_the_chat(helix):
-    def again_if_too_early():
-        if "is not supported" in helix.screen:
-            helix.press("Space", "z", "z")
-
+    """Helix drops commands until the server is up, so a harmless one goes first."""
+    await helix.until(lambda: "No chat file" in helix.screen, "the server", lambda: helix.press("Space", "z", "s"))
     helix.press("Space", "z", "z")
-    await helix.until(lambda: ".zagent.md" in helix.screen, "the chat", again_if_too_early)
+    await helix.shows(".zagent.md")
 
 
 async def send_from_a_new_chat(helix, words):
