@@ -232,6 +232,10 @@ def test_pickers_rewind_undo_and_past_sessions(nvim, model, scratch):
     nvim.command("Zagent fork")
     nvim.see("This is a copy")
     assert nvim.state["session_id"] != original
+    nvim.command("Zagent new")
+    nvim.until(lambda: "Wrote b" not in nvim.chat)
+    nvim.command("Zagent resume")
+    nvim.see("Wrote b")
     assert nvim.notices == ""
 
 

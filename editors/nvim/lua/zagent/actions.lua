@@ -275,16 +275,16 @@ local function past_sessions(app, most)
   repeat
     local page = app.connection:request("session/list", { cursor = cursor })
     cursor = page.cursor
-    vim.list_extend(sessions, page.sessions)
+    for _, each in ipairs(page.sessions) do
+      vim.list_extend(sessions, each.blank and {} or { each })
+    end
   until not cursor or #sessions >= most
   return #sessions > 0 and sessions or error("This project has no past session.", 0)
 end
 
 function M.resume(app, given)
-  app.session:switch(
-    "session/resume",
-    { sessionId = given.text ~= "" and given.text or past_sessions(app, 1)[1].sessionId }
-  )
+  local id = given.text ~= "" and given.text or past_sessions(app, 1)[1].sessionId
+  app.session:switch("session/resume", { sessionId = id })
   app:show(true)
 end
 
