@@ -17,6 +17,7 @@ from tests.support.scratch import is_alive
 from zagent_lsp.mcp.schemas import normalise, tool_alias
 
 SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
+HAND_WRITTEN = str(Path(__file__).with_name("hand_written_server.py"))
 
 
 @pytest.fixture
@@ -45,7 +46,6 @@ async def test_tools_prompts_images_errors_and_list_changes(agent, model, servin
     assert b"data:image/png" in model.last.raw
     await agent.use("mcp__s__grow")
     assert "mcp__s__grown" not in model.last.tools
-    await until(lambda: len(agent.app.shared.hub._servers[0].tools) > len(offered))
     await agent.run("/mcp__s__review a.py speed and style")
     assert "mcp__s__grown" in model.last.tools and "Review a.py for speed and style." in model.last.text
     assert "needs: file" in (await agent.run("/mcp__s__review")).error.message
@@ -137,6 +137,38 @@ async def test_streamable_http(agent, scratch, serving):
         finally:
             server.kill()
     assert (await agent.use("mcp__web__add", a=2, b=2)).is_error
+
+
+@pytest.fixture(params=["stdio", "json", "events"])
+def hand_written(request, scratch):
+    if request.param == "stdio":
+        yield {"command": sys.executable, "args": [HAND_WRITTEN], "timeout": 5}
+        return
+    with subprocess.Popen([sys.executable, HAND_WRITTEN, "http"], env=scratch.env, stdout=subprocess.PIPE) as server:
+        yield {"type": "http", "url": f"http://127.0.0.1:{int(server.stdout.readline())}/{request.param}", "timeout": 5}
+        server.kill()
+
+
+async def test_a_slip_of_a_hand_written_server_costs_only_what_has_it(agent, model, serving, hand_written):
+    async def echoed(**body):
+        return (await agent.use("mcp__s__echo", body=json.dumps(body))).output
+
+    await serving(s=hand_written)
+    await agent.run()
+    offered = {each.removeprefix("mcp__s__") for each in model.last.tools}
+    assert offered >= {"echo", "empty", "either", "loose", "null", "bare"}, agent.warnings
+    assert (await echoed(result={"content": [{"type": "text", "text": "half \ud83d"}]})).startswith("half ")
+    assert "kept" in await echoed(result={"content": [{"type": "video"}, {"type": "text", "text": "kept"}]})
+    assert "42" in await echoed(result={"structuredContent": {"answer": 42}})
+    for broken in ({"result": None}, {"result": "text"}, {"error": "text"}):
+        assert "s failed" in await echoed(**broken)
+
+
+async def test_a_list_that_changed_in_one_turn_is_there_in_the_next(agent, model, serving):
+    await serving(s=[HAND_WRITTEN])
+    await agent.use("mcp__s__grow")
+    await agent.run()
+    assert "mcp__s__grown" in model.last.tools
 
 
 async def test_the_makers_git_server(agent, scratch, serving):

@@ -1,7 +1,6 @@
 """MCP in a session. The tools are fixed at the start of each turn, so a late server joins at the next."""
 
 import json
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ from zagent_lsp.mcp.schemas import tool_alias
 from zagent_lsp.mcp.server import Server
 from zagent_lsp.mcp.tools import McpTool, content_of
 from zagent_lsp.messages import UserError, clean_data
-from zagent_lsp.ports.extension import Command, Extension, Say, Section, Send
+from zagent_lsp.ports.extension import Command, Extension, Say, Section, Send, split_arguments
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
 from zagent_lsp.search import Index
@@ -74,18 +73,17 @@ class Mcp(Extension):
         for server in self._servers:
             with anyio.CancelScope(deadline=server.patience_ends or 0):
                 await server.settled.wait()
-            if server.error and server.error not in self._warned and not session.depth:
-                self._warned.add(server.error)
-                session.publish(
-                    Warned(f"The MCP server {server.setting.name} failed: {server.error}. /mcp shows its state.")
-                )
+            await server.await_lists()
+            if server.error and not session.depth:
+                self._warn(session, f"The MCP server {server.setting.name} failed: {server.error}.")
+            elif server.state == "connecting" and not session.depth:
+                self._warn(session, f"The MCP server {server.setting.name} is still starting, and joins a later turn.")
         known = {id(tool.listed): tool for tool in self._tools.values()}
         tools = [known.get(id(each)) or McpTool(server, each) for server in self._servers for each in server.tools]
         if tools != list(self._tools.values()):
             self._tools = {tool.spec.name: tool for tool in tools}
-            self._size = (
-                sum(len(msgspec.json.encode(clean_data(msgspec.to_builtins(tool.spec)))) for tool in tools) // 3
-            )
+            specs = clean_data(msgspec.to_builtins([tool.spec for tool in tools]))
+            self._size = len(msgspec.json.encode(specs)) // 3
         self._deferred = len(tools) > MOST_OFFERED or self._size > session.window * WINDOW_SHARE
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
@@ -137,6 +135,11 @@ class Mcp(Extension):
         finally:
             self._use([])
 
+    def _warn(self, session: SessionHandle, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            session.publish(Warned(f"{message} /mcp shows its state."))
+
     def _use(self, servers: list[Server]) -> None:
         for server in self._servers:
             self._hub.release(server)
@@ -146,10 +149,9 @@ class Mcp(Extension):
         for server in self._servers if arguments == "restart" else ():
             server.revive(now=True)
         lines = [f"- {describe(server)}" for server in self._servers]
-        cost = (
-            f"The tools' schemas take about {self._size:,} tokens"
-            + ", so the model gets a search over them instead" * self._deferred
-        )
+        cost = f"The tools' schemas take about {self._size:,} tokens"
+        if self._deferred:
+            cost += ", so the model gets a search over them instead"
         return Say("\n".join([*lines, "", f"{cost}."]) if lines else "No MCP server is set up, or none is trusted yet.")
 
     def _search(self, arguments: McpSearch, context: CallContext) -> Action:
@@ -177,13 +179,9 @@ def _unknown_tool(arguments: McpCall, _: CallContext) -> Action:
 async def _send_prompt(server: Server, prompt: Any, arguments: str, _: SessionHandle) -> Send:
     """The words go to the prompt's arguments in order, and the last takes all that are left."""
     names = [each.name for each in prompt.arguments or ()]
-    try:
-        words = shlex.split(arguments)
-    except ValueError:
-        words = arguments.split()
-    values = dict(
-        zip(names, [*words[: len(names) - 1], *filter(None, [" ".join(words[len(names) - 1 :])])], strict=False)
-    )
+    words, last = split_arguments(arguments), len(names) - 1
+    given = [*words[:last], " ".join(words[last:])]
+    values = {name: value for name, value in zip(names, given, strict=False) if value}
     if missing := [each.name for each in prompt.arguments or () if each.required and each.name not in values]:
         raise UserError(f"The prompt {prompt.name} needs: {', '.join(missing)}.")
     result = await server.request(lambda client: client.get_prompt(prompt.name, values))

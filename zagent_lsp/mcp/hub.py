@@ -34,9 +34,12 @@ class Hub:
 
 
 def describe(server: Server) -> str:
-    offers = f", {len(server.tools)} tools, {len(server.prompts)} prompts" * (server.state == "ready")
-    error = f"{': ' if server.state == 'failed' else '; last error: '}{server.error}" * bool(server.error)
-    return f"{server.setting.name}: {server.state}{offers}{error}"
+    text = f"{server.setting.name}: {server.state}"
+    if server.state == "ready":
+        text += f", {len(server.tools)} tools, {len(server.prompts)} prompts"
+    if server.error:
+        text += f": {server.error}" if server.state == "failed" else f"; last error: {server.error}"
+    return text
 
 
 async def diagnose(

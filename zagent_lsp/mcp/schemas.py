@@ -67,9 +67,8 @@ class _Normaliser:
             plain["properties"] = {
                 name: self.node(each, depth + 1) for name, each in fields.items() if each is not False
             }
-            if required := [
-                name for name in dict.fromkeys(map(str, _list(schema.get("required")))) if name in plain["properties"]
-            ]:
+            named = dict.fromkeys(map(str, _list(schema.get("required"))))
+            if required := [name for name in named if name in plain["properties"]]:
                 plain["required"] = required
         elif kind == "array":
             items = schema.get("items") or schema.get("prefixItems")
@@ -104,18 +103,10 @@ def _merged(schema: dict[str, Any], parts: list[dict[str, Any]], options: list[d
             tags = [_choices(_table(_table(each.get("properties")).get(name))) for each in options]
             if len(tags) > 1 and all(tags):
                 merged["properties"][name] = {"enum": [tag for each in tags for tag in each]}
-    shared = (
-        [
-            name
-            for name in _list(options[0].get("required"))
-            if all(name in _list(each.get("required")) for each in options)
-        ]
-        if options
-        else []
-    )
-    return merged | {
-        "required": [*(name for each in (schema, *parts) for name in _list(each.get("required"))), *shared]
-    }
+    always = [name for each in (schema, *parts) for name in _list(each.get("required"))]
+    by_option = [_list(each.get("required")) for each in options] or [[]]
+    shared = [name for name in by_option[0] if all(name in each for each in by_option)]
+    return merged | {"required": [*always, *shared]}
 
 
 def _type_of(schema: dict[str, Any]) -> str:

@@ -18,8 +18,12 @@ T = TypeVar("T")
 CONNECT_SECONDS = 60
 CALL_SECONDS = 300
 RESTART_WAIT_SECONDS = 15
+RELIST_WAIT_SECONDS = 1
+RELIST_PAUSE_SECONDS = 0.02
+METHOD_NOT_FOUND = -32601
 MOST_PAGES = 200
 STDERR_KEPT = 600
+SHORTEST_SECRET = 12
 FIRST_PAUSE, LONGEST_PAUSE = 2, 300
 
 
@@ -36,6 +40,8 @@ class Server:
         """Turns wait for a server that is starting until then, and no longer."""
         self.lifetime = anyio.CancelScope()
         self.settled = anyio.Event()
+        self._relisted = anyio.Event()
+        self._relist_deadline = 0.0
         self._environment = environment
         self._client: Any = None
         self._stderr, self._why = b"", ""
@@ -50,6 +56,11 @@ class Server:
             self.state, self.settled = "connecting", anyio.Event()
             self._wanted.set()
 
+    async def await_lists(self) -> None:
+        """Waits a moment for lists that the server has said are changed."""
+        with anyio.CancelScope(deadline=self._relist_deadline):
+            await self._relisted.wait()
+
     async def run(self) -> None:
         with self.lifetime:
             while True:
@@ -60,11 +71,8 @@ class Server:
                         await self._serve()
                 except Exception as error:
                     self._why = _reason(error)
-                if (
-                    self.state == "connecting"
-                    and self._handshake == "legacy"
-                    and "protocol version" in self._why.lower()
-                ):
+                refused_version = self.state == "connecting" and "protocol version" in self._why.lower()
+                if refused_version and self._handshake == "legacy":
                     self._handshake = "auto"
                     continue
                 self._pause = 0 if self.state == "ready" else min(LONGEST_PAUSE, self._pause * 2 or FIRST_PAUSE)
@@ -116,20 +124,38 @@ class Server:
                 self.instructions = client.instructions or ""
                 while True:
                     self._lists_changed = anyio.Event()
-                    offers = client.server_capabilities
-                    self.tools = (
-                        await _every_page(client.list_tools, "tools") if offers.tools or not offers.prompts else []
-                    )
-                    self.prompts = await _every_page(client.list_prompts, "prompts") if offers.prompts else []
+                    await self._list(client)
                     self._connection.deadline = float("inf")
                     self.state, self._client = "ready", client
                     self.settled.set()
+                    if not self._lists_changed.is_set():
+                        self._relisted.set()
                     await self._lists_changed.wait()
-                    await anyio.sleep(0.02)
+                    await anyio.sleep(RELIST_PAUSE_SECONDS)
+
+    async def _list(self, client: Any) -> None:
+        """Only a first list of tools that fails costs the connection."""
+        from mcp import MCPError
+
+        offers = client.server_capabilities
+        try:
+            if offers.tools or not offers.prompts:
+                self.tools = await _every_page(client.list_tools, "tools")
+        except (MCPError, ValueError) as error:
+            if self.state != "ready":
+                raise
+            self.error = self._redact(f"it could not list its tools again: {_reason(error)}")
+        try:
+            if offers.prompts:
+                self.prompts = await _every_page(client.list_prompts, "prompts")
+        except (MCPError, ValueError) as error:
+            self.error = self._redact(f"it could not list its prompts: {_reason(error)}")
 
     async def _hear(self, message: Any) -> None:
         if getattr(message, "method", "").endswith("/list_changed"):
             self._lists_changed.set()
+            if self._relisted.is_set():
+                self._relisted, self._relist_deadline = anyio.Event(), anyio.current_time() + RELIST_WAIT_SECONDS
 
     def _died(self, why: str) -> None:
         self._why = why
@@ -141,10 +167,10 @@ class Server:
 
     def _redact(self, text: str) -> str:
         values = (*self.setting.env.values(), *self.setting.headers.values(), self.setting.url.partition("?")[2])
-        for secret in (
-            word for value in values for word in value.split()[-1:] if len(word) >= 12 and not word.startswith("/")
-        ):
-            text = text.replace(secret, "[hidden]")
+        # The last word, since a header's key comes after "Bearer".
+        for word in (word for value in values for word in value.split()[-1:]):
+            if len(word) >= SHORTEST_SECRET and not word.startswith("/"):
+                text = text.replace(word, "[hidden]")
         return text
 
 
@@ -157,7 +183,7 @@ async def _every_page(fetch: Callable[..., Awaitable[Any]], field: str) -> list[
         try:
             page = await fetch(cursor=cursors[-1])
         except MCPError as error:
-            if error.code != -32601:
+            if error.code != METHOD_NOT_FOUND:
                 raise
             break
         found |= {each.name: each for each in getattr(page, field)}

@@ -1,7 +1,6 @@
 """Connects to a server. The SDK speaks the protocol; a stdio server is started here, like all our other children."""
 
 import importlib
-import json
 import os
 import shutil
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -16,10 +15,10 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from zagent_lsp.config.settings import McpServerSetting
-from zagent_lsp.messages import UserError, clean_data
+from zagent_lsp.mcp.mending import LARGEST_MESSAGE, read_message
+from zagent_lsp.messages import UserError
 from zagent_lsp.process.run import Sink, drain, started
 
-LARGEST_MESSAGE = 100 << 20
 GOODBYE_SECONDS = 0.3
 GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream, anyio.IncompleteRead, OSError)
 
@@ -31,17 +30,15 @@ async def open_transport(
     """Yields what the SDK's client takes. The SDK loads while a stdio server boots."""
     if setting.transport != "stdio":
         await _load_sdk()
-        import httpx2
         from mcp.client.sse import sse_client
         from mcp.client.streamable_http import streamable_http_client
 
+        from zagent_lsp.mcp.http import open_client
+
         if setting.transport == "sse":
-            yield sse_client(setting.url, setting.headers)
+            yield sse_client(setting.url, setting.headers, httpx_client_factory=open_client)
             return
-        timeout = httpx2.Timeout(30, read=None)
-        async with await anyio.to_thread.run_sync(
-            lambda: httpx2.AsyncClient(headers=setting.headers, timeout=timeout)
-        ) as http:
+        async with await anyio.to_thread.run_sync(open_client, setting.headers) as http:
             yield streamable_http_client(setting.url, http_client=http, max_sse_event_size=LARGEST_MESSAGE)
         return
     env, command = {**environment, **setting.env}, os.path.expanduser(setting.command)
@@ -93,21 +90,14 @@ async def _read(process: Process, incoming: MemoryObjectSendStream[Any], died: C
     from mcp.shared.message import SessionMessage
     from mcp.types import jsonrpc_message_adapter
 
-    def parse(line: bytes) -> Any:
-        try:
-            return jsonrpc_message_adapter.validate_python(clean_data(json.loads(line.decode("utf-8-sig", "replace"))))
-        except (ValueError, RecursionError):
-            return None
-
     assert process.stdout
     lines = BufferedByteReceiveStream(process.stdout)
     with incoming, suppress(*GONE):
         try:
             while True:
-                line = await lines.receive_until(b"\n", LARGEST_MESSAGE)
-                # Servers print banners and logs here too.
-                if message := parse(line) if len(line) < 100_000 else await anyio.to_thread.run_sync(parse, line):
-                    await incoming.send(SessionMessage(message))
+                if message := await read_message(await lines.receive_until(b"\n", LARGEST_MESSAGE)):
+                    with suppress(ValueError):
+                        await incoming.send(SessionMessage(jsonrpc_message_adapter.validate_python(message)))
                 await anyio.lowlevel.checkpoint()
         except anyio.DelimiterNotFound:
             died(f"it sent a message of over {LARGEST_MESSAGE >> 20} MB")

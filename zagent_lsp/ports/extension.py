@@ -1,5 +1,6 @@
 """How anything outside the runtime adds to a session: context, tools and slash commands."""
 
+import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +50,14 @@ class Command:
     run: Callable[[str, SessionHandle], Awaitable[Say | Send]]
     """Gets what follows the name. Raises `UserError`."""
     argument_hint: str = ""
+
+
+def split_arguments(arguments: str) -> list[str]:
+    """A command's words. Quotes group them, and a backslash is text, as in a Windows path."""
+    try:
+        return shlex.split(arguments.replace("\\", "\\\\")) if len(arguments) < 10_000 else arguments.split()
+    except ValueError:
+        return arguments.split()
 
 
 class Extension:

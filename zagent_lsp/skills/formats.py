@@ -1,8 +1,6 @@
 """What a skill's, a command's or an agent's file says. Pure: text in, values and problems out."""
 
 import re
-import shlex
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +10,7 @@ from zagent_lsp.config.settings import Problem
 from zagent_lsp.frontmatter import Document
 from zagent_lsp.messages import UserError, Value
 from zagent_lsp.permissions.rules import check_rules
-from zagent_lsp.ports.extension import AgentType
+from zagent_lsp.ports.extension import AgentType, split_arguments
 
 Kind = Literal["skill", "command", "agent", "both"]
 
@@ -121,7 +119,7 @@ def _agent(document: Document, name: str, description: str) -> AgentType:
 
 def fill(skill: Skill, arguments: str) -> str:
     """In one pass, so that an argument that looks like a placeholder stays text."""
-    words = _words(arguments)
+    words = split_arguments(arguments)
     used = False
 
     def value(found: re.Match[str]) -> str:
@@ -138,10 +136,3 @@ def fill(skill: Skill, arguments: str) -> str:
 
     body = PLACEHOLDER.sub(value, skill.body)
     return body if used or not arguments else f"{body}\n\nArguments: {arguments}"
-
-
-def _words(arguments: str) -> Sequence[str]:
-    try:
-        return shlex.split(arguments.replace("\\", "\\\\")) if len(arguments) < 10_000 else arguments.split()
-    except ValueError:
-        return arguments.split()
