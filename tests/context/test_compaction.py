@@ -1,34 +1,15 @@
 """Compaction as the model and the editor see it."""
 
 import itertools
-import json
 import random
 
 import anyio
 import pytest
 
+from tests.support.long_talks import prose, reads, settings, talk
 from tests.support.model_server import Step, call, calls, fail, hold, say, until
 
 RULE = "Never add a dependency."
-WORDS = "alpha beta gamma delta epsilon zeta theta kappa lambda omega".split()
-
-
-def prose(size, seed=0):
-    chance = random.Random(seed)
-    return "\n".join(" ".join(chance.choices(WORDS, k=12)) for _ in range(size // 70))
-
-
-def settings(scratch, model, window=16_000, served=None, **more):
-    model.window = served or window
-    scratch.configure(
-        "[context]\n" + "\n".join(f"{key} = {json.dumps(value)}" for key, value in {"window": window, **more}.items())
-    )
-
-
-def reads(scratch, count, size=4000):
-    for index in range(count):
-        scratch.write(f"f{index}", f"MARK{index}!\n{prose(size, index)}")
-    return [call("Read", file_path=f"f{index}") for index in range(count)]
 
 
 def breaks(requests):
@@ -41,12 +22,6 @@ def states(agent):
         for event in agent.events
         if event.type in ("compact_started", "compact_completed", "compact_failed")
     ]
-
-
-async def talk(agent, model, rounds, size=3000):
-    for index in range(rounds):
-        model.script(say(f"answer {index} {prose(size, index)}"))
-        assert (await agent.run(f"question {index}")).status == "completed"
 
 
 @pytest.mark.parametrize("options", [{}, {"microcompact": False}, {"microcompact": False, "background": False}])

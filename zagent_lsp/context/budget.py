@@ -28,6 +28,9 @@ SUMMARY = 0.15
 EARLIEST_SUMMARY = 0.55
 USUAL_SUMMARY = 0.85
 
+CARRIED_OF_SPARE = 0.25
+"""Of what a very large prompt leaves of the window, the most for the summary and for each kind of carried fact."""
+
 
 class Budget(Value):
     window: int

@@ -10,8 +10,9 @@ from zagent_lsp.context.budget import Budget, Load
 from zagent_lsp.context.carried import carried_facts
 from zagent_lsp.context.host import Host
 from zagent_lsp.context.meter import Meter, fit_text
-from zagent_lsp.context.shrink import choose_cut, round_starts
+from zagent_lsp.context.shrink import choose_cut, forced_cut, rigid_size, round_starts
 from zagent_lsp.context.summary import LONGEST_SUMMARY, Head, Summariser, SummaryError
+from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.events import payloads as events
 from zagent_lsp.events.payloads import CompactionResult, CompactionState, CompactionTrigger
 from zagent_lsp.history.entries import CarriedEntry, CompactEntry, entry_number
@@ -113,6 +114,20 @@ class Compaction:
 
     def _choose_head(self, load: Load, *, tight: bool) -> Head | None:
         view, budget = self._host.history.view, self._host.budget
+        cut = self._choose_cut(load, tight=tight)
+        gain = sum(load.sizes[:cut]) * load.weight
+        optional = self.trigger == "auto" and not self._must_shrink
+        worth_it = cut > 0 and (not optional or gain >= load.share(budget, shares.WORTH_A_BOUNDARY))
+        # What was carried under a larger window, or beside a smaller prompt, can be too much with nothing else to cut.
+        allowed = min(load.share(budget, shares.MASKING_IS_ENOUGH), self._spare(load, view.items[view.unseen_from :]))
+        oversized = self._must_shrink and not tight and 0 < allowed < load.compacted
+        return Head(view.front, view.items[:cut], self._host.specs, view.summary) if worth_it or oversized else None
+
+    def _choose_cut(self, load: Load, *, tight: bool) -> int:
+        view, budget = self._host.history.view, self._host.budget
+        room = (budget.ceiling - load.fixed) / load.weight
+        if self._must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
+            return forced
         cut = choose_cut(
             view.items,
             load.sizes,
@@ -126,13 +141,20 @@ class Compaction:
             cut = min(last_round or len(view.items), view.unseen_from)
             if self.trigger == "manual" and sum(load.sizes[:cut]) < WORTH_ASKING:
                 cut = 0
-        # What was carried under a larger window can be too much for this one, with nothing else to cut.
-        oversized = load.compacted > load.share(budget, shares.MASKING_IS_ENOUGH) and self._must_shrink and not tight
-        gain = sum(load.sizes[:cut]) * load.weight
-        little = self.trigger == "auto" and not self._must_shrink and gain < load.share(budget, shares.WORTH_A_BOUNDARY)
-        if (cut == 0 or little) and not oversized:
-            return None
-        return Head(view.front, view.items[:cut], self._host.specs, view.summary)
+        return cut
+
+    def _spare(self, load: Load, unseen: Sequence[Item]) -> int:
+        """What the window has left beside all that must be sent as it is."""
+        return self._host.budget.ceiling - load.fixed - rigid_size(unseen, self._meter.size)
+
+    def _largest_part(self, load: Load, cut: int) -> int:
+        """The most that the summary, or one kind of carried fact, may take."""
+        view = self._host.history.view
+        spare = self._spare(load, view.items[max(cut, view.unseen_from) :])
+        if (newest := view.memo.newest) and not any(item.entry is newest for item in view.items[cut:]):
+            spare -= rough_count(newest.text)
+        # Where nothing would fit, cutting these short would lose them for no gain.
+        return int(spare * shares.CARRIED_OF_SPARE) if spare > 0 else self._host.budget.ceiling
 
     async def _summarise(self, head: Head, load: Load) -> str | None:
         if not self._attempts or not head.items:
@@ -140,15 +162,17 @@ class Compaction:
         host, began = self._host, time.monotonic()
         model = await host.summary_model()
         own = not host.settings.summary_model
+        budget = host.budget if own else Budget.of(host.settings.context, await model.limits(), None)
         summariser = Summariser(
             model,
             self._meter,
-            host.budget.ceiling if own else Budget.of(host.settings.context, await model.limits(), None).ceiling,
-            self._summary_length(load),
-            host.settings.context.summary_timeout,
-            self._instructions,
-            host.spend,
-            lambda done, message: self._report(int(done * SUMMARY_SHARE_OF_PROGRESS), message),
+            ceiling=budget.ceiling,
+            length=self._summary_length(load),
+            timeout=host.settings.context.summary_timeout,
+            instructions=self._instructions,
+            spend=host.spend,
+            learn_window=host.learn_window if own else lambda _: None,
+            report=lambda done, message: self._report(int(done * SUMMARY_SHARE_OF_PROGRESS), message),
         )
         while True:
             try:
@@ -173,15 +197,16 @@ class Compaction:
         view = host.history.view
         self._kept = view.items[len(head.items) :]
         first_kept_id = self._kept[0].entry.id if self._kept else None
+        largest = self._largest_part(load, len(head.items))
         carried = carried_facts(
             view.memo,
             first_kept_id,
             host.tasks.running(),
-            for_messages=load.share(host.budget, shares.CARRIED_MESSAGES),
-            for_skills=load.share(host.budget, shares.CARRIED_SKILLS),
+            for_messages=min(largest, load.share(host.budget, shares.CARRIED_MESSAGES)),
+            for_skills=min(largest, load.share(host.budget, shares.CARRIED_SKILLS)),
         )
         carried_id = host.history.append(CarriedEntry(carried, origin="system")).id if carried else None
-        summary = summary or fit_text(head.previous, self._summary_length(load))
+        summary = fit_text(summary or head.previous, min(largest, self._summary_length(load)))
         boundary = CompactEntry(summary, first_kept_id, sections, self.trigger, carried_id, origin="system")
         boundary = host.history.append(boundary)
         self._summarised += head.items

@@ -17,16 +17,15 @@ from zagent_lsp.context.compaction import Compaction
 from zagent_lsp.context.host import Host
 from zagent_lsp.context.meter import IMAGE_TOKENS, Meter
 from zagent_lsp.context.pace import Backoff, Pace
-from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming
+from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming, rigid_size
+from zagent_lsp.context.summary import LARGE_REQUEST
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
 from zagent_lsp.events.payloads import CompactionResult, CompactionTrigger, MicrocompactBoundaryReached
-from zagent_lsp.history.entries import MaskEntry, TrimEntry
+from zagent_lsp.history.entries import AssistantEntry, MaskEntry, TrimEntry
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.ports.reports import ContextReport
 
-LARGE_VIEW = 4000
-"""Tokens of conversation. A rejection of less says nothing about the window."""
 PROMPT_SHARE = 0.95
 LONGEST_TOKEN = 16
 """Characters. Longer text than this for each token of the window is refused without a count."""
@@ -103,7 +102,7 @@ class ContextEngine:
     async def recover(self, error: ModelError) -> bool:
         """Learns from a provider's rejection of the view, and shrinks it. False if it would be sent as before."""
         host, load = self._host, await self.measure()
-        large = load.messages >= LARGE_VIEW
+        large = load.messages >= LARGE_REQUEST
         if error.kind != "overflow" and not large:
             return False
         if error.window:
@@ -113,11 +112,12 @@ class ContextEngine:
         weight = max(error.prompt_tokens or 0, host.budget.ceiling + 1)
         if error.prompt_tokens:
             self.meter.undercount = min(2.0, max(1.0, error.prompt_tokens / load.counted))
-        await self.stop_compacting()
-        result = await self._wait_for(self._start("reactive", must_shrink=True, at_least=weight))
+        masked = self._mask_last_calls(load)
+        result = await self._react(weight)
         if result.state == "interrupted":
-            result = await self._wait_for(self._start("reactive", must_shrink=True, at_least=weight))
-        if result.state == "completed":
+            result = await self._react(weight)
+        # Over the ceiling, the next step takes its own measures, or says what fills the window.
+        if masked or result.state == "completed" or load.tokens > host.budget.ceiling:
             return True
         return self._trim(max(load.tokens - host.budget.threshold, load.messages // 2))
 
@@ -135,12 +135,18 @@ class ContextEngine:
             running.cancel()
             await running.wait()
 
+    async def _react(self, weight: int) -> CompactionResult:
+        await self.stop_compacting()
+        return await self._wait_for(self._start("reactive", must_shrink=True, at_least=weight))
+
     async def _relieve(self, waited: int) -> Compaction | None:
         """Takes the measures that are due. Returns a compaction that the step has to wait for, if any."""
         budget, load = self._host.budget, await self.measure()
         if not waited:
             self._pace.step(load.tokens)
         limit = budget.ceiling if self._running else budget.threshold
+        if load.tokens > budget.ceiling and self._mask_last_calls(load):
+            load = await self.measure()
         if load.tokens > limit and self._mask(load):
             load = await self.measure()
         self.tokens = self._pace.tokens = load.tokens
@@ -176,6 +182,19 @@ class ContextEngine:
         entry = host.history.append(MaskEntry(shown, origin="system"))
         host.publish(MicrocompactBoundaryReached(entry.id, len(shown), saved))
         return True
+
+    def _mask_last_calls(self, load: Load) -> bool:
+        """The arguments that the model has just written, such as a whole file, if they leave their results no room."""
+        view = self._host.history.view
+        unseen = view.items[view.unseen_from :]
+        if not unseen or not isinstance(unseen[0].entry, AssistantEntry):
+            return False
+        if load.fixed + rigid_size(unseen, self.meter.size) <= self._host.budget.threshold:
+            return False
+        shown, _ = plan_masking(unseen[:1], [self.meter.size(unseen[0].message)], 1, self.meter.size)
+        if shown:
+            self._host.history.append(TrimEntry(shown, origin="system"))
+        return bool(shown)
 
     def _trim(self, excess: int) -> bool:
         shown = plan_trimming(self._host.history.view.items, excess)

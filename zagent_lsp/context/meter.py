@@ -29,9 +29,12 @@ class Meter:
         self._known: dict[int, tuple[Counted, int]] = {}
 
     async def measure(self, view: View, tools: Sequence[ToolSpec], budget: Budget) -> Load:
-        front, items, anchor = view.front, [item.message for item in view.items], view.anchor
-        fixed_count, front_count = len(tools) + len(view.preamble), len(tools) + len(front)
-        counts = await self._count_all([*tools, *front, *items])
+        """Of the view as it is on return: it may grow while a thread counts."""
+        counts = None
+        while counts is None:
+            counts = await self._count_all([*tools, *view.front, *(item.message for item in view.items)])
+        anchor = view.anchor
+        fixed_count, front_count = len(tools) + len(view.preamble), len(tools) + len(view.front)
         sizes, tokens = counts[front_count:], sum(counts)
         if anchor and (usage := anchor.usage):
             sent = sum(counts[: front_count + anchor.position])
@@ -54,7 +57,8 @@ class Meter:
         known = self._known.get(id(thing))
         return known[1] if known else self._count(thing)
 
-    async def _count_all(self, things: Sequence[Counted]) -> list[int]:
+    async def _count_all(self, things: Sequence[Counted]) -> list[int] | None:
+        """None if it had to wait for a thread. The counts are then known, but `things` may be out of date."""
         if self._exact != self.tokenizer.exact:
             self._exact, self._known = self.tokenizer.exact, {}
         known = self._known
@@ -63,8 +67,11 @@ class Meter:
         def count_new() -> dict[int, tuple[Counted, int]]:
             return {id(each): (each, self._count(each)) for each in new}
 
-        slow = self._exact and sum(len(_text(each)) for each in new) > ON_LOOP_CHARACTERS
-        known.update(await anyio.to_thread.run_sync(count_new) if slow else count_new())
+        if self._exact and sum(len(_text(each)) for each in new) > ON_LOOP_CHARACTERS:
+            counted = await anyio.to_thread.run_sync(count_new)
+            self._known.update(counted)
+            return None
+        known.update(count_new())
         if len(known) > len(things):
             self._known = {id(each): known[id(each)] for each in things}
         return [known[id(each)][1] for each in things]

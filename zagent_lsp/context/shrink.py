@@ -50,6 +50,11 @@ def can_trim(item: Item) -> bool:
     return loose and bool(item.entry.id) and item.shown != 0
 
 
+def rigid_size(items: Sequence[Item], size: Callable[[Message], int]) -> int:
+    """The tokens that no trimming can take from `items`."""
+    return sum(min(size(item.message), SMALLEST_TRIMMED) if can_trim(item) else size(item.message) for item in items)
+
+
 def plan_trimming(items: Sequence[Item], excess: int) -> dict[str, int]:
     """Cuts the longest results and notes to one length, to save about `excess` tokens. Each keeps head and tail."""
     items = [item for item in items if can_trim(item)]
@@ -73,6 +78,20 @@ def round_starts(items: Sequence[Item]) -> list[int]:
                 index -= 1
             starts.append(index)
     return starts
+
+
+def forced_cut(items: Sequence[Item], unseen_from: int, size: Callable[[Message], int], room: float) -> int | None:
+    """Where to cut if what the model has yet to answer cannot fit `room`; None if it can.
+
+    That may be prompts that got no answer, or a reply larger than the window. The newest prompt is never given up: it
+    stays in the view, or is carried whole.
+    """
+    newest_round = max([unseen_from, *round_starts(items)])
+    if rigid_size(items[unseen_from:], size) <= room:
+        return None
+    if newest_round > unseen_from:
+        return newest_round
+    return None if any(isinstance(item.entry, UserEntry) for item in items[unseen_from:]) else len(items)
 
 
 def choose_cut(

@@ -1,7 +1,7 @@
 """Gets a summary of the head of a view from a model. It reads an immutable copy and changes nothing."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 
@@ -26,6 +26,8 @@ from zagent_lsp.ports.model import Model, ModelError, ModelListener, ModelReques
 LONGEST_SUMMARY = 3000
 """Tokens."""
 SMALLEST_REQUEST = 1000
+LARGE_REQUEST = 4000
+"""Tokens. A rejection of less, in no known wording, says nothing about the window."""
 SAFE_SHARE = 0.9
 TRANSCRIPT_PART = 2000
 """Tokens of one result or call in a flattened transcript."""
@@ -60,7 +62,9 @@ class Summariser:
     timeout: float
     instructions: str | None
     spend: Callable[[Usage], None]
+    learn_window: Callable[[int], None]
     report: Callable[[float, str], None]
+    _last_size: int = field(default=0, init=False)
 
     async def summarise(self, head: Head, *, extend_prefix: bool) -> str:
         """Extending the conversation's own prefix is cheap where it is cached; a transcript works everywhere."""
@@ -69,15 +73,26 @@ class Summariser:
                 if extend_prefix:
                     extend_prefix = False
                     messages = [*head.front, *(item.message for item in head.items), UserMessage(self._order())]
-                    size = sum(map(self.meter.size, messages)) + sum(map(self.meter.size, head.tools))
-                    if size * self.meter.undercount <= self.ceiling:
+                    if self._size(messages, head.tools) <= self.ceiling:
                         return await self._ask(messages, head.tools, 0, 1, "Summarising")
                 return await self._in_pieces(head)
             except ModelError as error:
-                if error.kind != "overflow" or self.ceiling <= SMALLEST_REQUEST:
+                if not self._lower_ceiling(error):
                     raise SummaryError(str(error), hopeless=error.kind in ("auth", "quota", "overflow")) from None
-                named = error.window if error.window and error.window < self.ceiling else None
-                self.ceiling = named * 3 // 4 if named else self.ceiling // 2
+
+    def _lower_ceiling(self, error: ModelError) -> bool:
+        """False if a smaller request would fare no better."""
+        size = min(self.ceiling, self._last_size)
+        may_be_overflow = error.unexplained and error.kind != "transient" and size >= LARGE_REQUEST
+        if size <= SMALLEST_REQUEST or not (error.kind == "overflow" or may_be_overflow):
+            return False
+        if error.window:
+            self.learn_window(error.window)
+        self.ceiling = error.window * 3 // 4 if error.window and error.window < size else size // 2
+        return True
+
+    def _size(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> int:
+        return int(self.meter.undercount * (sum(map(self.meter.size, messages)) + sum(map(self.meter.size, tools))))
 
     async def _in_pieces(self, head: Head) -> str:
         """Each piece is summarised together with the summary so far."""
@@ -103,6 +118,7 @@ class Summariser:
     ) -> str:
         listener = _Progress(self.length, lambda done: self.report(start + span * done, label))
         self.report(start, label)
+        self._last_size = self._size(messages, tools)
         with anyio.move_on_after(self.timeout):
             reply = await self.model.complete(ModelRequest(messages, tools, "summary", retry=False), listener)
             if reply.usage:

@@ -128,7 +128,7 @@ class MaskEntry(BaseEntry, tag="microcompact_boundary"):
 
 
 class TrimEntry(MaskEntry, tag="trim"):
-    """Results that the model has not yet seen are cut, because together they are too large."""
+    """What the model has yet to answer is cut, because together it is too large: results, or its own arguments."""
 
 
 class CarriedEntry(BaseEntry, tag="carried"):

@@ -43,6 +43,10 @@ class Memo:
         self.todos: tuple[Todo, ...] = ()
         self.skills: dict[str, SkillUse] = {}
 
+    @property
+    def newest(self) -> log.UserEntry | None:
+        return self.typed[-1] if self.typed else None
+
     def note(self, fact: Fact) -> None:
         match fact:
             case FileChange():
@@ -84,6 +88,11 @@ class View:
     @property
     def is_blank(self) -> bool:
         return not self.items and self.compacted is None
+
+    @property
+    def ends_in_reply(self) -> bool:
+        """Providers refuse such a view, or take its end for text to go on from."""
+        return bool(self.items) and self.unseen_from == len(self.items)
 
     @property
     def unseen_from(self) -> int:

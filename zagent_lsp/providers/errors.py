@@ -25,20 +25,20 @@ OVERFLOW = re.compile(
     r"conversation) (is |was )?too (long|large)|"
     r"exceeds? (the )?(max(imum)?|configured|model|available|token)\b.{0,30}(length|tokens|limit)|more than max tokens|"
     r"too many (input )?tokens|token limit|range of input length|reduce the length|input token count|"
-    r"maximum prompt length|request_too_large|超长|超过.{0,12}(长度|上限)",
+    r"maximum prompt length|request_too_large|`inputs` tokens|超长|超过.{0,12}(长度|上限)",
     re.IGNORECASE,
 )
 WINDOW = re.compile(
     rf"(?:maximum (?:context|prompt) length (?:is|of)|configured limit of|context (?:length|window) of(?: only)?|"
     r"context size \(|tokens allowed \(|n_ctx\W+|token limit:|length should be \[1,|"
-    rf"context limit: \d+ \+ \d+ >|tokens >) ?{N}|"
+    rf"`max_new_tokens` must be <=|context limit: \d+ \+ \d+ >|tokens >) ?{N}|"
     rf"with {N} maximum context",
     re.IGNORECASE,
 )
 PROMPT = re.compile(
     rf"{N} in (?:the|your) (?:messages|prompt)|{N} of text input|(?:request has|prompt contains) {N} input|"
     rf"context limit: {N} \+|resulted in {N} tokens|too long: {N} tokens|request \({N} tokens|token count \({N}\)|"
-    rf"n_prompt_tokens\W+{N}|keep the first {N} tokens",
+    rf"n_prompt_tokens\W+{N}|keep the first {N} tokens|Given: {N} `inputs`",
     re.IGNORECASE,
 )
 MENTIONS_OUTPUT = re.compile(r"max_(completion_|output_|new_)?tokens|in the (completion|output)|output tokens", re.I)
@@ -72,7 +72,7 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     detail = f"{message} {body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)}"[:20_000]
     status = status or code
     kind = _kind(status, detail)
-    unexplained = kind == "fatal" and status in (400, 413, 422) and not THROTTLED.search(detail)
+    unexplained = kind in ("fatal", "output_reserve") and status in (400, 413, 422) and not THROTTLED.search(detail)
     shown = " ".join(clean_text(re.sub(r"<[^>]{0,200}>", " ", message) if "</" in message else message).split())
     rejection = Rejection(kind, shown or f"HTTP {status}", status=status, unexplained=unexplained)
     rejection.detail = detail

@@ -124,6 +124,10 @@ class Reader:
         self._reasoning: list[str] = []
         self._half = ""
 
+    @property
+    def has_spoken(self) -> bool:
+        return bool(self._text or self._reasoning)
+
     def take(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
 
@@ -160,9 +164,8 @@ class Reader:
                     call_id = os.urandom(5).hex()[:9]
                 # Cut off before its arguments began, it must not pass for a call that has none.
                 arguments = clean_text(draft.arguments) or ("{" if self.cut_off and draft is self.calls[-1] else "{}")
-                calls[call_id] = ToolCall(
-                    call_id, clean_text(draft.name) or "unnamed", arguments, clean_data(draft.opaque) or None
-                )
+                name = clean_text(draft.name) or "unnamed"
+                calls[call_id] = ToolCall(call_id, name, arguments, clean_data(draft.opaque) or None)
         text, reasoning = "".join(self._text), "".join(self._reasoning)
         if not (text.strip() or reasoning.strip() or calls):
             raise Rejection("transient", "The model sent an empty reply.", unexplained=True, most_retries=2)

@@ -29,10 +29,7 @@ LONGEST_RETRY_AFTER = 300
 USAGE_SECONDS = 2.0
 """How long a finished reply waits for its usage."""
 EVENTS_AT_ONCE, PAUSE_SECONDS = 150, 0.001
-"""A burst pauses for real.
-
-A loop that only yields keeps the interpreter's lock from the threads on stdin and stdout.
-"""
+"""A burst pauses for real: a loop that only yields keeps the interpreter's lock from the threads on stdio."""
 HANG_UP_SECONDS = 0.05
 """A stream that is read to its end leaves the connection fit for the next request."""
 SLOW_SECONDS = 30
@@ -41,8 +38,10 @@ PRESET_QUIRKS = {
     "azure": ("max_completion_tokens",),
     "mistral": ("short_ids", "bridge"),
 }
+LOSSES = {"no_images": "images", "no_effort": "reasoning effort"}
+"""The quirks that cost the user something, and what."""
 TRUNCATED_BELOW = 1 / 9
-"""Tokens for each character sent. No tokenizer is so thrifty."""
+"""Tokens for each character sent, a CJK one counting as two. No tokenizer is so thrifty."""
 
 
 class RemoteModel:
@@ -78,12 +77,10 @@ class RemoteModel:
         except msgspec.ValidationError:
             return
         if logged.source == now.source:
-            quirks = [
-                each
-                for each in (*logged.quirks, *now.quirks)
-                if not (each == "no_images" and self.endpoint.table.images)
-            ]
-            self._shape = replace(now, quirks=tuple(dict.fromkeys(quirks)))
+            quirks = dict.fromkeys((*logged.quirks, *now.quirks))
+            if self.endpoint.table.images:
+                quirks.pop("no_images", None)
+            self._shape = replace(now, quirks=tuple(quirks))
             if logged.lowered_from and logged.lowered_from == now.max_tokens:
                 self._shape = replace(self._shape, max_tokens=logged.max_tokens, lowered_from=logged.lowered_from)
 
@@ -91,12 +88,14 @@ class RemoteModel:
         await self.connection.open()
         retries = 0
         while True:
-            shape = self._shape
+            shape, reader = self._shape, self._wire.reader(listener)
             try:
-                return await self._attempt(shape, request, listener)
+                return await self._attempt(shape, reader, request, listener)
             except Rejection as rejection:
                 said = self.endpoint.redact(str(rejection))[:LONGEST_MESSAGE]
                 if self._learn(shape, rejection, request, listener):
+                    if reader.has_spoken:
+                        listener.retry(retries + 1, 0, rejection.kind, said)
                     continue
                 delay = self._delay(rejection, retries) if request.retry else None
                 if delay is None:
@@ -105,8 +104,7 @@ class RemoteModel:
                 listener.retry(retries, delay, rejection.kind, said)
             await anyio.sleep(delay)
 
-    async def _attempt(self, shape: Shape, request: ModelRequest, listener: ModelListener) -> Reply:
-        reader = self._wire.reader(listener)
+    async def _attempt(self, shape: Shape, reader: Reader, request: ModelRequest, listener: ModelListener) -> Reply:
         content = self._wire.render(shape, request.messages, request.tools, self._once)
         slow = asyncio.create_task(self._warn_when_slow(listener))
         try:
@@ -139,11 +137,7 @@ class RemoteModel:
                             if (count := count + 1) % EVENTS_AT_ONCE == 0:
                                 await anyio.sleep(PAUSE_SECONDS)
                         if heard:
-                            silence = timeouts.idle if reader.started else timeouts.first_byte
-                            patience = (
-                                HANG_UP_SECONDS if reader.closed else USAGE_SECONDS if reader.finished else silence
-                            )
-                            scope.deadline = anyio.current_time() + patience
+                            scope.deadline = anyio.current_time() + self._patience(reader)
                         # Data that is already there is read without yielding.
                         await anyio.lowlevel.checkpoint()
         except Rejection as rejection:
@@ -159,6 +153,15 @@ class RemoteModel:
         if not heard and events.other:
             _take_document(bytes(events.other), reader)
 
+    def _patience(self, reader: Reader) -> float:
+        """How long to wait for the next chunk."""
+        if reader.closed:
+            return HANG_UP_SECONDS
+        if reader.finished:
+            return USAGE_SECONDS
+        timeouts = self.endpoint.table.timeouts
+        return timeouts.idle if reader.started else timeouts.first_byte
+
     def _learn(self, tried: Shape, rejection: Rejection, request: ModelRequest, listener: ModelListener) -> bool:
         better = learn(tried, rejection, request.tools)
         if better is None:
@@ -171,14 +174,10 @@ class RemoteModel:
             if rejection.window and self.served:
                 self.served = replace(self.served, window=rejection.window)
             if quirk.startswith("without:"):
-                listener.warning(
-                    f"{self.name} rejects the schema of {quirk.partition(':')[2]}, so that tool is left out."
-                )
-            elif quirk in ("no_images", "no_effort"):
-                listener.warning(
-                    f"{self.name} takes no {'images' if quirk == 'no_images' else 'reasoning effort'}; "
-                    "going on without."
-                )
+                tool = quirk.removeprefix("without:")
+                listener.warning(f"{self.name} rejects the schema of {tool}, so that tool is left out.")
+            elif quirk in LOSSES:
+                listener.warning(f"{self.name} takes no {LOSSES[quirk]}; going on without.")
         return True
 
     def _delay(self, rejection: Rejection, retries: int) -> float | None:
@@ -237,13 +236,17 @@ class RemoteModel:
             for note in advice(replace(self.served, tools=None), self.name):
                 listener.warning(note)
         if usage and usage.input_tokens >= 1000 and not self._warned_of_truncation:
-            characters = sum(len(each.text) for each in request.messages)
+            characters = sum(_width(each.text) for each in request.messages)
             if usage.input_tokens + usage.cached_tokens < characters * TRUNCATED_BELOW:
                 self._warned_of_truncation = True
                 listener.warning(
                     f"{self.name} read only {usage.input_tokens:,} of about {characters // 4:,} tokens: the server "
                     f"truncates the prompt in silence. {HOW_TO_RAISE[served.server]}"
                 )
+
+
+def _width(text: str) -> int:
+    return len(text) if text.isascii() else (len(text) + len(text.encode(errors="replace"))) // 2
 
 
 def _take_event(event: Any, reader: Reader) -> None:

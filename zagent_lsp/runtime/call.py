@@ -15,7 +15,7 @@ from zagent_lsp.history.log import LogError
 from zagent_lsp.hooks.outcome import Outcome
 from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.messages import ToolCall, UserError, clean_data, clean_text, head_and_tail, new_id
-from zagent_lsp.ports.access import Access, Answer, Edits, Query, Reads
+from zagent_lsp.ports.access import Access, Answer, Edits, Harmless, Query, Reads
 from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.tool import INERT, Action, Tool, ToolError, ToolResult, Traits
@@ -56,6 +56,8 @@ class Call:
             self._plan = self._make_plan()
         except ToolError as error:
             self._plan = error
+        except Exception as error:
+            self._plan = ToolError(self._report_bug(error))
 
     @property
     def traits(self) -> Traits:
@@ -72,13 +74,10 @@ class Call:
 
     async def run(self) -> None:
         self._start()
-        if isinstance(self._plan, ToolError):
-            if isinstance(self._plan, Denied):
-                self.session.publish(events.PermissionDenied(self.call_id, self.name, str(self._plan)))
-            self._finish(ToolResult(str(self._plan), is_error=True))
-            return
         cause = "error"
         try:
+            if isinstance(self._plan, ToolError):
+                raise self._plan
             result = await self._perform(await self._authorise(self._plan))
         except Denied as error:
             self.halt = self.halt if error.halt is None else error.halt
@@ -89,8 +88,7 @@ class Call:
         except (UserError, OSError) as error:
             result = ToolResult(str(error), is_error=True)
         except Exception as error:
-            logger.exception("%s failed", self.name)
-            result = ToolResult(f"{self.name} failed unexpectedly: {error!r}", is_error=True)
+            result = ToolResult(self._report_bug(error), is_error=True)
         # A cancel during the hooks must not hide what the tool did.
         try:
             result = await self._spill(result)
@@ -106,6 +104,10 @@ class Call:
             ran = f"Interrupted while it ran; it may have taken effect in part.{partial}"
             self._finish(ToolResult(ran if self._running else "Cancelled before it ran.", is_error=True))
 
+    def _report_bug(self, error: Exception) -> str:
+        logger.error("%s failed", self.name, exc_info=error)
+        return f"{self.name} failed unexpectedly: {error!r}"
+
     def _find_tool(self) -> Tool:
         core = self.session
         for extension in core.kit.extensions:
@@ -116,7 +118,7 @@ class Call:
         if self.name in core.tools:
             return core.tools[self.name]
         if core.guard.hides(self.name):
-            raise Denied(f"Permission denied: a deny rule covers {self.name}.")
+            raise Denied(f"a deny rule covers {self.name}.")
         raise ToolError(f"There is no tool named {self.name[:80]!r}. The tools are: {', '.join(core.tools)}.")
 
     def _make_plan(self) -> Action:
@@ -129,8 +131,8 @@ class Call:
         return action
 
     def _hook_call(self) -> HookCall:
-        assert isinstance(self._plan, Action)
-        return HookCall(self.call_id, self.name, self._input, self._plan.access)
+        access = self._plan.access if isinstance(self._plan, Action) else Harmless()
+        return HookCall(self.call_id, self.name, self._input, access)
 
     async def _authorise(self, action: Action) -> Action:
         core, name = self.session, self.name
@@ -191,7 +193,8 @@ class Call:
 
     def _heed(self, event: str, outcome: Outcome) -> Outcome:
         said = (*outcome.context, *filter(None, [outcome.block]))
-        self.notes += (Note(f"{event} hook" if event != "PermissionRequest" else "permission", t, "hook") for t in said)
+        name = "permission" if event == "PermissionRequest" else f"{event} hook"
+        self.notes += (Note(name, text, "hook") for text in said)
         if outcome.halt is not None:
             self.halt = outcome.halt
         return outcome

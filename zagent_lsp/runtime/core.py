@@ -169,23 +169,19 @@ class SessionCore:
     def learn_window(self, window: int) -> None:
         if self.model and 0 < window < self.window:
             self.root.history.append(log.WindowEntry(self.model.name, window, origin="system"))
-            self.publish(
-                events.Warned(f"{self.model.name} takes only about {window:,} tokens; that is now the window.")
-            )
+            notice = f"{self.model.name} takes only about {window:,} tokens; that is now the window."
+            self.publish(events.Warned(notice))
 
     async def connect(self) -> Model:
         """The session's model. Raises `UserError` if none is set up."""
         model = await self.supplier.model(self.model_name, self.settings)
-        if model is not self.model:
-            if setup := self.history.ledger.setup:
-                model.adopt(setup.profile)
-            self.limits = await model.limits()
-            if model is not self.model and not self.parentage:
-                for notice in model.notices:
-                    self.publish(events.Warned(notice))
-            self.model = model
-        else:
-            self.limits = await model.limits()
+        if model is not self.model and (setup := self.history.ledger.setup):
+            model.adopt(setup.profile)
+        self.limits = await model.limits()
+        if model is not self.model and not self.parentage:
+            for notice in model.notices:
+                self.publish(events.Warned(notice))
+        self.model = model
         return model
 
     async def try_to_connect(self) -> None:
@@ -233,7 +229,9 @@ class SessionCore:
         """Logs the snapshot while nothing has been sent; from then on, a change goes to the tail."""
         view = self.history.view
         if view.is_blank or not view.sections:
-            if (sections := await self.snapshot()) != view.sections:
+            sections, view = await self.snapshot(), self.history.view
+            # A prompt may have entered meanwhile, with a snapshot of its own.
+            if sections != view.sections and (view.is_blank or not view.sections):
                 self.history.append(log.ContextEntry(sections, origin="system"))
             return
         known, self._sections = self._sections, {}

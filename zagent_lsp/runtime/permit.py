@@ -1,7 +1,4 @@
-"""Decides whether a call may run.
-
-The order is: deny rules, PreToolUse, ask rules, the mode, PermissionRequest, user.
-"""
+"""Decides whether a call may run, in the order: deny rules, PreToolUse, ask rules, mode, PermissionRequest, user."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any

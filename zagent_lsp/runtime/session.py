@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 import anyio
 
+from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.events import payloads as events
 from zagent_lsp.events.bus import Bus
 from zagent_lsp.history.entries import Entry
@@ -70,7 +71,7 @@ class Session:
         self._loaded = anyio.Event()
         self._start_hooks_ran = core.parentage is not None
         self._turn: Turn | None = None
-        self._rewinding = False
+        self._rewinding: anyio.Event | None = None
 
     @property
     def state(self) -> State:
@@ -101,6 +102,8 @@ class Session:
         if turn := self._turn:
             turn.cancel()
             await turn.result()
+        if self._rewinding:
+            await self._rewinding.wait()
         await self.core.engine.stop_compacting()
         await self.core.tasks.stop_all()
 
@@ -120,7 +123,7 @@ class Session:
             return Steered(rejected="expected_turn_mismatch")
         if not text.strip():
             return Steered(rejected="empty_input")
-        if len(text) > min(LONGEST_STEERING, self.core.window * 4):
+        if len(text) > LONGEST_STEERING or rough_count(text) > self.core.budget.ceiling:
             return Steered(rejected="input_too_large")
         pending_input_id = self.core.inbox.steer(clean_text(text))
         if interrupt:
@@ -145,6 +148,7 @@ class Session:
         if model:
             await core.supplier.model(model, core.settings)
         if model or mode:
+            self._require_open()
             core.configure(model or None, mode)
         name = core.model_name or (core.model.name if core.model else None)
         models = dict.fromkeys([*await core.supplier.models(core.settings), *filter(None, [name])])
@@ -152,6 +156,8 @@ class Session:
 
     async def context(self) -> ContextReport:
         await self._prepare_if_idle()
+        if self._turn is None and self.core.history.view.is_blank:
+            await self.core.refresh_sections(new_turn=False)
         return await self.core.engine.report()
 
     async def compact(self, instructions: str | None = None) -> events.CompactionResult:
@@ -212,13 +218,17 @@ class Session:
             await self.core.try_to_connect()
         if self._turn is None:
             await self.core.equip()
+        self._require_open()
 
     def _release(self) -> None:
         self._turn = None
 
-    def _require_idle(self) -> None:
+    def _require_open(self) -> None:
         if self._state == "ended":
             raise UserError(f"Session {self.id} is closed. Resume it first.")
+
+    def _require_idle(self) -> None:
+        self._require_open()
         if self._turn:
             raise UserError("A turn is already running in this session. Steer it, cancel it or wait for it.")
         if self._rewinding:
@@ -230,9 +240,10 @@ class Session:
             yield
             return
         self._require_idle()
-        self._rewinding = True
+        done = self._rewinding = anyio.Event()
         try:
             with anyio.CancelScope(shield=True):
                 yield
         finally:
-            self._rewinding = False
+            self._rewinding = None
+            done.set()

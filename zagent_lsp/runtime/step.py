@@ -1,6 +1,7 @@
 """One model call: make room, send the view, stream the reply, record it."""
 
 import re
+from collections.abc import Callable
 
 import anyio
 
@@ -11,15 +12,18 @@ from zagent_lsp.ports.model import ErrorKind, Model, ModelError, ModelListener, 
 from zagent_lsp.runtime.core import SessionCore
 
 CALL_MARKUP = re.compile(r"\s*(<tool_call>|<function[= ]|<\|tool_calls?_?|\[TOOL_CALLS\]|<｜tool▁call)")
+CLOSING_CALL = re.compile(r"^(<tool_call>|<function[= ])", re.MULTILINE)
+CALL_ENDS = ("</tool_call>", "</function>")
 
 
-async def ask_model(core: SessionCore) -> Reply:
+async def ask_model(core: SessionCore, cut_short: Callable[[str], None]) -> Reply:
+    """`cut_short` is given the text of a reply that is logged unfinished."""
     rejections = 0
     while True:
         model = await core.connect()
         try:
             async with core.engine.step():
-                return await _call(core, model)
+                return await _call(core, model, cut_short)
         except ModelError as error:
             rejections += 1
             # A rejection in no known wording earns one try with a smaller view.
@@ -30,21 +34,27 @@ async def ask_model(core: SessionCore) -> Reply:
 
 def said_nothing(message: AssistantMessage) -> bool:
     """It only thought, or wrote a call as text where a real one belongs. Quoted markup does not count."""
-    return not message.tool_calls and (not message.text.strip() or CALL_MARKUP.match(message.text) is not None)
+    if message.tool_calls:
+        return False
+    text = message.text.strip()
+    ends_in_call = text.endswith(CALL_ENDS) and CLOSING_CALL.search(text) is not None
+    return not text or ends_in_call or CALL_MARKUP.match(text) is not None
 
 
-async def _call(core: SessionCore, model: Model) -> Reply:
+async def _call(core: SessionCore, model: Model, cut_short: Callable[[str], None]) -> Reply:
     history, specs, listener = core.history, core.specs, _Streamer(core)
     purpose: Purpose = "subagent" if core.parentage else "turn"
     request = ModelRequest(history.view.messages(), specs, purpose, used_call_ids=history.ledger.call_ids)
     try:
         reply = await model.complete(request, listener)
     except (anyio.get_cancelled_exc_class(), ModelError) as error:
-        if isinstance(error, ModelError) and error.kind == "overflow" and listener.said:
-            listener.retry(1, 0, "overflow", str(error))
+        # These may be tried again, and a request cannot end on the model's own words.
+        if isinstance(error, ModelError) and (error.kind == "overflow" or error.unexplained) and listener.said:
+            listener.retry(1, 0, error.kind, str(error))
         if listener.said.strip():
             partial = AssistantMessage(clean_text(listener.said))
             history.append(AssistantEntry(partial, interrupted=True, origin="model"))
+            cut_short(partial.text)
         raise
     setup = history.ledger.setup
     if setup is None or (setup.profile, setup.tools) != (reply.profile, specs):

@@ -26,6 +26,7 @@ STOP_HOOK_CONTINUES = 8
 WIND_DOWN_SECONDS = 5
 REFUSED_CHARACTERS = 1_000_000
 NUDGE = "That reply held no answer and no real tool call. Answer in plain text, or call a tool through the tool API."
+GO_ON = "Your reply was interrupted, and the user has added nothing. Go on from where it stopped."
 NO_ANSWER = "The model gave no answer, or wrote a tool call as text. Check that the server has tool calling turned on."
 
 
@@ -47,6 +48,7 @@ class Turn:
         self._result: TurnCompleted | None = None
         self._text = ""
         self._owes_reply = False
+        self._owes_stop_hooks = False
         self._nudged = False
         self._steps = self._calls = self._continued = 0
         self._repeats = Repeats()
@@ -95,33 +97,42 @@ class Turn:
         while True:
             await self._drain_inbox()
             if self._owes_reply and not self._core.history.view.is_blank:
-                with anyio.CancelScope() as self._step_scope:
-                    await self._step()
-                if self._step_scope.cancel_called:
-                    await anyio.lowlevel.checkpoint()
-                    self._core.publish(events.Resumed())
-                continue
-            await self._wind_down()
-            if not (self._core.inbox.steering or (self._steps and self._core.inbox)):
-                return
+                await self._until_interrupted(self._step)
+            elif self._owes_stop_hooks:
+                await self._until_interrupted(self._ask_stop_hooks)
+            else:
+                await self._wind_down()
+                # A turn that only ran commands leaves the reports of background tasks for the next.
+                if not (self._core.inbox if self._steps else self._core.inbox.steering):
+                    return
+
+    async def _until_interrupted(self, work: Callable[[], Awaitable[None]]) -> None:
+        with anyio.CancelScope() as self._step_scope:
+            await work()
+        if self._step_scope.cancel_called:
+            await anyio.lowlevel.checkpoint()
+            self._core.publish(events.Resumed())
 
     async def _step(self) -> None:
         core = self._core
         self._count_step()
         core.tell(Note("file changes", text, "editor") for text in await core.files.drift())
         await core.refresh_sections(new_turn=False)
-        reply = await ask_model(core)
-        self._text = reply.message.text or self._text
+        if core.history.view.ends_in_reply:
+            core.tell([Note("reminder", GO_ON)])
+        reply = await ask_model(core, self._keep_text)
+        self._keep_text(reply.message.text)
         if reply.message.tool_calls:
             await self._use_tools(reply)
         elif said_nothing(reply.message):
             self._nudge(reply)
         else:
-            self._owes_reply = False
+            self._owes_reply, self._owes_stop_hooks = False, True
             if reply.cut_off:
                 core.publish(events.Warned("The reply was cut off. Say “go on”, or raise context.max_output_tokens."))
-            if not core.inbox:
-                await self._ask_stop_hooks()
+
+    def _keep_text(self, text: str) -> None:
+        self._text = text or self._text
 
     async def _open(self, prepare: Callable[[], Awaitable[None]]) -> None:
         core = self._core
@@ -132,9 +143,8 @@ class Turn:
             # Nothing said is lost; but what a hook blocked may be a secret.
             if not isinstance(error, Blocked | LogError):
                 reason = str(error) if isinstance(error, Exception) else "Cancelled before it was sent."
-                core.history.append(
-                    CommandEntry(head_and_tail(self._prompt, REFUSED_CHARACTERS), reason, origin="user")
-                )
+                prompt = head_and_tail(self._prompt, REFUSED_CHARACTERS)
+                core.history.append(CommandEntry(prompt, reason, origin="user"))
             raise
         if isinstance(taken, Say):
             self._text = taken.text
@@ -148,6 +158,7 @@ class Turn:
         if self._steps:
             self._deliver_reports()
         while queued := core.inbox.claim():
+            newest = core.history.view.memo.newest
             try:
                 taken = await take_in(core, queued.text, (), "steering")
             except UserError as error:
@@ -158,8 +169,9 @@ class Turn:
                 taken.enter(core)
                 self._owes_reply = True
                 self._repeats.reset()
-            elif core.history.view.unseen_from == len(core.history.view.items) or not core.history.view.memo.typed:
-                self._owes_reply = False
+            elif core.history.view.memo.newest is not newest:
+                # The command cleared or rewound the conversation, and the request went with it.
+                self._owes_reply = self._owes_stop_hooks = False
             core.inbox.take(queued)
 
     def _deliver_reports(self) -> None:
@@ -170,8 +182,9 @@ class Turn:
             self._owes_reply = True
 
     def _count_step(self) -> None:
-        parentage = self._core.parentage
-        limit = min(self._core.settings.tools.max_steps, (parentage and parentage.agent.max_steps) or 1 << 60)
+        parentage, limit = self._core.parentage, self._core.settings.tools.max_steps
+        if parentage and parentage.agent.max_steps:
+            limit = min(limit, parentage.agent.max_steps)
         if self._steps >= limit:
             raise Ended("limit", "max_steps", f"Stopped after {limit} steps. Say “go on”, or raise tools.max_steps.")
         self._steps += 1
@@ -198,6 +211,7 @@ class Turn:
 
     async def _ask_stop_hooks(self) -> None:
         core = self._core
+        self._owes_stop_hooks = False
         if core.parentage or not core.kit.hooks.wants("Stop"):
             return
         await core.files.before_disk_use(None)

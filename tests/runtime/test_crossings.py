@@ -1,0 +1,96 @@
+"""Turns in which one thing arrives in the middle of another."""
+
+import json
+
+import anyio
+import pytest
+
+from tests.support.model_server import call, delta, hold, say, stream
+from zagent_lsp.messages import UserError
+
+
+def hook(scratch, event, command, more=""):
+    scratch.configure(
+        f'[hooks]\n{event} = [{{hooks = [{{type = "command", command = {json.dumps(command)}}}]}}]\n{more}'
+    )
+
+
+@pytest.mark.parametrize("text", ["/help", "/nosuchcommand", "withdrawn"])
+async def test_an_interrupt_that_brings_no_message_still_makes_a_valid_request(agent, model, text):
+    model.script(hold(after="half a thought"), say("the rest"))
+    turn = await agent.begin("go")
+    await agent.wait_for("text_delta")
+    pending = agent.session.steer(text, interrupt=True).pending_input_id
+    if text == "withdrawn":
+        assert agent.session.withdraw(pending)
+    result = await turn.result()
+    assert (result.status, result.text, model.rejections) == ("completed", "the rest", [])
+
+
+async def test_a_cancelled_turn_reports_what_the_model_had_said(agent, model):
+    model.script(hold(after="half a thought"))
+    turn = await agent.begin("go")
+    await agent.wait_for("text_delta")
+    agent.session.cancel()
+    assert (await turn.result()).text == "half a thought"
+
+
+async def test_a_command_sent_during_the_last_step_does_not_skip_the_stop_hooks(agent, model, scratch):
+    hook(scratch, "Stop", "echo ran >> stops")
+    model.script(held := hold())
+    turn = await agent.begin("go")
+    await held.reached()
+    agent.session.steer("/mode")
+    held.release()
+    await turn.result()
+    assert scratch.read("stops").split() == [b"ran"]
+
+
+async def test_a_call_to_a_tool_that_a_rule_hides_is_a_denial_for_hooks_too(agent, scratch):
+    hook(scratch, "PostToolUseFailure", "cat > heard", '[permissions]\ndeny = ["Bash"]')
+    assert (await agent.use("Bash", command="touch M")).is_error
+    assert json.loads(scratch.read("heard"))["cause"] == "denied"
+
+
+async def test_steering_that_cannot_fit_is_rejected_at_once_in_any_script(agent, model, scratch):
+    scratch.configure("[context]\nwindow = 32000")
+    model.script(held := hold())
+    await agent.begin("go")
+    await held.reached()
+    assert agent.session.steer("汉" * 45_000).rejected == "input_too_large"
+
+
+@pytest.mark.parametrize("message", ["nope", "Unknown parameter: stream_options"])
+async def test_text_before_a_rejection_is_withdrawn_when_the_step_is_tried_again(agent, model, message):
+    for _ in range(3):
+        model.script(say("word " * 2000))
+        await agent.run()
+    model.script(stream(delta(content="false start"), {"error": {"code": 400, "message": message}}), say("answer"))
+    assert (await agent.run()).text == "answer"
+    assert agent.seen("model_retry") and not model.rejections and "false start" not in model.last.text
+
+
+async def test_a_call_written_as_text_after_a_preface_earns_the_nudge(agent, model):
+    model.script(say('I will read it.\n<tool_call>\n{"name": "Read"}\n</tool_call>\n'), call("Glob", pattern="*"))
+    assert (await agent.run()).text == "done" and len(model.sent()) == 3
+
+
+async def test_a_new_sessions_context_counts_its_instructions(agent, scratch):
+    scratch.write("AGENTS.md", "A rule.\n" * 1000)
+    before = (await (await agent.start()).context()).tokens
+    await agent.run("hi")
+    assert (await agent.session.context()).tokens - before < 100
+
+
+async def test_requests_that_a_close_overtakes_are_refused_plainly(agent):
+    await agent.run()
+    await agent.app.close_session(agent.session.id)
+    for request in (agent.session.compact, lambda: agent.session.configure(mode="plan")):
+        with anyio.fail_after(10), pytest.raises(UserError, match="closed"):
+            await request()
+
+
+async def test_a_tool_that_breaks_while_planning_costs_only_that_call(agent, model, monkeypatch):
+    await agent.run()
+    monkeypatch.setattr(type(agent.session.core.tools["Glob"]), "plan", lambda *_: {}["oops"])
+    assert "oops" in (await agent.use("Glob", pattern="*")).output
