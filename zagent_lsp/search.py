@@ -12,6 +12,9 @@ CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f\U000200
 TOKEN = re.compile(rf"([{CJK}]+)|([^\W_{CJK}]+)")
 CJK_RUN = re.compile(rf"[{CJK}]+")
 MOST_TERMS = 32
+MOST_CANDIDATES = 400
+COMMON_AT = 50
+"""A word in this many texts is common, and the counting stops."""
 QUERY_CHARACTERS = 4000
 COMMON = frozenset(
     "a an and are as at be but by can could do does for from has have how i if in is it its me my no not of on "
@@ -20,12 +23,19 @@ COMMON = frozenset(
 )
 
 
-def terms(query: str) -> list[str]:
-    """The words of a query that are worth looking for."""
+def words(text: str) -> list[str]:
     found: list[str] = []
-    for run, word in TOKEN.findall(unicodedata.normalize("NFKC", query[:QUERY_CHARACTERS]).lower()):
+    for run, word in TOKEN.findall(unicodedata.normalize("NFKC", text).lower()):
         found += [word] if word else _pairs(run) or [run]
-    return list(dict.fromkeys(term for term in found if term not in COMMON))[:MOST_TERMS]
+    return found
+
+
+def terms(query: str, most: int = MOST_TERMS) -> list[str]:
+    """The words of a query that are worth looking for. A long one has its point at the start or at the end."""
+    half = QUERY_CHARACTERS // 2
+    ends = query if len(query) <= QUERY_CHARACTERS else f"{query[:half]} {query[-half:]}"
+    found = list(dict.fromkeys(word for word in words(ends) if word not in COMMON))
+    return found if len(found) <= most else found[: most // 2] + found[-(most // 2) :]
 
 
 def excerpt(text: str, query: str, width: int) -> str:
@@ -47,6 +57,10 @@ def _spaced(text: str) -> str:
         return text
     # The last character stands alone too, so that a query of one character finds it wherever it is.
     return CJK_RUN.sub(lambda run: f" {' '.join(_pairs(run[0]))} {run[0][-1]} ", unicodedata.normalize("NFKC", text))
+
+
+def _phrase(term: str) -> str:
+    return f'"{term}"*' if len(term) == 1 and CJK_RUN.match(term) else f'"{term}"'
 
 
 class Index:
@@ -77,12 +91,10 @@ class Index:
 
     def search(self, query: str, limit: int) -> list[str]:
         """Keys, best first. Whatever the query holds is text, never FTS5 syntax."""
-        wanted = " OR ".join(
-            f'"{term}"' + "*" * bool(CJK_RUN.fullmatch(term) and len(term) == 1) for term in terms(query)
-        )
-        if not wanted:
-            return []
+        phrases = [_phrase(term) for term in terms(query, MOST_CANDIDATES)]
         with self._lock:
+            if not (wanted := " OR ".join(phrases if len(phrases) <= MOST_TERMS else self._rarest(phrases))):
+                return []
             statement = "SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank, rowid DESC LIMIT ?"
             rows = self._database.execute(statement, (wanted, limit + len(self._keys) - len(self._rows))).fetchall()
             return [self._keys[row] for (row,) in rows if self._rows.get(self._keys[row]) == row][:limit]
@@ -90,3 +102,8 @@ class Index:
     def close(self) -> None:
         with self._lock:
             self._database.close()
+
+    def _rarest(self, phrases: list[str]) -> list[str]:
+        statement = "SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH ? LIMIT ?)"
+        counts = {each: self._database.execute(statement, (each, COMMON_AT)).fetchone()[0] for each in phrases}
+        return sorted(filter(counts.get, phrases), key=counts.__getitem__)[:MOST_TERMS]

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from tests.support.model_server import Step, fail, say, until
-from zagent_lsp.memory.extension import requested
+from zagent_lsp.memory.consolidation import accepted
+from zagent_lsp.memory.folder import blocks
+from zagent_lsp.memory.requests import requested
 
 
 def folder(agent, scope="project"):
@@ -30,6 +32,14 @@ def remarks(agent):
         ("Remember that we use pnpm.", "we use pnpm."),
         ("Thanks. Please remember: tabs\n\nNow fix it", "tabs"),
         ("请记住：数据库用 Postgres", "数据库用 Postgres"),
+        ("Fix the test, and remember that CI has no network", "CI has no network"),
+        ("From now on, remember to always use tabs", "to always use tabs"),
+        ("Remember that the board is at http://wiki/?page=4", "the board is at http://wiki/?page=4"),
+        ("好的，你要记住端口是 80", "端口是 80"),
+        ("Remember that bug in cart.py?", None),
+        ("I remember that it worked", None),
+        ("Why does it fail: login(user, remember: true)", None),
+        ("登录页有问题，记住密码功能不好使", None),
         ("Do you remember that bug?", None),
         ("Remember that bug from Monday? Fix it.", None),
         ("Remember to run the tests", None),
@@ -38,7 +48,46 @@ def remarks(agent):
     ],
 )
 def test_what_counts_as_a_request(prompt, fact):
-    assert requested(prompt) == fact
+    assert requested(prompt) == ([(fact, "project")] if fact else [])
+
+
+def test_each_request_of_a_prompt_counts_with_its_own_scope():
+    prompt = "Remember that A holds. Also remember: B\r\n\r\nFix it.\r\n\r\nFor all projects, remember that I like C"
+    assert requested(prompt) == [("A holds.", "project"), ("B", "project"), ("I like C", "user")]
+
+
+@pytest.mark.parametrize(
+    ("text", "memories"),
+    [
+        ("# Title\n-\u00a0one\n-\ttwo\n• three", ["one", "two", "three"]),
+        ("  - one\n    - nested\n  - two", ["one - nested", "two"]),
+        ("#12 is flaky\nat night\n## Next\n1. two", ["#12 is flaky at night", "two"]),
+    ],
+)
+def test_memories_as_people_write_them(text, memories):
+    assert [each.text for each in blocks(text)] == memories
+
+
+@pytest.mark.parametrize("filler", [" ".join(f"word{n}" for n in range(900)), "".join(map(chr, range(0x5000, 0x5100)))])
+async def test_the_end_of_a_long_prompt_recalls_too(agent, model, scratch, filler):
+    await agent.start()
+    scratch.write(folder(agent) / "notes.md", "- Staging is in Oslo\n- 数据库端口是 5544")
+    await agent.run(f"{filler} Where is staging, 数据库端口是多少？")
+    assert "Oslo" in model.last.text and "5544" in model.last.text
+
+
+async def test_forgetting_finds_the_scope_and_passes_over_an_unreadable_file(agent, scratch):
+    await agent.run("/remember --user I like tabs")
+    scratch.write(folder(agent, "user") / "A.md", b"\0\1\2")
+    assert not (await agent.use("Memory", action="forget", text="tabs")).is_error
+    assert len(agent.asked) == 1 and "tabs" not in stored(agent, "user")
+
+
+def test_a_proposal_cannot_drop_a_fact_that_only_looks_like_another():
+    ports = ["Service alpha listens on port 8001", "Service beta listens on port 8002"]
+    assert not accepted(ports, json.dumps({"superseded": [{"old": 1, "by": 2}]}))
+    long = "".join(map(chr, range(0x5000, 0x5040)))
+    assert not accepted([f"{long}端口是八十", long], json.dumps({"merge": [{"ids": [1, 2], "text": long}]}))
 
 
 async def test_what_is_remembered_reaches_the_next_session_and_can_be_forgotten(agent, model):

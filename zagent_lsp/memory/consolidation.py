@@ -1,13 +1,12 @@
 """Judges a model's proposal for tidying the index. It can only name changes, and each is checked against the facts."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from zagent_lsp.memory.folder import LONGEST_MEMORY
-from zagent_lsp.search import terms
+from zagent_lsp.search import COMMON, words
 
 SAME_SUBJECT = 0.5
 
@@ -51,12 +50,22 @@ def accepted(memories: Sequence[str], reply: str) -> dict[str, str | None]:
     for each in proposal.superseded:
         old, newer = by_number.get(each.old), by_number.get(each.by)
         if old and newer and each.old < each.by and old not in changes and old != newer:
-            if len(_words(old) & _words(newer)) >= SAME_SUBJECT * max(1, len(_words(old))):
+            if _replaces(newer, old):
                 changes[old] = None
     return changes
 
 
-def _words(text: str) -> set[str]:
+def _replaces(newer: str, old: str) -> bool:
+    """They share most words, and differ in one place. "A has port 1" and "B has port 2" differ in two."""
+    kept = _words(newer)
+    marks = "".join("=" if word in kept else " " for word in _wording(old))
+    return marks.count("=") >= SAME_SUBJECT * max(1, len(marks)) and "=" not in marks.strip("=")
+
+
+def _wording(text: str) -> list[str]:
     """With negations, which a search can ignore and a merge cannot."""
-    pieces = (term for start in range(0, len(text), 30) for term in terms(" ".join(text.split()[start : start + 30])))
-    return {term.rstrip("s") for term in pieces} | set(re.findall(r"\b(?:no|not)\b", text.lower()))
+    return [word.removesuffix("s") for word in words(text) if word not in COMMON or word in ("no", "not")]
+
+
+def _words(text: str) -> set[str]:
+    return set(_wording(text))

@@ -10,7 +10,8 @@ import anyio.to_thread
 from zagent_lsp.config.places import Places, project_key
 from zagent_lsp.events.payloads import Warned
 from zagent_lsp.memory import consolidation
-from zagent_lsp.memory.folder import LONGEST_MEMORY, MemoryFolder
+from zagent_lsp.memory.folder import LONGEST_MEMORY, RETIRED, MemoryFolder
+from zagent_lsp.memory.requests import Scope, requested
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.access import Harmless, Remembers
 from zagent_lsp.ports.extension import Command, Extension, Note, Say, Section
@@ -20,20 +21,13 @@ from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import INERT, Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
 
 T = TypeVar("T")
-Scope = Literal["project", "user"]
 
 RECALLED = 3
 """From each scope."""
 CONSOLIDATE_AT = 10
 """Each time that a scope has grown by this many."""
-REQUEST = re.compile(
-    r"(?:^|[.!;。！；] *)(?:(?:please|also|and|ok),? +)*(?:remember(?: +that\b| +this *:| *:|,| +(?=(?:I|we|"
-    r"my|our)\b))|(?:请|帮我|请你)?记住(?![了吗过])[:：,，]?)"
-    r"\s*(.+?)\s*(?:\n\s*\n|\Z)",
-    re.IGNORECASE | re.MULTILINE | re.DOTALL,
-)
-QUOTED = re.compile(r"```.*?(?:```|\Z)|^>.*?$", re.DOTALL | re.MULTILINE)
-EVERYWHERE = re.compile(r"\b(all|every|any)( of)?( my)? (projects?|repos?)\b|所有项目|全局", re.IGNORECASE)
+MOST_REQUESTS = 20
+"""In one prompt."""
 
 
 class MemoryCall(Arguments):
@@ -45,12 +39,6 @@ class MemoryCall(Arguments):
 def memory_folders(places: Places, root: Path) -> dict[Scope, MemoryFolder]:
     top = places.data / "memory"
     return {"user": MemoryFolder(top / "user"), "project": MemoryFolder(top / "projects" / project_key(root))}
-
-
-def requested(prompt: str) -> str | None:
-    """What a prompt asks to be remembered. "Remember to run the tests" and a question ask no such thing."""
-    found = REQUEST.search(QUOTED.sub("", prompt[:20_000]))
-    return found[1] if found and not re.match(r"[^.。!！\n]*[?？]", found[1]) else None
 
 
 class Memory(Extension):
@@ -88,11 +76,9 @@ class Memory(Extension):
             for scope, index in indexes.items()
             if index
         ]
-        return (
-            (Section("memory", "\n".join(["Remembered from earlier sessions.", *parts]), cache="dynamic"),)
-            if parts
-            else ()
-        )
+        if not parts:
+            return ()
+        return (Section("memory", "\n".join(["Remembered from earlier sessions.", *parts]), cache="dynamic"),)
 
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
         notes = []
@@ -105,12 +91,9 @@ class Memory(Extension):
                 notes.append(Note("recalled memories", f"These may bear on the request:\n{_listed(fresh)}", "memory"))
             elif found:
                 self._skip(session, "recall", "nothing relevant that is not already in the context")
-        if not session.depth and (fact := requested(text)):
+        for fact, scope in () if session.depth else requested(text)[:MOST_REQUESTS]:
             try:
-                outcome = (
-                    await self._save(fact, "user" if EVERYWHERE.search(fact) else "project", session)
-                    + " Do not save it again."
-                )
+                outcome = f"{await self._save(fact, scope, session)} Do not save it again."
             except UserError as error:
                 session.publish(Warned(outcome := f"Not remembered: {error}"))
             notes.append(Note("memory saved", outcome, "memory"))
@@ -129,6 +112,8 @@ class Memory(Extension):
 
     def _plan(self, arguments: MemoryCall, context: CallContext) -> Action:
         session, scope = context.session, arguments.scope or "project"
+        if arguments.action == "forget" and not arguments.scope:
+            scope = self._holder(arguments.text)
 
         async def run() -> ToolResult:
             if arguments.action == "save":
@@ -165,6 +150,11 @@ class Memory(Extension):
     async def _forget(self, text: str, scope: Scope, session: SessionHandle) -> str:
         return f"Forgotten: {await self._write(lambda: self._folders[scope].forget(text), session)}"
 
+    def _holder(self, text: str) -> Scope:
+        """The scope that holds `text`, as last read. The project's comes first."""
+        only_the_users = self._folders["user"].holding(text) and not self._folders["project"].holding(text)
+        return "user" if only_the_users else "project"
+
     async def _write(self, change: Callable[[], T], session: SessionHandle) -> T:
         try:
             if not session.settings.memory.write:
@@ -184,11 +174,12 @@ class Memory(Extension):
             return 0
         try:
             reply = await session.consult(consolidation.instructions(), consolidation.numbered(memories))
-            changed = await self._write(lambda: folder.revise(consolidation.accepted(memories, reply)), session)
+            changes = consolidation.accepted(memories, reply)
+            changed = await self._write(lambda: folder.revise(changes), session)
         except (ModelError, UserError, ValueError) as error:
             self._skip(session, "consolidation", str(error))
             return 0
-        session.record(Remark("memory", f"consolidation revised {changed} in the {scope} scope"))
+        session.record(Remark("memory", f"consolidation revised {changed} in the {scope} scope; see {RETIRED}"))
         return changed
 
     async def _remember(self, arguments: str, session: SessionHandle) -> Say:
@@ -202,12 +193,8 @@ class Memory(Extension):
         if verb in ("tidy", "consolidate"):
             return Say(f"Revised {sum([await self._consolidate(scope, session) for scope in self._folders])} memories.")
         if verb == "forget":
-            try:
-                return Say(await self._forget(text, "project", session))
-            except UserError as error:
-                if not await anyio.to_thread.run_sync(self._folders["user"].search, text, 1):
-                    raise error
-                return Say(await self._forget(text, "user", session))
+            await self._in_each(MemoryFolder.count)
+            return Say(await self._forget(text, self._holder(text), session))
         counts, indexes = await self._in_each(MemoryFolder.count), await self._in_each(MemoryFolder.index)
         parts = (
             f"{scope}: {counts.get(scope, 0)} in `{folder.path}`\n\n{_listed(indexes.get(scope, ()))}"
@@ -217,11 +204,9 @@ class Memory(Extension):
 
     async def _in_each(self, read: Callable[[MemoryFolder], T]) -> dict[Scope, T]:
         present = {scope: folder for scope, folder in self._folders.items() if folder.path.is_dir()}
-        return (
-            await anyio.to_thread.run_sync(lambda: {scope: read(folder) for scope, folder in present.items()})
-            if present
-            else {}
-        )
+        if not present:
+            return {}
+        return await anyio.to_thread.run_sync(lambda: {scope: read(folder) for scope, folder in present.items()})
 
     def _skip(self, session: SessionHandle, what: str, reason: str, *, once: bool = False) -> bool:
         remark = f"skipped {what}: {reason}"

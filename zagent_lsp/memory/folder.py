@@ -21,8 +21,14 @@ HEADING = "# Memory\n\n"
 LARGEST_FILE = 32 << 20
 LONGEST_MEMORY = 2000
 INDEX_MEMORIES, INDEX_CHARACTERS = 40, 4000
+BULLET = r"(?:[-*+•]|\d+[.)])[^\S\n]"
 BLOCK = re.compile(
-    r"^(?:[-*+] |\d+[.)] |(?!#|---|<!--)[ \t]*(?=\S))(.*(?:\n(?![-*+] |\d+[.)] |#|---)[ \t]*\S.*)*)\n?", re.MULTILINE
+    rf"""
+    ^ (?: (\ *) {BULLET} | (?! \#+\s | --- | <!-- ) [ \t]* (?=\S) )
+    # It goes on to a blank line, a heading, a rule, or an item that is not nested in it.
+    (?P<text> .* (?: \n (?! \1? {BULLET} | \#+\s | --- ) [ \t]* \S .* )* ) \n?
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
 FRONTMATTER = re.compile(r"---\n.*?\n---\n", re.DOTALL)
 
@@ -36,7 +42,7 @@ class Block(NamedTuple):
 def blocks(text: str) -> Iterator[Block]:
     header = FRONTMATTER.match(text)
     found = BLOCK.finditer(text, header.end() if header else 0)
-    return (Block(" ".join(each[1].split()), *each.span()) for each in found if each[1].strip())
+    return (Block(" ".join(each["text"].split()), *each.span()) for each in found if each["text"].strip())
 
 
 def fingerprint(memory: str) -> str:
@@ -51,6 +57,11 @@ def in_index(memories: Sequence[str]) -> list[str]:
             break
         kept.append(memory)
     return kept[::-1]
+
+
+def _is_markdown(path: Path) -> bool:
+    """Not an editor's lock or swap file."""
+    return path.suffix.lower() == ".md" and not path.name.startswith(".")
 
 
 class MemoryFolder:
@@ -77,7 +88,7 @@ class MemoryFolder:
         with self._lock:
             self._refresh()
             if self._search_is_stale:
-                now = dict.fromkeys(each for _, memories in self._files.values() for each in memories)
+                now = self._every()
                 self._search = self._search or Index()
                 self._search.remove(self._searchable - now.keys())
                 self._search.add((each, each) for each in now if each not in self._searchable)
@@ -91,28 +102,31 @@ class MemoryFolder:
             raise UserError(f"A memory has between 1 and {LONGEST_MEMORY:,} characters. Put longer notes in AGENTS.md.")
         with self._lock, locked(self.path / INDEX):
             self._refresh()
-            if fingerprint(memory) in (fingerprint(each) for _, memories in self._files.values() for each in memories):
+            if fingerprint(memory) in map(fingerprint, self._every()):
                 return False
             self._append(INDEX, [memory])
             self._bound_index()
         return True
 
+    def holding(self, text: str) -> list[str]:
+        """The memories that are `text`, or else those that hold it, as last read. It alone does not block."""
+        wanted = fingerprint(text)
+        found = [each for each in self._every() if wanted and wanted in fingerprint(each)]
+        return [each for each in found if fingerprint(each) == wanted] or found
+
     def forget(self, text: str) -> str:
         """Removes the one memory that is, or holds, `text`, and returns it."""
         with self._lock, locked(self.path / INDEX):
             self._refresh()
-            wanted = fingerprint(text)
-            every = dict.fromkeys(each for _, memories in self._files.values() for each in memories)
-            found = [each for each in every if fingerprint(each) == wanted] or [
-                each for each in every if wanted and wanted in fingerprint(each)
-            ]
+            found = self.holding(text)
             if len({fingerprint(each) for each in found}) != 1:
                 near = "".join(f"\n- {each}" for each in (found or self.search(text, 5))[:10])
                 raise UserError(
                     f"{'Several memories hold' if found else 'No memory holds'} that text. Quote one of them.{near}"
                 )
-            for name in list(self._files):
-                self._rewrite(name, dict.fromkeys(found))
+            for name, (_, memories) in list(self._files.items()):
+                if not set(found).isdisjoint(memories):
+                    self._rewrite(name, dict.fromkeys(found))
         return found[0]
 
     def revise(self, changes: Mapping[str, str | None]) -> int:
@@ -125,6 +139,9 @@ class MemoryFolder:
             self._append(RETIRED, list(changes))
             self._rewrite(INDEX, changes)
         return len(changes)
+
+    def _every(self) -> dict[str, None]:
+        return dict.fromkeys(each for _, memories in list(self._files.values()) for each in memories)
 
     def _bound_index(self) -> None:
         memories = [block.text for block in blocks(self._read(INDEX))]
@@ -149,7 +166,8 @@ class MemoryFolder:
 
     def _write(self, name: str, text: str) -> None:
         write_private((self.path / name).resolve(), text.encode(errors="replace"))
-        self._files.pop(name, None)
+        # What was read stays until the next reading, which the missing stamp calls for.
+        self._files[name] = (None, self._files.get(name, (None, []))[1])
 
     def _read(self, name: str) -> str:
         try:
@@ -162,16 +180,15 @@ class MemoryFolder:
     def _refresh(self) -> None:
         stamps: dict[str, Stamp] = {}
         with suppress(OSError):
-            stamps = {each.name: stamp(each) for each in sorted(self.path.iterdir()) if each.suffix == ".md"}
+            stamps = {each.name: stamp(each) for each in sorted(self.path.iterdir()) if _is_markdown(each)}
         if stamps == {name: known[0] for name, known in self._files.items()}:
             return
-        known, self._files, self._search_is_stale = self._files, {}, True
+        files, problems = {}, {}
         for name, now in stamps.items():
             try:
-                unchanged = name in known and known[name][0] == now
-                self._files[name] = (
-                    known[name] if unchanged else (now, [block.text for block in blocks(self._read(name))])
-                )
-                self.problems.pop(name, None)
+                unchanged = name in self._files and self._files[name][0] == now and name not in self.problems
+                memories = self._files[name][1] if unchanged else [each.text for each in blocks(self._read(name))]
             except UserError as error:
-                self._files[name], self.problems[name] = (now, []), str(error)
+                memories, problems[name] = [], str(error)
+            files[name] = (now, memories)
+        self._files, self.problems, self._search_is_stale = files, problems, True
