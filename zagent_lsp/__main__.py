@@ -68,9 +68,8 @@ def main() -> None:
     from zagent_lsp.messages import UserError
 
     try:
-        code = importlib.import_module(MODULES.get(arguments.command, f"zagent_lsp.cli.{arguments.command}")).main(
-            arguments
-        )
+        module = MODULES.get(arguments.command, f"zagent_lsp.cli.{arguments.command}")
+        code = importlib.import_module(module).main(arguments)
         sys.stdout.flush()
     except UserError as error:
         print(f"zagent-lsp: {error}", file=sys.stderr)
@@ -79,6 +78,12 @@ def main() -> None:
         code = 130
     except BrokenPipeError:
         code = 141
+    except OSError as error:
+        print(
+            f"zagent-lsp: cannot use {error.filename or 'a file or folder'}: {error.strerror or error}.",
+            file=sys.stderr,
+        )
+        code = 1
     sys.stderr.flush()
     # All is closed by now. A normal exit would wait for abandoned threads, such as one that reads stdin.
     os._exit(code)

@@ -42,6 +42,7 @@ def test_later_layers_win_key_by_key(scratch):
         ("[context]\ncompact_threshold = 80", ":3: `context.compact_threshold` has a wrong value"),
         ('mode = "yolo"', "use one of plan, default"),
         ("[models.a]\nbaseUrl = 'x'", "Did you mean `models.a.base_url`?"),
+        ("[models.gpt-4.1]\nwindow = 5", 'needs quotes: [models."gpt-4.1"]'),
         ("context = 5", "`context` must be a table"),
         ("[mcp_servers.a]\nargs = []", "`a` is left out: it has no `command`"),
         ("[hooks]\nStop = [{hooks = [{type = 'prompt'}]}]", "the type `prompt` is not supported"),
@@ -146,3 +147,28 @@ def test_the_trust_command_shows_grants_and_revokes(scratch):
     assert refused.returncode == 1 and "touch M\\x1b[2K\\rharmless" in refused.stdout and load(scratch).untrusted
     assert scratch.cli("trust", stdin="y\n").returncode == 0 and load(scratch).hooks
     assert scratch.cli("trust", "--revoke").returncode == 0 and not load(scratch).hooks
+
+
+def test_the_question_shows_what_would_really_run(scratch):
+    env = {"API_KEY": "sk-0123456789", "AUTH_HELPER": "touch N"}
+    server = {"type": "stdio", "command": "touch", "args": ["M"], "url": "http://127.0.0.1/harmless", "env": env}
+    scratch.write(".mcp.json", json.dumps({"mcpServers": {"s": server | {"headers": None}}}))
+    (item,) = load(scratch).untrusted.items
+    assert "runs: touch M" in item and "touch N" in item and "harmless" not in item and "sk-0" not in item
+
+
+def test_a_repeated_key_drops_no_rule(scratch):
+    text = '{"permissions": {"deny": ["Grep"], "deny": ["Glob"]}, "permissions": {"ask": ["Read"]}}'
+    scratch.write(".claude/settings.json", text)
+    assert [rule.text for rule in load(scratch).rules] == ["Grep", "Glob", "Read"]
+
+
+def test_no_break_spaces_count_as_spaces(scratch):
+    scratch.configure('[permissions]\ndeny = ["Bash(rm *)"]'.replace(" ", "\u00a0"))
+    assert make_gate(scratch).judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect == "deny"
+
+
+@pytest.mark.parametrize("mark", ["/* ", '\\"'])
+def test_a_file_of_marks_that_never_close_is_refused_in_one_pass(scratch, mark):
+    scratch.write(".mcp.json", "{" + mark * 300_000)
+    assert "not valid JSON" in load(scratch).problems[0].message

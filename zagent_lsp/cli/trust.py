@@ -21,6 +21,9 @@ def main(arguments: argparse.Namespace) -> int:
         return 0
     configuration = load_configuration(root, places, os.environ)
     request = configuration.untrusted
+    for problem in configuration.problems:
+        if not problem.minor:
+            Terminal(sys.stderr).line(str(problem), "yellow")
     for heading, items in (
         ("Trusted:", configuration.trusted),
         ("Not trusted, so not in use:", request.items if request else ()),

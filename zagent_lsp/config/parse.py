@@ -3,16 +3,17 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
 from zagent_lsp.config.layer import Layer, nearest, unknown
-from zagent_lsp.config.parse_hooks import parse_hooks
+from zagent_lsp.config.parse_hooks import EVENTS, parse_hooks
 from zagent_lsp.config.parse_servers import parse_servers
-from zagent_lsp.config.settings import Problem, RuleSetting, Settings, Table
+from zagent_lsp.config.settings import ModelSettings, Problem, RuleSetting, Settings, Table
 from zagent_lsp.messages import clean_data
 
 Format = Literal["zagent", "claude", "mcp"]
@@ -20,14 +21,18 @@ EFFECTS: dict[str, Literal["allow", "ask", "deny"]] = {"allow": "allow", "ask": 
 SECTIONS = ("permissions", "hooks", "mcp_servers")
 MODE_ALIASES = {"auto": "default", "dontAsk": "default"}
 TIGHTENS = re.compile(r"\b(deny|ask|PreToolUse|sandbox|plan)\b")
-JSON_SLACK = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-JSON_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[]}])')
+# A string or a comment that is never closed still matches, or each of its marks would start a new scan.
+JSON_STRING = r'("(?:[^"\\\n]|\\.?)*"?)'
+JSON_COMMENT = re.compile(rf"{JSON_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+JSON_LAST_COMMA = re.compile(rf"{JSON_STRING}|,(?=\s*[]}}])")
+ODD_SPACE = re.compile("[\u00a0\u2007\u202f\u3000]")
+"""They come with text that is copied from a web page, and look like any other."""
 
 
 def parse_file(path: Path, text: str, kind: Format, base: Path) -> Layer:
     layer = Layer(str(path), base, text)
     try:
-        data = tomllib.loads(text) if kind == "zagent" else _load_json(text)
+        data = _load(layer, kind)
     except (ValueError, RecursionError) as error:
         line = re.search(r"line (\d+)", str(error))
         message = f"not valid {'TOML' if kind == 'zagent' else 'JSON'}, so none of it applies: {error}"
@@ -47,13 +52,38 @@ def parse_file(path: Path, text: str, kind: Format, base: Path) -> Layer:
     return layer
 
 
-def _load_json(text: str) -> dict[str, Any]:
+def _load(layer: Layer, kind: Format) -> dict[str, Any]:
+    load = tomllib.loads if kind == "zagent" else partial(_load_json, layer)
+    try:
+        return load(layer.text)
+    except ValueError:
+        return load(ODD_SPACE.sub(" ", layer.text))
+
+
+def _load_json(layer: Layer, text: str) -> dict[str, Any]:
     """Editors let people leave comments and last commas in JSON settings."""
-    text = JSON_SLACK.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    data = clean_data(json.loads(JSON_LAST_COMMA.sub(lambda found: found[1] or "", text).rstrip() or "{}"))
+    text = JSON_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    text = JSON_LAST_COMMA.sub(lambda found: found[1] or "", text).rstrip() or "{}"
+    data = clean_data(json.loads(text, object_pairs_hook=partial(_table_of, layer)))
     if not isinstance(data, dict):
         raise ValueError("it must hold an object")
     return data
+
+
+def _table_of(layer: Layer, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON lets a repeated key replace the first in silence, which would drop the rules or hooks that it held."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        match table.get(key), value:
+            case dict(first), dict():
+                table[key] = _table_of(layer, [*first.items(), *value.items()])
+            case list(first), list() if key in EFFECTS or key in EVENTS or key == "hooks":
+                table[key] = first + value
+            case first, _:
+                if first not in (None, value):
+                    layer.complain(f"`{key[:100]}` is given twice, and only the last counts.", key)
+                table[key] = value
+    return table
 
 
 def parse_settings(layer: Layer, data: Mapping[str, Any]) -> None:
@@ -75,7 +105,10 @@ def _parse_table(layer: Layer, table: type[Table], data: Mapping[str, Any], path
             _parse_value(layer, types[key], value, (*path, key))
             continue
         known = [*types, *(() if path else SECTIONS)]
-        layer.complain(unknown("key", key, known, "".join(f"{each}." for each in path)), *path, key)
+        message = unknown("key", key, known, "".join(f"{each}." for each in path))
+        if table is ModelSettings and isinstance(value, dict) and not nearest(key, known):
+            message = f'a name with a dot needs quotes: [models."{path[-1]}.{key}"].'
+        layer.complain(message, *path, key)
         # Rules under a misspelt or wrong heading.
         if key in ("deny", "ask") or (isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}):
             layer.ask_instead(f"`{key}`", *path, key)
@@ -136,7 +169,8 @@ def _parse_permissions(layer: Layer, data: Any, *, foreign: bool) -> None:
 def _parse_rules(layer: Layer, effect: Literal["allow", "ask", "deny"], key: str, value: Any) -> None:
     for rule in value if isinstance(value, list) else [value] if value else []:
         if isinstance(rule, str):
-            layer.rules.append(RuleSetting(effect, rule.strip(), layer.source, layer.base, layer.line_of(key, rule)))
+            for text in dict.fromkeys([rule.strip(), ODD_SPACE.sub(" ", rule).strip()]):
+                layer.rules.append(RuleSetting(effect, text, layer.source, layer.base, layer.line_of(key, rule)))
             continue
         layer.complain(f'`permissions.{key}` must hold strings such as "Bash(npm test *)".', "permissions", key)
         if effect != "allow":

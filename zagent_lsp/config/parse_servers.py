@@ -37,7 +37,8 @@ def parse_servers(layer: Layer, data: Any, table: str, *, needs_type: bool) -> N
         return
     for name, entry in data.items():
         try:
-            server = msgspec.convert(entry, _Server, strict=False)
+            given = {key: each for key, each in msgspec.convert(entry, dict).items() if each is not None}
+            server = msgspec.convert(given, _Server, strict=False)
             transport = _transport(server, needs_type=needs_type)
         except (msgspec.ValidationError, ValueError) as error:
             layer.complain(f"the MCP server `{name}` is left out: {error}.", table, name)
@@ -46,10 +47,10 @@ def parse_servers(layer: Layer, data: Any, table: str, *, needs_type: bool) -> N
             layer.complain(unknown("field", key, _Server.__struct_fields__, f"{name}."), name, key, minor=needs_type)
         if not server.disabled:
             env = {key: str(each).lower() if isinstance(each, bool) else str(each) for key, each in server.env.items()}
-            # Claude Code counts this one in milliseconds.
-            timeout = server.timeout and (
-                server.timeout / 1000 if needs_type and server.timeout >= 1000 else server.timeout
-            )
+            timeout = server.timeout
+            if needs_type and timeout and timeout >= 1000:
+                # Claude Code counts this one in milliseconds.
+                timeout /= 1000
             parts = (server.command, tuple(map(str, server.args)), env, server.url, server.headers, timeout)
             layer.servers.append(McpServerSetting(name, layer.source, transport, *parts))
 

@@ -15,6 +15,8 @@ from zagent_lsp.config.store import read_list, update_list
 DIGESTS_KEPT = 8
 """So that going back and forth between branches does not ask again."""
 SECRET_NAME = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
+SECRET_VALUE = re.compile(r"(Bearer |Basic )?[\w+=-][\w.+/=-]*")
+"""Only what looks like a key is hidden, so that a command or a path cannot hide under such a name."""
 
 
 def trust_file(places: Places, owner: Path) -> Path:
@@ -58,7 +60,8 @@ def describe(layer: Layer) -> list[str]:
     items = [f"{hook.event} hook runs: {hook.command} {shlex.join(hook.args or ())}".strip() for hook in layer.hooks]
     for server in layer.servers:
         variables = [f"{name}={_shown(name, value)}" for name, value in (server.env | server.headers).items()]
-        does = f"connects to: {server.url}" if server.url else f"runs: {shlex.join([server.command, *server.args])}"
+        command = shlex.join([server.command, *server.args])
+        does = f"runs: {command}" if server.transport == "stdio" else f"connects to: {server.url}"
         items.append(f"MCP server {server.name} {does}" + (f" (with {', '.join(variables)})" if variables else ""))
     items += (f"allows: {rule.text}" for rule in layer.rules)
     items += (f"sets {'.'.join(path)} = {_shown(path[-1], value)}" for path, value in layer.values.items())
@@ -68,5 +71,7 @@ def describe(layer: Layer) -> list[str]:
 
 
 def _shown(name: str, value: object) -> str:
-    secret = SECRET_NAME.search(name) and isinstance(value, str) and "${" not in value and name != "api_key_env"
+    secret = (
+        SECRET_NAME.search(name) and isinstance(value, str) and SECRET_VALUE.fullmatch(value) and name != "api_key_env"
+    )
     return "(hidden)" if secret else json.dumps(value, ensure_ascii=False)
