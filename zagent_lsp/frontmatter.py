@@ -10,8 +10,17 @@ LONGEST_HEADER = 20_000
 MOST_NESTING_MARKS = 300
 OPENING = re.compile(r"\s*---[ \t]*\n")
 CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$\n?", re.MULTILINE)
-FIELD = re.compile(r"^ ?([\w-]+)[ \t]*[:：][ \t]*(.*(?:\n(?:[ \t]{2}|\t|[ \t]*- | (?![\w-]+:)|$).*)*)", re.MULTILINE)
+FIELD = re.compile(
+    r"""
+    ^ \ ? ["']? ([\w-]+) ["']? [ \t]* [:：] [ \t]*
+    # The value goes on over lines that are indented, items of a list, or empty.
+    ( .* (?: \n (?: [ \t]{2} | \t | [ \t]* - | \ (?![\w-]+:) | $ ) .* )* )
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+COMMENT_LINE = re.compile(r"^#.*\n", re.MULTILINE)
 PLAIN = re.compile(r"[^\s\[{\"'|>&*!#-][^\n]*")
+FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 Field = str | list[str]
 
@@ -25,10 +34,12 @@ class Document(NamedTuple):
         value = next((self.fields[key] for key in keys if self.fields.get(key)), "")
         return value.strip() if isinstance(value, str) else f"[{', '.join(value)}]"
 
+    def word(self, key: str) -> str:
+        """Without a comment after it. In prose, `#` is text."""
+        return re.split(r"\s#", self.text(key))[0].strip()
+
     def flag(self, key: str, default: bool) -> bool:
-        return {"true": True, "yes": True, "false": False, "no": False}.get(
-            self.text(key).lower().split(" #")[0], default
-        )
+        return FLAGS.get(self.word(key).lower(), default)
 
     def rules(self, *keys: str) -> tuple[str, ...] | None:
         """A list of tools, split at commas and spaces outside brackets. None if no such key has a value."""
@@ -49,7 +60,8 @@ def parse(text: str) -> Document:
     header = text[opening.end() : closing.start()]
     if len(header) > LONGEST_HEADER:
         raise UserError(f"its frontmatter is longer than {LONGEST_HEADER:,} characters")
-    fields = {key.lower(): _value(raw.rstrip()) for key, raw in FIELD.findall(textwrap.dedent(header))}
+    header = COMMENT_LINE.sub("", textwrap.dedent(header.replace("\u00a0", " ")))
+    fields = {key.lower(): _value(raw.rstrip()) for key, raw in FIELD.findall(header)}
     return Document(fields, text[closing.end() :].strip())
 
 
@@ -65,9 +77,12 @@ def _value(raw: str) -> Field:
             value = yaml.load(f"value: {raw.expandtabs(2)}\n", getattr(yaml, "CBaseLoader", yaml.BaseLoader))["value"]
         except (yaml.YAMLError, RecursionError, ValueError):
             value = None
+        # `-Read`, with no space, is text to YAML and an item to whoever wrote it.
+        if raw.startswith("\n-") and isinstance(value, str):
+            value = None
         if isinstance(value, str) or (isinstance(value, list) and all(isinstance(each, str) for each in value)):
             return value
     lines = [line.strip() for line in raw.splitlines() if line.strip()]
-    return (
-        [line[2:].strip("\"' ") for line in lines] if all(line.startswith("- ") for line in lines) else " ".join(lines)
-    )
+    if all(line.startswith("-") for line in lines):
+        return [line[1:].strip("\"' ") for line in lines]
+    return " ".join(lines)

@@ -157,3 +157,16 @@ def test_lists_of_tools(tools):
 def test_any_file_loads_or_says_why_not(pieces):
     parsed = parse(Path("SKILL.md"), "---\n" + "".join(pieces) + "\n---\nBody", "both", "name")
     assert (parsed.skill and parsed.agent) or "not loaded" in parsed.problems[0].message
+
+
+@pytest.mark.parametrize("tools", ["\n# read only\n  - Read\n# - Bash\n  - Grep", "\n-Read\n-Grep", "\u00a0Read, Grep"])
+def test_a_comment_or_a_slip_does_not_lift_an_agents_limits(tools):
+    header = f'description: d\ntools:{tools}\n"permissionMode": plan # safe\nmodel: small # cheap\nmaxTurns: 5 # few'
+    agent = parse(Path("a.md"), f"---\n{header}\n---\nBody", "agent", "a").agent
+    assert (agent.tools, agent.read_only, agent.model, agent.max_steps) == (("Read", "Grep"), True, "small", 5)
+
+
+async def test_a_cloned_skill_lists_its_own_files(agent, scratch):
+    for name in ("SKILL.md", "scripts/go.sh", *(f".git/objects/{number}" for number in range(60))):
+        scratch.write(f".claude/skills/s/{name}", "Text")
+    assert (await agent.use("Skill", name="s")).output.endswith("with: scripts/go.sh")

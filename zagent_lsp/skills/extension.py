@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
@@ -19,6 +19,7 @@ from zagent_lsp.skills.library import Library
 CATALOGUE_SHARE = 0.05
 """Of the window."""
 MOST_BUNDLED = 50
+MOST_SUGGESTED = 8
 
 
 class Load(Arguments):
@@ -55,18 +56,13 @@ class Skills(Extension):
         if not skills:
             return ()
         for length in (1024, 250, 80):
-            if (
-                len((text := "\n".join(f"- {each.name}: {each.description[:length]}" for each in skills)).encode())
-                <= room
-            ):
+            text = "\n".join(f"- {each.name}: {each.description[:length]}" for each in skills)
+            if len(text.encode()) <= room:
                 return (Section("skills", f"Skills, which the Skill tool loads:\n{text}"),)
         names = ", ".join(each.name for each in skills)
         listed = names if len(names) <= room else names[:room].rpartition(", ")[0] + ", ..."
-        return (
-            Section(
-                "skills", f"{len(skills)} skills. Skill loads one by name, or given other words finds some:\n{listed}"
-            ),
-        )
+        heading = f"{len(skills)} skills. Skill loads one by name, or given other words finds some:"
+        return (Section("skills", f"{heading}\n{listed}"),)
 
     def _for_model(self) -> list[Skill]:
         return [each for each in self._skills.values() if each.for_model]
@@ -92,9 +88,8 @@ class Skills(Extension):
             text = f"{skill.name} {skill.description}".lower()
             return sum(word in text for word in words), difflib.SequenceMatcher(None, query, skill.name).quick_ratio()
 
-        return "\n".join(
-            f"- {each.name}: {each.description[:200]}" for each in sorted(self._for_model(), key=rank)[:-9:-1]
-        )
+        best = sorted(self._for_model(), key=rank, reverse=True)[:MOST_SUGGESTED]
+        return "\n".join(f"- {each.name}: {each.description[:200]}" for each in best)
 
 
 async def _send(skill: Skill, arguments: str, session: SessionHandle) -> Send:
@@ -103,14 +98,18 @@ async def _send(skill: Skill, arguments: str, session: SessionHandle) -> Send:
 
 def _load(skill: Skill, arguments: str, session: SessionHandle) -> str:
     text = fill(skill, arguments)
-    if skill.bundled:
-        folder = skill.path.parent
-        files = (os.path.relpath(os.path.join(at, name), folder) for at, _, names in os.walk(folder) for name in names)
-        others = sorted(
-            name for name in islice(files, MOST_BUNDLED) if name != skill.path.name and not name.startswith(".")
-        )
-        text += f"\n\nThis skill's folder is {folder}, with: {', '.join(others)}" * bool(others)
+    if skill.bundled and (files := list(islice(_bundled_files(skill), MOST_BUNDLED))):
+        text += f"\n\nThis skill's folder is {skill.path.parent}, with: {', '.join(files)}"
     if skill.allowed is not None:
         text += f"\n\nFor the rest of this turn only these tools work: {', '.join(skill.allowed) or 'none'}."
     session.record(SkillUse(skill.name, text, skill.allowed, skill.denied))
     return text
+
+
+def _bundled_files(skill: Skill) -> Iterator[str]:
+    """A skill is often a clone, so its `.git` and its dependencies are passed over."""
+    top = skill.path.parent
+    for at, folders, names in os.walk(top):
+        folders[:] = sorted(each for each in folders if not each.startswith((".", "node_modules", "__pycache__")))
+        paths = (os.path.relpath(os.path.join(at, name), top) for name in sorted(names) if not name.startswith("."))
+        yield from (path for path in paths if path != skill.path.name)

@@ -59,7 +59,7 @@ def parse(path: Path, text: str, kind: Kind, default_name: str) -> Parsed:
     description = " ".join(f"{document.text('description') or first_line} {document.text('when_to_use')}".split())
     if not description:
         return Parsed(problems=(problem("not loaded: it is empty. Give it a `description` and a body."),))
-    written = document.text("name").split(" #")[0] if kind != "command" else ""
+    written = document.word("name") if kind != "command" else ""
     name = re.sub(r"[^\w:.-]+", "-", written or default_name).strip("-.:")[:64] or "unnamed"
     known = (
         *COMMON_FIELDS,
@@ -103,15 +103,15 @@ def _skill(document: Document, name: str, description: str, path: Path, *, bundl
 
 def _agent(document: Document, name: str, description: str) -> AgentType:
     """Of `permissionMode`, only `plan` counts: a file can tighten the mode and never loosen it."""
-    steps = document.text("maxturns")
+    steps = document.word("maxturns")
     return AgentType(
         name,
         description,
         document.body or description,
         document.rules(*ALLOWED),
         document.rules(*DISALLOWED) or (),
-        document.text("model") or None,
-        read_only=document.text("permissionmode") == "plan",
+        document.word("model") or None,
+        read_only=document.word("permissionmode").lower() == "plan",
         max_steps=int(steps) if steps.isdecimal() and len(steps) < 9 else None,
         background=document.flag("background", False),
     )

@@ -63,9 +63,8 @@ def skill_folders(root: Path, places: Places) -> list[Path]:
 def check_text(path: Path, text: str, root: Path, places: Places) -> Sequence[Problem] | None:
     """None if it is not one of these files."""
     for folder, kind in shelves(root, places):
-        if path.is_relative_to(folder.resolve()) and (
-            path.name.lower() == "skill.md" if kind == "skill" else path.suffix == ".md"
-        ):
+        named_so = path.name.lower() == "skill.md" if kind == "skill" else path.suffix == ".md"
+        if named_so and path.is_relative_to(folder.resolve()):
             return parse(path, plain_lines(text).lstrip("\ufeff"), kind, "name").problems
     return None
 
@@ -90,25 +89,20 @@ class Library:
                 found.problems.extend(parsed.problems)
                 if parsed.agent:
                     found.agents.setdefault(parsed.agent.name, parsed.agent)
-                if (
-                    parsed.skill
-                    and (first := found.skills.setdefault(parsed.skill.name, parsed.skill)).body != parsed.skill.body
-                ):
-                    found.problems.append(Problem(path, f"not used: {first.path} has the same name.", minor=True))
+                if skill := parsed.skill:
+                    first = found.skills.setdefault(skill.name, skill)
+                    if first.body != skill.body:
+                        found.problems.append(Problem(path, f"not used: {first.path} has the same name.", minor=True))
         return found
 
 
 def _files(folder: str, kind: Kind, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Each file, with the name that it has if it gives none."""
     with suppress(OSError):
-        entries = sorted(
-            (each for each in os.scandir(folder) if not each.name.startswith(".")), key=lambda each: each.name
-        )
-        if (
-            kind == "skill"
-            and above
-            and (own := next((each for each in entries if each.name.lower() == "skill.md"), None))
-        ):
+        entries = [each for each in os.scandir(folder) if not each.name.startswith(".")]
+        entries.sort(key=lambda each: each.name)
+        own = next((each for each in entries if each.name.lower() == "skill.md"), None)
+        if own and above and kind == "skill":
             yield own.path, above[-1]
             return
         for entry in entries:

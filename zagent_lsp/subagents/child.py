@@ -1,7 +1,4 @@
-"""Runs one subagent from start to report.
-
-Its failure is a result; only what the user must see reaches the parent's stream.
-"""
+"""Runs one subagent to its report. Its failure is a result; the parent's stream gets only what the user must see."""
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
@@ -67,9 +64,10 @@ class Child:
         elif isinstance(payload, events.ToolStarted):
             self._titles[payload.tool_call_id] = payload.title
             self._recent = [*self._recent[-RECENT_CALLS:], payload.title]
-            parent.publish(
-                events.SubagentProgress(task_id, payload.tool_call_id, payload.tool_name, payload.title, "running")
+            progress = events.SubagentProgress(
+                task_id, payload.tool_call_id, payload.tool_name, payload.title, "running"
             )
+            parent.publish(progress)
         elif isinstance(payload, events.ToolFinished):
             title = self._titles.pop(payload.tool_call_id, "")
             parent.publish(
@@ -83,6 +81,5 @@ def report(result: TurnCompleted) -> str:
     if result.status == "completed":
         return result.text
     why = f": {result.error.message}" if result.error else "."
-    return f"The subagent ended as {result.status}{why}" + (
-        f"\nIts last message:\n{result.text}" if result.text else ""
-    )
+    last = f"\nIts last message:\n{result.text}" if result.text else ""
+    return f"The subagent ended as {result.status}{why}{last}"

@@ -106,8 +106,7 @@ class Subagents(Extension):
         child = Child(
             self._open_child, Parentage(core, agent, task_id, turn_id, (*core.restrictions, own)), call_id, description
         )
-        named = agent.model if agent.model not in FOREIGN_MODELS or agent.model in core.settings.models else None
-        model = named or core.settings.subagent_model or core.model_name
+        model = self._model_for(agent)
         background = arguments.background or agent.background
 
         async def work() -> ToolResult:
@@ -121,14 +120,18 @@ class Subagents(Extension):
             result = await work()
             return result.text if result.is_error else f"completed. Its report:\n{result.text}"
 
-        if background:
-            core.tasks.start(task_id, description, work_unattended, child.read)
+        if not background:
+            self._running.add(task_id)
+            return await work()
+        core.tasks.start(task_id, description, work_unattended, child.read)
         self._running.add(task_id)
-        return (
-            ToolResult(f"Started as task {task_id}. Its report will reach you; go on meanwhile.")
-            if background
-            else await work()
-        )
+        return ToolResult(f"Started as task {task_id}. Its report will reach you; go on meanwhile.")
+
+    def _model_for(self, agent: AgentType) -> str | None:
+        settings = self._core.settings
+        if agent.model and (agent.model in settings.models or agent.model.lower() not in (*FOREIGN_MODELS, "inherit")):
+            return agent.model
+        return self._core.model_name if agent.model == "inherit" else settings.subagent_model or self._core.model_name
 
     def _plan_message(self, arguments: SendMessage, _: CallContext) -> Action:
         async def run() -> ToolResult:

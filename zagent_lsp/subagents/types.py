@@ -4,7 +4,7 @@ from zagent_lsp.context.prompting import prompt
 from zagent_lsp.ports.extension import AgentType
 
 OTHER_NAMES = {"general-purpose": "general", "plan": "explore"}
-FOREIGN_MODELS = ("inherit", "sonnet", "opus", "haiku")
+FOREIGN_MODELS = ("sonnet", "opus", "haiku")
 """Claude Code's aliases. Unless a model table has such a name, they mean the usual model."""
 
 
