@@ -1,5 +1,6 @@
 """The extension in code-server: opening a long session, the longest task while a reply streams, and its size."""
 
+import json
 import statistics
 import tempfile
 import time
@@ -23,12 +24,6 @@ SECTION = (
     f"- find the cause\n- fix it\n\n| a | b |\n|---|---|\n| 1 | 2 |\n\n```python\n{CODE * 3}```\n\n"
 )
 REPLY = f"{SECTION * 60}```python\n{CODE * 150}```\n\nThe end."
-WATCH_TASKS = """() => {
-  window.longTasks = [];
-  new PerformanceObserver((list) => longTasks.push(...list.getEntries().map((each) => each.duration)))
-    .observe({ type: "longtask" });
-}"""
-"""Chromium reports only tasks of over 50 ms."""
 WAIT_FOR_TEXT = """async (_, ending) => {
   const last = () => [...document.querySelectorAll(".reply > .markdown")].at(-1)?.lastElementChild?.textContent;
   for (const deadline = Date.now() + 60000; last() !== ending; await new Promise(requestAnimationFrame)) {
@@ -36,20 +31,18 @@ WAIT_FOR_TEXT = """async (_, ending) => {
   }
   await new Promise(requestAnimationFrame);
 }"""
-BLOCK = (
-    "() => new Promise((done) => setTimeout(() => { for (const end = Date.now() + 80; Date.now() < end; ); done(); }))"
-)
 
 
 def measure() -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder, open_window(Path(folder)) as window:
         seconds = statistics.median(_open_long_session(window, f"Session {number}") for number in range(OPENINGS))
-        tasks = _long_tasks_while_streaming(window)
+        cpu, clock = _longest_task_while_streaming(window)
     size = (EXTENSION / "zagent.vsix").stat().st_size / 1e6
     longest = f"VS Code: longest task while {len(REPLY):,} characters stream into that session"
     return [
         Figure(f"VS Code: open a session of {ENTRIES:,} entries, median", seconds, "s", "< 1", seconds < 1),
-        Figure(longest, max(tasks, default="≤ 50"), "ms", "≤ 50", not tasks),
+        Figure(longest, clock, "ms", "≤ 50", clock <= 50),
+        Figure(f"{longest}, CPU time", cpu, "ms", "≤ 50", cpu <= 50),
         Figure("VS Code: size of the .vsix", size, "MB", "< 2", size < 2),
     ]
 
@@ -78,18 +71,20 @@ def _open_long_session(window: Window, title: str) -> float:
     return time.perf_counter() - started
 
 
-def _long_tasks_while_streaming(window: Window) -> list[float]:
+def _longest_task_while_streaming(window: Window) -> tuple[float, float]:
+    """CPU and clock milliseconds, from a trace of the thread that the view shares with the workbench."""
     pieces = (delta(content=REPLY[at : at + DELTA_CHARACTERS]) for at in range(0, len(REPLY), DELTA_CHARACTERS))
     window.model.script(Raw(chunks=[*pieces, delta("stop"), "[DONE]"], pause=DELTA_SECONDS))
     window.prompt.fill("Write at length")
-    window.prompt.evaluate(WATCH_TASKS)
-    window.prompt.evaluate(BLOCK)
-    window.page.wait_for_timeout(500)
-    assert window.prompt.evaluate("() => longTasks.splice(0).length"), "The observer missed a long task."
+    browser = window.page.context.browser
+    browser.start_tracing(page=window.page, categories=["disabled-by-default-devtools.timeline"])
     window.prompt.press("Enter")
     _wait_for_text(window, "The end.")
     window.expect_end("Write at length")
-    return window.prompt.evaluate("() => longTasks")
+    events = json.loads(browser.stop_tracing())["traceEvents"]
+    threads = {each["tid"] for each in events if each.get("args", {}).get("name") == "CrRendererMain"}
+    tasks = [each for each in events if each["name"] == "RunTask" and each["tid"] in threads and "tdur" in each]
+    return max(each["tdur"] for each in tasks) / 1000, max(each["dur"] for each in tasks) / 1000
 
 
 def _wait_for_text(window: Window, ending: str) -> None:

@@ -64,7 +64,7 @@ class Window:
 
     def set_up(self):
         """The first run: trust the folder, install the server from the wheel and choose a model."""
-        self.status.click()
+        self.status.click(timeout=PATIENCE_MS * 3)
         self.button("Manage Workspace Trust").click()
         assert not self.server_pids()
         self.page.get_by_role("button", name="Trust", exact=True).click()

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { countLines, inert, plainOutput, relative, revealed } from "../src/shared/text";
 import { complete, merged, wordAt } from "../src/view/draft";
+import { type Span, sliced } from "../src/view/slices";
 
 test("a changed line that looks like a header is counted", () => {
   const diff = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n--- comment\n+++ i\n same\n--- a/y\n+++ b/y\n@@ -0,0 +1 @@\n+y\n";
@@ -34,4 +35,12 @@ test("text that comes back joins the draft", () => {
   const file = { label: "a", params: { uri: "file:///a" } };
   const draft = merged({ text: "new", attachments: [file] }, { text: "old", attachments: [{ ...file }] });
   assert.deepEqual(draft, { text: "new\n\nold", attachments: [file] });
+});
+
+test("coloured code is sliced where plain code is, and nothing is lost", () => {
+  const spans = Array.from({ length: 50 }, (_, index): Span => [`c${index}`, `a${"\n".repeat(index % 4)}b`]);
+  const texts = (slices: Span[][]) => slices.map((each) => each.map(([, text]) => text).join(""));
+  const [whole = ""] = texts([spans]);
+  assert.deepEqual(texts(sliced(spans)), texts(sliced([["", whole]])));
+  assert.deepEqual([sliced(spans).length, texts(sliced(spans)).join("")], [4, whole]);
 });

@@ -3,22 +3,23 @@ import { createContext } from "preact";
 import { useContext, useEffect, useMemo, useState } from "preact/hooks";
 import { diffLines, plural, revealed } from "../shared/text";
 import { Copy } from "./controls";
-import type { Job, Span } from "./highlight.worker";
+import type { Job } from "./highlight.worker";
+import { type Span, sliced } from "./slices";
 
-const LONGEST_HIGHLIGHTED = 12_000;
+const LONGEST_HIGHLIGHTED = 40_000;
 const LINES_AT_FIRST = 200;
 const SIGNS = { added: "+", removed: "−", same: " ", gap: "⋯" };
 
-type Highlight = (language: string, text: string) => Promise<Span[]>;
+type Highlight = (language: string, text: string) => Promise<string[]>;
 
 export const Highlighter = createContext<Highlight>(async () => []);
 
 export function startHighlighter(source: string): Highlight {
   const worker = new Worker(URL.createObjectURL(new Blob([source], { type: "text/javascript" })));
-  const waiting = new Map<number, (spans: Span[]) => void>();
+  const waiting = new Map<number, (slices: string[]) => void>();
   let jobs = 0;
-  worker.onmessage = ({ data }: MessageEvent<{ id: number; spans: Span[] }>) => {
-    waiting.get(data.id)?.(data.spans);
+  worker.onmessage = ({ data }: MessageEvent<{ id: number; slices: string[] }>) => {
+    waiting.get(data.id)?.(data.slices);
     waiting.delete(data.id);
   };
   return (language, text) =>
@@ -31,28 +32,46 @@ export function startHighlighter(source: string): Highlight {
 /** While code streams, the colours of its start stay, and one job at a time catches up with the rest. */
 export function Highlighted({ text, language }: { text: string; language: string }) {
   const highlight = useContext(Highlighter);
-  const [done, setDone] = useState({ text: "", language, spans: [] as Span[] });
+  const [done, setDone] = useState({ text: "", language, slices: [] as string[] });
   const [busy, setBusy] = useState(false);
   const wanted = text.slice(0, LONGEST_HIGHLIGHTED);
   useEffect(() => {
     if (busy || !language || (done.text === wanted && done.language === language)) return;
     setBusy(true);
-    void highlight(language, wanted).then((spans) => {
-      setDone({ text: wanted, language, spans });
+    void highlight(language, wanted).then((slices) => {
+      setDone({ text: wanted, language, slices });
       setBusy(false);
     });
   }, [wanted, language, busy]);
-  const coloured = useMemo(
-    () => <span>{done.spans.map(([name, part]) => (name ? <span class={name}>{part}</span> : part))}</span>,
-    [done],
-  );
-  const fits = done.spans.length > 0 && text.startsWith(done.text);
+  const colours = text.startsWith(done.text) ? done.slices : [];
   return (
     <code>
-      {fits && coloured}
-      {fits ? text.slice(done.text.length) : text}
+      {sliced([["", text]]).map(([only], index) => (
+        <Slice key={index} text={only?.[1] ?? ""} colours={colours[index] ?? "[]"} />
+      ))}
     </code>
   );
+}
+
+function Slice({ text, colours }: { text: string; colours: string }) {
+  return useMemo(() => {
+    const spans: Span[] = JSON.parse(colours);
+    const coloured = spans.reduce((length, [, part]) => length + part.length, 0);
+    return (
+      <span class="slice">
+        {spans.map(([name, part], index) =>
+          name ? (
+            <span key={index} class={name}>
+              {part}
+            </span>
+          ) : (
+            part
+          ),
+        )}
+        {text.slice(coloured)}
+      </span>
+    );
+  }, [text, colours]);
 }
 
 export function Code({ text, language }: { text: string; language: string }) {

@@ -1,7 +1,7 @@
 // Highlights code off the view's thread, where a slow grammar cannot hold up typing or scrolling.
 import { common, createLowlight } from "lowlight";
+import { type Span, sliced } from "./slices";
 
-export type Span = [className: string, text: string];
 export interface Job {
   id: number;
   language: string;
@@ -19,5 +19,7 @@ function flatten(node: Node, className: string): Span[] {
 
 self.onmessage = ({ data: { id, language, text } }: MessageEvent<Job>) => {
   const nodes = lowlight.registered(language) ? lowlight.highlight(language, text).children : [];
-  self.postMessage({ id, spans: nodes.flatMap((node) => flatten(node, "")) });
+  // As JSON, so that the view tells an unchanged slice with one comparison.
+  const slices = sliced(nodes.flatMap((node) => flatten(node, ""))).map((spans) => JSON.stringify(spans));
+  self.postMessage({ id, slices });
 };
