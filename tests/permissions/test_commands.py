@@ -352,3 +352,65 @@ def test_no_command_that_the_rules_allow_writes_the_marker(scratch):
         )
         assert not (scratch.root / "M").exists(), command
     assert len(allowed) > 500 and sum("touch M" in each for each in allowed) > 50
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "git diff -U ../outside README.md",
+        "cat .?/outside",
+        "rg -t sh text",
+        "rg --type=all text",
+        "ls /*/*/*/*/*/*none",
+    ],
+)
+def test_a_read_that_may_reach_further_than_it_seems_asks(scratch, command):
+    assert judge(scratch, command).effect == "ask"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep -rn TODO --include='*.py' .",
+        "grep -r --exclude .env TODO",
+        "git -C src status",
+        "git status -uno",
+        "git diff -U0",
+        "git reflog -5",
+        "git branch --contains HEAD",
+        "git config user.name",
+        "jq .environment package.json",
+        "sed -n -e 1p -e 3p README.md",
+        "ls */*.py",
+    ],
+)
+def test_more_that_only_reads_needs_no_prompt(scratch, command):
+    assert judge(scratch, command).effect == "allow"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "grep -r --include='.e*' x .",
+        "grep -r --exclude='*.py' --include='*.md' x .",
+        "grep -r --exclude=.env --include=.env x .",
+        "git -C .. status",
+        "git -C src diff -- ../.env",
+        "git -C src commit",
+        "git reflog expire --all",
+        "git config user.name x",
+        "sed -e 1p -e 'w M' README.md",
+        "sed -e p .env",
+        "jq -n '$ENV'",
+    ],
+)
+def test_their_near_neighbours_ask(scratch, command):
+    assert judge(scratch, command).effect == "ask"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["echo 'rm x' | sh", "bash <<< 'rm x'", "bash -c -- 'rm x'", "trap 'rm x' EXIT", "env -S 'rm x'", "cp a kept/b"],
+)
+def test_a_deny_rule_is_not_passed_by_another_way_in(scratch, command):
+    assert judge(scratch, command, "bypassPermissions", deny=["Bash(rm *)", "Edit(kept/**)"]).effect != "allow"

@@ -210,3 +210,40 @@ def test_four_windows_save_rules_and_memories_at_once_and_lose_none(scratch):
         if line.startswith("- fact")
     ]
     assert len(json.loads(grants.read_text())["allow"]) == len(set(memories)) == len(memories) == 200
+
+
+@pytest.mark.parametrize("name", [".env", "../outside", "private/notes"])
+@pytest.mark.parametrize("mode", ["default", "acceptEdits"])
+async def test_an_edit_that_fails_does_not_show_a_file_that_a_read_would_ask_for(agent, scratch, name, mode):
+    scratch.configure(f'mode = "{mode}"\n[permissions]\nask = ["Read(private/**)"]')
+    scratch.write(name, "API_KEY=hidden\n")
+    agent.answer = "deny"
+    result = await agent.use("Edit", file_path=name, old_string="API_KEY=x", new_string="")
+    assert "hidden" not in result.output and len(agent.asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("names", "effect"),
+    [
+        (["plain", "other"], "allow"),
+        (["package"], "ask"),
+        (["keys"], "ask"),
+        (["plain", ".vscode"], "ask"),
+        (["plain", "guarded"], "deny"),
+    ],
+)
+def test_a_folder_is_judged_by_what_it_holds_and_where_that_lands(scratch, names, effect):
+    for name in ("plain/tasks.json", "package/.claude/settings.json", "keys/.env"):
+        scratch.write(name, "{}")
+    gate = make_gate(scratch, deny=["Edit(/guarded/*.json)"])
+    access = Edits(tuple(scratch.root / name for name in names))
+    assert gate.judge("Move" if names[1:] else "Delete", access, "acceptEdits").effect == effect
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
+async def test_a_search_goes_where_its_path_leads_when_it_is_judged(agent, model, scratch):
+    scratch.configure('mode = "acceptEdits"')
+    (scratch.root / "link").symlink_to(scratch.write("../elsewhere/f", "hidden\n").parent)
+    model.script(calls(call("Delete", file_path="link"), call("Grep", pattern="hid", path="link")))
+    await agent.run()
+    assert "hidden" not in model.last.results[1]

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 
+import anyio
 import pytest
 
 from tests.support.model_server import call, hold, until
@@ -124,3 +125,12 @@ async def test_a_background_task_is_read_stopped_and_reported(agent, model, scra
     held.release()
     await turn.result()
     assert model.last.text.count("ended: ") == 1 and "Exit code 4" in model.last.text
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+async def test_a_child_in_a_group_of_its_own_ends_with_the_command(agent, scratch):
+    command = "timeout 20 sh -c 'echo $$ > pid; exec sleep 20' >/dev/null & until [ -s pid ]; do sleep 0.02; done"
+    await agent.use("Bash", command=command)
+    pid = await sleeper(scratch)
+    with anyio.fail_after(5):
+        await until(lambda: not is_alive(pid))

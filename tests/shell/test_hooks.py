@@ -181,3 +181,17 @@ async def test_the_three_examples(agent, model, scratch, hooked):
     assert (await agent.run()).text == "really"
     assert "Migrations are generated" in model.last.results[0] and "The tests fail" in model.last.text
     assert scratch.read("test_a.py") == b"def test_a():\n    assert True\n"
+
+
+async def test_a_hook_that_floods_is_ended_long_before_its_time_out(agent, hooked):
+    await hooked(PreToolUse={"command": "yes", "timeout": 15})
+    await agent.use("Bash", command="true")
+    assert "printed more than" in agent.asked[-1].reason
+
+
+async def test_permission_updates_are_not_dropped_in_silence(agent, hooked):
+    decision = {"behavior": "allow", "updatedPermissions": [{"type": "setMode", "mode": "acceptEdits"}]}
+    await hooked(PermissionRequest={"command": prints(hookSpecificOutput={"decision": decision})})
+    await agent.use("Bash", **TOUCH)
+    assert agent.asked[-1].tool_name == "Trust"
+    assert any("updatedPermissions" in each.message for each in agent.seen("warning"))

@@ -44,8 +44,9 @@ BOM = b"\xef\xbb\xbf"
         (b"    if a:\n        b\n", "if a:\n    b", "if a:\n    c\n    d", b"    if a:\n        c\n        d\n"),
         (b"x  =  1\ny\n", "x = 1\n", "", b"y\n"),
         (b"one\ntwo\n", "1\tone\n2\ttwo", "1\tone\n2\t2", b"one\n2\n"),
+        (b"\tx = 1\n\tx = 10\n", "    x = 1", "    x = 2", b"\tx = 2\n\tx = 10\n"),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 async def test_an_edit_keeps_all_else(agent, scratch, before, old, new, after):
     scratch.write("f", before)
@@ -66,8 +67,11 @@ async def test_an_edit_keeps_all_else(agent, scratch, before, old, new, after):
         (b"\tx = 1\n  x = 1\n", "x  = 1", "y", "matches 2 places"),
         (b"def go(a):\n\treturn a + 1\n", "    return a + 2", "", "2\t→return a + 1"),
         (b"text", "", "new", "old_string is empty"),
+        (b"max  = 10\n", "x = 1", "x = 2", "not found"),
+        (b"1\tfig\n2\tpear\n", "1\tpear", "1\tplum", "not found"),
+        (b"a " * 200_000, "a  " * 5000 + "b", "", "not found"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 async def test_what_cannot_be_done_is_refused_before_anyone_is_asked(agent, scratch, before, old, new, complaint):
     scratch.write("f", before)
@@ -138,3 +142,13 @@ async def test_read_pages_shows_images_and_names_other_files(agent, model, scrat
     assert "In that folder: long.txt" in (await agent.use("Read", file_path="lng.txt")).output
     await agent.use("Read", file_path="a.png")
     assert b"data:image/png;base64," in model.last.raw
+
+
+@posix
+async def test_edits_through_two_hard_links_take_turns(agent, model, scratch):
+    os.link(scratch.write("a", "".join(f"<{n}>\n" for n in range(30)) + "filler\n" * 20_000), scratch.root / "b")
+    edits = [call("Edit", file_path="ab"[n % 2], old_string=f"<{n}>", new_string=f"done {n}") for n in range(30)]
+    scratch.configure('mode = "acceptEdits"')
+    model.script(calls(*edits, call("Read", file_path="a", offset=30, limit=1)))
+    await agent.run()
+    assert scratch.read("a").count(b"done") == 30 and model.last.results[-1].startswith("30\tdone 29")

@@ -91,3 +91,13 @@ async def test_unsaved_text_and_other_workspace_folders_are_searched(editor, scr
     lines = (await editor.use("Grep", pattern="Needle", glob="*.py"))["output"].split("\n")
     assert sorted(lines) == sorted([f"{other}:1:Needle", "new.py:1:a Needle", "src/b.py:2:Needle"])
     assert "new.py" in (await editor.use("Glob", pattern="*.py"))["output"] and not editor.asked()
+
+
+@pytest.mark.parametrize("in_repository", [True, False])
+async def test_ignore_files_above_count_up_to_the_top_of_the_repository(agent, scratch, in_repository):
+    if in_repository:
+        scratch.write("../.gitignore", "*.py\n")
+    else:
+        shutil.rmtree(scratch.root / ".git")
+    scratch.write("src/y.log", "")
+    assert await found(agent, "Glob", pattern="*.{py,log}", path="src") == ["src/b.py"]

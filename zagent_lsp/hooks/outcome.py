@@ -90,23 +90,36 @@ def _from_exit_2(event: str, message: str) -> Outcome:
 def _from_json(event: str, data: dict[str, Any]) -> Outcome:
     specific = _table(data, "hookSpecificOutput")
     context = _text(specific.get("additionalContext") or data.get("additionalContext"))
-    halt = _text(data.get("stopReason")) if data.get("continue") is False else None
-    decision, reason, block, updated = None, _text(data.get("reason")), None, None
+    common = Outcome(
+        context=(context,) if context else (),
+        halt=_text(data.get("stopReason")) if data.get("continue") is False else None,
+        notice=_text(data.get("systemMessage")),
+    )
     if event == "PreToolUse":
-        decision = _decision(
-            specific.get("permissionDecision") or data.get("permissionDecision") or data.get("decision")
-        )
-        reason = _text(specific.get("permissionDecisionReason") or data.get("permissionDecisionReason")) or reason
-        updated = _table(specific, "updatedInput") or None
-    elif event == "PermissionRequest":
-        verdict = _table(specific, "decision")
-        decision, reason = _decision(verdict.get("behavior")), _text(verdict.get("message"))
-        updated = _table(verdict, "updatedInput") or None if decision == "allow" else None
-        halt = reason if decision == "deny" and verdict.get("interrupt") else halt
-    elif data.get("decision") == "block" and event != "SessionStart":
-        block = reason
+        return combine([common, _before_tool(data, specific)])
+    if event == "PermissionRequest":
+        return combine([_on_request(_table(specific, "decision")), common])
+    blocks = data.get("decision") == "block" and event != "SessionStart"
+    return combine([common, Outcome(block=_text(data.get("reason")))]) if blocks else common
+
+
+def _before_tool(data: dict[str, Any], specific: dict[str, Any]) -> Outcome:
+    """Older hooks give `decision` and `reason`, at the top level."""
+    decision = specific.get("permissionDecision") or data.get("permissionDecision") or data.get("decision")
+    reason = specific.get("permissionDecisionReason") or data.get("permissionDecisionReason") or data.get("reason")
+    updated = _table(specific, "updatedInput") or None
+    return Outcome(decision=_decision(decision), reason=_text(reason), updated_input=updated)
+
+
+def _on_request(verdict: dict[str, Any]) -> Outcome:
+    decision, reason = _decision(verdict.get("behavior")), _text(verdict.get("message"))
+    unsupported = "A hook gave updatedPermissions, which is not supported: its decision holds for this call alone."
     return Outcome(
-        (context,) if context else (), decision, reason, block, updated, halt, _text(data.get("systemMessage"))
+        decision=decision,
+        reason=reason,
+        updated_input=(_table(verdict, "updatedInput") or None) if decision == "allow" else None,
+        halt=reason if decision == "deny" and verdict.get("interrupt") else None,
+        notice=unsupported if verdict.get("updatedPermissions") else "",
     )
 
 

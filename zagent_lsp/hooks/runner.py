@@ -18,7 +18,7 @@ from zagent_lsp.messages import UserError, Value, new_id
 from zagent_lsp.ports.access import Access
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolResult
-from zagent_lsp.process.run import capture
+from zagent_lsp.process.run import FLOOD_BYTES, capture
 
 TIMEOUT_SECONDS = 600
 PROMPT_TIMEOUT_SECONDS = 30
@@ -147,7 +147,10 @@ class Hooks:
             cwd = self._around.project
             env = {**self._around.environment(), "CLAUDE_PROJECT_DIR": str(cwd), "ZAGENT_PROJECT_DIR": str(cwd)}
             finished = await capture(self._argv(hook), cwd=cwd, env=env, timeout=timeout, stdin=stdin)
-            if (exit_code := finished.exit_code) is None:
+            exit_code = finished.exit_code
+            if finished.flooded:
+                state, outcome = "error", broken(hook.event, f"it printed more than {FLOOD_BYTES >> 20} MB")
+            elif exit_code is None:
                 state, outcome = "timeout", broken(hook.event, f"it ran for more than {timeout:g} s")
             else:
                 outcome = interpret(hook.event, finished)

@@ -1,14 +1,15 @@
 """Judges a shell command part by part. Every part has to be allowed, and what is not understood asks."""
 
 import glob
+import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
 from zagent_lsp.messages import Mode
 from zagent_lsp.permissions.paths import SECRET, PathJudge, real
-from zagent_lsp.permissions.read_only import PROGRAMS, Reading, reading_of
-from zagent_lsp.permissions.rules import RuleSet
+from zagent_lsp.permissions.read_only import PROGRAMS, Reading, git_folder_given, reading_of
+from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.script import Folders, Part, Redirect, Script, parse_script
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.permissions.words import Word
@@ -18,7 +19,11 @@ from zagent_lsp.process.git import runs_programs
 
 MOST_MATCHES = 300
 MOST_WALKED = 5000
+MOST_NAMED_PARTS = 20
 DEEPEST_SHELL = 4
+CHANGE_ALL = frozenset("rm rmdir mv tee touch truncate chmod chown sed mkdir shred unlink".split())
+CHANGE_LAST = frozenset("cp ln install rsync".split())
+"""Programs that are known to change all their operands, or the last."""
 STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
 
@@ -42,25 +47,19 @@ class CommandJudge:
             if mode != "bypassPermissions":
                 verdicts += self._secrets_named(script, mode, allow)
             return strictest(verdicts)
-        if script.unclear:
-            exact = next(
-                (rule for rule in allow.specific("Bash", command) if rule.is_exact and rule.matches_text(command)), None
-            )
-            if mode == "plan" or not exact:
-                verdicts.append(_needs_leave(f"The command is not fully understood: {script.unclear}.", mode))
-            if not exact:
-                verdicts += (self._part(part, mode, allow) for part in script.parts[:20])
-        else:
+        if not script.unclear:
             verdicts += (self._part(part, mode, allow) for part in script.parts)
             verdicts += (self._redirect(each, mode, allow) for each in script.redirects)
+        elif mode == "plan" or not any(rule.is_exact for rule in _matching(allow, [command])):
+            verdicts.append(_needs_leave(f"The command is not fully understood: {script.unclear}.", mode))
+            verdicts += (self._part(part, mode, allow) for part in script.parts[:MOST_NAMED_PARTS])
         verdict = strictest(verdicts)
         return Verdict(verdict.effect, verdict.reason, "high", verdict.suggested_rule, verdict.firm)
 
     def touched_by(self, rules: RuleSet, command: str) -> bool:
         script = self.parse(command)
-        return bool(
-            script.unclear or rules.for_text("Bash", (text for part in script.parts for text in disguises(part)))
-        )
+        texts = (text for part in script.parts for text in disguises(part))
+        return bool(script.unclear or rules.for_text("Bash", texts))
 
     def covered_by(self, rules: RuleSet, command: str) -> bool:
         script = self.parse(command)
@@ -80,9 +79,8 @@ class CommandJudge:
                 if inner.value is None or depth >= DEEPEST_SHELL:
                     hidden = True
                 else:
-                    yield from self._by_rules(
-                        inner.value, parse_script(inner.value, part.folders, self._home), depth + 1
-                    )
+                    parsed = parse_script(inner.value, part.folders, self._home)
+                    yield from self._by_rules(inner.value, parsed, depth + 1)
         if self._names_commands and (hidden or "parse" in script.unclear or "here-document" in script.unclear):
             yield Verdict("ask", "What the command runs cannot be told, and a rule may forbid it.", "high", firm=True)
         if self._guards_files:
@@ -93,18 +91,18 @@ class CommandJudge:
         for part in script.parts:
             words = unwrap(part)[1]
             reading = reading_of(words) if words else None
-            changes = (
-                bool(words)
-                and words[0].text in ("rm", "mv", "tee", "touch", "truncate", "chmod", "sed")
-                and not reading
-            )
-            operands = reading.paths if reading else words[1:]
-            named += ((word, part.folders, "Edit" if changes else "Read") for word in operands)
+            if reading:
+                named += ((word, part.folders, "Read") for word in reading.paths)
+            elif words:
+                named += ((word, part.folders, family) for word, family in _operands(words))
             if reading and reading.kind == "tree" and self._hides_files:
                 yield from self._tree(reading, part.folders, secrets=False)
         for word, folders, family in named:
+            if word.value in STREAMS or (family == "Read" and not self._hides_files):
+                continue
             for path in _expand(word, folders) or ():
-                if word.value not in STREAMS and (rule := self._paths.rule_for(family, path, target := real(path))):
+                target = real(path)
+                if rule := self._paths.rule_for(family, path, target):
                     yield by_rule(rule, self._paths.show(target), "high")
 
     def _secrets_named(self, script: Script, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
@@ -117,13 +115,13 @@ class CommandJudge:
     def _part(self, part: Part, mode: Mode, allow: RuleSet) -> Verdict:
         assignments, words = unwrap(part)
         texts = [*spellings(assignments, words), *spellings(part.assignments, part.words)]
-        rules = [rule for text in texts for rule in allow.specific("Bash", text) if rule.matches_text(text)]
+        rules = _matching(allow, texts)
         if mode != "plan" and any(rule.is_exact for rule in rules):
             return ALLOW
-        reading = reading_of(words) if words and not assignments and self._is_genuine(part, words) else None
         if rules and mode != "plan" and not _program_is_unknown(part):
             return strictest(self._secrets_named(Script([part]), mode, allow))
-        if reading is None:
+        reading = reading_of(words) if words and not assignments else None
+        if reading is None or not self._is_genuine(part, words):
             listed = bool(words) and any(" ".join(each.text for each in words[:n]) in PROGRAMS for n in (1, 2))
             return _needs_leave(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
         verdict = strictest(self._reads(reading, part.folders, mode, allow))
@@ -133,15 +131,15 @@ class CommandJudge:
 
     def _is_genuine(self, part: Part, words: Sequence[Word]) -> bool:
         """A project can bring its own `ls`, or a git config that names programs."""
-        folders = project_programs(self._paths.cwd)
-        names = [each.text for each in part.words[: len(part.words) - len(words) + 2]] + [words[0].text]
-        if any(
-            (folder / name).exists() for folder in folders for name in names if name.isalnum() or name == words[0].text
-        ):
-            return False
+        wrappers = [each.text for each in part.words[: len(part.words) - len(words) + 1]]
+        for folder in project_programs(self._paths.cwd):
+            if any(os.path.exists(folder / name) for name in {*filter(str.isalnum, wrappers), words[0].text}):
+                return False
         if words[0].text != "git":
             return True
-        return all(self._paths.inside(real(each)) and not runs_programs(each) for each in part.folders)
+        given = git_folder_given(words)
+        repositories = {real(folder / given.text if given else folder) for folder in part.folders}
+        return all(self._paths.inside(each) and not runs_programs(each) for each in repositories)
 
     def _reads(self, reading: Reading, folders: Folders, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
         for word in reading.paths:
@@ -151,8 +149,6 @@ class CommandJudge:
                 yield Verdict("ask", f"What `{word.raw[:80]}` stands for cannot be told.", "high")
             for path in paths or ():
                 yield self._paths.read(path, mode, allow, contents=reading.kind != "names")
-        if not reading.paths:
-            yield from (self._paths.read(folder, mode, allow, contents=False) for folder in folders)
         if reading.kind == "tree":
             yield from self._tree(reading, folders, secrets=True)
 
@@ -166,13 +162,14 @@ class CommandJudge:
                     yield Verdict("ask", "It searches more files than can be checked. Grep needs no leave.", "high")
                 return
             link = path.is_symlink()
+            if not link and not reading.opens(path.name):
+                continue
             target = real(path) if link else path
             rule = self._paths.rule_for("Read", path, target) if self._hides_files else None
             if rule or (secrets and (SECRET.fullmatch(target.name) or (link and not self._paths.inside(target)))):
                 reason = f"The search would read {self._paths.show(target)}. Grep leaves such files out."
-                yield Verdict(
-                    "deny" if rule and rule.setting.effect == "deny" else "ask", reason, "high", firm=bool(rule)
-                )
+                denied = rule is not None and rule.setting.effect == "deny"
+                yield Verdict("deny" if denied else "ask", reason, "high", firm=rule is not None)
                 return
 
     def _redirect(self, redirect: Redirect, mode: Mode, allow: RuleSet) -> Verdict:
@@ -196,20 +193,44 @@ def _program_is_unknown(part: Part) -> bool:
     return bool(words) and (words[0].value is None or (words[0].pattern is not None and words[0].raw != "["))
 
 
+def _matching(rules: RuleSet, texts: Sequence[str]) -> list[Rule]:
+    return [rule for text in dict.fromkeys(texts) for rule in rules.specific("Bash", text) if rule.matches_text(text)]
+
+
+def _operands(words: Sequence[Word]) -> Iterator[tuple[Word, str]]:
+    """Any argument of an unknown program may be a file that it reads; of a few programs, one that it changes."""
+    name = os.path.basename(words[0].text)
+    for word in words[1:]:
+        changed = name in CHANGE_ALL or (name in CHANGE_LAST and word is words[-1])
+        yield word, "Edit" if changed else "Read"
+
+
 def _expand(word: Word, folders: Folders) -> list[Path] | None:
-    """None where it cannot be told, or where a file's name would be taken for a flag."""
+    """None where it cannot be told."""
     if word.value is None or "\0" in word.value or len(word.value) > 4000:
         return None
     paths = [folder / word.value for folder in folders]
-    if word.pattern and word.pattern.count("*") > 6:
-        return None
-    for folder in folders if word.pattern else ():
-        names = list(islice(glob.iglob(word.pattern or "", root_dir=folder), MOST_MATCHES + 1))
-        if (
-            len(names) > MOST_MATCHES
-            or any(name.startswith("-") for name in names)
-            or ".*" in (word.pattern or "").split("/")[:-1]
-        ):
-            return None
-        paths += (folder / name for name in names)
+    if word.pattern:
+        for folder in folders:
+            names = _matches(word.pattern, folder)
+            # Such a name would be taken for a flag.
+            if names is None or any(name.startswith("-") for name in names):
+                return None
+            paths += (folder / name for name in names)
     return paths
+
+
+def _matches(pattern: str, folder: Path) -> list[str] | None:
+    """One level at a time, so that a pattern over a whole disk is given up early."""
+    *parents, _ = steps = pattern.split("/")
+    # Before bash 5.2, `.*` and `.?` match `..` too.
+    if pattern.count("*") > 6 or any(step.startswith(".") and glob.has_magic(step) for step in parents):
+        return None
+    names: list[str] = []
+    for depth, step in enumerate(steps, 1):
+        if depth == len(steps) or glob.has_magic(step):
+            so_far = "/".join(steps[:depth]) + ("/" if depth < len(steps) else "")
+            names = list(islice(glob.iglob(so_far, root_dir=folder), MOST_MATCHES + 1))
+            if len(names) > MOST_MATCHES:
+                return None
+    return names

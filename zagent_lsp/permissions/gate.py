@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -18,7 +18,6 @@ from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, s
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, Reads, Remembers, RunsCommand
 
 MOST_WALKED = 200_000
-MOST_MOVED = 10_000
 HOME_SECRETS = (
     ".ssh",
     ".aws",
@@ -169,10 +168,8 @@ class Gate:
                     self._paths.read(p, mode, allow, tool=tool_name, contents=not names_only) for p in access.paths
                 )
             case Edits():
-                below = (each for p in access.paths if p.is_dir() for each in islice(self._paths.walk(p), MOST_MOVED))
-                inner = (self._paths.edit(p, "acceptEdits" if mode == "default" else mode, allow) for p in below)
-                outer = [self._paths.edit(path, mode, allow, tool=tool_name) for path in access.paths]
-                return strictest([*outer, *(each for each in inner if each.effect == "deny" or each.firm)])
+                named = (self._paths.edit(path, mode, allow, tool=tool_name) for path in access.paths)
+                return strictest(chain(named, self._paths.edit_below(access.paths, mode)))
             case RunsCommand():
                 verdict = self._commands.judge(access.command, mode, allow, sandboxed=access.sandboxed)
                 bare = Verdict("ask", "The sandbox cannot start, so this would run without it.", "high", firm=True)

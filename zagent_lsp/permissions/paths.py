@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from zagent_lsp.config.places import Places
@@ -18,6 +19,7 @@ SECRET = re.compile(
 )
 PROTECTED = frozenset(".git .zagent .claude .agents .zcode .mcp.json .husky .githooks .envrc .nvim.lua .exrc".split())
 EDITOR_SETTINGS = frozenset({".vscode", ".helix"})
+MOST_MOVED = 1000
 
 
 class PathJudge:
@@ -59,10 +61,11 @@ class PathJudge:
             return ALLOW
         folder = target if target.is_dir() else target.parent
         wide = len(folder.parts) <= 3 or any(root.is_relative_to(folder) for root in self.roots)
-        suggestion = self._suggest("Read", target) if wide else self._suggest("Read", folder, "/**")
-        return Verdict(
-            "ask", f"{shown} is outside the workspace.", "high", None if wide and target == folder else suggestion
-        )
+        if wide:
+            suggestion = None if target == folder else self._suggest("Read", target)
+        else:
+            suggestion = self._suggest("Read", folder, "/**")
+        return Verdict("ask", f"{shown} is outside the workspace.", "high", suggestion)
 
     def edit(self, path: Path, mode: Mode, allow: RuleSet, *, tool: str = "Edit") -> Verdict:
         target = real(path)
@@ -78,9 +81,8 @@ class PathJudge:
         if mode == "bypassPermissions":
             return ALLOW
         if protected:
-            return Verdict(
-                "ask", f"{shown} decides what runs on this machine: settings, hooks or git's own files.", "high"
-            )
+            reason = f"{shown} decides what runs on this machine: settings, hooks or git's own files."
+            return Verdict("ask", reason, "high")
         rules = list(allow.for_path("Edit", target))
         if is_secret(path, target) and not any(each.is_exact for each in rules):
             return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Edit", target))
@@ -90,13 +92,28 @@ class PathJudge:
             return Verdict("ask", f"It changes {shown}.", "medium", self._suggest("Edit", target))
         return Verdict("ask", f"It changes {shown}, outside the workspace.", "high", self._suggest("Edit", target))
 
+    def edit_below(self, folders: Sequence[Path], mode: Mode) -> Iterator[Verdict]:
+        """What a move or a deletion of the first folder does to all in it, there and where it lands."""
+        source = folders[0]
+        if source.is_symlink() or not source.is_dir():
+            return
+        members = (Path(parent, name) for parent, _, names in os.walk(source) for name in names)
+        # A larger folder is refused by the tool.
+        for member in islice(members, MOST_MOVED):
+            for path in (folder / member.relative_to(source) for folder in folders):
+                if rule := self.rule_for("Edit", path, path):
+                    yield by_rule(rule, f"changing {self.show(path)}", "high")
+                elif mode != "bypassPermissions" and (self._is_protected(path) or SECRET.fullmatch(path.name)):
+                    yield Verdict("ask", f"It changes {self.show(path)}, which holds settings or secrets.", "high")
+
     def rule_for(self, family: str, path: Path, target: Path) -> Rule | None:
-        """The deny rule, else the ask rule, that covers it. What may not be read may not be edited either."""
+        """The deny rule, else the ask rule, that covers it. An edit can show a file, so rules for reading count too."""
         names = {Path(os.path.abspath(path)), target}
-        for rules, families in ((self._deny, {family, "Read"}), (self._ask, {family})):
-            for each in sorted(families):
-                found = (rule for name in names for rule in rules.for_path(each, name))
-                if rule := rules.whole(each) or next(found, None):
+        for rules in (self._deny, self._ask):
+            if rule := rules.whole(family) or (rules is self._deny and rules.whole("Read")):
+                return rule
+            for each in dict.fromkeys((family, "Read")):
+                if rule := next((rule for name in names for rule in rules.for_path(each, name)), None):
                     return rule
         return None
 

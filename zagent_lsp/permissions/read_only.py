@@ -1,7 +1,9 @@
 """The programs that only read, and the flags that keep them so. A flag that is not listed here asks."""
 
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from zagent_lsp.permissions.words import Word
@@ -14,6 +16,14 @@ class Reading(NamedTuple):
     kind: Operands
     paths: Sequence[Word] = ()
     skips_hidden: bool = False
+    only: Sequence[str] = ()
+    """Globs for the names of the files that a recursive search opens."""
+    never: Sequence[str] = ()
+
+    def opens(self, name: str) -> bool:
+        if self.only:
+            return any(fnmatchcase(name, each) for each in self.only)
+        return not any(fnmatchcase(name, each) for each in self.never)
 
 
 class Usage(NamedTuple):
@@ -26,7 +36,11 @@ class Usage(NamedTuple):
     """Long flags. With `=`, one takes a value, here or in the next word; with `?`, only after an equals sign."""
 
 
+Flags = dict[str, list[str]]
+"""Each flag that was given, with its values."""
+
 HERE = Word(".", ".")
+SEARCHES = frozenset({"grep", "egrep", "fgrep", "rg", "git grep"})
 _SUMS = Usage("files", "bt", long="tag")
 _GREP = Usage(
     "files",
@@ -87,10 +101,11 @@ PROGRAMS = {
         "multiline no-filename no-heading no-ignore only-matching regexp= smart-case sort= stats type= type-not= "
         "vimgrep with-filename word-regexp",
     ),
-    "sed": Usage("files", "Enr"),
+    "sed": Usage("files", "Enr", "e"),
     "seq": Usage("text", "w", "s"),
     "sha1sum": _SUMS,
     "sha256sum": _SUMS,
+    "sha512sum": _SUMS,
     "sleep": Usage("text"),
     "sort": Usage("files", "MVbdfghnrsu", "kt", "reverse unique numeric-sort key= human-numeric-sort version-sort"),
     "stat": Usage("names", "Lt", "c", "format="),
@@ -103,6 +118,7 @@ PROGRAMS = {
     "type": Usage("text", "apt"),
     "uname": Usage("none", "amnoprsv"),
     "uniq": Usage("files", "cdiu", "fsw", "count"),
+    "uptime": Usage("none", "p"),
     "wc": Usage("names", "Lclmw", long="lines words bytes chars"),
     "which": Usage("text", "a"),
     "whoami": Usage("none"),
@@ -110,17 +126,19 @@ PROGRAMS = {
     "git branch": Usage("none", "arv", long="all remotes show-current list merged? no-merged? contains? sort= verbose"),
     "git cat-file": Usage("files", "epst"),
     "git describe": Usage("text", long="tags always abbrev? long all"),
-    "git diff": Usage("files", "MRbpuwz", "U", f"{_DIFF} cached staged merge-base"),
+    "git diff": Usage("files", "MRUbpuwz", long=f"{_DIFF} cached staged merge-base"),
     "git grep": Usage("tree", "EFHILPchilnovw", "ABCe", "cached count line-number ignore-case name-only"),
-    "git log": Usage("files", "Mipsuw", "GSUn", _LOG),
+    "git log": Usage("files", "MUipsuw", "GSn", _LOG),
     "git ls-files": Usage("names", "cdimostz", long="cached others modified deleted ignored exclude-standard stage"),
     "git ls-tree": Usage("text", "dlrt", long="name-only full-tree long"),
     "git merge-base": Usage("text", long="is-ancestor all"),
+    "git reflog": Usage("none", "", "n", "oneline date="),
     "git remote": Usage("none", "v", long="verbose"),
     "git rev-list": Usage("text", "", "n", "count all left-right max-count= no-merges first-parent reverse"),
     "git rev-parse": Usage("text", "q", long="abbrev-ref? short? verify show-toplevel git-dir is-inside-work-tree"),
     "git shortlog": Usage("text", "ens", long="all summary numbered email no-merges since="),
-    "git show": Usage("files", "Mpsuw", "Un", _LOG),
+    "git show": Usage("files", "MUpsuw", "n", _LOG),
+    "git show-ref": Usage("text", long="heads tags verify"),
     "git stash list": Usage("none"),
     "git status": Usage("names", "bsuz", long="short branch porcelain? untracked-files? ignored?"),
     "git tag": Usage("none", "l", long="list sort= contains?"),
@@ -135,18 +153,20 @@ SED_SCRIPT = re.compile(
     rf"(?:(?:{_ADDRESS}(?:,{_ADDRESS})?)?(?:[pdq]|s/(?:[^/\\\[\n]|\\[^/\n])*/[^/\\\n]*/[gip]*)(?:; ?|$))+"
 )
 SECRET_VARIABLE = re.compile(r"\$\{?\w*(KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|URL|DSN)", re.IGNORECASE)
+PLAIN_FORMAT = re.compile(r"([^%-]|%[sd%])([^%]|%[sd%])*")
+JQ_REACHES_OUT = re.compile(r"(?<![\w.])(env|ENV|import|include|modulemeta)\b")
 VERSION_ONLY = frozenset("python python3 node npm git go rustc gcc make java ruby bash".split())
+GIT_QUERY = re.compile(r"config (--get )?user\.(name|email)")
+UNTRACKED_MODES = frozenset({"-uno", "-unormal", "-uall"})
 
 
 def reading_of(words: Sequence[Word]) -> Reading | None:
     """What the command reads, or None if it is not known to do nothing else."""
     name, arguments = words[0].value, list(words[1:])
-    if name == "echo" or (
-        name == "printf" and arguments and re.fullmatch(r"([^%-]|%[sd%])([^%]|%[sd%])*", arguments[0].value or "")
-    ):
+    if name == "echo" or (name == "printf" and arguments and PLAIN_FORMAT.fullmatch(arguments[0].value or "")):
         secret = any(each.value is None and SECRET_VARIABLE.search(each.raw) for each in arguments)
-        return None if secret else Reading("names", [each for each in arguments if each.pattern])
-    if name is None or any(each.value is None for each in arguments):
+        return None if secret else _text(arguments)
+    if name is None or " " in name or any(each.value is None for each in arguments):
         return None
     values = [each.text for each in arguments]
     if (name in VERSION_ONLY and values == ["--version"]) or (name == "command" and values[:1] in (["-v"], ["-V"])):
@@ -155,86 +175,151 @@ def reading_of(words: Sequence[Word]) -> Reading | None:
         return Reading("none") if all(each == "-u" or each.startswith("+") for each in values) else None
     if name == "find":
         return _find(arguments)
-    if name == "git":
-        arguments = arguments[values[:1] == ["--no-pager"] :]
-        length = 2 if " ".join(["git", *(each.text for each in arguments[:2])]) in PROGRAMS else 1
-        name, arguments = " ".join(["git", *(each.text for each in arguments[:length])]), arguments[length:]
-    elif " " in name:
-        return None
-    usage = PROGRAMS.get(name)
-    split = _split(usage, arguments) if usage else None
-    return _reading(name, usage.operands, *split) if usage and split else None
+    return _git(arguments) if name == "git" else _listed(name, arguments)
 
 
-def _split(usage: Usage, arguments: Sequence[Word]) -> tuple[set[str], list[Word]] | None:
-    """The flags and the operands."""
-    flags: set[str] = set()
-    operands: list[Word] = []
-    long, rest = usage.long.split(), iter(arguments)
-    for word in rest:
-        text = word.text
-        if text == "--":
-            operands += rest
-        elif text == "-" or not text.startswith("-"):
-            operands.append(word)
-        elif text.startswith("--"):
-            flag, equals, _ = text[2:].partition("=")
-            if not ({f"{flag}=", f"{flag}?", "" if equals else flag} & set(long)) or (word.pattern and not equals):
-                return None
-            if f"{flag}=" in long and not equals and not _is_plain_value(next(rest, None)):
-                return None
-            flags.add(flag)
-        elif word.pattern:
+def git_folder_given(words: Sequence[Word]) -> Word | None:
+    """The folder of `git -C FOLDER`."""
+    return words[2] if len(words) > 2 and (words[0].text, words[1].text) == ("git", "-C") else None
+
+
+def _text(arguments: Sequence[Word]) -> Reading:
+    """The program reads nothing, but the shell lists names for a glob."""
+    return Reading("names", [each for each in arguments if each.pattern])
+
+
+def _git(arguments: Sequence[Word]) -> Reading | None:
+    if folder := git_folder_given([Word("git", "git"), *arguments]):
+        reading = _git(arguments[2:]) if not any(each.pattern or each.text == "-C" for each in arguments[1:]) else None
+        if reading is None:
             return None
-        elif not text[1:].isdecimal():
-            for index, letter in enumerate(text[1:], 2):
-                flags.add(letter)
-                if letter in usage.valued:
-                    if index == len(text) and not _is_plain_value(next(rest, None)):
-                        return None
-                    break
-                if letter not in usage.switches:
-                    return None
+        return reading._replace(
+            paths=[Word(each.raw, posixpath.join(folder.text, each.text)) for each in reading.paths]
+        )
+    if arguments and arguments[0].text == "--no-pager":
+        arguments = arguments[1:]
+    values = [each.text for each in arguments]
+    if GIT_QUERY.fullmatch(" ".join(values)):
+        return Reading("none")
+    if values[:1] == ["status"]:
+        arguments = [each for each in arguments if each.text not in UNTRACKED_MODES]
+    length = 2 if " ".join(["git", *values[:2]]) in PROGRAMS else 1
+    return _listed(" ".join(["git", *values[:length]]), arguments[length:])
+
+
+def _listed(name: str, arguments: Sequence[Word]) -> Reading | None:
+    usage = PROGRAMS.get(name)
+    if usage is None or (split := _split(usage, arguments)) is None:
+        return None
+    kind, (flags, operands) = usage.operands, split
+    has_glob = any(each.pattern for each in operands)
+    match name:
+        case _ if name in SEARCHES:
+            return _search(name, kind, flags, operands)
+        case "sed" | "jq":
+            return _scripted(name, flags, operands)
+        case "uniq" if len(operands) > 1 or has_glob:
+            # Its second operand is where it writes.
+            return None
+        case "[" | "test" if has_glob or any("[" in each.text for each in operands):
+            return None
+        case "ls" | "du" | "tree":
+            return Reading(kind, operands or [HERE])
+        case "git branch" | "git tag" if flags.keys() & {"list", "l", "contains", "merged", "no-merged"}:
+            return _text(operands)
+        case _ if name.startswith("git ") and kind == "files":
+            # `REVISION:PATH` shows a file too.
+            shown = [Word(each.raw, each.text.rpartition(":")[2]) for each in operands if ":" in each.text]
+            return Reading(kind, operands + shown)
+        case _ if kind == "none" and operands:
+            return None
+        case _:
+            return _text(operands) if kind == "text" else Reading(kind, operands)
+
+
+def _search(name: str, kind: Operands, flags: Flags, operands: list[Word]) -> Reading | None:
+    if "files" in flags:
+        return Reading("names", operands or [HERE])
+    if not flags.keys() & {"e", "regexp"}:
+        if operands and operands[0].pattern:
+            return None
+        operands = operands[1:]
+    if kind != "tree" and not flags.keys() & {"r", "R", "recursive"}:
+        return Reading(kind, operands)
+    # A glob or a type that names a hidden file makes ripgrep search it, and its shell type can name `.env`.
+    types = {*flags.get("t", ()), *flags.get("type", ())}
+    skips_hidden = name == "rg" and not (flags.keys() & {"u", "hidden", "g", "glob", "iglob"} or types & {"sh", "all"})
+    only, never = flags.get("include", []), flags.get("exclude", [])
+    # Where both are given their order decides, and fnmatch does not read every glob as grep does.
+    if (only and never) or any(set(each) & set("[\\/") for each in only + never):
+        only = never = []
+    return Reading("tree", operands or [HERE], skips_hidden, only, never)
+
+
+def _scripted(name: str, flags: Flags, operands: list[Word]) -> Reading | None:
+    """sed and jq, whose first operand is a script."""
+    if name == "sed" and "e" in flags:
+        return Reading("files", operands) if all(map(SED_SCRIPT.fullmatch, flags["e"])) else None
+    if not operands:
+        return None
+    script, *files = operands
+    if name == "sed":
+        return Reading("files", files) if not script.pattern and SED_SCRIPT.fullmatch(script.text) else None
+    # An unquoted `.[0]` is a glob too, and could turn into the names of files.
+    return None if JQ_REACHES_OUT.search(script.text) else Reading("files", operands if script.pattern else files)
+
+
+def _split(usage: Usage, arguments: Sequence[Word]) -> tuple[Flags, list[Word]] | None:
+    """The flags and the operands."""
+    flags: Flags = {}
+    operands: list[Word] = []
+    rest = iter(arguments)
+    for word in rest:
+        if word.text == "--":
+            operands += rest
+        elif word.text == "-" or not word.text.startswith("-"):
+            operands.append(word)
+        else:
+            take = _take_long if word.text.startswith("--") else _take_short
+            if not take(usage, word, rest, flags):
+                return None
     return flags, operands
 
 
-def _is_plain_value(word: Word | None) -> bool:
+def _take_long(usage: Usage, word: Word, rest: Iterator[Word], flags: Flags) -> bool:
+    known = usage.long.split()
+    flag, equals, value = word.text[2:].partition("=")
+    if f"{flag}=" in known and not equals:
+        return not word.pattern and _take_value(flag, next(rest, None), flags)
+    flags.setdefault(flag, []).append(value)
+    if equals:
+        return f"{flag}=" in known or f"{flag}?" in known
+    return not word.pattern and (flag in known or f"{flag}?" in known)
+
+
+def _take_short(usage: Usage, word: Word, rest: Iterator[Word], flags: Flags) -> bool:
+    """A number is a count to every program here: `-5`, `-U0`."""
+    if word.pattern:
+        return False
+    for after, letter in enumerate(word.text[1:], 2):
+        if letter in usage.valued:
+            attached = word.text[after:]
+            if not attached:
+                return _take_value(letter, next(rest, None), flags)
+            flags.setdefault(letter, []).append(attached)
+            break
+        if letter not in usage.switches and not letter.isdecimal():
+            return False
+        flags.setdefault(letter, [])
+    return True
+
+
+def _take_value(flag: str, word: Word | None, flags: Flags) -> bool:
     """Some programs take a flag's value only when it is attached, and would read this word as a flag of its own."""
-    return word is not None and word.pattern is None and not re.match(r"-[^0-9]", word.text)
-
-
-def _reading(name: str, kind: Operands, flags: set[str], operands: list[Word]) -> Reading | None:
-    if name in ("grep", "egrep", "fgrep", "rg", "git grep"):
-        if "files" in flags:
-            return Reading("names", operands)
-        if not flags & {"e", "regexp"}:
-            if operands and operands[0].pattern:
-                return None
-            operands = operands[1:]
-        if kind == "tree" or flags & {"r", "R", "recursive"}:
-            plain_rg = name == "rg" and not flags & {"u", "hidden", "g", "glob", "iglob"}
-            return Reading("tree", operands or [HERE], skips_hidden=plain_rg)
-    elif name in ("sed", "jq"):
-        script = operands[0].text if operands and not (name == "sed" and operands[0].pattern) else ""
-        if not (
-            SED_SCRIPT.fullmatch(script)
-            if name == "sed"
-            else script and not re.search("env|ENV|import|include", script)
-        ):
-            return None
-        operands = operands if operands[0].pattern else operands[1:]
-    elif (name == "uniq" and (len(operands) > 1 or any(each.pattern for each in operands))) or (
-        name in ("[", "test") and any("[" in each.text or each.pattern for each in operands)
-    ):
-        return None
-    elif name in ("git branch", "git tag") and flags & {"list", "l"}:
-        kind = "text"
-    elif name.startswith("git ") and kind == "files":
-        # `REVISION:PATH` shows a file too.
-        operands = operands + [Word(w.raw, w.text.rpartition(":")[2]) for w in operands if ":" in w.text]
-    if kind == "none" and operands:
-        return None
-    return Reading(kind, operands) if kind != "text" else Reading("names", [each for each in operands if each.pattern])
+    if word is None or word.pattern or re.match(r"-[^0-9]", word.text):
+        return False
+    flags.setdefault(flag, []).append(word.text)
+    return True
 
 
 def _find(arguments: Sequence[Word]) -> Reading | None:

@@ -1,6 +1,5 @@
 """Commands that run other commands, and the rule to offer for "always"."""
 
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -24,28 +23,8 @@ WRAPPERS = {
     "xargs": "",
 }
 """With the arguments of their own that leave them harmless."""
-RUNNERS = frozenset(
-    [
-        *WRAPPERS,
-        *[
-            "sudo",
-            "doas",
-            "su",
-            "env",
-            "exec",
-            "eval",
-            "setsid",
-            "ionice",
-            "chroot",
-            "flock",
-            "watch",
-            "strace",
-            "find",
-            "parallel",
-            "busybox",
-            "coproc",
-        ],
-    ]
+RUNNERS = frozenset(WRAPPERS) | frozenset(
+    "sudo doas su env exec eval setsid ionice chroot flock watch strace find parallel busybox coproc".split()
 )
 SHELLS = frozenset(["sh", "bash", "zsh", "dash", "ksh", "fish"])
 EXACT_ONLY = re.compile(
@@ -61,6 +40,9 @@ WITH_SUBCOMMANDS = frozenset(
     "mix swift".split()
 )
 MORE_ARGUMENTS = Word('"$@"', None)
+STANDARD_INPUT = Word("-", None)
+LATEST_START = 50
+"""How far into the words of `sudo` and the like a command is looked for."""
 
 
 def unwrap(part: Part) -> tuple[Sequence[Word], Sequence[Word]]:
@@ -87,7 +69,8 @@ def disguises(part: Part) -> Iterator[str]:
     """For deny and ask rules: every command that the part might come down to."""
     texts = [each.text for each in part.words]
     yield " ".join(each.raw for each in (*part.assignments, *part.words))
-    for start in range(min(len(texts), 50) if texts and PurePath(texts[0]).name in RUNNERS else min(1, len(texts))):
+    runs_others = bool(texts) and PurePath(texts[0]).name in RUNNERS
+    for start in range(min(len(texts), LATEST_START if runs_others else 1)):
         name, rest = PurePath(texts[start]).name, texts[start + 1 :]
         yield " ".join(texts[start:])
         yield " ".join([name, *rest])
@@ -98,15 +81,21 @@ def disguises(part: Part) -> Iterator[str]:
 
 
 def inner_scripts(part: Part) -> list[Word]:
-    """The text that `bash -c` or `eval` is given."""
+    """The text that `bash -c`, `eval` and the like are given to run."""
     names = [PurePath(each.text).name for each in part.words]
     for index, name in enumerate(names if names and names[0] in RUNNERS else names[:1]):
         rest = part.words[index + 1 :]
+        operands = [each for each in rest if not each.text.startswith("-")]
         if name in ("eval", "watch") and rest:
             text = " ".join(each.text for each in rest)
             return [Word(text, None if any(each.value is None for each in rest) else text)]
-        if name in SHELLS:
-            return [after for flag, after in itertools.pairwise(rest) if re.fullmatch(r"-\w*c\w*", flag.text)]
+        if name == "trap" or (name == "env" and any(each.text in ("-S", "--split-string") for each in rest)):
+            return operands
+        if name in SHELLS or name == "su":
+            if any(re.fullmatch(r"-\w*c\w*", each.text) for each in rest):
+                return operands
+            reads_input = not operands and not any(each.text == "--version" for each in rest)
+            return [STANDARD_INPUT] if reads_input and names[0] not in ("find", "command") else []
     return []
 
 

@@ -30,7 +30,8 @@ DROPPED = frozenset({"CDPATH", "BASH_ENV", "ENV", "GLOBIGNORE", "BASHOPTS", "SHE
 def project_programs(cwd: Path) -> list[Path]:
     """The project's own program folders, from `cwd` up to the top of its repository."""
     names = (f".venv/{SCRIPTS}", f"venv/{SCRIPTS}", "node_modules/.bin")
-    return [folder / name for folder in repository_chain(cwd) for name in names if (folder / name).is_dir()]
+    candidates = (os.path.join(folder, name) for folder in repository_chain(cwd) for name in names)
+    return [Path(each) for each in candidates if os.path.isdir(each)]
 
 
 def base_environment(environ: Mapping[str, str], hidden: Collection[str], kept: Collection[str] = ()) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -19,13 +20,16 @@ DRAIN_SECONDS = 0.2
 GRACE_SECONDS = 0.5
 THROTTLE_SECONDS = 0.001
 CAPTURE_BYTES = 1 << 20
+FLOOD_BYTES = 32 << 20
 
 
 class Finished(Value):
     exit_code: int | None
-    """None after a time-out."""
+    """None if it had to be ended."""
     stdout: str
     stderr: str
+    flooded: bool = False
+    """It was ended for printing too much."""
 
 
 @asynccontextmanager
@@ -48,10 +52,10 @@ async def started(
     finally:
         with anyio.CancelScope(shield=True):
             if cut_short := process.returncode is None:
-                end_group(process.pid, force=False, thorough=True)
+                end_group(process.pid, force=False, running=True)
                 with anyio.move_on_after(GRACE_SECONDS):
                     await process.wait()
-            end_group(process.pid, force=True, thorough=cut_short)
+            end_group(process.pid, force=True, running=cut_short)
             watch_group(process.pid, alive=False)
             with anyio.move_on_after(GRACE_SECONDS), suppress(OSError, anyio.BrokenResourceError):
                 await process.aclose()
@@ -87,18 +91,23 @@ async def stream(
 async def capture(
     argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], timeout: float, stdin: bytes = b""
 ) -> Finished:
-    """Keeps the first megabyte of each stream."""
+    """Keeps the first megabyte of each stream, and ends a program that floods them."""
     out, err = bytearray(), bytearray()
+    total, exit_code, flood = 0, None, anyio.CancelScope()
 
-    def into(kept: bytearray) -> Sink:
-        def take(chunk: bytes) -> bool:
-            kept.extend(chunk[: CAPTURE_BYTES - len(kept)])
-            return len(kept) < CAPTURE_BYTES
+    def take(kept: bytearray, chunk: bytes) -> bool:
+        nonlocal total
+        total += len(chunk)
+        if total > FLOOD_BYTES:
+            flood.cancel()
+        kept.extend(chunk[: CAPTURE_BYTES - len(kept)])
+        return len(kept) < CAPTURE_BYTES
 
-        return take
-
-    exit_code = await stream(argv, cwd=cwd, env=env, timeout=timeout, stdout=into(out), stderr=into(err), stdin=stdin)
-    return Finished(exit_code, out.decode(errors="replace"), err.decode(errors="replace"))
+    with flood:
+        exit_code = await stream(
+            argv, cwd=cwd, env=env, timeout=timeout, stdout=partial(take, out), stderr=partial(take, err), stdin=stdin
+        )
+    return Finished(exit_code, out.decode(errors="replace"), err.decode(errors="replace"), flood.cancel_called)
 
 
 async def drain(pipe: ByteReceiveStream | None, sink: Sink) -> None:

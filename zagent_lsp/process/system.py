@@ -29,8 +29,9 @@ if sys.platform == "win32":
     SCRIPTS = "Scripts"
     DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
 
-    def end_group(leader: int, *, force: bool, thorough: bool) -> None:
-        if thorough:
+    def end_group(leader: int, *, force: bool, running: bool) -> None:
+        """The tree can be found only while its root is `running`."""
+        if running:
             subprocess.run(["taskkill", "/T", "/F", "/PID", str(leader)], capture_output=True, check=False)
 
     def watch_group(leader: int, *, alive: bool) -> None:
@@ -46,12 +47,12 @@ else:
     SCRIPTS = "bin"
     DETACHED: dict[str, Any] = {"start_new_session": True}
 
-    def end_group(leader: int, *, force: bool, thorough: bool) -> None:
-        """`thorough` also finds those that, like `timeout`, moved to a group of their own within the session."""
+    def end_group(leader: int, *, force: bool, running: bool) -> None:
+        """On Linux, also those that, like `timeout`, moved to a group of their own within the session."""
         chosen = signal.SIGKILL if force else signal.SIGTERM
         with suppress(OSError):
             os.killpg(leader, chosen)
-        if thorough and sys.platform == "linux":
+        if sys.platform == "linux":
             for name in filter(str.isdecimal, os.listdir("/proc")):
                 with suppress(OSError):
                     if os.getsid(int(name)) == leader and os.getpgid(int(name)) != leader:

@@ -10,7 +10,7 @@ from zagent_lsp.ports.access import Edits
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
 from zagent_lsp.tools.intelligence import errors_in, introduced
 from zagent_lsp.workspace import matching, moving
-from zagent_lsp.workspace.disk import LARGEST_FILE
+from zagent_lsp.workspace.disk import LARGEST_FILE, shared_identity
 from zagent_lsp.workspace.files import SessionFiles
 from zagent_lsp.workspace.workspace import Content, Rewrite
 
@@ -115,21 +115,21 @@ def _replace(files: SessionFiles, given: str, edits: Sequence[Replacement]) -> A
         text = content.plain if content else ""
         for number, edit in enumerate(edits, 1):
             try:
-                if (
-                    len(text) + len(edit.new_string) * (text.count(edit.old_string) if edit.replace_all else 1)
-                    > 2 * LARGEST_FILE
-                ):
-                    raise ToolError(f"The file would grow past {2 * LARGEST_FILE >> 20} MB.")
-                text = matching.replace(text, edit.old_string, edit.new_string, every=edit.replace_all)
+                text = _apply(text, edit)
             except ToolError as error:
-                raise (
-                    ToolError(f"Edit {number} of {len(edits)} failed, so none was made: {error}")
-                    if edits[1:]
-                    else error
-                ) from None
+                if len(edits) == 1:
+                    raise
+                raise ToolError(f"Edit {number} of {len(edits)} failed, so none was made: {error}") from None
         return text
 
     return _change(files, "Edit", path, rewrite)
+
+
+def _apply(text: str, edit: Replacement) -> str:
+    places = text.count(edit.old_string) if edit.replace_all else 1
+    if len(text) + len(edit.new_string) * places > 2 * LARGEST_FILE:
+        raise ToolError(f"The file would grow past {2 * LARGEST_FILE >> 20} MB.")
+    return matching.replace(text, edit.old_string, edit.new_string, every=edit.replace_all)
 
 
 def _change(files: SessionFiles, verb: str, path: Path, rewrite: Rewrite) -> Action:
@@ -144,25 +144,33 @@ def _change(files: SessionFiles, verb: str, path: Path, rewrite: Rewrite) -> Act
         marks = [line[:1] for line in edited.diff.split("\n")[2:]]
         done = f"{'Created' if edited.created else 'Edited'} {name} (+{marks.count('+')} -{marks.count('-')} lines)."
         errors = await introduced(files, real, [] if edited.created else known)
-        return ToolResult(
-            "\n".join(filter(None, [done, edited.drift, errors])), diff=edited.diff, response={"filePath": str(real)}
-        )
+        text = "\n".join(filter(None, [done, edited.drift, errors]))
+        return ToolResult(text, diff=edited.diff, response={"filePath": str(real)})
 
-    traits = Traits(concurrent_safe=True, side_effect_scope="paths", paths=(real,))
-    return Action(f"{verb} {name}", run, traits, Edits((path,)), lambda: files.preview(path, rewrite))
+    async def preview() -> str:
+        try:
+            return await files.preview(path, rewrite)
+        except ToolError:
+            # Why an edit fails tells what the file holds, so that waits for the leave that a read would need.
+            if any(map(real.is_relative_to, files.roots)) and files.session.guard.may_read(path):
+                raise
+            return ""
+
+    # The scheduler compares paths, and cannot see that two hard links are one file.
+    traits = Traits(concurrent_safe=shared_identity(real) is None, side_effect_scope="paths", paths=(real,))
+    return Action(f"{verb} {name}", run, traits, Edits((path,)), preview)
 
 
 def _relocate(files: SessionFiles, given: str, new: str | None) -> Action:
     path = moving.itself(files.locate(given))
     new_path = None if new is None else moving.itself(files.locate(new))
-    title = f"Move {files.name(path)} to {files.name(new_path)}" if new_path else f"Delete {files.name(path)}"
+    subject = f"{files.name(path)} to {files.name(new_path)}" if new_path else files.name(path)
+    title = f"{'Move' if new_path else 'Delete'} {subject}"
     paths = (path, new_path) if new_path else (path,)
 
     async def run() -> ToolResult:
         diff = await moving.relocate(files, path, new_path)
-        return ToolResult(
-            title.replace("Move", "Moved", 1) if new_path else title.replace("Delete", "Deleted", 1), diff=diff
-        )
+        return ToolResult(f"{'Moved' if new_path else 'Deleted'} {subject}", diff=diff)
 
     traits = Traits(destructive=True, side_effect_scope="paths", paths=paths)
     return Action(title, run, traits, Edits(paths), lambda: moving.preview(files, path, new_path))

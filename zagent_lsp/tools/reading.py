@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,10 +17,11 @@ from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
 from zagent_lsp.workspace import listing
 from zagent_lsp.workspace.files import SessionFiles
-from zagent_lsp.workspace.grep import Search, grep
+from zagent_lsp.workspace.grep import Hit, Search, grep
 
 MOST_PATHS = 200
 MOST_LINES = 250
+MOST_CONTEXT = 20
 
 
 class Read(Arguments):
@@ -68,7 +70,7 @@ def reading_tools(files: SessionFiles) -> Sequence[Tool]:
 
 
 def reads(paths: Sequence[Path]) -> Traits:
-    return Traits(True, False, True, "paths", tuple(Path(os.path.realpath(each)) for each in paths))
+    return Traits(read_only=True, concurrent_safe=True, side_effect_scope="paths", paths=_real(paths))
 
 
 def _read(files: SessionFiles, arguments: Read, context: CallContext) -> Action:
@@ -93,9 +95,9 @@ def _glob(files: SessionFiles, arguments: Glob, context: CallContext) -> Action:
         fixed = next((i for i, part in enumerate(parts) if glob.has_magic(part) or "{" in part), len(parts) - 1)
         folder, pattern = str(Path(folder or "", *parts[:fixed])), "/" + "/".join(parts[fixed:])
     given = [files.locate(folder)] if folder else files.roots
-    tops = reads(given).paths
 
     async def run() -> ToolResult:
+        tops = _real(given)
         if not all(top.is_dir() for top in tops):
             raise ToolError(f"{folder} is not a folder.")
         admits = _admitting(pattern or "*", tops, lambda path: not context.session.guard.is_denied(path))
@@ -120,35 +122,49 @@ def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
     if not arguments.pattern or "\0" in arguments.pattern or len(arguments.pattern) > 5000:
         raise ToolError("The pattern must have between 1 and 5,000 characters.")
     given = [files.locate(arguments.path)] if arguments.path else files.roots
-    tops, mode = reads(given).paths, arguments.output_mode
+    mode = arguments.output_mode
 
     async def run() -> ToolResult:
+        tops = _real(given)
         if not files.exists(tops[0]) or (tops[0].exists() and not (tops[0].is_dir() or tops[0].is_file())):
             raise ToolError(f"{files.name(tops[0])} is not a file or a folder.")
         guard = context.session.guard
         admits = _admitting(arguments.glob, tops, lambda path: path in tops or guard.may_read(path))
         unsaved = _unsaved(files, tops)
         listed = await anyio.to_thread.run_sync(_listed, list(unsaved), tops) if unsaved else []
-        simple = (
-            arguments.glob.removeprefix("**/") if not set(arguments.glob.removeprefix("**/")) & set("/!:") else None
-        )
-        around = min(arguments.context, 20) if mode == "content" else 0
+        name_glob = arguments.glob.removeprefix("**/")
         search = Search(
-            arguments.pattern, tops, arguments.ignore_case, around, mode == "files_with_matches", simple, admits
+            arguments.pattern,
+            tops,
+            arguments.ignore_case,
+            context=min(arguments.context, MOST_CONTEXT) if mode == "content" else 0,
+            first_only=mode == "files_with_matches",
+            name_glob=None if set(name_glob) & set("/!:") else name_glob,
+            admits=admits,
         )
         hits, more = await grep(search, {path: unsaved[path] for path in listed if admits(path)}, files.ripgrep())
-        counts = list(Counter(hit.path for hit in hits).items())
-        if mode == "content":
-            marked = ((hit, ":" if hit.is_match else "-") for hit in hits[:MOST_LINES])
-            lines = [f"{files.name(Path(hit.path))}{mark}{hit.line}{mark}{hit.text}" for hit, mark in marked]
-        else:
-            lines = [files.name(Path(path)) + f":{count}" * (mode == "count") for path, count in counts[:MOST_LINES]]
-        unit = ("lines" if mode == "content" else "files") + ", and the search stopped early" * more
-        shown = _bounded(lines, len(hits if mode == "content" else counts) + more, context.result_limit, unit)
-        return ToolResult("\n".join(shown) or "No matches.")
+        lines, total = _hit_lines(files, hits, mode)
+        unit = ("lines" if mode == "content" else "files") + (", and the search stopped early" if more else "")
+        return ToolResult("\n".join(_bounded(lines, total + more, context.result_limit, unit)) or "No matches.")
 
-    where = f" in {files.name(tops[0])}" if arguments.path else ""
-    return Action(f"Grep {arguments.pattern[:200]}{where}", run, reads(given), Reads(tuple(given)))
+    traits = reads(given)
+    where = f" in {files.name(traits.paths[0])}" if arguments.path else ""
+    return Action(f"Grep {arguments.pattern[:200]}{where}", run, traits, Reads(tuple(given)))
+
+
+def _hit_lines(files: SessionFiles, hits: Sequence[Hit], mode: str) -> tuple[list[str], int]:
+    """The first lines of the result, and how many there are in all."""
+    if mode == "content":
+        marked = ((hit, ":" if hit.is_match else "-") for hit in hits[:MOST_LINES])
+        return [f"{files.name(Path(hit.path))}{mark}{hit.line}{mark}{hit.text}" for hit, mark in marked], len(hits)
+    counts = Counter(hit.path for hit in hits)
+    named = ((files.name(Path(path)), count) for path, count in islice(counts.items(), MOST_LINES))
+    return [f"{name}:{count}" if mode == "count" else name for name, count in named], len(counts)
+
+
+def _real(paths: Sequence[Path]) -> tuple[Path, ...]:
+    """Taken again when a call runs: an earlier call of the batch may have changed a link."""
+    return tuple(Path(os.path.realpath(each)) for each in paths)
 
 
 def _admitting(pattern: str, tops: Sequence[Path], permitted: Callable[[Path], bool]) -> Callable[[str], bool]:

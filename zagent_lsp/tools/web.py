@@ -66,7 +66,8 @@ class Web(Extension):
                 with anyio.fail_after(SECONDS):
                     response, body = await self._get(url, context)
             except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
-                raise ToolError(f"Cannot fetch {url[:200]}: {error or f'no answer in {SECONDS} s'}.") from None
+                cause = str(error) or f"no answer in {SECONDS} s"
+                raise ToolError(f"Cannot fetch {url[:200]}: {cause}.") from None
             if not (response.is_redirect and "location" in response.headers):
                 kind, charset = response.headers.get("content-type", "").lower(), response.charset_encoding
                 text = await anyio.to_thread.run_sync(_markdown, body, kind, charset, abandon_on_cancel=True)

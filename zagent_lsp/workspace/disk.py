@@ -81,6 +81,15 @@ def load(path: Path, name: str) -> DiskFile | None:
         raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{cure}") from None
 
 
+def shared_identity(path: Path) -> str | None:
+    """What all the names of a file with hard links have in common. None for any other file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return f"{status.st_dev}:{status.st_ino}" if status.st_nlink > 1 and stat.S_ISREG(status.st_mode) else None
+
+
 def store(path: Path, data: bytes, expected: Stamp, mode: int | None = None) -> bool:
     """False, with nothing written, if the file is no longer the one that `expected` stamps. `path` is a real one."""
     if stamp(path) != expected:

@@ -92,7 +92,8 @@ async def _ripgrep(search: Search, program: str, pattern: str) -> tuple[list[Hit
     options += ["--ignore-case"] * search.ignore_case + ["--max-count=1"] * search.first_only
     options += [f"--context={search.context}", "--no-context-separator"] * bool(search.context)
     options += [f"--type-add=given:{search.name_glob}", "--type=given"] * bool(search.name_glob)
-    argv = [program, *listing.RIPGREP, *options, f"--regexp={pattern}", "--", *map(str, search.tops)]
+    argv = [program, *listing.ripgrep_options(search.tops), *options, f"--regexp={pattern}"]
+    argv += ["--", *map(str, search.tops)]
     code: int | None = 0
     with anyio.CancelScope() as enough:
 

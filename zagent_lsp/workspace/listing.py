@@ -22,15 +22,7 @@ SECONDS = 20
 MOST_FILES = 500_000
 MOST_ALTERNATIVES = 64
 FRESH_SECONDS = 5
-RIPGREP = (
-    "--no-config",
-    "--hidden",
-    "--no-require-git",
-    "--no-ignore-global",
-    "--no-messages",
-    "--null",
-    "--glob=!.git",
-)
+RIPGREP = ("--no-config", "--hidden", "--no-ignore-global", "--no-messages", "--null", "--glob=!.git")
 IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
 
 Ignores = tuple[tuple[str, Any], ...]
@@ -41,6 +33,17 @@ def outermost(folders: Sequence[Path], home: Path) -> list[Path]:
     """Without repeats and folders inside another. A session in a subfolder searches that subfolder."""
     kept = [each for each in dict.fromkeys(folders) if each == home or not home.is_relative_to(each)]
     return [each for each in kept if not any(each != other and each.is_relative_to(other) for other in kept)]
+
+
+def ripgrep_options(tops: Sequence[Path]) -> tuple[str, ...]:
+    """A .gitignore counts outside a repository too. Inside one, those above its top must not."""
+    return RIPGREP if all(map(_repository_above, tops)) else (*RIPGREP, "--no-require-git")
+
+
+def _repository_above(top: Path) -> list[Path]:
+    """From `top` up to the top of its repository. Empty outside one."""
+    chain = repository_chain(top)
+    return chain if (chain[-1] / ".git").exists() else []
 
 
 def glob_matcher(pattern: str) -> Callable[[str], bool]:
@@ -88,9 +91,9 @@ def _ignored(ignores: Ignores, path: str, *, is_folder: bool) -> bool:
 
 
 def _inherited(top: Path) -> Ignores:
-    """The patterns of the folders above, within the repository. A folder that is asked for by name is searched."""
+    """The patterns of the folders above, up to the repository's. A folder that is asked for by name is searched."""
     ignores: Ignores = ()
-    for folder in repository_chain(top)[:0:-1]:
+    for folder in reversed((_repository_above(top) or [top, *top.parents])[1:]):
         ignores = _with_own(ignores, str(folder))
     return () if _ignored(ignores, str(top), is_folder=True) else ignores
 
@@ -134,7 +137,7 @@ async def list_files(tops: Sequence[Path], ripgrep: str | None) -> list[str]:
                 output.extend(chunk)
             return True
 
-        argv = [ripgrep, *RIPGREP, "--files", "--", *map(str, tops)]
+        argv = [ripgrep, *ripgrep_options(tops), "--files", "--", *map(str, tops)]
         code = await stream(argv, cwd=tops[0], env={}, timeout=SECONDS, stdout=take, stderr=lambda _: True)
         if code is None or len(output) >= MOST_FILES * 100:
             raise too_much

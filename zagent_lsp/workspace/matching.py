@@ -12,6 +12,7 @@ LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
 LONGEST_LOOSE_MATCH = 20_000
 LINES_SEARCHED = 50_000
 LINES_SHOWN = 12
+MOST_PLACES = 10
 
 
 def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
@@ -24,28 +25,38 @@ def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
         return new
     first = text.find(old)
     if first >= 0 and not every and text.find(old, first + 1) >= 0:
-        raise _ambiguous(text, [found.start() for found in islice(re.finditer(f"(?={re.escape(old)})", text), 10)])
+        starts = (found.start() for found in re.finditer(f"(?={re.escape(old)})", text))
+        raise _ambiguous(text, list(islice(starts, MOST_PLACES)), "Add lines around it, or set replace_all.")
     if first >= 0:
         return text.replace(old, new)
-    if all(map(LINE_NUMBER.match, old.rstrip("\n").split("\n"))):
+    # In a table whose rows begin with a number and a tab, those are not Read's line numbers.
+    if all(map(LINE_NUMBER.match, old.rstrip("\n").split("\n"))) and not LINE_NUMBER.search(text):
         return replace(text, LINE_NUMBER.sub("", old), LINE_NUMBER.sub("", new), every=every)
-    places = list(islice(_loose(old).finditer(text), 10)) if old.strip() and len(old) <= LONGEST_LOOSE_MATCH else []
+    places = _loose_matches(text, old)
     if len(places) > 1:
-        raise _ambiguous(text, [found.start() for found in places])
+        cure = "Its whitespace differs from theirs: quote it exactly, or add lines around it."
+        raise _ambiguous(text, [found.start() for found in places], cure)
     if places and (result := _replace_loosely(text, places[0], old, new)) is not None:
         return result
     raise ToolError(f"old_string was not found. {_nearest(text, old)}")
 
 
-def _ambiguous(text: str, offsets: list[int]) -> ToolError:
+def _ambiguous(text: str, offsets: list[int], cure: str) -> ToolError:
     lines = ", ".join(str(text.count("\n", 0, offset) + 1) for offset in offsets)
-    count = f"{len(offsets)}{' or more' * (len(offsets) == 10)}"
-    return ToolError(f"old_string matches {count} places (lines {lines}). Add lines around it, or set replace_all.")
+    count = f"{len(offsets)} or more" if len(offsets) == MOST_PLACES else len(offsets)
+    return ToolError(f"old_string matches {count} places (lines {lines}). {cure}")
 
 
-def _loose(old: str) -> re.Pattern[str]:
-    lines = (r"[ \t]++".join(map(re.escape, re.findall(r"[^ \t]+", line))) for line in old.strip().split("\n"))
-    return re.compile(r"[ \t]*+\n[ \t]*+".join(lines))
+def _loose_matches(text: str, old: str) -> list[re.Match[str]]:
+    """Where `old` stands with other spaces and tabs. It never begins or ends in the middle of a word."""
+    old = old.strip()
+    # The regex can take quadratic time over a text that repeats itself, and this check cannot.
+    if not old or len(old) > LONGEST_LOOSE_MATCH or " ".join(old.split()) not in " ".join(text.split()):
+        return []
+    lines = (r"[ \t]++".join(map(re.escape, re.findall(r"[^ \t]+", line))) for line in old.split("\n"))
+    start, end = (r"\b" if re.match(r"\w", edge, re.ASCII) else "" for edge in (old[0], old[-1]))
+    pattern = start + r"[ \t]*+\n[ \t]*+".join(lines) + end
+    return list(islice(re.finditer(pattern, text, re.ASCII), MOST_PLACES))
 
 
 def _indent(line: str) -> str:

@@ -66,7 +66,7 @@ class Workspace:
         self.roots = roots
         self.editor = editor
         self._standings: dict[Buffer, Standing] = {}
-        self._locks: WeakValueDictionary[Path, anyio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         if editor:
             editor.watch(self._note)
 
@@ -97,8 +97,8 @@ class Workspace:
     @asynccontextmanager
     async def locked(self, paths: Iterable[Path]) -> AsyncIterator[None]:
         async with AsyncExitStack() as held:
-            for path in sorted(set(paths)):
-                await held.enter_async_context(self._locks.setdefault(path, anyio.Lock()))
+            for key in sorted({disk.shared_identity(path) or str(path) for path in paths}):
+                await held.enter_async_context(self._locks.setdefault(key, anyio.Lock()))
             yield
 
     async def change(
