@@ -1,7 +1,4 @@
-"""Full-text search, ranked by SQLite FTS5's BM25.
-
-Chinese has no spaces, so CJK text is indexed as overlapping pairs.
-"""
+"""Full-text search, ranked by SQLite FTS5's BM25. Chinese has no spaces, so it is indexed as overlapping pairs."""
 
 import re
 import threading

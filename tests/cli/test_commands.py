@@ -123,3 +123,11 @@ def test_the_demo_plays_a_whole_turn_and_leaves_nothing_behind(scratch):
         and "Ran 1 test" in done.stdout
         and not list(scratch.home.iterdir()) + list(scratch.root.iterdir())
     )
+
+
+def test_a_data_folder_that_cannot_be_written_is_named(scratch):
+    scratch.write(".zagent/config.toml", 'model = "theirs"\nmoed = 1')
+    scratch.env["XDG_DATA_HOME"] = str(scratch.write("a-file", ""))
+    done = scratch.cli("trust", "--yes")
+    assert done.returncode == 1 and "a-file" in done.stderr and "Traceback" not in done.stderr
+    assert "unknown key `moed`" in done.stderr

@@ -1,6 +1,7 @@
 """MCP, against real servers."""
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.model_server import call, fail, until
+from tests.support.model_server import call, fail, hold, until
 from tests.support.scratch import is_alive
 from zagent_lsp.mcp.schemas import normalise, tool_alias
 
@@ -169,6 +170,26 @@ async def test_a_list_that_changed_in_one_turn_is_there_in_the_next(agent, model
     await agent.use("mcp__s__grow")
     await agent.run()
     assert "mcp__s__grown" in model.last.tools
+
+
+async def test_a_tool_that_the_model_knows_works_as_soon_as_its_server_is_up(agent, model, serving, monkeypatch):
+    await serving(s=[HAND_WRITTEN])
+    monkeypatch.setattr("zagent_lsp.mcp.extension.PATIENCE_SECONDS", 0)
+    model.script(held := hold(call("mcp__s__echo", body='{"result": {"content": "heard"}}')))
+    turn = await agent.begin("go")
+    await held.reached()
+    await until(agent.app.shared.hub._servers[0].settled.is_set, 90)
+    held.release()
+    await turn.result()
+    assert model.last.results == ["heard"] and "mcp__s__echo" not in model.last.tools
+    assert "still starting" in agent.warnings and agent.asked[-1].tool_name == "mcp__s__echo"
+
+
+async def test_a_server_that_is_installed_beside_us_is_found(agent, model, scratch, serving):
+    scratch.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), scratch.env["PATH"]])
+    await serving(s={"command": "python", "args": [SERVER]})
+    await agent.run()
+    assert "mcp__s__add" in model.last.tools
 
 
 async def test_the_makers_git_server(agent, scratch, serving):

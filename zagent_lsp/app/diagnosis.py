@@ -16,8 +16,8 @@ from zagent_lsp.mcp import hub
 from zagent_lsp.messages import UserError
 from zagent_lsp.permissions.gate import Gate
 from zagent_lsp.permissions.grants import Grants
+from zagent_lsp.ports.model import Limits
 from zagent_lsp.ports.reports import Finding
-from zagent_lsp.process.environment import project_environment
 from zagent_lsp.process.system import find_shell
 
 SECRET_TABLES = ("headers", "env", "extra_body", "proxy", "base_url")
@@ -34,21 +34,19 @@ async def diagnose(shared: Shared, cwd: Path) -> AsyncIterator[Finding]:
     for finding in findings:
         yield finding
     if model:
-        limits = await model.limits()
-        budget = Budget.of(settings.context, limits, None)
-        known = settings.context.window or limits.window
-        origin = (
-            "set" if settings.context.window or model.endpoint.table.window else "discovered" if known else "assumed"
-        )
-        text = f"{budget.window:,} tokens ({origin}); compaction at {budget.threshold:,}"
-        yield (
-            Finding("window", text)
-            if known
-            else Finding("window", text, "note", "Set context.window if it is smaller.")
-        )
+        yield _window(settings, await model.limits(), set_for_model=bool(model.endpoint.table.window))
     yield await _tokenizer(shared)
     for finding in (*await _programs(shared, settings), *await _extensions(shared, project, configuration, cwd)):
         yield finding
+
+
+def _window(settings: Settings, limits: Limits, *, set_for_model: bool) -> Finding:
+    budget = Budget.of(settings.context, limits, None)
+    origin = "set" if settings.context.window or set_for_model else "discovered" if limits.window else "assumed"
+    text = f"{budget.window:,} tokens ({origin}); compaction at {budget.threshold:,}"
+    if origin == "assumed":
+        return Finding("window", text, "note", "Set context.window if it is smaller.")
+    return Finding("window", text)
 
 
 def _problems(topic: str, problems: Iterable[Problem]) -> list[Finding]:
@@ -58,13 +56,7 @@ def _problems(topic: str, problems: Iterable[Problem]) -> list[Finding]:
 def _settings(shared: Shared, configuration: Configuration, cwd: Path) -> Iterator[Finding]:
     values = dict(_flattened(msgspec.to_builtins(configuration.settings), ""))
     for key, source in configuration.origins.items():
-        secret = any(part in SECRET_TABLES for part in key.split(".")) or (
-            key.endswith("api_key_env") and not str(values.get(key)).isidentifier()
-        )
-        yield Finding(
-            "settings",
-            f"{key} = {'(hidden)' if secret else msgspec.json.encode(values.get(key)).decode()}  from {source}",
-        )
+        yield Finding("settings", f"{key} = {_shown(key, values.get(key))}  from {source}")
     if not configuration.origins:
         yield Finding("settings", f"all defaults; yours go in {shared.places.config / 'config.toml'}")
     grants = Grants(shared.places, cwd)
@@ -81,6 +73,13 @@ def _settings(shared: Shared, configuration: Configuration, cwd: Path) -> Iterat
     )
     for item in configuration.untrusted.items if configuration.untrusted else ():
         yield Finding("trust", f"not in use: {item}", "note", "`zagent-lsp trust` trusts it.")
+
+
+def _shown(key: str, value: object) -> str:
+    key_in_place_of_name = key.endswith("api_key_env") and not str(value).isidentifier()
+    if key_in_place_of_name or any(part in SECRET_TABLES for part in key.split(".")):
+        return "(hidden)"
+    return msgspec.json.encode(value).decode()
 
 
 def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
@@ -105,22 +104,21 @@ async def _programs(shared: Shared, settings: Settings) -> list[Finding]:
     except UserError as error:
         findings = [Finding("shell", str(error), "problem")]
     ripgrep = shutil.which("rg", path=environment["PATH"])
-    findings.append(
-        Finding("search", ripgrep)
-        if ripgrep
-        else Finding("search", "no ripgrep, so Grep is slower", "note", "Install ripgrep.")
-    )
+    if ripgrep:
+        findings.append(Finding("search", ripgrep))
+    else:
+        findings.append(Finding("search", "no ripgrep, so Grep is slower", "note", "Install ripgrep."))
+    return [*findings, await _sandbox(shared, settings)]
+
+
+async def _sandbox(shared: Shared, settings: Settings) -> Finding:
     await shared.sandbox.probe()
     failure = shared.sandbox.failure
-    if settings.sandbox.enabled and failure:
-        return [
-            *findings,
-            Finding("sandbox", f"on, but cannot start: {failure}", "problem", "Until it can, every command asks."),
-        ]
-    return [
-        *findings,
-        Finding("sandbox", "on" if settings.sandbox.enabled else f"off; {failure or 'sandbox.enabled turns it on'}"),
-    ]
+    if not settings.sandbox.enabled:
+        return Finding("sandbox", f"off; {failure or 'sandbox.enabled turns it on'}")
+    if failure:
+        return Finding("sandbox", f"on, but cannot start: {failure}", "problem", "Until it can, every command asks.")
+    return Finding("sandbox", "on")
 
 
 async def _extensions(shared: Shared, project: Project, configuration: Configuration, cwd: Path) -> list[Finding]:
@@ -138,8 +136,7 @@ async def _extensions(shared: Shared, project: Project, configuration: Configura
         findings.append(Finding("memory", f"{scope}: {folder.count()} in {folder.path}"))
         findings += (Finding("memory", each, "problem") for each in folder.problems.values())
     if features.mcp:
-        environment = project_environment(shared.environment(configuration.settings), cwd, configuration.settings.shell)
-        findings += await hub.diagnose(shared.hub, configuration.mcp_servers, project.root, environment) or [
-            Finding("mcp", "no servers")
-        ]
+        environment = shared.server_environment(configuration.settings, cwd)
+        servers = await hub.diagnose(shared.hub, configuration.mcp_servers, project.root, environment)
+        findings += servers or [Finding("mcp", "no servers in use")]
     return findings + [Finding(name, "off") for name, on in msgspec.structs.asdict(features).items() if not on]

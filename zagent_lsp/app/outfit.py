@@ -1,5 +1,6 @@
 """Equips one session. A feature that is off gets no extension: no tool, no section, no file read, no process."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -89,6 +90,12 @@ class Shared:
         hidden = names | {name for name, value in self.environ.items() if value in keys}
         return base_environment(self.environ, hidden, settings.shell.pass_env)
 
+    def server_environment(self, settings: Settings, cwd: Path) -> dict[str, str]:
+        """An MCP server gets the user's whole PATH: it is often installed beside us."""
+        folders = filter(os.path.isabs, self.environ.get("PATH", os.defpath).split(os.pathsep))
+        base = self.environment(settings) | {"PATH": os.pathsep.join(folders) or os.defpath}
+        return project_environment(base, cwd, settings.shell)
+
 
 class Outfit:
     """The `Supplier` of one session."""
@@ -130,11 +137,8 @@ class Outfit:
             self._core.spawn(lambda: self._ask_for_trust(request, over))
             with anyio.move_on_after(TRUST_PATIENCE_SECONDS):
                 await over.wait()
-        if (
-            request.names_model
-            and not (self._core.history.ledger.model or configuration.settings.model)
-            and self._core.bus.turn_id
-        ):
+        has_model = self._core.history.ledger.model or configuration.settings.model
+        if request.names_model and not has_model and self._core.bus.turn_id and project.trust_question:
             await project.trust_question[1].wait()
 
     async def model(self, name: str | None, settings: Settings) -> Model:
@@ -147,27 +151,17 @@ class Outfit:
         return await self._shared.approver.ask(request)
 
     async def _ask_for_trust(self, request: TrustRequest, over: anyio.Event) -> None:
-        listed = "\n".join(f"- {item}" for item in request.items)
         try:
-            if self._shared.asks_for_trust:
-                reason = f"These settings need your trust, once. Until then they are not used:\n{listed}"
-                query = Query(
-                    "Trust",
-                    f"Trust {request.root.name}",
-                    reason,
-                    {"folder": str(request.root), "items": list(request.items)},
-                    "high",
-                )
-                if (await ask_user(self._core, "trust", query)).decision != "deny":
-                    await anyio.to_thread.run_sync(trust.grant, self._shared.places, request)
-                    if self._core.bus.turn_id is None:
-                        self._core.reload()
-                    return
-            self._core.publish(
-                Warned(
-                    f"{len(request.items)} settings are not trusted, and are not used. `zagent-lsp trust` shows them."
-                )
-            )
+            if (
+                self._shared.asks_for_trust
+                and (await ask_user(self._core, "trust", _query(request))).decision != "deny"
+            ):
+                await anyio.to_thread.run_sync(trust.grant, self._shared.places, request)
+                if self._core.bus.turn_id is None:
+                    self._core.reload()
+            else:
+                some = "1 setting is" if len(request.items) == 1 else f"{len(request.items)} settings are"
+                self._core.publish(Warned(f"{some} not trusted, and so not used. See `zagent-lsp trust`."))
         except anyio.get_cancelled_exc_class():
             self._project.trust_question = None
             raise
@@ -202,31 +196,29 @@ class Outfit:
         """In the order of their sections and tools."""
         core, shared, project, features = self._core, self._shared, self._project, self._configuration.settings.features
         own_role = role(core.parentage.agent) if core.parentage else ""
-        yield "guidance", True, lambda: Guidance(lambda: self._roots, own_role)
+
+        def roots() -> Sequence[Path]:
+            return self._roots
+
+        def shell_tools() -> Extension:
+            return ShellTools(self._shell, self._environment, lambda: [core.cwd, *self._roots], shared.sandbox)
+
+        def subagents() -> Extension:
+            return Subagents(core, self._open_child, project.library, self._subagents, self._report)
+
+        yield "guidance", True, lambda: Guidance(roots, own_role)
         yield "git", True, lambda: GitState(lambda: self._base)
-        yield (
-            "instructions",
-            True,
-            lambda: Instructions(shared.places, lambda: self._roots, lambda: core.history.view.told),
-        )
+        yield "instructions", True, lambda: Instructions(shared.places, roots, lambda: core.history.view.told)
         yield "focus", not core.depth, lambda: EditorFocus(lambda: shared.focus)
         yield "files", True, lambda: FileTools(self.files)
-        yield (
-            "shell",
-            True,
-            lambda: ShellTools(self._shell, self._environment, lambda: [core.cwd, *self._roots], shared.sandbox),
-        )
+        yield "shell", True, shell_tools
         yield "web", True, lambda: Web(shared.environ)
         yield "planning", True, lambda: Planning(lambda mode: core.configure(mode=mode))
         yield "recall", True, lambda: Recollection(lambda: core.history.entries)
         yield "skills", features.skill, lambda: Skills(project.library, self._report)
-        yield (
-            "subagents",
-            features.subagent,
-            lambda: Subagents(core, self._open_child, project.library, self._subagents, self._report),
-        )
+        yield "subagents", features.subagent, subagents
         yield "memory", features.memory, lambda: Memory(project.memory)
-        yield "mcp", features.mcp, lambda: Mcp(shared.hub, project.root, self._mcp_servers, self._environment)
+        yield "mcp", features.mcp, lambda: Mcp(shared.hub, project.root, self._mcp_servers, self._server_environment)
 
     def _mcp_servers(self) -> Sequence[McpServerSetting]:
         return self._configuration.mcp_servers if self._configuration.settings.features.mcp else ()
@@ -237,14 +229,22 @@ class Outfit:
     def _environment(self) -> Mapping[str, str]:
         return project_environment(self._base, self._core.cwd, self._configuration.settings.shell)
 
+    def _server_environment(self) -> Mapping[str, str]:
+        return self._shared.server_environment(self._configuration.settings, self._core.cwd)
+
     def _report(self, problems: Iterable[Problem]) -> None:
-        fresh = [
-            each
-            for each in dict.fromkeys(problems)
-            if not each.minor and each not in self._reported and not self._parent
-        ]
+        if self._parent:
+            return
+        fresh = [each for each in dict.fromkeys(problems) if not each.minor and each not in self._reported]
         self._reported.update(fresh)
         for problem in fresh[:MOST_WARNINGS]:
             self._core.publish(Warned(clean_text(str(problem))))
         if len(fresh) > MOST_WARNINGS:
             self._core.publish(Warned(f"There are {len(fresh) - MOST_WARNINGS} more. `zagent-lsp doctor` lists them."))
+
+
+def _query(request: TrustRequest) -> Query:
+    listed = "\n".join(f"- {item}" for item in request.items)
+    reason = f"These settings need your trust, once. Until then they are not used:\n{listed}"
+    about: dict[str, object] = {"folder": str(request.root), "items": list(request.items)}
+    return Query("Trust", f"Trust {request.root.name}", reason, about, "high")

@@ -16,6 +16,7 @@ from zagent_lsp.cli.terminal import Terminal
 from zagent_lsp.workspace.workspace import Workspace
 
 MARKS = {"ok": ("ok", "green"), "note": ("note", "yellow"), "problem": ("FIX", "red")}
+INDENT = " " * 15
 
 
 def main(_: argparse.Namespace) -> int:
@@ -31,11 +32,8 @@ async def _examine() -> int:
         async for finding in diagnose(app.shared, cwd):
             mark, style = MARKS[finding.level]
             out.write(f"{mark:5}", style)
-            out.write(
-                f"{finding.topic:10}"
-                + "\n".join(filter(None, [finding.text, finding.cure])).replace("\n", "\n" + " " * 15)
-                + "\n"
-            )
+            text = f"{finding.text}\n{finding.cure}" if finding.cure else finding.text
+            out.write(f"{finding.topic:10}" + text.replace("\n", f"\n{INDENT}") + "\n")
             problems += finding.level == "problem"
     out.line(f"{problems} to fix." if problems else "Nothing to fix.", "bold")
     return int(problems > 0)

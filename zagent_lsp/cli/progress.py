@@ -18,10 +18,7 @@ NOBODY_TO_ASK = "Nobody can be asked in this run. It needs an allow rule, or --m
 
 
 class Progress:
-    """The reply streams to a terminal.
-
-    Into a pipe goes only the final one, so that a retry never repeats text there.
-    """
+    """The reply streams to a terminal. A pipe gets only the final one, so that a retry never repeats text there."""
 
     def __init__(self) -> None:
         self.reply, self._notes = Terminal(sys.stdout), Terminal(sys.stderr)
@@ -75,9 +72,15 @@ class Progress:
                 self._note("\n".join(f"  {line}" for line in subject_of(request).split("\n")))
             always = f", [a]lways ({'; '.join(request.suggested_rule.splitlines())})" if request.suggested_rule else ""
             self._notes.write(f"  Allow? [y]es{always}, [N]o, or say what to do instead: ", "bold")
-            said = await anyio.to_thread.run_sync(self._notes.read_line, abandon_on_cancel=True)
+            try:
+                said = await anyio.to_thread.run_sync(self._notes.read_line, abandon_on_cancel=True)
+            except anyio.get_cancelled_exc_class():
+                self._notes.write("\n")
+                raise
+        if said.lower() in ("a", "always") and request.suggested_rule:
+            return Answer("allowAlways")
         if said.lower() in ("y", "yes", "a", "always"):
-            return Answer("allow" if said.lower().startswith("y") else "allowAlways")
+            return Answer("allow")
         return Answer("deny", None if said.lower() in ("", "n", "no") else said)
 
     def _note(self, text: str, style: str = "") -> None:

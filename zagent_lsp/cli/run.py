@@ -21,11 +21,9 @@ from zagent_lsp.workspace.workspace import Workspace
 
 
 def main(arguments: argparse.Namespace) -> int:
-    prompt = (
-        sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-        if arguments.prompt == ["-"]
-        else " ".join(arguments.prompt)
-    )
+    prompt = " ".join(arguments.prompt)
+    if prompt == "-":
+        prompt = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
     if not prompt.strip():
         raise UserError("The prompt is empty.")
     status = anyio.run(_run, arguments, prompt).status

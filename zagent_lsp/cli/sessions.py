@@ -72,18 +72,15 @@ def _markdown(entries: Sequence[log.Entry]) -> Iterator[str]:
             case log.AssistantEntry() if entry.message.text:
                 yield entry.message.text
             case log.ResultEntry():
-                body = (
-                    fenced(entry.diff, "diff") if entry.diff else fenced(head_and_tail(entry.text, RESULT_CHARACTERS))
-                )
+                shortened = head_and_tail(entry.text, RESULT_CHARACTERS)
+                body = fenced(entry.diff, "diff") if entry.diff else fenced(shortened)
                 yield f"**{entry.title or entry.tool_name}**{' (failed)' * entry.is_error}\n\n{body}"
             case log.CompactEntry():
                 yield f"*Compacted. The summary:*\n\n{fenced(entry.summary)}"
-            case log.ResetEntry() | log.RewindEntry():
-                yield (
-                    "*Cleared.*"
-                    if isinstance(entry, log.ResetEntry)
-                    else f"*Rewound to before {entry.target_turn_id}.*"
-                )
+            case log.ResetEntry():
+                yield "*Cleared.*"
+            case log.RewindEntry():
+                yield f"*Rewound to before {entry.target_turn_id}.*"
             case log.TurnEndEntry() if entry.status != "completed":
                 yield f"*Turn {entry.status}.* {entry.error.message if entry.error else ''}".strip()
             case _:

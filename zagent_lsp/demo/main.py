@@ -1,7 +1,4 @@
-"""`zagent-lsp demo`.
-
-It touches nothing outside a temporary folder, and exits with 0 only if all that it shows happened.
-"""
+"""`zagent-lsp demo`. It keeps to a temporary folder, and exits with 0 only if all that it shows happened."""
 
 import argparse
 import os

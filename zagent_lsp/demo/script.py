@@ -34,12 +34,9 @@ def reply_to(purpose: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
     if purpose == "summary":
         return {"content": SUMMARY}
     if len(results) >= len(CALLS):
-        passed = results[-1].rstrip().endswith("OK")
-        return {
-            "content": "Fixed: `total` now counts every price, and the test passes."
-            if passed
-            else "The test still fails."
-        }
+        if results[-1].rstrip().endswith("OK"):
+            return {"content": "Fixed: `total` now counts every price, and the test passes."}
+        return {"content": "The test still fails."}
     text, name, arguments = CALLS[len(results)]
     call = {"index": 0, "id": f"call_{len(results)}", "function": {"name": name, "arguments": json.dumps(arguments)}}
     return {"content": text, "tool_calls": [call]}

@@ -91,13 +91,12 @@ class Mcp(Extension):
 
     def redirect(self, name: str, arguments: dict[str, Any]) -> tuple[Tool, dict[str, Any]] | None:
         if not self._deferred:
-            return None
+            late = self._late_tool(name)
+            return (late, arguments) if late else None
         if name == "McpCall" and str(arguments.get("name")) in self._tools:
             name, given = arguments["name"], arguments.get("arguments") or {}
             try:
-                arguments = (
-                    msgspec.json.decode(given, type=dict) if isinstance(given, str) else msgspec.convert(given, dict)
-                )
+                arguments = msgspec.convert(msgspec.json.decode(given) if isinstance(given, str) else given, dict)
             except (msgspec.MsgspecError, RecursionError) as error:
                 raise ToolError(f"`arguments` must be a JSON object: {error}.") from None
         return (self._tools[name], arguments) if name in self._tools else None
@@ -134,6 +133,16 @@ class Mcp(Extension):
             await anyio.sleep_forever()
         finally:
             self._use([])
+
+    def _late_tool(self, name: str) -> McpTool | None:
+        """A model may know a tool from an earlier run, whose server became ready only during this turn."""
+        if name in self._tools or not name.startswith("mcp__"):
+            return None
+        for server in self._servers:
+            for listed in server.tools:
+                if tool_alias(server.setting.name, listed.name) == name:
+                    return McpTool(server, listed)
+        return None
 
     def _warn(self, session: SessionHandle, message: str) -> None:
         if message not in self._warned:
