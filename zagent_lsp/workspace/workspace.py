@@ -111,7 +111,8 @@ class Workspace:
         via_editor = via_editor or self.abilities.save
         for attempt in range(ATTEMPTS):
             if standing := self.standing(path):
-                changed = await self._change_buffer(standing, name, rewrite, keep, patient=attempt > 1)
+                # Most tries follow a refusal at once: that is when an editor has just reported what it held back.
+                changed = await self._change_buffer(standing, name, rewrite, keep, patient=attempt % 4 == 3)
             else:
                 changed = await self._change_file(path, name, rewrite, keep, via_editor=via_editor)
             if changed:
