@@ -378,6 +378,7 @@ def test_mistakes_are_named(nvim):
 
 def test_a_new_session_follows_cd(nvim, scratch):
     scratch.write(scratch.folder / "second/b.txt", "in the second\n")
+    scratch.git("init", "../second")
     nvim.start().run(say("ok"))
     first = nvim.state["session_id"]
     nvim.command(f"cd {scratch.folder / 'second'} | Zagent new")

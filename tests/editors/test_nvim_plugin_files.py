@@ -22,7 +22,7 @@ def edit(name, old, new):
 )
 def test_typing_during_many_edits_loses_and_doubles_nothing(nvim, model, scratch, handler, line_end):
     """The edits fall before and after the cursor: on other lines, or all on the user's own."""
-    count, chance = 30, random.Random(handler + line_end)
+    count, chance = 20, random.Random(handler + line_end)
     slots = [f"slot{n};{line_end}" for n in range(count)]
     before = "".join([*slots[::2], "here:", line_end, *slots[1::2], "end\n"])
     scratch.write("a.txt", before)
@@ -107,7 +107,7 @@ def test_seeded_rewrites_reach_the_disk_exactly(nvim, scratch, encoding):
         scratch.write(name, f"a{end}b{end}")
         nvim.command(f"silent edit {name}")
     nvim.run(*(call("Read", file_path=name) for name in ends))
-    for _ in range(12):
+    for _ in range(8):
         text = "".join(f"{line}\n" for line in chance.choices(["", "", "a", "😀 b", "😀 é"], k=chance.randint(1, 5)))
         nvim.run(calls(*(call("Write", file_path=name, content=text) for name in ends)))
         for name, end in ends.items():

@@ -47,6 +47,8 @@ class Neovim:
         self.rpc = None
 
     def launch(self, *arguments):
+        # The plugin works in the nearest repository, which must not be one above the scratch folder.
+        self.scratch.git("init")
         variables = [f"{name}={value}" for name, value in self.scratch.env.items()]
         command = [shutil.which("env"), "-i", *variables, self.program, "--embed", "-i", "NONE"]
         with chdir(self.scratch.root):
