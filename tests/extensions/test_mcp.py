@@ -120,7 +120,8 @@ async def test_a_schema_that_the_provider_rejects_costs_that_tool_alone(agent, m
     )
 
 
-async def test_streamable_http(agent, scratch, serving):
+@pytest.mark.parametrize(("kind", "path"), [("http", "mcp"), ("http", "mcp/"), ("sse", "sse")])
+async def test_over_http(agent, scratch, serving, kind, path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
 
@@ -129,11 +130,11 @@ async def test_streamable_http(agent, scratch, serving):
             return probe.connect_ex(address) == 0
 
     with subprocess.Popen(
-        [sys.executable, SERVER, "http", str(address[1])], env=scratch.env, stderr=subprocess.DEVNULL
+        [sys.executable, SERVER, kind, str(address[1])], env=scratch.env, stderr=subprocess.DEVNULL
     ) as server:
         try:
             await until(listening, 90)
-            await serving(web={"type": "http", "url": f"http://127.0.0.1:{address[1]}/mcp"})
+            await serving(web={"type": kind, "url": f"http://127.0.0.1:{address[1]}/{path}"})
             assert (await agent.use("mcp__web__add", a=2, b=2)).output == f"4 from {server.pid}"
         finally:
             server.kill()
@@ -159,6 +160,7 @@ async def test_a_slip_of_a_hand_written_server_costs_only_what_has_it(agent, mod
     offered = {each.removeprefix("mcp__s__") for each in model.last.tools}
     assert offered >= {"echo", "empty", "either", "loose", "null", "bare"}, agent.warnings
     assert (await echoed(result={"content": [{"type": "text", "text": "half \ud83d"}]})).startswith("half ")
+    assert await echoed(result={"content": [{"type": "text", "text": "a\u2028b\x85c"}]}) == "a\u2028b\x85c"
     assert "kept" in await echoed(result={"content": [{"type": "video"}, {"type": "text", "text": "kept"}]})
     assert "42" in await echoed(result={"structuredContent": {"answer": 42}})
     for broken in ({"result": None}, {"result": "text"}, {"error": "text"}):

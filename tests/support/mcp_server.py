@@ -1,4 +1,4 @@
-"""An MCP server written with the SDK. Its arguments: `http PORT`, or `many` for 200 tools in pages."""
+"""An MCP server written with the SDK. Its arguments: `http PORT`, `sse PORT`, or `many` for 200 tools in pages."""
 
 import os
 import sys
@@ -81,8 +81,8 @@ async def serve_many():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["http"]:
-        server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[2]))
+    if sys.argv[1:2] in (["http"], ["sse"]):
+        server.run(sys.argv[1].replace("http", "streamable-http"), host="127.0.0.1", port=int(sys.argv[2]))
     elif sys.argv[1:] == ["many"]:
         anyio.run(serve_many)
     else:

@@ -12,8 +12,12 @@ REQUEST = re.compile(
     (?: ^ (?:[-*] \s | \d+[.)] \s)? | (?<=[.!?;,:。！？；，：]) | \s and (?=\s) ) \ ?   # where a clause starts
     (?: (?:please|also|and|ok|just|always) ,? \s ){0,3}
     (?:
-        remember (?: \s that\b :? | (?:\s (?:this | the \s following | for \s \w+ (?:\s \w+)?))? \s? [:,] | \s [-–—] \s
-                   | \s (?= (?:I|we|my|our|to \s (?:always|never))\b ) )
+        remember (?:
+            \s that\b :?
+          | (?:\s (?:this | the \s following))? (?:\s for \s \w+ (?:\s \w+)?)? \s? [:,]
+          | \s [-–—] \s
+          | \s (?= (?: I | we | my | our | to \s (?:always|never) | the \s (?:\S+ \s){1,4} (?:is|are) )\b )
+        )
       | (?:请你?|帮我|你要|一定要|另外|还要){0,2} 记住 (?![了吗过]) [:：,，]?
     )
     """,
