@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from tests.support.long_talks import prose, reads, settings, talk
-from tests.support.model_server import Step, call, fail, say
+from tests.support.model_server import Step, call, fail, hold, say
 from zagent_lsp.config.settings import ContextSettings
 from zagent_lsp.context.budget import Budget
 from zagent_lsp.context.meter import Meter
@@ -102,3 +102,18 @@ async def test_a_view_that_grows_while_it_is_counted_is_measured_as_it_ends_up()
 
     load = await Meter(Tokenizer()).measure(view, (), Budget.of(ContextSettings(), Limits(), None))
     assert len(load.sizes) == len(view.items) == 2
+
+
+async def test_compactions_that_the_user_asks_for_do_not_use_up_those_that_a_step_needs(agent, model, scratch):
+    settings(scratch, model, max_attempts=1, background=False)
+    await talk(agent, model, 4)
+    model.script(first := hold(fail(401, "no")), fail(401, "no"), purpose="summary")
+    model.script(Step(prose(100_000), calls=[("Glob", {"pattern": "*"})]))
+    async with anyio.create_task_group() as group:
+        group.start_soon(agent.session.compact)
+        group.start_soon(agent.session.compact)
+        await first.reached()
+        turn = await agent.begin("go")
+        await agent.wait_for("tool_finished")
+        first.release()
+    assert (await turn.result()).status == "completed" and not model.rejections

@@ -56,6 +56,7 @@ def request(method, params):
 
 
 BAD = [
+    (request("zagent/editor/focus", {}), -32601, "is a notification"),
     (frame(b"{not json"), -32700, "Cannot read"),
     (frame(b"[" * 100_000), -32700, "Cannot read"),
     (b"Content-Length: many\r\n\r\n", -32700, "Content-Length"),
@@ -116,3 +117,11 @@ bodies = st.lists(st.binary(max_size=40), max_size=5)
 def test_frames_survive_any_cut_and_leading_junk(messages, junk, size):
     data, frames = junk + b"".join(map(frame, messages)), Frames()
     assert [each for start in range(0, len(data), size) for each in frames.feed(data[start : start + size])] == messages
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Only stdin is watched there.")
+def test_the_server_ends_with_its_editor_though_stdin_stays_open(wire, scratch):
+    with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as editor:
+        wire.answer(request("initialize", {"processId": editor.pid, "rootUri": scratch.root.as_uri()}))
+        assert "result" in wire.answer(request("zagent/session/list", {}))
+    assert wire.process.wait(30) == 1

@@ -3,9 +3,11 @@
 import json
 
 import anyio
+import msgspec
 import pytest
 
-from tests.support.model_server import call, delta, hold, say, stream
+from tests.support.long_talks import talk
+from tests.support.model_server import call, delta, fail, hold, say, stream
 from zagent_lsp.messages import UserError
 
 
@@ -94,3 +96,25 @@ async def test_a_tool_that_breaks_while_planning_costs_only_that_call(agent, mod
     await agent.run()
     monkeypatch.setattr(type(agent.session.core.tools["Glob"]), "plan", lambda *_: {}["oops"])
     assert "oops" in (await agent.use("Glob", pattern="*")).output
+
+
+async def test_a_summary_waits_for_as_long_as_a_rate_limit_asks(agent, model, scratch):
+    scratch.configure("[context]\nmax_attempts = 1")
+    await talk(agent, model, 4)
+    model.script(fail(429, "Slow down", {"Retry-After": "0.05"}), purpose="summary")
+    assert (await agent.session.compact()).state == "completed"
+
+
+async def test_pages_of_history_are_bounded_whatever_fills_them_and_the_same_once_closed(agent, model, scratch):
+    for index in range(3):
+        await agent.use("Write", file_path=f"f{index}", content="x" * 900_000)
+
+    async def pages(cursor=None):
+        entries, cursor = await agent.app.history(agent.session.id, cursor)
+        return [entries, *(await pages(cursor) if cursor else ())]
+
+    while_open = await pages()
+    await agent.app.close_session(agent.session.id)
+    assert [[each.id for each in page] for page in await pages()] == [[each.id for each in page] for page in while_open]
+    assert sum(map(len, while_open)) == len(agent.session.entries)
+    assert all(len(msgspec.json.encode(page)) < 2_100_000 for page in while_open)

@@ -1,7 +1,7 @@
 """The open sessions of one process. Both front ends, the language server and the command line, drive this."""
 
 import itertools
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from zagent_lsp.events.bus import Bus
 from zagent_lsp.events.payloads import Event, Warned
 from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry
 from zagent_lsp.history.history import History
-from zagent_lsp.history.log import read_log
+from zagent_lsp.history.log import encode_line, read_entries, read_log
 from zagent_lsp.history.store import Store
 from zagent_lsp.mcp.hub import Hub
 from zagent_lsp.messages import Mode, UserError
@@ -29,7 +29,7 @@ from zagent_lsp.runtime.core import Parentage, SessionCore
 from zagent_lsp.runtime.session import Session, Source, open_session
 from zagent_lsp.workspace.workspace import Workspace
 
-PAGE_ENTRIES, PAGE_CHARACTERS = 500, 2_000_000
+PAGE_ENTRIES, PAGE_BYTES = 500, 2_000_000
 MOST_OPEN = 256
 
 
@@ -49,11 +49,8 @@ async def open_app(
     providers, failure = Providers(environ), None
     async with anyio.create_task_group() as group:
         parts = (Places.of(environ), providers, Tokenizer(environ), Sandbox(environ), Hub(group))
-        app = App(
-            Shared(workspace, approver, environ, *parts, asks_for_trust, flags or {}, editor_settings or {}),
-            group,
-            listen,
-        )
+        shared = Shared(workspace, approver, environ, *parts, asks_for_trust, flags or {}, editor_settings or {})
+        app = App(shared, group, listen)
         try:
             yield app
         except Exception as error:
@@ -110,9 +107,8 @@ class App:
                 session = await self._open(history, cwd, "resume")
         if damaged:
             lines = ", ".join(map(str, damaged[:10]))
-            session.core.publish(
-                Warned(f"Skipped {len(damaged)} damaged line(s) of {history.path}: {lines}. The rest is whole.")
-            )
+            notice = f"Skipped {len(damaged)} damaged line(s) of {history.path}: {lines}. The rest is whole."
+            session.core.publish(Warned(notice))
         if cwd != began_in:
             session.core.publish(Warned(f"{began_in} is gone, so the session goes on in {cwd}."))
         return session
@@ -158,15 +154,10 @@ class App:
     async def history(self, session_id: str, cursor: str | None = None) -> tuple[Sequence[Entry], str | None]:
         if not (cursor or "0").isdecimal() or len(cursor or "") > 12:
             raise UserError("That cursor did not come from this history. Ask again without one.")
-        if session_id in self.sessions:
-            entries = self.sessions[session_id].entries
-        else:
-            entries = (await anyio.to_thread.run_sync(lambda: read_log(self.store.find(session_id)))).entries
         start = int(cursor or 0)
-        page = entries[start : start + PAGE_ENTRIES]
-        sizes = itertools.accumulate(len(getattr(entry, "text", "")) for entry in page)
-        end = start + max(1, sum(size <= PAGE_CHARACTERS for size in sizes))
-        return entries[start:end], str(end) if end < len(entries) else None
+        if session_id in self.sessions:
+            return _page(self.sessions[session_id].entries, start)
+        return await anyio.to_thread.run_sync(lambda: _page(read_entries(self.store.find(session_id)), start))
 
     def _checked(self, cwd: Path) -> Path:
         if len(self.sessions) >= MOST_OPEN:
@@ -206,3 +197,15 @@ class App:
         history = self.store.create_child(parent.folder, parent.cwd, parent.id)
         bus = Bus(history.path.stem, listen, itertools.count(1))
         return open_session(history, parent.cwd, bus, self._outfit, "startup", parentage)
+
+
+def _page(entries: Iterable[Entry], start: int) -> tuple[Sequence[Entry], str | None]:
+    """With the cursor of the next page, if there is one."""
+    page: list[Entry] = []
+    size = 0
+    for entry in itertools.islice(entries, start, None):
+        size += len(encode_line(entry))
+        if page and (len(page) == PAGE_ENTRIES or size > PAGE_BYTES):
+            return page, str(start + len(page))
+        page.append(entry)
+    return page, None

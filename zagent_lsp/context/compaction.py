@@ -46,12 +46,12 @@ class Compaction:
         """
         self.id = new_id("compaction")
         self.trigger = trigger
-        self.background = background
+        self.background, self.must_shrink = background, must_shrink
         self.failure: SummaryError | None = None
         self.summary_seconds = 0.0
         self.result: CompactionResult | None = None
         self._host, self._meter, self._boundary_lock = host, meter, boundary_lock
-        self._attempts, self._must_shrink, self._instructions = attempts, must_shrink, instructions
+        self._attempts, self._instructions = attempts, instructions
         self._at_least = at_least
         self._scope = anyio.CancelScope()
         self._done = anyio.Event()
@@ -96,7 +96,7 @@ class Compaction:
             return "skipped", "there is nothing to gain"
         while True:
             summary = await self._summarise(head, load)
-            if summary is None and not self._must_shrink:
+            if summary is None and not self.must_shrink:
                 return "failed", str(self.failure)
             self._report(95, "Applying")
             async with self._boundary_lock:
@@ -116,17 +116,17 @@ class Compaction:
         view, budget = self._host.history.view, self._host.budget
         cut = self._choose_cut(load, tight=tight)
         gain = sum(load.sizes[:cut]) * load.weight
-        optional = self.trigger == "auto" and not self._must_shrink
+        optional = self.trigger == "auto" and not self.must_shrink
         worth_it = cut > 0 and (not optional or gain >= load.share(budget, shares.WORTH_A_BOUNDARY))
         # What was carried under a larger window, or beside a smaller prompt, can be too much with nothing else to cut.
         allowed = min(load.share(budget, shares.MASKING_IS_ENOUGH), self._spare(load, view.items[view.unseen_from :]))
-        oversized = self._must_shrink and not tight and 0 < allowed < load.compacted
+        oversized = self.must_shrink and not tight and 0 < allowed < load.compacted
         return Head(view.front, view.items[:cut], self._host.specs, view.summary) if worth_it or oversized else None
 
     def _choose_cut(self, load: Load, *, tight: bool) -> int:
         view, budget = self._host.history.view, self._host.budget
         room = (budget.ceiling - load.fixed) / load.weight
-        if self._must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
+        if self.must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
             return forced
         cut = choose_cut(
             view.items,

@@ -26,6 +26,8 @@ from zagent_lsp.messages import UserError
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.ports.reports import ContextReport
 
+FORCED_COMPACTIONS = 2
+"""For one step. The first may be cancelled."""
 PROMPT_SHARE = 0.95
 LONGEST_TOKEN = 16
 """Characters. Longer text than this for each token of the window is refused without a count."""
@@ -79,17 +81,18 @@ class ContextEngine:
     async def step(self) -> AsyncIterator[None]:
         """Inside, the view fits the window and stays as it is."""
         self._backoff.step()
-        waited = 0
+        waited, forced = False, 0
         while True:
             async with self._lock:
-                needed = await self._relieve(waited)
+                needed = await self._relieve(forced, waited=waited)
                 if needed is None:
                     yield
                     return
             began = time.monotonic()
             await self._wait_for(needed)
             self._pace.stood_still(time.monotonic() - began)
-            waited += not needed.background
+            waited = waited or not needed.background
+            forced += needed.must_shrink
 
     def cap_batch(self) -> None:
         """Trims the results and notes that the model has yet to see, if together they take more than a batch may."""
@@ -139,8 +142,11 @@ class ContextEngine:
         await self.stop_compacting()
         return await self._wait_for(self._start("reactive", must_shrink=True, at_least=weight))
 
-    async def _relieve(self, waited: int) -> Compaction | None:
-        """Takes the measures that are due. Returns a compaction that the step has to wait for, if any."""
+    async def _relieve(self, forced: int, *, waited: bool) -> Compaction | None:
+        """Takes the measures that are due. Returns a compaction that the step has to wait for, if any.
+
+        `forced` counts the compactions of this step that had to shrink the view. One that the user began need not.
+        """
         budget, load = self._host.budget, await self.measure()
         if not waited:
             self._pace.step(load.tokens)
@@ -161,9 +167,9 @@ class ContextEngine:
             return None if waited or self._backoff.active else self._start("auto")
         if load.fixed >= budget.ceiling:
             raise self._overfilled(load)
-        if waited < 2:
+        if forced < FORCED_COMPACTIONS:
             return self._start("auto", must_shrink=True)
-        # Twice, because the first may have been cancelled. What is left is what the model has not seen.
+        # What is left is what the model has not seen.
         while load.tokens > budget.ceiling:
             if not self._trim(load.tokens - budget.threshold):
                 raise self._overfilled(load)

@@ -43,14 +43,12 @@ class Guidance(Extension):
         facts = [f"Working folder: {session.cwd}", f"System: {platform.system()}", f"Date: {date.today()}"]
         if others := [str(root) for root in self._roots() if root != session.cwd]:
             facts.insert(1, f"Other workspace folders: {', '.join(others)}")
-        planning_child = self._role and session.mode == "plan"
+        mode = "read_only" if self._role and session.mode == "plan" else session.mode
         return (
             Section("guidance", prompt("guidance"), "system"),
             Section("role", self._role, "system"),
             Section("output style", prompt(f"style_{style}") if style in STYLES else style, "system"),
             Section("context management", prompt("context_management"), "system"),
-            Section(
-                "mode", prompt("mode_read_only" if planning_child else f"mode_{session.mode}"), "system", "dynamic"
-            ),
+            Section("mode", prompt(f"mode_{mode}"), "system", "dynamic"),
             Section("environment", "\n".join(facts), "system", "dynamic"),
         )

@@ -86,10 +86,9 @@ def forced_cut(items: Sequence[Item], unseen_from: int, size: Callable[[Message]
     That may be prompts that got no answer, or a reply larger than the window. The newest prompt is never given up: it
     stays in the view, or is carried whole.
     """
-    newest_round = max([unseen_from, *round_starts(items)])
     if rigid_size(items[unseen_from:], size) <= room:
         return None
-    if newest_round > unseen_from:
+    if (newest_round := max(round_starts(items), default=0)) > unseen_from:
         return newest_round
     return None if any(isinstance(item.entry, UserEntry) for item in items[unseen_from:]) else len(items)
 

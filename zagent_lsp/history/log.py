@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -30,21 +31,32 @@ def read_log(path: Path) -> Contents:
     header = None
     entries: list[Entry] = []
     damaged = []
+    for number, record in _records(path):
+        if isinstance(record, Header):
+            header = header or record
+        elif record is None:
+            damaged.append(number)
+        else:
+            entries.append(record)
+    return Contents(header, entries, damaged)
+
+
+def read_entries(path: Path) -> Iterator[Entry]:
+    """One at a time, for a log that may be too large to hold."""
+    return (record for _, record in _records(path) if record is not None and not isinstance(record, Header))
+
+
+def _records(path: Path) -> Iterator[tuple[int, Entry | Header | None]]:
+    """With their line numbers; None for a damaged line."""
     try:
         with path.open("rb") as file:
             for number, line in enumerate(file, 1):
                 if number == 1:
                     _refuse_newer(line, path)
-                record = decode_line(line)
-                if isinstance(record, Header):
-                    header = header or record
-                elif record is not None:
-                    entries.append(record)
-                elif line.strip():
-                    damaged.append(number)
+                if not line.isspace():
+                    yield number, decode_line(line)
     except OSError as error:
         raise UserError(f"Cannot read the session log {path}: {error.strerror}.") from None
-    return Contents(header, entries, damaged)
 
 
 def _refuse_newer(first_line: bytes, path: Path) -> None:

@@ -121,9 +121,8 @@ class Host:
             try:
                 with anyio.move_on_after(SETTINGS_SECONDS), suppress(ClientError):
                     if section is None and self._can_pull:
-                        answer = await self._client.call(
-                            types.WORKSPACE_CONFIGURATION, {"items": [{"section": "zagent"}]}
-                        )
+                        wanted = {"items": [{"section": "zagent"}]}
+                        answer = await self._client.call(types.WORKSPACE_CONFIGURATION, wanted)
                         section = answer[0] if isinstance(answer, list) and answer else None
                 if isinstance(section, dict) and self._pulling is pulling:
                     self.app.shared.editor_settings = _merged(self._options, clean_data(section))
@@ -135,9 +134,8 @@ class Host:
 
     def folders_changed(self, change: types.WorkspaceFoldersChangeEvent) -> None:
         removed, added = ([path_of(each.uri) for each in folders] for folders in (change.removed, change.added))
-        self.workspace.roots = [
-            each for each in dict.fromkeys([*self.workspace.roots, *added]) if each and each not in removed
-        ]
+        roots = dict.fromkeys([*self.workspace.roots, *added])
+        self.workspace.roots = [each for each in roots if each and each not in removed]
 
     def focus(self, params: FocusParams) -> None:
         path = real_path_of(params.uri) if params.uri else None
@@ -146,9 +144,8 @@ class Host:
         self._focus = Focus(path, selected_lines(params.selection)) if path else None
         if self.ready.is_set():
             self.app.shared.focus = self._focus
-            self.notices.see(
-                self._mirror.at(path) if path else None, params.selection.start.line if params.selection else 0
-            )
+            line = params.selection.start.line if params.selection else 0
+            self.notices.see(self._mirror.at(path) if path else None, line)
 
     def _listen(self, event: Event) -> None:
         self._client.tell("zagent/event", event)
@@ -202,9 +199,9 @@ def _roots(greeting: dict[str, Any]) -> list[Path]:
     folders = greeting.get("workspaceFolders")
     uris = [each.get("uri") for each in folders if isinstance(each, dict)] if isinstance(folders, list) else []
     roots = [path for uri in uris or [greeting.get("rootUri")] if isinstance(uri, str) and (path := path_of(uri))]
-    return roots or (
-        [Path(greeting["rootPath"])] if isinstance(greeting.get("rootPath"), str) and greeting["rootPath"] else []
-    )
+    if not roots and (oldest_form := greeting.get("rootPath")) and isinstance(oldest_form, str):
+        return [Path(oldest_form)]
+    return roots
 
 
 def _section(options: Any) -> dict[str, Any]:

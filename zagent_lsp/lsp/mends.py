@@ -69,17 +69,15 @@ class MendedProtocol(LanguageServerProtocol):
             return
         message = message if isinstance(message, dict) else {}
         method, message_id = message.get("method"), message.get("id")
-        has_id = isinstance(message_id, int | str) and not isinstance(message_id, bool)
+        usable_id = message_id if isinstance(message_id, int | str) and not isinstance(message_id, bool) else None
         if isinstance(method, str) and "id" not in message:
             self._take_notification(method, message.get("params"))
-        elif isinstance(method, str) and has_id:
-            self._take_request(message["id"], method, message.get("params"))
-        elif method is None and ("result" in message or "error" in message or (has_id and message_id in self._answers)):
-            self._take_response(message_id if has_id else None, message)
+        elif isinstance(method, str) and usable_id is not None:
+            self._take_request(usable_id, method, message.get("params"))
+        elif method is None and ("result" in message or "error" in message or usable_id in self._answers):
+            self._take_response(usable_id, message)
         else:
-            self._fail(
-                message_id if has_id else None, INVALID_REQUEST, "A request is an object with an id and a method."
-            )
+            self._fail(usable_id, INVALID_REQUEST, "A request is an object with an id and a method.")
 
     def tell(self, method: str, params: object) -> None:
         self._send_data({"jsonrpc": "2.0", "method": method, "params": params})
@@ -102,6 +100,8 @@ class MendedProtocol(LanguageServerProtocol):
             self._fail(request_id, NOT_INITIALIZED, "Send `initialize` first.")
         elif (handler := self.fm.features.get(method)) is None:
             self._fail(request_id, METHOD_NOT_FOUND, f"There is no method {method[:100]}.")
+        elif method != types.INITIALIZE and not asyncio.iscoroutinefunction(handler):
+            self._fail(request_id, METHOD_NOT_FOUND, f"{method} is a notification: send it without an id.")
         else:
             try:
                 parsed = self._parse(method, params)
@@ -147,9 +147,8 @@ class MendedProtocol(LanguageServerProtocol):
                 if not asyncio.iscoroutinefunction(handler):
                     handler(self._parse(method, params))
         except Exception as error:
-            self.tell(
-                types.WINDOW_LOG_MESSAGE, {"type": 1, "message": clean_text(f"Ignored {method[:100]}: {error!r}")}
-            )
+            message = clean_text(f"Ignored {method[:100]}: {error!r}")
+            self.tell(types.WINDOW_LOG_MESSAGE, {"type": types.MessageType.Error, "message": message})
 
     def _take_response(self, call_id: Any, message: dict[str, Any]) -> None:
         answer, error = self._answers.pop(call_id, None), message.get("error")
@@ -164,29 +163,17 @@ class MendedProtocol(LanguageServerProtocol):
         """Raises `ValueError`."""
         params = {} if params is None or params == [] else params
         if own := protocol.CLIENT_NOTIFICATIONS.get(method) or protocol.CLIENT_REQUESTS.get(method, (None,))[0]:
-            given = (
-                {key: value for key, value in params.items() if value is not None}
-                if isinstance(params, dict)
-                else params
-            )
+            if isinstance(params, dict):
+                params = {key: value for key, value in params.items() if value is not None}
             try:
-                return msgspec.convert(clean_data(given), own)
+                return msgspec.convert(clean_data(params), own)
             except (msgspec.ValidationError, RecursionError) as error:
                 raise ValueError(str(error)) from None
         kind: Any = types.METHOD_TO_TYPES[method][2]
         if kind is None or method in RAW_PARAMS:
             return params
         if method == types.INITIALIZE and isinstance(params, dict):
-            # pygls needs only the encodings, and one odd capability must not keep an editor out.
-            encodings = capability(params, "general", "positionEncodings")
-            known = (
-                [each for each in encodings if each in ("utf-8", "utf-16", "utf-32")]
-                if isinstance(encodings, list)
-                else None
-            )
-            return types.InitializeParams(
-                types.ClientCapabilities(general=types.GeneralClientCapabilities(position_encodings=known))
-            )
+            return _only_encodings(params)
         try:
             return self._converter.structure(params, kind)
         except Exception as error:
@@ -218,6 +205,14 @@ def capability(greeting: dict[str, Any], *path: str) -> Any:
     for key in path:
         found = found.get(key) if isinstance(found, dict) else None
     return found
+
+
+def _only_encodings(greeting: dict[str, Any]) -> types.InitializeParams:
+    """pygls needs no more, and one odd capability must not keep an editor out."""
+    offered = capability(greeting, "general", "positionEncodings")
+    known = [each for each in offered if each in ("utf-8", "utf-16", "utf-32")] if isinstance(offered, list) else None
+    general = types.GeneralClientCapabilities(position_encodings=known)
+    return types.InitializeParams(types.ClientCapabilities(general=general))
 
 
 def _decode(body: bytes) -> Any:

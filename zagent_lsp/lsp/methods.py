@@ -42,7 +42,9 @@ def attachment_of(given: p.AttachmentParams) -> Attachment:
         if len(given.text) > LONGEST_ATTACHED_TEXT:
             raise UserError(f"An attached text has at most {LONGEST_ATTACHED_TEXT:,} characters. Attach it as a file.")
         return AttachedText(given.name or given.path or given.uri or "text", given.text)
-    path = path_of(given.uri) if given.uri else Path(given.path) if given.path and "\0" not in given.path else None
+    path = Path(given.path) if given.path and "\0" not in given.path else None
+    if given.uri:
+        path = path_of(given.uri)
     if path is None:
         raise UserError("An attachment needs a file `uri`, a `path`, a `text` or an image's `data`.")
     return AttachedFile(path, selected_lines(given.range))
@@ -77,7 +79,7 @@ class Methods:
         }
 
     async def _new(self, given: p.NewParams) -> p.SessionRef:
-        cwd = path_of(given.cwd) or Path(given.cwd) if given.cwd else None
+        cwd = (path_of(given.cwd) or Path(given.cwd)) if given.cwd else None
         return p.SessionRef((await self._app.new_session(cwd, given.model, given.mode)).id)
 
     async def _resume(self, given: p.SessionRef) -> p.SessionRef:
@@ -92,12 +94,8 @@ class Methods:
 
     async def _compact(self, given: p.CompactParams) -> CompactionResult:
         session = self._app.session(given.session_id)
-        if given.work_done_token is not None:
-            self._progress.offered[session.id] = given.work_done_token
-        try:
+        with self._progress.offering(session.id, given.work_done_token):
             result = await session.compact(given.instructions)
-        finally:
-            self._progress.offered.pop(session.id, None)
         await self._progress.flush()
         return result
 

@@ -1,10 +1,9 @@
-"""`workDoneProgress`: each compaction is one, and so is a turn in an editor with no plugin.
+"""`workDoneProgress` that the user can cancel: one for each compaction, and for a turn where there is no plugin."""
 
-The user can cancel either.
-"""
-
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import anyio
@@ -37,34 +36,37 @@ class Progress:
         *,
         may_create: bool,
     ) -> None:
-        self.offered: dict[str, Token] = {}
-        """By session, the token that came with its `session/compact` request."""
-        self._client, self._spawn, self._cancel_compaction, self._may_create = (
-            client,
-            spawn,
-            cancel_compaction,
-            may_create,
-        )
+        self._offered: list[tuple[str, Token]] = []
+        self._client, self._spawn = client, spawn
+        self._cancel_compaction = cancel_compaction
+        self._may_create = may_create
         self._works: dict[str, _Work] = {}
         self._creating: list[_Work] = []
+
+    @contextmanager
+    def offering(self, session_id: str, token: Token | None) -> Iterator[None]:
+        """The token that came with a `session/compact` request serves that session's next manual compaction."""
+        if token is not None:
+            self._offered.append((session_id, token))
+        try:
+            yield
+        finally:
+            self._offered = [each for each in self._offered if each != (session_id, token)]
 
     def hear(self, event: Event) -> None:
         match payload := event.payload:
             case events.CompactStarted(state="started", compaction_id=key):
-                token = self.offered.pop(event.session_id, None) if payload.trigger == "manual" else None
-                self.begin(
-                    key, "Compacting the conversation", lambda: self._cancel_compaction(event.session_id, key), token, 0
-                )
+                token = self._take_offer(event.session_id) if payload.trigger == "manual" else None
+                cancel = partial(self._cancel_compaction, event.session_id, key)
+                self.begin(key, "Compacting the conversation", cancel, token, percentage=0)
             case events.CompactStarted():
                 self.report(payload.compaction_id, f"Attempt {payload.attempt}: {payload.reason}")
             case events.CompactProgress():
                 self.report(payload.compaction_id, payload.message, payload.percentage)
             case events.CompactionResult(state="completed"):
                 self.report(payload.compaction_id, "Done", 100)
-                self.end(
-                    payload.compaction_id,
-                    f"{payload.pre_compact_token_count:,} tokens to {payload.post_compact_token_count:,}",
-                )
+                before, after = payload.pre_compact_token_count, payload.post_compact_token_count
+                self.end(payload.compaction_id, f"{before:,} tokens to {after:,}")
             case events.CompactionResult() | events.CompactFailed():
                 self.end(payload.compaction_id, f"{payload.state.capitalize()}: {payload.reason}")
             case _:
@@ -104,6 +106,12 @@ class Progress:
             for work in list(self._creating):
                 await work.created.wait()
 
+    def _take_offer(self, session_id: str) -> Token | None:
+        for index, (owner, _) in enumerate(self._offered):
+            if owner == session_id:
+                return self._offered.pop(index)[1]
+        return None
+
     async def _create(self, key: str, work: _Work) -> None:
         try:
             with anyio.fail_after(CREATE_SECONDS):
@@ -121,6 +129,5 @@ class Progress:
         if work.held is not None:
             work.held.append(value)
         else:
-            self._client.tell(
-                types.PROGRESS, {"token": work.token, "value": {k: v for k, v in value.items() if v is not None}}
-            )
+            given = {key: each for key, each in value.items() if each is not None}
+            self._client.tell(types.PROGRESS, {"token": work.token, "value": given})

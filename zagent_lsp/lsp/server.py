@@ -1,5 +1,6 @@
 """The pygls server: which method goes where. It is up before the app is, and keeps the mirror from the first moment."""
 
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, cast
 
@@ -16,6 +17,8 @@ from zagent_lsp.lsp.plain.commands import COMMANDS
 from zagent_lsp.lsp.protocol import CLIENT_REQUESTS
 from zagent_lsp.lsp.stdio import Stdio
 from zagent_lsp.messages import Value
+
+EDITOR_CHECK_SECONDS = 2
 
 
 class Versioned(Value):
@@ -49,6 +52,7 @@ class Server:
             group.start_soon(self._listen)
             await self._begun.wait()
             if self._host:
+                group.start_soon(self._watch_editor)
                 await self._host.serve(self._stop)
             self._stopped.set()
             await self.left.wait()
@@ -63,6 +67,17 @@ class Server:
     async def _listen(self) -> None:
         await self._stdio.pump(self._client.receive)
         self.leave()
+
+    async def _watch_editor(self) -> None:
+        """A process that outlives the editor may hold our stdin open.
+
+        An id that is dead from the start is taken to be from another machine or container.
+        """
+        pid = (self._client.greeting or {}).get("processId")
+        if os.name == "posix" and isinstance(pid, int) and pid > 0 and _is_running(pid):
+            while _is_running(pid):
+                await anyio.sleep(EDITOR_CHECK_SECONDS)
+            self.leave()
 
     def _register(self) -> None:
         mirror = self._mirror
@@ -87,9 +102,8 @@ class Server:
             self._on_request(method, lambda host, name: host.methods.handlers[name])
         self._on_request(types.SHUTDOWN, lambda *_: self._shut_down)
         self._on_request(types.TEXT_DOCUMENT_CODE_ACTION, lambda host, _: host.features.code_actions)
-        self._on_request(
-            types.TEXT_DOCUMENT_CODE_LENS, lambda host, _: host.features.code_lenses, types.CodeLensOptions()
-        )
+        lenses = types.CodeLensOptions()
+        self._on_request(types.TEXT_DOCUMENT_CODE_LENS, lambda host, _: host.features.code_lenses, lenses)
         self._on_request(types.TEXT_DOCUMENT_HOVER, lambda host, _: host.features.hover)
         completion = types.CompletionOptions(trigger_characters=["/", "@"])
         self._on_request(types.TEXT_DOCUMENT_COMPLETION, lambda host, _: host.features.complete, completion)
@@ -126,3 +140,12 @@ class Server:
         self._client.is_shut_down = True
         self._stop.set()
         await self._stopped.wait()
+
+
+def _is_running(pid: int) -> bool:
+    """Only a process of this user counts. Not for Windows, where signal 0 is no mere question."""
+    try:
+        os.kill(pid, 0)
+    except (OSError, OverflowError):
+        return False
+    return True

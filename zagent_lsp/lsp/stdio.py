@@ -1,5 +1,6 @@
-"""The protocol's bytes. Each direction has a thread and a private descriptor, so neither a client that stops reading,
-nor a stray `print`, nor a child that reads stdin, can disturb the loop or the stream.
+"""The protocol's bytes, with a thread and a private descriptor for each direction.
+
+So neither a client that stops reading, nor a stray `print`, nor a child that reads stdin, can disturb the stream.
 """
 
 import asyncio
@@ -49,7 +50,8 @@ class Frames:
     def _take_header(self, header: bytes) -> Iterator[BadFrame]:
         lengths = LENGTH.findall(header[-LARGEST_HEADER:])
         if not lengths:
-            yield from [BadFrame("A frame has no valid Content-Length header.")] * bool(header.strip())
+            if header.strip():
+                yield BadFrame("A frame has no valid Content-Length header.")
         elif (length := int(lengths[-1])) > LARGEST_FRAME:
             yield BadFrame(f"A frame of {length:,} bytes is over the limit of {LARGEST_FRAME:,}.")
             # Its body is passed over by the search for the next header: JSON holds no blank line.

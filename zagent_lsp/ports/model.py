@@ -18,7 +18,7 @@ class ModelRequest(Value):
     tools: Sequence[ToolSpec]
     purpose: Purpose
     retry: bool = True
-    """False for a caller that has retries of its own. A rejection that teaches a quirk is always tried again."""
+    """False for a caller that has retries of its own. A quirk is still learnt, and a Retry-After still waited out."""
     used_call_ids: Container[str] = ()
     """A call in the reply gets a new id if the provider gives it one of these."""
 

@@ -15,7 +15,7 @@ from zagent_lsp.messages import (
     UserMessage,
 )
 from zagent_lsp.ports.model import ModelListener
-from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.errors import TOO_LONG, Rejection, classify
 from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
 from zagent_lsp.providers.shape import NO_IMAGES, Once, Shape, arguments_object, body, encode, join, offered, short_id
 
@@ -60,9 +60,8 @@ def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec],
         "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, shape)) else None,
         "system": join(system) if system else None,
     }
-    return body(
-        fields, shape, "messages", [b'{"role":"%b","content":[%b]}' % (r, b",".join(each)) for r, each in turns]
-    )
+    encoded = [b'{"role":"%b","content":[%b]}' % (role, b",".join(blocks)) for role, blocks in turns]
+    return body(fields, shape, "messages", encoded)
 
 
 def _thinking(shape: Shape) -> dict[str, Any]:
@@ -184,7 +183,7 @@ class AnthropicReader(Reader):
 
     def _finish(self, reason: str) -> None:
         if reason == "model_context_window_exceeded":
-            raise Rejection("overflow", "The conversation is longer than the model's window.")
+            raise Rejection("overflow", TOO_LONG)
         if reason == "refusal":
             raise Rejection("fatal", "The model refused to go on. Rephrase, or change the model.")
         if reason:

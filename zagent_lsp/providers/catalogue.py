@@ -108,25 +108,25 @@ class Providers:
         prefixes += [] if prefixes or is_offline(self._environ) else [f"{each}/" for each in PROBED]
         for prefix in prefixes:
             probe = self._model(resolve(f"{prefix}?", settings, self._environ))
-            models = [
-                self._model(resolve(prefix + name, settings, self._environ))
-                for name in (await self._list(probe))[:CANDIDATES]
-            ]
+            names = (await self._list(probe))[:CANDIDATES]
+            models = [self._model(resolve(prefix + name, settings, self._environ)) for name in names]
             # A hosted catalogue is no place to guess: the first of hundreds may be the dearest.
             if models and (probe.endpoint.is_loopback or prefix or len(models) == 1):
                 model = await _best(models)
                 server = TITLES.get(model.endpoint.preset, "the server")
-                model.notices.insert(
-                    0, f"No model is set, so {model.name} is used, from {server} at {model.endpoint.address}."
-                )
+                notice = f"No model is set, so {model.name} is used, from {server} at {model.endpoint.address}."
+                model.notices.insert(0, notice)
                 return model
-        keyed = next(
-            (name for name, each in PRESETS.items() if name != "openai" and any(map(self._environ.get, each.keys))),
-            "openai",
-        )
-        raise UserError(
+        raise self._nothing_set_up()
+
+    def _nothing_set_up(self) -> UserError:
+        """Its example is a provider whose key the user already has."""
+        with_key = (name for name, each in PRESETS.items() if any(map(self._environ.get, each.keys)))
+        keyed = next((name for name in with_key if name != "openai"), "openai")
+        return UserError(
             "No model is set up. Start Ollama, LM Studio or llama.cpp, or name one:\n"
-            f"  export ZAGENT_MODEL={keyed}/NAME {PRESETS[keyed].keys[0]}=...  (any other server: ZAGENT_MODEL=NAME OPENAI_BASE_URL=https://HOST/v1)\n"
+            f"  export ZAGENT_MODEL={keyed}/NAME {PRESETS[keyed].keys[0]}=..."
+            "  (any other server: ZAGENT_MODEL=NAME OPENAI_BASE_URL=https://HOST/v1)\n"
             f'  or put model = "{keyed}/NAME" in {Places.of(self._environ).config / "config.toml"}; '
             "`zagent-lsp doctor` checks it."
         )

@@ -8,13 +8,14 @@ from zagent_lsp.messages import (
     Image,
     Message,
     SystemMessage,
+    ToolCall,
     ToolMessage,
     ToolSpec,
     Usage,
     UserMessage,
 )
 from zagent_lsp.ports.model import ModelListener
-from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.errors import FILTERED, TOO_LONG, Rejection, classify
 from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
 from zagent_lsp.providers.shape import (
     NO_IMAGES,
@@ -39,13 +40,7 @@ THINK, END_THINK = "<think>", "</think>"
 
 def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
     quirks = shape.quirks
-    always = "always_reasoning" in quirks or any(
-        type(each) is AssistantMessage
-        and each.opaque
-        and each.source == shape.source
-        and each.opaque.get("field") == "reasoning_content"
-        for each in messages
-    )
+    always = "always_reasoning" in quirks or _has_sent_reasoning_content(shape, messages)
     variant = (quirks, always)
     bridged = "bridge" in quirks or "alternate" in quirks
 
@@ -70,6 +65,12 @@ def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec],
     return body(fields, shape, "messages", parts)
 
 
+def _has_sent_reasoning_content(shape: Shape, messages: Sequence[Message]) -> bool:
+    """A provider that has, wants the field back on every assistant message."""
+    own = (each for each in messages if type(each) is AssistantMessage and each.source == shape.source)
+    return any(each.opaque and each.opaque.get("field") == "reasoning_content" for each in own)
+
+
 def _tool(tool: ToolSpec) -> bytes:
     return encode({"type": "function", "function": tool})
 
@@ -92,7 +93,6 @@ def _arranged(messages: Sequence[Message], shape: Shape) -> list[Message]:
 
 
 def _message(message: Message, shape: Shape, *, always_reasoning: bool) -> dict[str, Any]:
-    wire_id = short_id if "short_ids" in shape.quirks else str
     match message:
         case SystemMessage():
             return {"role": "system", "content": message.text}
@@ -100,32 +100,38 @@ def _message(message: Message, shape: Shape, *, always_reasoning: bool) -> dict[
             images = [{"type": "image_url", "image_url": {"url": data_url(each)}} for each in message.images]
             return {"role": "user", "content": [{"type": "text", "text": message.text or "See the image."}, *images]}
         case UserMessage():
-            return {
-                "role": "user",
-                "content": f"{message.text}\n{NO_IMAGES}" if message.images else message.text or ".",
-            }
+            text = f"{message.text}\n{NO_IMAGES}" if message.images else message.text
+            return {"role": "user", "content": text or "."}
         case ToolMessage():
-            return {"role": "tool", "tool_call_id": wire_id(message.call_id), "content": message.text}
+            return {"role": "tool", "tool_call_id": _wire_id(message.call_id, shape), "content": message.text}
         case AssistantMessage():
-            echo = message.source == shape.source and "no_reasoning" not in shape.quirks
-            no_text = (
-                None if message.tool_calls and "text_content" not in shape.quirks else "" if message.tool_calls else "…"
-            )
-            wire: dict[str, Any] = {"role": "assistant", "content": message.text or no_text}
-            opaque = dict(message.opaque or {}) if echo else {}
-            if field := opaque.pop("field", None):
-                wire[field] = message.reasoning
-            if always_reasoning and "no_reasoning" not in shape.quirks:
-                wire.setdefault("reasoning_content", message.reasoning if echo else "")
-            calls = [
-                {"id": wire_id(call.id), "type": "function"}
-                | {"function": {"name": call.name, "arguments": arguments_text(call.arguments)}}
-                | (call.opaque or {} if echo else {})
-                for call in message.tool_calls
-            ]
-            if calls and "borrowed_signature" in shape.quirks:
-                calls[0].setdefault("extra_content", BORROWED_SIGNATURE)
-            return wire | opaque | ({"tool_calls": calls} if calls else {})
+            return _assistant(message, shape, always_reasoning=always_reasoning)
+
+
+def _assistant(message: AssistantMessage, shape: Shape, *, always_reasoning: bool) -> dict[str, Any]:
+    takes_reasoning = "no_reasoning" not in shape.quirks
+    echo = takes_reasoning and message.source == shape.source
+    no_text = "" if "text_content" in shape.quirks else None
+    wire: dict[str, Any] = {"role": "assistant", "content": message.text or (no_text if message.tool_calls else "…")}
+    opaque = dict(message.opaque or {}) if echo else {}
+    if field := opaque.pop("field", None):
+        wire[field] = message.reasoning
+    if always_reasoning and takes_reasoning:
+        wire.setdefault("reasoning_content", message.reasoning if echo else "")
+    calls = [_call(call, shape, echo=echo) for call in message.tool_calls]
+    if calls and "borrowed_signature" in shape.quirks:
+        calls[0].setdefault("extra_content", BORROWED_SIGNATURE)
+    return wire | opaque | ({"tool_calls": calls} if calls else {})
+
+
+def _call(call: ToolCall, shape: Shape, *, echo: bool) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": arguments_text(call.arguments)}
+    opaque = call.opaque if echo else None
+    return {"id": _wire_id(call.id, shape), "type": "function", "function": function, **(opaque or {})}
+
+
+def _wire_id(call_id: str, shape: Shape) -> str:
+    return short_id(call_id) if "short_ids" in shape.quirks else call_id
 
 
 class ChatReader(Reader):
@@ -225,11 +231,11 @@ class ChatReader(Reader):
 
     def _finish(self, reason: str) -> None:
         if reason == "model_context_window_exceeded":
-            raise Rejection("overflow", "The conversation is longer than the model's window.")
+            raise Rejection("overflow", TOO_LONG)
         if reason in ("error", "network_error", "insufficient_system_resource", "abort"):
             raise Rejection("transient", f"The provider broke off its reply ({reason}).")
         if reason in ("content_filter", "sensitive"):
-            raise Rejection("fatal", "The provider's content filter stopped the reply. Rephrase, or change the model.")
+            raise Rejection("fatal", FILTERED)
         self.finished, self.cut_off = True, reason in ("length", "max_tokens", "model_length")
 
 

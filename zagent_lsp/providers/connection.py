@@ -1,5 +1,6 @@
-"""One endpoint's HTTP connection, through its maker's SDK. Bodies go in and out as bytes: the SDKs' typed models cost
-more than all the rest of a step, and servers bend them.
+"""One endpoint's HTTP connection, through its maker's SDK.
+
+Bodies go in and out as bytes: the SDKs' typed models cost more than all the rest of a step, and servers bend them.
 """
 
 import os
@@ -85,8 +86,8 @@ class Connection:
 
         assert self._http
         key = self._endpoint.key
-        anthropic = {"anthropic-version": ANTHROPIC_VERSION}
-        headers = anthropic if self._endpoint.api == "anthropic" else {"Authorization": f"Bearer {key}"} if key else {}
+        bearer = {"Authorization": f"Bearer {key}"} if key else {}
+        headers = {"anthropic-version": ANTHROPIC_VERSION} if self._endpoint.api == "anthropic" else bearer
         try:
             with anyio.fail_after(timeout):
                 response = await self._http.request(

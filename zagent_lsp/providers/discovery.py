@@ -52,39 +52,62 @@ async def discover(endpoint: Endpoint, connection: Connection) -> Served:
     names = (endpoint.model, f"{endpoint.model}:latest", f"models/{endpoint.model}")
     model = next((each for each in models if each["id"] in names), models[0] if len(models) == 1 else {})
     server = endpoint.preset if endpoint.preset in LOCAL else OWNERS.get(string(model.get("owned_by")), "")
-    window = number(table(model.get("meta")).get("n_ctx")) or next(
-        filter(None, (number(model.get(f)) for f in WINDOW_FIELDS)), None
-    )
+    windows = (table(model.get("meta")).get("n_ctx"), *map(model.get, WINDOW_FIELDS))
+    window = next(filter(None, map(number, windows)), None)
     root = connection.base_url.removesuffix("/v1")
-    if server == "llamacpp":
-        props = table(await connection.look_up(f"{root}/props"))
-        window = number(table(props.get("default_generation_settings")).get("n_ctx")) or window
-        tools = table(props.get("chat_template_caps")).get("supports_tools")
-        return Served(
-            server, window, tools, table(props.get("modalities")).get("vision"), props.get("total_slots") == 1
-        )
-    if server == "ollama":
-        shown = table(await connection.look_up(f"{root}/api/show", {"model": endpoint.model}))
-        running = tables(table(await connection.look_up(f"{root}/api/ps")).get("models"))
-        loaded = next((number(each.get("context_length")) for each in running if each.get("name") in names), None)
-        fixed = re.search(r"num_ctx\s+(\d{1,9})", string(shown.get("parameters")))
-        able = shown.get("capabilities")
-        tools, images = ("tools" in able, "vision" in able) if isinstance(able, list) else (None, None)
-        return Served(server, loaded or (int(fixed[1]) if fixed else window), tools, images, single_slot=True)
-    if server == "lmstudio":
-        listed = chat_models(await connection.look_up(f"{root}/api/v0/models"))
-        model = next((each for each in listed if each["id"] == endpoint.model), {})
-        able = model.get("capabilities")
-        tools = "tool_use" in able if isinstance(able, list) else None
-        return Served(
-            server,
-            number(model.get("loaded_context_length")) or None,
-            tools,
-            model.get("type") == "vlm" if model else None,
-            True,
-        )
-    inputs = table(model.get("architecture")).get("input_modalities")
-    return Served(server, window, images="image" in inputs if isinstance(inputs, list) else None)
+    match server:
+        case "llamacpp":
+            return await _ask_llamacpp(connection, root, window)
+        case "ollama":
+            return await _ask_ollama(connection, root, endpoint.model, window)
+        case "lmstudio":
+            return await _ask_lmstudio(connection, root, endpoint.model)
+        case _:
+            return Served(
+                server, window, images=_lists(table(model.get("architecture")).get("input_modalities"), "image")
+            )
+
+
+async def _ask_llamacpp(connection: Connection, root: str, listed_window: int | None) -> Served:
+    props = table(await connection.look_up(f"{root}/props"))
+    return Served(
+        "llamacpp",
+        window=number(table(props.get("default_generation_settings")).get("n_ctx")) or listed_window,
+        tools=table(props.get("chat_template_caps")).get("supports_tools"),
+        images=table(props.get("modalities")).get("vision"),
+        single_slot=props.get("total_slots") == 1,
+    )
+
+
+async def _ask_ollama(connection: Connection, root: str, name: str, listed_window: int | None) -> Served:
+    shown = table(await connection.look_up(f"{root}/api/show", {"model": name}))
+    running = tables(table(await connection.look_up(f"{root}/api/ps")).get("models"))
+    loaded = next((each for each in running if each.get("name") in (name, f"{name}:latest")), {})
+    fixed = re.search(r"num_ctx\s+(\d{1,9})", string(shown.get("parameters")))
+    return Served(
+        "ollama",
+        window=number(loaded.get("context_length")) or (int(fixed[1]) if fixed else listed_window),
+        tools=_lists(shown.get("capabilities"), "tools"),
+        images=_lists(shown.get("capabilities"), "vision"),
+        single_slot=True,
+    )
+
+
+async def _ask_lmstudio(connection: Connection, root: str, name: str) -> Served:
+    listed = chat_models(await connection.look_up(f"{root}/api/v0/models"))
+    model = next((each for each in listed if each["id"] == name), {})
+    return Served(
+        "lmstudio",
+        window=number(model.get("loaded_context_length")) or None,
+        tools=_lists(model.get("capabilities"), "tool_use"),
+        images=model.get("type") == "vlm" if model else None,
+        single_slot=True,
+    )
+
+
+def _lists(abilities: object, ability: str) -> bool | None:
+    """None if the server does not say."""
+    return ability in abilities if isinstance(abilities, list) else None
 
 
 def advice(served: Served, label: str) -> list[str]:

@@ -11,6 +11,8 @@ from zagent_lsp.messages import clean_text
 from zagent_lsp.ports.model import ErrorKind
 
 LONGEST_MESSAGE = 600
+FILTERED = "The provider's content filter stopped the reply. Rephrase, or change the model."
+TOO_LONG = "The conversation is longer than the model's window."
 N = r"(\d[\d,]*)"
 QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits|funds)|credit balance|billing_|exceeded_current_quota|arrearage|"
@@ -130,9 +132,8 @@ def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
         if value := headers.get("retry-after-ms"):
             return max(0.0, float(value) / 1000)
         if value := headers.get("retry-after"):
-            return max(
-                0.0, float(value) if value[0].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
-            )
+            seconds = float(value) if value[0].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+            return max(0.0, seconds)
     except ValueError:
         return None
     found = re.search(r"(?:again|retry) in (\d+(?:\.\d+)?) ?(ms|s)", detail)

@@ -57,9 +57,8 @@ def learn(shape: Shape, rejection: Rejection, tools: Sequence[ToolSpec]) -> Shap
     said = f"{rejection} {' '.join(re.findall(r'.(?:param|loc).: (.{0,80})', rejection.detail))}"[:2000]
     quirk = _bad_tool(said, offered(tools, shape))
     lessons = (name for name, pattern in LESSONS[shape.api] if re.match(pattern, said, re.IGNORECASE | re.DOTALL))
-    quirk = quirk or next(
-        (name for name in lessons if name not in shape.quirks and _applies(name, shape, rejection)), None
-    )
+    untried = (name for name in lessons if name not in shape.quirks and _applies(name, shape, rejection))
+    quirk = quirk or next(untried, None)
     return replace(shape, quirks=(*shape.quirks, quirk)) if quirk else None
 
 

@@ -97,7 +97,9 @@ class RemoteModel:
                     if reader.has_spoken:
                         listener.retry(retries + 1, 0, rejection.kind, said)
                     continue
-                delay = self._delay(rejection, retries) if request.retry else None
+                # A caller that makes its own attempts would spend them all before the provider is ready.
+                told_to_wait = rejection.kind == "rate_limit" and rejection.retry_after
+                delay = self._delay(rejection, retries) if request.retry or told_to_wait else None
                 if delay is None:
                     raise self._failure(rejection, said) from None
                 retries += 1

@@ -14,7 +14,7 @@ from zagent_lsp.messages import (
     UserMessage,
 )
 from zagent_lsp.ports.model import ModelListener
-from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.errors import FILTERED, Rejection, classify
 from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
 from zagent_lsp.providers.shape import (
     NO_IMAGES,
@@ -78,7 +78,7 @@ def _items(message: Message, shape: Shape) -> list[dict[str, Any]]:
             output = _content(message.text, message.images, shape)
             return [{"type": "function_call_output", "call_id": _wire_id(message.call_id), "output": output}]
         case AssistantMessage():
-            opaque = message.opaque or {} if message.source == shape.source else {}
+            opaque = (message.opaque or {}) if message.source == shape.source else {}
             phase = {"phase": opaque["phase"]} if "phase" in opaque else {}
             items = [{"role": "assistant", "content": message.text, **phase}] if message.text else []
             items += (
@@ -133,16 +133,15 @@ class ResponsesReader(Reader):
             raise classify(None, {"error": document.get("error") or "The response failed."})
         reason = table(document.get("incomplete_details")).get("reason")
         if reason == "content_filter":
-            raise Rejection("fatal", "The provider's content filter stopped the reply. Rephrase, or change the model.")
+            raise Rejection("fatal", FILTERED)
         if not self._saw_items:
             for index, item in enumerate(tables(document.get("output"))):
                 self._take_item(str(index), item)
         if usage := table(document.get("usage")):
             cached = table(usage.get("input_tokens_details")).get("cached_tokens")
             thought = number(table(usage.get("output_tokens_details")).get("reasoning_tokens"))
-            self.usage = Usage(
-                number(usage.get("input_tokens")), number(usage.get("output_tokens")), number(cached), 0, thought
-            )
+            sent, written = number(usage.get("input_tokens")), number(usage.get("output_tokens"))
+            self.usage = Usage(sent, written, number(cached), reasoning_tokens=thought)
         self.finished = self.closed = True
         self.cut_off = reason is not None
 
@@ -158,9 +157,8 @@ class ResponsesReader(Reader):
                 if item.get("phase"):
                     self.opaque["phase"] = item["phase"]
                 if not self._streamed_text:
-                    self.say(
-                        "".join(string(each.get("text") or each.get("refusal")) for each in tables(item.get("content")))
-                    )
+                    for part in tables(item.get("content")):
+                        self.say(string(part.get("text") or part.get("refusal")))
             case _:
                 pass
 

@@ -43,9 +43,8 @@ def join(parts: Iterable[bytes]) -> msgspec.Raw:
 
 def body(fields: Mapping[str, Any], shape: Shape, key: str, messages: Sequence[bytes]) -> bytes:
     """The messages come last, so that one request is a prefix of the next up to its closing brackets."""
-    merged = {
-        name: value for name, value in {**fields, **shape.extra_body}.items() if value is not None and name != key
-    }
+    given = {**fields, **shape.extra_body}
+    merged = {name: value for name, value in given.items() if value is not None and name != key}
     pieces = [encode(merged)[:-1], b',"%b":[' % key.encode()]
     for message in messages:
         pieces += (message, b",")

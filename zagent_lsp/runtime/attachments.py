@@ -39,9 +39,8 @@ async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]
             content = f"{shown} is not attached: {error}"
             core.publish(Warned(content))
         name = f"attached: {shown}"
-        notes.append(
-            Note(name, shown, "editor", (content,)) if isinstance(content, Image) else Note(name, content, "editor")
-        )
+        said, images = (shown, (content,)) if isinstance(content, Image) else (content, ())
+        notes.append(Note(name, said, "editor", images))
     return notes
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from zagent_lsp.context.meter import characters_within
 from zagent_lsp.history.entries import ResultEntry
 from zagent_lsp.ports.model import Reply
+from zagent_lsp.ports.tool import ToolResult
 from zagent_lsp.runtime.call import Call
 from zagent_lsp.runtime.core import SessionCore
 from zagent_lsp.scheduler import Item, run_scheduled
@@ -19,13 +20,7 @@ async def run_batch(core: SessionCore, reply: Reply) -> Sequence[Call]:
 
     def record_finished() -> None:
         while unrecorded and (result := unrecorded[0].result):
-            call = unrecorded.popleft()
-            shown = characters_within(result.text, core.budget.result_cap)
-            name, text, images = call.request.name, result.text, result.images
-            entry = ResultEntry(
-                call.call_id, name, text, result.is_error, images, shown, call.title, result.diff, origin="tool"
-            )
-            core.history.append(entry)
+            core.history.append(_entry_of(unrecorded.popleft(), result, core.budget.result_cap))
 
     async def run(call_id: str) -> None:
         if all(call.halt is None for call in calls.values()):
@@ -45,6 +40,20 @@ async def run_batch(core: SessionCore, reply: Reply) -> Sequence[Call]:
         for extension in core.kit.extensions:
             core.tell(await extension.on_paths(paths, core))
     return list(calls.values())
+
+
+def _entry_of(call: Call, result: ToolResult, cap: int) -> ResultEntry:
+    return ResultEntry(
+        call.call_id,
+        call.request.name,
+        result.text,
+        result.is_error,
+        result.images,
+        shown=characters_within(result.text, cap),
+        title=call.title,
+        diff=result.diff,
+        origin="tool",
+    )
 
 
 class Repeats:
