@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import anyio
+from msgspec.structs import replace
 
 from zagent_lsp.messages import Value
 from zagent_lsp.ports.tool import Traits
@@ -54,7 +55,7 @@ def schedule(items: Sequence[Item]) -> Schedule:
     groups: list[list[str]] = [[] for _ in range(max(level.values(), default=-1) + 1)]
     for name in needs:
         groups[level[name]].append(name)
-    derived = tuple(Item(item.id, _with(item.traits, tuple(needs[item.id]))) for item in items)
+    derived = tuple(Item(item.id, replace(item.traits, dependencies=tuple(needs[item.id]))) for item in items)
     return Schedule(derived, tuple(map(tuple, groups)), tuple(name for group in groups for name in group))
 
 
@@ -72,11 +73,6 @@ async def run_scheduled(items: Sequence[Item], run: Callable[[str], Awaitable[No
         async with anyio.create_task_group() as running:
             for name in group:
                 running.start_soon(run_in_slot, name)
-
-
-def _with(traits: Traits, needs: tuple[str, ...]) -> Traits:
-    scope = traits.side_effect_scope
-    return Traits(traits.read_only, traits.destructive, traits.concurrent_safe, scope, traits.paths, needs)
 
 
 def _dependencies(items: Sequence[Item]) -> dict[str, dict[str, None]]:

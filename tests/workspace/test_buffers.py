@@ -138,3 +138,16 @@ async def test_move_and_delete_follow_a_clean_buffer_and_never_close_a_dirty_one
     editor.open("g")
     editor.type("g", "mine")
     assert "unsaved text" in (await editor.use("Delete", file_path="g"))["output"] and editor.text("g").endswith("mine")
+
+
+async def test_a_buffer_that_was_edited_and_then_deleted_comes_back_with_its_bytes_and_mode(editor, model, scratch):
+    path = scratch.write("f", content := b"one\r\ntwo\r\n")
+    path.chmod(0o755)
+    mode = path.stat().st_mode
+    await editor.start(options=BYPASS)
+    editor.open("f")
+    model.script(EDIT, call("Delete", file_path="f"))
+    turn = await editor.run()
+    assert not path.exists()
+    await editor.ask("turn/undo", turnId=turn["turnId"])
+    assert scratch.read("f") == content and path.stat().st_mode == mode

@@ -121,3 +121,22 @@ async def test_a_fork_ends_before_its_turn_and_can_undo_what_came_before(agent, 
     assert (
         "the first" in model.last.text and "the second" not in model.last.text and scratch.read("f").decode() == LINES
     )
+
+
+@pytest.mark.parametrize(("old", "new"), [("tool", "tool/sub/main"), ("tool/main", "tool")])
+async def test_a_file_that_became_a_folder_or_the_reverse_comes_back(agent, model, scratch, old, new):
+    scratch.write(old, "old")
+    model.script(call("Delete", file_path="tool"), call("Write", file_path=new, content="new"))
+    await agent.run()
+    assert not (await agent.session.undo()).conflicts and scratch.read(old) == b"old"
+
+
+async def test_the_folders_that_a_turn_made_go_too_and_no_others(agent, model, scratch):
+    scratch.write("dir/sub/a", "a")
+    (scratch.root / "empty").mkdir()
+    before = sorted(scratch.root.rglob("*"))
+    writes = [call("Write", file_path=name, content="x") for name in ("empty/new/deep/b", "empty/new/deep/c")]
+    model.script(calls(*writes, call("Move", file_path="dir", new_path="moved/dir")))
+    await agent.run()
+    await agent.session.undo()
+    assert sorted(scratch.root.rglob("*")) == before

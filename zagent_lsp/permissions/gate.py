@@ -18,17 +18,8 @@ from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, s
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, Reads, Remembers, RunsCommand
 
 MOST_WALKED = 200_000
-HOME_SECRETS = (
-    ".ssh",
-    ".aws",
-    ".gnupg",
-    ".netrc",
-    ".git-credentials",
-    ".kube",
-    ".docker",
-    ".config/gh",
-    ".config/gcloud",
-)
+SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", "")
+HOME_SECRETS = ".ssh .aws .gnupg .netrc .git-credentials .kube .docker .config/gh .config/gcloud".split()
 
 
 class Gate:
@@ -109,9 +100,8 @@ class Gate:
         return self._given_rules(rules, tighten=False).mentions(tool_name)
 
     def may_read(self, path: Path) -> bool:
-        if not (
-            self._deny.paths["Read"] or self._ask.paths["Read"] or SECRET.fullmatch(path.name) or path.is_symlink()
-        ):
+        has_rules = self._deny.paths["Read"] or self._ask.paths["Read"]
+        if not (has_rules or SECRET.fullmatch(path.name) or path.is_symlink()):
             return True
         if path.is_symlink() and not self._paths.inside(real(path)) and self._paths.inside(real(path.parent)):
             return False
@@ -148,16 +138,16 @@ class Gate:
         found: list[Path] = []
         for top in tops:
             for parent, folders, files in islice(os.walk(top), MOST_WALKED):
-                hit = {
-                    name for name in folders + files if rules and any(self._deny.for_path(family, Path(parent, name)))
-                }
-                hit |= {
-                    name for name in files if secrets and SECRET.fullmatch(name) and self.is_private(Path(parent, name))
-                }
+                hit = {name for name in files if secrets and self._is_secret_file(parent, name)}
+                if rules:
+                    hit |= {name for name in folders + files if any(self._deny.for_path(family, Path(parent, name)))}
                 found += (Path(parent, name) for name in hit)
                 deep = self._paths.inside(Path(parent)) or any("**" in (rule.specifier or "") for rule in rules)
                 folders[:] = [each for each in folders if deep and each not in hit | {".git", "node_modules", ".venv"}]
         return found
+
+    def _is_secret_file(self, folder: str, name: str) -> bool:
+        return bool(SECRET.fullmatch(name)) and self.is_private(Path(folder, name))
 
     def _judge_access(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
         allow = self._allow_rules()
@@ -232,11 +222,7 @@ class Gate:
         """The scripts that a hook runs. To change one is to change the hook."""
         text = re.sub(r"\"?\$\{?(CLAUDE|ZAGENT)_PROJECT_DIR\}?\"?", ".", " ".join(command))
         paths = (project / os.path.expanduser(word) for word in re.findall(r"[\w~./-]{1,200}", text))
-        return [
-            path
-            for path in paths
-            if path.suffix in (".sh", ".py", ".js", ".mjs", ".ts", ".rb", "") and os.path.isfile(path)
-        ]
+        return [path for path in paths if path.suffix in SCRIPT_SUFFIXES and os.path.isfile(path)]
 
 
 def _subject(access: Access) -> str:

@@ -12,6 +12,7 @@ from zagent_lsp.config.layer import nearest
 from zagent_lsp.config.settings import Problem, RuleSetting
 
 RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
+DRIVE = re.compile(r"//+([A-Za-z]):?[/\\]|([A-Za-z]):[/\\]")
 READERS = frozenset(["Read", "Glob", "Grep", "Diagnostics", "Navigate"])
 EDITORS = frozenset(["Edit", "Write", "MultiEdit", "Move", "Delete"])
 OTHERS = frozenset(
@@ -91,11 +92,10 @@ class Rule:
         Where a rule could mean two things, a deny means both.
         """
         text, top = (self.specifier or "").strip(), Path(self._roots[0].anchor)
-        if text.startswith("//") or re.match(r"[A-Za-z]:[/\\]", text):
-            drive = re.match(r"/*([A-Za-z]):?[/\\]", text) if sys.platform == "win32" else None
-            found = (
-                [(Path(f"{drive[1]}:/"), text[drive.end() - 1 :].replace("\\", "/"))] if drive else [(top, text[1:])]
-            )
+        if drive := DRIVE.match(text) if sys.platform == "win32" else None:
+            found = [(Path(f"{drive[1] or drive[2]}:/"), "/" + text[drive.end() :].replace("\\", "/"))]
+        elif text.startswith("//"):
+            found = [(top, text[1:])]
         elif text.startswith("~/"):
             found = [(self._home, text[1:])]
         elif text.startswith("/"):
@@ -106,8 +106,9 @@ class Rule:
             found = [(self._roots[0], text.removeprefix(".") if text.startswith("./") else text)]
         else:
             text = text.removeprefix("./")
-            anywhere = "/" not in text.rstrip("/") or text.startswith("**/")
-            found = [(root, text) for root in {*self._roots, self.setting.base}] + [(top, text)] * anywhere
+            found = [(root, text) for root in {*self._roots, self.setting.base}]
+            if "/" not in text.rstrip("/") or text.startswith("**/"):
+                found.append((top, text))
         return [each for folder, pattern in found for each in _descend(folder, pattern, follow=self._tightens)]
 
     @cached_property
@@ -150,13 +151,10 @@ def _descend(folder: Path, pattern: str, *, follow: bool) -> Iterator[tuple[Path
     while anchored and (step := re.match(r"/?([^*?\[\\/]+)/(?=.)", pattern)):
         folder, pattern = folder.parent if step[1] == ".." else folder / step[1], pattern[step.end() - 1 :]
     # An allow rule follows only the links of its own base: one that a repository brings must not carry it elsewhere.
-    real = (
-        folder.resolve()
-        if follow
-        else base.resolve() / folder.relative_to(base)
-        if folder.is_relative_to(base)
-        else folder
-    )
+    if follow:
+        real = folder.resolve()
+    else:
+        real = base.resolve() / folder.relative_to(base) if folder.is_relative_to(base) else folder
     yield from ((each, pattern) for each in {folder, real})
 
 
@@ -234,14 +232,15 @@ class RuleSet:
                 raise ValueError(f"there is no tool `{name}`" + (f"; did you mean {near}?" if near else ""))
             if found is None or (found[2] is not None and not found[2].strip()):
                 raise ValueError("write it as Tool or Tool(specifier)")
-            specifier = (
-                None if found[2] is None or (found[2].strip() == "*" and tool not in READERS | EDITORS) else found[2]
-            )
+            specifier = found[2]
+            if specifier and specifier.strip() == "*" and tool not in READERS | EDITORS:
+                specifier = None
             rule = Rule(setting, tool, specifier, roots, home)
             rule.check()
         except ValueError as error:
             message = f"the rule `{setting.text[:200]}` cannot be read: {str(error).rstrip('.')}"
-            self.problems.append(Problem(setting.source, message + "." * (message[-1] != "?"), setting.line))
+            ending = "" if message.endswith("?") else "."
+            self.problems.append(Problem(setting.source, message + ending, setting.line))
             if setting.effect != "allow" and tool:
                 what = f"the rule `{setting.text[:200]}`"
                 self.instead.append(RuleSetting("ask", tool, setting.source, setting.base, setting.line, what))

@@ -24,32 +24,7 @@ SEQUENCES = frozenset(
     "negated_command while_statement command_substitution process_substitution".split()
 )
 PUNCTUATION = frozenset(
-    [
-        ";",
-        "&",
-        "|",
-        "|&",
-        "(",
-        ")",
-        "{",
-        "}",
-        "!",
-        "if",
-        "then",
-        "elif",
-        "else",
-        "fi",
-        "while",
-        "until",
-        "do",
-        "done",
-        "$(",
-        "`",
-        "<(",
-        ">(",
-        "comment",
-        "\n",
-    ]
+    ["\n", *"; & | |& ( ) { } ! if then elif else fi while until do done $( ` <( >( comment".split()]
 )
 ODD_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u1680\u2000-\u200f\u2028-\u202f\u205f\u3000\ufeff]|\S\\\n")
 PLAIN_EXPANSION = re.compile(r"\$(?:[A-Za-z_]\w*|[0-9?#@*$!]|\{[A-Za-z_]\w*\})", re.ASCII)

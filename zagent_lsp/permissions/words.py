@@ -36,12 +36,10 @@ def read_word(raw: str, home: Path) -> Word:
             return Word(raw, None)
         single, double, escaped, plain, dollar = piece.groups("")
         quoted = single + re.sub(r'\\([$`"\\])|\\\n', r"\1", double) + escaped + dollar
-        value, pattern, bare, at = (
-            value + quoted + plain,
-            pattern + glob.escape(quoted) + plain,
-            bare + plain,
-            piece.end(),
-        )
+        value += quoted + plain
+        pattern += glob.escape(quoted) + plain
+        bare += plain
+        at = piece.end()
     if BRACES.search(bare) or "[^" in bare or "[[:" in bare:
         return Word(raw, None)
     return Word(raw, value, pattern if glob.has_magic(bare) else None)

@@ -14,6 +14,8 @@ class FileChange(Value, tag="file_change"):
     link: str | None = None
     """The target, where what was removed is a symbolic link."""
     encoding: str | None = None
+    new_folders: int = 0
+    """How many of the folders above a new file were made for it."""
 
 
 class TodoList(Value, tag="todos"):

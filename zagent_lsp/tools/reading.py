@@ -200,4 +200,6 @@ def _bounded(lines: Sequence[str], total: int, limit: int, unit: str) -> list[st
         if (limit := limit - len(line.encode(errors="replace")) - 1) < 100:
             break
         shown.append(line)
-    return shown + [f"[{len(shown):,} of {total:,} {unit}. Narrow the pattern or the path.]"] * (len(shown) < total)
+    if len(shown) < total:
+        shown.append(f"[{len(shown):,} of {total:,} {unit}. Narrow the pattern or the path.]")
+    return shown

@@ -97,7 +97,8 @@ class ShellTools(Extension):
             code = await self._execute(command, session, kept, seconds, confined=confined)
             text = kept.read(limit).rstrip()
             ending = "" if code == 0 else f"[{_ending(code, seconds)}]"
-            ending += " [It ran in the sandbox: only the workspace can be written.]" * (confined and code != 0)
+            if confined and code != 0:
+                ending += " [It ran in the sandbox: only the workspace can be written.]"
             response = {"stdout": text, "stderr": "", "exit_code": code, "interrupted": code is None}
             return ToolResult("\n".join(filter(None, [text, ending])), code != 0, response=response)
 

@@ -71,11 +71,10 @@ class Web(Extension):
             if not (response.is_redirect and "location" in response.headers):
                 kind, charset = response.headers.get("content-type", "").lower(), response.charset_encoding
                 text = await anyio.to_thread.run_sync(_markdown, body, kind, charset, abandon_on_cancel=True)
-                cut = "\n[The page is longer; the rest is left out.]" * (
-                    len(text) > LONGEST_PAGE or len(body) >= LARGEST_BODY
-                )
-                status = f"[HTTP {response.status_code}]\n" * response.is_error
-                return ToolResult(status + text[:LONGEST_PAGE] + cut, response.is_error)
+                if len(text) > LONGEST_PAGE or len(body) >= LARGEST_BODY:
+                    text = f"{text[:LONGEST_PAGE]}\n[The page is longer; the rest is left out.]"
+                status = f"[HTTP {response.status_code}]\n" if response.is_error else ""
+                return ToolResult(status + text, response.is_error)
             origin, url = urlsplit(url).hostname, _checked(urljoin(url, response.headers["location"]))
             if urlsplit(url).hostname != origin:
                 await context.permit(Fetches(url))

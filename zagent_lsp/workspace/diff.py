@@ -67,8 +67,10 @@ def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
 def hunks(old: Sequence[str], new: Sequence[str], at: int = 0, new_at: int = 0, depth: int = 0) -> Iterator[Hunk]:
     start, end = common_ends(old, new) if old[:1] == new[:1] or old[-1:] == new[-1:] else (0, 0)
     old, new, at, new_at = old[start : len(old) - end], new[start : len(new) - end], at + start, new_at + start
-    if len(old) <= 1 >= len(new) or not (old and new):
-        yield from [Hunk(at, at + len(old), new_at, new_at + len(new))] if old or new else ()
+    if not old and not new:
+        return
+    if not old or not new or len(old) == len(new) == 1:
+        yield Hunk(at, at + len(old), new_at, new_at + len(new))
     elif len(old) * len(new) <= SMALL:
         opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
         yield from (Hunk(at + a, at + b, new_at + c, new_at + d) for tag, a, b, c, d in opcodes if tag != "equal")
@@ -210,7 +212,7 @@ def unified(old: str | None, new: str | None, name: str, context: int = CONTEXT)
 
 
 def _marked(mark: str, lines: Sequence[str]) -> list[str]:
-    return [mark + line + "\n\\ No newline at end of file\n" * (not line.endswith("\n")) for line in lines]
+    return [mark + line if line.endswith("\n") else f"{mark}{line}\n\\ No newline at end of file\n" for line in lines]
 
 
 def merge(base: str, ours: str, theirs: str) -> str | None:

@@ -15,6 +15,7 @@ from zagent_lsp.workspace.diff import with_line_ends
 
 LARGEST_FILE = 20 << 20
 LARGEST_FOR_EDITOR = 1 << 20
+CURES = {"the limit is": " Use Grep, or a command such as `head`.", "it is a folder": " Use Glob."}
 
 
 class DiskFile(NamedTuple):
@@ -29,11 +30,8 @@ class DiskFile(NamedTuple):
     @classmethod
     def of(cls, data: bytes, taken_at: Stamp = None) -> Self:
         mark, encoding = detect_encoding(data)
-        text = (
-            data[len(mark) :].decode(encoding, "surrogateescape" if encoding == "utf-8" else "replace")
-            if encoding
-            else ""
-        )
+        errors = "surrogateescape" if encoding == "utf-8" else "replace"
+        text = data[len(mark) :].decode(encoding, errors) if encoding else ""
         return cls(data, mark, encoding, text, taken_at)
 
     @property
@@ -75,10 +73,13 @@ def load(path: Path, name: str) -> DiskFile | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, UserError) as error:
-        cure = " Use Grep, or a command such as `head`." * ("limit" in str(error)) + " Use Glob." * (
-            "a folder" in str(error)
-        )
+        cure = next((cure for sign, cure in CURES.items() if sign in str(error)), "")
         raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{cure}") from None
+
+
+def missing_folders(path: Path) -> int:
+    """How many would have to be made above it."""
+    return next((index for index, folder in enumerate(path.parents) if os.path.lexists(folder)), 0)
 
 
 def shared_identity(path: Path) -> str | None:
@@ -102,24 +103,23 @@ def store(path: Path, data: bytes, expected: Stamp, mode: int | None = None) -> 
         _overwrite(path, data)
     elif not _swap(path, data, status, expected, mode):
         return False
-    # Python trusts a cached .pyc if the size and the second are the same.
-    if (
-        status
-        and path.suffix == ".py"
-        and len(data) == status.st_size
-        and int(path.stat().st_mtime) <= int(status.st_mtime)
-    ):
-        with suppress(OSError):
-            os.utime(path, (status.st_atime, int(status.st_mtime) + 1))
+    if status and path.suffix == ".py" and len(data) == status.st_size:
+        _outdate_bytecode(path, status)
     return True
+
+
+def _outdate_bytecode(path: Path, before: os.stat_result) -> None:
+    """Python trusts a cached .pyc if the size and the second are the same."""
+    with suppress(OSError):
+        if int(path.stat().st_mtime) <= int(before.st_mtime):
+            os.utime(path, (before.st_atime, int(before.st_mtime) + 1))
 
 
 def _swap(path: Path, data: bytes, status: os.stat_result | None, expected: Stamp, mode: int | None) -> bool:
     draft = path.with_name(f".{new_id('zagent')}")
+    draft_mode = 0o600 if status or mode else 0o666
     try:
-        with open(
-            draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600 if status or mode else 0o666)
-        ) as file:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, draft_mode)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())

@@ -17,10 +17,10 @@ from zagent_lsp.ports.files import Ask, Reverted
 from zagent_lsp.ports.reports import ChangedFile
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace import listing, undo
+from zagent_lsp.workspace import disk, listing, undo
 from zagent_lsp.workspace.diff import unified
 from zagent_lsp.workspace.knowledge import Knowledge
-from zagent_lsp.workspace.presenting import image_of, page
+from zagent_lsp.workspace.presenting import image_of, is_image, page
 from zagent_lsp.workspace.saving import Saving
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots, bytes_of
 from zagent_lsp.workspace.workspace import Content, Rewrite, Stuck, Workspace, sized
@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 GRACE_SECONDS = 2
 ATTACHMENT_BYTES = 200_000
+MOST_LISTED = 200
 
 
 class Edited(NamedTuple):
@@ -96,24 +97,27 @@ class SessionFiles:
         content = await self.workspace.read(path, name)
         if content is None:
             raise ToolError(f"{name} does not exist.{await anyio.to_thread.run_sync(listing.did_you_mean, path)}")
-        if content.file and (
-            content.is_binary or path.suffix.lower() == ".pdf" or image_of(content.file.data[:16], name)
-        ):
-            image = image_of(content.file.data, name) if self.session.accepts_images else None
-            kind = "an image, and this model takes none" if image_of(content.file.data[:16], name) else "a binary file"
-            return image or f"{name} is {kind} ({len(content.file.data):,} bytes)."
+        if file := content.file:
+            if is_image(file.data):
+                if self.session.accepts_images:
+                    return image_of(file.data, name)
+                return f"{name} is an image, and this model takes none ({len(file.data):,} bytes)."
+            if content.is_binary or path.suffix.lower() == ".pdf":
+                return f"{name} is a binary file ({len(file.data):,} bytes)."
         text = await sized(len(content.plain), lambda: page(content.plain, first, count, limit))
         self.knowledge.saw(path, name, content.plain, version)
-        conflict = content.standing and content.standing.state == "conflict"
-        return text + "\n[This is the editor's unsaved text. The file on disk has changed too.]" * bool(conflict)
+        if content.standing and content.standing.state == "conflict":
+            return f"{text}\n[This is the editor's unsaved text. The file on disk has changed too.]"
+        return text
 
     async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
         if path.is_dir():
             found = await listing.list_files([path.resolve()], self.ripgrep())
-            names = sorted(
-                self.name(each) for each in map(Path, found[:2000]) if not self.session.guard.is_denied(each)
-            )
-            return "\n".join(names[:200]) + f"\n[{len(found) - 200:,} more]" * (len(found) > 200)
+            shown = (each for each in map(Path, found[: 10 * MOST_LISTED]) if not self.session.guard.is_denied(each))
+            names = sorted(map(self.name, shown))[:MOST_LISTED]
+            if len(found) > MOST_LISTED:
+                names.append(f"[{len(found) - MOST_LISTED:,} more]")
+            return "\n".join(names)
         first, last = sorted(lines) if lines else (1, None)
         limit = min(ATTACHMENT_BYTES, self.session.window * 3 // 4)
         return await self.show(path, first or 1, last - (first or 1) + 1 if last else None, limit)
@@ -164,9 +168,8 @@ class SessionFiles:
                     await self.workspace.catch_up(standing)
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
-        return await undo.Undo(self.workspace, self.snapshots, self.name, self.announce).revert(
-            changes, dry_run=dry_run
-        )
+        undoing = undo.Undo(self.workspace, self.snapshots, self.name, self.announce)
+        return await undoing.revert(changes, dry_run=dry_run)
 
     async def compare(self, changes: Sequence[FileChange]) -> Sequence[ChangedFile]:
         return await anyio.to_thread.run_sync(undo.compare, self.snapshots, changes, self.name)
@@ -185,6 +188,7 @@ class SessionFiles:
         def keep(before: Content | None) -> None:
             kept.append(self.snapshots.put(bytes_of(before)) if before else None)
 
+        new_folders = disk.missing_folders(path)
         via_editor = self.session.settings.edits.via == "editor"
         before, after, written = await self.workspace.change(path, name, rewrite, keep, via_editor=via_editor)
         old = before.plain if before else None
@@ -192,12 +196,12 @@ class SessionFiles:
             return Edited(False, "", "")
 
         def finish() -> tuple[str, str]:
-            return self.snapshots.put(after.encode(errors="replace") if written is None else written), unified(
-                old, after, name
-            )
+            data = after.encode(errors="replace") if written is None else written
+            return self.snapshots.put(data), unified(old, after, name)
 
         digest, diff = await anyio.to_thread.run_sync(finish)
-        self.session.record(FileChange(str(path), kept[-1], digest, encoding=FROM_BUFFER if written is None else None))
+        encoding = FROM_BUFFER if written is None else None
+        self.session.record(FileChange(str(path), kept[-1], digest, encoding=encoding, new_folders=new_folders))
         self.announce(path, "modified" if before else "created", diff)
         return Edited(before is None, diff, self.knowledge.edited(path, name, old, after))
 

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,9 +90,14 @@ async def _ripgrep(search: Search, program: str, pattern: str) -> tuple[list[Hit
     output = bytearray()
     complaints: list[bytes] = []
     options = ["--line-number", "--with-filename", "--no-heading", "--crlf"]
-    options += ["--ignore-case"] * search.ignore_case + ["--max-count=1"] * search.first_only
-    options += [f"--context={search.context}", "--no-context-separator"] * bool(search.context)
-    options += [f"--type-add=given:{search.name_glob}", "--type=given"] * bool(search.name_glob)
+    if search.ignore_case:
+        options.append("--ignore-case")
+    if search.first_only:
+        options.append("--max-count=1")
+    if search.context:
+        options += [f"--context={search.context}", "--no-context-separator"]
+    if search.name_glob:
+        options += [f"--type-add=given:{search.name_glob}", "--type=given"]
     argv = [program, *listing.ripgrep_options(search.tops), *options, f"--regexp={pattern}"]
     argv += ["--", *map(str, search.tops)]
     code: int | None = 0
@@ -126,12 +132,8 @@ def _parse(output: bytes, admits: Callable[[str], bool]) -> Iterator[Hit]:
         digits = len(rest[:12]) - len(rest[:12].lstrip(b"0123456789"))
         if admitted and digits:
             line = rest[digits + 1 :].removesuffix(b"\r")
-            yield Hit(
-                path,
-                int(rest[:digits]),
-                line.decode() if line.isascii() else DiskFile.of(line).text,
-                rest[digits : digits + 1] == b":",
-            )
+            text = line.decode() if line.isascii() else DiskFile.of(line).text
+            yield Hit(path, int(rest[:digits]), text, is_match=rest[digits : digits + 1] == b":")
 
 
 def _compile(search: Search) -> Any:
@@ -152,17 +154,14 @@ def _search_text(path: str, text: str, compiled: Any, search: Search) -> list[Hi
     if compiled.search(text, timeout=PATTERN_SECONDS, concurrent=True) is None:
         return []
     lines, deadline = text.removesuffix("\n").split("\n"), time.monotonic() + PATTERN_SECONDS
-    matching = {
-        i
-        for i, line in enumerate(lines)
-        if compiled.search(line, timeout=max(0.001, deadline - time.monotonic()), concurrent=True)
-    }
-    matching = {min(matching)} if search.first_only and matching else matching
-    shown = {
-        near
-        for index in matching
-        for near in range(max(0, index - search.context), min(len(lines), index + search.context + 1))
-    }
+
+    def matches(line: str) -> bool:
+        return compiled.search(line, timeout=max(0.001, deadline - time.monotonic()), concurrent=True) is not None
+
+    found = (index for index, line in enumerate(lines) if matches(line))
+    matching = set(islice(found, 1 if search.first_only else None))
+    around = range(-search.context, search.context + 1)
+    shown = {index + step for index in matching for step in around if 0 <= index + step < len(lines)}
     return [Hit(path, index + 1, _shorten(lines[index], compiled), index in matching) for index in shown]
 
 
@@ -172,4 +171,5 @@ def _shorten(line: str, compiled: Any) -> str:
         return line
     found = compiled.search(line, timeout=PATTERN_SECONDS, concurrent=True)
     start = max(0, found.start() - SHOWN_CHARACTERS // 3) if found else 0
-    return "…" * (start > 0) + line[start : start + SHOWN_CHARACTERS] + "…" * (start + SHOWN_CHARACTERS < len(line))
+    end = start + SHOWN_CHARACTERS
+    return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")

@@ -76,9 +76,8 @@ class Knowledge:
                 reports.append(f"{known.name} has been deleted or moved.")
                 self.drop(path)
             elif len(now.plain) > LARGEST_WATCHED or len(reports) >= MOST_DIFFS:
-                reports += [f"{known.name} has changed {cause}. Read it again."] * (
-                    essence(now.plain) != essence(known.text)
-                )
+                if essence(now.plain) != essence(known.text):
+                    reports.append(f"{known.name} has changed {cause}. Read it again.")
                 del self._watched[path]
             else:
                 reports += filter(None, [_report(known.name, known.text, now.plain, cause)])

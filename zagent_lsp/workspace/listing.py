@@ -59,17 +59,18 @@ def glob_matcher(pattern: str) -> Callable[[str], bool]:
         if len(alternatives) > MOST_ALTERNATIVES:
             raise ToolError(f"That pattern has more than {MOST_ALTERNATIVES} alternatives. Use a simpler one.")
     try:
-        if any(
-            each.count("*") > 12 or len(re.findall(r"\*+", part)) > 4
-            for each in alternatives
-            for part in each.split("/")
-        ):
+        if any(map(_too_many_stars, alternatives)):
             raise ValueError("it has too many stars")
         sources = [GitIgnoreBasicPattern.pattern_to_regex(each)[0] for each in alternatives]
         compiled = re.compile("|".join(str(each).replace("(?:/|$)", "$") for each in sources if each), re.DOTALL)
     except (ValueError, re.error) as error:
         raise ToolError(f"{pattern[:200]!r} is not a usable glob: {error}.") from None
     return lambda name: (compiled.search(name) is None) == pattern.startswith("!")
+
+
+def _too_many_stars(pattern: str) -> bool:
+    """Its regex would backtrack for too long."""
+    return pattern.count("*") > 12 or any(len(re.findall(r"\*+", part)) > 4 for part in pattern.split("/"))
 
 
 def _with_own(ignores: Ignores, folder: str) -> Ignores:

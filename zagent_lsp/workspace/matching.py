@@ -13,6 +13,7 @@ LONGEST_LOOSE_MATCH = 20_000
 LINES_SEARCHED = 50_000
 LINES_SHOWN = 12
 MOST_PLACES = 10
+TAB_WIDTH = 4
 
 
 def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
@@ -67,38 +68,42 @@ def _replace_loosely(text: str, found: re.Match[str], old: str, new: str) -> str
     """The new text gets the file's indentation wherever the old text had the model's."""
     start, end = found.span()
     lead, trail = old[: len(old) - len(old.lstrip())], old[len(old.rstrip()) :]
-    line_start, line_end = text.rfind("\n", 0, start) + 1, text.find("\n", end) % (len(text) + 1)
+    blank_before, blank_after = lead.count("\n"), trail.count("\n")
+    line_start = text.rfind("\n", 0, start) + 1
+    line_end = next_break if (next_break := text.find("\n", end)) >= 0 else len(text)
     whole_start, whole_end = not text[line_start:start].strip(), not text[end:line_end].strip()
-    if (lead and not whole_start and text[start - 1] not in " \t") or ("\n" in trail and not whole_end):
+    # Where the quote has whitespace around it, so must the file.
+    if lead and not whole_start and text[start - 1] not in " \t":
         return None
-    if trail and not whole_end and text[end] not in " \t":
+    if trail and not whole_end and (blank_after or text[end] not in " \t"):
         return None
     start, end = line_start if whole_start else start, line_end if whole_end else end
-    old, new = old[lead.rfind("\n") + 1 :], re.sub(rf"\A(?:[ \t]*\n){{0,{lead.count(chr(10))}}}", "", new)
-    if "\n" in trail and not new:
-        return text[:start] + text[end + whole_start :]
-    new = re.sub(rf"(?:\n[ \t]*){{0,{trail.count(chr(10))}}}\Z", "", new, count=1)
+    old, new = old[lead.rfind("\n") + 1 :], re.sub(rf"\A(?:[ \t]*\n){{0,{blank_before}}}", "", new)
+    if blank_after and not new:
+        return text[:start] + text[end + 1 if whole_start else end :]
+    new = re.sub(rf"(?:\n[ \t]*){{0,{blank_after}}}\Z", "", new, count=1)
     if not whole_start:
         old, new = old.lstrip(" \t"), new.lstrip(" \t") if lead else new
     if not whole_end and trail:
         new = new.rstrip(" \t")
-    pairs = [
-        (theirs, ours)
-        for theirs, ours in zip(old.split("\n"), text[start:end].split("\n"), strict=False)
-        if ours.strip()
-    ]
+    fitted = _fitted(new, old, text[start:end], whole_start=whole_start)
+    return None if fitted is None else text[:start] + fitted + text[end:]
+
+
+def _fitted(new: str, old: str, actual: str, *, whole_start: bool) -> str | None:
+    """`new`, changed as `old` must be to become `actual`. None if one indentation of `old` stands for two."""
+    pairs = [(given, ours) for given, ours in zip(old.split("\n"), actual.split("\n"), strict=False) if ours.strip()]
     # A quote may begin after its line's indentation, and then says nothing of it.
-    bare_start = not _indent(old) and (
-        not whole_start or (len(pairs) > 1 and _indent(pairs[0][1]) and pairs[1][0] == pairs[1][1])
-    )
-    indents = {_indent(theirs): _indent(ours) for theirs, ours in pairs[bool(bare_start) :]}
-    if any(indents[_indent(theirs)] != _indent(ours) for theirs, ours in pairs[bool(bare_start) :]):
+    only_first_differs = len(pairs) > 1 and bool(_indent(pairs[0][1])) and pairs[1][0] == pairs[1][1]
+    bare_start = not _indent(old) and (not whole_start or only_first_differs)
+    depths = {(_indent(given), _indent(ours)) for given, ours in (pairs[1:] if bare_start else pairs)}
+    indents, unchanged = dict(sorted(depths)), dict(pairs)
+    if len(indents) < len(depths):
         return None
-    unchanged = dict(pairs)
     lines = [unchanged.get(line) or _reindent(line, indents) for line in new.split("\n")]
     if bare_start:
         lines[0] = _indent(pairs[0][1]) + new.split("\n")[0]
-    return text[:start] + "\n".join(lines) + text[end:]
+    return "\n".join(lines)
 
 
 def _reindent(line: str, indents: dict[str, str]) -> str:
@@ -108,14 +113,17 @@ def _reindent(line: str, indents: dict[str, str]) -> str:
         return line
     if given in indents:
         return indents[given] + line[len(given) :]
-    (low, our_low), (high, our_high) = (pick(indents.items(), key=lambda pair: len(pair[0])) for pick in (min, max))
+    low, high = min(indents, key=len), max(indents, key=len)
+    our_low, our_high = indents[low], indents[high]
     unit = (our_high or our_low or given)[:1]
     if len(high) > len(low):
         scale = (len(our_high) - len(our_low)) / (len(high) - len(low))
     elif unit in given:
         scale = 1
+    elif high:
+        scale = len(our_high) / len(high)
     else:
-        scale = len(our_high) / len(high) if high else 0.25 if unit == "\t" else 4
+        scale = 1 / TAB_WIDTH if unit == "\t" else TAB_WIDTH
     return unit * round(len(our_low) + (len(given) - len(low)) * scale) + line[len(given) :]
 
 
@@ -137,7 +145,6 @@ def _nearest(text: str, old: str) -> str:
     first = max(0, best - wanted.index(key) - 1)
     shown = lines[first : first + len(wanted) + 2]
     visible = (re.sub(r" +$", lambda spaces: "·" * len(spaces[0]), line[:300]).replace("\t", "→") for line in shown)
-    legend = " (→ is a tab, · a trailing space)" * any("\t" in line or line.endswith(" ") for line in shown)
-    return f"The nearest lines{legend}:\n" + "\n".join(
-        f"{number}\t{line}" for number, line in enumerate(visible, first + 1)
-    )
+    marked = any("\t" in line or line.endswith(" ") for line in shown)
+    heading = "The nearest lines (→ is a tab, · a trailing space):" if marked else "The nearest lines:"
+    return "\n".join([heading, *(f"{number}\t{line}" for number, line in enumerate(visible, first + 1))])

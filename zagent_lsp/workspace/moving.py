@@ -13,7 +13,7 @@ from zagent_lsp.messages import UserError
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import unified
-from zagent_lsp.workspace.disk import LARGEST_FILE
+from zagent_lsp.workspace.disk import LARGEST_FILE, missing_folders
 from zagent_lsp.workspace.files import SessionFiles, despite_cancel
 from zagent_lsp.workspace.standing import Standing
 
@@ -33,11 +33,10 @@ async def preview(files: SessionFiles, path: Path, new_path: Path | None) -> str
     _refuse_unsaved(files, path)
     if new_path:
         return f"rename from {files.name(path)}\nrename to {files.name(new_path)}\n"
-    content = (
-        await files.workspace.read(path, files.name(path)) if members == [path] and not path.is_symlink() else None
-    )
-    if content and not content.is_binary:
-        return unified(content.plain, None, files.name(path))
+    if members == [path] and not path.is_symlink():
+        content = await files.workspace.read(path, files.name(path))
+        if content and not content.is_binary:
+            return unified(content.plain, None, files.name(path))
     return "".join(f"--- a/{files.name(each)}\n+++ /dev/null\n" for each in members)
 
 
@@ -51,27 +50,39 @@ async def relocate(files: SessionFiles, path: Path, new_path: Path | None) -> st
     members = await anyio.to_thread.run_sync(_members, files, path, new_path)
     async with files.workspace.locked([*members, new_path or path]):
         changes = await anyio.to_thread.run_sync(lambda: [_removal(files, each) for each in members])
+        new_folders = missing_folders(new_path) if new_path else 0
 
         async def carry_out() -> None:
             try:
                 await _carry_out(files, path, new_path)
             finally:
-                _record(files, [each for each in changes if not os.path.lexists(each.path)], path, new_path)
+                gone = [each for each in changes if not os.path.lexists(each.path)]
+                _record(files, gone, path, new_path, new_folders)
 
         await despite_cancel(carry_out)
-    files.announce(
-        new_path or path, "moved" if new_path else "deleted", "" if new_path else diff, path if new_path else None
-    )
+    if new_path:
+        files.announce(new_path, "moved", "", path)
+    else:
+        files.announce(path, "deleted", diff)
     return diff
 
 
-def _record(files: SessionFiles, removals: list[FileChange], path: Path, new_path: Path | None) -> None:
+def _record(
+    files: SessionFiles, removals: list[FileChange], path: Path, new_path: Path | None, new_folders: int
+) -> None:
     for change in removals:
         files.knowledge.drop(Path(change.path))
         files.session.record(change)
         if new_path:
-            moved = new_path / Path(change.path).relative_to(path)
-            files.session.record(FileChange(str(moved), None, change.before, link=change.link))
+            inside = Path(change.path).relative_to(path)
+            made = new_folders + len(inside.parts)
+            arrival = FileChange(str(new_path / inside), None, change.before, link=change.link, new_folders=made)
+            files.session.record(arrival)
+
+
+def _changes_case_only(path: Path, new_path: Path) -> bool:
+    """On a disk that ignores case, the new name finds the file itself."""
+    return str(new_path).lower() == str(path).lower() and new_path.name not in os.listdir(new_path.parent)
 
 
 def _members(files: SessionFiles, path: Path, new_path: Path | None) -> list[Path]:
@@ -81,19 +92,14 @@ def _members(files: SessionFiles, path: Path, new_path: Path | None) -> list[Pat
     if any(root.is_relative_to(path) for root in files.roots):
         raise ToolError(f"{name} holds the workspace itself.")
     if new_path and (new_path.is_relative_to(path) or files.exists(new_path) or new_path.is_symlink()):
-        # On a disk that ignores case, a change of case finds the file itself.
-        if not (
-            str(new_path).lower() == str(path).lower() != str(path).upper()
-            and new_path.name not in os.listdir(new_path.parent)
-        ):
+        if not _changes_case_only(path, new_path):
             raise ToolError(f"{files.name(new_path)} already exists, or lies inside {name}. Give the full new path.")
     if path.is_symlink() or not path.is_dir():
         return [path]
     members: list[Path] = []
     for parent, folders, names in os.walk(path):
-        members += (
-            Path(parent, each) for each in names + [each for each in folders if Path(parent, each).is_symlink()]
-        )
+        links = [each for each in folders if Path(parent, each).is_symlink()]
+        members += (Path(parent, each) for each in names + links)
         if len(members) > MOST_FILES or ".git" in folders:
             raise ToolError(
                 f"{name} holds a repository or over {MOST_FILES:,} files, too much to keep for undo. Use Bash."

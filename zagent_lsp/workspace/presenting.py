@@ -12,14 +12,21 @@ LARGEST_IMAGE = 3_750_000
 SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
 
 
-def image_of(data: bytes, name: str) -> Image | None:
-    kind = next((kind for start, kind in SIGNATURES.items() if data.startswith(start)), None)
-    kind = "webp" if data[:4] == b"RIFF" and data[8:12] == b"WEBP" else kind
-    if kind and len(data) > LARGEST_IMAGE:
-        raise ToolError(
-            f"{name} has {len(data):,} bytes, and the limit for an image is {LARGEST_IMAGE:,}. Scale it down."
-        )
-    return Image(f"image/{kind}", base64.b64encode(data).decode()) if kind else None
+def _image_kind(data: bytes) -> str | None:
+    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+        return "webp"
+    return next((kind for start, kind in SIGNATURES.items() if data.startswith(start)), None)
+
+
+def is_image(data: bytes) -> bool:
+    return _image_kind(data) is not None
+
+
+def image_of(data: bytes, name: str) -> Image:
+    if len(data) > LARGEST_IMAGE:
+        limit = f"the limit for an image is {LARGEST_IMAGE:,}"
+        raise ToolError(f"{name} has {len(data):,} bytes, and {limit}. Scale it down.")
+    return Image(f"image/{_image_kind(data)}", base64.b64encode(data).decode())
 
 
 def page(text: str, first: int, count: int | None, limit: int) -> str:

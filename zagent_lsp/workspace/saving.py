@@ -106,24 +106,18 @@ class Saving:
             race.cancel_scope.cancel()
 
     def _still_unsaved(self) -> list[str]:
-        roots = (self._session.cwd, *self._workspace.roots)
-        near = [
-            each
-            for each in self._workspace.standings()
-            if any(each.buffer.path.is_relative_to(root.resolve()) for root in roots)
-        ]
-        differing = [
-            each
-            for each in near
-            if each.state in ("dirty", "conflict") and not each.buffer.path.name.endswith(".zagent.md")
-        ]
-        names = self._names([each for each in differing if self._session.guard.may_read(each.buffer.path)])
+        roots = [root.resolve() for root in (self._session.cwd, *self._workspace.roots)]
+
+        def matters(path: Path) -> bool:
+            near = any(map(path.is_relative_to, roots))
+            return near and not path.name.endswith(".zagent.md") and self._session.guard.may_read(path)
+
+        differing = [each for each in self._workspace.standings() if each.state in ("dirty", "conflict")]
+        names = self._names([each for each in differing if matters(each.buffer.path)])
         told, self._told = self._told, names
-        return (
-            [f"Commands see the disk, where these unsaved buffers differ from what Read shows: {names}"]
-            if names and names != told
-            else []
-        )
+        if not names or names == told:
+            return []
+        return [f"Commands see the disk, where these unsaved buffers differ from what Read shows: {names}"]
 
     def _names(self, standings: Sequence[Standing]) -> str:
         return ", ".join(self._name(each.buffer.path) for each in standings[:MOST_NAMED])

@@ -42,45 +42,64 @@ class Version(NamedTuple):
 
 
 def _version(snapshots: Snapshots, change: FileChange, digest: str | None) -> Version | None:
-    if digest is None or change.link is not None:
-        return Version(None, None, change.link) if digest else None
-    file = DiskFile.of(data := snapshots.get(digest))
-    return (
-        Version(data.decode(errors="replace"))
-        if change.encoding == FROM_BUFFER
-        else Version(file.plain if file.encoding else None, data)
-    )
+    if digest is None:
+        return None
+    if change.link is not None:
+        return Version(None, link=change.link)
+    data = snapshots.get(digest)
+    if change.encoding == FROM_BUFFER:
+        return Version(data.decode(errors="replace"))
+    file = DiskFile.of(data)
+    return Version(file.plain if file.encoding else None, data)
 
 
 def _present(content: Content | None) -> Version | None:
-    return (
-        Version(None if content.is_binary else content.plain, content.file.data if content.file else None)
-        if content
-        else None
-    )
+    if content is None:
+        return None
+    return Version(None if content.is_binary else content.plain, content.file.data if content.file else None)
 
 
 def _taken_back(snapshots: Snapshots, changes: Sequence[FileChange], now: Version | None) -> Version | None:
     for change in reversed(changes):
-        before, after = (_version(snapshots, change, digest) for digest in (change.before, change.after))
-        if now is None or after is None:
-            if (now or after) and before and not (now and now.equals(before)):
-                raise Conflict
-            now = now or before
-        elif now.equals(after) and (before is None or now.data == after.data or now.text == after.text):
-            now = before if before is None or now.data == after.data else Version(before.text)
-        elif before is None or now.text is None or before.text is None or after.text is None:
-            raise Conflict
-        else:
-            # An editor may have added the final newline when it saved.
-            ended = [
-                each + "\n" * (now.text.endswith("\n") and not after.text.endswith("\n"))
-                for each in (after.text, before.text)
-            ]
-            if (merged := merge(ended[0], now.text, ended[1])) is None:
-                raise Conflict
-            now = Version(merged)
+        now = _step_back(_version(snapshots, change, change.before), _version(snapshots, change, change.after), now)
     return now
+
+
+def _step_back(before: Version | None, after: Version | None, now: Version | None) -> Version | None:
+    """`now`, less the change from `before` to `after`. None is no file."""
+    if before is None:
+        if now and after and not now.equals(after):
+            raise Conflict
+        return None if after else now
+    if after is None:
+        if now and not now.equals(before):
+            raise Conflict
+        return now or before
+    if now is None:
+        raise Conflict
+    if now.equals(after) and now.data == after.data:
+        return before
+    if now.text is None or before.text is None or after.text is None:
+        raise Conflict
+    # An editor may have added the final newline when it saved.
+    added = "\n" if now.text.endswith("\n") and not after.text.endswith("\n") else ""
+    if (merged := merge(after.text + added, now.text, before.text + added)) is None:
+        raise Conflict
+    return Version(merged)
+
+
+def _as_it_was_saved(snapshots: Snapshots, changes: Sequence[FileChange], text: str, name: str) -> Version:
+    """A buffer's text for a file that is gone, in the encoding and line ends that the file had when it was removed."""
+    removed = next((each.before for each in reversed(changes) if each.after is None), None)
+    return Version(text, DiskFile.of(snapshots.get(removed)).encode(text, name) if removed else None)
+
+
+def _remove_new_folders(changes: Sequence[FileChange]) -> None:
+    """Those that are empty again."""
+    made = {folder for each in changes for folder in Path(each.path).parents[: each.new_folders]}
+    for folder in sorted(made, reverse=True):
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _by_path(changes: Sequence[FileChange]) -> dict[str, list[FileChange]]:
@@ -108,27 +127,41 @@ class Undo:
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
         grouped = _by_path(changes)
+        conflicts = await self._revert_each(grouped, dry_run=dry_run)
+        if not dry_run:
+            await anyio.to_thread.run_sync(_remove_new_folders, changes)
+            # A new file or folder may have stood where a removed one belongs.
+            again = {path: grouped[path] for path in conflicts if any(each.after is None for each in grouped[path])}
+            conflicts = conflicts.difference(again) | await self._revert_each(again, dry_run=False)
+        return Reverted(tuple(each for each in grouped if each not in conflicts), tuple(sorted(conflicts)))
+
+    async def _revert_each(self, grouped: dict[str, list[FileChange]], *, dry_run: bool) -> set[str]:
+        """Returns the paths in conflict."""
         conflicts: set[str] = set()
+        stranded: set[str | None] = set()
         # Deletions come back first, so that the only copy of a moved file is never the one in our store.
-        for path in sorted(grouped, key=lambda path: grouped[path][0].before is None):
-            stranded = {each.before for other in conflicts for each in grouped[other] if each.after is None}
+        for path, changes in sorted(grouped.items(), key=lambda item: item[1][0].before is None):
             try:
-                if grouped[path][0].before is None and grouped[path][0].after in stranded:
+                if changes[0].before is None and changes[0].after in stranded:
                     raise Conflict
                 async with self._workspace.locked([Path(path)]):
-                    await self._revert(Path(path), grouped[path], dry_run=dry_run)
+                    await self._revert(Path(path), changes, dry_run=dry_run)
             except (ToolError, OSError):
                 conflicts.add(path)
-        return Reverted(tuple(each for each in grouped if each not in conflicts), tuple(sorted(conflicts)))
+                stranded.update(each.before for each in changes if each.after is None)
+        return conflicts
 
     async def _revert(self, path: Path, changes: Sequence[FileChange], *, dry_run: bool) -> None:
         workspace, name, taken_at = self._workspace, self._name(path), stamp(path)
         if path.parent.resolve() != path.parent:
             raise Conflict
-        now = (
-            Version(None, None, os.readlink(path)) if path.is_symlink() else _present(await workspace.read(path, name))
-        )
+        if path.is_symlink():
+            now: Version | None = Version(None, link=os.readlink(path))
+        else:
+            now = _present(await workspace.read(path, name))
         wanted = await anyio.to_thread.run_sync(_taken_back, self._snapshots, changes, now)
+        if now is None and wanted and wanted.data is None and wanted.text is not None:
+            wanted = await anyio.to_thread.run_sync(_as_it_was_saved, self._snapshots, changes, wanted.text, name)
         standing = workspace.standing(path)
         if standing and wanted:
             workspace.check_editable(standing, name)

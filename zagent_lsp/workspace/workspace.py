@@ -104,9 +104,9 @@ class Workspace:
     async def change(
         self, path: Path, name: str, rewrite: Rewrite, keep: Callable[[Content | None], None], *, via_editor: bool
     ) -> Changed:
-        """Hold the path's lock.
+        """The caller holds the path's lock.
 
-        `rewrite` runs again if the text moves meanwhile; `keep` runs in a thread before a write.
+        `rewrite` runs again if the text moves meanwhile; `keep` runs before each attempt to write.
         """
         via_editor = via_editor or self.abilities.save
         for attempt in range(ATTEMPTS):
@@ -121,16 +121,13 @@ class Workspace:
 
     async def catch_up(self, standing: Standing) -> bool:
         """Has a clean buffer take the disk's newer text."""
-        if (
-            self.editor
-            and self.abilities.reload
-            and standing.state == "behind"
-            and await self.editor.reload(standing.buffer)
-        ):
-            await self.editor.wait_until(
-                lambda: standing.state != "behind" or not self._is_open(standing), CONFIRM_SECONDS
-            )
-        return standing.state != "behind" or not self._is_open(standing)
+
+        def caught_up() -> bool:
+            return standing.state != "behind" or not self._is_open(standing)
+
+        if self.editor and self.abilities.reload and not caught_up() and await self.editor.reload(standing.buffer):
+            await self.editor.wait_until(caught_up, CONFIRM_SECONDS)
+        return caught_up()
 
     def check_editable(self, standing: Standing, name: str) -> None:
         if standing.garbled:
@@ -167,8 +164,8 @@ class Workspace:
         await sized(len(text), lambda: keep(before))
         if buffer.text is not text or not self._is_open(standing):
             return None
-        wanted = "\ufeff" * text.startswith("\ufeff") + with_line_ends(text, after)
-        if not await self.editor.replace(buffer, wanted):
+        mark = "\ufeff" if text.startswith("\ufeff") else ""
+        if not await self.editor.replace(buffer, mark + with_line_ends(text, after)):
             return None
         standing.agent_text, standing.mixed = essence(after), mixed
         return Changed(before, after, None)
@@ -215,11 +212,9 @@ class Workspace:
         return True
 
     def _check_encodable(self, standing: Standing, text: str, name: str) -> None:
+        encoding = standing.encoding or "utf-8"
         try:
-            text.encode(
-                standing.encoding or "utf-8",
-                "surrogatepass" if (standing.encoding or "utf").startswith("utf") else "strict",
-            )
+            text.encode(encoding, "surrogatepass" if encoding.startswith("utf") else "strict")
         except UnicodeEncodeError as error:
             if (character := error.object[error.start]) not in standing.buffer.text:
                 raise ToolError(
