@@ -29,11 +29,14 @@ async def test_a_reply_larger_than_the_window_is_summarised(agent, model, scratc
     assert not model.rejections and "look around" in model.last.text
 
 
-async def test_prompts_that_got_no_answer_do_not_pile_up_past_the_window(agent, model, scratch):
+@pytest.mark.parametrize("beyond", [-30, 3000])
+async def test_prompts_that_got_no_answer_do_not_pile_up_past_the_window(agent, model, scratch, beyond):
     settings(scratch, model)
+    await talk(agent, model, 2)
     model.script(fail(401, "no"))
-    assert (await agent.run(f"first {prose(22_000, 1)}")).status == "failed"
-    second = f"second {prose(22_000, 2)}"
+    assert (await agent.run("a" * 18_000)).status == "failed"
+    core = agent.session.core
+    second = "b" * (3 * (core.budget.ceiling - (await core.engine.measure()).fixed + beyond) - 18_000)
     assert (await agent.run(second)).status == "completed"
     assert not model.rejections and model.last.messages[-1]["content"] == second
 

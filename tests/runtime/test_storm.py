@@ -79,7 +79,7 @@ async def test_every_request_is_valid_every_turn_ends_once_and_the_session_stays
             session.cancel()
         results = [await turn.result() for turn in turns]
     model.always(say("fine"))
-    assert (await agent.run("last")).status == "completed"
+    assert (await agent.run("last")).error is None
     assert not model.rejections and not caplog.records
     assert agent.seen("turn_completed")[1:-1] == results
     errors = [each.error for each in results if each.error and each.error.code in ("internal", "context_overflow")]

@@ -9,6 +9,9 @@ from zagent_lsp.ports.model import Limits
 DEFAULT_WINDOW = 128_000
 DEFAULT_RESERVE = 4096
 
+RIGID_SHARE = 0.95
+"""Of the ceiling. The rest is for the least that a compaction leaves behind."""
+
 # Shares of the threshold.
 ONE_RESULT = 0.25
 ONE_BATCH = 0.4
@@ -45,6 +48,11 @@ class Budget(Value):
         reserve = limits.max_output_tokens or settings.max_output_tokens or min(DEFAULT_RESERVE, window // 8)
         ceiling = window - min(reserve, window // 2)
         return cls(window, ceiling, min(int(window * settings.compact_threshold), ceiling))
+
+    @property
+    def rigid_limit(self) -> int:
+        """The most that the fixed part and the messages that must be sent whole may take."""
+        return int(self.ceiling * RIGID_SHARE)
 
     @property
     def result_cap(self) -> int:

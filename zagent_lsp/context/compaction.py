@@ -125,7 +125,7 @@ class Compaction:
 
     def _choose_cut(self, load: Load, *, tight: bool) -> int:
         view, budget = self._host.history.view, self._host.budget
-        room = (budget.ceiling - load.fixed) / load.weight
+        room = (budget.rigid_limit - load.fixed) / load.weight
         if self.must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
             return forced
         cut = choose_cut(

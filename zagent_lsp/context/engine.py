@@ -28,7 +28,6 @@ from zagent_lsp.ports.reports import ContextReport
 
 FORCED_COMPACTIONS = 2
 """For one step. The first may be cancelled."""
-PROMPT_SHARE = 0.95
 LONGEST_TOKEN = 16
 """Characters. Longer text than this for each token of the window is refused without a count."""
 
@@ -69,9 +68,9 @@ class ContextEngine:
         if len(text) <= budget.window * LONGEST_TOKEN:
             tokens = await self.meter.count_closely(text) + images * IMAGE_TOKENS
             load = await self.measure()
-        if load.fixed >= budget.ceiling * PROMPT_SHARE:
+        if load.fixed >= budget.rigid_limit:
             raise self._overfilled(load)
-        if tokens > (room := int(budget.ceiling * PROMPT_SHARE) - load.fixed):
+        if tokens > (room := budget.rigid_limit - load.fixed):
             raise WindowError(
                 f"This message takes about {tokens:,} tokens, and the {budget.window:,}-token window has room for "
                 f"{room:,}. Shorten it, or save it as a file and name the file."

@@ -52,7 +52,8 @@ def can_trim(item: Item) -> bool:
 
 def rigid_size(items: Sequence[Item], size: Callable[[Message], int]) -> int:
     """The tokens that no trimming can take from `items`."""
-    return sum(min(size(item.message), SMALLEST_TRIMMED) if can_trim(item) else size(item.message) for item in items)
+    stub = SMALLEST_TRIMMED + 3 * FRAME_TOKENS
+    return sum(min(size(item.message), stub) if can_trim(item) else size(item.message) for item in items)
 
 
 def plan_trimming(items: Sequence[Item], excess: int) -> dict[str, int]:
