@@ -100,7 +100,7 @@ def test_a_whole_turn_with_a_dirty_buffer_then_compaction_undo_and_reload(code):
     assert slow.hung_up.wait(30)
     expect(chat.locator(".compaction")).to_have_count(0)
     code.command("zagent: Compact the Conversation")
-    code.button(re.compile("^Conversation compacted")).click()
+    code.button(re.compile("^Compacted")).click()
     expect(chat.locator(".marker")).to_contain_text("A higher rate.")
 
     code.button("Undo").click()
@@ -309,3 +309,22 @@ def test_a_server_that_cannot_start_is_explained_and_the_chat_comes_back(code):
     code.machine_settings.write_text(json.dumps(settings))
 
     expect(code.chat.locator(".prompt")).to_have_text("Remember this")
+
+
+def test_a_provider_is_set_up_from_its_own_list_and_the_model_is_changed(code, request):
+    settings = code.machine_settings.read_text()
+    request.addfinalizer(lambda: code.machine_settings.write_text(settings))
+    code.command("zagent: Set Up a Model")
+    code.page.get_by_placeholder("Where does the model run?").fill("vLLM")
+    code.pick("vLLM")
+    code.pick("scripted-large")
+    expect(code.button("Model: vllm/scripted-large")).to_be_visible()
+    code.run("With the large one")
+    assert code.model.last.body["model"] == "scripted-large"
+    assert KEY not in str(code.model.last.headers)
+
+    code.button("Model: vllm/scripted-large").click()
+    code.pick(re.compile("^scripted$"))
+    expect(code.button("Model: scripted")).to_be_visible()
+    code.run("With the small one")
+    assert code.model.last.body["model"] == "scripted"

@@ -161,6 +161,7 @@ def open_window(folder):
         subprocess.run([*code, "--install-extension", vsix], env=environment, check=True, capture_output=True)
         model = stack.enter_context(ModelServer())
         model.documents["/v1/models"] = {"data": [{"id": "scripted"}, {"id": "scripted-large"}]}
+        environment["VLLM_BASE_URL"] = model.url
         server, address = stack.enter_context(_serving(code, environment, folder / "code-server.log"))
         playwright = stack.enter_context(sync_playwright())
         browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS, env=scratch.env)

@@ -4,7 +4,7 @@ import type { Event, Image, RewindTriggered, SubagentProgress, SubagentSpawned }
 import { headAndTail, plural, tokens } from "../shared/text";
 
 export const LONGEST_OUTPUT = 20_000;
-export const COMPACTED = "Conversation compacted";
+export const COMPACTED = "Compacted";
 export const CLEARED = "Conversation cleared";
 
 export const masked = (count: number): string => `${plural(count, "old result")} set aside`;

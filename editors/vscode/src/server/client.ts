@@ -1,5 +1,8 @@
 // One run of the server, as a language client. It never restarts itself.
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
 import { homedir } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import { type LogOutputChannel, window } from "vscode";
 import {
   type ClientCapabilities,
@@ -18,39 +21,49 @@ import type { ClientFeatures } from "../shared/protocol";
 import { inert } from "../shared/text";
 import { serverSettings } from "./settings";
 
+const STOP_MS = 8000;
+const EXIT_MS = 2000;
 const FEATURES: ClientFeatures = { permission: true, save: true, reload: true, diagnostics: true, navigation: true };
 
 export class Client extends LanguageClient {
+  private readonly child: ChildProcess;
+
   constructor(command: string, keys: Record<string, string>, log: LogOutputChannel, closed: () => void) {
-    super(
-      "zagent",
-      "zagent",
-      { command, args: ["--stdio"], options: { cwd: homedir(), env: { ...process.env, ...keys } } },
-      {
-        documentSelector: [{ scheme: "file" }],
-        outputChannel: log,
-        revealOutputChannelOn: RevealOutputChannelOn.Never,
-        initializationFailedHandler: () => false,
-        errorHandler: {
-          error: () => ({ action: ErrorAction.Continue, handled: true }),
-          closed: () => {
-            // Once the client has taken itself down.
-            setImmediate(closed);
-            return { action: CloseAction.DoNotRestart, handled: true };
-          },
-        },
-        middleware: {
-          workspace: {
-            configuration: ({ items }) => items.map(({ section }) => (section === "zagent" ? serverSettings() : null)),
-          },
+    const child = spawn(command, ["--stdio"], { cwd: homedir(), env: { ...process.env, ...keys }, windowsHide: true });
+    const spawned = once(child, "spawn").then(() => child);
+    super("zagent", "zagent", () => spawned, {
+      documentSelector: [{ scheme: "file" }],
+      outputChannel: log,
+      revealOutputChannelOn: RevealOutputChannelOn.Never,
+      initializationFailedHandler: () => false,
+      errorHandler: {
+        error: () => ({ action: ErrorAction.Continue, handled: true }),
+        closed: () => {
+          // Once the client has taken itself down.
+          setImmediate(closed);
+          return { action: CloseAction.DoNotRestart, handled: true };
         },
       },
-    );
+      middleware: {
+        workspace: {
+          configuration: ({ items }) => items.map(({ section }) => (section === "zagent" ? serverSettings() : null)),
+        },
+      },
+    });
+    this.child = child;
     this.onNotification(ShowMessageNotification.type, ({ type, message }) => {
       if (type === MessageType.Error) void window.showErrorMessage(inert(message));
       else if (type === MessageType.Warning) void window.showWarningMessage(inert(message));
       else void window.showInformationMessage(inert(message));
     });
+  }
+
+  /** The library ends a stuck process with a script that a bundle does not hold, so it is done here. */
+  async end(): Promise<void> {
+    const { child } = this;
+    await Promise.allSettled([this.dispose(STOP_MS)]);
+    if (child.exitCode === null && child.signalCode === null) await Promise.race([once(child, "exit"), sleep(EXIT_MS)]);
+    child.kill("SIGKILL");
   }
 
   /** The extension registers the server's commands itself, so that they reach its chat. */

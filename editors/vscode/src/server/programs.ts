@@ -16,8 +16,10 @@ export function onPath(name: string, path = process.env.PATH ?? ""): string | un
 }
 
 /** The program that a setting names. */
-export function named(setting: string, value: string): string {
-  const path = value.trim().replace(/^~(?=[\\/])/, homedir);
+export function named(setting: string, value: unknown): string {
+  const path = String(value)
+    .trim()
+    .replace(/^~(?=[\\/])/, homedir);
   const found = isAbsolute(path) ? path : /[\\/]/.test(path) ? undefined : onPath(path);
   if (found && isProgram(found)) return found;
   throw new Error(

@@ -14,7 +14,6 @@ const PROTOCOL_VERSION: ProtocolVersion = 1;
 const MOST_CRASHES = 3;
 const CRASH_MEMORY_MS = 60_000;
 const START_MS = 30_000;
-const STOP_MS = 8000;
 
 export type Handlers = {
   [M in keyof ServerRequests]: (
@@ -80,7 +79,7 @@ export class Server {
     const { client } = this;
     if (!client) return;
     this.client = undefined;
-    await client.dispose(STOP_MS).catch((error) => this.log.warn(messageOf(error)));
+    await client.end();
     this.listener.stopped();
   }
 
@@ -163,9 +162,8 @@ export class Server {
         if (this.client === client) this.crashed();
       });
       const timer = setTimeout(() => {
-        fail(`did not answer within ${START_MS / 1000} s`);
-        // The library refuses to stop a client that is starting, but still ends its process.
-        client.stop().catch(() => {});
+        fail(`did not answer within ${START_MS / 1000} seconds`);
+        void client.end();
       }, START_MS);
       for (const [method, handler] of Object.entries(this.listener.handlers)) {
         client.onRequest<unknown, unknown>(method, handler);

@@ -30,7 +30,12 @@ export function IconButton(props: { icon: string; label: string; onClick: () => 
   );
 }
 
-export function Button(props: { primary?: boolean; title?: string; onClick: () => void; children: ComponentChildren }) {
+export function Button(props: {
+  primary?: boolean;
+  title?: string;
+  onClick: (event: MouseEvent) => void;
+  children: ComponentChildren;
+}) {
   const { primary, ...rest } = props;
   return <button type="button" class={primary ? "solid primary" : "solid"} {...rest} />;
 }

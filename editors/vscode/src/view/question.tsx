@@ -20,7 +20,9 @@ export function Question({ request }: { request: PermissionRequested }) {
   const isTool = !Object.hasOwn(WORDS, toolName);
   const words = isTool ? TOOL_WORDS : WORDS[toolName as keyof typeof WORDS];
   const aboutCall = isTool || toolName === "ExitPlanMode";
-  const answer = (decision: Answer["decision"]) => () => {
+  const answer = (decision: Answer["decision"]) => (event: UIEvent) => {
+    // The second click of a double click would answer the next request, unread.
+    if (event.detail > 1) return;
     post({ type: "answer", requestId, answer: { decision, feedback: feedback.trim() || undefined } });
     document.querySelector("textarea")?.focus();
   };
@@ -31,7 +33,7 @@ export function Question({ request }: { request: PermissionRequested }) {
         <strong class="grow">{toolName === "Bash" ? "Run a command" : revealed(title || toolName)}</strong>
         <span class="risk">{riskLevel} risk</span>
       </header>
-      <p class="muted plain">
+      <p class="muted plain" hidden={toolName === "ExitPlanMode"}>
         {agentName && `The subagent ${agentName} asks. `}
         {revealed(reason)
           .split(/`([^`]+)`/)
@@ -47,10 +49,10 @@ export function Question({ request }: { request: PermissionRequested }) {
         <input
           type="text"
           aria-label="Feedback"
-          placeholder="Say what to do instead (Enter denies)"
+          placeholder="Deny with feedback…"
           value={feedback}
           onInput={(event) => setFeedback(event.currentTarget.value)}
-          onKeyDown={(event) => event.key === "Enter" && !event.isComposing && feedback.trim() && answer("deny")()}
+          onKeyDown={(event) => event.key === "Enter" && !event.isComposing && feedback.trim() && answer("deny")(event)}
         />
       )}
       <div class="buttons">
