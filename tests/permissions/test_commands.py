@@ -382,6 +382,7 @@ def test_a_read_that_may_reach_further_than_it_seems_asks(scratch, command):
         "jq .environment package.json",
         "sed -n -e 1p -e 3p README.md",
         "ls */*.py",
+        "node -v && python3 -V && git stash show --stat",
     ],
 )
 def test_more_that_only_reads_needs_no_prompt(scratch, command):

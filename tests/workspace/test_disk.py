@@ -45,8 +45,9 @@ BOM = b"\xef\xbb\xbf"
         (b"x  =  1\ny\n", "x = 1\n", "", b"y\n"),
         (b"one\ntwo\n", "1\tone\n2\ttwo", "1\tone\n2\t2", b"one\n2\n"),
         (b"\tx = 1\n\tx = 10\n", "    x = 1", "    x = 2", b"\tx = 2\n\tx = 10\n"),
+        (b"{\n\t{\n\t}\n}\n", "}\n}  \n", "}\n}\nmore\n", b"{\n\t{\n\t}\n}\nmore\n"),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 async def test_an_edit_keeps_all_else(agent, scratch, before, old, new, after):
     scratch.write("f", before)
@@ -70,8 +71,9 @@ async def test_an_edit_keeps_all_else(agent, scratch, before, old, new, after):
         (b"max  = 10\n", "x = 1", "x = 2", "not found"),
         (b"1\tfig\n2\tpear\n", "1\tpear", "1\tplum", "not found"),
         (b"a " * 200_000, "a  " * 5000 + "b", "", "not found"),
+        ("# 表示\n".encode("cp932"), "表示", "表示¢", "cp932, which has no '¢'"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 async def test_what_cannot_be_done_is_refused_before_anyone_is_asked(agent, scratch, before, old, new, complaint):
     scratch.write("f", before)

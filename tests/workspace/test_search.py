@@ -63,6 +63,7 @@ async def test_grep_reads_other_encodings_and_takes_its_pattern_as_text(agent, s
         scratch.write(f"{encoding}.txt", "中文注释 --files\n".encode(encoding))
     expected = [f"{each}.txt:1:中文注释 --files" for each in ("gbk", "utf-16", "utf-8-sig")]
     assert await found(agent, "Grep", pattern="^中文") == await found(agent, "Grep", pattern="--files") == expected
+    assert "within one line" in (await agent.use("Grep", pattern=r"one\s*\nNeedle")).output
     assert "not a valid regular expression" in (await agent.use("Grep", pattern="a(")).output
 
 

@@ -96,6 +96,7 @@ async def test_a_created_file_that_the_user_has_added_to_is_not_deleted(agent, s
 async def test_a_move_never_overwrites(agent, scratch):
     scratch.write("a", "a"), scratch.write("b", "b")
     assert "already exists" in (await agent.use("Move", file_path="a", new_path="b")).output
+    assert "names a folder" in (await agent.use("Move", file_path="a", new_path="sub/")).output
     assert "workspace itself" in (await agent.use("Delete", file_path=".")).output
 
 

@@ -64,6 +64,7 @@ PROGRAMS = {
     "basename": Usage("text", "a", "s"),
     "cat": Usage("files", "AbeEnstTv", long="number"),
     "cd": Usage("names"),
+    "cksum": Usage("files"),
     "cmp": Usage("files", "bls", "n"),
     "column": Usage("files", "t", "s"),
     "comm": Usage("files", "123"),
@@ -76,6 +77,8 @@ PROGRAMS = {
     "false": Usage("text"),
     "fgrep": _GREP,
     "file": Usage("names", "bi", long="mime mime-type brief"),
+    "fold": Usage("files", "s", "w"),
+    "free": Usage("none", "ghm"),
     "grep": _GREP,
     "head": Usage("files", "qv", "cn", "lines= bytes="),
     "hexdump": Usage("files", "Cbcdvx", "ns"),
@@ -125,6 +128,7 @@ PROGRAMS = {
     "git blame": Usage("files", "CMelnstw", "L", "date= porcelain line-porcelain"),
     "git branch": Usage("none", "arv", long="all remotes show-current list merged? no-merged? contains? sort= verbose"),
     "git cat-file": Usage("files", "epst"),
+    "git check-ignore": Usage("names", "qv"),
     "git describe": Usage("text", long="tags always abbrev? long all"),
     "git diff": Usage("files", "MRUbpuwz", long=f"{_DIFF} cached staged merge-base"),
     "git grep": Usage("tree", "EFHILPchilnovw", "ABCe", "cached count line-number ignore-case name-only"),
@@ -140,6 +144,7 @@ PROGRAMS = {
     "git show": Usage("files", "MUpsuw", "n", _LOG),
     "git show-ref": Usage("text", long="heads tags verify"),
     "git stash list": Usage("none"),
+    "git stash show": Usage("text", "p", long=_DIFF),
     "git status": Usage("names", "bsuz", long="short branch porcelain? untracked-files? ignored?"),
     "git tag": Usage("none", "l", long="list sort= contains?"),
     "git worktree list": Usage("none"),
@@ -155,7 +160,8 @@ SED_SCRIPT = re.compile(
 SECRET_VARIABLE = re.compile(r"\$\{?\w*(KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|URL|DSN)", re.IGNORECASE)
 PLAIN_FORMAT = re.compile(r"([^%-]|%[sd%])([^%]|%[sd%])*")
 JQ_REACHES_OUT = re.compile(r"(?<![\w.])(env|ENV|import|include|modulemeta)\b")
-VERSION_ONLY = frozenset("python python3 node npm git go rustc gcc make java ruby bash".split())
+VERSION_QUERY = re.compile(r"(python3?|node|npm|git|gcc|make|java|ruby|bash) --version|python3? -V|(node|npm) -v")
+"""Not go, cargo or rustc: a project can choose the toolchain that they start."""
 GIT_QUERY = re.compile(r"config (--get )?user\.(name|email)")
 UNTRACKED_MODES = frozenset({"-uno", "-unormal", "-uall"})
 
@@ -169,10 +175,10 @@ def reading_of(words: Sequence[Word]) -> Reading | None:
     if name is None or " " in name or any(each.value is None for each in arguments):
         return None
     values = [each.text for each in arguments]
-    if (name in VERSION_ONLY and values == ["--version"]) or (name == "command" and values[:1] in (["-v"], ["-V"])):
+    if VERSION_QUERY.fullmatch(" ".join([name, *values])) or (name == "command" and values[:1] in (["-v"], ["-V"])):
         return Reading("none")
     if name == "date":
-        return Reading("none") if all(each == "-u" or each.startswith("+") for each in values) else None
+        return Reading("none") if all(each in ("-u", "-I", "-R") or each.startswith("+") for each in values) else None
     if name == "find":
         return _find(arguments)
     return _git(arguments) if name == "git" else _listed(name, arguments)

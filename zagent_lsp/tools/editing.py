@@ -164,6 +164,8 @@ def _change(files: SessionFiles, verb: str, path: Path, rewrite: Rewrite) -> Act
 def _relocate(files: SessionFiles, given: str, new: str | None) -> Action:
     path = moving.itself(files.locate(given))
     new_path = None if new is None else moving.itself(files.locate(new))
+    if new and new.endswith(("/", os.sep)) and not path.is_dir():
+        raise ToolError("new_path names a folder. Give the full new path, with the file's name.")
     subject = f"{files.name(path)} to {files.name(new_path)}" if new_path else files.name(path)
     title = f"{'Move' if new_path else 'Delete'} {subject}"
     paths = (path, new_path) if new_path else (path,)

@@ -143,6 +143,8 @@ def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
             admits=admits,
         )
         hits, more = await grep(search, {path: unsaved[path] for path in listed if admits(path)}, files.ripgrep())
+        if not hits and ("\n" in arguments.pattern or "\\n" in arguments.pattern):
+            return ToolResult("No matches. A pattern is matched within one line.")
         lines, total = _hit_lines(files, hits, mode)
         unit = ("lines" if mode == "content" else "files") + (", and the search stopped early" if more else "")
         return ToolResult("\n".join(_bounded(lines, total + more, context.result_limit, unit)) or "No matches.")

@@ -11,7 +11,7 @@ from zagent_lsp.config.store import Stamp, stamp
 from zagent_lsp.config.text import detect_encoding, plain_lines, read_bytes
 from zagent_lsp.messages import UserError, new_id
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace.diff import with_line_ends
+from zagent_lsp.workspace.diff import common_ends, with_line_ends
 
 LARGEST_FILE = 20 << 20
 LARGEST_FOR_EDITOR = 1 << 20
@@ -56,14 +56,16 @@ class DiskFile(NamedTuple):
             raise ToolError(
                 f"{name} does not read back the same as {self.encoding}, so an edit would damage it. It is unchanged."
             )
-        try:
-            return self.mark + with_line_ends(self.text, plain).encode(self.encoding, errors)
-        except UnicodeEncodeError as error:
-            character = error.object[error.start]
-            raise ToolError(
-                f"{name} is in {self.encoding}, which has no {character!r}. It is unchanged. Use an "
-                "escape or another character."
-            ) from None
+        if self.encoding != "utf-8" and (lacking := _lacking(self.encoding, plain)):
+            cure = "Use an escape or another character."
+            raise ToolError(f"{name} is in {self.encoding}, which has no {lacking!r}. It is unchanged. {cure}")
+        return self.mark + with_line_ends(self.text, plain).encode(self.encoding, errors)
+
+
+def _lacking(encoding: str, text: str) -> str | None:
+    """A character that would not read back the same. Some codecs put a look-alike in its place without an error."""
+    read_back = text.encode(encoding, "replace").decode(encoding, "replace")
+    return None if read_back == text else text[min(common_ends(text, read_back)[0], len(text) - 1)]
 
 
 def load(path: Path, name: str) -> DiskFile | None:

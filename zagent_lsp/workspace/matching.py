@@ -94,10 +94,12 @@ def _fitted(new: str, old: str, actual: str, *, whole_start: bool) -> str | None
     """`new`, changed as `old` must be to become `actual`. None if one indentation of `old` stands for two."""
     pairs = [(given, ours) for given, ours in zip(old.split("\n"), actual.split("\n"), strict=False) if ours.strip()]
     # A quote may begin after its line's indentation, and then says nothing of it.
-    only_first_differs = len(pairs) > 1 and bool(_indent(pairs[0][1])) and pairs[1][0] == pairs[1][1]
+    second_agrees = len(pairs) > 1 and _indent(pairs[1][0]) == _indent(pairs[1][1])
+    only_first_differs = second_agrees and bool(_indent(pairs[0][1]))
     bare_start = not _indent(old) and (not whole_start or only_first_differs)
-    depths = {(_indent(given), _indent(ours)) for given, ours in (pairs[1:] if bare_start else pairs)}
-    indents, unchanged = dict(sorted(depths)), dict(pairs)
+    telling = pairs[1:] if bare_start else pairs
+    depths = {(_indent(given), _indent(ours)) for given, ours in telling}
+    indents, unchanged = dict(sorted(depths)), dict(telling)
     if len(indents) < len(depths):
         return None
     lines = [unchanged.get(line) or _reindent(line, indents) for line in new.split("\n")]
