@@ -1,5 +1,7 @@
 """Views in which what the model has yet to answer is itself too large. None may leave a session stuck."""
 
+import dataclasses
+
 import anyio
 import pytest
 
@@ -120,3 +122,17 @@ async def test_compactions_that_the_user_asks_for_do_not_use_up_those_that_a_ste
         await agent.wait_for("tool_finished")
         first.release()
     assert (await turn.result()).status == "completed" and not model.rejections
+
+
+async def test_a_provider_that_counts_more_than_we_do_overflows_once(agent, model, scratch):
+    steps, overflows = iter(reads(scratch, 20, size=10_000)), []
+
+    def answer(request):
+        if (tokens := len(request.raw) // 2) > 20_000:
+            overflows.append(tokens)
+            return fail(400, f"prompt is too long: {tokens} tokens > 24000 maximum")
+        return dataclasses.replace(next(steps, say("done")), usage={"input": tokens, "output": 20, "cached": 0})
+
+    scratch.configure("[context]\nmax_output_tokens = 4000")
+    model.always(answer)
+    assert (await agent.run()).status == "completed" and len(overflows) == 1

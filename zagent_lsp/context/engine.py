@@ -113,7 +113,8 @@ class ContextEngine:
             host.learn_window(load.tokens * 9 // 10)
         weight = max(error.prompt_tokens or 0, host.budget.ceiling + 1)
         if error.prompt_tokens:
-            self.meter.undercount = min(2.0, max(1.0, error.prompt_tokens / load.counted))
+            self.meter.calibrate(error.prompt_tokens, load.counted)
+        self.meter.has_overflowed = True
         masked = self._mask_last_calls(load)
         result = await self._react(weight)
         if result.state == "interrupted":

@@ -16,6 +16,7 @@ IMAGE_TOKENS = 1200
 ON_LOOP_CHARACTERS = 32_000
 """tiktoken takes about 3 ms for this much. More is counted in a thread."""
 TOKENIZER_WAIT_SECONDS = 5
+LARGEST_UNDERCOUNT = 2.0
 
 Counted = Message | ToolSpec
 
@@ -25,6 +26,8 @@ class Meter:
         self.tokenizer = tokenizer
         self.undercount = 1.0
         """The provider's last count of a request over ours, for sizing requests that have no report to go by."""
+        self.has_overflowed = False
+        """From then on, what was added since the last report is weighed by `undercount` too."""
         self._exact = False
         self._known: dict[int, tuple[Counted, int]] = {}
 
@@ -40,11 +43,15 @@ class Meter:
             sent = sum(counts[: front_count + anchor.position])
             if 0 < usage.input_tokens <= max(budget.window, 2 * sent):
                 written = min(max(0, usage.output_tokens - usage.reasoning_tokens), budget.window)
-                tokens = max(tokens, usage.input_tokens + written + sum(sizes[anchor.position + 1 :]))
-                self.undercount = min(2.0, max(1.0, usage.input_tokens / max(1, sent)))
+                self.calibrate(usage.input_tokens, sent)
+                added = sum(sizes[anchor.position + 1 :]) * (self.undercount if self.has_overflowed else 1)
+                tokens = max(tokens, usage.input_tokens + written + int(added))
         if tokens >= budget.threshold * TOKENIZER_FROM:
             self.tokenizer.start_loading()
         return Load(sum(counts[:fixed_count]), sum(counts[fixed_count:front_count]), sizes, tokens)
+
+    def calibrate(self, reported: int, counted: int) -> None:
+        self.undercount = min(LARGEST_UNDERCOUNT, max(1.0, reported / max(1, counted)))
 
     async def count_closely(self, text: str) -> int:
         """For a decision that the rule of thumb should not make. It waits for a load, but never for a download."""
