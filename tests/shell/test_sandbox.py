@@ -27,6 +27,7 @@ async def test_the_workspace_is_writable_without_a_prompt_and_nothing_else(agent
         "touch .git/hooks/x",
         "echo x >> .git/config",
         "mv .git moved",
+        "echo ../made > .git/commondir",
         "touch .zagent/config.toml",
         "echo > .mcp.json",
     ]
@@ -36,6 +37,7 @@ async def test_the_workspace_is_writable_without_a_prompt_and_nothing_else(agent
         and not (scratch.folder / "outside").exists()
     )
     assert scratch.read(".git/config") == config and not (scratch.root / ".git/hooks/x").exists() and not agent.asked
+    assert not (scratch.root / ".git/commondir").exists()
 
 
 async def test_denied_paths_are_hidden_and_deny_rules_hold(agent):

@@ -15,6 +15,8 @@ from zagent_lsp.process.run import capture
 ISOLATED = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--ro-bind", "/", "/")
 FRESH = ("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run", "--tmpfs", "/var/tmp")
 AGENT_SETTINGS = (".zagent", ".claude", ".agents", ".mcp.json")
+RUN_BY_OTHERS = (".vscode", ".helix", ".husky", ".githooks", ".envrc", ".nvim.lua")
+"""Kept read-only where they exist."""
 
 
 class Sandbox:
@@ -71,6 +73,9 @@ class Sandbox:
             elif git.exists():
                 guarded.append(git)
         held = [path for path in guarded if self._hold(path)]
+        guarded += (root / name for root in roots for name in RUN_BY_OTHERS)
+        # This file would send git to another config. A placeholder would break git, so it is removed afterwards.
+        redirects = [path for root in roots if not os.path.lexists(path := root / ".git/commondir")]
         try:
             for path in (*guarded, *read_only):
                 wrapped += ["--ro-bind-try", str(path.resolve()), str(path.resolve())]
@@ -81,6 +86,9 @@ class Sandbox:
         finally:
             for path in held:
                 self._release(path)
+            for path in redirects:
+                with suppress(OSError):
+                    path.unlink()
 
     def _hold(self, path: Path) -> bool:
         """Only what exists can be made read-only. An empty folder holds the place, and git does not list it."""
