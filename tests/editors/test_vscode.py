@@ -107,7 +107,7 @@ def test_a_whole_turn_with_a_dirty_buffer_then_compaction_undo_and_reload(code):
     expect(code.editor).to_contain_text("rate = 1mine = 2")
     expect(chat.locator(".changes")).to_contain_text("Undone")
 
-    said = chat.locator(".prompt, .reply, .tool, .changes")
+    said = chat.locator(".prompt, .reply, .tool .title, .tool .counts, .changes")
     before = said.all_text_contents()
     code.prompt.fill("half a thought")
     code.reload()
@@ -324,7 +324,7 @@ def test_a_provider_is_set_up_from_its_own_list_and_the_model_is_changed(code, r
     assert KEY not in str(code.model.last.headers)
 
     code.button("Model: vllm/scripted-large").click()
-    code.pick(re.compile("^scripted$"))
+    code.page.locator(".quick-input-list").get_by_text("scripted", exact=True).click()
     expect(code.button("Model: scripted")).to_be_visible()
     code.run("With the small one")
     assert code.model.last.body["model"] == "scripted"
