@@ -324,6 +324,8 @@ def test_a_provider_is_set_up_from_its_own_list_and_the_model_is_changed(code, r
     assert KEY not in str(code.model.last.headers)
 
     code.button("Model: vllm/scripted-large").click()
+    # Until its own rows arrive, the list shows those of the one before.
+    expect(code.page.locator(".quick-input-list")).to_contain_text("current")
     code.page.locator(".quick-input-list").get_by_text("scripted", exact=True).click()
     expect(code.button("Model: scripted")).to_be_visible()
     code.run("With the small one")
