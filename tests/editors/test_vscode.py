@@ -297,9 +297,10 @@ def test_a_crash_resumes_the_chat_and_workspace_settings_are_not_used(code):
     expect(code.status).to_be_visible()
 
 
-def test_a_server_that_cannot_start_is_explained_and_the_chat_comes_back(code):
+def test_a_server_that_cannot_start_is_explained_and_the_chat_comes_back(code, request):
     code.run("Remember this")
     settings = json.loads(code.machine_settings.read_text())
+    request.addfinalizer(lambda: code.machine_settings.write_text(json.dumps(settings)))
     broken = code.scratch.write(code.scratch.home / "broken", "#!/bin/sh\nexit 3\n")
     broken.chmod(0o755)
 

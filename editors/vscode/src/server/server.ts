@@ -171,6 +171,8 @@ export class Server {
       client.onNotification("zagent/event", (event: Event) => this.listener.event(event));
       client.start().then(
         () => {
+          // The start also resolves when the process ends just before the greeting is sent.
+          if (!client.initializeResult) return fail("stopped as it started");
           clearTimeout(timer);
           resolve(client);
         },
