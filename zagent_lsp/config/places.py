@@ -1,6 +1,7 @@
 """Where the user's own settings and data live. The XDG layout is used on every system, so one manual serves all."""
 
 import hashlib
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,8 +40,12 @@ def project_key(root: Path) -> str:
 
 def repository_chain(cwd: Path) -> list[Path]:
     """From `cwd` up to the top of its repository; outside a repository, `cwd` alone."""
-    chain = [cwd, *cwd.parents]
-    return chain[: next((index for index, folder in enumerate(chain) if (folder / ".git").exists()), 0) + 1]
+    folder, depth = os.fspath(cwd), 0
+    while not os.access(os.path.join(folder, ".git"), os.F_OK):
+        if folder == (folder := os.path.dirname(folder)):
+            return [cwd]
+        depth += 1
+    return [cwd, *cwd.parents[:depth]]
 
 
 def project_root(cwd: Path, home: Path) -> Path:

@@ -32,6 +32,7 @@ EVENTS_AT_ONCE, PAUSE_SECONDS = 150, 0.001
 """A burst pauses for real: a loop that only yields keeps the interpreter's lock from the threads on stdio."""
 HANG_UP_SECONDS = 0.05
 """A stream that is read to its end leaves the connection fit for the next request."""
+DEADLINE_SLACK_SECONDS = 0.01
 SLOW_SECONDS = 30
 PRESET_QUIRKS = {
     "openai": ("max_completion_tokens",),
@@ -138,10 +139,10 @@ class RemoteModel:
                             _take_event(event, reader)
                             if (count := count + 1) % EVENTS_AT_ONCE == 0:
                                 await anyio.sleep(PAUSE_SECONDS)
-                        if heard:
-                            scope.deadline = anyio.current_time() + self._patience(reader)
-                        # Data that is already there is read without yielding.
-                        await anyio.lowlevel.checkpoint()
+                        # Moving a timer costs as much as reading an event, so it waits until the move matters.
+                        deadline = anyio.current_time() + self._patience(reader)
+                        if heard and abs(deadline - scope.deadline) > DEADLINE_SLACK_SECONDS:
+                            scope.deadline = deadline
         except Rejection as rejection:
             if not (reader.finished and str(rejection).startswith("The connection broke")):
                 raise

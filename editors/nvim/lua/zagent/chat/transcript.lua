@@ -4,7 +4,7 @@
 local text = require("zagent.text")
 
 --- Neovim lays out a whole wrapped line at every redraw, so longer ones are broken.
-local LONGEST_LINE = 2000
+local LONGEST_LINE = 1000
 local MOST_FOLDED_LINES = 2000
 local TITLE_CHARACTERS = 160
 
