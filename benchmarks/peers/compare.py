@@ -115,6 +115,8 @@ def context() -> Iterator[Figure]:
 if __name__ == "__main__":
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This has to run where there is only loopback. Use `python -m benchmarks peers`.")
+    # The LSP client shares this process with the model server, whose clock it would otherwise hold up for 5 ms.
+    sys.setswitchinterval(0.0002)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     print(
         json.dumps(
