@@ -80,6 +80,7 @@ class Soak:
 
     async def turn(self, *, may_kill):
         editor, prompt = self.editor, f"prompt {next(self.numbers)}"
+        await editor.session()
         running = asyncio.ensure_future(editor.run(prompt))
         while not (await asyncio.wait([running], timeout=self.chance.random() * 0.08))[0]:
             what = self.chance.choices(
