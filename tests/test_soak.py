@@ -163,10 +163,19 @@ class Soak:
             with suppress(OSError):
                 return [pid for each in process.glob("task/*/children") for pid in each.read_text().split()]
 
+        def descriptors():
+            with suppress(FileNotFoundError):
+                return sorted(map(os.readlink, (process / "fd").iterdir()))
+
         await until(lambda: len(children() or "xx") <= 1)
-        sockets = sum(os.readlink(each).startswith("socket") for each in (process / "fd").iterdir())
+        # The pipes of a child that has just ended close a moment later.
+        earlier, files = None, descriptors()
+        while files is None or files != earlier:
+            await asyncio.sleep(0.3)
+            earlier, files = files, descriptors()
+        sockets = sum(each.startswith("socket") for each in files)
         memory = int((process / "status").read_text().split("VmRSS:")[1].split()[0]) // 1024
-        return {"descriptors": len(list((process / "fd").iterdir())) - sockets, "sockets": sockets, "MiB": memory}
+        return {"descriptors": len(files) - sockets, "sockets": sockets, "MiB": memory}
 
 
 @pytest.mark.timeout(180 + STEPS)
