@@ -4,6 +4,13 @@ import json
 import re
 
 from zagent_lsp.events.payloads import PermissionRequested
+from zagent_lsp.messages import Todo
+
+MARKS = {"pending": " ", "in_progress": "~", "completed": "x"}
+
+
+def todo_line(todo: Todo) -> str:
+    return f"[{MARKS[todo.status]}] {' '.join(todo.content.split())}"
 
 
 def subject_of(request: PermissionRequested) -> str:
