@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from zagent_lsp.config.places import Places
 from zagent_lsp.messages import Mode
 from zagent_lsp.permissions.paths import SECRET, PathJudge, real
-from zagent_lsp.permissions.read_only import PROGRAMS, Reading, git_folder_given, reading_of
+from zagent_lsp.permissions.read_only import PROGRAMS, GitCall, Reading, reading_of
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.script import Folders, Part, Redirect, Script, parse_script
+from zagent_lsp.permissions.tracked import Untold, printed_by
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.permissions.words import Word
 from zagent_lsp.permissions.wrappers import disguises, inner_scripts, spellings, suggest, unwrap
@@ -28,21 +30,31 @@ STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
 
 class CommandJudge:
-    def __init__(self, deny: RuleSet, ask: RuleSet, paths: PathJudge, home: Path) -> None:
-        self._deny, self._ask, self._paths, self._home = deny, ask, paths, home
+    def __init__(self, deny: RuleSet, ask: RuleSet, paths: PathJudge, places: Places) -> None:
+        self._deny, self._ask, self._paths, self._places = deny, ask, paths, places
         self._names_commands = deny.mentions("Bash") or ask.mentions("Bash")
         self._hides_files = bool(deny.paths["Read"] or ask.paths["Read"])
         self._guards_files = self._hides_files or bool(deny.paths["Edit"] or ask.paths["Edit"])
 
     def parse(self, command: str) -> Script:
-        return parse_script(command, frozenset({self._paths.cwd}), self._home)
+        return parse_script(command, frozenset({self._paths.cwd}), self._places.home)
+
+    def is_moot(self, mode: Mode) -> bool:
+        """Any command may run."""
+        return mode == "bypassPermissions" and not (self._names_commands or self._guards_files)
+
+    def glance(self, command: str) -> Verdict:
+        """What deny and ask rules say of its text. No folder is listed, and git is not asked."""
+        if self.is_moot("bypassPermissions"):
+            return ALLOW
+        return strictest(self._by_rules(command, self.parse(command), 0, thorough=False))
 
     def judge(self, command: str, mode: Mode, allow: RuleSet, *, sandboxed: bool) -> Verdict:
         free = mode == "bypassPermissions" or (mode != "plan" and (sandboxed or allow.whole("Bash") is not None))
-        if mode == "bypassPermissions" and not (self._names_commands or self._guards_files):
+        if self.is_moot(mode):
             return ALLOW
         script = self.parse(command)
-        verdicts = list(self._by_rules(command, script, 0))
+        verdicts = list(self._by_rules(command, script, 0, thorough=True))
         if free:
             if mode != "bypassPermissions":
                 verdicts += self._secrets_named(script, mode, allow)
@@ -67,7 +79,7 @@ class CommandJudge:
         parts = (rules.for_text("Bash", spellings(*unwrap(part))) for part in script.parts)
         return not script.unclear and not writes and all(parts)
 
-    def _by_rules(self, command: str, script: Script, depth: int) -> Iterator[Verdict]:
+    def _by_rules(self, command: str, script: Script, depth: int, *, thorough: bool) -> Iterator[Verdict]:
         """Deny and ask rules, which hold in every mode and inside the sandbox."""
         texts = [command.strip(), *(text for part in script.parts for text in disguises(part))]
         for rules in (self._deny, self._ask):
@@ -79,14 +91,14 @@ class CommandJudge:
                 if inner.value is None or depth >= DEEPEST_SHELL:
                     hidden = True
                 else:
-                    parsed = parse_script(inner.value, part.folders, self._home)
-                    yield from self._by_rules(inner.value, parsed, depth + 1)
+                    parsed = parse_script(inner.value, part.folders, self._places.home)
+                    yield from self._by_rules(inner.value, parsed, depth + 1, thorough=thorough)
         if self._names_commands and (hidden or "parse" in script.unclear or "here-document" in script.unclear):
             yield Verdict("ask", "What the command runs cannot be told, and a rule may forbid it.", "high", firm=True)
         if self._guards_files:
-            yield from self._files_by_rules(script)
+            yield from self._files_by_rules(script, thorough=thorough)
 
-    def _files_by_rules(self, script: Script) -> Iterator[Verdict]:
+    def _files_by_rules(self, script: Script, *, thorough: bool) -> Iterator[Verdict]:
         named = [(each.target, each.folders, "Edit" if each.writes else "Read") for each in script.redirects]
         for part in script.parts:
             words = unwrap(part)[1]
@@ -95,15 +107,32 @@ class CommandJudge:
                 named += ((word, part.folders, "Read") for word in reading.paths)
             elif words:
                 named += ((word, part.folders, family) for word, family in _operands(words))
-            if reading and reading.kind == "tree" and self._hides_files:
-                yield from self._tree(reading, part.folders, secrets=False)
+            if reading and thorough and self._hides_files:
+                if reading.kind == "tree":
+                    yield from self._tree(reading, part.folders, secrets=False)
+                if reading.git:
+                    yield from self._tracked(reading.git, _git_folders(reading, part))
         for word, folders, family in named:
-            if word.value in STREAMS or (family == "Read" and not self._hides_files):
+            if word.value in STREAMS or (family == "Read" and not self._hides_files) or (word.pattern and not thorough):
                 continue
             for path in _expand(word, folders) or ():
                 target = real(path)
                 if rule := self._paths.rule_for(family, path, target):
                     yield by_rule(rule, self._paths.show(target), "high")
+
+    def _tracked(self, call: GitCall, folders: Folders) -> Iterator[Verdict]:
+        """git prints files that it is not told the names of, and ones that are no longer on disk."""
+        for folder in filter(os.path.isdir, folders):
+            try:
+                operands = [name for word in call.operands for name in _as_the_shell_passes(word, folder)]
+                for path in printed_by(call, operands, folder, self._places):
+                    if rule := self._paths.rule_for("Read", path, path):
+                        reason = f"git may print {self._paths.show(path)}, which {rule} covers."
+                        yield Verdict("ask", reason, "high", firm=True)
+                        return
+            except Untold:
+                reason = "Which files git would print cannot be told, and a rule may hide one."
+                yield Verdict("ask", reason, "high", firm=True)
 
     def _secrets_named(self, script: Script, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
         for part in script.parts:
@@ -121,7 +150,7 @@ class CommandJudge:
         if rules and mode != "plan" and not _program_is_unknown(part):
             return strictest(self._secrets_named(Script([part]), mode, allow))
         reading = reading_of(words) if words and not assignments else None
-        if reading is None or not self._is_genuine(part, words):
+        if reading is None or not self._is_genuine(part, words, reading):
             listed = bool(words) and any(" ".join(each.text for each in words[:n]) in PROGRAMS for n in (1, 2))
             return _needs_leave(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
         verdict = strictest(self._reads(reading, part.folders, mode, allow))
@@ -129,16 +158,13 @@ class CommandJudge:
             return Verdict("ask", verdict.reason, "high", suggest(assignments, words, exact=True))
         return verdict
 
-    def _is_genuine(self, part: Part, words: Sequence[Word]) -> bool:
+    def _is_genuine(self, part: Part, words: Sequence[Word], reading: Reading) -> bool:
         """A project can bring its own `ls`, or a git config that names programs."""
         wrappers = [each.text for each in part.words[: len(part.words) - len(words) + 1]]
         for folder in project_programs(self._paths.cwd):
             if any(os.path.exists(folder / name) for name in {*filter(str.isalnum, wrappers), words[0].text}):
                 return False
-        if words[0].text != "git":
-            return True
-        given = git_folder_given(words)
-        repositories = {real(folder / given.text if given else folder) for folder in part.folders}
+        repositories = _git_folders(reading, part) if words[0].text == "git" else ()
         return all(self._paths.inside(each) and not runs_programs(each) for each in repositories)
 
     def _reads(self, reading: Reading, folders: Folders, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
@@ -193,6 +219,17 @@ def _program_is_unknown(part: Part) -> bool:
     return bool(words) and (words[0].value is None or (words[0].pattern is not None and words[0].raw != "["))
 
 
+def _git_folders(reading: Reading, part: Part) -> Folders:
+    return frozenset(real(folder / reading.git_folder) for folder in part.folders)
+
+
+def _as_the_shell_passes(word: Word, folder: Path) -> list[str]:
+    names = _matches(word.pattern, folder) if word.pattern else []
+    if names is None:
+        raise Untold
+    return names or [word.text]
+
+
 def _matching(rules: RuleSet, texts: Sequence[str]) -> list[Rule]:
     return [rule for text in dict.fromkeys(texts) for rule in rules.specific("Bash", text) if rule.matches_text(text)]
 
@@ -213,8 +250,7 @@ def _expand(word: Word, folders: Folders) -> list[Path] | None:
     if word.pattern:
         for folder in folders:
             names = _matches(word.pattern, folder)
-            # Such a name would be taken for a flag.
-            if names is None or any(name.startswith("-") for name in names):
+            if names is None:
                 return None
             paths += (folder / name for name in names)
     return paths
@@ -233,4 +269,5 @@ def _matches(pattern: str, folder: Path) -> list[str] | None:
             names = list(islice(glob.iglob(so_far, root_dir=folder), MOST_MATCHES + 1))
             if len(names) > MOST_MATCHES:
                 return None
-    return names
+    # Such a name would be taken for a flag.
+    return None if any(name.startswith("-") for name in names) else names

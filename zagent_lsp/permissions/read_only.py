@@ -12,6 +12,15 @@ Operands = Literal["none", "text", "names", "files", "tree"]
 """No operands; plain text; paths whose names or sizes are shown; paths whose contents are; the same, and all below."""
 
 
+class GitCall(NamedTuple):
+    name: str
+    flags: frozenset[str]
+    options: Sequence[str]
+    """The words that give the flags."""
+    operands: Sequence[Word]
+    """With the `--` among them."""
+
+
 class Reading(NamedTuple):
     kind: Operands
     paths: Sequence[Word] = ()
@@ -19,6 +28,9 @@ class Reading(NamedTuple):
     only: Sequence[str] = ()
     """Globs for the names of the files that a recursive search opens."""
     never: Sequence[str] = ()
+    git: GitCall | None = None
+    git_folder: str = "."
+    """That of `git -C FOLDER`."""
 
     def opens(self, name: str) -> bool:
         if self.only:
@@ -184,24 +196,19 @@ def reading_of(words: Sequence[Word]) -> Reading | None:
     return _git(arguments) if name == "git" else _listed(name, arguments)
 
 
-def git_folder_given(words: Sequence[Word]) -> Word | None:
-    """The folder of `git -C FOLDER`."""
-    return words[2] if len(words) > 2 and (words[0].text, words[1].text) == ("git", "-C") else None
-
-
 def _text(arguments: Sequence[Word]) -> Reading:
     """The program reads nothing, but the shell lists names for a glob."""
     return Reading("names", [each for each in arguments if each.pattern])
 
 
 def _git(arguments: Sequence[Word]) -> Reading | None:
-    if folder := git_folder_given([Word("git", "git"), *arguments]):
+    if len(arguments) > 1 and arguments[0].text == "-C":
+        folder = arguments[1].text
         reading = _git(arguments[2:]) if not any(each.pattern or each.text == "-C" for each in arguments[1:]) else None
         if reading is None:
             return None
-        return reading._replace(
-            paths=[Word(each.raw, posixpath.join(folder.text, each.text)) for each in reading.paths]
-        )
+        paths = [Word(each.raw, posixpath.join(folder, each.text)) for each in reading.paths]
+        return reading._replace(paths=paths, git_folder=folder)
     if arguments and arguments[0].text == "--no-pager":
         arguments = arguments[1:]
     values = [each.text for each in arguments]
@@ -210,7 +217,13 @@ def _git(arguments: Sequence[Word]) -> Reading | None:
     if values[:1] == ["status"]:
         arguments = [each for each in arguments if each.text not in UNTRACKED_MODES]
     length = 2 if " ".join(["git", *values[:2]]) in PROGRAMS else 1
-    return _listed(" ".join(["git", *values[:length]]), arguments[length:])
+    name, arguments = " ".join(["git", *values[:length]]), arguments[length:]
+    if (reading := _listed(name, arguments)) is None or (split := _split(PROGRAMS[name], arguments)) is None:
+        return None
+    trailing = {id(each) for each in arguments if each.text == "--"} | set(map(id, split[1]))
+    options = [each.text for each in arguments if id(each) not in trailing]
+    operands = [each for each in arguments if id(each) in trailing]
+    return reading._replace(git=GitCall(name, frozenset(split[0]), options, operands))
 
 
 def _listed(name: str, arguments: Sequence[Word]) -> Reading | None:

@@ -15,7 +15,7 @@ from zagent_lsp.messages import Value
 from zagent_lsp.permissions.words import Word, read_word
 
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Language, Node
 
 LONGEST_COMMAND = 10_000
 MOST_FOLDERS = 16
@@ -59,18 +59,21 @@ class Script:
 
 
 @cache
-def _parser() -> "Parser":
+def _bash() -> "Language":
     import tree_sitter
     import tree_sitter_bash
 
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    return tree_sitter.Language(tree_sitter_bash.language())
 
 
 def parse_script(command: str, folders: Folders, home: Path) -> Script:
+    from tree_sitter import Parser
+
     if len(command) > LONGEST_COMMAND:
         return Script(unclear=f"it is longer than {LONGEST_COMMAND:,} characters")
     source = command.encode(errors="replace")
-    root = _parser().parse(source).root_node
+    # A parser of its own, since several threads may be judging.
+    root = Parser(_bash()).parse(source).root_node
     reader = _Reader(source, home)
     if root.has_error or source[: root.start_byte].strip() or source[root.end_byte :].strip():
         reader.doubt("it does not parse")
