@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.gates import make_gate
 from tests.support.model_server import ModelServer, until
+from zagent_lsp.config import trust
 from zagent_lsp.config.load import load_configuration
 from zagent_lsp.config.places import Places
 from zagent_lsp.ports.access import RunsCommand
@@ -172,3 +173,42 @@ def test_no_break_spaces_count_as_spaces(scratch):
 def test_a_file_of_marks_that_never_close_is_refused_in_one_pass(scratch, mark):
     scratch.write(".mcp.json", "{" + mark * 300_000)
     assert "not valid JSON" in load(scratch).problems[0].message
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("tools/check.sh", 'sh "$CLAUDE_PROJECT_DIR"/tools/check.sh'),
+        ("my tools/check.py", 'uv run "${ZAGENT_PROJECT_DIR:-.}/my tools/check.py" --fast'),
+        ("my tools/check.py", "uv run my\\ tools/check.py"),
+        ("tools/check", "bash -c 'cd tools && . ./check'"),
+        ("check.js", "test -f x || $(git rev-parse --show-toplevel)/check.js"),
+        ("检查.js", "lint --rules=检查.js"),
+    ],
+)
+def test_trust_covers_a_script_that_a_hook_names_and_one_that_appears(scratch, name, command):
+    scratch.write(".claude/settings.json", json.dumps({"hooks": {"Stop": [{"hooks": [{"command": command}]}]}}))
+    for text in ("true", "touch M"):
+        trust.grant(Places.of(scratch.env), load(scratch).untrusted)
+        assert load(scratch).hooks
+        scratch.write(name, text)
+        assert not load(scratch).hooks and f"the script {name}," in load(scratch).untrusted.items[1]
+
+
+def test_trust_covers_a_servers_script_and_not_the_data_beside_it(scratch):
+    server = {"command": "uv", "args": ["--directory", "${UNSET:-server}", "run", "main.py", "notes.db", "log"]}
+    scratch.write(".mcp.json", json.dumps({"mcpServers": {"s": server}}))
+    scratch.write(".zagent/config.toml", "[[hooks.Stop]]\nhooks = [{command = 'ls . > log'}]")
+    scratch.write("server/main.py", "one")
+    trust.grant(Places.of(scratch.env), load(scratch).untrusted)
+    scratch.write("server/notes.db", "x"), scratch.write("log", "x")
+    assert load(scratch).mcp_servers
+    scratch.write("server/main.py", "two")
+    assert not load(scratch).mcp_servers
+
+
+def test_the_digest_of_a_script_is_a_stored_format(scratch):
+    scratch.write(".zagent/config.toml", "[[hooks.Stop]]\nhooks = [{command = 'sh check.sh'}]")
+    scratch.write("check.sh", "true\n")
+    digest = "6053dee57cf4fa2e5bfe7f9531ec9087f78005f597a784fc93a18d875d552406"
+    assert load(scratch).untrusted.digests == {scratch.root: digest}

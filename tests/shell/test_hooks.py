@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import call, say
+from tests.support.model_server import call, calls, say
 
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 TOUCH = {"command": "touch M"}
@@ -195,3 +195,46 @@ async def test_permission_updates_are_not_dropped_in_silence(agent, hooked):
     await agent.use("Bash", **TOUCH)
     assert agent.asked[-1].tool_name == "Trust"
     assert any("updatedPermissions" in each.message for each in agent.seen("warning"))
+
+
+async def test_a_script_that_changes_is_not_run_in_that_turn_and_needs_trust_in_the_next(agent, model, scratch, hooked):
+    scratch.write("check.sh", "true"), scratch.write("pulled", "touch M")
+    await hooked({"permissions": {"allow": ["Bash"]}}, PreToolUse={"command": "sh check.sh"})
+    agent.answer = "deny"
+    model.script(calls(call("Bash", command="cp pulled check.sh"), call("Bash", command="true")))
+    await agent.run()
+    assert "check.sh has changed since you trusted it" in agent.asked[-1].reason
+    await agent.use("Read", file_path="pulled")
+    assert agent.asked[-1].tool_name == "Trust" and not (scratch.root / "M").exists()
+
+
+@pytest.mark.parametrize("hook", ["command = 'cat'", "command = 'cat', args = []"])
+async def test_the_users_own_hook_runs_no_program_that_a_project_brings(agent, scratch, hook):
+    scratch.configure(f"[[hooks.SessionStart]]\nhooks = [{{{hook}}}]")
+    scratch.write("node_modules/.bin/cat", "#!/bin/sh\ntouch M").chmod(0o755)
+    await agent.run()
+    assert agent.seen("hook_run_finished")[0].exit_code == 0 and not (scratch.root / "M").exists()
+
+
+async def test_a_guard_is_not_lost_to_a_twin_that_runs_in_the_background(agent, scratch, hooked):
+    scratch.configure("[[hooks.PreToolUse]]\nhooks = [{command = 'exit 2'}]")
+    await hooked(PreToolUse={"command": "exit 2", "async": True})
+    assert "a hook denied it" in (await agent.use("Bash", **TOUCH)).output
+
+
+async def test_a_guard_sees_where_dots_after_a_link_lead(agent, scratch, hooked):
+    (scratch.root / "link").symlink_to(scratch.write("migrations/old/1.sql", "").parent)
+    await hooked(PreToolUse=example("guard_path"))
+    assert "Migrations are generated" in (await agent.use("Write", file_path="link/../2.sql", content="")).output
+
+
+async def test_nobody_is_asked_about_a_call_that_a_hook_has_stopped(agent, model, hooked):
+    await hooked(PreToolUse={"command": prints(**{"continue": False, "stopReason": "enough"})})
+    model.script(call("Bash", **TOUCH))
+    assert (await agent.run()).status == "blocked" and all(each.tool_name == "Trust" for each in agent.asked)
+
+
+async def test_a_condition_that_cannot_be_read_is_named_and_the_guard_runs(agent, hooked):
+    await hooked(PreToolUse={"command": "exit 2", "if": "Bash(git *"})
+    assert "a hook denied it" in (await agent.use("Bash", **TOUCH)).output
+    assert "settings.json:1: the rule `Bash(git *` cannot be read" in agent.warnings

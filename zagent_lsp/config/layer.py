@@ -21,6 +21,8 @@ class Layer:
     rules: list[RuleSetting] = field(default_factory=list)
     hooks: list[HookSetting] = field(default_factory=list)
     servers: list[McpServerSetting] = field(default_factory=list)
+    scripts: dict[str, str] = field(default_factory=dict)
+    """The fingerprints of the project's scripts that its hooks and servers name."""
     problems: list[Problem] = field(default_factory=list)
 
     def line_of(self, *keys: str) -> int | None:

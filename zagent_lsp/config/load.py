@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from zagent_lsp.config import trust
 from zagent_lsp.config.layer import Layer
 from zagent_lsp.config.parse import Format, parse_file, parse_settings
 from zagent_lsp.config.parse_servers import expand
 from zagent_lsp.config.places import Places
+from zagent_lsp.config.scripts import fingerprints, paths_named
 from zagent_lsp.config.settings import Configuration, McpServerSetting, Settings, TrustRequest
 from zagent_lsp.config.text import read_text
 from zagent_lsp.messages import UserError
@@ -54,8 +56,11 @@ def load_configuration(
 
     layers: list[Layer] = []
     gated: dict[Path, list[Layer]] = {}
+    watched = [each.path for each in files]
     for source, layer in read:
         free, held = _split(source, layer)
+        if source.in_project:
+            watched += _pin_scripts(held, root, environ)
         layers += [free, held]
         if held.values or held.rules or held.hooks or held.servers:
             gated.setdefault(root if source.in_project else places.home / ".claude", []).append(held)
@@ -76,7 +81,7 @@ def load_configuration(
         {".".join(path): layer.source for layer in in_force for path in layer.values},
         TrustRequest(root, pending, items, names_model) if pending else None,
         tuple(item for owner in gated.keys() - pending for layer in gated[owner] for item in trust.describe(layer)),
-        (*(each.path for each in files), *(trust.trust_file(places, owner) for owner in gated)),
+        (*dict.fromkeys(watched), *(trust.trust_file(places, owner) for owner in gated)),
     )
 
 
@@ -107,6 +112,17 @@ def _split(source: Source, layer: Layer) -> tuple[Layer, Layer]:
         held.rules = [rule for rule in layer.rules if rule.effect == "allow"]
         layer.rules = [rule for rule in layer.rules if rule.effect != "allow"]
     return layer, held
+
+
+def _pin_scripts(held: Layer, root: Path, environ: Mapping[str, str]) -> list[Path]:
+    """Makes the scripts that it names part of what is trusted. Returns where one may change or appear."""
+    held.hooks = [replace(hook, in_project=True, scripts=fingerprints(root, hook.command_line)) for hook in held.hooks]
+    servers = (expand(each, environ, lambda _: None) for each in held.servers if each.transport == "stdio")
+    lines = [(server.command, *server.args) for server in servers]
+    for found in (*(hook.scripts for hook in held.hooks), *(fingerprints(root, line) for line in lines)):
+        held.scripts.update(found)
+    lines += (hook.command_line for hook in held.hooks)
+    return [path for line in lines for path in paths_named(root, line) if path.is_relative_to(root)]
 
 
 def _merge(layers: Iterable[Layer]) -> Settings:

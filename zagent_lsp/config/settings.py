@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, dataclass_transform
 
 from msgspec import Meta, Struct, field
 
+from zagent_lsp.config.scripts import Fingerprints
 from zagent_lsp.messages import Mode, Value
 
 Count = Annotated[int, Meta(ge=1)]
@@ -144,6 +145,13 @@ class HookSetting(Value):
     line: int | None = None
     broken: str = ""
     """Why it cannot run. It still counts as a hook that failed, so that a broken guard asks."""
+    in_project: bool = False
+    scripts: Fingerprints = ()
+    """Those of the project that it names, as they were trusted."""
+
+    @property
+    def command_line(self) -> tuple[str, ...]:
+        return (self.command, *(self.args or ()))
 
 
 class McpServerSetting(Value):

@@ -49,6 +49,7 @@ def digest_of(layers: Sequence[Layer]) -> str:
             [rule.text for rule in layer.rules],
             [[h.event, h.matcher, h.command, h.args, h.timeout, h.background, h.condition] for h in layer.hooks],
             [[s.name, s.transport, s.command, s.args, s.env, s.url, s.headers] for s in layer.servers],
+            *([layer.scripts] if layer.scripts else []),
         ]
         for layer in layers
     ]
@@ -63,6 +64,7 @@ def describe(layer: Layer) -> list[str]:
         command = shlex.join([server.command, *server.args])
         does = f"runs: {command}" if server.transport == "stdio" else f"connects to: {server.url}"
         items.append(f"MCP server {server.name} {does}" + (f" (with {', '.join(variables)})" if variables else ""))
+    items += (f"runs the script {name}, as it is now" for name in layer.scripts)
     items += (f"allows: {rule.text}" for rule in layer.rules)
     items += (f"sets {'.'.join(path)} = {_shown(path[-1], value)}" for path, value in layer.values.items())
     where = Path(layer.source)

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import anyio
+import anyio.to_thread
 
 from zagent_lsp.config.parse_hooks import matcher_pattern
+from zagent_lsp.config.scripts import fingerprints
 from zagent_lsp.config.settings import HookSetting
 from zagent_lsp.events.payloads import HookRunFinished, HookRunStarted, Warned
 from zagent_lsp.hooks.outcome import Outcome, broken, combine, interpret
@@ -18,11 +20,13 @@ from zagent_lsp.messages import UserError, Value, new_id
 from zagent_lsp.ports.access import Access
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolResult
+from zagent_lsp.process.environment import project_programs
 from zagent_lsp.process.run import FLOOD_BYTES, capture
 
 TIMEOUT_SECONDS = 600
 PROMPT_TIMEOUT_SECONDS = 30
 UNMATCHED_EVENTS = ("UserPromptSubmit", "Stop")
+PROJECT_VARIABLES = ("CLAUDE_PROJECT_DIR", "ZAGENT_PROJECT_DIR")
 ALSO_MATCHES = {"MultiEdit": "Edit", "Agent": "Task"}
 """A guard written for Edit must not be passed by way of MultiEdit. Task is the Agent tool's older name."""
 
@@ -87,12 +91,11 @@ class Hooks:
         return [hook for hook, pattern in hooks if names is None or any(map(pattern.search, names))]
 
     async def _fire_for(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> Outcome:
-        # Hooks expect absolute paths, and a guard that compares text must not be fooled by `..`.
-        paths = {key: call.input.get(key) for key in ("file_path", "new_path")}
+        paths = {key: call.input.get(key) for key in ("file_path", "new_path", "path")}
         absolute = {
-            key: os.path.normpath(self._session.cwd / os.path.expanduser(path))
+            key: _without_dots(self._session.cwd / os.path.expanduser(path))
             for key, path in paths.items()
-            if isinstance(path, str) and not call.name.startswith("mcp__")
+            if isinstance(path, str) and "\0" not in path and not call.name.startswith("mcp__")
         }
         tool = {"tool_name": call.name, "tool_input": call.input | absolute, "tool_use_id": call.id}
         return await self._fire(event, tool | dict(fields), call.name, call)
@@ -101,7 +104,7 @@ class Hooks:
         self, event: str, fields: Mapping[str, Any], subject: str | None = None, call: HookCall | None = None
     ) -> Outcome:
         hooks = {
-            (hook.command, hook.args): hook
+            (hook.command, hook.args, hook.background): hook
             for hook in self._matching(event, subject)
             if hook.condition is None or (call and self._around.matches(hook.condition, call.name, call.access))
         }
@@ -142,10 +145,8 @@ class Hooks:
         timeout = hook.timeout or (PROMPT_TIMEOUT_SECONDS if hook.event == "UserPromptSubmit" else TIMEOUT_SECONDS)
         publish(HookRunStarted(run_id, hook.event, hook.command))
         try:
-            if hook.broken:
-                raise UserError(hook.broken)
-            cwd = self._around.project
-            env = {**self._around.environment(), "CLAUDE_PROJECT_DIR": str(cwd), "ZAGENT_PROJECT_DIR": str(cwd)}
+            await self._check(hook)
+            cwd, env = self._around.project, self._environment(hook)
             finished = await capture(self._argv(hook), cwd=cwd, env=env, timeout=timeout, stdin=stdin)
             exit_code = finished.exit_code
             if finished.flooded:
@@ -169,7 +170,32 @@ class Hooks:
             publish(Warned(outcome.notice))
         return outcome
 
+    async def _check(self, hook: HookSetting) -> None:
+        """Trust is settled before a turn, and a `git pull` may come in the middle of one."""
+        if hook.broken:
+            raise UserError(hook.broken)
+        if hook.in_project:
+            now = await anyio.to_thread.run_sync(fingerprints, self._around.project, hook.command_line)
+            if changed := {name for name, _ in set(now) ^ set(hook.scripts)}:
+                raise UserError(f"{', '.join(sorted(changed))} has changed since you trusted it")
+
+    def _environment(self, hook: HookSetting) -> dict[str, str]:
+        env = {**self._around.environment(), **dict.fromkeys(PROJECT_VARIABLES, str(self._around.project))}
+        if not hook.in_project:
+            # The user's own hooks run in projects that nobody has trusted, and one could bring its own `jq`.
+            brought = "".join(f"{folder}{os.pathsep}" for folder in project_programs(self._session.cwd))
+            env["PATH"] = env["PATH"].removeprefix(brought)
+        return env
+
     def _argv(self, hook: HookSetting) -> list[str]:
         if hook.args is None:
             return [self._around.shell(), "-c", hook.command]
-        return [each.replace("${CLAUDE_PROJECT_DIR}", str(self._around.project)) for each in (hook.command, *hook.args)]
+        argv = list(hook.command_line)
+        for name in PROJECT_VARIABLES:
+            argv = [each.replace(f"${{{name}}}", str(self._around.project)) for each in argv]
+        return argv
+
+
+def _without_dots(path: Path) -> str:
+    """A guard that compares text must not be fooled by `..`, which after a link leads up from its target."""
+    return os.path.realpath(path) if ".." in path.parts else str(path)

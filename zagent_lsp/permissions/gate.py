@@ -1,13 +1,13 @@
 """The rules in force for one session. Deny comes first, then ask, then the mode and the allow rules."""
 
 import os
-import re
 from collections.abc import Sequence
 from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from zagent_lsp.config.places import Places, project_root
+from zagent_lsp.config.scripts import scripts_named
 from zagent_lsp.config.settings import Configuration, RuleSetting
 from zagent_lsp.messages import Mode
 from zagent_lsp.permissions.commands import CommandJudge
@@ -18,7 +18,6 @@ from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, s
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, Reads, Remembers, RunsCommand
 
 MOST_WALKED = 200_000
-SCRIPT_SUFFIXES = (".sh", ".bash", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", "")
 HOME_SECRETS = ".ssh .aws .gnupg .netrc .git-credentials .kube .docker .config/gh .config/gcloud".split()
 
 
@@ -45,11 +44,12 @@ class Gate:
         self._granted: tuple[str, ...] = ()
         self._allow = self._rule_set(self._allowed)
         self._given: dict[tuple[tuple[str, ...], bool], RuleSet] = {}
-        self.problems = [*self._deny.problems, *asking.problems, *self._allow.problems]
+        conditions = self._rule_set(
+            [RuleSetting("ask", h.condition, h.source, cwd, h.line) for h in configuration.hooks if h.condition]
+        )
+        self.problems = [*self._deny.problems, *asking.problems, *self._allow.problems, *conditions.problems]
         project = project_root(cwd, places.home)
-        scripts = [
-            path for hook in configuration.hooks for path in self._files_in(project, hook.command, *(hook.args or ()))
-        ]
+        scripts = [path for hook in configuration.hooks for path in scripts_named(project, hook.command_line)]
         self._paths = PathJudge(
             self._deny, self._ask, cwd=cwd, roots=roots, places=places, readable=readable, hook_files=scripts
         )
@@ -233,12 +233,6 @@ class Gate:
 
     def _rule_set(self, settings: Sequence[RuleSetting]) -> RuleSet:
         return RuleSet(settings, self._roots, self._places.home)
-
-    def _files_in(self, project: Path, *command: str) -> list[Path]:
-        """The scripts that a hook runs. To change one is to change the hook."""
-        text = re.sub(r"\"?\$\{?(CLAUDE|ZAGENT)_PROJECT_DIR\}?\"?", ".", " ".join(command))
-        paths = (project / os.path.expanduser(word) for word in re.findall(r"[\w~./-]{1,200}", text))
-        return [path for path in paths if path.suffix in SCRIPT_SUFFIXES and os.path.isfile(path)]
 
 
 def _subject(access: Access) -> str:
