@@ -208,10 +208,23 @@ async def test_the_promises_hold_and_nothing_leaks(editor, model, scratch):
     assert last["descriptors"] == first["descriptors"] and last["sockets"] < 20 and last["MiB"] < first["MiB"] + 20
 
 
-async def test_a_closed_session_leaves_no_task_and_no_object(agent, model, scratch):
+@pytest.fixture
+def only_explicit_collections():
+    gc.disable()
+    yield
+    gc.enable()
+
+
+async def test_a_closed_session_leaves_no_task_and_no_object(agent, model, scratch, only_explicit_collections):
+    def living():
+        return sum(type(each) is SessionCore and each.cwd == scratch.root for each in gc.get_objects())
+
     scratch.configure('mode = "bypassPermissions"')
-    await agent.run()
+    await agent.use("Agent", description="d", prompt="p")
+    await until(lambda: living() == 1)
     await agent.app.close_session(agent.session.id)
+    agent.session = None
+    await until(lambda: not living())
     before = len(asyncio.all_tasks())
     model.script(
         calls(
@@ -219,14 +232,7 @@ async def test_a_closed_session_leaves_no_task_and_no_object(agent, model, scrat
             call("Bash", command="sleep 60", run_in_background=True),
         )
     )
-    await agent.start(mode="bypassPermissions")
     await agent.run()
     await agent.app.close_session(agent.session.id)
     agent.session = None
-    await until(lambda: len(asyncio.all_tasks()) <= before)
-
-    def all_gone():
-        gc.collect()
-        return not [each for each in gc.get_objects() if type(each) is SessionCore and each.cwd == scratch.root]
-
-    await until(all_gone)
+    await until(lambda: not living() and len(asyncio.all_tasks()) <= before)

@@ -5,6 +5,7 @@ import gc
 import importlib
 import os
 import sys
+from types import ModuleType
 
 from zagent_lsp import __version__
 
@@ -61,15 +62,22 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _load(front_end: str) -> ModuleType:
+    """What the imports build lives for ever. Collecting among it would cost a tenth of the start."""
+    gc.disable()
+    module = importlib.import_module(front_end)
+    gc.freeze()
+    gc.set_threshold(20_000, 5, 5)
+    gc.enable()
+    return module
+
+
 def main() -> None:
-    # Start-up builds many objects that live for ever; collecting among them costs a tenth of it.
-    gc.set_threshold(20_000, 20, 20)
     arguments = parser().parse_args()
     from zagent_lsp.messages import UserError
 
     try:
-        module = MODULES.get(arguments.command, f"zagent_lsp.cli.{arguments.command}")
-        code = importlib.import_module(module).main(arguments)
+        code = _load(MODULES.get(arguments.command, f"zagent_lsp.cli.{arguments.command}")).main(arguments)
         sys.stdout.flush()
     except UserError as error:
         print(f"zagent-lsp: {error}", file=sys.stderr)

@@ -1,8 +1,9 @@
 """The open sessions of one process. Both front ends, the language server and the command line, drive this."""
 
+import gc
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from zagent_lsp.workspace.workspace import Workspace
 
 PAGE_ENTRIES, PAGE_BYTES = 500, 2_000_000
 MOST_OPEN = 256
+COLLECT_AFTER_SECONDS = 2
 
 
 @asynccontextmanager
@@ -74,6 +76,7 @@ class App:
         self._endings: dict[str, tuple[anyio.Event, anyio.Event]] = {}
         self._numbers: dict[str, Iterator[int]] = {}
         self._resuming = anyio.Lock()
+        self._will_collect = False
 
     @property
     def home(self) -> Path:
@@ -186,17 +189,33 @@ class App:
             self.sessions.pop(session_id, None)
             del self._endings[session_id]
             ended.set()
+            self._collect_soon()
+
+    def _collect_soon(self) -> None:
+        """A closed session is a cycle that holds its whole log. Python goes by the count of objects, not their size."""
+
+        async def collect() -> None:
+            await anyio.sleep(COLLECT_AFTER_SECONDS)
+            self._will_collect = False
+            gc.collect()
+
+        if not self._will_collect:
+            self._will_collect = True
+            self._group.start_soon(collect)
 
     def _outfit(self, core: SessionCore) -> Outfit:
         return Outfit(self.shared, core, self._open_child)
 
-    def _open_child(
-        self, parentage: Parentage, listen: Callable[[Event], None]
-    ) -> AbstractAsyncContextManager[Session]:
+    @asynccontextmanager
+    async def _open_child(self, parentage: Parentage, listen: Callable[[Event], None]) -> AsyncIterator[Session]:
         parent = parentage.parent
         history = self.store.create_child(parent.folder, parent.cwd, parent.id)
         bus = Bus(history.path.stem, listen, itertools.count(1))
-        return open_session(history, parent.cwd, bus, self._outfit, "startup", parentage)
+        try:
+            async with open_session(history, parent.cwd, bus, self._outfit, "startup", parentage) as session:
+                yield session
+        finally:
+            self._collect_soon()
 
 
 def _page(entries: Iterable[Entry], start: int) -> tuple[Sequence[Entry], str | None]:

@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -23,7 +22,6 @@ def main(_: argparse.Namespace) -> int:
     if sys.stdin and sys.stdin.isatty():
         print("zagent-lsp is waiting for an editor on stdin. Try `zagent-lsp demo`, or --help.", file=sys.stderr)
     logging.basicConfig(level=logging.ERROR, format="zagent-lsp: %(name)s: %(message)s")
-    gc.freeze()
     stdio = Stdio()
     try:
         return anyio.run(_serve, stdio)
