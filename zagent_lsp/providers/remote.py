@@ -118,7 +118,7 @@ class RemoteModel:
         usage = reader.usage
         if usage and usage.cost is None and self._listing:
             usage = replace(usage, cost=self._listing.cost(usage))
-        await self._check_window(request, usage, listener)
+        await self._check_window(request, len(content), usage, listener)
         return Reply(message, usage, msgspec.json.decode(msgspec.json.encode(shape)), reader.cut_off)
 
     async def _warn_when_slow(self, listener: ModelListener) -> None:
@@ -230,7 +230,9 @@ class RemoteModel:
                 self.notices += advice(served, self.name)
                 self.served = served
 
-    async def _check_window(self, request: ModelRequest, usage: Usage | None, listener: ModelListener) -> None:
+    async def _check_window(
+        self, request: ModelRequest, body_bytes: int, usage: Usage | None, listener: ModelListener
+    ) -> None:
         served = self.served or Served()
         # These load a model on first use, and only then say what window it has.
         if served.server in ("ollama", "lmstudio") and served.window is None and not self._looked_again:
@@ -238,9 +240,13 @@ class RemoteModel:
             self.served = await discover(self.endpoint, self.connection)
             for note in advice(replace(self.served, tools=None), self.name):
                 listener.warning(note)
-        if usage and usage.input_tokens >= 1000 and not self._warned_of_truncation:
+        if not usage or usage.input_tokens < 1000 or self._warned_of_truncation:
+            return
+        read = usage.input_tokens + usage.cached_tokens
+        # The body is never shorter than its text, so its size spares nearly every step the count.
+        if read < body_bytes * TRUNCATED_BELOW:
             characters = sum(_width(each.text) for each in request.messages)
-            if usage.input_tokens + usage.cached_tokens < characters * TRUNCATED_BELOW:
+            if read < characters * TRUNCATED_BELOW:
                 self._warned_of_truncation = True
                 listener.warning(
                     f"{self.name} read only {usage.input_tokens:,} of about {characters // 4:,} tokens: the server "
