@@ -39,7 +39,7 @@ def test_skill_and_agent_examples_load(scratch, text):
 
 
 def test_the_client_features_example_is_complete():
-    assert list(json.loads(examples("json")[0])) == list(protocol.ClientFeatures.__struct_fields__)
+    assert set(json.loads(examples("json")[0])) == set(protocol.ClientFeatures.__struct_fields__)
 
 
 @pytest.mark.parametrize("page", PAGES)

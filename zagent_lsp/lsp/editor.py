@@ -17,7 +17,7 @@ from zagent_lsp.config.text import read_text
 from zagent_lsp.lsp import protocol
 from zagent_lsp.lsp.mends import METHOD_NOT_FOUND, ClientError, MendedProtocol
 from zagent_lsp.lsp.mirror import Mirror, path_of, real_path_of
-from zagent_lsp.lsp.protocol import ClientFeatures, Position, Range
+from zagent_lsp.lsp.protocol import Position, Range
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Complaint, Place
 from zagent_lsp.ports.tool import ToolError
@@ -42,11 +42,11 @@ class LspEditor:
         self,
         client: MendedProtocol,
         mirror: Mirror,
-        features: ClientFeatures,
+        abilities: Abilities,
         name: str,
         roots: Callable[[], Sequence[Path]],
     ) -> None:
-        self.abilities = Abilities(features.save, features.reload, features.diagnostics, features.navigation)
+        self.abilities = abilities
         self.editing: dict[Buffer, str] = {}
         """Buffers with an edit under way, and what each should become."""
         self._client, self._mirror, self._name, self._roots = client, mirror, name, roots

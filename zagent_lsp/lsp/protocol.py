@@ -6,6 +6,7 @@ from zagent_lsp.events.payloads import CompactionResult, PermissionRequested, Tu
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.messages import Mode, Value
 from zagent_lsp.ports.access import Answer
+from zagent_lsp.ports.editor import Abilities
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.ports.reports import (
     ChangedFile,
@@ -20,14 +21,10 @@ from zagent_lsp.ports.reports import (
 PROTOCOL_VERSION = 1
 
 
-class ClientFeatures(Value):
+class ClientFeatures(Abilities):
     """`capabilities.experimental.zagent` of the client."""
 
     permission: bool = False
-    save: bool = False
-    reload: bool = False
-    diagnostics: bool = False
-    navigation: bool = False
 
 
 class Position(Value):
