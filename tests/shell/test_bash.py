@@ -4,11 +4,12 @@ import asyncio
 import os
 import signal
 import sys
+import time
 
 import anyio
 import pytest
 
-from tests.support.model_server import call, hold, until
+from tests.support.model_server import call, calls, hold, until
 from tests.support.scratch import is_alive
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
@@ -93,6 +94,22 @@ async def test_a_flood_is_bounded_everywhere_and_its_file_can_be_read(agent, scr
     assert (await agent.use("Read", file_path=spill, offset=50_000, limit=1)).output.startswith(
         "50000\t50000"
     ) and not agent.asked
+
+
+async def test_files_of_output_are_cleared_away_by_number_and_by_age(agent, scratch):
+    def files():
+        return set(scratch.home.rglob("output/*.txt"))
+
+    await agent.use("Bash", command="seq 20000")
+    (old,) = files()
+    os.utime(old, (0, time.time() - 8 * 86_400))
+    await agent.start(mode="bypassPermissions")
+    await agent.use("Bash", command="seq 20000")
+    (recent,) = files()
+    await agent.start(mode="bypassPermissions")
+    agent.model.script(calls(*(call("Bash", command=f"seq {20_000 + number}") for number in range(22))))
+    await agent.run()
+    assert recent != old and recent in files() and len(files()) == 21
 
 
 async def test_it_finds_the_projects_tools_and_neither_ours_nor_our_keys(agent, scratch):

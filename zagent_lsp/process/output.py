@@ -3,7 +3,7 @@
 import codecs
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from zagent_lsp.messages import head_and_tail
 
 KEPT_BYTES = 32 << 10
 """Of the start, and again of the end."""
-FILES_KEPT = 20
+FILES_KEPT, DAYS_KEPT = 20, 7
 LIVE_BYTES, LIVE_SECONDS = 8 << 10, 0.05
 ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0e-\x1f]")
 
@@ -25,6 +25,10 @@ class Output:
         self._unread = self._total = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._live_until, self._live_left = 0.0, 0
+
+    @property
+    def has_file(self) -> bool:
+        return self._spilt is not None
 
     def write(self, chunk: bytes) -> bool:
         if self._unread + len(chunk) > 2 * KEPT_BYTES or self._spilt is not None:
@@ -59,8 +63,6 @@ class Output:
             if self._spilt is None:
                 self._spilt, chunk = 0, bytes(self._head + self._tail) + chunk
                 make_private_folder(self._spill.parent)
-                for old in sorted(self._spill.parent.iterdir(), key=lambda each: -each.stat().st_mtime)[FILES_KEPT:]:
-                    old.unlink()
                 self._spill.touch(0o600)
             if chunk := chunk[: self._spill_limit - self._spilt]:
                 with self._spill.open("ab") as file:
@@ -75,6 +77,19 @@ class Output:
             text = ESCAPES.sub("", self._decoder.decode(chunk[: self._live_left]))
             self._live(text + "\n[...]\n" * (len(chunk) > self._live_left))
             self._live_left -= len(chunk)
+
+
+def sweep(own: Path, every: Iterable[Path]) -> None:
+    """Deletes all but the newest files in one session's folder of output, and the old ones in any session's."""
+    with suppress(OSError):
+        for file in sorted(own.iterdir(), key=lambda each: -each.stat().st_mtime)[FILES_KEPT:]:
+            file.unlink()
+    oldest = time.time() - DAYS_KEPT * 86_400
+    for folder in every:
+        with suppress(OSError):
+            for file in folder.iterdir():
+                if file.stat().st_mtime < oldest:
+                    file.unlink()
 
 
 def _readable(data: bytearray) -> str:

@@ -16,7 +16,7 @@ from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tasks import Task
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
-from zagent_lsp.process.output import Output
+from zagent_lsp.process.output import Output, sweep
 from zagent_lsp.process.run import stream
 from zagent_lsp.process.sandbox import Sandbox
 
@@ -24,6 +24,7 @@ DEFAULT_MS, LONGEST_MS = 120_000, 3_600_000
 LONGEST_COMMAND = 100_000
 """Bytes. Linux takes 128 KiB in one argument."""
 LONGEST_OUTPUT = 30_000
+OUTPUT_FOLDER = "output"
 
 
 class Bash(Arguments):
@@ -86,7 +87,7 @@ class ShellTools(Extension):
 
         def output(live: Callable[[str], None] | None) -> Output:
             return Output(
-                session.folder / "output" / f"{task_id}.txt",
+                session.folder / OUTPUT_FOLDER / f"{task_id}.txt",
                 int(session.settings.shell.max_output_mb * (1 << 20)),
                 live,
             )
@@ -96,6 +97,7 @@ class ShellTools(Extension):
             kept = output(context.output)
             code = await self._execute(command, session, kept, seconds, confined=confined)
             text = kept.read(limit).rstrip()
+            await _make_room(kept, session)
             ending = "" if code == 0 else f"[{_ending(code, seconds)}]"
             if confined and code != 0:
                 ending += " [It ran in the sandbox: only the workspace can be written.]"
@@ -107,6 +109,7 @@ class ShellTools(Extension):
 
             async def work() -> str:
                 code = await self._execute(command, session, kept, seconds, confined=confined)
+                await _make_room(kept, session)
                 return f"{_ending(code, seconds)}. TaskOutput has its output."
 
             session.tasks.start(task_id, " ".join(command.split())[:100], work, lambda: kept.read(limit))
@@ -138,6 +141,13 @@ class ShellTools(Extension):
                 )
                 argv = stack.enter_context(wrapping)
             return await stream(argv, cwd=session.cwd, env=self._environment(), timeout=seconds, stdout=output.write)
+
+
+async def _make_room(output: Output, session: SessionHandle) -> None:
+    if output.has_file:
+        every = session.folder.parent.glob(f"*/{OUTPUT_FOLDER}")
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(sweep, session.folder / OUTPUT_FOLDER, every)
 
 
 def _ending(code: int | None, seconds: float | None) -> str:
