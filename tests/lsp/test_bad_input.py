@@ -1,6 +1,9 @@
 """Whatever comes in on stdin, each request gets one answer and the server stays up."""
 
 import json
+import os
+import random
+import re
 import subprocess
 import sys
 import time
@@ -10,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model_server import say
+from zagent_lsp.lsp.schema import protocol_schema
 from zagent_lsp.lsp.stdio import Frames
 
 
@@ -117,6 +121,61 @@ bodies = st.lists(st.binary(max_size=40), max_size=5)
 def test_frames_survive_any_cut_and_leading_junk(messages, junk, size):
     data, frames = junk + b"".join(map(frame, messages)), Frames()
     assert [each for start in range(0, len(data), size) for each in frames.feed(data[start : start + size])] == messages
+
+
+scraps = st.sampled_from([b"Content-Length", b":", b" ", b"\r\n", b"\n", b"\r", b"2", b"-1", b"9" * 30, b"{}", b"\xff"])
+
+
+@given(st.lists(scraps, max_size=30).map(b"".join), st.integers(1, 20))
+def test_frames_find_their_way_back_after_any_damage(damage, size):
+    data, frames = damage + frame(b"last") * 20, Frames()
+    found = [each for start in range(0, len(data), size) for each in frames.feed(data[start : start + size])]
+    claimed = re.findall(rb"Length *: *(\d{3,18})\b", damage)
+    assert claimed or found[-1] == b"last"
+
+
+def values_for(schema, definitions, chance, depth=0):
+    """Mostly what the schema asks for, so that the odd part gets past the first check."""
+    odd = [None, True, -1, 2**70, 1e308, "", " ", "\0", "\ud83d", "../..", "/", "file:", "file://[", "x" * 5000, [], {}]
+    schema = definitions[schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+    if depth and chance.random() < 0.15:
+        return chance.choice(odd)
+    if options := schema.get("anyOf"):
+        return values_for(chance.choice(options), definitions, chance, depth)
+    match schema.get("type"):
+        case "object":
+            fields = [each for each in schema["properties"] if each in schema["required"] or chance.random() < 0.6]
+            return {name: values_for(schema["properties"][name], definitions, chance, depth + 1) for name in fields}
+        case "array":
+            return [values_for(schema["items"], definitions, chance, depth + 1) for _ in range(chance.randrange(3))]
+        case "string":
+            return chance.choice([each for each in odd if isinstance(each, str)] + ["/help", "@a#L0-9", "a", "0"])
+        case "integer":
+            return chance.choice([0, 1, -1, 2**62])
+        case "boolean":
+            return chance.random() < 0.5
+    return chance.choice(schema.get("enum", [None]))
+
+
+def test_no_params_cause_an_internal_error(wire, scratch):
+    """ZAGENT_FUZZ_ROUNDS makes a longer run."""
+    chance, schema = random.Random(1), protocol_schema()
+    scratch.write("a", "text\n")
+    wire.initialize(scratch.root)
+    for _ in range(int(os.environ.get("ZAGENT_FUZZ_ROUNDS", 10))):
+        session = wire.answer(request("zagent/session/new", {}))["result"]
+        turn = wire.answer(request("zagent/turn/run", session | {"text": "go"}))["result"]
+        opened = [session]
+        for method in chance.choices(sorted(set(schema["clientRequests"]) - {"zagent/session/close"}), k=40):
+            params = values_for(schema["clientRequests"][method]["params"], schema["$defs"], chance)
+            params |= {
+                key: real[key] for key, real in (("sessionId", session), ("turnId", turn)) if chance.random() < 0.8
+            }
+            answer = wire.answer(request(method, params))
+            assert "internal error" not in json.dumps(answer), (method, params)
+            opened += [answer["result"]] if list(answer.get("result") or ()) == ["sessionId"] else []
+        for each in opened:
+            wire.answer(request("zagent/session/close", each))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Only stdin is watched there.")
