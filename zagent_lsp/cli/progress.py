@@ -8,12 +8,11 @@ import anyio.to_thread
 from zagent_lsp.cli.terminal import Terminal
 from zagent_lsp.events import payloads as events
 from zagent_lsp.events.payloads import Event, PermissionRequested
-from zagent_lsp.events.wording import subject_of
+from zagent_lsp.events.wording import subject_of, todo_line
 from zagent_lsp.ports.access import Answer
 
 DIFF_LINES = 40
 OUTPUT_LINES = 6
-MARKS = {"pending": " ", "in_progress": "~", "completed": "x"}
 NOBODY_TO_ASK = "Nobody can be asked in this run. It needs an allow rule, or --mode acceptEdits or bypassPermissions."
 
 
@@ -39,7 +38,7 @@ class Progress:
             case events.ToolFinished():
                 self._show_result(payload)
             case events.TodosChanged():
-                self._note("\n".join(f"  [{MARKS[todo.status]}] {todo.content}" for todo in payload.todos), "dim")
+                self._note("\n".join(f"  {todo_line(todo)}" for todo in payload.todos), "dim")
             case events.SubagentProgress(status="running"):
                 self._note(f"  ○ {payload.title}", "dim")
             case events.ModelRetry():

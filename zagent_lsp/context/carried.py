@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from zagent_lsp.context.meter import fit_text
 from zagent_lsp.context.tokenizer import rough_count
+from zagent_lsp.events.wording import todo_line
 from zagent_lsp.history.entries import UserEntry, entry_number
 from zagent_lsp.history.view import Memo
 from zagent_lsp.ports.facts import SkillUse
@@ -13,7 +14,6 @@ MESSAGES_CONSIDERED = 500
 MESSAGE_FRAMING = 10
 SMALLEST_EXCERPT = 60
 FILES_LISTED = 60
-MARKS = {"pending": " ", "in_progress": "~", "completed": "x"}
 
 
 def carried_facts(
@@ -24,7 +24,7 @@ def carried_facts(
     files = [path if exists else f"{path} (deleted)" for path, exists in memo.files.items()]
     if len(files) > FILES_LISTED:
         files = [f"({len(files) - FILES_LISTED} earlier ones)", *files[-FILES_LISTED:]]
-    todos = "\n".join(f"- [{MARKS[todo.status]}] {todo.content}" for todo in memo.todos)
+    todos = "\n".join(f"- {todo_line(todo)}" for todo in memo.todos)
     parts = {
         "The user's earlier messages, word for word. What they ask still holds, unless done or changed since": (
             _messages(gone, for_messages, newest_is_gone=len(gone) == len(memo.typed))
