@@ -48,13 +48,6 @@ async def test_a_window_smaller_than_the_setting_is_learnt_from_one_error(agent,
     assert agent.seen("compact_completed")[0].trigger == "reactive"
 
 
-async def test_an_unexplained_rejection_of_a_large_view_earns_one_smaller_try(agent, model, scratch):
-    await talk(agent, model, 3, 9000)
-    model.script(fail(400, "Bad request"), say("fine"), fail(400, "Bad request"))
-    assert (await agent.run()).text == "fine"
-    assert (await agent.run()).status == "failed"
-
-
 async def test_the_last_rounds_stay_word_for_word_and_the_result_says_so(agent, model, scratch):
     await talk(agent, model, 13, 200)
     result = await agent.session.compact("keep the API notes")
@@ -225,6 +218,19 @@ async def test_commands_sent_during_a_turn_run_at_the_next_step(agent, model, sc
     assert (await turn.result()).text == "went on"
     assert "keep the API notes" in model.sent("summary")[0].text and "/compact" not in model.last.text
     assert "tool schemas" in "".join(each.text for each in agent.seen("text_delta"))
+
+
+async def test_a_compaction_while_a_tool_waits_leaves_its_call_and_result_together(agent, model, scratch):
+    settings(scratch, model, min_retain_rounds=0)
+    await talk(agent, model, 2)
+    agent.answer = None
+    model.script(calls(call("Glob", pattern="*"), call("Bash", command="touch M")))
+    turn = await agent.begin("go")
+    await agent.wait_for("permission_requested")
+    assert [(await agent.session.compact()).state for _ in range(2)] == ["completed", "skipped"]
+    agent.answer = "allow"
+    await turn.result()
+    assert [each["role"] for each in model.last.messages] == ["system", "user", "assistant", "tool", "tool"]
 
 
 async def test_clear_empties_the_view_and_not_the_log(agent, model):

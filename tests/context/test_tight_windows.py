@@ -51,6 +51,34 @@ async def test_a_prompt_that_the_real_window_cannot_take_is_named_and_the_next_o
     assert len(model.rejections) == 1
 
 
+@pytest.mark.parametrize("answered", [False, True])
+async def test_shortening_the_instructions_that_overfill_the_window_is_the_cure(agent, model, scratch, answered):
+    scratch.write("AGENTS.md", prose(80_000))
+    if answered:
+        await agent.run()
+    settings(scratch, model, window=16_000 if answered else 128_000, served=16_000)
+    assert "Shorten the project's instructions" in (await agent.run()).error.message
+    scratch.write("AGENTS.md", "One rule.")
+    assert (await agent.run()).status == "completed" and model.last.text.count("One rule.") == 1
+
+
+async def test_instructions_that_fit_once_can_be_edited(agent, model, scratch):
+    settings(scratch, model)
+    for rule in ("Old rule.", "New rule."):
+        scratch.write("AGENTS.md", f"{rule}\n{prose(19_000)}")
+        assert (await agent.run()).status == "completed"
+    assert model.last.text.count(" rule.") == model.last.text.count("New rule.") == 1 and not model.rejections
+
+
+async def test_catalogues_shrink_for_a_smaller_model(agent, model, scratch):
+    scratch.configure("[models.small]\nwindow = 8000")
+    for number in range(150):
+        scratch.write(f".zagent/skills/s{number}/SKILL.md", f"---\ndescription: {'Filler ' * 16}\n---\n")
+    await agent.run()
+    await agent.run("/model small")
+    assert (await agent.run()).status == "completed" and "150 skills" in model.last.text
+
+
 async def test_a_prompt_that_was_admitted_fits_beside_what_is_carried(agent, model, scratch):
     settings(scratch, model)
     model.reports_usage = False

@@ -265,6 +265,10 @@ ERRORS = [
     (529, "Overloaded", "transient", None),
     (502, "<html><h1>Bad Gateway</h1></html>", "transient", None),
     (404, "The model does not exist", "fatal", None),
+    (400, "This model's maximum context length is 32k tokens", "overflow", 32_000),
+    (400, "The context window of 1.5M tokens is exceeded", "overflow", None),
+    (422, {"detail": [{"msg": "Extra inputs are not permitted", "input": "I add a rate limit"}]}, "fatal", None),
+    (400, "[{'msg': 'Field required', 'input': {'content': 'a context window of 900'}}]", "fatal", None),
 ]
 
 

@@ -12,6 +12,9 @@ DEFAULT_RESERVE = 4096
 RIGID_SHARE = 0.95
 """Of the ceiling. The rest is for the least that a compaction leaves behind."""
 
+OF_A_REJECTED_SIZE = 0.9
+"""The window, where a rejection names none."""
+
 # Shares of the threshold.
 ONE_RESULT = 0.25
 ONE_BATCH = 0.4

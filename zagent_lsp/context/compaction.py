@@ -39,10 +39,12 @@ class Compaction:
         background: bool = False,
         instructions: str | None = None,
         at_least: int = 0,
+        suspected: Budget | None = None,
     ) -> None:
         """With `must_shrink`, the carried facts stand in for a summary that cannot be had.
 
-        `at_least` is what a provider's rejection shows the view to weigh, whatever we count.
+        `at_least` is what a provider's rejection shows the view to weigh, whatever we count. `suspected` is the
+        budget to meet after a rejection that may or may not be an overflow.
         """
         self.id = new_id("compaction")
         self.trigger = trigger
@@ -52,7 +54,7 @@ class Compaction:
         self.result: CompactionResult | None = None
         self._host, self._meter, self._boundary_lock = host, meter, boundary_lock
         self._attempts, self._instructions = attempts, instructions
-        self._at_least = at_least
+        self._at_least, self._suspected = at_least, suspected
         self._scope = anyio.CancelScope()
         self._done = anyio.Event()
         self._attempt = 1
@@ -63,6 +65,11 @@ class Compaction:
         self._summary_ids: list[str] = []
         self._carried_ids: list[str] = []
         self._hook_ids: list[str] = []
+
+    @property
+    def _budget(self) -> Budget:
+        known = self._host.budget
+        return self._suspected if self._suspected and self._suspected.threshold < known.threshold else known
 
     def cancel(self) -> None:
         self._scope.cancel()
@@ -96,13 +103,14 @@ class Compaction:
             return "skipped", "there is nothing to gain"
         while True:
             summary = await self._summarise(head, load)
-            if summary is None and not self.must_shrink:
+            disproved = self._suspected and self.failure and self.failure.at_any_size
+            if summary is None and (disproved or not self.must_shrink):
                 return "failed", str(self.failure)
             self._report(95, "Applying")
             async with self._boundary_lock:
                 await self._apply(head, load, summary)
                 load = await self._measure()
-                over = load.tokens > self._host.budget.threshold and self._attempt < self._attempts
+                over = load.tokens > self._budget.threshold and self._attempt < self._attempts
                 head = self._choose_head(load, tight=True) if over else None
             if head is None:
                 return "completed", "" if summary else f"carried facts only: {self.failure or 'no summary was tried'}"
@@ -113,7 +121,7 @@ class Compaction:
         return Load(load.fixed, load.compacted, load.sizes, max(load.tokens, at_least))
 
     def _choose_head(self, load: Load, *, tight: bool) -> Head | None:
-        view, budget = self._host.history.view, self._host.budget
+        view, budget = self._host.history.view, self._budget
         cut = self._choose_cut(load, tight=tight)
         gain = sum(load.sizes[:cut]) * load.weight
         optional = self.trigger == "auto" and not self.must_shrink
@@ -124,7 +132,7 @@ class Compaction:
         return Head(view.front, view.items[:cut], self._host.specs, view.summary) if worth_it or oversized else None
 
     def _choose_cut(self, load: Load, *, tight: bool) -> int:
-        view, budget = self._host.history.view, self._host.budget
+        view, budget = self._host.history.view, self._budget
         room = (budget.rigid_limit - load.fixed) / load.weight
         if self.must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
             return forced
@@ -145,7 +153,7 @@ class Compaction:
 
     def _spare(self, load: Load, unseen: Sequence[Item]) -> int:
         """What the window has left beside all that must be sent as it is."""
-        return self._host.budget.ceiling - load.fixed - rigid_size(unseen, self._meter.size)
+        return self._budget.ceiling - load.fixed - rigid_size(unseen, self._meter.size)
 
     def _largest_part(self, load: Load, cut: int) -> int:
         """The most that the summary, or one kind of carried fact, may take."""
@@ -154,7 +162,7 @@ class Compaction:
         if (newest := view.memo.newest) and not any(item.entry is newest for item in view.items[cut:]):
             spare -= rough_count(newest.text)
         # Where nothing would fit, cutting these short would lose them for no gain.
-        return int(spare * shares.CARRIED_OF_SPARE) if spare > 0 else self._host.budget.ceiling
+        return int(spare * shares.CARRIED_OF_SPARE) if spare > 0 else self._budget.ceiling
 
     async def _summarise(self, head: Head, load: Load) -> str | None:
         if not self._attempts or not head.items:
@@ -162,7 +170,7 @@ class Compaction:
         host, began = self._host, time.monotonic()
         model = await host.summary_model()
         own = not host.settings.summary_model
-        budget = host.budget if own else Budget.of(host.settings.context, await model.limits(), None)
+        budget = self._budget if own else Budget.of(host.settings.context, await model.limits(), None)
         summariser = Summariser(
             model,
             self._meter,
@@ -188,7 +196,7 @@ class Compaction:
                 return summary
 
     def _summary_length(self, load: Load) -> int:
-        return max(150, min(LONGEST_SUMMARY, load.share(self._host.budget, shares.SUMMARY)))
+        return max(150, min(LONGEST_SUMMARY, load.share(self._budget, shares.SUMMARY)))
 
     async def _apply(self, head: Head, load: Load, summary: str | None) -> None:
         host = self._host
@@ -202,8 +210,8 @@ class Compaction:
             view.memo,
             first_kept_id,
             host.tasks.running(),
-            for_messages=min(largest, load.share(host.budget, shares.CARRIED_MESSAGES)),
-            for_skills=min(largest, load.share(host.budget, shares.CARRIED_SKILLS)),
+            for_messages=min(largest, load.share(self._budget, shares.CARRIED_MESSAGES)),
+            for_skills=min(largest, load.share(self._budget, shares.CARRIED_SKILLS)),
         )
         carried_id = host.history.append(CarriedEntry(carried, origin="system")).id if carried else None
         summary = fit_text(summary or head.previous, min(largest, self._summary_length(load)))

@@ -12,16 +12,17 @@ import anyio
 
 from zagent_lsp.context import budget as shares
 from zagent_lsp.context.breakdown import breakdown, describe_parts
-from zagent_lsp.context.budget import Load
+from zagent_lsp.context.budget import Budget, Load
 from zagent_lsp.context.compaction import Compaction
 from zagent_lsp.context.host import Host
 from zagent_lsp.context.meter import IMAGE_TOKENS, Meter
 from zagent_lsp.context.pace import Backoff, Pace
 from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming, rigid_size
 from zagent_lsp.context.summary import LARGE_REQUEST
+from zagent_lsp.context.suspicion import Suspicion
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
 from zagent_lsp.events.payloads import CompactionResult, CompactionTrigger, MicrocompactBoundaryReached
-from zagent_lsp.history.entries import AssistantEntry, MaskEntry, TrimEntry
+from zagent_lsp.history.entries import AssistantEntry, ContextEntry, MaskEntry, NoteEntry, TrimEntry
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.ports.reports import ContextReport
@@ -46,6 +47,7 @@ class ContextEngine:
         self._running: Compaction | None = None
         self._pace = Pace()
         self._backoff = Backoff()
+        self._suspicion = Suspicion()
 
     async def measure(self) -> Load:
         return await self.meter.measure(self._host.history.view, self._host.specs, self._host.budget)
@@ -65,6 +67,8 @@ class ContextEngine:
         load = await self.measure()
         if load.fixed + tokens <= budget.threshold:
             return
+        if await self._renew_sections():
+            load = await self.measure()
         if len(text) <= budget.window * LONGEST_TOKEN:
             tokens = await self.meter.count_closely(text) + images * IMAGE_TOKENS
             load = await self.measure()
@@ -86,6 +90,7 @@ class ContextEngine:
                 needed = await self._relieve(forced, waited=waited)
                 if needed is None:
                     yield
+                    self._suspicion.answered = max(self._suspicion.answered, self.tokens)
                     return
             began = time.monotonic()
             await self._wait_for(needed)
@@ -105,12 +110,12 @@ class ContextEngine:
         """Learns from a provider's rejection of the view, and shrinks it. False if it would be sent as before."""
         host, load = self._host, await self.measure()
         large = load.messages >= LARGE_REQUEST
-        if error.kind != "overflow" and not large:
-            return False
+        if error.kind != "overflow":
+            return large and await self._try_smaller(load)
         if error.window:
             host.learn_window(error.window)
-        elif error.kind == "overflow" and large:
-            host.learn_window(load.tokens * 9 // 10)
+        elif large:
+            host.learn_window(int(load.tokens * shares.OF_A_REJECTED_SIZE))
         weight = max(error.prompt_tokens or 0, host.budget.ceiling + 1)
         if error.prompt_tokens:
             self.meter.calibrate(error.prompt_tokens, load.counted)
@@ -142,6 +147,18 @@ class ContextEngine:
         await self.stop_compacting()
         return await self._wait_for(self._start("reactive", must_shrink=True, at_least=weight))
 
+    async def _try_smaller(self, load: Load) -> bool:
+        """For a rejection that may be an overflow. If a summary request is rejected at any size, it is none."""
+        smaller = self._suspicion.smaller(load)
+        if limit := self._suspicion.rejected(load.tokens):
+            self._host.learn_window(int(limit * shares.OF_A_REJECTED_SIZE))
+        await self.stop_compacting()
+        result = await self._wait_for(self._start("reactive", must_shrink=True, suspected=smaller))
+        if result.state in ("failed", "interrupted"):
+            return False
+        excess = result.true_post_compact_token_count - smaller.threshold
+        return (excess > 0 and self._trim(excess)) or result.state == "completed"
+
     async def _relieve(self, forced: int, *, waited: bool) -> Compaction | None:
         """Takes the measures that are due. Returns a compaction that the step has to wait for, if any.
 
@@ -151,6 +168,8 @@ class ContextEngine:
         if not waited:
             self._pace.step(load.tokens)
         limit = budget.ceiling if self._running else budget.threshold
+        if load.tokens > budget.ceiling and await self._renew_sections():
+            load = await self.measure()
         if load.tokens > budget.ceiling and self._mask_last_calls(load):
             load = await self.measure()
         if load.tokens > limit and self._mask(load):
@@ -185,9 +204,22 @@ class ContextEngine:
         shown, saved = plan_masking(view.items[: view.unseen_from], load.sizes, wanted, self.meter.size)
         if not shown or saved * load.weight < load.share(host.budget, shares.WORTH_A_BOUNDARY):
             return False
-        entry = host.history.append(MaskEntry(shown, origin="system"))
-        host.publish(MicrocompactBoundaryReached(entry.id, len(shown), saved))
+        self._log_masking(shown, saved)
         return True
+
+    async def _renew_sections(self) -> bool:
+        """A section that has changed is in the view twice. This puts the new text in the place of the old."""
+        history = self._host.history
+        notes = [item for item in history.view.items if isinstance(item.entry, NoteEntry) and item.entry.section]
+        if not (notes := [item for item in notes if item.shown != 0]):
+            return False
+        history.append(ContextEntry(await self._host.snapshot(), origin="system"))
+        self._log_masking({item.entry.id: 0 for item in notes}, sum(self.meter.size(item.message) for item in notes))
+        return True
+
+    def _log_masking(self, shown: dict[str, int], saved: int) -> None:
+        entry = self._host.history.append(MaskEntry(shown, origin="system"))
+        self._host.publish(MicrocompactBoundaryReached(entry.id, len(shown), saved))
 
     def _mask_last_calls(self, load: Load) -> bool:
         """The arguments that the model has just written, such as a whole file, if they leave their results no room."""
@@ -232,6 +264,7 @@ class ContextEngine:
         background: bool = False,
         instructions: str | None = None,
         at_least: int = 0,
+        suspected: Budget | None = None,
     ) -> Compaction:
         attempts = self._host.settings.context.max_attempts
         compaction = self._running = Compaction(
@@ -239,11 +272,12 @@ class ContextEngine:
             self.meter,
             self._lock,
             trigger,
-            attempts=self._backoff.attempts(attempts) if must_shrink else attempts,
+            attempts=self._backoff.attempts(attempts) if must_shrink and not suspected else attempts,
             must_shrink=must_shrink,
             background=background,
             instructions=instructions,
             at_least=at_least,
+            suspected=suspected,
         )
 
         async def run() -> None:

@@ -34,11 +34,13 @@ TRANSCRIPT_PART = 2000
 
 
 class SummaryError(Exception):
-    def __init__(self, reason: str, *, hopeless: bool = False, slow: bool = False) -> None:
+    def __init__(self, reason: str, *, hopeless: bool = False, slow: bool = False, at_any_size: bool = False) -> None:
         super().__init__(reason)
         self.hopeless = hopeless
         """Another attempt would fail the same way."""
         self.slow = slow
+        self.at_any_size = at_any_size
+        """Even a small request was rejected, in no known wording."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,12 +80,13 @@ class Summariser:
                 return await self._in_pieces(head)
             except ModelError as error:
                 if not self._lower_ceiling(error):
-                    raise SummaryError(str(error), hopeless=error.kind in ("auth", "quota", "overflow")) from None
+                    hopeless = error.kind in ("auth", "quota", "overflow")
+                    raise SummaryError(str(error), hopeless=hopeless, at_any_size=error.unexplained) from None
 
     def _lower_ceiling(self, error: ModelError) -> bool:
         """False if a smaller request would fare no better."""
         size = min(self.ceiling, self._last_size)
-        may_be_overflow = error.unexplained and error.kind != "transient" and size >= LARGE_REQUEST
+        may_be_overflow = error.unexplained and size >= LARGE_REQUEST
         if size <= SMALLEST_REQUEST or not (error.kind == "overflow" or may_be_overflow):
             return False
         if error.window:

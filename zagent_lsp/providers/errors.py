@@ -13,7 +13,11 @@ from zagent_lsp.ports.model import ErrorKind
 LONGEST_MESSAGE = 600
 FILTERED = "The provider's content filter stopped the reply. Rephrase, or change the model."
 TOO_LONG = "The conversation is longer than the model's window."
-N = r"(\d[\d,]*)"
+SMALLEST_WINDOW = 500
+"""A smaller figure is a misreading, and a session that learnt it could send nothing."""
+N = r"(\d[\d,]*[kK]?)"
+QUOTED_REQUEST = re.compile(r"""['"]input\\?['"]: ?""")
+"""Where a validator begins to quote the request back. What was said there must not sort the error."""
 QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits|funds)|credit balance|billing_|exceeded_current_quota|arrearage|"
     r"exceeded your current quota(?!.*retry in)|余额不足|spend(ing)? limit|more credits",
@@ -46,6 +50,11 @@ PROMPT = re.compile(
 MENTIONS_OUTPUT = re.compile(r"max_(completion_|output_|new_)?tokens|in the (completion|output)|output tokens", re.I)
 OUTPUT_TOO_LARGE = re.compile(r"too large|at most|maximum|valid range|less than|must be|should be|exceed|>", re.I)
 BUSY = re.compile(r"overloaded|server_error|api_error|unavailable|time(d )?out|try again|busy", re.IGNORECASE)
+NOT_ABOUT_SIZE = re.compile(
+    r"content[_ ](filter|policy|management|exists risk)|data_?inspection|invalid model|not a valid model|"
+    r"model[_ ]not[_ ](found|exist)|model\b.{0,80} does not exist|does not support tools",
+    re.IGNORECASE,
+)
 REFUSED_KEY = re.compile(r"api[_ -]?key|authentication|unauthorized", re.IGNORECASE)
 
 
@@ -73,13 +82,16 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     message, code = _unwrap(body, 0)
     detail = f"{message} {body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)}"[:20_000]
     status = status or code
-    kind = _kind(status, detail)
-    unexplained = kind in ("fatal", "output_reserve") and status in (400, 413, 422) and not THROTTLED.search(detail)
+    own = QUOTED_REQUEST.split(detail, 1)[0]
+    kind = _kind(status, own)
+    explained = THROTTLED.search(own) or NOT_ABOUT_SIZE.search(own)
+    unexplained = kind in ("fatal", "output_reserve") and status in (400, 413, 422) and not explained
     shown = " ".join(clean_text(re.sub(r"<[^>]{0,200}>", " ", message) if "</" in message else message).split())
     rejection = Rejection(kind, shown or f"HTTP {status}", status=status, unexplained=unexplained)
     rejection.detail = detail
     if kind in ("overflow", "output_reserve"):
-        rejection.window, rejection.prompt_tokens = _first_number(WINDOW, detail), _first_number(PROMPT, detail)
+        window, rejection.prompt_tokens = _first_number(WINDOW, own), _first_number(PROMPT, own)
+        rejection.window = window if window and window >= SMALLEST_WINDOW else None
     rejection.retry_after = _retry_after(headers or {}, detail)
     return rejection
 
@@ -123,8 +135,9 @@ def _unwrap(body: Any, depth: int) -> tuple[str, int | None]:
 
 
 def _first_number(pattern: re.Pattern[str], text: str) -> int | None:
-    found = pattern.search(text)
-    return int(next(filter(None, found.groups())).replace(",", "")[:12]) if found else None
+    if not (found := pattern.search(text)):
+        return None
+    return int(next(filter(None, found.groups())).replace(",", "").lower().replace("k", "000")[:12])
 
 
 def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:

@@ -40,7 +40,7 @@ LESSONS = {
         ("no_images", r".*(image|vision)"),
     ),
 }
-BAD_SCHEMA = re.compile(r"schema|parameters|function_declarations", re.IGNORECASE)
+BAD_SCHEMA = re.compile(r"schema|parameters|function_declarations|\.description", re.IGNORECASE)
 TOOL_INDEX = re.compile(r"(?:function_declarations|tools)[.\[](\d{1,4})")
 SMALLEST_OUTPUT = 256
 
