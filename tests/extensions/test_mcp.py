@@ -111,13 +111,14 @@ async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules
     assert "deny rule" in (await agent.use("McpCall", name=tool_alias("big", "t.5"))).output
 
 
-async def test_a_schema_that_the_provider_rejects_costs_that_tool_alone(agent, model, serving):
-    await serving(s=[SERVER])
-    model.script(fail(400, "Invalid schema for function 'mcp__s__add': unsupported"))
+@pytest.mark.parametrize(
+    "complaint", ["Invalid schema for function 'mcp__s__echo'", "Invalid 'tools[{}].function.description': too long"]
+)
+async def test_a_schema_that_the_provider_rejects_costs_that_tool_alone(agent, model, serving, complaint):
+    await serving(s=[HAND_WRITTEN])
+    model.script(lambda request: fail(400, complaint.format(request.tools.index("mcp__s__echo"))))
     assert (await agent.run()).status == "completed"
-    assert (
-        "mcp__s__add" not in model.last.tools and "mcp__s__die" in model.last.tools and "mcp__s__add" in agent.warnings
-    )
+    assert set(model.requests[0].tools) - set(model.last.tools) == {"mcp__s__echo"} and "mcp__s__echo" in agent.warnings
 
 
 @pytest.mark.parametrize(("kind", "path"), [("http", "mcp"), ("http", "mcp/"), ("sse", "sse")])
@@ -232,6 +233,7 @@ leaves = st.sampled_from(
         {"$ref": "#"},
         {"$ref": "#/x"},
         {"enum": [1]},
+        {"type": "array", "prefixItems": [], "maxItems": -1},
     ]
 )
 schemas = st.recursive(

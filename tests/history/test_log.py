@@ -7,18 +7,22 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.history.damage import damaged_bytes, damaged_value
 from tests.support.harness import Agent
 from tests.support.model_server import call, calls, say
 from zagent_lsp.history import entries as log
-from zagent_lsp.history.history import History
+from zagent_lsp.history.history import History, past_steps
 from zagent_lsp.history.log import decode_line, encode_line, read_log
 from zagent_lsp.history.view import project
 from zagent_lsp.messages import AssistantMessage, SystemMessage, ToolCall, ToolMessage, UserError
+from zagent_lsp.providers.render import WIRES, render_request
 
 
 async def closed_log(agent):
@@ -50,6 +54,16 @@ async def test_a_damaged_line_is_reported_and_costs_only_itself(agent, model, da
         await agent.run(prompt)
     assert "Skipped 1 damaged line" in agent.warnings
     assert [each["content"] for each in model.last.messages if each["role"] == "user"] == ["before", "after", "later"]
+
+
+@pytest.mark.parametrize("torn", [b"", b'{"type":"us'])
+async def test_a_run_of_nuls_is_reported_and_spares_the_record_after_it(agent, model, torn):
+    await agent.run("spared")
+    path = await closed_log(agent)
+    path.write_bytes(path.read_bytes().replace(b'{"type":"user"', torn + b"\0" * 300 + b'{"type":"user"'))
+    await agent.restart()
+    await agent.run()
+    assert "Skipped 1 damaged line" in agent.warnings and "spared" in model.last.text
 
 
 async def test_a_call_whose_result_was_never_written_is_not_run_again(agent, model, scratch):
@@ -131,6 +145,16 @@ async def test_listing_pages_newest_first(agent, monkeypatch):
     assert [each.updated_at for each in listed] == sorted((each.updated_at for each in listed), reverse=True)
 
 
+async def test_listing_reads_only_the_start_of_a_log(agent):
+    await agent.run("a long one")
+    os.truncate(agent.session.core.history.path, 200 << 20)
+    tracemalloc.start()
+    (listed,) = (await agent.app.list_sessions()).sessions
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert listed.title == "a long one" and peak < 5 << 20
+
+
 KILLED = """
 import os, sys
 import openai, filelock, zagent_lsp.cli.run, zagent_lsp.__main__ as entry
@@ -203,18 +227,37 @@ any_entry = st.one_of(
 )
 
 
+def assert_valid(messages):
+    waiting = set()
+    for index, message in enumerate(messages):
+        assert isinstance(message, SystemMessage) == (index == 0)
+        if isinstance(message, ToolMessage):
+            waiting.remove(message.call_id)
+        else:
+            assert not waiting
+            waiting = {each.id for each in getattr(message, "tool_calls", ())}
+    assert not waiting
+
+
+def test_a_log_damaged_at_random_opens_with_a_view_that_every_api_can_be_sent(tmp_path):
+    stored = max((Path(__file__).parents[1] / "fixtures/v1").rglob("*.jsonl"), key=os.path.getsize)
+    header, *lines = stored.read_bytes().splitlines()
+    records, path, chance = [json.loads(line) for line in lines], tmp_path / "log.jsonl", random.Random(0)
+    for _ in range(200):
+        changed = (json.dumps(damaged_value(each, chance, 0.02)).encode() for each in records)
+        path.write_bytes(header + b"\n" + damaged_bytes(b"\n".join(changed), chance))
+        history = History(Nowhere(), read_log(path).entries)
+        assert_valid(messages := history.view.messages())
+        for _, view in past_steps(history.entries):
+            assert_valid(view.messages())
+        for api in WIRES:
+            json.loads(render_request({"api": api, "model": "m", "source": ""}, messages, ()))
+
+
 @given(st.lists(any_entry, max_size=30))
 def test_any_log_at_all_folds_to_a_valid_view_and_the_same_one_after_a_restart(entries):
     history = History(Nowhere())
     for entry in entries:
         history.append(entry)
-        waiting = set()
-        for index, message in enumerate(history.view.messages()):
-            assert isinstance(message, SystemMessage) == (index == 0)
-            if isinstance(message, ToolMessage):
-                waiting.remove(message.call_id)
-            else:
-                assert not waiting
-                waiting = {each.id for each in getattr(message, "tool_calls", ())}
-        assert not waiting
+        assert_valid(history.view.messages())
     assert project(decode_line(encode_line(each)) for each in history.entries).messages() == history.view.messages()

@@ -1,19 +1,24 @@
 """The ways in which "compatible" servers differ, one at a time."""
 
+import contextlib
 import itertools
 import json
+import random
 import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.history.damage import damaged_bytes, damaged_value
 from tests.support import wires
-from tests.support.model_server import Raw, Step, call, delta, fail, say, stream
+from tests.support.model_server import Raw, Step, call, delta, fail, hold, say, stream
+from zagent_lsp.history.entries import AssistantEntry
+from zagent_lsp.history.log import decode_line, encode_line
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import Rejection, classify
-from zagent_lsp.providers.reader import Events
-from zagent_lsp.providers.render import WIRES
+from zagent_lsp.providers.reader import Events, table
+from zagent_lsp.providers.render import WIRES, render_request
 
 END = delta("stop")
 
@@ -32,7 +37,7 @@ def read(chunks, api="chat"):
     for chunk in chunks:
         for event in events.feed(chunk if isinstance(chunk, bytes) else wires.event(chunk)):
             if event:
-                reader.take(event)
+                reader.take(table(event))
     return reader.message("source", ()), reader.usage
 
 
@@ -124,42 +129,21 @@ def test_however_a_stream_is_cut_the_message_is_the_same(api, text, reasoning, v
     assert [(each.id, each.name, each.arguments) for each in message.tool_calls] == named
 
 
-KEYS = "choices delta tool_calls function arguments name id index content usage type item response output".split()
-KEYS += ["content_block", "message", "error", "text", "reasoning_details"]
-VALUES = [
-    None,
-    0,
-    -1,
-    1.5,
-    True,
-    "",
-    "a",
-    "tool_use",
-    "thinking",
-    "function_call",
-    "content_block_start",
-    "content_block_delta",
-    "message_delta",
-]
-VALUES += ["response.output_item.done", "response.completed"]
-junk = st.recursive(
-    st.sampled_from(VALUES),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4),
-)
-
-
-@given(
-    st.sampled_from(list(WIRES)),
-    st.lists(
-        st.dictionaries(st.sampled_from(KEYS), junk) | junk.map(lambda each: delta(tool_calls=[each])) | st.binary(),
-        max_size=5,
-    ),
-)
-def test_junk_in_a_stream_is_a_message_or_a_sorted_error(api, chunks):
-    try:
-        assert read([*chunks, END], api)[0].source == "source"
-    except Rejection as rejection:
-        assert rejection.kind in ("transient", "fatal")
+@pytest.mark.parametrize("api", WIRES)
+def test_a_stream_damaged_at_random_is_a_sorted_error_or_a_reply_that_the_log_keeps_exactly(api):
+    named, usage = [("a", "Tool", '{"p": 1}'), ("b", "Tool", "{}")], {"input": 9, "output": 2, "cached": 1}
+    events, chance, replies = wires.EVENTS[api](Step("<think>a</think>b", "hm"), named, usage), random.Random(0), 0
+    events[:0] = [delta(reasoning_details=[{"type": "t", "text": "a"}], extra_content={"a": 1})] * 2 * (api == "chat")
+    profile = {"api": api, "model": "m", "source": "source"}
+    for _ in range(500):
+        changed = (b"data: %b\n\n" % json.dumps(damaged_value(each, chance, 0.03)).encode() for each in events)
+        with contextlib.suppress(Rejection):
+            message, usage = read([damaged_bytes(b"".join(changed), chance)], api)
+            logged = decode_line(encode_line(AssistantEntry(message, usage))).message
+            assert json.loads(sent := render_request(profile, [message], ()))
+            assert sent == render_request(profile, [logged], ())
+            replies += 1
+    assert 100 < replies < 500
 
 
 LENGTH = "This model's maximum context length is 8192 tokens. However, "
@@ -278,6 +262,11 @@ def test_errors_are_sorted(status, body, kind, window):
     assert (rejection.kind, rejection.window) == (kind, window)
 
 
+@pytest.mark.parametrize("value", ["soon", "²", "Mon, 1 Jan 2020 00:00:99999999999999999999999 GMT"])
+def test_a_retry_after_that_cannot_be_read_is_passed_over(value):
+    assert classify(429, "", {"retry-after": value}).retry_after is None
+
+
 def assistants(request):
     return [each for each in request.messages if each["role"] == "assistant"]
 
@@ -378,6 +367,28 @@ async def test_a_stream_that_fails_or_goes_silent_is_tried_again(agent, model, s
     scratch.configure("[models.mock.timeouts]\nidle = 0.2\nfirst_byte = 1")
     model.script(bad)
     assert (await agent.run()).text == "done" and agent.seen("model_retry")
+
+
+async def test_a_slow_first_byte_is_not_held_to_the_time_out_for_silence(agent, model, scratch, monkeypatch):
+    monkeypatch.setattr("zagent_lsp.providers.remote.SLOW_SECONDS", 0.5)
+    scratch.configure("[models.mock.timeouts]\nidle = 0.3")
+    model.script(held := hold(say("late")))
+    turn = await agent.begin("go")
+    assert "Still waiting" in (await agent.wait_for("warning")).message
+    held.release()
+    assert (await turn.result()).text == "late" and not agent.seen("model_retry")
+
+
+async def test_a_server_that_wants_the_older_name_of_the_output_limit_gets_it(agent, model, scratch):
+    scratch.env |= {"ZAGENT_MODEL": "azure/d", "AZURE_OPENAI_API_KEY": "dummy", "AZURE_BASE_URL": model.url}
+    scratch.configure("[context]\nmax_output_tokens = 900")
+    refusal = {"loc": ["body", "max_completion_tokens"], "msg": "Extra inputs are not permitted", "input": 900}
+    model.script(fail(422, {"detail": [refusal]}))
+    await agent.run()
+    assert [[key for key in each.body if "max" in key] for each in model.requests] == [
+        ["max_completion_tokens"],
+        ["max_tokens"],
+    ]
 
 
 async def test_a_server_that_does_not_stream_works_and_a_web_page_is_named(agent, model):

@@ -197,4 +197,4 @@ Entry = (
 
 def entry_number(entry_id: str) -> int:
     """Ids count up (e1, e2, ...), so they are short for a model to quote and keep their order across a lost line."""
-    return int(entry_id[1:]) if entry_id[1:].isdecimal() else 0
+    return int(entry_id[1:]) if entry_id[1:].isdecimal() and len(entry_id) < 20 else 0

@@ -53,7 +53,12 @@ def _records(path: Path) -> Iterator[tuple[int, Entry | Header | None]]:
             for number, line in enumerate(file, 1):
                 if number == 1:
                     _refuse_newer(line, path)
-                if not line.isspace():
+                # A crash can leave a run of NULs in the place of a line's end, or of whole lines.
+                if b"\0" in line:
+                    yield number, None
+                    if record := decode_line(line.rpartition(b"\0")[2]):
+                        yield number, record
+                elif not line.isspace():
                     yield number, decode_line(line)
     except OSError as error:
         raise UserError(f"Cannot read the session log {path}: {error.strerror}.") from None
@@ -68,8 +73,7 @@ def _refuse_newer(first_line: bytes, path: Path) -> None:
 
 def decode_line(line: bytes) -> Entry | Header | None:
     try:
-        # A crash can leave a run of NULs in front of the next record.
-        record: Entry | Header = _DECODER.decode(line.lstrip(b"\0\xef\xbb\xbf"))
+        record: Entry | Header = _DECODER.decode(line.removeprefix(b"\xef\xbb\xbf"))
     except (msgspec.MsgspecError, UnicodeDecodeError, RecursionError):
         return None
     return record

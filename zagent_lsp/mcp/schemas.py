@@ -9,7 +9,8 @@ DEEPEST = 8
 MOST_NODES = 600
 LONGEST_DESCRIPTION = 1000
 TYPES = ("string", "number", "integer", "boolean", "array", "object")
-KEPT = ("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
+BOUNDS = ("minimum", "maximum")
+COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 
 
 def server_alias(name: str) -> str:
@@ -71,13 +72,14 @@ class _Normaliser:
             if required := [name for name in named if name in plain["properties"]]:
                 plain["required"] = required
         elif kind == "array":
-            items = schema.get("items") or schema.get("prefixItems")
+            items = schema.get("items") or schema.get("prefixItems") or {}
             plain["items"] = (
                 {"type": "string"} if deep else self.node(items[0] if isinstance(items, list) else items, depth + 1)
             )
         if choices := [each for each in _choices(schema) if each is not None]:
             plain["enum"] = choices
-        return plain | {key: schema[key] for key in KEPT if type(schema.get(key)) is int}
+        limits = (key for key in (*BOUNDS, *COUNTS) if type(schema.get(key)) is int)
+        return plain | {key: schema[key] for key in limits if key in BOUNDS or schema[key] >= 0}
 
     def _resolved(self, given: object) -> dict[str, Any]:
         schema = _table(given)

@@ -147,7 +147,7 @@ def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
         if value := headers.get("retry-after"):
             seconds = float(value) if value[0].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
             return max(0.0, seconds)
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
     found = re.search(r"(?:again|retry) in (\d+(?:\.\d+)?) ?(ms|s)", detail)
     return float(found[1]) / (1000 if found[2] == "ms" else 1) if found else None
