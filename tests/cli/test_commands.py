@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +58,37 @@ def test_run_continues_as_json_and_sessions_shows_it(scratch, model):
         not list(scratch.home.rglob(f"{session_id}*"))
         and "Unknown session" in scratch.cli("run", "--resume", session_id, "x").stderr
     )
+
+
+def test_run_says_how_to_wait_for_a_slow_mcp_server_and_then_waits(scratch, model):
+    server = Path(__file__).parents[1] / "extensions/hand_written_server.py"
+    slow = "import runpy, time; time.sleep(int(open('delay').read()))\n"
+    slow += f"runpy.run_path({str(server)!r}, None, '__main__')"
+    scratch.configure(f"[mcp_servers.s]\ncommand = {json.dumps(sys.executable)}\nargs = {json.dumps(['-c', slow])}")
+    scratch.write("delay", "50")
+    assert "set ZAGENT_MCP_WAIT=" in scratch.cli("run", "go").stderr and "mcp__s__echo" not in model.last.tools
+    scratch.write("delay", "3")
+    scratch.env["ZAGENT_MCP_WAIT"] = "60"
+    assert "still starting" not in scratch.cli("run", "go").stderr and "mcp__s__echo" in model.last.tools
+    scratch.env["ZAGENT_MCP_WAIT"] = "long"
+    assert "number of seconds" in scratch.cli("run", "go").stderr
+
+
+def test_run_tidies_the_memory_when_that_is_due(scratch, model):
+    facts = ["The port is 80", *(f"fact {number}" for number in range(8))]
+    index = scratch.write(scratch.home / ".local/share/zagent/memory/user/MEMORY.md", "- " + "\n- ".join(facts))
+    model.script(say('{"superseded": [{"old": 1, "by": 10}]}'), purpose="memory")
+    assert scratch.cli("run", "/remember --user The port is 443").returncode == 0
+    assert "443" in index.read_text() and "80" not in index.read_text()
+
+
+def test_run_names_the_work_that_it_stops_and_its_json_still_ends_with_the_result(scratch, model):
+    model.script(call("Agent", description="a long job", prompt="p", background=True))
+    model.script(held := hold(), purpose="subagent")
+    model.script(lambda _: held.arrived.wait(30) and say("started"))
+    done = scratch.cli("run", "--json", "go")
+    assert json.loads(done.stdout.splitlines()[-1])["type"] == "turn_completed"
+    assert done.returncode == 0 and "(a long job), which is still running" in done.stderr
 
 
 def test_a_failed_turn_exits_with_1_and_says_why(scratch, model):

@@ -23,7 +23,7 @@ HAND_WRITTEN = str(Path(__file__).with_name("hand_written_server.py"))
 
 @pytest.fixture
 def serving(agent, scratch, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.extension.PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("zagent_lsp.mcp.hub.PATIENCE_SECONDS", 60)
 
     async def serve(**servers):
         entries = {
@@ -82,7 +82,7 @@ async def test_a_cancel_and_a_time_out_reach_the_server(agent, model, scratch, s
 
 
 async def test_slow_and_dead_servers_hold_nothing_up_and_a_late_one_joins(agent, model, scratch, serving, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.extension.PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("zagent_lsp.mcp.hub.PATIENCE_SECONDS", 0.1)
     late = (
         "import os, runpy, time\nwhile not os.path.exists('go'): "
         f"time.sleep(0.02)\nrunpy.run_path({SERVER!r}, run_name='__main__')"
@@ -176,8 +176,8 @@ async def test_a_list_that_changed_in_one_turn_is_there_in_the_next(agent, model
 
 
 async def test_a_tool_that_the_model_knows_works_as_soon_as_its_server_is_up(agent, model, serving, monkeypatch):
+    monkeypatch.setattr("zagent_lsp.mcp.hub.PATIENCE_SECONDS", 0)
     await serving(s=[HAND_WRITTEN])
-    monkeypatch.setattr("zagent_lsp.mcp.extension.PATIENCE_SECONDS", 0)
     model.script(held := hold(call("mcp__s__echo", body='{"result": {"content": "heard"}}')))
     turn = await agent.begin("go")
     await held.reached()

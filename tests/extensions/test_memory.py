@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.model_server import Step, fail, say, until
+from tests.support.model_server import Step, call, fail, say, until
 from zagent_lsp.memory.consolidation import accepted
 from zagent_lsp.memory.folder import blocks
 from zagent_lsp.memory.requests import requested
@@ -163,6 +163,14 @@ async def test_a_sound_consolidation_merges_and_retires(agent, model):
         stored(agent).split("\n- ")[1:4] == [FACTS[1], FACTS[3], FACTS[4]]
         and FACTS[2] in (folder(agent) / "retired.txt").read_text()
     )
+
+
+async def test_a_consolidation_that_a_subagent_made_due_outlives_it(agent, model, scratch):
+    await agent.start()
+    scratch.write(folder(agent) / "MEMORY.md", "".join(f"- fact {number}\n" for number in range(9)))
+    model.script(call("Memory", action="save", text="the tenth"), purpose="subagent")
+    await agent.use("Agent", description="d", prompt="p")
+    await until(lambda: "consolidation revised" in remarks(agent))
 
 
 @pytest.mark.parametrize("off", ["use", "write"])

@@ -32,27 +32,27 @@ class Progress:
             case events.TextDelta():
                 self._said += payload.text
             case events.ToolStarted():
-                self._note(self._said.strip())
+                self.note(self._said.strip())
                 self._said = ""
-                self._note(f"● {payload.title}", "bold")
+                self.note(f"● {payload.title}", "bold")
             case events.ToolFinished():
                 self._show_result(payload)
             case events.TodosChanged():
-                self._note("\n".join(f"  {todo_line(todo)}" for todo in payload.todos), "dim")
+                self.note("\n".join(f"  {todo_line(todo)}" for todo in payload.todos), "dim")
             case events.SubagentProgress(status="running"):
-                self._note(f"  ○ {payload.title}", "dim")
+                self.note(f"  ○ {payload.title}", "dim")
             case events.ModelRetry():
                 self._said = ""
-                self._note(f"Retry {payload.attempt} in {payload.delay_ms / 1000:.1f} s: {payload.message}", "yellow")
+                self.note(f"Retry {payload.attempt} in {payload.delay_ms / 1000:.1f} s: {payload.message}", "yellow")
             case events.Warned():
-                self._note(payload.message, "yellow")
+                self.note(payload.message, "yellow")
             case events.CompactionResult(state="completed"):
-                self._note(
+                self.note(
                     f"Compacted: {payload.pre_compact_token_count:,} tokens to {payload.post_compact_token_count:,}.",
                     "dim",
                 )
             case events.CompactFailed():
-                self._note(f"Compaction {payload.state}: {payload.reason}", "yellow")
+                self.note(f"Compaction {payload.state}: {payload.reason}", "yellow")
             case events.TurnCompleted():
                 self._finish(payload, event.session_id)
             case _:
@@ -63,12 +63,12 @@ class Progress:
             return Answer("deny", NOBODY_TO_ASK)
         async with self._asking:
             who = f"{request.agent_name} asks: " if request.agent_name else ""
-            self._note(f"  {who}{request.reason} ({request.risk_level} risk)", "yellow")
+            self.note(f"  {who}{request.reason} ({request.risk_level} risk)", "yellow")
             if request.diff:
                 self._notes.diff(request.diff)
                 self._diff_shown = request.diff
             else:
-                self._note("\n".join(f"  {line}" for line in subject_of(request).split("\n")))
+                self.note("\n".join(f"  {line}" for line in subject_of(request).split("\n")))
             always = f", [a]lways ({'; '.join(request.suggested_rule.splitlines())})" if request.suggested_rule else ""
             self._notes.write(f"  Allow? [y]es{always}, [N]o, or say what to do instead: ", "bold")
             try:
@@ -82,7 +82,7 @@ class Progress:
             return Answer("allow")
         return Answer("deny", None if said.lower() in ("", "n", "no") else said)
 
-    def _note(self, text: str, style: str = "") -> None:
+    def note(self, text: str, style: str = "") -> None:
         if text:
             self.reply.end_line()
             self._notes.line(text, style)
@@ -92,7 +92,7 @@ class Progress:
             self._notes.diff(result.diff, DIFF_LINES)
         elif result.is_error or result.tool_name == "Bash":
             lines = result.output.rstrip().split("\n")[-OUTPUT_LINES:]
-            self._note("\n".join(f"  {line[:300]}" for line in lines if line), "red" if result.is_error else "dim")
+            self.note("\n".join(f"  {line[:300]}" for line in lines if line), "red" if result.is_error else "dim")
 
     def _finish(self, end: events.TurnCompleted, session_id: str) -> None:
         if not self.reply.is_live and end.text:
@@ -100,11 +100,11 @@ class Progress:
             sys.stdout.flush()
         self.reply.end_line()
         if end.status != "completed":
-            self._note(f"{end.status.capitalize()}{': ' + end.error.message if end.error else '.'}", "red")
+            self.note(f"{end.status.capitalize()}{': ' + end.error.message if end.error else '.'}", "red")
         if self._notes.is_live and end.usage.input_tokens:
             usage = end.usage
             cost = "" if usage.cost is None else f", ${usage.cost:.4f}"
-            self._note(
+            self.note(
                 f"{usage.input_tokens:,} tokens in ({usage.cached_tokens:,} cached), "
                 f"{usage.output_tokens:,} out{cost} · {session_id}",
                 "dim",

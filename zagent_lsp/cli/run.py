@@ -3,8 +3,10 @@
 import argparse
 import asyncio
 import os
+import re
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,11 +15,16 @@ import msgspec
 
 from zagent_lsp.app.application import App, open_app
 from zagent_lsp.cli.progress import Progress
-from zagent_lsp.events.payloads import Event, SessionEnded, TurnCompleted
+from zagent_lsp.events.payloads import Event, TurnCompleted
+from zagent_lsp.mcp.hub import Hub
+from zagent_lsp.memory.extension import Memory
 from zagent_lsp.messages import UserError, clean_data
 from zagent_lsp.runtime.session import Session
 from zagent_lsp.runtime.turn import Turn
 from zagent_lsp.workspace.workspace import Workspace
+
+MCP_WAIT = "ZAGENT_MCP_WAIT"
+TIDYING_SECONDS = 60
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -33,11 +40,14 @@ def main(arguments: argparse.Namespace) -> int:
 async def _run(arguments: argparse.Namespace, prompt: str) -> TurnCompleted:
     progress = Progress()
     turn: Turn | None = None
+    over = False
 
     def listen(event: Event) -> None:
+        nonlocal over
         # So that the last line is the turn's result.
-        if isinstance(event.payload, SessionEnded):
+        if over:
             return
+        over = isinstance(event.payload, TurnCompleted)
         try:
             if arguments.json:
                 sys.stdout.buffer.write(msgspec.json.encode(clean_data(msgspec.to_builtins(event))) + b"\n")
@@ -53,11 +63,44 @@ async def _run(arguments: argparse.Namespace, prompt: str) -> TurnCompleted:
     async with open_app(
         workspace=workspace, approver=progress, listen=listen, environ=os.environ, asks_for_trust=False
     ) as app:
-        turn = (await _open_session(app, arguments)).start_turn(prompt)
-        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-            with suppress(AttributeError, NotImplementedError):
-                loop.add_signal_handler(getattr(signal, name), turn.cancel)
-        return await turn.result()
+        _set_patience(app.shared.hub)
+        session = await _open_session(app, arguments)
+        turn = session.start_turn(prompt)
+        _on_signal(turn.cancel)
+        result = await turn.result()
+        if result.status != "cancelled":
+            # The turn's result stands, even if nobody is reading any more.
+            with suppress(OSError):
+                await _wind_up(session, progress)
+        return result
+
+
+def _on_signal(stop: Callable[[], None]) -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        with suppress(AttributeError, NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop)
+
+
+def _set_patience(hub: Hub) -> None:
+    """There is no later turn for a slow server to join."""
+    if seconds := os.environ.get(MCP_WAIT, "").strip():
+        if not re.fullmatch(r"\d{1,6}(\.\d+)?", seconds):
+            raise UserError(f"{MCP_WAIT} must be a number of seconds, such as 30.")
+        hub.patience = float(seconds)
+    hub.if_late = f"this run goes without its tools. To wait longer than {hub.patience:g} s, set {MCP_WAIT}=SECONDS"
+
+
+async def _wind_up(session: Session, progress: Progress) -> None:
+    """In an editor, this work would go on after the turn."""
+    for task in session.core.tasks.running():
+        progress.note(f"Stopping {task.id} ({task.description}), which is still running.", "yellow")
+    await session.core.tasks.stop_all()
+    for extension in session.core.kit.extensions:
+        if isinstance(extension, Memory) and extension.tidying:
+            with anyio.move_on_after(TIDYING_SECONDS) as waiting:
+                _on_signal(waiting.cancel)
+                progress.note("Tidying the memory. Ctrl-C skips that.", "dim")
+                await extension.tidying.wait()
 
 
 async def _open_session(app: App, arguments: argparse.Namespace) -> Session:

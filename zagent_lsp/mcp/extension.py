@@ -23,7 +23,6 @@ from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
 from zagent_lsp.search import Index
 
-PATIENCE_SECONDS = 1.8
 WINDOW_SHARE = 0.2
 MOST_OFFERED = 100
 """OpenAI takes 128 tools in all."""
@@ -69,15 +68,16 @@ class Mcp(Extension):
     async def prepare(self, session: SessionHandle) -> None:
         for server in self._servers:
             server.revive()
-            server.patience_ends = server.patience_ends or anyio.current_time() + PATIENCE_SECONDS
+            server.patience_ends = server.patience_ends or anyio.current_time() + self._hub.patience
         for server in self._servers:
             with anyio.CancelScope(deadline=server.patience_ends or 0):
                 await server.settled.wait()
             await server.await_lists()
-            if server.error and not session.depth:
-                self._warn(session, f"The MCP server {server.setting.name} failed: {server.error}.")
-            elif server.state == "connecting" and not session.depth:
-                self._warn(session, f"The MCP server {server.setting.name} is still starting, and joins a later turn.")
+            if server.error:
+                how = "is running, but had an error" if server.state == "ready" else "failed"
+                self._warn(session, server, f"{how}: {server.error}. /mcp shows its state")
+            elif server.state == "connecting":
+                self._warn(session, server, f"is still starting, and {self._hub.if_late}")
         known = {id(tool.listed): tool for tool in self._tools.values()}
         tools = [known.get(id(each)) or McpTool(server, each) for server in self._servers for each in server.tools]
         if tools != list(self._tools.values()):
@@ -144,10 +144,11 @@ class Mcp(Extension):
                     return McpTool(server, listed)
         return None
 
-    def _warn(self, session: SessionHandle, message: str) -> None:
-        if message not in self._warned:
+    def _warn(self, session: SessionHandle, server: Server, what: str) -> None:
+        message = f"The MCP server {server.setting.name} {what}."
+        if not session.depth and message not in self._warned:
             self._warned.add(message)
-            session.publish(Warned(f"{message} /mcp shows its state."))
+            session.publish(Warned(message))
 
     def _use(self, servers: list[Server]) -> None:
         for server in self._servers:

@@ -11,10 +11,15 @@ from zagent_lsp.mcp.server import Server
 from zagent_lsp.ports.reports import Finding
 
 DIAGNOSIS_SECONDS = 15
+PATIENCE_SECONDS = 1.8
 
 
 class Hub:
     def __init__(self, group: TaskGroup) -> None:
+        self.patience = PATIENCE_SECONDS
+        """How long a turn waits for a server that is starting."""
+        self.if_late = "joins a later turn. /mcp shows its state"
+        """What the user is told of a slower one. A front end with only one turn sets both."""
         self._group = group
         self._servers: list[Server] = []
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, TypeVar
 
+import anyio
 import anyio.to_thread
 
 from zagent_lsp.config.places import Places, project_key
@@ -46,7 +47,8 @@ class Memory(Extension):
         self._folders = folders
         self._told: set[str] = set()
         self._remarked: set[str] = set()
-        self._due: set[Scope] = set()
+        self.tidying: anyio.Event | None = None
+        """Set when the latest automatic consolidation has ended."""
         about = (
             "Keep a lasting fact or preference for later sessions, search them, or forget one. Save only "
             "what the code cannot tell you."
@@ -103,12 +105,22 @@ class Memory(Extension):
         self._told.clear()
 
     async def on_turn_end(self, session: SessionHandle) -> None:
-        async def tidy() -> None:
-            while self._due:
-                await self._consolidate(self._due.pop(), session)
+        """A subagent's session ends with its turn, so what it made due is left to the user's."""
+        due = [scope for scope, folder in self._folders.items() if folder.is_untidy]
+        if session.depth or not due:
+            return
+        for scope in due:
+            self._folders[scope].is_untidy = False
+        done = self.tidying = anyio.Event()
 
-        if self._due:
-            session.spawn(tidy)
+        async def tidy() -> None:
+            try:
+                for scope in due:
+                    await self._consolidate(scope, session)
+            finally:
+                done.set()
+
+        session.spawn(tidy)
 
     def _plan(self, arguments: MemoryCall, context: CallContext) -> Action:
         session, scope = context.session, arguments.scope or "project"
@@ -144,7 +156,7 @@ class Memory(Extension):
             return "That is remembered already."
         session.record(Remark("memory", f"saved to the {scope} scope: {fact[:LONGEST_MEMORY]}"))
         if await anyio.to_thread.run_sync(folder.count) % CONSOLIDATE_AT == 0:
-            self._due.add(scope)
+            folder.is_untidy = True
         return f"Remembered for {'all projects' if scope == 'user' else 'this project'}: {' '.join(fact.split())}"
 
     async def _forget(self, text: str, scope: Scope, session: SessionHandle) -> str:

@@ -68,6 +68,8 @@ class MemoryFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.problems: dict[str, str] = {}
+        self.is_untidy = False
+        """It has grown enough for a consolidation, which no session has begun yet."""
         self._files: dict[str, tuple[Stamp, list[str]]] = {}
         self._search: Index | None = None
         self._searchable: set[str] = set()
