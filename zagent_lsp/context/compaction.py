@@ -17,7 +17,7 @@ from zagent_lsp.events import payloads as events
 from zagent_lsp.events.payloads import CompactionResult, CompactionState, CompactionTrigger
 from zagent_lsp.history.entries import CarriedEntry, CompactEntry, entry_number
 from zagent_lsp.history.view import Item
-from zagent_lsp.messages import UserError, new_id
+from zagent_lsp.messages import UserError, Value, new_id
 from zagent_lsp.ports.model import ModelError
 
 RETRY_SECONDS = 0.25
@@ -26,35 +26,29 @@ WORTH_ASKING = 1000
 SUMMARY_SHARE_OF_PROGRESS = 90
 
 
-class Compaction:
-    def __init__(
-        self,
-        host: Host,
-        meter: Meter,
-        boundary_lock: anyio.Lock,
-        trigger: CompactionTrigger,
-        *,
-        attempts: int,
-        must_shrink: bool = False,
-        background: bool = False,
-        instructions: str | None = None,
-        at_least: int = 0,
-        suspected: Budget | None = None,
-    ) -> None:
-        """With `must_shrink`, the carried facts stand in for a summary that cannot be had.
+class Order(Value):
+    """What a compaction is asked to do."""
 
-        `at_least` is what a provider's rejection shows the view to weigh, whatever we count. `suspected` is the
-        budget to meet after a rejection that may or may not be an overflow.
-        """
+    trigger: CompactionTrigger
+    must_shrink: bool = False
+    """The carried facts stand in for a summary that cannot be had."""
+    background: bool = False
+    instructions: str | None = None
+    at_least: int = 0
+    """What a provider's rejection shows the view to weigh, whatever we count."""
+    suspected: Budget | None = None
+    """The budget to meet after a rejection that may or may not be an overflow."""
+
+
+class Compaction:
+    def __init__(self, host: Host, meter: Meter, boundary_lock: anyio.Lock, order: Order, attempts: int) -> None:
         self.id = new_id("compaction")
-        self.trigger = trigger
-        self.background, self.must_shrink = background, must_shrink
+        self.order = order
         self.failure: SummaryError | None = None
         self.summary_seconds = 0.0
         self.result: CompactionResult | None = None
         self._host, self._meter, self._boundary_lock = host, meter, boundary_lock
-        self._attempts, self._instructions = attempts, instructions
-        self._at_least, self._suspected = at_least, suspected
+        self._attempts = attempts
         self._scope = anyio.CancelScope()
         self._done = anyio.Event()
         self._attempt = 1
@@ -68,8 +62,8 @@ class Compaction:
 
     @property
     def _budget(self) -> Budget:
-        known = self._host.budget
-        return self._suspected if self._suspected and self._suspected.threshold < known.threshold else known
+        known, suspected = self._host.budget, self.order.suspected
+        return suspected if suspected and suspected.threshold < known.threshold else known
 
     def cancel(self) -> None:
         self._scope.cancel()
@@ -97,14 +91,14 @@ class Compaction:
 
     async def _compact(self) -> tuple[CompactionState, str]:
         async with self._boundary_lock:
-            load = self._before = await self._measure(self._at_least)
+            load = self._before = await self._measure(self.order.at_least)
             head = self._choose_head(load, tight=False)
         if head is None:
             return "skipped", "there is nothing to gain"
         while True:
             summary = await self._summarise(head, load)
-            disproved = self._suspected and self.failure and self.failure.at_any_size
-            if summary is None and (disproved or not self.must_shrink):
+            disproved = self.order.suspected and self.failure and self.failure.at_any_size
+            if summary is None and (disproved or not self.order.must_shrink):
                 return "failed", str(self.failure)
             self._report(95, "Applying")
             async with self._boundary_lock:
@@ -124,17 +118,17 @@ class Compaction:
         view, budget = self._host.history.view, self._budget
         cut = self._choose_cut(load, tight=tight)
         gain = sum(load.sizes[:cut]) * load.weight
-        optional = self.trigger == "auto" and not self.must_shrink
+        optional = self.order.trigger == "auto" and not self.order.must_shrink
         worth_it = cut > 0 and (not optional or gain >= load.share(budget, shares.WORTH_A_BOUNDARY))
         # What was carried under a larger window, or beside a smaller prompt, can be too much with nothing else to cut.
         allowed = min(load.share(budget, shares.MASKING_IS_ENOUGH), self._spare(load, view.items[view.unseen_from :]))
-        oversized = self.must_shrink and not tight and 0 < allowed < load.compacted
+        oversized = self.order.must_shrink and not tight and 0 < allowed < load.compacted
         return Head(view.front, view.items[:cut], self._host.specs, view.summary) if worth_it or oversized else None
 
     def _choose_cut(self, load: Load, *, tight: bool) -> int:
         view, budget = self._host.history.view, self._budget
         room = (budget.rigid_limit - load.fixed) / load.weight
-        if self.must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
+        if self.order.must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
             return forced
         cut = choose_cut(
             view.items,
@@ -144,10 +138,10 @@ class Compaction:
             for_rounds=load.share(budget, shares.KEPT_ROUNDS) / load.weight,
             for_steps=load.share(budget, shares.KEPT_STEPS) / load.weight,
         )
-        if cut == 0 and self.trigger != "auto":
+        if cut == 0 and self.order.trigger != "auto":
             last_round = max(round_starts(view.items), default=0)
             cut = min(last_round or len(view.items), view.unseen_from)
-            if self.trigger == "manual" and sum(load.sizes[:cut]) < WORTH_ASKING:
+            if self.order.trigger == "manual" and sum(load.sizes[:cut]) < WORTH_ASKING:
                 cut = 0
         return cut
 
@@ -177,7 +171,7 @@ class Compaction:
             ceiling=budget.ceiling,
             length=self._summary_length(load),
             timeout=host.settings.context.summary_timeout,
-            instructions=self._instructions,
+            instructions=self.order.instructions,
             spend=host.spend,
             learn_window=host.learn_window if own else lambda _: None,
             report=lambda done, message: self._report(int(done * SUMMARY_SHARE_OF_PROGRESS), message),
@@ -215,7 +209,7 @@ class Compaction:
         )
         carried_id = host.history.append(CarriedEntry(carried, origin="system")).id if carried else None
         summary = fit_text(summary or head.previous, min(largest, self._summary_length(load)))
-        boundary = CompactEntry(summary, first_kept_id, sections, self.trigger, carried_id, origin="system")
+        boundary = CompactEntry(summary, first_kept_id, sections, self.order.trigger, carried_id, origin="system")
         boundary = host.history.append(boundary)
         self._summarised += head.items
         self._summary_ids.append(boundary.id)
@@ -229,7 +223,8 @@ class Compaction:
         self._announce("retrying", reason)
 
     def _announce(self, state: CompactionState, reason: str = "") -> None:
-        self._host.publish(events.CompactStarted(self.id, state, self.trigger, self._attempt, self.background, reason))
+        trigger, background = self.order.trigger, self.order.background
+        self._host.publish(events.CompactStarted(self.id, state, trigger, self._attempt, background, reason))
 
     def _report(self, percentage: int, message: str) -> None:
         report = (max(percentage, self._reported[0]), message)
@@ -243,7 +238,7 @@ class Compaction:
         self.result = CompactionResult(
             self.id,
             state,
-            self.trigger,
+            self.order.trigger,
             pre_compact_token_count=(self._before.tokens or after.tokens) - (self._before.fixed or after.fixed),
             post_compact_token_count=after.tokens - after.fixed,
             true_post_compact_token_count=after.tokens,
@@ -259,7 +254,7 @@ class Compaction:
             reason=reason,
         )
         failed = state in ("failed", "interrupted")
-        self._host.publish(events.CompactFailed(self.id, state, self.trigger, reason) if failed else self.result)
+        self._host.publish(events.CompactFailed(self.id, state, self.order.trigger, reason) if failed else self.result)
         self._done.set()
 
 

@@ -12,8 +12,8 @@ import anyio
 
 from zagent_lsp.context import budget as shares
 from zagent_lsp.context.breakdown import breakdown, describe_parts
-from zagent_lsp.context.budget import Budget, Load
-from zagent_lsp.context.compaction import Compaction
+from zagent_lsp.context.budget import Load
+from zagent_lsp.context.compaction import Compaction, Order
 from zagent_lsp.context.host import Host
 from zagent_lsp.context.meter import IMAGE_TOKENS, Meter
 from zagent_lsp.context.pace import Backoff, Pace
@@ -21,7 +21,7 @@ from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming, rig
 from zagent_lsp.context.summary import LARGE_REQUEST
 from zagent_lsp.context.suspicion import Suspicion
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
-from zagent_lsp.events.payloads import CompactionResult, CompactionTrigger, MicrocompactBoundaryReached
+from zagent_lsp.events.payloads import CompactionResult, MicrocompactBoundaryReached
 from zagent_lsp.history.entries import AssistantEntry, ContextEntry, MaskEntry, NoteEntry, TrimEntry
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.model import ModelError
@@ -95,8 +95,8 @@ class ContextEngine:
             began = time.monotonic()
             await self._wait_for(needed)
             self._pace.stood_still(time.monotonic() - began)
-            waited = waited or not needed.background
-            forced += needed.must_shrink
+            waited = waited or not needed.order.background
+            forced += needed.order.must_shrink
 
     def cap_batch(self) -> None:
         """Trims the results and notes that the model has yet to see, if together they take more than a batch may."""
@@ -132,7 +132,7 @@ class ContextEngine:
     async def compact(self, instructions: str | None) -> CompactionResult:
         while self._running:
             await self._running.wait()
-        return await self._wait_for(self._start("manual", instructions=instructions))
+        return await self._wait_for(self._start(Order("manual", instructions=instructions)))
 
     def cancel_compaction(self, compaction_id: str) -> None:
         if self._running and self._running.id == compaction_id:
@@ -145,7 +145,7 @@ class ContextEngine:
 
     async def _react(self, weight: int) -> CompactionResult:
         await self.stop_compacting()
-        return await self._wait_for(self._start("reactive", must_shrink=True, at_least=weight))
+        return await self._wait_for(self._start(Order("reactive", must_shrink=True, at_least=weight)))
 
     async def _try_smaller(self, load: Load) -> bool:
         """For a rejection that may be an overflow. If a summary request is rejected at any size, it is none."""
@@ -153,7 +153,7 @@ class ContextEngine:
         if limit := self._suspicion.rejected(load.tokens):
             self._host.learn_window(int(limit * shares.OF_A_REJECTED_SIZE))
         await self.stop_compacting()
-        result = await self._wait_for(self._start("reactive", must_shrink=True, suspected=smaller))
+        result = await self._wait_for(self._start(Order("reactive", must_shrink=True, suspected=smaller)))
         if result.state in ("failed", "interrupted"):
             return False
         excess = result.true_post_compact_token_count - smaller.threshold
@@ -177,17 +177,17 @@ class ContextEngine:
         self.tokens = self._pace.tokens = load.tokens
         if load.tokens <= budget.threshold:
             if not waited and self._should_start_early(load):
-                self._start("auto", background=True)
+                self._start(Order("auto", background=True))
             return None
         fits = load.tokens <= budget.ceiling
         if self._running:
             return None if fits else self._running
         if fits:
-            return None if waited or self._backoff.active else self._start("auto")
+            return None if waited or self._backoff.active else self._start(Order("auto"))
         if load.fixed >= budget.ceiling:
             raise self._overfilled(load)
         if forced < FORCED_COMPACTIONS:
-            return self._start("auto", must_shrink=True)
+            return self._start(Order("auto", must_shrink=True))
         # What is left is what the model has not seen.
         while load.tokens > budget.ceiling:
             if not self._trim(load.tokens - budget.threshold):
@@ -256,29 +256,12 @@ class ContextEngine:
         saved = plan_masking(view.items, load.sizes, load.tokens, self.meter.size).saved * load.weight
         return load.tokens - saved > load.fixed + load.share(host.budget, shares.MASKING_IS_ENOUGH)
 
-    def _start(
-        self,
-        trigger: CompactionTrigger,
-        *,
-        must_shrink: bool = False,
-        background: bool = False,
-        instructions: str | None = None,
-        at_least: int = 0,
-        suspected: Budget | None = None,
-    ) -> Compaction:
+    def _start(self, order: Order) -> Compaction:
         attempts = self._host.settings.context.max_attempts
-        compaction = self._running = Compaction(
-            self._host,
-            self.meter,
-            self._lock,
-            trigger,
-            attempts=self._backoff.attempts(attempts) if must_shrink and not suspected else attempts,
-            must_shrink=must_shrink,
-            background=background,
-            instructions=instructions,
-            at_least=at_least,
-            suspected=suspected,
-        )
+        # Only the model's answer to a summary request can clear a suspicion, so that one is always asked.
+        if order.must_shrink and not order.suspected:
+            attempts = self._backoff.attempts(attempts)
+        compaction = self._running = Compaction(self._host, self.meter, self._lock, order, attempts)
 
         async def run() -> None:
             try:
@@ -301,7 +284,7 @@ class ContextEngine:
         result, failure = compaction.result, compaction.failure
         if compaction.summary_seconds:
             self._pace.summary_seconds = compaction.summary_seconds
-        if result is None or (compaction.trigger == "manual" and result.state != "completed"):
+        if result is None or (compaction.order.trigger == "manual" and result.state != "completed"):
             return
         if result.state == "interrupted" or failure:
             self._backoff.fail(ask_again=result.state != "interrupted" and not (failure and failure.slow))
