@@ -13,6 +13,7 @@ SCHEMAS = {
     "either": {"anyOf": [OBJECT | {"properties": {name: {"type": "string"}}} for name in "ab"]},
     "loose": OBJECT | {"properties": {"any": True, "list": {"type": "array"}}, "required": None},
     "null": None,
+    "odd": OBJECT | {"$schema": 7, "required": [True], "properties": {"none": {"type": "array", "prefixItems": []}}},
 }
 tools = [{"name": name, "inputSchema": schema} for name, schema in SCHEMAS.items()]
 tools += [{"name": "bare", "description": "half \ud83d"}, {"description": "It has no name."}]

@@ -159,11 +159,16 @@ async def test_a_slip_of_a_hand_written_server_costs_only_what_has_it(agent, mod
     await serving(s=hand_written)
     await agent.run()
     offered = {each.removeprefix("mcp__s__") for each in model.last.tools}
-    assert offered >= {"echo", "empty", "either", "loose", "null", "bare"}, agent.warnings
+    assert offered >= {"echo", "empty", "either", "loose", "null", "odd", "bare"}, agent.warnings
     assert (await echoed(result={"content": [{"type": "text", "text": "half \ud83d"}]})).startswith("half ")
     assert await echoed(result={"content": [{"type": "text", "text": "a\u2028b\x85c"}]}) == "a\u2028b\x85c"
     assert "kept" in await echoed(result={"content": [{"type": "video"}, {"type": "text", "text": "kept"}]})
     assert "42" in await echoed(result={"structuredContent": {"answer": 42}})
+    assert "42" in await echoed(result={"structuredContent": [42], "_meta": []})
+    assert await echoed(result={"content": [{"type": "text", "text": "kept", "annotations": 5}]}) == "kept"
+    images = [{"type": "image", "mimeType": "image/png", "data": each} for each in ("no image", "/9j/4AAA")]
+    assert await echoed(result={"content": images}) == "[image/png, not shown]\n[image 1]"
+    assert b"data:image/jpeg;base64,/9j/4AAA" in model.last.raw
     for broken in ({"result": None}, {"result": "text"}, {"error": "text"}):
         assert "s failed" in await echoed(**broken)
 

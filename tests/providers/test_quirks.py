@@ -47,6 +47,7 @@ def read(chunks, api="chat"):
         ([piece("A", '{"p":1}', id="a"), piece("A", '{"p":', id="b"), piece(None, "2}")], ['A{"p":1}', 'A{"p":2}']),
         ([piece("A", {"p": 1}, id="a", index=0), piece("B", {"p": 1}, id="b", index=0)], ['A{"p":1}', 'B{"p":1}']),
         ([piece("A", "{}", id="a", index=1)], ["A{}"]),
+        ([piece("A<|é|> b" + "c" * 90, "{}", id="a")], ["A______b" + "c" * 56 + "{}"]),
         ([piece("A", '{"p":1}', id="", index=0), piece("A", '{"p":2}', id="", index=0)], ['A{"p":1}', 'A{"p":2}']),
         (
             [piece("A", '{"p"', id="a", index=0), piece("", ":", id="", index=0), piece(None, "1}", id=None, index=0)],
@@ -358,6 +359,7 @@ async def test_signatures_and_details_are_replayed_in_place_and_repeated_ids_tol
     [
         stream(delta(content="x"), {"choices": [], "error": {"code": 502, "message": "busy"}}),
         stream(delta("error", content="x")),
+        stream(delta(content="x"), b"event: error\n", {"message": "busy", "code": 500}, "[DONE]"),
         stream(delta(content="x"), b"data: {not json\n\n", END, "[DONE]"),
         stream(delta(content="x"), then="stall"),
         stream(then="stall"),

@@ -54,6 +54,10 @@ def _outcome(result: object, error: object) -> dict[str, Any]:
 
 def _result(result: dict[str, Any]) -> dict[str, Any]:
     result = {key: value for key, value in result.items() if value is not None}
+    if not isinstance(result.get("_meta"), dict):
+        result.pop("_meta", None)
+    if not isinstance(result.get("structuredContent", {}), dict):
+        result["structuredContent"] = {"result": result["structuredContent"]}
     if isinstance(tools := result.get("tools"), list):
         result["tools"] = [_tool(each) for each in tools if isinstance(each, dict) and _has(each, {"name": str})]
     if result.keys() & {"content", "structuredContent"}:
@@ -70,6 +74,9 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     for key, kind in (("properties", dict), ("required", list)):
         if not isinstance(schema.get(key), kind):
             schema.pop(key, None)
+    schema.pop("$schema", None)
+    if "required" in schema:
+        schema["required"] = [each for each in schema["required"] if isinstance(each, str)]
     if "properties" in schema:
         fields = schema["properties"].items()
         schema["properties"] = {
@@ -80,9 +87,9 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def _block(block: object) -> dict[str, Any]:
-    """One of an unknown kind becomes its own JSON."""
+    """With only the fields that are used. One of an unknown kind becomes its own JSON."""
     if isinstance(block, dict) and (fields := BLOCK_FIELDS.get(str(block.get("type")))) and _has(block, fields):
-        return block
+        return {key: block[key] for key in ("type", *fields)}
     return {"type": "text", "text": block if isinstance(block, str) else json.dumps(block, ensure_ascii=False)}
 
 

@@ -1,5 +1,6 @@
 """An MCP tool as one of ours, and an MCP answer as text and images."""
 
+import base64
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,11 +9,10 @@ from zagent_lsp.mcp.schemas import normalise, server_alias, tool_alias
 from zagent_lsp.mcp.server import Server
 from zagent_lsp.messages import Image, ToolSpec, clean_text
 from zagent_lsp.ports.access import CallsMcp
-from zagent_lsp.ports.tool import Action, CallContext, ToolResult, Traits
+from zagent_lsp.ports.tool import Action, CallContext, ToolError, ToolResult, Traits
+from zagent_lsp.workspace.presenting import image_of, is_image
 
 LONGEST_DESCRIPTION = 2000
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-LARGEST_IMAGE = 5_000_000
 MOST_IMAGES = 4
 
 
@@ -47,9 +47,18 @@ def content_of(blocks: Iterable[Any], *, images: bool) -> tuple[str, tuple[Image
         data, kind = getattr(part, "data", None) or getattr(part, "blob", None), getattr(part, "mime_type", None)
         if isinstance(text := getattr(part, "text", None), str):
             texts.append(text)
-        elif data and images and kind in IMAGE_TYPES and len(data) <= LARGEST_IMAGE and len(pictures) < MOST_IMAGES:
-            pictures.append(Image(kind, data))
+        elif data and images and len(pictures) < MOST_IMAGES and (picture := _picture(data)):
+            pictures.append(picture)
             texts.append(f"[image {len(pictures)}]")
         else:
             texts.append(f"[{kind or block.type}, not shown] {getattr(part, 'uri', '')}".strip())
     return "\n".join(texts), tuple(pictures)
+
+
+def _picture(encoded: str) -> Image | None:
+    """By its bytes, whatever it is declared to be: a provider that refuses one image is sent no more."""
+    try:
+        data = base64.b64decode(encoded.rpartition("base64,")[2])
+        return image_of(data, "The image") if is_image(data) else None
+    except (ValueError, ToolError):
+        return None

@@ -147,6 +147,8 @@ class ChatReader(Reader):
         if event.get("error") or event.get("object") == "error":
             raise classify(None, event)
         choices = event.get("choices")
+        if not choices and any(string(event.get(key)) for key in ("message", "msg", "detail")):
+            raise classify(None, event)
         choice = table(choices[0]) if choices and isinstance(choices, list) else {}
         if usage := event.get("usage") or choice.get("usage") or table(event.get("x_groq")).get("usage"):
             self.usage = _usage(table(usage)) or self.usage

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from zagent_lsp.providers.shape import is_whole_object
 LARGEST_STREAM = 256 << 20
 LARGEST_EVENT = 32 << 20
 MOST_CALLS = 256
+LONGEST_NAME = 64
 
 
 def decode(data: bytes) -> Any:
@@ -164,7 +166,8 @@ class Reader:
                     call_id = os.urandom(5).hex()[:9]
                 # Cut off before its arguments began, it must not pass for a call that has none.
                 arguments = clean_text(draft.arguments) or ("{" if self.cut_off and draft is self.calls[-1] else "{}")
-                name = clean_text(draft.name) or "unnamed"
+                # Providers check the names of past calls too, so a garbled one would fail every later request.
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", draft.name[:LONGEST_NAME]) or "unnamed"
                 calls[call_id] = ToolCall(call_id, name, arguments, clean_data(draft.opaque) or None)
         text, reasoning = "".join(self._text), "".join(self._reasoning)
         if not (text.strip() or reasoning.strip() or calls):
