@@ -46,8 +46,11 @@ BOM = b"\xef\xbb\xbf"
         (b"one\ntwo\n", "1\tone\n2\ttwo", "1\tone\n2\t2", b"one\n2\n"),
         (b"\tx = 1\n\tx = 10\n", "    x = 1", "    x = 2", b"\tx = 2\n\tx = 10\n"),
         (b"{\n\t{\n\t}\n}\n", "}\n}  \n", "}\n}\nmore\n", b"{\n\t{\n\t}\n}\nmore\n"),
+        (b"#!/bin/python\n# coding: gbk\nx\n", "x", "中", "#!/bin/python\n# coding: gbk\n中\n".encode("gbk")),
+        (b"# coding: gbk\nx\n", "gbk\nx", "utf-8\n中", "# coding: utf-8\n中\n".encode()),
+        (b"send('charset=gbk')\nx\n", "x", "中", "send('charset=gbk')\n中\n".encode()),
     ],
-    ids=range(22),
+    ids=range(25),
 )
 async def test_an_edit_keeps_all_else(agent, scratch, before, old, new, after):
     scratch.write("f", before)

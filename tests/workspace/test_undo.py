@@ -141,3 +141,37 @@ async def test_the_folders_that_a_turn_made_go_too_and_no_others(agent, model, s
     await agent.run()
     await agent.session.undo()
     assert sorted(scratch.root.rglob("*")) == before
+
+
+def state_of(folder):
+    return {
+        each.name: each.readlink() if each.is_symlink() else (each.read_bytes(), each.stat().st_mode)
+        for each in folder.iterdir()
+    }
+
+
+def move(old, new):
+    return call("Move", file_path=old, new_path=new)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs modes and links")
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [call("Delete", file_path="run"), call("Write", file_path="run", content="new\n")],
+        [call("Delete", file_path="run"), call("Write", file_path="run", content="中文\n")],
+        [call("Delete", file_path="link"), call("Write", file_path="link", content="new\n")],
+        [call("Delete", file_path="run"), move("link", "run")],
+        [move("run", "spare"), move("private", "run"), move("spare", "private")],
+    ],
+)
+async def test_a_file_or_link_whose_place_was_taken_comes_back_as_it_was(editor, model, scratch, steps):
+    scratch.write("run", "中文\r\n".encode("gbk")).chmod(0o755)
+    scratch.write("private", "text\n").chmod(0o600)
+    (scratch.root / "link").symlink_to("private")
+    before = state_of(scratch.root)
+    await editor.start(options={"mode": "acceptEdits"})
+    model.script(*steps)
+    turn = await editor.run()
+    assert state_of(scratch.root) != before
+    assert not (await editor.ask("turn/undo", turnId=turn["turnId"]))["conflicts"] and state_of(scratch.root) == before

@@ -57,7 +57,7 @@ def detect_encoding(data: bytes) -> tuple[bytes, str | None]:
             return mark, encoding
     if b"\0" in data[:SAMPLE_BYTES]:
         return b"", _unmarked_utf16(data[:4096])
-    return b"", "utf-8" if _decodes(data, "utf-8") else _declared(data) or _guess(data)
+    return b"", "utf-8" if _decodes(data, "utf-8") else declared_encoding(data) or _guess(data)
 
 
 def _unmarked_utf16(start: bytes) -> str | None:
@@ -68,7 +68,7 @@ def _unmarked_utf16(start: bytes) -> str | None:
     return None
 
 
-def _declared(data: bytes) -> str | None:
+def declared_encoding(data: bytes) -> str | None:
     found = re.search(rb"""(?:coding|charset)[:=][ \t"']*([\w-]{3,20})""", data[:400])
     with suppress(LookupError):
         name = codecs.lookup(found[1].decode()).name if found else "utf"

@@ -139,7 +139,7 @@ def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
             arguments.ignore_case,
             context=min(arguments.context, MOST_CONTEXT) if mode == "content" else 0,
             first_only=mode == "files_with_matches",
-            name_glob=None if set(name_glob) & set("/!:") else name_glob,
+            name_glob=None if set(name_glob) & set("/!:\0") else name_glob,
             admits=admits,
         )
         hits, more = await grep(search, {path: unsaved[path] for path in listed if admits(path)}, files.ripgrep())

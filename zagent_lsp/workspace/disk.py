@@ -1,6 +1,7 @@
 """Files on disk. A write changes the bytes that it means to and nothing else: not the encoding, the mode or a link."""
 
 import os
+import re
 import shutil
 import stat
 from contextlib import suppress
@@ -8,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from zagent_lsp.config.store import Stamp, stamp
-from zagent_lsp.config.text import detect_encoding, plain_lines, read_bytes
+from zagent_lsp.config.text import declared_encoding, detect_encoding, plain_lines, read_bytes
 from zagent_lsp.messages import UserError, new_id
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import common_ends, with_line_ends
 
 LARGEST_FILE = 20 << 20
 LARGEST_FOR_EDITOR = 1 << 20
+DECLARATION = re.compile(r"(?:[ \t]*(?:#.*)?\n)??[ \t]*#.*coding[:=].*|<\?xml[^>]*")
+"""Where Python, Ruby and XML look for a file's encoding. Elsewhere the word may be about something else."""
 CURES = {"the limit is": " Use Grep, or a command such as `head`.", "it is a folder": " Use Glob."}
 
 
@@ -51,6 +54,10 @@ class DiskFile(NamedTuple):
     def encode(self, plain: str, name: str) -> bytes:
         if self.encoding is None:
             raise ToolError(f"{name} is a binary file, which cannot be edited as text.")
+        # ASCII reads as UTF-8, whatever encoding its first other character is meant to have.
+        if self.encoding == "utf-8" and (found := DECLARATION.match(plain[:400])) and self.data.isascii():
+            if declared := declared_encoding(found[0].encode("ascii", "ignore")):
+                return self._replace(encoding=declared).encode(plain, name)
         errors = "surrogateescape" if self.encoding == "utf-8" else "strict"
         if self.encoding != "utf-8" and self.mark + self.text.encode(self.encoding, "replace") != self.data:
             raise ToolError(
@@ -134,7 +141,7 @@ def _swap(path: Path, data: bytes, status: os.stat_result | None, expected: Stam
                     return True
             shutil.copystat(path, draft)
             os.utime(draft)
-        elif mode is not None:
+        if mode is not None:
             draft.chmod(stat.S_IMODE(mode))
         if stamp(path) != expected:
             return False

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import anyio.to_thread
 
-from zagent_lsp.config.store import stamp
+from zagent_lsp.config.store import Stamp, stamp
 from zagent_lsp.messages import clean_text
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.files import Reverted
@@ -89,9 +89,17 @@ def _step_back(before: Version | None, after: Version | None, now: Version | Non
 
 
 def _as_it_was_saved(snapshots: Snapshots, changes: Sequence[FileChange], text: str, name: str) -> Version:
-    """A buffer's text for a file that is gone, in the encoding and line ends that the file had when it was removed."""
-    removed = next((each.before for each in reversed(changes) if each.after is None), None)
+    """The text of a file that was removed, in the encoding and line ends that it had then."""
+    removed = next((each.before for each in changes if each.after is None), None)
     return Version(text, DiskFile.of(snapshots.get(removed)).encode(text, name) if removed else None)
+
+
+def _saves_as(path: Path, wanted: Version, name: str) -> bool:
+    """Whether the file that is there now would have the wanted bytes, once it had the wanted text."""
+    with suppress(ToolError):
+        file = disk.load(path, name)
+        return bool(file and wanted.text is not None and file.encode(wanted.text, name) == wanted.data)
+    return False
 
 
 def _remove_new_folders(changes: Sequence[FileChange]) -> None:
@@ -160,36 +168,56 @@ class Undo:
         else:
             now = _present(await workspace.read(path, name))
         wanted = await anyio.to_thread.run_sync(_taken_back, self._snapshots, changes, now)
-        if now is None and wanted and wanted.data is None and wanted.text is not None:
+        # Only a removal records a mode. A file that has taken the place since has its own mode and encoding.
+        mode = next((each.mode for each in changes if each.mode is not None), None)
+        if (now is None or mode is not None) and wanted and wanted.data is None and wanted.text is not None:
             wanted = await anyio.to_thread.run_sync(_as_it_was_saved, self._snapshots, changes, wanted.text, name)
         standing = workspace.standing(path)
         if standing and wanted:
             workspace.check_editable(standing, name)
-        if dry_run or wanted == now:
+        if dry_run:
             return
-        if wanted is None:
-            await self._remove(path)
-        elif wanted.link is not None:
+        if wanted != now:
+            if now and await self._has_to_go(path, now, wanted, replaced=mode is not None):
+                await self._remove(path)
+                taken_at = None
+            if wanted:
+                await self._put(path, wanted, changes, taken_at, mode)
+            diff = unified(now.text if now else None, wanted.text if wanted else None, name)
+            self._announce(path, "deleted" if wanted is None else "modified" if now else "created", diff)
+        if wanted and wanted.link is None and mode is not None:
+            with suppress(OSError):
+                path.chmod(mode)
+
+    async def _has_to_go(self, path: Path, now: Version, wanted: Version | None, *, replaced: bool) -> bool:
+        """No edit turns a link into a file, or gives a buffer the encoding of the file that it has replaced."""
+        if wanted is None or wanted.link is not None or now.link is not None:
+            return True
+        standing = self._workspace.standing(path)
+        if not (replaced and standing and wanted.data is not None):
+            return False
+        fits = await anyio.to_thread.run_sync(_saves_as, path, wanted, self._name(path))
+        return not fits and standing.state == "clean"
+
+    async def _put(
+        self, path: Path, wanted: Version, changes: Sequence[FileChange], expected: Stamp, mode: int | None
+    ) -> None:
+        def rewrite(content: Content | None) -> str:
+            version = _taken_back(self._snapshots, changes, _present(content))
+            if version is None or version.text is None:
+                raise Conflict
+            return version.text
+
+        if wanted.link is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(wanted.link)
-        elif wanted.data is not None and not (standing and taken_at):
-            mode = next((each.mode for each in changes if each.mode is not None), None)
-            if not await anyio.to_thread.run_sync(disk.store, path, wanted.data, taken_at, mode):
-                raise Conflict
-        else:
-
-            def rewrite(content: Content | None) -> str:
-                version = _taken_back(self._snapshots, changes, _present(content))
-                if version is None or version.text is None:
-                    raise Conflict
-                return version.text
-
-            await workspace.change(path, name, rewrite, lambda _: None, via_editor=False)
-        diff = unified(now.text if now else None, wanted.text if wanted else None, name)
-        self._announce(path, "deleted" if wanted is None else "modified" if now else "created", diff)
+        elif wanted.data is None or (expected and self._workspace.standing(path)):
+            await self._workspace.change(path, self._name(path), rewrite, lambda _: None, via_editor=False)
+        elif not await anyio.to_thread.run_sync(disk.store, path, wanted.data, expected, mode):
+            raise Conflict
 
     async def _remove(self, path: Path) -> None:
-        """Its buffer, if it has one, holds nothing but what the agent wrote."""
+        """Its buffer, if it has one, holds nothing that would be lost."""
         editor = self._workspace.editor
         if editor and editor.buffer(path) and not path.is_symlink():
             if not await editor.delete(path):
