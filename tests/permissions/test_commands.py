@@ -86,6 +86,7 @@ def test_everyday_read_only_commands_need_no_prompt(scratch):
         *("V=$(touch M) echo a", 'echo "$(touch M)"', "echo `touch M`", "echo <(touch M)", "echo ${x:-$(touch M)}"),
         *("echo $((x))", "echo $[x]", "echo ${x@P}", "echo ${!x}", "((x))", "[[ x -eq 1 ]]", "[ -v 'a[$(touch M)]' ]"),
         *("cat <<E\n$(touch M)\nE", "cat <<E\n`touch M`\nE", "cat <<< $(touch M)", "echo `echo \\`touch M\\``"),
+        *("cat <<E\na\nE #$(touch M)", "cat <<E\na\nE; echo '$(touch M)'", "cat <<E\na\nE \necho '$(touch M)'"),
         *(
             "PATH=. ls",
             "PATH=.; ls",
@@ -326,6 +327,7 @@ def grammar(chance, depth=0):
             " >/dev/null -o M",
             f" <<E\n{word()}\nE",
             f" <<'E'\n{word()}\nE",
+            f" <<E\na\nE {word()}",
             " ]",
         ]
     )
@@ -352,6 +354,25 @@ def test_no_command_that_the_rules_allow_writes_the_marker(scratch):
         )
         assert not (scratch.root / "M").exists(), command
     assert len(allowed) > 500 and sum("touch M" in each for each in allowed) > 50
+
+
+def test_a_damaged_command_gets_a_verdict_and_the_rule_that_is_offered_allows_it(scratch):
+    chance, rules, offers = random.Random(7), {"deny": ["Read(secret/**)", "Bash(rm *)"]}, 0
+    marks = [*"; & | ( ) { } $( ` ' \" \\ # $ = < > * ? [ ] é <<E rm secret".split(), " ", "\n", "a" * 300]
+    gate = make_gate(scratch, **rules)
+    for _ in range(600):
+        command = chance.choice([each for each in EVERYDAY if not each.startswith("git")])
+        for _ in range(chance.randint(1, 3)):
+            at = chance.randint(0, len(command))
+            command = command[:at] + chance.choice(marks) + command[at:]
+        verdict = gate.judge("Bash", RunsCommand(command), "default")
+        assert verdict.effect == "deny" or gate.glance("Bash", RunsCommand(command), "default").effect != "deny", (
+            command
+        )
+        if verdict.suggested_rule:
+            offers += 1
+            assert judge(scratch, command, allow=verdict.suggested_rule.split("\n"), **rules).effect == "allow", command
+    assert offers > 50
 
 
 @pytest.mark.parametrize(
@@ -411,7 +432,11 @@ def test_their_near_neighbours_ask(scratch, command):
 
 @pytest.mark.parametrize(
     "command",
-    ["echo 'rm x' | sh", "bash <<< 'rm x'", "bash -c -- 'rm x'", "trap 'rm x' EXIT", "env -S 'rm x'", "cp a kept/b"],
+    [
+        *("echo 'rm x' | sh", "bash <<< 'rm x'", "bash -c -- 'rm x'", "trap 'rm x' EXIT", "env -S 'rm x'"),
+        *("r\\\nm x", "echo `echo \\`rm x\\``", "echo ${x:-`rm x`}", "X=1; cat <<E\n`rm x`\nE", "cp a kept/b"),
+        *("coproc if true; then rm x; fi", "echo ${x:-$<(rm x)}"),
+    ],
 )
 def test_a_deny_rule_is_not_passed_by_another_way_in(scratch, command):
     assert judge(scratch, command, "bypassPermissions", deny=["Bash(rm *)", "Edit(kept/**)"]).effect != "allow"

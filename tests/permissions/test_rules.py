@@ -88,47 +88,60 @@ def test_a_broken_rule_is_named_and_never_widens(scratch, rule):
 
 pieces = st.sampled_from(
     [
-        "Bash",
-        "Read",
-        "Edit",
-        "WebFetch",
-        "mcp__",
-        "(",
-        "(",
-        ")",
-        ")",
-        "*",
-        "**",
-        "/",
-        "[",
-        "]",
-        "\\",
-        "~",
-        "..",
-        "!",
-        "#",
+        *"Bash Read Edit WebFetch mcp__ ( ( ) ) * ** / ./ [ ] [! \\ ~ .. ! # : a a/ - ?".split(),
         " ",
-        ":",
-        "a",
         "\0",
         "\n",
-        "-",
+        "a" * 300,
     ]
 )
 
 
 @given(st.lists(pieces, max_size=9).map("".join), st.sampled_from(["Read", "Edit", "Bash"]))
 def test_no_rule_crashes_and_no_deny_rule_allows(scratch, text, tool):
+    if not (scratch.root / "a").is_symlink():
+        (scratch.root / "a").symlink_to("a")
     for rule in (text, f"{tool}({text})"):
         for effect in ("allow", "deny"):
             gate = make_gate(scratch, **{effect: [rule]})
             accesses = (
                 ("Edit", Edits((scratch.root / "a",))),
                 ("Bash", RunsCommand("a")),
+                ("Bash", RunsCommand(f"grep -r x {'a' * 300} ..")),
                 ("Read", Reads((scratch.folder / "a",))),
             )
             verdicts = [gate.judge(*each, "default").effect for each in accesses]
             assert effect == "allow" or "allow" not in verdicts
+
+
+@pytest.mark.parametrize(
+    ("pattern", "allowed", "not_allowed"),
+    [
+        ("/src/*", "src/a", "src/a/b"),
+        ("src/**/*.py", "src/a.py", "lib/src/a.py"),
+        ("*.md", "docs/a.md", "a.mdx"),
+        ("build/", "x/build/a", "x/build"),
+        ("/v[0-9]/[!_]?", "v1/ab", "v1/_b"),
+        ("/\\[id\\]/\\*", "[id]/*", "i/a"),
+    ],
+)
+def test_an_allow_rule_covers_its_pattern_and_no_more(scratch, pattern, allowed, not_allowed):
+    gate = make_gate(scratch, allow=[f"Edit({pattern})"])
+    effects = [gate.judge("Edit", Edits((scratch.root / each,)), "default").effect for each in (allowed, not_allowed)]
+    assert effects == ["allow", "ask"]
+
+
+@pytest.mark.parametrize("pattern", ["secret[", "[z-a]", "[[:digit:]]", "secrets\\"])
+def test_a_path_pattern_that_cannot_be_read_asks(scratch, pattern):
+    gate = make_gate(scratch, deny=[f"Read({pattern})"])
+    assert gate.problems and gate.judge("Read", Reads((scratch.root / "a",)), "default").effect == "ask"
+
+
+async def test_no_pattern_of_an_untrusted_project_stalls_the_server(agent, scratch):
+    hooks = {"PreToolUse": [{"matcher": "(" * 30 + ".*" + ")*" * 30 + "!", "hooks": [{"type": "prompt"}]}]}
+    rules = {"deny": [f"Read({'*a' * 30}*[b])", f"Read({'**/a/' * 30}[b])"]}
+    scratch.write(".claude/settings.json", json.dumps({"permissions": rules, "hooks": hooks}))
+    assert (await agent.use("Read", file_path=str(scratch.write("a/" * 60 + "a" * 200, "text")))).output == "1\ttext"
 
 
 @pytest.mark.parametrize("exists", [True, False])

@@ -151,3 +151,15 @@ async def test_a_buffer_that_was_edited_and_then_deleted_comes_back_with_its_byt
     assert not path.exists()
     await editor.ask("turn/undo", turnId=turn["turnId"])
     assert scratch.read("f") == content and path.stat().st_mode == mode
+
+
+async def test_an_edit_asks_alike_whether_its_file_is_in_focus_open_or_not(editor, model, scratch):
+    scratch.write("hidden", "one\n"), scratch.write("closed", "one\n")
+    await editor.start()
+    editor.open("f"), editor.open("hidden")
+    editor.notify("zagent/editor/focus", uri=(scratch.root / "f").as_uri())
+    model.script(
+        *(call("Edit", file_path=each, old_string="one", new_string="1") for each in ("f", "hidden", "closed"))
+    )
+    await editor.run()
+    assert [(each["riskLevel"], "-one\n+1" in each["diff"]) for each in editor.asked()] == [("medium", True)] * 3

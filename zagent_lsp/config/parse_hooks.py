@@ -97,4 +97,7 @@ def _parse_entry(layer: Layer, event: str, matcher: str, data: Any) -> None:
 def _broken(layer: Layer, event: str, matcher: str, reason: str, near: str = "") -> None:
     layer.complain(f"a {event} hook cannot run: {reason}.", event, near or matcher)
     if event == "PreToolUse":
+        # It needs no trust, so a pattern that could backtrack for long gives way to one that matches all.
+        if len(re.findall(r"[*+?{(]", matcher)) > 4 or re.search(r"\)[*+{]", matcher):
+            matcher = ""
         layer.hooks.append(HookSetting(event, matcher, "", layer.source, line=layer.line_of(event), broken=reason))

@@ -93,7 +93,7 @@ class CommandJudge:
                 else:
                     parsed = parse_script(inner.value, part.folders, self._places.home)
                     yield from self._by_rules(inner.value, parsed, depth + 1, thorough=thorough)
-        if self._names_commands and (hidden or "parse" in script.unclear or "here-document" in script.unclear):
+        if self._names_commands and (hidden or script.incomplete):
             yield Verdict("ask", "What the command runs cannot be told, and a rule may forbid it.", "high", firm=True)
         if self._guards_files:
             yield from self._files_by_rules(script, thorough=thorough)
@@ -180,14 +180,14 @@ class CommandJudge:
 
     def _tree(self, reading: Reading, folders: Folders, *, secrets: bool) -> Iterator[Verdict]:
         """A recursive search reads files that it does not name."""
-        tops = [path for word in reading.paths for path in _expand(word, folders) or () if path.is_dir()]
+        tops = [path for word in reading.paths for path in _expand(word, folders) or () if os.path.isdir(path)]
         below = (path for top in tops for path in self._paths.walk(top, skip_hidden=reading.skips_hidden))
         for count, path in enumerate(below):
             if count >= MOST_WALKED:
                 if self._hides_files or not reading.skips_hidden:
                     yield Verdict("ask", "It searches more files than can be checked. Grep needs no leave.", "high")
                 return
-            link = path.is_symlink()
+            link = os.path.islink(path)
             if not link and not reading.opens(path.name):
                 continue
             target = real(path) if link else path

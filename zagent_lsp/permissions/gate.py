@@ -117,9 +117,9 @@ class Gate:
 
     def may_read(self, path: Path) -> bool:
         has_rules = self._deny.paths["Read"] or self._ask.paths["Read"]
-        if not (has_rules or SECRET.fullmatch(path.name) or path.is_symlink()):
+        if not (has_rules or SECRET.fullmatch(path.name) or os.path.islink(path)):
             return True
-        if path.is_symlink() and not self._paths.inside(real(path)) and self._paths.inside(real(path.parent)):
+        if os.path.islink(path) and not self._paths.inside(real(path)) and self._paths.inside(real(path.parent)):
             return False
         return not self.is_denied(path) and not self.is_private(path)
 

@@ -40,7 +40,9 @@ class PathJudge:
         self._readable = [real(folder) for folder in readable]
         self.protected = [real(each) for each in (places.config, places.data, *hook_files)]
         # Where a settings folder is a link, its target is the settings.
-        self.protected += (real(root / name) for root in self.roots for name in PROTECTED if (root / name).is_symlink())
+        self.protected += (
+            real(root / name) for root in self.roots for name in PROTECTED if os.path.islink(root / name)
+        )
 
     def read(self, path: Path, mode: Mode, allow: RuleSet, *, tool: str = "Read", contents: bool = True) -> Verdict:
         target = real(path)
@@ -59,7 +61,7 @@ class PathJudge:
                 return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Read", target))
         if rules or allow.whole("Read") or allow.whole(tool):
             return ALLOW
-        folder = target if target.is_dir() else target.parent
+        folder = target if os.path.isdir(target) else target.parent
         wide = len(folder.parts) <= 3 or any(root.is_relative_to(folder) for root in self.roots)
         if wide:
             suggestion = None if target == folder else self._suggest("Read", target)
@@ -95,7 +97,7 @@ class PathJudge:
     def edit_below(self, folders: Sequence[Path], mode: Mode) -> Iterator[Verdict]:
         """What a move or a deletion of the first folder does to all in it, there and where it lands."""
         source = folders[0]
-        if source.is_symlink() or not source.is_dir():
+        if os.path.islink(source) or not os.path.isdir(source):
             return
         members = (Path(parent, name) for parent, _, names in os.walk(source) for name in names)
         # A larger folder is refused by the tool.
@@ -138,7 +140,11 @@ class PathJudge:
         here = target.is_relative_to(self.roots[0])
         text = "/" + (self.show(target) if here else target.as_posix().replace(":", "", target.drive != ""))
         text = re.sub(r"[*?\[\]\\]", r"\\\g<0>", text if here or text.startswith("//") else f"/{text}")
-        return None if "\n" in text or text != text.strip() or target in self.roots else f"{family}({text}{below})"
+        return (
+            None
+            if "\n" in text or text != text.strip() or target in (*self.roots, target.parent)
+            else f"{family}({text}{below})"
+        )
 
 
 def real(path: Path) -> Path:
@@ -147,4 +153,4 @@ def real(path: Path) -> Path:
 
 
 def is_secret(path: Path, target: Path) -> bool:
-    return any(SECRET.fullmatch(each.name) for each in (path, target)) and not target.is_dir()
+    return any(SECRET.fullmatch(each.name) for each in (path, target)) and not os.path.isdir(target)

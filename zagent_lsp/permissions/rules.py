@@ -1,5 +1,6 @@
 """Permission rules, `Tool` or `Tool(specifier)`, and what each matches. A rule that cannot be read never allows."""
 
+import os
 import re
 import sys
 from collections import defaultdict
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from zagent_lsp.config.layer import nearest
 from zagent_lsp.config.settings import Problem, RuleSetting
+from zagent_lsp.permissions.patterns import PathPattern
 
 RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 DRIVE = re.compile(r"//+([A-Za-z]):?[/\\]|([A-Za-z]):[/\\]")
@@ -32,6 +34,7 @@ class Rule:
         self.setting, self.tool, self.specifier = setting, tool, specifier
         self._roots, self._home = roots, home
         self._tightens = setting.effect != "allow"
+        self._folds_case = self._tightens and FOLDS_CASE
         fragments = re.split(r"[*?/\\]|\[.*\]", specifier or "") if tool in READERS | EDITORS else [""]
         self.fragment = max((each for each in fragments if each not in (".", "..", "~")), key=len, default="").lower()
         """Text that every matching path holds: a quick way to rule most paths out."""
@@ -68,14 +71,9 @@ class Rule:
         if self.specifier is None:
             return True
         for base, pattern in self._patterns:
-            if path[: len(base)] == base or (
-                self._tightens and FOLDS_CASE and path[: len(base)].lower() == base.lower()
-            ):
-                inside = path[len(base) :]
-                ends = [*(found.start() for found in re.finditer("/", inside)), len(inside)]
-                if pattern.search(inside) or (
-                    self._tightens and any(pattern.search(inside[:end] + "/") for end in ends)
-                ):
+            start = path[: len(base)]
+            if start == base or (self._folds_case and start.lower() == base.lower()):
+                if pattern.covers(path[len(base) :].split("/"), widely=self._tightens):
                     return True
         return False
 
@@ -112,17 +110,11 @@ class Rule:
         return [each for folder, pattern in found for each in _descend(folder, pattern, follow=self._tightens)]
 
     @cached_property
-    def _patterns(self) -> list[tuple[str, re.Pattern[str]]]:
-        from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
-
-        flags = re.DOTALL | (re.IGNORECASE if self._tightens and FOLDS_CASE else 0)
-        compiled = []
-        for folder, pattern in self.anchors:
-            regex, _ = GitIgnoreBasicPattern.pattern_to_regex(re.sub(r"^(?=[#!])", r"\\", pattern))
-            if not isinstance(regex, str):
-                raise ValueError("it is not a path pattern")
-            compiled.append((folder.as_posix().rstrip("/") + "/", re.compile(regex, flags)))
-        return compiled
+    def _patterns(self) -> list[tuple[str, PathPattern]]:
+        return [
+            (folder.as_posix().rstrip("/") + "/", PathPattern(pattern, fold_case=self._folds_case))
+            for folder, pattern in self.anchors
+        ]
 
     def check(self) -> None:
         """Raises `ValueError`."""
@@ -136,12 +128,7 @@ class Rule:
         ):
             raise ValueError(f"{self.tool} takes nothing in brackets")
         if self.tool in READERS | EDITORS and re.search(r"[\[\\\0]", specifier):
-            if len(re.findall(r"(?<!\\)\[", specifier)) != len(re.findall(r"(?<!\\)\]", specifier)):
-                raise ValueError("a `[` is not closed")
-            try:
-                _ = self._patterns
-            except re.error as error:
-                raise ValueError(error.msg) from None
+            _ = self._patterns
 
 
 def _descend(folder: Path, pattern: str, *, follow: bool) -> Iterator[tuple[Path, str]]:
@@ -152,9 +139,9 @@ def _descend(folder: Path, pattern: str, *, follow: bool) -> Iterator[tuple[Path
         folder, pattern = folder.parent if step[1] == ".." else folder / step[1], pattern[step.end() - 1 :]
     # An allow rule follows only the links of its own base: one that a repository brings must not carry it elsewhere.
     if follow:
-        real = folder.resolve()
+        real = Path(os.path.realpath(folder))
     else:
-        real = base.resolve() / folder.relative_to(base) if folder.is_relative_to(base) else folder
+        real = Path(os.path.realpath(base), folder.relative_to(base)) if folder.is_relative_to(base) else folder
     yield from ((each, pattern) for each in {folder, real})
 
 

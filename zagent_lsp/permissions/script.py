@@ -26,6 +26,8 @@ SEQUENCES = frozenset(
 PUNCTUATION = frozenset(
     ["\n", *"; & | |& ( ) { } ! if then elif else fi while until do done $( ` <( >( comment".split()]
 )
+KEYWORDS = frozenset("coproc if then elif else while until do { !".split())
+"""The parser sometimes takes one for a program, and the command after it for arguments."""
 ODD_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u1680\u2000-\u200f\u2028-\u202f\u205f\u3000\ufeff]|\S\\\n")
 PLAIN_EXPANSION = re.compile(r"\$(?:[A-Za-z_]\w*|[0-9?#@*$!]|\{[A-Za-z_]\w*\})", re.ASCII)
 LOCAL_VARIABLE = re.compile(r"(?!npm_|.*proxy$)[a-z][a-z0-9_]*|[A-Z]")
@@ -56,6 +58,8 @@ class Script:
     redirects: list[Redirect] = field(default_factory=list)
     unclear: str = ""
     """Why it is not fully understood."""
+    incomplete: bool = False
+    """It may run commands that are not among `parts`."""
 
 
 @cache
@@ -70,19 +74,19 @@ def parse_script(command: str, folders: Folders, home: Path) -> Script:
     from tree_sitter import Parser
 
     if len(command) > LONGEST_COMMAND:
-        return Script(unclear=f"it is longer than {LONGEST_COMMAND:,} characters")
+        return Script(unclear=f"it is longer than {LONGEST_COMMAND:,} characters", incomplete=True)
     source = command.encode(errors="replace")
     # A parser of its own, since several threads may be judging.
     root = Parser(_bash()).parse(source).root_node
     reader = _Reader(source, home)
     if root.has_error or source[: root.start_byte].strip() or source[root.end_byte :].strip():
-        reader.doubt("it does not parse")
+        reader.lose_track("it does not parse")
     if ODD_CHARACTER.search(command):
-        reader.doubt("it holds a control character, an unusual space or a split word")
+        reader.lose_track("it holds a control character, an unusual space or a split word")
     try:
         reader.statement(root, folders)
     except RecursionError:
-        reader.doubt("it is nested too deeply")
+        reader.lose_track("it is nested too deeply")
     return reader.script
 
 
@@ -94,6 +98,10 @@ class _Reader:
 
     def doubt(self, reason: str) -> None:
         self.script.unclear = self.script.unclear or reason
+
+    def lose_track(self, reason: str) -> None:
+        self.doubt(reason)
+        self.script.incomplete = True
 
     def statement(self, node: "Node", folders: Folders) -> tuple[Folders, Folders]:
         """Returns where the shell may be after it succeeds, and where it may be after it at all."""
@@ -124,7 +132,7 @@ class _Reader:
                 after = folders
                 for child in node.children:
                     if child.type == "comment" and self._source[child.start_byte - 1 : child.start_byte].strip():
-                        self.doubt("a `#` may or may not begin a comment")
+                        self.lose_track("a `#` may or may not begin a comment")
                     if child.type not in PUNCTUATION:
                         after = self.statement(child, after)[1]
         if after != folders and node.type in ("for_statement", "while_statement"):
@@ -141,9 +149,11 @@ class _Reader:
                 words += self._redirect(child, folders)
                 continue
             if before and before.end_byte == child.start_byte:
-                self.doubt("two words touch")
+                self.lose_track("two words touch")
             (assignments if child.type == "variable_assignment" else words).append(self._word(child, folders))
         self.script.parts.append(Part(tuple(assignments), tuple(words), folders))
+        if words and words[0].raw in KEYWORDS:
+            self.lose_track(f"`{words[0].raw}` is not understood there")
         if not words or words[0].value != "cd":
             return folders, folders
         target = words[1] if len(words) == 2 else Word("", None)
@@ -200,8 +210,10 @@ class _Reader:
         start = re.match(r"""<<(['"]?)(\w+)\1(?=[ \t]|$)""", head)
         lines = rest.split("\n")
         ends_once = start and lines[-1] == start[2] and start[2] not in lines[:-1] and "<<" not in head[2:]
-        if not (start and ends_once and (start[1] or not re.search(r"[$`\\]", rest))):
-            self.doubt("a here-document may run commands")
+        # The parser ends it at a line that only begins with the terminator. The shell reads on, and expands.
+        ends_line = self._source[node.end_byte : node.end_byte + 1] in (b"", b"\n")
+        if not (start and ends_once and ends_line and (start[1] or not re.search(r"[$`\\]", rest))):
+            self.lose_track("a here-document may run commands")
         for child in node.named_children:
             if child.type.endswith("_redirect"):
                 if self._redirect(child, folders):
@@ -210,7 +222,7 @@ class _Reader:
                 self._expansions(child, folders)
             elif child.type not in ("heredoc_start", "heredoc_end"):
                 if "\n" in self._text(child) or self.statement(child, folders)[1] != folders:
-                    self.doubt("what follows a here-document is not understood")
+                    self.lose_track("what follows a here-document is not understood")
 
     def _word(self, node: "Node", folders: Folders) -> Word:
         raw = self._text(node)
@@ -223,6 +235,7 @@ class _Reader:
             plain = (rest + self._source[at : node.end_byte]).decode(errors="replace")
             if read_word(re.sub(r"[{}~\[]", "_", plain), self._home).value is None:
                 self.doubt(f"`{raw[:40]}` is not understood")
+                self.script.incomplete |= "`" in plain or "(" in plain
         return word
 
     def _expansions(self, node: "Node", folders: Folders) -> list["Node"]:
@@ -231,6 +244,8 @@ class _Reader:
         if node.type in ("command_substitution", "process_substitution"):
             self.statement(node, folders)
             nested = text.startswith("`") and ("\\" in text or text.count("`") != 2)
+            if nested:
+                self.lose_track("it has backquotes within backquotes")
             return [] if nested or text.startswith("$((") else [node]
         if node.type in ("simple_expansion", "expansion") and PLAIN_EXPANSION.fullmatch(text.lstrip()):
             return [node]
@@ -244,7 +259,7 @@ class _Reader:
         """The parser skips some text that the shell does not."""
         for before, after in zip(node.children, node.children[1:], strict=False):
             if not re.fullmatch(blank, self._source[before.end_byte : after.start_byte]):
-                self.doubt("it does not parse cleanly")
+                self.lose_track("it does not parse cleanly")
 
     def _text(self, node: "Node") -> str:
         return self._source[node.start_byte : node.end_byte].decode(errors="replace")
