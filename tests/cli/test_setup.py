@@ -2,9 +2,11 @@
 
 import subprocess
 import tomllib
+import zipfile
 from pathlib import Path
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
 
 from tests.support.scratch import need_program
 
@@ -28,8 +30,14 @@ def languages_file(scratch):
     return scratch.home / ".config/helix/languages.toml"
 
 
-def test_what_is_printed_agrees_with_the_files_in_the_repository(scratch):
+@pytest.mark.parametrize("install", ["checkout", "wheel"])
+def test_what_is_printed_agrees_with_the_files_in_the_repository(scratch, install):
     scratch.env |= {"PATH": "", "PYTHONIOENCODING": "ascii"}
+    if install == "wheel":
+        (wheel,) = WheelBuilder(str(EDITORS.parent)).build(directory=str(scratch.folder), versions=["standard"])
+        # `python -m` takes the package in the current folder.
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(scratch.root)
     helix = scratch.cli("setup", "helix")
     example = (EDITORS / "helix/languages.toml").read_text()
     commented = [line[2:] for line in helix.stdout.partition("config.toml:\n#\n")[2].splitlines()]

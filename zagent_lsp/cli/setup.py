@@ -8,7 +8,6 @@ import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +18,9 @@ from zagent_lsp.config.text import read_text
 from zagent_lsp.messages import UserError
 
 SERVER, PROGRAM = "zagent", "zagent-lsp"
-SNIPPETS = {"emacs": "zagent.el", "nvim": "nvim.lua"}
+SNIPPETS = {"emacs": "emacs/zagent.el", "nvim": "nvim.lua"}
 HELIX_PROGRAMS = ("hx", "helix")
+PACKAGED, CHECKED_OUT = Path(__file__).with_name("editors"), Path(__file__).parents[2] / "editors"
 BUILT_IN_START = b"# Language support configuration."
 
 Servers = list[str | dict[str, str | list[str]]]
@@ -58,7 +58,7 @@ def _helix(environ: Mapping[str, str]) -> str:
     for name, servers in _lacking_ours(_built_in_servers(), own):
         lines += ["", "[[language]]", f"name = {_toml(name)}", f"language-servers = {_toml([*servers, SERVER])}"]
     lines += ["", f"# Merge these lines into {folder / 'config.toml'}:", "#"]
-    lines += (f"# {line}".rstrip() for line in _shipped("helix.toml").splitlines())
+    lines += (f"# {line}".rstrip() for line in _shipped("helix/config.toml").splitlines())
     return "\n".join([*lines, ""])
 
 
@@ -112,4 +112,5 @@ def _toml(value: object) -> str:
 
 
 def _shipped(name: str) -> str:
-    return (resources.files("zagent_lsp.cli") / "editors" / name).read_text(encoding="utf-8")
+    """Building a wheel copies the repository's set-ups for Emacs and Helix into the package."""
+    return ((PACKAGED if (PACKAGED / name).exists() else CHECKED_OUT) / name).read_text(encoding="utf-8")
