@@ -130,6 +130,20 @@ def test_an_edit_is_shown_side_by_side_and_allowed_there(nvim, model, scratch):
     assert "new" not in nvim.text("zagent://before/a.txt")
 
 
+def test_a_diff_that_closes_moves_only_a_user_who_is_in_it(nvim, model, scratch):
+    model.script(*(call("Write", file_path=name, content="new\n") for name in ("a.txt", "b.txt")))
+    nvim.start("first").command("tabnew last | tabfirst | Zagent ask go")
+    nvim.see("Write a.txt?")
+    nvim.keys(":Zagent diff<CR>:Zagent diff<CR>")
+    nvim.see("Before")
+    answer(nvim, "ga")
+    nvim.see("Write b.txt?")
+    assert nvim.place[0] == "first"
+    nvim.keys(":Zagent diff<CR>:tablast<CR>:Zagent allow<CR>")
+    nvim.wait_for("ready")
+    assert (nvim.place[0], nvim.lua("return vim.fn.tabpagenr('$')")) == ("last", 2)
+
+
 def test_steering_is_queued_withdrawn_and_given_back(nvim, model):
     model.script(first := hold(after="Working"), second := hold())
     nvim.start().keys(":Zagent<CR>go<C-s>")
@@ -255,6 +269,17 @@ def test_a_crashed_server_is_restarted_and_nothing_is_lost(nvim, model, scratch)
     assert "unsaved" in nvim.run(call("Read", file_path="a.txt"))[0]
     assert "Before the crash" in model.last.text
     assert nvim.chat.count("Before the crash") == 1
+
+
+def test_a_server_that_neovim_restarts_is_taken_over(nvim, model):
+    nvim.start("a.txt").run(say("Before"))
+    clients = "return vim.tbl_map(function(client) return client.id end, vim.lsp.get_clients())"
+    nvim.command("lsp restart")
+    nvim.until(lambda: nvim.lua(clients) == [2])
+    nvim.wait_for("ready")
+    nvim.run(say("After"))
+    assert "Before" in model.last.text
+    assert nvim.lua(clients) == [2]
 
 
 def test_a_server_that_keeps_crashing_is_left_stopped(nvim):

@@ -71,6 +71,25 @@ def test_a_key_that_crosses_the_first_edit_of_a_fresh_buffer_is_kept(nvim, scrat
     assert nvim.text("a.txt") == "typed one 2"
 
 
+def test_a_selection_and_a_completion_stay_on_their_text_when_lines_come_above_them(nvim, scratch):
+    scratch.write("a.txt", "top\n")
+    nvim.start("a.txt", settings=FREE).command("set completeopt=menuone,noselect")
+    for mode, before, after, line in [
+        ("V", "V", "cnew", "new"),
+        ("v", "wve", "cnew", "one new"),
+        ("s", "wve<C-g>", "new", "one new"),
+        ("ic", "A o<C-n>", "k", "one two ok"),
+        ("ic", "A o<C-n><C-n>", "<BS>ly", "one two only"),
+    ]:
+        nvim.lua("vim.api.nvim_buf_set_lines(0, 0, -1, true, { 'top', '-', 'one two', '-' }) vim.fn.cursor(3, 1)")
+        nvim.keys(before)
+        nvim.until(lambda mode=mode: nvim.rpc.api.get_mode()["mode"] == mode)
+        nvim.run(*edit("a.txt", "top", "1\n2\n3"))
+        nvim.keys(f"{after}<Esc>")
+        nvim.until(lambda: nvim.place[1] == "n")
+        assert nvim.text("a.txt") == f"1\n2\n3\n-\n{line}\n-", before
+
+
 @pytest.mark.parametrize("is_open", [True, False])
 def test_files_keep_their_bytes(nvim, scratch, is_open):
     files = {
@@ -244,3 +263,32 @@ def test_renamed_reopened_and_binary_buffers_are_followed(nvim, scratch):
     nvim.command("enew | call setline(1, 'never saved') | silent file c.txt")
     assert "never saved" in nvim.run(call("Read", file_path="c.txt"))[0]
     assert (scratch.read("a.txt"), scratch.read("b.txt")) == (b"old\n", b"newer\n")
+
+
+def test_a_dollar_sign_in_a_name_is_no_variable(nvim, scratch):
+    scratch.write("routes/$LANG.tsx", "route\n")
+    scratch.write("$LANG/a.txt", "a\n")
+    nvim.start("-o", "routes/$LANG.tsx", "$LANG/a.txt", settings=FREE).command("Zagent add")
+    assert nvim.draft == "@routes/$LANG.tsx "
+    nvim.run(call("Move", file_path="routes", new_path="pages"), call("Delete", file_path="$LANG"))
+    assert nvim.text("pages/$LANG.tsx") == "route"
+    assert not (scratch.root / "$LANG").exists()
+
+
+def test_a_move_or_a_delete_is_reported_as_refused_only_if_the_disk_is_unchanged(nvim, model, scratch):
+    paths = [scratch.write(name, "text\n") for name in ("a.txt", "b.txt")]
+    steps = call("Move", file_path="a.txt", new_path="moved.txt"), call("Delete", file_path="b.txt")
+    model.script(parked := hold(calls(*steps)))
+    nvim.start("-o", "a.txt", "b.txt", settings=FREE).keys(":Zagent ask go<CR>q:")
+    nvim.until(lambda: nvim.lua("return vim.fn.getcmdwintype()"))
+    parked.release()
+    nvim.until(lambda: nvim.events("TurnCompleted"))
+    assert [each["isError"] for each in nvim.events("ToolFinished")] == [True, True]
+    assert all(path.exists() for path in paths)
+
+    nvim.keys(":q<CR>")
+    nvim.until(lambda: not nvim.lua("return vim.fn.getcmdwintype()"))
+    nvim.wait_for("ready")
+    nvim.command("autocmd BufReadPost *.txt NoSuchCommand")
+    assert nvim.run(*steps) == ["Moved a.txt to moved.txt", "Deleted b.txt"]
+    assert nvim.text("moved.txt") == "text"

@@ -4,6 +4,7 @@ local context = require("zagent.editor.context")
 local diff = require("zagent.diff")
 local keys = require("zagent.chat.keys")
 local log = require("zagent.log")
+local paths = require("zagent.paths")
 local task = require("zagent.task")
 local text = require("zagent.text")
 
@@ -74,18 +75,13 @@ end
 ---@param app zagent.App
 ---@param outcome { files: string[], conflicts: string[] }
 local function report_reverted(app, outcome)
-  local function names(paths)
-    return table.concat(
-      vim.tbl_map(
-        function(path)
-          return vim.fs.relpath(app:root(), path) or path
-        end,
-        vim.tbl_map(function(path)
-          return vim.fs.abspath(path) == path and path or vim.fs.joinpath(app:root(), path)
-        end, paths)
-      ),
-      ", "
-    )
+  local function names(files)
+    return vim
+      .iter(files)
+      :map(function(path)
+        return paths.name(app:root(), path)
+      end)
+      :join(", ")
   end
   if #outcome.files > 0 then
     app.session.transcript:notice(("Took back the changes to %s."):format(names(outcome.files)))
@@ -130,7 +126,7 @@ function M.add(app, given)
   if given.text == "" then
     app.prompt:add(context.buffer(app:root(), source(app, given), given.first, given.last))
   else
-    local path = vim.fs.normalize(vim.fs.abspath((given.text:gsub("\\ ", " "))), { expand_env = false })
+    local path = paths.absolute((given.text:gsub("\\ ", " ")))
     local mention = (vim.uv.fs_stat(path) or vim.fn.bufloaded(path) == 1) and context.file(app:root(), path)
     app.prompt:add(mention or error(("There is no file %s to add."):format(given.text), 0))
   end
@@ -174,12 +170,12 @@ function M.diff(app, given)
     if not (request.diff and request.diff:find("\n@@") and type(name) == "string") then
       error("This request changes no text.", 0)
     end
-    local path = vim.fs.abspath(name) == name and name or vim.fs.joinpath(app:root(), name)
+    local path = paths.absolute(name, app:root())
     local before, after = diff.sides(request.diff, diff.current_lines(path))
-    diff.close(app.previews[request.requestId] or {})
+    app:close_preview(request)
     local hints = keys.hints(vim.tbl_extend("force", app.config.keys, { diff = false }), request, true)
     app.previews[request.requestId] = diff.open(path, before, after, hints)
-    for _, buffer in ipairs(app.previews[request.requestId]) do
+    for _, buffer in ipairs(app.previews[request.requestId].buffers) do
       keys.map_answers(app, buffer)
     end
     return
@@ -189,7 +185,7 @@ function M.diff(app, given)
   local file = #files <= 1 and files[1]
     or #files > 1
       and task.select("Which file?", files, function(each)
-        return vim.fs.relpath(app:root(), each.path) or each.path
+        return paths.name(app:root(), each.path)
       end)
   if file then
     diff.open(file.path, text.lines(file.before or ""), text.lines(file.after or ""), "q close ")

@@ -10,7 +10,6 @@ local Prompt = require("zagent.chat.prompt")
 local Session = require("zagent.session")
 local View = require("zagent.chat.view")
 local context = require("zagent.editor.context")
-local diff = require("zagent.diff")
 local edits = require("zagent.editor.edits")
 local highlights = require("zagent.chat.highlights")
 local keys = require("zagent.chat.keys")
@@ -34,11 +33,11 @@ local REFRESH_MILLISECONDS = 15
 ---@field panel zagent.Panel
 ---@field prompt zagent.Prompt
 ---@field focus zagent.Focus
----@field previews table<string, integer[]> The buffers of the side-by-side diff of each request.
+---@field previews table<string, zagent.Diff> The side-by-side diff of each request.
 ---@field package documents zagent.Documents
 ---@field package diagnostics zagent.Diagnostics
 ---@field package crashes integer[]
----@field package must_show boolean A question has come, and the panel has not opened for it yet.
+---@field package must_show boolean A question waits, and the panel has not opened for it yet.
 ---@field package shown? zagent.Status
 ---@field package refresh_soon fun()
 local App = {}
@@ -82,10 +81,9 @@ function App.new(config)
   })
   self.approvals = Approvals.new(function(settled)
     if settled then
-      diff.close(self.previews[settled.requestId] or {})
-      self.previews[settled.requestId] = nil
+      self:close_preview(settled)
     end
-    self.must_show = #self.approvals.waiting > 0 and (self.must_show or not settled)
+    self.must_show = #self.approvals.waiting > 0
     self.refresh_soon()
   end)
   local function prepare(buffer)
@@ -115,6 +113,15 @@ end
 ---@return string
 function App:root()
   return self.connection.root or self.connection:wanted_root()
+end
+
+---@param request zagent.PermissionRequest
+function App:close_preview(request)
+  local preview = self.previews[request.requestId]
+  self.previews[request.requestId] = nil
+  if preview then
+    preview.close()
+  end
 end
 
 ---@package
@@ -296,12 +303,13 @@ end
 ---@param interrupt? boolean
 function App:ask(words, interrupt)
   if words:find("%S") then
-    self.panel:open()
-    self.panel:follow()
     self.focus:report()
     task.run(function()
       self.session:send(words, interrupt)
     end)
+    -- Last, since a panel that has no room must not cost the prompt.
+    self.panel:open()
+    self.panel:follow()
   end
 end
 

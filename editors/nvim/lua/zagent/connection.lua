@@ -1,5 +1,6 @@
 -- One server on the built-in LSP client. Every request ends, with a result or an error, even if the server dies.
 
+local paths = require("zagent.paths")
 local task = require("zagent.task")
 
 local PROTOCOL_VERSION = 1
@@ -65,7 +66,7 @@ end
 --- The folder that a server started now would work in.
 ---@return string
 function Connection:wanted_root()
-  return vim.fs.normalize(vim.fs.abspath(self.config.root() or vim.fn.getcwd()), { expand_env = false })
+  return paths.absolute(self.config.root() or vim.fn.getcwd())
 end
 
 --- Starts the server if it is not running.
@@ -146,18 +147,32 @@ function Connection:launch()
       done(nil, ("The server did not start within %d s."):format(START_SECONDS))
     end, id and START_SECONDS * 1000 or 0)
   end)
-  local version = client and vim.tbl_get(client.server_capabilities, "experimental", "zagent", "protocolVersion")
-  if version ~= PROTOCOL_VERSION then
+  if not client then
     local started = id and vim.lsp.get_client_by_id(id)
     if started then
       started:stop(true)
     end
-    failure = failure or ("The server does not speak version %d of the protocol. Update both."):format(PROTOCOL_VERSION)
     error(failure .. " See :checkhealth zagent.", 0)
   end
-  self.client = client
-  self.hooks.started()
   return client
+end
+
+--- `:lsp restart` starts a server too, from the last one's config. The first that is ready is kept.
+---@package
+---@param client vim.lsp.Client
+---@return vim.lsp.Client? kept
+---@return string? failure
+function Connection:adopt(client)
+  if vim.tbl_get(client.server_capabilities, "experimental", "zagent", "protocolVersion") ~= PROTOCOL_VERSION then
+    client:stop(true)
+    return nil, ("The server does not speak version %d of the protocol. Update both."):format(PROTOCOL_VERSION)
+  elseif self.client then
+    client:stop()
+  else
+    self.client = client
+    self.hooks.started()
+  end
+  return self.client
 end
 
 ---@package
@@ -187,7 +202,7 @@ function Connection:client_config(cmd, started)
       -- It completes only in the chat file of editors with no plugin, and would take 'omnifunc' in every buffer.
       client.server_capabilities.completionProvider = nil
       vim.schedule(function()
-        started(client)
+        started(self:adopt(client))
       end)
     end,
     on_exit = vim.schedule_wrap(function(code, signal, id)

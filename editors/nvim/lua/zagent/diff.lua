@@ -61,23 +61,26 @@ function M.current_lines(path)
     or {}
 end
 
---- Closes the tab page that `open` gave these buffers.
----@param buffers integer[]
-function M.close(buffers)
-  for _, buffer in ipairs(buffers) do
-    for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
-      pcall(api.nvim_win_close, window, true)
-    end
-  end
-end
+---@class zagent.Diff
+---@field buffers integer[]
+---@field close fun() A user who is in its tab page goes back to where they were. Any other stays put.
 
 ---@param path string
 ---@param before string[]
 ---@param after string[]
 ---@param hints string For the window bar.
----@return integer[] buffers
+---@return zagent.Diff
 function M.open(path, before, after, hints)
   local buffers, origin = {}, api.nvim_get_current_tabpage()
+  local function close()
+    local windows = vim.iter(vim.tbl_map(vim.fn.win_findbuf, buffers)):flatten():totable()
+    if vim.list_contains(windows, api.nvim_get_current_win()) then
+      pcall(api.nvim_set_current_tabpage, origin)
+    end
+    for _, window in ipairs(windows) do
+      pcall(api.nvim_win_close, window, true)
+    end
+  end
   for index, lines in ipairs({ before, after }) do
     local buffer = api.nvim_create_buf(false, true)
     buffers[index] = buffer
@@ -92,18 +95,10 @@ function M.open(path, before, after, hints)
     vim.bo[buffer].filetype = vim.filetype.match({ filename = path }) or ""
     vim.wo[0][0].winbar = index == 1 and " Before" or " After %=" .. hints
     vim.cmd.diffthis()
-    vim.keymap.set("n", "q", function()
-      M.close(buffers)
-    end, { buffer = buffer, nowait = true, desc = "zagent: close the diff" })
+    vim.keymap.set("n", "q", close, { buffer = buffer, nowait = true, desc = "zagent: close the diff" })
+    api.nvim_create_autocmd("BufWipeout", { buffer = buffer, callback = vim.schedule_wrap(close) })
   end
-  api.nvim_create_autocmd("BufWipeout", {
-    buffer = buffers[2],
-    callback = vim.schedule_wrap(function()
-      M.close(buffers)
-      pcall(api.nvim_set_current_tabpage, origin)
-    end),
-  })
-  return buffers
+  return { buffers = buffers, close = close }
 end
 
 return M

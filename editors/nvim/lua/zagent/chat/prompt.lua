@@ -3,6 +3,7 @@
 local scratch = require("zagent.chat.scratch")
 local task = require("zagent.task")
 local text = require("zagent.text")
+local typing = require("zagent.editor.typing")
 
 local api = vim.api
 
@@ -54,10 +55,12 @@ end
 ---@param draft string
 function Prompt:set(draft)
   local lines = vim.split(draft, "\n", { plain = true })
-  api.nvim_buf_set_lines(self:ensure(), 0, -1, true, lines)
-  for _, window in ipairs(vim.fn.win_findbuf(self.buffer)) do
-    api.nvim_win_set_cursor(window, { #lines, #lines[#lines] })
-  end
+  typing.around(self:ensure(), function()
+    api.nvim_buf_set_lines(self.buffer, 0, -1, true, lines)
+    for _, window in ipairs(vim.fn.win_findbuf(self.buffer)) do
+      api.nvim_win_set_cursor(window, { #lines, #lines[#lines] })
+    end
+  end)
 end
 
 --- Empties the buffer, and returns what it held.
@@ -66,9 +69,6 @@ function Prompt:take()
   local draft = vim.trim(self:draft())
   if draft ~= "" then
     table.insert(self.sent, draft)
-  end
-  if api.nvim_get_current_buf() == self.buffer and vim.fn.mode() == "i" then
-    vim.fn.complete(vim.fn.col("."), {})
   end
   self.recalled = nil
   self:set("")
@@ -88,7 +88,9 @@ function Prompt:give_back(unsent)
   if self:draft() == "" then
     self:set(unsent)
   else
-    api.nvim_buf_set_lines(self.buffer, 0, 0, true, text.lines(unsent))
+    typing.around(self.buffer, function()
+      api.nvim_buf_set_lines(self.buffer, 0, 0, true, text.lines(unsent))
+    end)
   end
 end
 

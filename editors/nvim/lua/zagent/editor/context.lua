@@ -1,6 +1,7 @@
 -- Puts a file, a selection or diagnostics into words for a prompt. The server reads a mentioned file from its buffer.
 
 local Documents = require("zagent.editor.documents")
+local paths = require("zagent.paths")
 local text = require("zagent.text")
 
 local api = vim.api
@@ -11,19 +12,12 @@ local MOST_DIAGNOSTICS = 50
 
 ---@param root string
 ---@param path string
----@return string
-local function name_of(root, path)
-  return vim.fs.relpath(root, path) or path
-end
-
----@param root string
----@param path string
 ---@param first? integer Counted from 1.
 ---@param last? integer
 ---@return string?
 function M.file(root, path, first, last)
   local lines = not first and "" or first == last and ":" .. first or (":%d-%d"):format(first, last)
-  return text.mention(name_of(root, path) .. lines)
+  return text.mention(paths.name(root, path) .. lines)
 end
 
 --- A buffer that is no file, such as a terminal, is quoted instead.
@@ -59,7 +53,7 @@ function M.diagnostics(root, buffer, first, last)
   end)
   local lines = vim.tbl_map(function(each)
     return ("- %s:%d: %s: %s%s"):format(
-      name_of(root, api.nvim_buf_get_name(each.bufnr)),
+      paths.name(root, api.nvim_buf_get_name(each.bufnr)),
       each.lnum + 1,
       vim.diagnostic.severity[each.severity]:lower(),
       text.brief(each.message, 400),

@@ -12,11 +12,18 @@ Documents.__index = Documents
 
 ---@param buffer integer
 ---@return boolean
-function Documents.is_file(buffer)
-  return api.nvim_buf_is_loaded(buffer)
-    and vim.bo[buffer].buftype == ""
+function Documents.names_file(buffer)
+  return vim.bo[buffer].buftype == ""
     and api.nvim_buf_get_name(buffer) ~= ""
     and vim.startswith(vim.uri_from_bufnr(buffer), "file://")
+end
+
+--- Whether the server is shown it.
+---@param buffer integer
+---@return boolean
+function Documents.is_file(buffer)
+  return api.nvim_buf_is_loaded(buffer)
+    and Documents.names_file(buffer)
     and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= LARGEST_BYTES
 end
 

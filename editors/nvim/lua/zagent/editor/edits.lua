@@ -2,6 +2,8 @@
 -- Neovim's own handler reports a stale edit as applied, and closes unsaved buffers when their file is deleted.
 
 local Documents = require("zagent.editor.documents")
+local paths = require("zagent.paths")
+local typing = require("zagent.editor.typing")
 
 local api = vim.api
 
@@ -84,7 +86,9 @@ local function edit(documents, change, encoding, is_new)
     local lines = vim.split(change.edits[1].newText:gsub("\n$", ""), "\n", { plain = true })
     api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
   else
-    splice(buffer, change.edits, encoding)
+    typing.around(buffer, function()
+      splice(buffer, change.edits, encoding)
+    end)
   end
   close_undo_step(buffer)
   vim.bo[buffer].buflisted = true
@@ -100,14 +104,21 @@ local function create(path)
   vim.uv.fs_close(assert(vim.uv.fs_open(path, "wx", tonumber("666", 8))))
 end
 
+--- The buffers of this file or folder, each with the way from there to its file.
 ---@param path string
----@return integer[]
+---@return table<integer, string>
 local function buffers_below(path)
-  local real = vim.uv.fs_realpath(path) or path
-  return vim.tbl_filter(function(buffer)
+  if vim.fn.getcmdwintype() ~= "" then
+    error("no buffer can change its file while the command-line window is open", 0)
+  end
+  local real, found = vim.uv.fs_realpath(path) or path, {}
+  for _, buffer in ipairs(api.nvim_list_bufs()) do
     local name = api.nvim_buf_get_name(buffer)
-    return name ~= "" and vim.bo[buffer].buftype == "" and vim.fs.relpath(real, vim.uv.fs_realpath(name) or name) ~= nil
-  end, api.nvim_list_bufs())
+    if Documents.names_file(buffer) then
+      found[buffer] = paths.below(real, vim.uv.fs_realpath(name) or name)
+    end
+  end
+  return found
 end
 
 --- 'modified' stays set when a change is typed back by hand.
@@ -121,45 +132,47 @@ local function is_unsaved(buffer)
   return not (ok and vim.deep_equal(saved, api.nvim_buf_get_lines(buffer, 0, -1, true)))
 end
 
+--- Once the disk has changed the edit counts as made, whatever an autocommand says, or undo would not know of it.
 ---@param path string
 local function delete(path)
-  local buffers = buffers_below(path)
+  local buffers = vim.tbl_keys(buffers_below(path))
   if vim.iter(buffers):any(is_unsaved) then
     error("a buffer has unsaved changes", 0)
   end
-  vim.fs.rm(path, { recursive = true })
+  if vim.fn.delete(path, "rf") ~= 0 then
+    error("it cannot be deleted", 0)
+  end
   for _, buffer in ipairs(buffers) do
     -- Deleting a buffer would close its windows.
     for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
       pcall(api.nvim_win_set_buf, window, api.nvim_create_buf(true, false))
     end
-    api.nvim_buf_delete(buffer, { force = true })
+    pcall(api.nvim_buf_delete, buffer, { force = true })
   end
 end
 
+--- Like `delete`, it cannot fail once the disk has changed.
 ---@param path string
 ---@param new_path string
 local function rename(path, new_path)
-  local real, names = vim.uv.fs_realpath(path) or path, {}
-  for _, buffer in ipairs(vim.tbl_filter(api.nvim_buf_is_loaded, buffers_below(path))) do
-    local name = api.nvim_buf_get_name(buffer)
-    local below = assert(vim.fs.relpath(real, vim.uv.fs_realpath(name) or name))
-    names[buffer] = below == "." and new_path or vim.fs.joinpath(new_path, below)
-    local is_taken = vim.fn.bufloaded(names[buffer]) == 1 and vim.fn.bufadd(names[buffer]) ~= buffer
-    if is_taken or is_unsaved(buffer) then
+  local names = {}
+  for buffer, below in pairs(buffers_below(path)) do
+    local name = paths.absolute(below, new_path)
+    if is_unsaved(buffer) or (vim.fn.bufloaded(name) == 1 and vim.fn.bufadd(name) ~= buffer) then
       error("a buffer has unsaved changes, or the new name is open", 0)
     end
+    names[buffer] = api.nvim_buf_is_loaded(buffer) and name or nil
   end
   assert(vim.uv.fs_rename(path, new_path))
   for buffer, name in pairs(names) do
     local old_name = api.nvim_buf_get_name(buffer)
-    api.nvim_buf_set_name(buffer, Documents.short_name(name))
+    pcall(api.nvim_buf_set_name, buffer, Documents.short_name(name))
     -- Reading it again keeps the undo history, and tells Neovim and other servers that this is the buffer's file.
     api.nvim_buf_call(buffer, function()
-      api.nvim_command("silent keepalt edit!")
+      pcall(api.nvim_command, "silent keepalt edit!")
     end)
     if vim.fn.bufadd(old_name) ~= buffer then
-      api.nvim_buf_delete(vim.fn.bufadd(old_name), {})
+      pcall(api.nvim_buf_delete, vim.fn.bufadd(old_name), {})
     end
   end
 end
