@@ -1,16 +1,26 @@
 """Real Neovim with no plugin: on its bare built-in client, and with what `zagent-lsp setup nvim` prints."""
 
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support import stories
-from tests.support.model_server import call, hold
+from tests.support.model_server import call, hold, say
 from tests.support.scratch import need_program
 from tests.support.terminal import Terminal, with_server_on_path
 
 pytestmark = pytest.mark.xdist_group("editors")
+
+NOTE_AN_EDIT = """
+local handlers, method = vim.lsp.get_clients()[1].handlers, "workspace/applyEdit"
+local handle = handlers[method] or vim.lsp.handlers[method]
+handlers[method] = function(error, params, context)
+  if params.edit.documentChanges[1].textDocument.uri:find("calc.py$") then vim.fn.writefile({}, "arrived") end
+  return handle(error, params, context)
+end
+"""
 
 
 @pytest.fixture
@@ -113,6 +123,23 @@ async def test_a_question_waits_until_the_user_stops_typing(nvim, model):
     nvim.press("Escape")
     await choose(nvim, "zagent asks: Run touch made", 1)
     await nvim.shows("> Denied.")
+
+
+async def test_an_edit_waits_for_the_completion_menu_and_a_touched_file_is_saved_unasked(nvim, model, scratch):
+    scratch.configure('mode = "acceptEdits"\n[edits]\nsave = "always"')
+    edit = call("Edit", file_path="calc.py", old_string="def add", new_string="# one\n# two\ndef add")
+    model.script(call("Read", file_path="calc.py"), held := hold(edit), say("Edited"))
+    await send_from_a_new_chat(nvim, "Go")
+    await held.reached()
+    nvim.type(f":source {scratch.write('note.lua', NOTE_AN_EDIT).name}\r")
+    nvim.type(":set completeopt=menuone,noselect | split calc.py\rGA + d\x0e")
+    await nvim.shows("Back at original")
+    os.utime(scratch.root / "calc.py", (1, 1))
+    held.release()
+    await nvim.until((scratch.root / "arrived").exists, "the edit")
+    nvim.type("x ")
+    await nvim.until(lambda: b"dx" in scratch.read("calc.py"), "the save")
+    assert scratch.read("calc.py") == b"# one\n# two\ndef add(a, b):\n    return a - b + dx \n"
 
 
 async def test_a_changed_file_is_reloaded_and_a_new_one_is_made(nvim, model, scratch):

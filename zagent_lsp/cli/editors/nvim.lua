@@ -14,21 +14,20 @@ local function in_buffer(field, command)
   end
 end
 
---- The list of answers takes the keyboard, so it waits until you leave insert mode.
----@type lsp.Handler
-local function ask(error, params, context)
-  if vim.fn.mode():match("[iR]") then
-    local asking = coroutine.running()
-    vim.api.nvim_create_autocmd("ModeChanged", {
-      pattern = "*:n",
-      once = true,
-      callback = vim.schedule_wrap(function()
-        coroutine.resume(asking)
-      end),
-    })
-    coroutine.yield()
+--- Neovim's own handler, held back for as long as the mode matches.
+---@param modes string
+---@return lsp.Handler
+local function not_in(modes)
+  return function(error, params, context)
+    local waiting = coroutine.running()
+    while vim.fn.mode(1):find(modes) do
+      vim.defer_fn(function()
+        assert(coroutine.resume(waiting))
+      end, 50)
+      coroutine.yield()
+    end
+    return vim.lsp.handlers[context.method](error, params, context)
   end
-  return vim.lsp.handlers[context.method](error, params, context)
 end
 
 --- Neovim shows a server only its own diagnostics. "Fix these diagnostics" needs those of the others.
@@ -46,17 +45,24 @@ local function pass_all_diagnostics(client)
   end
 end
 
+-- A repository of dotfiles must not make the whole home folder the workspace.
+local repository = vim.fs.root(vim.fn.getcwd(), ".git")
+
 ---@type vim.lsp.ClientConfig
 local config = {
   name = "zagent",
   cmd = { "zagent-lsp" },
-  root_dir = vim.fs.root(vim.fn.getcwd(), ".git") or vim.fn.getcwd(),
+  root_dir = repository ~= vim.fs.normalize("~") and repository or vim.fn.getcwd(),
   flags = { debounce_text_changes = 0 },
   capabilities = { experimental = { zagent = { save = true, reload = true } } },
   on_init = pass_all_diagnostics,
   handlers = {
-    ["window/showMessageRequest"] = ask,
-    ["zagent/document/save"] = in_buffer("saved", "silent update"),
+    -- The list of answers takes the keyboard, so it waits while you type: in a buffer, a terminal or the command line.
+    ["window/showMessageRequest"] = not_in("^[iRsStc]"),
+    -- If lines move under an open completion menu, the next key deletes some of them.
+    ["workspace/applyEdit"] = not_in("^[iR]v?c"),
+    -- The server has compared the disk's text. Without the bang, a mere `touch` would raise a prompt.
+    ["zagent/document/save"] = in_buffer("saved", "if !&readonly | silent update! | endif"),
     ["zagent/document/reload"] = in_buffer("reloaded", "silent edit"),
   },
 }
