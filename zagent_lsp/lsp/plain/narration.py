@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from zagent_lsp.events import payloads as events
-from zagent_lsp.events.wording import subject_of
+from zagent_lsp.events.wording import subject_of, todo_line
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.view import in_force
 from zagent_lsp.lsp.plain import markdown
@@ -19,7 +19,6 @@ GAP = "\n\n"
 RESULT_LINES, RESULT_COLUMNS, DIFF_CHARACTERS = 12, 300, 20_000
 TELLTALE_CHARACTERS = 200
 """So much of a message has to be in the file for the message to count as shown."""
-MARKS = {"pending": " ", "in_progress": "~", "completed": "x"}
 ANSWERS = {"allow": "Allowed.", "allowSession": "Allowed.", "allowAlways": "Allowed from now on.", "deny": "Denied."}
 ENDINGS = {"cancelled": "Stopped.", "blocked": "Blocked.", "limit": "", "failed": "The turn failed."}
 LANGUAGES = {"Bash": "sh", "ExitPlanMode": "markdown"}
@@ -84,8 +83,7 @@ class Narrator:
                 self._questions.pop(payload.request_id, None)
                 return remark("No longer waiting." if payload.withdrawn else ANSWERS[payload.decision])
             case events.TodosChanged(todos=[_, *_]):
-                items = (f"- [{MARKS[todo.status]}] {' '.join(todo.content.split())}" for todo in payload.todos)
-                return GAP + markdown.defused("\n".join(items))
+                return GAP + markdown.defused("\n".join(f"- {todo_line(todo)}" for todo in payload.todos))
             case events.CompactionResult() | events.CompactFailed() if self._compacts_by_command:
                 # The command's own answer says how it went.
                 return ""
