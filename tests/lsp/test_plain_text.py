@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from zagent_lsp.lsp.plain import chat_text, markdown
@@ -51,6 +51,7 @@ def test_a_reply_keeps_its_words_and_closes_its_code_blocks(reply):
 
 @many
 @given(texts, texts)
+@example("\ufeff## You\n\nmine", "")
 def test_however_the_file_was_rearranged_a_reply_removes_nothing_and_spares_the_draft(text, reply):
     change = chat_text.add_to_transcript(text, f"\n\nA {markdown.prose(reply)}")
     after = applied(text, change)
@@ -60,11 +61,13 @@ def test_however_the_file_was_rearranged_a_reply_removes_nothing_and_spares_the_
 
 
 @many
-@given(texts)
-def test_text_that_is_handed_back_ends_the_draft(text):
-    after = draft_of(applied(text, chat_text.add_to_draft(text, "mine")))
+@given(texts, st.just("mine"))
+@example("## You\r\r\n", "mine")
+@example("", f"\xa0{MARKER} mine")
+def test_text_that_is_handed_back_ends_the_draft(text, words):
+    after = draft_of(applied(text, chat_text.add_to_draft(text, words)))
     assert after.startswith(draft_of(text))
-    assert after.endswith("mine")
+    assert after.endswith(words.strip())
 
 
 @many

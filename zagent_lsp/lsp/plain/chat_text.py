@@ -12,10 +12,10 @@ SUFFIX = ".zagent.md"
 YOU, AGENT = "## You", "## zagent"
 HINT = "<!-- Type under the last heading, then pick the code action Send. /help lists the commands. -->"
 NEW_FILE = f"{HINT}\n\n{YOU}\n\n\n"
-HEADING = re.compile(r"^\ufeff?## (You|zagent)[ \t]*(?=\r?$)", re.MULTILINE)
+HEADING = re.compile(r"(?:^|(?<=\A\ufeff))## (You|zagent)[ \t]*(?=\r*$)", re.MULTILINE)
 SESSION = re.compile(r"ses_[0-9a-f]{12}")
 MARKER = re.compile(rf"^\ufeff?(<!-- zagent session: ({SESSION.pattern}) -->)", re.MULTILINE)
-PREAMBLE = re.compile(rf"\ufeff?(?:\s*(?:<!-- zagent session: \w+ -->|{re.escape(HINT)}))*")
+PREAMBLE = re.compile(rf"\ufeff?(?:\s*(?:<!-- zagent session: \w+ -->|{re.escape(HINT)}))*", re.ASCII)
 
 
 def is_chat(path: Path) -> bool:
@@ -70,7 +70,7 @@ def mark_session(text: str, session_id: str) -> Splice:
     marker = f"<!-- zagent session: {session_id} -->"
     if old := MARKER.search(text):
         return Splice(*old.span(1), marker)
-    at = len(text) - len(text.removeprefix("\ufeff"))
+    at = _after_bom(text)
     return Splice(at, at, _in_line_ends_of(text, f"{marker}\n"))
 
 
@@ -88,7 +88,11 @@ def _last_heading(text: str) -> re.Match[str] | None:
     while (at := text.rfind("\n## ", 0, at)) >= 0:
         if found := HEADING.match(text, at + 1):
             return found
-    return HEADING.match(text)
+    return HEADING.match(text, _after_bom(text))
+
+
+def _after_bom(text: str) -> int:
+    return int(text.startswith("\ufeff"))
 
 
 def _in_line_ends_of(text: str, addition: str) -> str:
