@@ -3,11 +3,14 @@
 ;; M-x zagent starts the server for this project and opens the chat, where C-c C-c sends.
 
 (require 'eglot)
+(require 'subr-x)
 
 (defclass zagent-server (eglot-lsp-server) ())
 
 (define-derived-mode zagent-chat-mode text-mode "zagent"
   "A chat with zagent."
+  ;; Outside a repository, Eglot would take the chat's folder for a project of its own.
+  (setq default-directory (string-remove-suffix ".zagent/chat/" default-directory))
   (font-lock-add-keywords nil '(("^##+ .*" . 'bold) ("^> .*" . 'shadow) ("^\\+.*" . 'success) ("^-[^ ].*" . 'error))))
 (add-to-list 'auto-mode-alist '("\\.zagent\\.md\\'" . zagent-chat-mode))
 (keymap-set zagent-chat-mode-map "C-c C-c" #'zagent-send)

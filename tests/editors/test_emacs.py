@@ -1,10 +1,12 @@
 """Real Emacs, with what `zagent-lsp setup emacs` prints."""
 
+import shutil
 import subprocess
 
 import pytest
 
 from tests.support import stories
+from tests.support.model_server import call, say
 from tests.support.scratch import need_program
 from tests.support.terminal import Terminal
 
@@ -90,6 +92,21 @@ async def test_a_changed_file_is_reloaded_and_a_new_one_is_made(emacs, model, sc
     await send_from_a_new_chat(emacs, "Go")
     await emacs.shows("All changed.")
     stories.assert_the_files_changed(model)
+
+
+async def test_a_folder_that_is_no_repository_is_still_the_project(model, scratch, command):
+    stories.make_project(scratch)
+    shutil.rmtree(scratch.root / ".git")
+    model.script(call("Read", file_path="calc.py"), say("Read it."))
+    with Terminal(scratch) as emacs:
+        emacs.start(command[0], "-nw", *command[1:], "calc.py")
+        await emacs.shows("return a - b")
+        await send_from_a_new_chat(emacs, "Go")
+        await emacs.shows("Read it.")
+        emacs.press("M-:")
+        emacs.type('(format "%d servers" (hash-table-count eglot--servers-by-project))\r')
+        await emacs.shows('"1 servers"')
+    assert "return a - b" in model.last.results[0]
 
 
 def test_a_missing_server_says_how_to_install_it(command, scratch):
