@@ -222,6 +222,12 @@ async def test_an_editor_that_cannot_show_a_file_is_told_where_the_reply_is(edit
     await until(lambda: "Hello\n\n## zagent\n\ndone" in path.read_text())
 
 
+async def test_an_editor_that_keeps_the_chat_from_the_server_is_told_so(editor):
+    editor.handlers["window/showDocument"] = lambda _: {"success": True}
+    user = await PlainUser(await editor.start(None)).open_chat()
+    await user.is_told("for Markdown files too")
+
+
 async def test_a_failed_turn_and_a_compaction_are_told_once(user, editor, model):
     model.script(fail(401, "Bad key"), say("words " * 3000))
     await user.turn("go")

@@ -171,7 +171,8 @@ class Chats:
         except (ClientError, TimeoutError):
             self._inform(f"Open {chat.path} to chat.")
         else:
-            await self._editor.wait_until(lambda: chat.buffer is not None, OPEN_SECONDS)
+            if not await self._editor.wait_until(lambda: chat.buffer is not None, OPEN_SECONDS):
+                self._inform("The chat is not connected. Have the editor use zagent-lsp for Markdown files too.")
 
     def _notice(self, event: BufferEvent, buffer: Buffer) -> None:
         if not chat_text.is_chat(buffer.path):
