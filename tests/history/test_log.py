@@ -250,8 +250,9 @@ def test_a_log_damaged_at_random_opens_with_a_view_that_every_api_can_be_sent(tm
         assert_valid(messages := history.view.messages())
         for _, view in past_steps(history.entries):
             assert_valid(view.messages())
+        source = next((each.source for each in messages if isinstance(each, AssistantMessage)), "")
         for api in WIRES:
-            json.loads(render_request({"api": api, "model": "m", "source": ""}, messages, ()))
+            json.loads(render_request({"api": api, "model": "m", "source": source}, messages, ()))
 
 
 @given(st.lists(any_entry, max_size=30))

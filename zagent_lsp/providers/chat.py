@@ -114,7 +114,7 @@ def _assistant(message: AssistantMessage, shape: Shape, *, always_reasoning: boo
     no_text = "" if "text_content" in shape.quirks else None
     wire: dict[str, Any] = {"role": "assistant", "content": message.text or (no_text if message.tool_calls else "…")}
     opaque = dict(message.opaque or {}) if echo else {}
-    if field := opaque.pop("field", None):
+    if field := string(opaque.pop("field", None)):
         wire[field] = message.reasoning
     if always_reasoning and takes_reasoning:
         wire.setdefault("reasoning_content", message.reasoning if echo else "")
