@@ -6,12 +6,13 @@ import statistics
 import subprocess
 import sys
 import time
+from itertools import pairwise
 
-from benchmarks.figure import Figure, at_most
-from benchmarks.rig import bench, cpu_seconds, filler, median_ms, over_lsp, seconds, status_mib
+from benchmarks.figure import Figure, at_most, tenfold
+from benchmarks.rig import UNASKED, bench, cpu_seconds, filler, median_ms, over_lsp, seconds, status_mib
 from tests.support import wires
 from tests.support.lsp_client import Editor
-from tests.support.model_server import Raw, delta, hold, stream, until
+from tests.support.model_server import Raw, Step, call, delta, hold, stream, until
 from zagent_lsp.config.places import Places
 from zagent_lsp.history.entries import AssistantEntry, ResultEntry, UserEntry
 from zagent_lsp.history.store import Store
@@ -104,28 +105,63 @@ async def scaling() -> list[Figure]:
     )
     return [
         at_most("Resume of 10,000 entries", small, "ms", 500),
-        at_most("… of 100,000", large, "ms", 12 * small, "10× (20% for noise)"),
-        at_most(f"… its memory (10,000: {small_mib:.0f} MiB)", large_mib, "MiB", 12 * small_mib, "10× (20% for noise)"),
+        tenfold("… of 100,000", large, "ms", small),
+        tenfold(f"… its memory (10,000: {small_mib:.0f} MiB)", large_mib, "MiB", small_mib),
         at_most("List of 1,000 sessions, all pages", few, "ms", 100),
-        at_most("… of 10,000", many, "ms", 12 * few, "10× (20% for noise)"),
+        tenfold("… of 10,000", many, "ms", few),
     ]
 
 
-async def crowded() -> Figure:
-    """Each stream has a chunk every 5 ms."""
+async def long_turn(steps: int) -> tuple[float, float]:
+    """The CPU time of one of its last steps, and the memory that it adds. Nothing is ever compacted."""
+    async with over_lsp(
+        f"{UNASKED}[context]\nwindow = 20000000\n[tools]\nmax_steps = 9999", keep=False, strict=False
+    ) as editor:
+        pid, times = editor.process.pid, []
+        paths = iter([editor.scratch.write(f"src/f{number}", filler(2048)) for number in range(steps)])
+
+        def answer(_: object) -> Step:
+            times.append(cpu_seconds(pid))
+            return call("Read", file_path=str(next(paths)))
+
+        editor.model.script(*[answer] * steps)
+        before = status_mib(pid, "VmRSS")
+        await editor.run()
+        return median_ms(b - a for a, b in pairwise(times[-21:])), status_mib(pid, "VmHWM") - before
+
+
+async def long_turns() -> list[Figure]:
+    (short, short_mib), (long, long_mib) = await long_turn(300), await long_turn(3000)
+    return [
+        tenfold(f"CPU for the 3,000th Read step of an uncompacted turn (the 300th: {short:.2g} ms)", long, "ms", short),
+        tenfold(f"… the memory that the turn adds (300 steps: {short_mib:.2g} MiB)", long_mib, "MiB", short_mib),
+    ]
+
+
+async def crowded(count: int) -> tuple[float, float]:
+    """The 99th percentile of another request's wait, and the memory added. Each stream has a chunk every 5 ms."""
     async with over_lsp() as editor:
         editor.model.always(
             Raw(chunks=[*[wires.event(delta(content="word "))] * 800, delta("stop"), "[DONE]"], pause=0.005)
         )
-        sessions = [await editor.session(mode="plan") for _ in range(20)]
+        before = status_mib(editor.process.pid, "VmRSS")
+        sessions = [await editor.session(mode="plan") for _ in range(count)]
         turns = asyncio.gather(*(editor.request("zagent/turn/run", sessionId=each, text="go") for each in sessions))
         waits = []
         while not turns.done():
             waits.append(await seconds(editor.ask("turn/withdraw", pendingInputId="none")))
             await asyncio.sleep(0.005)
-    return at_most(
-        "20 sessions streaming: another request, p99", statistics.quantiles(waits, n=100)[-1] * 1000, "ms", 50
-    )
+        p99 = statistics.quantiles(waits, n=100, method="inclusive")[-1] * 1000
+        return p99, status_mib(editor.process.pid, "VmHWM") - before
+
+
+async def crowds() -> list[Figure]:
+    (few, few_mib), (many, many_mib) = await crowded(20), await crowded(200)
+    return [
+        at_most("20 sessions streaming: another request, p99", few, "ms", 50),
+        at_most("… with 200", many, "ms", 500),
+        tenfold(f"… their memory (20: {few_mib:.2g} MiB)", many_mib, "MiB", few_mib),
+    ]
 
 
 async def streams() -> list[Figure]:
@@ -171,7 +207,8 @@ def measure() -> list[Figure]:
         initialize(),
         *asyncio.run(warm()),
         *asyncio.run(scaling()),
-        asyncio.run(crowded()),
+        *asyncio.run(long_turns()),
+        *asyncio.run(crowds()),
         *asyncio.run(streams()),
         asyncio.run(keystrokes()),
     ]
