@@ -87,6 +87,7 @@ def test_everyday_read_only_commands_need_no_prompt(scratch):
         *("echo $((x))", "echo $[x]", "echo ${x@P}", "echo ${!x}", "((x))", "[[ x -eq 1 ]]", "[ -v 'a[$(touch M)]' ]"),
         *("cat <<E\n$(touch M)\nE", "cat <<E\n`touch M`\nE", "cat <<< $(touch M)", "echo `echo \\`touch M\\``"),
         *("cat <<E\na\nE #$(touch M)", "cat <<E\na\nE; echo '$(touch M)'", "cat <<E\na\nE \necho '$(touch M)'"),
+        *("echo {PATH}>/dev/null; ls", "echo {a['$(touch M)']}>&2", "x='a[$(touch M)]'; echo {a[x]}<<<a"),
         *(
             "PATH=. ls",
             "PATH=.; ls",
@@ -209,6 +210,11 @@ def test_allow_rules(scratch, rule, command, effect):
 def test_a_deny_rule_holds_in_every_mode(scratch, command):
     rules = {"deny": ["Bash(rm *)", "Bash(git push *)", "Read(secret/**)"], "allow": ["Bash"]}
     assert {judge(scratch, command, mode, **rules).effect for mode in ("default", "bypassPermissions")} == {"deny"}
+
+
+def test_a_redirect_counts_as_an_edit_unless_the_shell_expands_its_target_again(scratch):
+    commands = ("echo a > '$(touch M)'", "echo a >&log", "echo a >&'$(touch M)'")
+    assert [judge(scratch, each, "acceptEdits").effect for each in commands] == ["allow", "allow", "ask"]
 
 
 def test_a_hidden_program_asks_where_a_rule_could_forbid_it(scratch):

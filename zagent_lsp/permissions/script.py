@@ -200,6 +200,8 @@ class _Reader:
             return words[node.type == "herestring_redirect" :]
         if not words or operator not in (">", ">>", ">|", "&>", "&>>", ">&", "<", "<&"):
             self.doubt(f"the redirect `{self._text(node)[:40]}` is not understood")
+        elif operator.endswith("&") and not re.fullmatch(r"[\w./-]+", words[0].raw):
+            self.lose_track("the shell expands the word after `>&` twice")
         elif not (operator.endswith("&") and re.fullmatch(r"[0-9]+|-", words[0].raw)):
             self.script.redirects.append(Redirect(words[0], ">" in operator, folders))
         return words[1:]
@@ -227,6 +229,9 @@ class _Reader:
     def _word(self, node: "Node", folders: Folders) -> Word:
         raw = self._text(node)
         word = read_word(raw, self._home)
+        if raw.endswith("}") and self._source[node.end_byte : node.end_byte + 1] in (b"<", b">"):
+            # `{name}>file` sets a variable, and evaluates its subscript.
+            self.lose_track("a redirect may set a variable")
         rest, at = b"", node.start_byte
         for inner in self._expansions(node, folders):
             rest, at = rest + self._source[at : inner.start_byte] + b"_", inner.end_byte
