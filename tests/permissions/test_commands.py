@@ -157,6 +157,7 @@ def test_everyday_read_only_commands_need_no_prompt(scratch):
             "cat < /dev/tcp/host/80",
             "echo 'a",
             "echo " + "a" * 10_000,
+            "cat " + "{," * 4900 + "}",
             "echo " + "$(echo " * 900 + ")" * 900,
         ),
     ],

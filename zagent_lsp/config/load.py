@@ -116,11 +116,14 @@ def _split(source: Source, layer: Layer) -> tuple[Layer, Layer]:
 
 def _pin_scripts(held: Layer, root: Path, environ: Mapping[str, str]) -> list[Path]:
     """Makes the scripts that it names part of what is trusted. Returns where one may change or appear."""
-    held.hooks = [replace(hook, in_project=True, scripts=fingerprints(root, hook.command_line)) for hook in held.hooks]
+    held.hooks = [
+        replace(hook, in_project=True, scripts=fingerprints(root, hook.command_line, held.scripts))
+        for hook in held.hooks
+    ]
     servers = (expand(each, environ, lambda _: None) for each in held.servers if each.transport == "stdio")
     lines = [(server.command, *server.args) for server in servers]
-    for found in (*(hook.scripts for hook in held.hooks), *(fingerprints(root, line) for line in lines)):
-        held.scripts.update(found)
+    for line in lines:
+        fingerprints(root, line, held.scripts)
     lines += (hook.command_line for hook in held.hooks)
     return [path for line in lines for path in paths_named(root, line) if path.is_relative_to(root)]
 

@@ -61,9 +61,12 @@ def scripts_named(root: Path, line: Sequence[str]) -> list[Path]:
     return [path for path, interpreted in named if os.path.isfile(path) and (interpreted or _is_script(path))]
 
 
-def fingerprints(root: Path, line: Sequence[str]) -> Fingerprints:
+def fingerprints(root: Path, line: Sequence[str], known: dict[str, str]) -> Fingerprints:
+    """Adds them to `known`, so that a script which many lines name is read once."""
     inside = (path for path in scripts_named(root, line) if path.is_relative_to(root))
-    return tuple(sorted((path.relative_to(root).as_posix(), _fingerprint(path)) for path in inside))
+    names = sorted(path.relative_to(root).as_posix() for path in inside)
+    known |= {name: _fingerprint(root / name) for name in names if name not in known}
+    return tuple((name, known[name]) for name in names)
 
 
 def _is_script(path: Path) -> bool:

@@ -175,7 +175,9 @@ class Hooks:
         if hook.broken:
             raise UserError(hook.broken)
         if hook.in_project:
-            now = await anyio.to_thread.run_sync(fingerprints, self._around.project, hook.command_line)
+            now = await anyio.to_thread.run_sync(
+                fingerprints, self._around.project, hook.command_line, dict[str, str]()
+            )
             if changed := {name for name, _ in set(now) ^ set(hook.scripts)}:
                 raise UserError(f"{', '.join(sorted(changed))} has changed since you trusted it")
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from zagent_lsp.messages import Value
 
 PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\$`]|\\.|\$(?=["\s/|)]))*)"|\\(.)|([^\s'"\\$`;&|<>()]+)|(\$\Z)""", re.DOTALL)
-BRACES = re.compile(r"\{.*(,|\.\.).*\}", re.DOTALL)
 
 
 class Word(Value):
@@ -40,6 +39,7 @@ def read_word(raw: str, home: Path) -> Word:
         pattern += glob.escape(quoted) + plain
         bare += plain
         at = piece.end()
-    if BRACES.search(bare) or "[^" in bare or "[[:" in bare:
+    braced = bare.partition("{")[2].rpartition("}")[0]
+    if "," in braced or ".." in braced or "[^" in bare or "[[:" in bare:
         return Word(raw, None)
     return Word(raw, value, pattern if glob.has_magic(bare) else None)
