@@ -178,7 +178,6 @@ def test_no_params_cause_an_internal_error(wire, scratch):
             wire.answer(request("zagent/session/close", each))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="Only stdin is watched there.")
 def test_the_server_ends_with_its_editor_though_stdin_stays_open(wire, scratch):
     with subprocess.Popen([sys.executable, "-c", "import sys; sys.stdin.read()"], stdin=subprocess.PIPE) as editor:
         wire.answer(request("initialize", {"processId": editor.pid, "rootUri": scratch.root.as_uri()}))

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from zagent_lsp.process.system import is_running
+
 KEPT_VARIABLES = ("PATH", "SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TMPDIR")
 
 
@@ -69,5 +71,7 @@ def need_program(name):
 
 def is_alive(pid):
     """A zombie that nobody has reaped counts as dead."""
+    if sys.platform == "win32":
+        return is_running(pid)
     state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout.strip()
     return bool(state) and not state.startswith("Z")

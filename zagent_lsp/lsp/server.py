@@ -1,6 +1,5 @@
 """The pygls server: which method goes where. It is up before the app is, and keeps the mirror from the first moment."""
 
-import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, cast
 
@@ -17,6 +16,7 @@ from zagent_lsp.lsp.plain.commands import COMMANDS
 from zagent_lsp.lsp.protocol import CLIENT_REQUESTS
 from zagent_lsp.lsp.stdio import Stdio
 from zagent_lsp.messages import Value
+from zagent_lsp.process.system import is_running
 
 EDITOR_CHECK_SECONDS = 2
 
@@ -74,8 +74,8 @@ class Server:
         An id that is dead from the start is taken to be from another machine or container.
         """
         pid = (self._client.greeting or {}).get("processId")
-        if os.name == "posix" and isinstance(pid, int) and pid > 0 and _is_running(pid):
-            while _is_running(pid):
+        if isinstance(pid, int) and pid > 0 and is_running(pid):
+            while is_running(pid):
                 await anyio.sleep(EDITOR_CHECK_SECONDS)
             self.leave()
 
@@ -140,12 +140,3 @@ class Server:
         self._client.is_shut_down = True
         self._stop.set()
         await self._stopped.wait()
-
-
-def _is_running(pid: int) -> bool:
-    """Only a process of this user counts. Not for Windows, where signal 0 is no mere question."""
-    try:
-        os.kill(pid, 0)
-    except (OSError, OverflowError):
-        return False
-    return True

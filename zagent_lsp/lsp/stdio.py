@@ -7,6 +7,7 @@ import asyncio
 import os
 import queue
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -65,9 +66,10 @@ class Stdio:
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
-        for descriptor in (self._input, self._output):
-            with suppress(OSError, AttributeError):
-                os.set_blocking(descriptor, True)
+        if sys.platform != "win32":
+            for descriptor in (self._input, self._output):
+                with suppress(OSError):
+                    os.set_blocking(descriptor, True)
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._queued = self._sent = 0
         self._writer = threading.Thread(target=self._write_all, name="stdout", daemon=True)

@@ -10,7 +10,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from zagent_lsp.messages import Value
-from zagent_lsp.process.system import DETACHED, end_group, watch_group
+from zagent_lsp.process.system import DETACHED, Group
 
 Sink = Callable[[bytes], bool]
 """Takes a chunk of output. False means that it is past its limit, so the rest may be read slowly."""
@@ -46,17 +46,16 @@ async def started(
             stderr=subprocess.STDOUT if merged else subprocess.PIPE,
             **DETACHED,
         )
-    watch_group(process.pid, alive=True)
+    group = Group(process.pid)
     try:
         yield process
     finally:
         with anyio.CancelScope(shield=True):
-            if cut_short := process.returncode is None:
-                end_group(process.pid, force=False, running=True)
+            if process.returncode is None:
+                group.ask_to_end()
                 with anyio.move_on_after(GRACE_SECONDS):
                     await process.wait()
-            end_group(process.pid, force=True, running=cut_short)
-            watch_group(process.pid, alive=False)
+            group.end()
             with anyio.move_on_after(GRACE_SECONDS), suppress(OSError, anyio.BrokenResourceError):
                 await process.aclose()
 

@@ -26,16 +26,50 @@ for group in $groups; do kill -KILL "-$group"; pkill -KILL -s "$group"; done
 """
 
 if sys.platform == "win32":
+    import ctypes
+
+    import pywintypes
+    import win32api
+    import win32con
+    import win32event
+    import win32job
+
     SCRIPTS = "Scripts"
-    DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+    DETACHED: dict[str, Any] = {
+        "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW | win32con.CREATE_SUSPENDED
+    }
 
-    def end_group(leader: int, *, force: bool, running: bool) -> None:
-        """The tree can be found only while its root is `running`."""
-        if running:
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(leader)], capture_output=True, check=False)
+    class Group:
+        """A job, which Windows itself ends if we die. Its leader starts suspended, so that no child slips out."""
 
-    def watch_group(leader: int, *, alive: bool) -> None:
-        """Windows has no watchdog: children outlive a server that is killed."""
+        def __init__(self, leader: int) -> None:
+            self._job: Any = win32job.CreateJobObject(None, "")  # type: ignore[func-returns-value]
+            limits = win32job.QueryInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation)
+            limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+            win32job.SetInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation, limits)
+            self._leader: Any = win32api.OpenProcess(win32con.PROCESS_ALL_ACCESS, False, leader)
+            with suppress(pywintypes.error):
+                win32job.AssignProcessToJobObject(self._job, self._leader)
+            ctypes.windll.ntdll.NtResumeProcess(ctypes.c_void_p(int(self._leader)))
+
+        def ask_to_end(self) -> None:
+            """A program without a console cannot be asked."""
+            with suppress(pywintypes.error):
+                win32job.TerminateJobObject(self._job, 1)
+            with suppress(pywintypes.error):
+                win32api.TerminateProcess(int(self._leader), 1)
+
+        def end(self) -> None:
+            self.ask_to_end()
+            self._leader.Close()
+            self._job.Close()
+
+    def is_running(pid: int) -> bool:
+        try:
+            process = win32api.OpenProcess(win32con.SYNCHRONIZE, False, pid)
+        except (pywintypes.error, OverflowError):
+            return False
+        return bool(win32event.WaitForSingleObject(process, 0) == win32event.WAIT_TIMEOUT)
 
     def _default_shell(path: str | None) -> str | None:
         """Git Bash. The bash.exe on PATH is often the door to WSL, which sees other paths."""
@@ -47,21 +81,43 @@ else:
     SCRIPTS = "bin"
     DETACHED: dict[str, Any] = {"start_new_session": True}
 
-    def end_group(leader: int, *, force: bool, running: bool) -> None:
-        """On Linux, also those that, like `timeout`, moved to a group of their own within the session."""
-        chosen = signal.SIGKILL if force else signal.SIGTERM
-        with suppress(OSError):
-            os.killpg(leader, chosen)
-        if sys.platform == "linux":
-            for name in filter(str.isdecimal, os.listdir("/proc")):
-                with suppress(OSError):
-                    if os.getsid(int(name)) == leader and os.getpgid(int(name)) != leader:
-                        os.kill(int(name), chosen)
+    class Group:
+        """A process and all that it starts. The watchdog ends them even if we are killed outright."""
 
-    def watch_group(leader: int, *, alive: bool) -> None:
-        """Has the group ended even if this process is killed outright."""
-        with suppress(OSError):
-            _watchdog()[1].write(f"{'+' if alive else '-'} {leader}\n".encode())
+        def __init__(self, leader: int) -> None:
+            self._leader = leader
+            self._tell_watchdog("+")
+
+        def ask_to_end(self) -> None:
+            self._signal(signal.SIGTERM)
+
+        def end(self) -> None:
+            self._signal(signal.SIGKILL)
+            self._tell_watchdog("-")
+
+        def _signal(self, number: int) -> None:
+            """On Linux, also those that, like `timeout`, moved to a group of their own within the session."""
+            with suppress(OSError):
+                os.killpg(self._leader, number)
+            if sys.platform == "linux":
+                for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+                    try:
+                        if os.getsid(pid) == self._leader and os.getpgid(pid) != self._leader:
+                            os.kill(pid, number)
+                    except OSError:
+                        continue
+
+        def _tell_watchdog(self, change: str) -> None:
+            with suppress(OSError):
+                _watchdog()[1].write(f"{change} {self._leader}\n".encode())
+
+    def is_running(pid: int) -> bool:
+        """Only a process of this user counts."""
+        try:
+            os.kill(pid, 0)
+        except (OSError, OverflowError):
+            return False
+        return True
 
     @cache
     def _watchdog() -> tuple["subprocess.Popen[bytes]", IO[bytes]]:
