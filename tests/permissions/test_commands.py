@@ -373,9 +373,6 @@ def test_a_damaged_command_gets_a_verdict_and_the_rule_that_is_offered_allows_it
             at = chance.randint(0, len(command))
             command = command[:at] + chance.choice(marks) + command[at:]
         verdict = gate.judge("Bash", RunsCommand(command), "default")
-        assert verdict.effect == "deny" or gate.glance("Bash", RunsCommand(command), "default").effect != "deny", (
-            command
-        )
         if verdict.suggested_rule:
             offers += 1
             assert judge(scratch, command, allow=verdict.suggested_rule.split("\n"), **rules).effect == "allow", command

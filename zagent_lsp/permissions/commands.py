@@ -43,18 +43,12 @@ class CommandJudge:
         """Any command may run."""
         return mode == "bypassPermissions" and not (self._names_commands or self._guards_files)
 
-    def glance(self, command: str) -> Verdict:
-        """What deny and ask rules say of its text. No folder is listed, and git is not asked."""
-        if self.is_moot("bypassPermissions"):
-            return ALLOW
-        return strictest(self._by_rules(command, self.parse(command), 0, thorough=False))
-
     def judge(self, command: str, mode: Mode, allow: RuleSet, *, sandboxed: bool) -> Verdict:
         free = mode == "bypassPermissions" or (mode != "plan" and (sandboxed or allow.whole("Bash") is not None))
         if self.is_moot(mode):
             return ALLOW
         script = self.parse(command)
-        verdicts = list(self._by_rules(command, script, 0, thorough=True))
+        verdicts = list(self._by_rules(command, script, 0))
         if free:
             if mode != "bypassPermissions":
                 verdicts += self._secrets_named(script, mode, allow)
@@ -79,7 +73,7 @@ class CommandJudge:
         parts = (rules.for_text("Bash", spellings(*unwrap(part))) for part in script.parts)
         return not script.unclear and not writes and all(parts)
 
-    def _by_rules(self, command: str, script: Script, depth: int, *, thorough: bool) -> Iterator[Verdict]:
+    def _by_rules(self, command: str, script: Script, depth: int) -> Iterator[Verdict]:
         """Deny and ask rules, which hold in every mode and inside the sandbox."""
         texts = [command.strip(), *(text for part in script.parts for text in disguises(part))]
         for rules in (self._deny, self._ask):
@@ -92,13 +86,13 @@ class CommandJudge:
                     hidden = True
                 else:
                     parsed = parse_script(inner.value, part.folders, self._places.home)
-                    yield from self._by_rules(inner.value, parsed, depth + 1, thorough=thorough)
+                    yield from self._by_rules(inner.value, parsed, depth + 1)
         if self._names_commands and (hidden or script.incomplete):
             yield Verdict("ask", "What the command runs cannot be told, and a rule may forbid it.", "high", firm=True)
         if self._guards_files:
-            yield from self._files_by_rules(script, thorough=thorough)
+            yield from self._files_by_rules(script)
 
-    def _files_by_rules(self, script: Script, *, thorough: bool) -> Iterator[Verdict]:
+    def _files_by_rules(self, script: Script) -> Iterator[Verdict]:
         named = [(each.target, each.folders, "Edit" if each.writes else "Read") for each in script.redirects]
         for part in script.parts:
             words = unwrap(part)[1]
@@ -107,13 +101,13 @@ class CommandJudge:
                 named += ((word, part.folders, "Read") for word in reading.paths)
             elif words:
                 named += ((word, part.folders, family) for word, family in _operands(words))
-            if reading and thorough and self._hides_files:
+            if reading and self._hides_files:
                 if reading.kind == "tree":
                     yield from self._tree(reading, part.folders, secrets=False)
                 if reading.git:
                     yield from self._tracked(reading.git, _git_folders(reading, part))
         for word, folders, family in named:
-            if word.value in STREAMS or (family == "Read" and not self._hides_files) or (word.pattern and not thorough):
+            if word.value in STREAMS or (family == "Read" and not self._hides_files):
                 continue
             for path in _expand(word, folders) or ():
                 target = real(path)

@@ -61,16 +61,6 @@ class Gate:
             return not self._commands.is_moot(mode)
         return isinstance(access, Edits) and os.path.isdir(access.paths[0])
 
-    def glance(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
-        """Never slow. What it denies, `judge` denies too."""
-        if not self.is_slow(access, mode):
-            return self.judge(tool_name, access, mode)
-        if rule := self._deny.whole(tool_name):
-            return by_rule(rule, tool_name, "high")
-        if isinstance(access, Edits):
-            return strictest(self._paths.edit(path, mode, self._allow_rules()) for path in access.paths)
-        return self._commands.glance(access.command) if isinstance(access, RunsCommand) else ALLOW
-
     def judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
         server = access.server if isinstance(access, CallsMcp) else ""
         if rule := self._deny.whole(tool_name, server):

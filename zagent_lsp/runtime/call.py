@@ -139,7 +139,7 @@ class Call:
         hook = Outcome()
         if core.kit.hooks.wants("PreToolUse", name):
             # A deny rule comes before the hook.
-            judge(core, name, action.access)
+            await judge(core, self._hook_call())
             if action.uses_disk:
                 await core.files.before_disk_use(None)
             hook = self._heed("PreToolUse", await core.kit.hooks.pre_tool_use(self._hook_call()))

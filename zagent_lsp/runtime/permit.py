@@ -24,20 +24,14 @@ class Denied(ToolError):
         """Why the hook that denied it wants the turn to end as well."""
 
 
-def judge(core: SessionCore, tool_name: str, access: Access) -> None:
-    """The look that comes before a PreToolUse hook: it walks no folder and starts no program. Raises `Denied`."""
-    if (verdict := core.guard.glance(tool_name, access, core.mode)).effect == "deny":
-        raise Denied(verdict.reason)
-
-
-async def _judge_fully(core: SessionCore, call: HookCall) -> Verdict:
+async def judge(core: SessionCore, call: HookCall) -> Verdict:
+    """What the rules, the mode and the restrictions say. Raises `Denied`."""
     if core.guard.is_slow(call.access, "plan" if core.restrictions else core.mode):
         return await anyio.to_thread.run_sync(_verdict, core, call.name, call.access, abandon_on_cancel=True)
     return _verdict(core, call.name, call.access)
 
 
 def _verdict(core: SessionCore, tool_name: str, access: Access) -> Verdict:
-    """What the rules, the mode and the restrictions say. Raises `Denied`."""
     gate = core.guard
     verdict = gate.judge(tool_name, access, core.mode)
     if verdict.effect == "deny":
@@ -74,11 +68,11 @@ async def permit(
     preview: Callable[[], Awaitable[str]] | None = None,
 ) -> Outcome:
     """Returns what a PermissionRequest hook said, if one ran. Raises `Denied`."""
-    if with_hook(await _judge_fully(core, call), hook).effect == "allow":
+    if with_hook(await judge(core, call), hook).effect == "allow":
         return Outcome()
     # One question at a time, so that an "always" settles the like calls that wait behind it.
     async with core.asking:
-        verdict = with_hook(await _judge_fully(core, call), hook)
+        verdict = with_hook(await judge(core, call), hook)
         if verdict.effect == "allow":
             return Outcome()
         diff = await preview() if preview else None
@@ -93,7 +87,7 @@ async def permit(
         if answer.decision != "allow" and verdict.suggested_rule:
             await _grant(core, verdict.suggested_rule, always=answer.decision == "allowAlways")
     # The mode may have been tightened while the question was open.
-    await _judge_fully(core, call)
+    await judge(core, call)
     said = (f"The user allowed {call.name} and said: {answer.feedback}",) if answer.feedback else ()
     return replace(second, context=second.context + said, updated_input=None)
 
