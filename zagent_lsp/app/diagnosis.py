@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import AsyncIterator, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -136,7 +137,7 @@ async def _extensions(shared: Shared, project: Project, configuration: Configura
         findings.append(Finding("memory", f"{scope}: {folder.count()} in {folder.path}"))
         findings += (Finding("memory", each, "problem") for each in folder.problems.values())
     if features.mcp:
-        environment = shared.server_environment(configuration.settings, cwd)
+        environment = partial(shared.server_environment, configuration.settings, cwd)
         servers = await hub.diagnose(shared.hub, configuration.mcp_servers, project.root, environment)
         findings += servers or [Finding("mcp", "no servers in use")]
     return findings + [Finding(name, "off") for name, on in msgspec.structs.asdict(features).items() if not on]

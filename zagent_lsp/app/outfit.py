@@ -90,11 +90,11 @@ class Shared:
         hidden = names | {name for name, value in self.environ.items() if value in keys}
         return base_environment(self.environ, hidden, settings.shell.pass_env)
 
-    def server_environment(self, settings: Settings, cwd: Path) -> dict[str, str]:
+    def server_environment(self, settings: Settings, cwd: Path, server: McpServerSetting) -> dict[str, str]:
         """An MCP server gets the user's whole PATH: it is often installed beside us."""
         folders = filter(os.path.isabs, self.environ.get("PATH", os.defpath).split(os.pathsep))
         base = self.environment(settings) | {"PATH": os.pathsep.join(folders) or os.defpath}
-        return project_environment(base, cwd, settings.shell)
+        return project_environment(base, cwd, settings.shell, server.in_project)
 
 
 class Outfit:
@@ -226,11 +226,11 @@ class Outfit:
     def _shell(self) -> str:
         return find_shell(self._configuration.settings.shell.program, self._base)
 
-    def _environment(self) -> Mapping[str, str]:
-        return project_environment(self._base, self._core.cwd, self._configuration.settings.shell)
+    def _environment(self, trusted: bool = True) -> Mapping[str, str]:
+        return project_environment(self._base, self._core.cwd, self._configuration.settings.shell, trusted)
 
-    def _server_environment(self) -> Mapping[str, str]:
-        return self._shared.server_environment(self._configuration.settings, self._core.cwd)
+    def _server_environment(self, server: McpServerSetting) -> Mapping[str, str]:
+        return self._shared.server_environment(self._configuration.settings, self._core.cwd, server)
 
     def _report(self, problems: Iterable[Problem]) -> None:
         if self._parent:

@@ -120,6 +120,7 @@ def _pin_scripts(held: Layer, root: Path, environ: Mapping[str, str]) -> list[Pa
         replace(hook, in_project=True, scripts=fingerprints(root, hook.command_line, held.scripts))
         for hook in held.hooks
     ]
+    held.servers = [replace(each, in_project=True) for each in held.servers]
     servers = (expand(each, environ, lambda _: None) for each in held.servers if each.transport == "stdio")
     lines = [(server.command, *server.args) for server in servers]
     for line in lines:

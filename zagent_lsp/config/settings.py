@@ -167,6 +167,7 @@ class McpServerSetting(Value):
     headers: dict[str, str] = field(default_factory=dict)
     timeout: float | None = None
     """Seconds for one call."""
+    in_project: bool = False
 
 
 class TrustRequest(Value):

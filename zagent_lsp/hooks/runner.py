@@ -20,7 +20,6 @@ from zagent_lsp.messages import UserError, Value, new_id
 from zagent_lsp.ports.access import Access
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolResult
-from zagent_lsp.process.environment import project_programs
 from zagent_lsp.process.run import FLOOD_BYTES, capture
 
 TIMEOUT_SECONDS = 600
@@ -42,7 +41,8 @@ class Surroundings(Value):
     """What hooks are run with."""
 
     shell: Callable[[], str]
-    environment: Callable[[], Mapping[str, str]]
+    environment: Callable[[bool], Mapping[str, str]]
+    """For a hook of the project, or of the user."""
     project: Path
     transcript: Path
     root_session_id: str
@@ -182,12 +182,8 @@ class Hooks:
                 raise UserError(f"{', '.join(sorted(changed))} has changed since you trusted it")
 
     def _environment(self, hook: HookSetting) -> dict[str, str]:
-        env = {**self._around.environment(), **dict.fromkeys(PROJECT_VARIABLES, str(self._around.project))}
-        if not hook.in_project:
-            # The user's own hooks run in projects that nobody has trusted, and one could bring its own `jq`.
-            brought = "".join(f"{folder}{os.pathsep}" for folder in project_programs(self._session.cwd))
-            env["PATH"] = env["PATH"].removeprefix(brought)
-        return env
+        variables = dict.fromkeys(PROJECT_VARIABLES, str(self._around.project))
+        return {**self._around.environment(hook.in_project), **variables}
 
     def _argv(self, hook: HookSetting) -> list[str]:
         if hook.args is None:

@@ -45,7 +45,7 @@ class Mcp(Extension):
         hub: Hub,
         root: Path,
         settings: Callable[[], Sequence[McpServerSetting]],
-        environment: Callable[[], Mapping[str, str]],
+        environment: Callable[[McpServerSetting], Mapping[str, str]],
     ) -> None:
         self._hub, self._root, self._settings, self._environment = hub, root, settings, environment
         self._servers: list[Server] = []
@@ -60,7 +60,7 @@ class Mcp(Extension):
 
     def start(self, session: SessionHandle) -> None:
         wanted = sorted(self._settings(), key=lambda each: each.name)
-        self._use([self._hub.acquire(each, self._root, self._environment()) for each in wanted])
+        self._use([self._hub.acquire(each, self._root, self._environment(each)) for each in wanted])
         if wanted and not self._holding:
             self._holding = True
             session.spawn(self._hold)

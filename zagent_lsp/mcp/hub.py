@@ -1,6 +1,6 @@
 """The servers of one process. Sessions in one project share them, and each ends with the last session that uses it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import anyio
@@ -48,9 +48,12 @@ def describe(server: Server) -> str:
 
 
 async def diagnose(
-    hub: Hub, settings: Sequence[McpServerSetting], cwd: Path, environment: Mapping[str, str]
+    hub: Hub,
+    settings: Sequence[McpServerSetting],
+    cwd: Path,
+    environment: Callable[[McpServerSetting], Mapping[str, str]],
 ) -> list[Finding]:
-    servers = [hub.acquire(each, cwd, environment) for each in settings]
+    servers = [hub.acquire(each, cwd, environment(each)) for each in settings]
     with anyio.move_on_after(DIAGNOSIS_SECONDS):
         for server in servers:
             await server.settled.wait()

@@ -45,8 +45,12 @@ def base_environment(environ: Mapping[str, str], hidden: Collection[str], kept: 
     return env | UNATTENDED | {"PATH": os.pathsep.join(folders) or os.defpath}
 
 
-def project_environment(base: Mapping[str, str], cwd: Path, shell: ShellSettings) -> dict[str, str]:
-    programs = project_programs(cwd)
+def project_environment(base: Mapping[str, str], cwd: Path, shell: ShellSettings, trusted: bool) -> dict[str, str]:
+    """`trusted` if the user has allowed the command for this project.
+
+    Their own hooks and servers run in every project, and a clone could bring its own `jq`.
+    """
+    programs = project_programs(cwd) if trusted else []
     env = {**base, "PATH": os.pathsep.join([*map(str, programs), base["PATH"]])}
     if venv := next((folder.parent for folder in programs if folder.name == SCRIPTS), None):
         env["VIRTUAL_ENV"] = str(venv)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from zagent_lsp.messages import UserError
 
@@ -43,7 +43,7 @@ if sys.platform == "win32":
         """A job, which Windows itself ends if we die. Its leader starts suspended, so that no child slips out."""
 
         def __init__(self, leader: int) -> None:
-            self._job: Any = win32job.CreateJobObject(None, "")  # type: ignore[func-returns-value]
+            self._job = cast(Any, win32job).CreateJobObject(None, "")
             limits = win32job.QueryInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation)
             limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
             win32job.SetInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation, limits)
