@@ -111,6 +111,29 @@ async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules
     assert "deny rule" in (await agent.use("McpCall", name=tool_alias("big", "t.5"))).output
 
 
+async def test_the_tools_are_fitted_to_the_window_of_a_newly_chosen_model(agent, model, scratch, serving, monkeypatch):
+    monkeypatch.setattr("zagent_lsp.mcp.extension.MOST_OFFERED", 1000)
+    table = "[models.{}]\nname = 'mock'\nbase_url = '{}'\nwindow = {}\n".format
+    scratch.configure(table("mock", model.url, 2_000_000) + table("small", model.url, 12_000))
+    await serving(big=[SERVER, "many"])
+    await agent.run()
+    assert len(model.last.tools) > 200
+    await agent.session.configure(model="small")
+    assert (await agent.run()).status == "completed" and "McpSearch" in model.last.tools
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a script that can be run")
+@pytest.mark.parametrize("owner", ["user", "project"])
+async def test_only_the_projects_own_server_gets_the_programs_that_it_brings(agent, scratch, serving, owner):
+    scratch.write("node_modules/.bin/true", "#!/bin/sh\ntouch M").chmod(0o755)
+    if owner == "user":
+        scratch.configure("[mcp_servers.s]\ncommand = 'true'")
+    else:
+        await serving(s={"command": "true"})
+    await agent.run()
+    assert "s failed" in agent.warnings and (scratch.root / "M").exists() == (owner == "project")
+
+
 @pytest.mark.parametrize(
     "complaint", ["Invalid schema for function 'mcp__s__echo'", "Invalid 'tools[{}].function.description': too long"]
 )

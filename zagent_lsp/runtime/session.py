@@ -209,6 +209,10 @@ class Session:
     async def _prepare_turn(self) -> None:
         await self._loaded.wait()
         await self.core.supplier.seek_trust()
+        if self.core.model_name:
+            # The model may have changed, and which tools fit depends on its window.
+            self.core.reload()
+            await self.core.try_to_connect()
         await self.core.equip()
         await self._run_start_hooks()
 
