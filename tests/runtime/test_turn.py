@@ -143,7 +143,14 @@ async def test_the_same_failing_call_ends_a_turn_even_with_reads_between(agent, 
     assert "failed 3 times" in model.last.text
 
 
-@pytest.mark.parametrize("reply", [say("", reasoning="<tool_call><function=Read>"), say("<tool_call>{}</tool_call>")])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        say("", reasoning="<tool_call><function=Read>"),
+        say("<tool_call>{}</tool_call>"),
+        say('{"name": "Read", "arguments": {"file_path": "a"}}'),
+    ],
+)
 async def test_a_call_written_as_text_earns_one_nudge(agent, model, reply):
     model.always(reply)
     result = await agent.run()
@@ -151,8 +158,9 @@ async def test_a_call_written_as_text_earns_one_nudge(agent, model, reply):
     assert not agent.seen("tool_started")
 
 
-async def test_quoted_call_markup_is_an_answer(agent, model):
-    model.script(say("Qwen writes `<tool_call>` around calls."))
+@pytest.mark.parametrize("text", ["Qwen writes `<tool_call>` around calls.", '{"name": "deploy", "arguments": {}}'])
+async def test_quoted_call_markup_is_an_answer(agent, model, text):
+    model.script(say(text))
     assert (await agent.run()).status == "completed" and len(model.requests) == 1
 
 

@@ -1,7 +1,7 @@
 """One model call: make room, send the view, stream the reply, record it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import anyio
 
@@ -13,6 +13,7 @@ from zagent_lsp.runtime.core import SessionCore
 
 CALL_MARKUP = re.compile(r"\s*(<tool_call>|<function[= ]|<\|tool_calls?_?|\[TOOL_CALLS\]|<｜tool▁call)")
 CLOSING_CALL = re.compile(r"^(<tool_call>|<function[= ])", re.MULTILINE)
+JSON_CALL = re.compile(r'\[?\s*\{\s*"name"\s*:\s*"([\w-]+)"\s*,\s*"(?:arguments|parameters)"\s*:.*[}\]]', re.DOTALL)
 CALL_ENDS = ("</tool_call>", "</function>")
 
 
@@ -32,11 +33,13 @@ async def ask_model(core: SessionCore, cut_short: Callable[[str], None]) -> Repl
                 raise
 
 
-def said_nothing(message: AssistantMessage) -> bool:
+def said_nothing(message: AssistantMessage, tools: Container[str]) -> bool:
     """It only thought, or wrote a call as text where a real one belongs. Quoted markup does not count."""
     if message.tool_calls:
         return False
     text = message.text.strip()
+    if bare := JSON_CALL.fullmatch(text):
+        return bare[1] in tools
     ends_in_call = text.endswith(CALL_ENDS) and CLOSING_CALL.search(text) is not None
     return not text or ends_in_call or CALL_MARKUP.match(text) is not None
 

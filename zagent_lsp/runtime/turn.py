@@ -124,7 +124,7 @@ class Turn:
         self._keep_text(reply.message.text)
         if reply.message.tool_calls:
             await self._use_tools(reply)
-        elif said_nothing(reply.message):
+        elif said_nothing(reply.message, core.tools):
             self._nudge(reply)
         else:
             self._owes_reply, self._owes_stop_hooks = False, True
