@@ -76,6 +76,7 @@ BAD = [
         -32602,
         "Unknown session",
     ),
+    (request("zagent/turn/run", {"sessionId": "s", "text": "", "attachments": [{"data": "aGk="}]}), -32803, "PNG"),
     (request("zagent/session/new", {"mode": "yolo"}), -32602, "yolo"),
     (request("zagent/session/new", ["x"]), -32602, "object"),
     (request("zagent/session/new", {"cwd": "/no/such"}), -32803, "not a folder"),

@@ -1,7 +1,6 @@
 """The `zagent/` requests. Each turns protocol values into a call on a session, and nothing more."""
 
 import base64
-import binascii
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from zagent_lsp.lsp.mirror import path_of
 from zagent_lsp.lsp.progress import Progress
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.reports import AttachedFile, AttachedText, Attachment
-from zagent_lsp.workspace.presenting import image_of
+from zagent_lsp.workspace.presenting import image_of, is_image
 
 MOST_ATTACHMENTS = 100
 LONGEST_ATTACHED_TEXT = 1_000_000
@@ -32,12 +31,12 @@ def selected_lines(where: p.Range | None) -> tuple[int, int] | None:
 def attachment_of(given: p.AttachmentParams) -> Attachment:
     if given.data is not None:
         try:
-            image = image_of(base64.b64decode(given.data), given.name or "The image")
-        except (binascii.Error, ValueError):
-            image = None
-        if image is None:
+            data = base64.b64decode(given.data)
+        except ValueError:
+            data = b""
+        if not is_image(data):
             raise UserError("An attachment's `data` must be a PNG, JPEG, GIF or WebP image in base64.")
-        return image
+        return image_of(data, given.name or "The image")
     if given.text is not None:
         if len(given.text) > LONGEST_ATTACHED_TEXT:
             raise UserError(f"An attached text has at most {LONGEST_ATTACHED_TEXT:,} characters. Attach it as a file.")
