@@ -18,6 +18,10 @@ class UserError(Exception):
     """Something that the user can put right. The message names the cause and the cure, and is shown as it is."""
 
 
+class UnknownName(UserError):
+    """A request names a session, a turn or a command that does not exist."""
+
+
 class Image(Value):
     media_type: str
     data: str
