@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { type TestContext, test } from "node:test";
@@ -22,24 +22,35 @@ function scratch(context: TestContext, install: string) {
 
 const SUCCEED = 'cp "$0" "$(dirname "$0")/zagent-lsp"';
 
-test("a new wheel gets a new copy, and the old one goes", POSIX, async (context) => {
+const quiet = () => {};
+
+test("a new wheel gets a new copy, and the old one goes once no window uses it", POSIX, async (context) => {
   const { python, wheel, installation } = scratch(context, SUCCEED);
-  await installation.install(python, () => {});
-  assert.ok(await installation.program());
+  await installation.install(python, quiet);
+  const old = (await installation.take()) ?? "";
   writeFileSync(wheel, "two");
-  assert.equal(await installation.program(), undefined);
-  await installation.install(python, () => {});
-  assert.ok(await installation.program());
-  assert.equal((await installation.copies()).length, 1);
+  assert.deepEqual([await installation.wasMade(), await installation.take()], [true, undefined]);
+  await installation.install(python, quiet);
+  const fresh = (await installation.take()) ?? "";
+  assert.ok(existsSync(old));
+  for (const program of [old, fresh]) utimesSync(join(program, "../.."), 0, 0);
+  assert.deepEqual([await installation.take(), existsSync(fresh), existsSync(old)], [fresh, true, false]);
 });
 
-test("a failed installation gives its cause and does not count", POSIX, async (context) => {
-  const { python, installation } = scratch(context, `${SUCCEED}; echo no network >&2; exit 1`);
-  await assert.rejects(
-    installation.install(python, () => {}),
-    /no network/,
-  );
-  assert.deepEqual([await installation.program(), await installation.copies()], [undefined, []]);
+test("two windows install at once, and neither disturbs the other", POSIX, async (context) => {
+  const { python, installation } = scratch(context, `mkdir "$0.alone" && ${SUCCEED}`);
+  await Promise.all([installation.install(python, quiet), installation.install(python, quiet)]);
+  assert.ok(await installation.take());
+});
+
+test("a failed installation gives its cause, and leaves the working copy and nothing else", POSIX, async (context) => {
+  const { folder, python, installation } = scratch(context, `${SUCCEED}; ! cat ../offline`);
+  await installation.install(python, quiet);
+  const working = await installation.take();
+  writeFileSync(join(folder, "offline"), "no network");
+  await assert.rejects(installation.install(python, quiet), /no network/);
+  assert.ok(working);
+  assert.deepEqual([await installation.take(), readdirSync(join(folder, "storage")).length], [working, 1]);
 });
 
 test("no program is taken from a relative path", POSIX, (context) => {

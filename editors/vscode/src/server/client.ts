@@ -2,7 +2,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { homedir } from "node:os";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type LogOutputChannel, window } from "vscode";
 import {
   type ClientCapabilities,
@@ -19,8 +18,10 @@ import {
 } from "vscode-languageclient/node";
 import type { ClientFeatures } from "../shared/protocol";
 import { inert } from "../shared/text";
+import { awaitGreeting, end } from "./process";
 import { serverSettings } from "./settings";
 
+const START_MS = 30_000;
 const STOP_MS = 8000;
 const EXIT_MS = 2000;
 const FEATURES: ClientFeatures = { permission: true, save: true, reload: true, diagnostics: true, navigation: true };
@@ -58,12 +59,16 @@ export class Client extends LanguageClient {
     });
   }
 
+  begin(): Promise<void> {
+    // The start also resolves when the process ends just before the greeting is sent.
+    const greeting = this.start().then(() => this.initializeResult !== undefined);
+    return awaitGreeting(this.child, greeting, START_MS);
+  }
+
   /** The library ends a stuck process with a script that a bundle does not hold, so it is done here. */
   async end(): Promise<void> {
-    const { child } = this;
     await Promise.allSettled([this.dispose(STOP_MS)]);
-    if (child.exitCode === null && child.signalCode === null) await Promise.race([once(child, "exit"), sleep(EXIT_MS)]);
-    child.kill("SIGKILL");
+    await end(this.child, EXIT_MS);
   }
 
   /** The extension registers the server's commands itself, so that they reach its chat. */

@@ -1,9 +1,10 @@
 // The extension's own copy of the server: a Python environment made from the wheel that the .vsix carries.
-// Each wheel has its own folder, which counts only once it is marked complete.
+// Windows share the storage. So each installation has a folder of its own, which counts only once it is marked
+// complete, and which is removed only when no window has started it for a while.
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
-import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { existsSync, statSync } from "node:fs";
+import { mkdir, mkdtemp, readdir, readFile, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { inEnvironment, isProgram, named, onPath } from "./programs";
@@ -13,6 +14,10 @@ const PREFIX = "server-";
 const PYTHONS = ["python3", "python", "python3.14", "python3.13", "python3.12", "python3.11", "py"];
 const IS_RECENT = "import sys; sys.exit(sys.version_info < (3, 11))";
 const LINES_QUOTED = 8;
+const UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
+
+const programIn = (folder: string) => inEnvironment(folder, "zagent-lsp");
+const lastUse = (folder: string) => statSync(folder, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
 export class Installation {
   constructor(
@@ -20,44 +25,58 @@ export class Installation {
     private readonly storage: string,
   ) {}
 
-  async program(): Promise<string | undefined> {
-    const { folder } = await this.places();
-    const program = inEnvironment(folder, "zagent-lsp");
-    return existsSync(join(folder, COMPLETE)) && isProgram(program) ? program : undefined;
+  /** Whether any version of the extension has installed a copy. */
+  async wasMade(): Promise<boolean> {
+    return (await this.folders()).some((folder) => existsSync(join(folder, COMPLETE)));
   }
 
-  /** Those of any version of the extension. */
-  async copies(): Promise<string[]> {
-    const names = await readdir(this.storage).catch(() => []);
-    const folders = names.filter((name) => name.startsWith(PREFIX)).map((name) => join(this.storage, name));
-    return folders.filter((folder) => existsSync(join(folder, COMPLETE)));
+  /** The program of this version's copy, which thereby counts as used. */
+  async take(): Promise<string | undefined> {
+    const [{ stem }, folders] = [await this.places(), await this.folders()];
+    const works = (folder: string) => existsSync(join(folder, COMPLETE)) && isProgram(programIn(folder));
+    const [chosen] = folders
+      .filter((each) => each.startsWith(stem) && works(each))
+      .sort((a, b) => lastUse(b) - lastUse(a));
+    if (!chosen) return undefined;
+    await utimes(chosen, new Date(), new Date());
+    const unused = folders.filter((each) => Date.now() - lastUse(each) > UNUSED_MS);
+    await Promise.allSettled(unused.map((each) => rm(each, { recursive: true })));
+    return programIn(chosen);
   }
 
   async install(chosenPython: string | undefined, say: (line: string) => void): Promise<void> {
-    const { wheel, folder } = await this.places();
+    const { wheel, stem } = await this.places();
+    await mkdir(this.storage, { recursive: true });
+    const folder = await mkdtemp(stem);
     const [python, wanted] = [inEnvironment(folder, "python"), `${wheel}[anthropic]`];
     const uv = chosenPython ? undefined : onPath("uv");
-    await mkdir(this.storage, { recursive: true });
-    await rm(folder, { recursive: true, force: true });
-    if (uv) {
-      await this.run(uv, ["venv", "--no-project", "--python", ">=3.11", folder], say);
-      await this.run(uv, ["pip", "install", "--compile-bytecode", "--python", python, wanted], say);
-    } else {
-      await this.run(await this.findPython(chosenPython), ["-m", "venv", folder], say);
-      await this.run(python, ["-m", "pip", "install", "--disable-pip-version-check", "--no-input", wanted], say);
+    try {
+      if (uv) {
+        await this.run(uv, ["venv", "--no-project", "--python", ">=3.11", folder], say);
+        await this.run(uv, ["pip", "install", "--compile-bytecode", "--python", python, wanted], say);
+      } else {
+        await this.run(await this.findPython(chosenPython), ["-m", "venv", folder], say);
+        await this.run(python, ["-m", "pip", "install", "--disable-pip-version-check", "--no-input", wanted], say);
+      }
+    } catch (error) {
+      await rm(folder, { recursive: true, force: true });
+      throw error;
     }
-    const older = await this.copies();
     await writeFile(join(folder, COMPLETE), "");
-    // On Windows, a copy that another window still runs cannot be removed. The next update takes it.
-    await Promise.allSettled(older.map((each) => rm(each, { recursive: true })));
   }
 
-  private async places(): Promise<{ wheel: string; folder: string }> {
+  private async folders(): Promise<string[]> {
+    const names = await readdir(this.storage).catch(() => []);
+    return names.filter((name) => name.startsWith(PREFIX)).map((name) => join(this.storage, name));
+  }
+
+  /** The folders of that wheel start with `stem`. */
+  private async places(): Promise<{ wheel: string; stem: string }> {
     const name = (await readdir(this.dist)).find((each) => each.endsWith(".whl"));
     if (!name) throw new Error("This build carries no server. Set zagent.server.path, or run `npm run package`.");
     const wheel = join(this.dist, name);
     const digest = createHash("sha256").update(await readFile(wheel));
-    return { wheel, folder: join(this.storage, PREFIX + digest.digest("hex").slice(0, 12)) };
+    return { wheel, stem: join(this.storage, `${PREFIX}${digest.digest("hex").slice(0, 8)}-`) };
   }
 
   private async findPython(chosen: string | undefined): Promise<string> {

@@ -13,7 +13,6 @@ import { serverSettings, userSetting } from "./settings";
 const PROTOCOL_VERSION: ProtocolVersion = 1;
 const MOST_CRASHES = 3;
 const CRASH_MEMORY_MS = 60_000;
-const START_MS = 30_000;
 
 export type Handlers = {
   [M in keyof ServerRequests]: (
@@ -151,34 +150,14 @@ export class Server {
   }
 
   private async connect(program: string): Promise<Client> {
-    const keys = await this.keys.all();
-    return new Promise((resolve, reject) => {
-      const fail = (what: string) => {
-        clearTimeout(timer);
-        reject(new Error(`${program} ${what}. The log has its output.`));
-      };
-      const client: Client = new Client(program, keys, this.log, () => {
-        fail("stopped as it started");
-        if (this.client === client) this.crashed();
-      });
-      const timer = setTimeout(() => {
-        fail(`did not answer within ${START_MS / 1000} seconds`);
-        void client.end();
-      }, START_MS);
-      for (const [method, handler] of Object.entries(this.listener.handlers)) {
-        client.onRequest<unknown, unknown>(method, handler);
-      }
-      client.onNotification("zagent/event", (event: Event) => this.listener.event(event));
-      client.start().then(
-        () => {
-          // The start also resolves when the process ends just before the greeting is sent.
-          if (!client.initializeResult) return fail("stopped as it started");
-          clearTimeout(timer);
-          resolve(client);
-        },
-        () => fail("stopped as it started"),
-      );
-    });
+    const closed = () => this.client === client && this.crashed();
+    const client: Client = new Client(program, await this.keys.all(), this.log, closed);
+    for (const [method, handler] of Object.entries(this.listener.handlers)) {
+      client.onRequest<unknown, unknown>(method, handler);
+    }
+    client.onNotification("zagent/event", (event: Event) => this.listener.event(event));
+    await client.begin();
+    return client;
   }
 
   private crashed(): void {
@@ -194,9 +173,11 @@ export class Server {
   /** A copy that an earlier version of the extension installed is brought up to date. */
   private async find(): Promise<string | undefined> {
     if (this.chosenPath) return named("server.path", this.chosenPath);
-    if (!(await this.installation.copies()).length) return onPath("zagent-lsp");
-    if (!(await this.installation.program())) await this.installCopy();
-    return this.installation.program();
+    if (!(await this.installation.wasMade())) return onPath("zagent-lsp");
+    const program = await this.installation.take();
+    if (program) return program;
+    await this.installCopy();
+    return this.installation.take();
   }
 
   private async installCopy(): Promise<void> {
