@@ -1,11 +1,11 @@
 // Saves and reloads buffers for the server. Neither may lose a keystroke.
 import { setImmediate as nextTick } from "node:timers/promises";
-import { commands, type Event, type TextDocument, Uri, window, workspace } from "vscode";
+import { type Event, type TextDocument, Uri, window, workspace } from "vscode";
 import type { DocumentRef, ReloadResult, SaveResult } from "../shared/protocol";
 
 const RELOAD_MS = 1000;
 
-export function openDocument(uri: Uri): TextDocument | undefined {
+function openDocument(uri: Uri): TextDocument | undefined {
   return workspace.textDocuments.find((each) => each.uri.toString() === uri.toString());
 }
 
@@ -26,16 +26,18 @@ export async function reload({ uri }: DocumentRef): Promise<ReloadResult> {
   const isFresh = () => document.version !== version || document.getText().replaceAll("\r\n", "\n") === onDisk;
   const freshened = async () => isFresh() || happens(workspace.onDidChangeTextDocument, isFresh, RELOAD_MS);
 
-  if (!(await freshened())) {
-    await window.showTextDocument(document, { preserveFocus: true, preview: true });
-    // Revert acts on the active editor, whichever that is.
-    if (!(await freshened()) && window.activeTextEditor?.document === document && !document.isDirty) {
-      await commands.executeCommand("workbench.action.files.revert");
-      await freshened();
-    }
-  }
+  if (!(await freshened())) await whileShownAside(document, freshened);
   await nextTick();
   return { reloaded: isFresh() && !document.isDirty };
+}
+
+/** In a group of its own: in the user's, it would take the place of the file that they are typing in, and their keys. */
+async function whileShownAside(document: TextDocument, wait: () => Promise<unknown>): Promise<void> {
+  const viewColumn = window.tabGroups.all.length + 1;
+  await window.showTextDocument(document, { viewColumn, preserveFocus: true });
+  await wait();
+  const group = window.tabGroups.all.find((each) => each.viewColumn === viewColumn);
+  if (group?.tabs.length === 1 && !group.isActive && !document.isDirty) await window.tabGroups.close(group, true);
 }
 
 /** Whether an event that passes the test comes in time. */
