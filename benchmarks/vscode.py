@@ -25,7 +25,7 @@ SECTION = (
 )
 REPLY = f"{SECTION * 60}```python\n{CODE * 150}```\n\nThe end."
 WAIT_FOR_TEXT = """async (_, ending) => {
-  const last = () => [...document.querySelectorAll(".reply > .markdown")].at(-1)?.lastElementChild?.textContent;
+  const last = () => [...document.querySelectorAll(".reply .part")].at(-1)?.lastElementChild?.textContent;
   for (const deadline = Date.now() + 60000; last() !== ending; await new Promise(requestAnimationFrame)) {
     if (Date.now() > deadline) throw new Error(`The view never showed: ${ending}`);
   }

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from tests.editors.vscode_window import KEY, open_window
 from tests.support.model_server import call, fail, hold, say
+from tests.support.scratch import is_alive
 
 pytestmark = [pytest.mark.xdist_group("editors"), pytest.mark.timeout(420)]
 
@@ -109,10 +110,15 @@ def test_a_whole_turn_with_a_dirty_buffer_then_compaction_undo_and_reload(code):
 
     said = chat.locator(".prompt, .reply, .tool .title, .tool .counts, .changes")
     before = said.all_text_contents()
+    model.script(cut_short := hold())
+    code.send("Wait")
+    assert cut_short.arrived.wait(30)
+    code.send("still queued")
+    expect(chat.locator(".queued")).to_be_visible()
     code.prompt.fill("half a thought")
     code.reload()
-    expect(said).to_have_text(before)
-    expect(code.prompt).to_have_value("half a thought")
+    expect(said).to_have_text([*before, "Wait"])
+    expect(code.prompt).to_have_value("half a thought\n\nstill queued")
     code.run("Go on", say("Still here."))
     assert "A higher rate." in model.last.text
 
@@ -200,6 +206,28 @@ def test_denial_stop_and_a_request_while_the_view_is_hidden(code):
     assert not (code.scratch.root / "one").exists()
 
 
+def test_a_double_click_or_a_key_allows_nothing_unseen(code):
+    code.model.script(say("\n\n".join(["A line."] * 80)), *(call("Bash", command=f"touch {name}") for name in "abc"))
+    code.run("Fill the view")
+    code.send("Make three files")
+    card = code.chat.locator(".question")
+    code.answer("touch a", "Allow")
+    # The second click of a double click, on the card that has taken the place of the first.
+    card.filter(has_text="touch b").get_by_role("button", name="Allow", exact=True).hover()
+    code.page.mouse.down(click_count=2)
+    code.page.mouse.up(click_count=2)
+    code.answer("touch b", "Deny")
+
+    expect(card).to_contain_text("touch c")
+    code.page.mouse.wheel(0, -2000)
+    expect(card).not_to_be_in_viewport()
+    code.page.keyboard.press("Control+Alt+y")
+    expect(card).to_be_in_viewport()
+    code.answer("touch c", "Deny")
+    code.expect_end("Make three files")
+    assert [name for name in "abc" if (code.scratch.root / name).exists()] == ["a"]
+
+
 def test_live_output_subagents_and_the_todo_list(code):
     todos = [{"content": "Explore", "status": "completed"}, {"content": "Build", "status": "in_progress"}]
     report = hold(say("Found it."))
@@ -243,6 +271,28 @@ def test_the_editor_serves_new_files_reloads_diagnostics_and_symbols(code):
     code.run("Check it", call("Diagnostics", file_path="style.css"), symbols)
     assert "colon expected" in code.model.last.results[-2]
     assert "class .banner" in code.model.last.results[-1]
+
+
+def test_reloading_a_file_that_is_not_watched_leaves_the_keyboard_where_it_is(code):
+    outside = code.scratch.write(code.scratch.home / "outside.txt", "old\n")
+    code.scratch.write("typing.txt", "")
+    code.choose_mode("Bypass")
+    code.open(outside)
+    code.page.locator(".tab.active").dblclick()
+    code.open("typing.txt")
+    code.page.keyboard.insert_text("before ")
+    edit = call("Edit", file_path=str(outside), old_string="new", new_string="newer")
+    code.model.script(waiting := hold(call("Read", file_path=str(outside))), edit)
+    code.send("Change the other file")
+    code.editor.click()
+    outside.write_text("the new\n")
+    waiting.release()
+    code.expect_end("Change the other file")
+    code.page.keyboard.insert_text("and after")
+
+    assert outside.read_text() == "the newer\n"
+    expect(code.page.locator(".tab.active")).to_have_text(["typing.txt"])
+    expect(code.editor).to_have_text("before and after")
 
 
 def test_rewind_fork_and_past_chats(code):
@@ -295,6 +345,24 @@ def test_a_crash_resumes_the_chat_and_workspace_settings_are_not_used(code):
     assert not planted.with_suffix(".sh.ran").exists()
     code.scratch.write(".vscode/settings.json", "{}")
     expect(code.status).to_be_visible()
+
+
+def test_a_stuck_server_is_killed_and_a_prompt_that_it_never_logged_comes_back(code, request):
+    code.scratch.configure('[hooks]\nUserPromptSubmit = [{hooks = [{type = "command", command = "sleep 20"}]}]')
+    request.addfinalizer(lambda: code.scratch.configure(""))
+    code.send("Not yet in the log")
+    expect(code.chat.locator(".working")).to_contain_text("UserPromptSubmit")
+    (pid,) = code.server_pids()
+    os.kill(pid, signal.SIGSTOP)
+    code.command("zagent: Restart the Server")
+    code.prompt.click()
+
+    expect(code.prompt).to_have_value("Not yet in the log")
+    expect(code.prompt).to_be_focused()
+    assert not is_alive(pid)
+    code.scratch.configure("")
+    code.prompt.press("Enter")
+    code.expect_end("Not yet in the log")
 
 
 def test_a_server_that_cannot_start_is_explained_and_the_chat_comes_back(code, request):

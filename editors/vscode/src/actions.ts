@@ -61,9 +61,15 @@ function commandTable(parts: Parts): Record<string, (...args: never[]) => unknow
       return server.execute(decision === "deny" ? "zagent.deny" : "zagent.allow", [named, decision]);
     }
     if (named) return questions.answer(named, { decision });
-    // A key allows only what the user can see.
     if (another || (decision !== "deny" && !panel.isSeen)) return panel.focus();
-    if (only) questions.answer(only.requestId, { decision });
+    // A key allows only what the user can see, and only the view knows what that is.
+    if (only && decision !== "deny") panel.post({ type: "allowIfSeen", requestId: only.requestId });
+    else if (only) questions.answer(only.requestId, { decision });
+  };
+
+  const requireIdle = () => {
+    if (store.state.running)
+      throw new Error("A change of keys restarts the server. Stop the turn first, or wait for it.");
   };
 
   return {
@@ -102,12 +108,15 @@ function commandTable(parts: Parts): Record<string, (...args: never[]) => unknow
     pickModel: () => pickers.pickModel(),
     pickMode: () => pickers.pickMode(),
     setUpModel: async () => {
-      if (store.state.running) throw new Error("A new key restarts the server. Stop the turn first, or wait for it.");
+      requireIdle();
       const model = await setup.run();
       if (model) await session.configure({ model });
       await panel.focus();
     },
-    forgetKey: () => setup.forgetKey(),
+    forgetKey: () => {
+      requireIdle();
+      return setup.forgetKey();
+    },
     install: () => Promise.all([server.install(), panel.focus()]),
     restart: () => server.restart(),
     showLog: () => server.log.show(),
@@ -124,6 +133,8 @@ async function hear(parts: Parts, message: FromView): Promise<unknown> {
       return commands.executeCommand(VIEW_COMMANDS[message.name]);
     case "send":
       return session.send(message.text, message.attachments, message.interrupt);
+    case "stop":
+      return server.request("zagent/turn/cancel", await session.ref());
     case "withdraw":
       return session.withdraw(message.pendingInputId);
     case "suggest": {

@@ -23,6 +23,7 @@ test("a notification holds no link", () => {
 
 test("a path is relative only to a folder that holds it", () => {
   assert.deepEqual([relative("/p/a", "/p"), relative("/pq/a", "/p"), relative("/a", "")], ["a", "/pq/a", "/a"]);
+  assert.equal(relative("C:\\p\\a", "c:\\p"), "a");
 });
 
 test("the word to complete", () => {

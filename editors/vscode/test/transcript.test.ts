@@ -3,6 +3,7 @@ import { test } from "node:test";
 import { type Entry, restore } from "../src/chat/restore";
 import { LONGEST_OUTPUT, Transcript } from "../src/chat/transcript";
 import type { Item } from "../src/shared/items";
+import { patchBetween, patched } from "../src/shared/patches";
 import type { Event } from "../src/shared/protocol";
 
 const usage = { inputTokens: 1, outputTokens: 1, cachedTokens: 0 };
@@ -35,6 +36,26 @@ test("a retry withdraws the deltas of its own step alone", () => {
   hear("text_delta", { text: "again, " });
   hear("text_delta", { text: "whole" });
   assert.deepEqual(outline(transcript.items), ["text kept", "notice slow", "text again, whole"]);
+});
+
+test("the view is sent only what a text has gained, and ends up with the same items", () => {
+  const { transcript, hear } = listening();
+  let [sent, shown] = [[], []] as [Item[], Item[]];
+  const flush = () => {
+    const patch = patchBetween(sent, transcript.items);
+    [sent, shown] = [[...transcript.items], patched(shown, patch)];
+    assert.deepEqual(shown, transcript.items);
+    return patch.changes;
+  };
+  hear("text_delta", { text: "one" });
+  flush();
+  hear("text_delta", { text: " two" });
+  assert.deepEqual(flush(), [[0, " two"]]);
+  hear("model_retry", { attempt: 1, delayMs: 0, reason: "transient", message: "" });
+  hear("text_delta", { text: "one two three" });
+  flush();
+  transcript.items = [];
+  flush();
 });
 
 test("live output is bounded and keeps its end", () => {

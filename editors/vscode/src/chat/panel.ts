@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { commands, EventEmitter, Uri, type WebviewView, type WebviewViewProvider } from "vscode";
 import type { Item } from "../shared/items";
 import type { FromView, State, ToView } from "../shared/messages";
+import { patchBetween } from "../shared/patches";
 import { page } from "./page";
 import type { Store } from "./store";
 
@@ -71,9 +72,12 @@ export class Panel implements WebviewViewProvider {
     if (!sent || !view) return;
     const { state, transcript } = this.store;
     const changed = Object.entries(state).filter(([key, value]) => sent.state[key as keyof State] !== value);
-    const items = [...transcript.items.entries()].filter(([index, item]) => sent.items[index] !== item);
     this.sent = { state, items: [...transcript.items] };
-    this.post({ type: "update", state: Object.fromEntries(changed), length: transcript.items.length, items });
+    this.post({
+      type: "update",
+      state: Object.fromEntries(changed),
+      patch: patchBetween(sent.items, transcript.items),
+    });
     if (sent.state.questions !== state.questions) {
       view.badge = { value: state.questions.length, tooltip: "Waiting for your answer" };
     }

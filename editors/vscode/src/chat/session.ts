@@ -6,6 +6,7 @@ import type { Server } from "../server/server";
 import { type Attachment, type Mode, NO_SESSION, type Suggestion } from "../shared/messages";
 import type { Event, SessionRef } from "../shared/protocol";
 import { mention, messageOf } from "../shared/text";
+import { Outbox } from "./outbox";
 import { type Entry, restore } from "./restore";
 import { stateAfter } from "./status";
 import type { Store } from "./store";
@@ -21,12 +22,15 @@ export class Session {
   private opening: Promise<unknown> = Promise.resolve();
   private turn: Promise<unknown> | undefined;
   private turnsStarted = 0;
+  private readonly outbox: Outbox;
 
   constructor(
     private readonly server: Server,
     private readonly store: Store,
     private readonly memory: Memento,
-  ) {}
+  ) {
+    this.outbox = new Outbox(memory);
+  }
 
   /** Starts the server if need be, and waits for the session. */
   async ref(): Promise<SessionRef> {
@@ -38,8 +42,8 @@ export class Session {
   }
 
   /** After a reload of the window or a restart of the server. */
-  reopen(): Promise<void> {
-    return this.open(async () => {
+  async reopen(): Promise<void> {
+    await this.open(async () => {
       const sessionId = this.memory.get<string>(REMEMBERED);
       for (let tries = 1; sessionId; tries++) {
         try {
@@ -52,6 +56,7 @@ export class Session {
       }
       return this.server.request("zagent/session/new", {});
     });
+    for (const text of this.outbox.takeLost(this.store.transcript.items)) this.store.draft(text);
   }
 
   startNew(): Promise<void> {
@@ -74,6 +79,7 @@ export class Session {
   hear(event: Event): void {
     this.held?.push(event);
     if (event.sessionId !== this.store.state.sessionId) return;
+    this.outbox.hear(event);
     this.store.transcript.hear(event);
     this.store.set(stateAfter(this.store.state, event));
     if (event.type === "turn_started") {
@@ -101,7 +107,7 @@ export class Session {
       this.turn = run.catch(() => undefined);
       await run;
     } catch (error) {
-      // The server went in mid-turn, and the log has the prompt.
+      // The server went in mid-turn, and the log or the outbox has the prompt.
       if (this.turnsStarted > started) return;
       this.store.draft(text, attachments);
       throw error;
@@ -148,8 +154,8 @@ export class Session {
       const context = await this.server.request("zagent/session/context", { sessionId });
       if (current()) this.store.set({ context });
       if (this.store.state.model) return;
-      const { model } = await this.server.request("zagent/session/configure", { sessionId });
-      if (current() && !this.store.state.model) this.store.set({ model: model ?? "" });
+      const { model, mode } = await this.server.request("zagent/session/configure", { sessionId });
+      if (current() && !this.store.state.model) this.store.set({ model: model ?? "", mode });
     } catch (error) {
       this.server.log.warn(messageOf(error));
     }

@@ -37,7 +37,7 @@ export class ModelSetup {
     const variable = await window.showQuickPick(variables, { placeHolder });
     if (!variable) return;
     await this.keys.set(variable, undefined);
-    await this.server.restart();
+    await this.server.restartIfWanted();
   }
 
   private async fromProvider({ name, title, key }: (typeof providers)[number]): Promise<string | undefined> {

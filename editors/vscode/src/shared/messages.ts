@@ -1,5 +1,5 @@
 // All that passes between the extension and its webview. The extension holds the state; the view holds only the draft.
-import type { Item } from "./items";
+import type { Patch } from "./patches";
 import type {
   Answer,
   AttachmentParams,
@@ -61,15 +61,15 @@ export interface Suggestion {
 }
 
 export type ToView =
-  | { type: "update"; state: Partial<State>; length: number; items: [number, Item][] }
+  | { type: "update"; state: Partial<State>; patch: Patch }
   | { type: "draft"; text: string; attachments: Attachment[] }
   | { type: "suggestions"; word: string; suggestions: Suggestion[] }
+  | { type: "allowIfSeen"; requestId: string }
   | { type: "focus" };
 
 /** The only commands that the view can run, and none takes an argument from it. */
 export const VIEW_COMMANDS = {
   attach: "zagent.attach",
-  cancel: "zagent.cancel",
   compact: "zagent.compact",
   install: "zagent.install",
   openFolder: "workbench.action.files.openFolder",
@@ -84,7 +84,7 @@ export const VIEW_COMMANDS = {
 } as const;
 
 export type FromView =
-  | { type: "ready" | "cancelCompaction" | "refreshContext" }
+  | { type: "ready" | "stop" | "cancelCompaction" | "refreshContext" }
   | { type: "command"; name: keyof typeof VIEW_COMMANDS }
   | { type: "send"; text: string; attachments: Attachment[]; interrupt: boolean }
   | { type: "withdraw"; pendingInputId: string }

@@ -17,7 +17,9 @@ export const percent = (part: number, whole: number): number => (whole > 0 ? Mat
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 export function relative(path: string, folder: string): string {
-  const inside = folder && path.startsWith(folder) && /[\\/]/.test(path.charAt(folder.length));
+  // VS Code spells a drive in lower case, and Python's real paths in upper.
+  const spelt = (each: string) => each.replace(/^[A-Z]:/, (drive) => drive.toLowerCase());
+  const inside = folder && spelt(path).startsWith(spelt(folder)) && /[\\/]/.test(path.charAt(folder.length));
   return inside ? path.slice(folder.length + 1) : path;
 }
 

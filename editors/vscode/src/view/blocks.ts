@@ -23,7 +23,8 @@ export function parse(text: string, earlier?: Parsed): Parsed {
   const kept = earlier && source.startsWith(earlier.source) && !DEFINITION.test(source) ? earlier : undefined;
   const start = kept?.settledLength ?? 0;
   const fresh: Token[][] = [];
-  for (const token of parser.parse(source.slice(start), {})) {
+  // A slice keeps its whole string alive, so without the copy each block would hold the reply as it then was.
+  for (const token of parser.parse(structuredClone(source.slice(start)), {})) {
     if (token.level === 0 && token.nesting >= 0) fresh.push([]);
     fresh.at(-1)?.push(token);
   }

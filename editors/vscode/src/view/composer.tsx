@@ -8,7 +8,9 @@ import { api, type Draft, post, run, useMessages } from "./host";
 import { Meter } from "./meter";
 import { Notice, Picture } from "./row";
 
+const PAUSE_MS = 500;
 const EMPTY: Draft = { text: "", attachments: [] };
+const stop = () => post({ type: "stop" });
 
 /** `prompts` gives what the user has sent in this chat, oldest first. */
 export function Composer({ state, prompts }: { state: State; prompts: () => string[] }) {
@@ -30,7 +32,21 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
       select(0);
     }
   });
-  useEffect(() => api().setState(draft), [draft]);
+  useEffect(() => {
+    // The draft is stored whole, so with an image in it that waits for a pause in the typing.
+    const timer = setTimeout(
+      () => api().setState(draft),
+      draft.attachments.some((each) => each.params.data) ? PAUSE_MS : 0,
+    );
+    return () => clearTimeout(timer);
+  }, [draft]);
+  useLayoutEffect(() => {
+    // A click on the view's icon gives the focus to the page, and to nothing in it.
+    const takeFocus = () =>
+      document.activeElement === document.body && !getSelection()?.toString() && box.current?.focus();
+    window.addEventListener("focus", takeFocus);
+    return () => window.removeEventListener("focus", takeFocus);
+  }, []);
   useLayoutEffect(() => {
     if (word) post({ type: "suggest", word });
     else setOffered({ word, suggestions: [] });
@@ -77,7 +93,7 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
       accept(choice);
     else if (choice && key === "Escape") setWord("");
     else if (key === "Enter") send(ctrlKey || metaKey);
-    else if (key === "Escape" && state.running) run("cancel")();
+    else if (key === "Escape" && state.running) stop();
     else return step !== 0 && recall(-step);
     return true;
   };
@@ -195,7 +211,7 @@ function Controls({ state: { mode, model, context, running }, send }: { state: S
         onClick={run("pickMode")}
       >
         <Icon name={icon} />
-        {label}
+        <span class="word">{label}</span>
       </button>
       <button
         type="button"
@@ -209,7 +225,7 @@ function Controls({ state: { mode, model, context, running }, send }: { state: S
       </button>
       <span class="grow" />
       {context && model !== "" && <Meter report={context} />}
-      {running && <IconButton icon="stop-circle" label="Stop" onClick={run("cancel")} />}
+      {running && <IconButton icon="stop-circle" label="Stop" onClick={stop} />}
       {(send || !running) && (
         <IconButton
           icon="send"

@@ -7,7 +7,8 @@ import "./styles/composer.css";
 import { render } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import type { Item } from "../shared/items";
-import { FIRST_STATE, type State } from "../shared/messages";
+import { FIRST_STATE, type Phase, type State } from "../shared/messages";
+import { patched } from "../shared/patches";
 import { Highlighter, startHighlighter } from "./code";
 import { Composer } from "./composer";
 import { Dock } from "./dock";
@@ -17,15 +18,14 @@ import { Obstacle } from "./welcome";
 
 declare const HIGHLIGHT_WORKER: string;
 
+/** The box stays through a start or a crash, so that it keeps the focus and what is being typed. */
+const WITH_BOX: Phase["name"][] = ["idle", "starting", "ready", "failed"];
+
 function Chat() {
   const [{ state, items }, show] = useState({ state: FIRST_STATE, items: [] as Item[] });
   useMessages((message) => {
     if (message.type !== "update") return;
-    show((shown) => {
-      const next = shown.items.slice(0, message.length);
-      for (const [index, item] of message.items) next[index] = item;
-      return { state: { ...shown.state, ...message.state }, items: next };
-    });
+    show((shown) => ({ state: { ...shown.state, ...message.state }, items: patched(shown.items, message.patch) }));
   });
   useLayoutEffect(() => post({ type: "ready" }), []);
 
@@ -34,7 +34,7 @@ function Chat() {
     <>
       {ready ? <Log key={state.sessionId} items={items} state={state} /> : <Obstacle phase={state.phase} />}
       {/* Hidden and not removed, so that it still takes the text that the server hands back. */}
-      <footer hidden={!ready}>
+      <footer hidden={!WITH_BOX.includes(state.phase.name)}>
         <Dock state={state} />
         <Composer state={state} prompts={() => items.flatMap((each) => (each.kind === "user" ? each.text : []))} />
       </footer>

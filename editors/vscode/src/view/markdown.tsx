@@ -9,6 +9,7 @@ import { isWebAddress, PLACE_IN_TEXT, placeOfLink, placeOfText } from "./links";
 
 const TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote table thead tbody tr th td em strong s".split(" "));
 const LONGEST = 500_000;
+const PART = 10;
 
 export function Markdown({ text }: { text: string }) {
   const earlier = useRef<Parsed>();
@@ -16,11 +17,25 @@ export function Markdown({ text }: { text: string }) {
   earlier.current = parsed;
   return (
     <div class="markdown">
-      {parsed.blocks.map((tokens, index) => (
-        <Block key={index} tokens={tokens} />
+      {Array.from({ length: Math.ceil(parsed.blocks.length / PART) }, (_, index) => (
+        <Part key={index} blocks={parsed.blocks.slice(index * PART, (index + 1) * PART)} />
       ))}
       {text.length > LONGEST && <p class="muted">The rest is too long to show. The session's log has all of it.</p>}
     </div>
+  );
+}
+
+/** The browser skips a part that is out of sight. Watching each block for that would cost more than it saves. */
+function Part({ blocks }: { blocks: Token[][] }) {
+  return useMemo(
+    () => (
+      <div class="part">
+        {blocks.map((tokens, index) => (
+          <Block key={index} tokens={tokens} />
+        ))}
+      </div>
+    ),
+    [blocks.length, ...blocks],
   );
 }
 

@@ -44,7 +44,7 @@ export function Meter({ report }: { report: ContextReport }) {
           <circle cx="8" cy="8" r="6" />
           <circle cx="8" cy="8" r="6" class="used" pathLength={100} stroke-dasharray={`${full} 100`} />
         </svg>
-        {full}%
+        <span class="word">{full}%</span>
       </button>
       {open && <Breakdown report={report} />}
     </fieldset>
@@ -62,7 +62,7 @@ function Breakdown({ report }: { report: ContextReport }) {
   };
   return (
     <section class="breakdown" aria-label="Context" tabIndex={-1}>
-      <div class="line">
+      <div class="line wrapping">
         <strong class="grow">Context</strong>
         {report.counter === "estimate" && "about "}
         {tokens(report.tokens)} of {tokens(report.window)}
@@ -76,7 +76,7 @@ function Breakdown({ report }: { report: ContextReport }) {
       />
       <strong>This chat</strong>
       <Figures rows={Object.entries(spent)} />
-      <div class="line">
+      <div class="line wrapping">
         <span class="muted grow">Compacts at {tokens(report.threshold)}</span>
         <Button onClick={run("compact")}>Compact now</Button>
       </div>
@@ -88,7 +88,7 @@ function Figures({ rows }: { rows: [string, string][] }) {
   return (
     <dl>
       {rows.map(([name, value]) => (
-        <div key={name} class="line">
+        <div key={name} class="line wrapping">
           <dt class="muted grow">{name}</dt>
           <dd>{value}</dd>
         </div>

@@ -1,10 +1,10 @@
 // The card of a permission request. It never takes the focus, so a key meant for the prompt cannot answer it.
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import type { Answer, PermissionRequested } from "../shared/protocol";
 import { revealed } from "../shared/text";
 import { Diff } from "./code";
 import { Button, Icon } from "./controls";
-import { post } from "./host";
+import { post, useMessages } from "./host";
 import { Input } from "./tool";
 
 const WORDS = {
@@ -14,12 +14,24 @@ const WORDS = {
 };
 const TOOL_WORDS = { allow: "Allow", always: "Always", deny: "Deny" };
 
+/** The card is the last thing in the log, so it can only be below what is shown. */
+function isInSight(card: HTMLElement): boolean {
+  const bottom = (element: Element) => Math.floor(element.getBoundingClientRect().bottom);
+  return bottom(card) <= bottom(card.closest(".log") ?? card) + 1;
+}
+
 export function Question({ request }: { request: PermissionRequested }) {
   const { requestId, toolName, title, reason, riskLevel, input, diff, suggestedRule, agentName } = request;
   const [feedback, setFeedback] = useState("");
   const isTool = !Object.hasOwn(WORDS, toolName);
   const words = isTool ? TOOL_WORDS : WORDS[toolName as keyof typeof WORDS];
   const aboutCall = isTool || toolName === "ExitPlanMode";
+  const card = useRef<HTMLElement>(null);
+  useMessages((message) => {
+    if (message.type !== "allowIfSeen" || message.requestId !== requestId || !card.current) return;
+    if (isInSight(card.current)) post({ type: "answer", requestId, answer: { decision: "allow" } });
+    else card.current.scrollIntoView({ block: "end" });
+  });
   const answer = (decision: Answer["decision"]) => (event: UIEvent) => {
     // The second click of a double click would answer the next request, unread.
     if (event.detail > 1) return;
@@ -27,8 +39,8 @@ export function Question({ request }: { request: PermissionRequested }) {
     document.querySelector("textarea")?.focus();
   };
   return (
-    <section class={`question ${riskLevel}`} aria-label={`Permission: ${title || toolName}`}>
-      <header class="line">
+    <section ref={card} class={`question ${riskLevel}`} aria-label={`Permission: ${title || toolName}`}>
+      <header class="line wrapping">
         <Icon name="shield" />
         <strong class="grow">{toolName === "Bash" ? "Run a command" : revealed(title || toolName)}</strong>
         <span class="risk">{riskLevel} risk</span>

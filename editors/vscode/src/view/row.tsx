@@ -155,7 +155,7 @@ function Changes({ item, turnId, cwd, busy }: { item: ItemOf<"end">; turnId: str
   }, [turnId, uncounted]);
   return (
     <section class="changes" aria-label="Changed files">
-      <header class="line">
+      <header class="line wrapping">
         <span class="grow">{plural(changes.length, "file")} changed</span>
         <button type="button" class="quiet" onClick={() => post({ type: "showChanges", turnId })}>
           <Icon name="diff-multiple" /> Review
