@@ -28,6 +28,7 @@ const FEATURES: ClientFeatures = { permission: true, save: true, reload: true, d
 
 export class Client extends LanguageClient {
   private readonly child: ChildProcess;
+  private readonly unanswered = new Set<(error: Error) => void>();
 
   constructor(command: string, keys: Record<string, string>, log: LogOutputChannel, closed: () => void) {
     const child = spawn(command, ["--stdio"], { cwd: homedir(), env: { ...process.env, ...keys }, windowsHide: true });
@@ -65,10 +66,21 @@ export class Client extends LanguageClient {
     return awaitGreeting(this.child, greeting, START_MS);
   }
 
+  /** The library leaves a request waiting for ever if the server does not answer the shutdown either. */
+  ask<R>(method: string, params: unknown): Promise<R> {
+    return new Promise((resolve, reject) => {
+      this.unanswered.add(reject);
+      void this.sendRequest<R>(method, params)
+        .then(resolve, reject)
+        .then(() => this.unanswered.delete(reject));
+    });
+  }
+
   /** The library ends a stuck process with a script that a bundle does not hold, so it is done here. */
   async end(): Promise<void> {
     await Promise.allSettled([this.dispose(STOP_MS)]);
     await end(this.child, EXIT_MS);
+    for (const reject of this.unanswered) reject(new Error("The server stopped before it answered."));
   }
 
   /** The extension registers the server's commands itself, so that they reach its chat. */

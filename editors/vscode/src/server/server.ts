@@ -86,11 +86,11 @@ export class Server {
     method: M,
     params: ClientRequests[M]["params"],
   ): Promise<ClientRequests[M]["result"]> {
-    return this.running().sendRequest(method, params);
+    return this.running().ask(method, params);
   }
 
   async execute(command: string, args: unknown[]): Promise<void> {
-    await this.running().sendRequest("workspace/executeCommand", { command, arguments: args });
+    await this.running().ask("workspace/executeCommand", { command, arguments: args });
   }
 
   async notify<M extends keyof ClientNotifications>(
