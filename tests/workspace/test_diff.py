@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+from functools import cache
 
 import msgspec
 from hypothesis import given
@@ -11,6 +12,7 @@ from tests.support.buffers import position_of, range_of
 from zagent_lsp.config.text import plain_lines
 from zagent_lsp.lsp.mirror import Change, Mirror
 from zagent_lsp.workspace.diff import hunks, merge, splices, split_lines, unified, with_line_ends
+from zagent_lsp.workspace.nearness import is_nearer
 
 raw = st.lists(st.sampled_from(["a", "b", "é", "😀", "\n", "\n", "\r\n", "\r", "\x0c", "\u2028"]), max_size=40).map(
     "".join
@@ -111,3 +113,22 @@ def test_the_mirror_clamps_and_finds_far_lines():
         )
     text = mirror.by_uri["file:///f"].text
     assert "line 15000!\r\n" in text and text.endswith("19999\r\n!")
+
+
+@given(*[st.text("ab\n", max_size=12)] * 3)
+def test_nearness_is_exact_for_a_little_typing(text, first, second):
+    @cache
+    def distance(old, new):
+        if not old or not new:
+            return len(old + new)
+        return (
+            distance(old[1:], new[1:]) if old[0] == new[0] else 1 + min(distance(old[1:], new), distance(old, new[1:]))
+        )
+
+    assert is_nearer(text, first, second) == (distance(first, text) < distance(second, text))
+
+
+def test_nearness_sees_past_a_large_paste():
+    before, pasted = "".join(f"line {number}\n" for number in range(1000)), "pasted\n" * 100
+    edited = before.replace("line 500\n", "line five hundred\n")
+    assert is_nearer(pasted + edited, edited, before) and not is_nearer(pasted + before, edited, before)

@@ -106,7 +106,8 @@ def test_no_keystroke_and_no_edit_is_lost_or_doubled(name, scratch):
     loop = asyncio.SelectorEventLoop(clock)
     loop.time = lambda: clock.now
     try:
-        for seed in range(250):
+        # In the last two, a neighbouring line that looks alike misleads a diff by lines.
+        for seed in (*range(250), 1029, 1452):
             loop.run_until_complete(race(name, path, seed))
     finally:
         loop.close()

@@ -21,7 +21,8 @@ from zagent_lsp.lsp.protocol import Position, Range
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Complaint, Place
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace.diff import Splice, distance, splices, with_line_ends
+from zagent_lsp.workspace.diff import Splice, splices, with_line_ends
+from zagent_lsp.workspace.nearness import is_nearer
 from zagent_lsp.workspace.standing import essence
 from zagent_lsp.workspace.workspace import sized
 
@@ -101,7 +102,7 @@ class LspEditor:
         def landed() -> bool:
             if buffer in self._landed or (moved() and essence(buffer.text) == essence(expected)):
                 return True
-            return buffer.text != before and distance(expected, buffer.text) < distance(before, buffer.text)
+            return buffer.text != before and is_nearer(buffer.text, expected, before)
 
         try:
             refusal = await self._apply(_document_edit(buffer.uri, version, self._text_edits(before, changes)))

@@ -150,17 +150,6 @@ def splices(old: str, new: str) -> list[Splice]:
     return found
 
 
-def distance(old: str, new: str) -> int:
-    """About how many characters differ."""
-    total = 0
-    for start, end, text in splices(old, new):
-        total += end - start + len(text)
-        if 0 < (end - start) * len(text) <= SMALL:
-            blocks = SequenceMatcher(None, old[start:end], text, autojunk=False).get_matching_blocks()
-            total -= 2 * sum(block.size for block in blocks)
-    return total
-
-
 def with_line_ends(original: str, plain: str) -> str:
     """`plain` with the line ends of `original`. Untouched lines keep their own, and new ones take their neighbour's."""
     if "\r" not in original:
