@@ -18,7 +18,8 @@ def visible(text: str) -> str:
 class Terminal:
     def __init__(self, stream: TextIO) -> None:
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            # On Windows a pipe would get the legacy code page, which loses most scripts.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
         self.is_live = stream.isatty()
         self._stream = stream
         self._colours = self.is_live and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"

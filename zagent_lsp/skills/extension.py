@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from pathlib import Path
 
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.ports.access import Harmless
@@ -111,5 +112,5 @@ def _bundled_files(skill: Skill) -> Iterator[str]:
     top = skill.path.parent
     for at, folders, names in os.walk(top):
         folders[:] = sorted(each for each in folders if not each.startswith((".", "node_modules", "__pycache__")))
-        paths = (os.path.relpath(os.path.join(at, name), top) for name in sorted(names) if not name.startswith("."))
+        paths = (Path(at, name).relative_to(top).as_posix() for name in sorted(names) if not name.startswith("."))
         yield from (path for path in paths if path != skill.path.name)
