@@ -57,9 +57,10 @@ class Connection:
         if not self._endpoint.key and "authorization" not in map(str.lower, self._endpoint.table.headers):
             headers["Authorization"] = sdk.Omit()
         try:
-            options = {"headers": headers}
+            # Given a path alone, the SDK parses the URL three times more.
+            url, options = self.base_url.rstrip("/") + path, {"headers": headers}
             response = await self._client.post(
-                path, content=content, cast_to=httpx2.Response, stream=True, options=options
+                url, content=content, cast_to=httpx2.Response, stream=True, options=options
             )
         except sdk.APIStatusError as error:
             raise classify(error.status_code, error.response.text[:100_000], error.response.headers) from None
