@@ -77,6 +77,7 @@ async def test_children_end_with_the_server(editor, model, scratch, how):
     model.script(call("Bash", command=SLEEPER))
     running = asyncio.ensure_future(editor.run())
     pid = await sleeper(scratch)
+    await editor.wait_for("tool_output")
     getattr(editor.process.stdin if how == "close" else editor.process, how)()
     await asyncio.wait_for(editor.process.wait(), 30)
     await until(lambda: not is_alive(pid))

@@ -14,12 +14,14 @@ PARENT = """
 import subprocess, sys, time
 child = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(90)"])
 open("pid", "w").write(str(child.pid))
+print(flush=True)
 time.sleep(int(sys.argv[1]))
 """
 SERVER = f"""
 import anyio, os, sys
-from zagent_lsp.process.run import capture
-anyio.run(lambda: capture([sys.executable, "-c", {PARENT!r}, "90"], cwd=".", env=os.environ, timeout=90))
+from zagent_lsp.process.run import stream
+argv, heard = [sys.executable, "-c", {PARENT!r}, "90"], lambda _: open("heard", "w").close()
+anyio.run(lambda: stream(argv, cwd=".", env=os.environ, timeout=90, stdout=heard))
 """
 
 
@@ -43,6 +45,7 @@ async def test_a_child_does_not_outlive_its_command(scratch, how):
     else:
         with subprocess.Popen([sys.executable, "-c", SERVER], cwd=scratch.root, env=scratch.env) as server:
             assert is_alive(await child_of(scratch))
+            await until((scratch.root / "heard").exists)
             server.kill()
     pid = await child_of(scratch)
     await until(lambda: not is_alive(pid))

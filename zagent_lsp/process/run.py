@@ -10,7 +10,7 @@ import anyio
 from anyio.abc import ByteReceiveStream, Process
 
 from zagent_lsp.messages import Value
-from zagent_lsp.process.system import DETACHED, Group
+from zagent_lsp.process.system import DETACHED, Group, prepare_group
 
 Sink = Callable[[bytes], bool]
 """Takes a chunk of output. False means that it is past its limit, so the rest may be read slowly."""
@@ -37,6 +37,7 @@ async def started(
     argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], stdin: bool = False, merged: bool = False
 ) -> AsyncIterator[Process]:
     await anyio.lowlevel.checkpoint_if_cancelled()
+    prepare_group()
     with anyio.CancelScope(shield=True):
         process = await anyio.open_process(
             list(argv),

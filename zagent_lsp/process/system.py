@@ -39,6 +39,9 @@ if sys.platform == "win32":
         "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW | win32con.CREATE_SUSPENDED
     }
 
+    def prepare_group() -> None:
+        """A job needs nothing before its leader starts."""
+
     class Group:
         """A job, which Windows itself ends if we die. Its leader starts suspended, so that no child slips out."""
 
@@ -80,6 +83,11 @@ if sys.platform == "win32":
 else:
     SCRIPTS = "bin"
     DETACHED: dict[str, Any] = {"start_new_session": True}
+
+    def prepare_group() -> None:
+        """A leader runs unwatched until its `Group` is made, so the watchdog must not start in between."""
+        with suppress(OSError):
+            _watchdog()
 
     class Group:
         """A process and all that it starts. The watchdog ends them even if we are killed outright."""
