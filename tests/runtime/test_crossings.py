@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.long_talks import talk
 from tests.support.model_server import call, delta, fail, hold, say, stream
+from zagent_lsp.history.entries import ResultEntry
 from zagent_lsp.messages import UserError
 
 
@@ -52,6 +53,14 @@ async def test_a_call_to_a_tool_that_a_rule_hides_is_a_denial_for_hooks_too(agen
     hook(scratch, "PostToolUseFailure", "cat > heard", '[permissions]\ndeny = ["Bash"]')
     assert (await agent.use("Bash", command="touch M")).is_error
     assert json.loads(scratch.read("heard"))["cause"] == "denied"
+
+
+async def test_the_log_tells_a_denial_from_a_failure(agent, scratch):
+    scratch.configure('[permissions]\ndeny = ["Read(a)"]')
+    for name in "ab":
+        assert (await agent.use("Read", file_path=name)).is_error
+    results = [each for each in agent.session.core.history.entries if isinstance(each, ResultEntry)]
+    assert [each.denied for each in results] == [True, False]
 
 
 async def test_steering_that_cannot_fit_is_rejected_at_once_in_any_script(agent, model, scratch):

@@ -92,6 +92,7 @@ class ResultEntry(BaseEntry, tag="tool_result"):
     """How many characters of the text the view shows; None for all."""
     title: str = ""
     diff: str | None = None
+    denied: bool = False
 
 
 class CommandEntry(BaseEntry, tag="command"):

@@ -52,6 +52,7 @@ def _entry_of(call: Call, result: ToolResult, cap: int) -> ResultEntry:
         shown=characters_within(result.text, cap),
         title=call.title,
         diff=result.diff,
+        denied=call.denied,
         origin="tool",
     )
 

@@ -41,6 +41,7 @@ class Call:
         self.ask: Ask = self._ask
         self.name = self.title = request.name
         self.result: ToolResult | None = None
+        self.denied = False
         self.notes: list[Note] = []
         self.paths: tuple[Path, ...] = ()
         """What it read or changed, once it has run."""
@@ -74,14 +75,13 @@ class Call:
 
     async def run(self) -> None:
         self._start()
-        cause = "error"
         try:
             if isinstance(self._plan, ToolError):
                 raise self._plan
             result = await self._perform(await self._authorise(self._plan))
         except Denied as error:
             self.halt = self.halt if error.halt is None else error.halt
-            cause, result = "denied", ToolResult(f"Permission denied: {error}", is_error=True)
+            self.denied, result = True, ToolResult(f"Permission denied: {error}", is_error=True)
             self.session.publish(events.PermissionDenied(self.call_id, self.name, clean_text(str(error))))
         except LogError:
             raise
@@ -92,7 +92,7 @@ class Call:
         # A cancel during the hooks must not hide what the tool did.
         try:
             result = await self._spill(result)
-            await self._run_post_hooks(result, cause)
+            await self._run_post_hooks(result)
         finally:
             self._finish(result)
 
@@ -176,7 +176,7 @@ class Call:
             self.paths = action.access.paths
         return result
 
-    async def _run_post_hooks(self, result: ToolResult, cause: str) -> None:
+    async def _run_post_hooks(self, result: ToolResult) -> None:
         core, hooks = self.session, self.session.kit.hooks
         event = "PostToolUseFailure" if result.is_error else "PostToolUse"
         if not hooks.wants(event, self.name):
@@ -185,6 +185,7 @@ class Call:
         if on_edit := isinstance(call.access, Edits) and not result.is_error:
             self._tell_of_buffers(await core.files.before_disk_use(None))
         if result.is_error:
+            cause = "denied" if self.denied else "error"
             self._heed(event, await hooks.post_tool_use_failure(call, result.text, cause))
         else:
             self._heed(event, await hooks.post_tool_use(call, result))

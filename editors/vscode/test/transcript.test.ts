@@ -125,3 +125,17 @@ test("a log reads as it did live, without what was rewound, and a cut-off turn c
   assert.deepEqual(outline(transcript.items), ["user one", "notes", "user also", "end", "user three", "tool", "end"]);
   assert.deepEqual([undone(transcript.items), todos], [[true, false], []]);
 });
+
+test("a denied call in a log is shown as denied, not as failed", () => {
+  const toolCalls = ["a", "b"].map((id) => ({ id, name: "Bash", arguments: "{}" }));
+  const failed = { type: "tool_result", toolName: "Bash", text: "no", isError: true } as const;
+  const { transcript } = restore([
+    { type: "assistant", message: { role: "assistant", toolCalls } },
+    { ...failed, toolCallId: "a", denied: true },
+    { ...failed, toolCallId: "b" },
+  ]);
+  assert.deepEqual(
+    transcript.items.flatMap((item) => (item.kind === "tool" ? [item.status] : [])),
+    ["denied", "error"],
+  );
+});

@@ -50,7 +50,7 @@ export function restore(entries: Entry[]): { transcript: Transcript; todos: Todo
       case "tool_result":
         transcript.updateCall(entry.toolCallId, ({ title }) => ({
           title: entry.title || title,
-          status: entry.isError ? "error" : "done",
+          status: entry.denied ? "denied" : entry.isError ? "error" : "done",
           output: headAndTail(entry.text, LONGEST_OUTPUT),
           diff: entry.diff,
         }));
