@@ -153,6 +153,19 @@ async def test_stale_usage_does_not_compact_for_ever(agent, model, scratch):
     assert states(agent) == ["started", "completed"]
 
 
+@pytest.mark.parametrize(("then", "compacts"), [("first", True), ("second", False)])
+async def test_usage_counts_only_for_the_model_that_reported_it(agent, model, scratch, then, compacts):
+    settings(scratch, model)
+    scratch.env["ZAGENT_MODEL"] = "first"
+    await talk(agent, model, 2, 2000)
+    model.script(say("big", usage={"input": 15_200, "output": 5, "cached": 0}))
+    await agent.run()
+    scratch.env["ZAGENT_MODEL"] = then
+    await agent.restart()
+    await agent.run()
+    assert (model.last.body["model"], bool(states(agent))) == (then, compacts)
+
+
 async def test_an_impossible_usage_report_is_ignored(agent, model, scratch):
     settings(scratch, model)
     model.always(say("ok", usage={"input": 9_000_000, "output": 5, "cached": 0}))

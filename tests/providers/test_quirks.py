@@ -371,6 +371,17 @@ async def test_a_stream_that_fails_or_goes_silent_is_tried_again(agent, model, s
     assert (await agent.run()).text == "done" and agent.seen("model_retry")
 
 
+@pytest.mark.parametrize("depth", [*range(100, 1000, 70), 5000])
+async def test_a_deeply_nested_reply_is_kept_or_refused_and_the_session_goes_on(agent, model, scratch, depth):
+    scratch.configure("[models.mock]\nmax_retries = 0")
+    nested = json.dumps(delta(content="a", extra_content="?")).replace('"?"', '{"a":' * depth + "1" + "}" * depth)
+    model.script(stream(f"data: {nested}\n\n".encode(), END))
+    error = (await agent.run()).error
+    assert error is None or error.code in ("fatal", "transient")
+    await agent.restart()
+    assert (await agent.run()).text == "done"
+
+
 async def test_a_slow_first_byte_is_not_held_to_the_time_out_for_silence(agent, model, scratch, monkeypatch):
     monkeypatch.setattr("zagent_lsp.providers.remote.SLOW_SECONDS", 0.5)
     scratch.configure("[models.mock.timeouts]\nidle = 0.3")

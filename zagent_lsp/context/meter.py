@@ -28,8 +28,14 @@ class Meter:
         """The provider's last count of a request over ours, for sizing requests that have no report to go by."""
         self.has_overflowed = False
         """From then on, what was added since the last report is weighed by `undercount` too."""
+        self._source: str | None = None
         self._exact = False
         self._known: dict[int, tuple[Counted, int]] = {}
+
+    def serve(self, source: str) -> None:
+        """Names the model in use. What another one reported says nothing of how this one counts."""
+        if source != self._source:
+            self._source, self.undercount, self.has_overflowed = source, 1.0, False
 
     async def measure(self, view: View, tools: Sequence[ToolSpec], budget: Budget) -> Load:
         """Of the view as it is on return: it may grow while a thread counts."""
@@ -39,7 +45,7 @@ class Meter:
         anchor = view.anchor
         fixed_count, front_count = len(tools) + len(view.preamble), len(tools) + len(view.front)
         sizes, tokens = counts[front_count:], sum(counts)
-        if anchor and (usage := anchor.usage):
+        if anchor and (usage := anchor.usage) and self._source in (None, anchor.source):
             sent = sum(counts[: front_count + anchor.position])
             if 0 < usage.input_tokens <= max(budget.window, 2 * sent):
                 written = min(max(0, usage.output_tokens - usage.reasoning_tokens), budget.window)

@@ -31,6 +31,7 @@ class Anchor(NamedTuple):
     position: int
     """Of its reply, among the items."""
     usage: Usage | None
+    source: str
 
 
 class Memo:
@@ -115,7 +116,7 @@ class View:
                         self._settle()
             case log.AssistantEntry():
                 self._settle()
-                self.anchor = Anchor(len(self.items), entry.usage)
+                self.anchor = Anchor(len(self.items), entry.usage, entry.message.source)
                 self.items.append(Item.of(entry))
                 self._open_calls = {call.id: call for call in entry.message.tool_calls}
             case log.UserEntry():

@@ -80,6 +80,10 @@ class Model(Protocol):
         """As the user chose it."""
 
     @property
+    def source(self) -> str:
+        """What its replies are marked with. It stands for the endpoint and the model, whatever the user calls them."""
+
+    @property
     def notices(self) -> Sequence[str]:
         """What to tell the user once, such as that a local server was found, or that its window is small."""
 

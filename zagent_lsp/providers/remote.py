@@ -49,6 +49,7 @@ class RemoteModel:
     def __init__(self, endpoint: Endpoint, environ: Mapping[str, str], notices: Sequence[str] = ()) -> None:
         self.endpoint = endpoint
         self.name = endpoint.label
+        self.source = hashlib.sha256(f"{endpoint.api} {endpoint.address} {endpoint.model}".encode()).hexdigest()[:12]
         self.notices = list(notices)
         self.connection = Connection(endpoint, environ)
         self.served: Served | None = None
@@ -57,11 +58,10 @@ class RemoteModel:
         self._listing: Listing | None = None
         self._discovering = anyio.Lock()
         self._warned_of_truncation = self._looked_again = False
-        source = hashlib.sha256(f"{endpoint.api} {endpoint.address} {endpoint.model}".encode()).hexdigest()[:12]
         output = endpoint.max_output_tokens or (DEFAULT_MAX_TOKENS if endpoint.api == "anthropic" else None)
         quirks = PRESET_QUIRKS.get(endpoint.preset, ()) + ("no_images",) * (endpoint.table.images is False)
         self._shape = Shape(
-            endpoint.api, endpoint.model, source, output, None, endpoint.effort, endpoint.table.extra_body, quirks
+            endpoint.api, endpoint.model, self.source, output, None, endpoint.effort, endpoint.table.extra_body, quirks
         )
 
     async def limits(self) -> Limits:
@@ -112,9 +112,11 @@ class RemoteModel:
         slow = asyncio.create_task(self._warn_when_slow(listener))
         try:
             await self._read(content, request.purpose, reader, slow)
+            message = reader.message(shape.source, request.used_call_ids)
+        except RecursionError:
+            raise Rejection("fatal", "The reply is nested too deeply to be real.") from None
         finally:
             slow.cancel()
-        message = reader.message(shape.source, request.used_call_ids)
         usage = reader.usage
         if usage and usage.cost is None and self._listing:
             usage = replace(usage, cost=self._listing.cost(usage))

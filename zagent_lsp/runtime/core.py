@@ -182,6 +182,7 @@ class SessionCore:
             for notice in model.notices:
                 self.publish(events.Warned(notice))
         self.model = model
+        self.engine.meter.serve(model.source)
         return model
 
     async def try_to_connect(self) -> None:
