@@ -71,6 +71,7 @@ class Stdio:
                 with suppress(OSError):
                     os.set_blocking(descriptor, True)
         self._outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._held: list[bytes] = []
         self._queued = self._sent = 0
         self._writer = threading.Thread(target=self._write_all, name="stdout", daemon=True)
         self._gone: Callable[[], object] = lambda: None
@@ -105,13 +106,21 @@ class Stdio:
             await asyncio.sleep(0)
 
     def write(self, data: bytes) -> None:
+        """What one pass of the loop writes goes together: each waking of the thread takes the interpreter's lock."""
+        if not self._held:
+            asyncio.get_running_loop().call_soon(self._hand_over)
+        self._held.append(data)
         self._queued += len(data)
-        self._outbox.put(data)
 
     def close(self) -> None:
         """Gives the client a moment to read what is left."""
+        self._hand_over()
         self._outbox.put(None)
         self._writer.join(1)
+
+    def _hand_over(self) -> None:
+        self._outbox.put(b"".join(self._held))
+        self._held.clear()
 
     def _write_all(self) -> None:
         try:
