@@ -3,6 +3,7 @@
 import socket
 import ssl
 import subprocess
+import sys
 
 import pytest
 
@@ -150,3 +151,17 @@ async def test_a_private_ca_is_trusted_by_setting_and_named_as_the_cure(agent, s
         assert "Set ca_file" in (await agent.run()).error.message
         scratch.configure(f"[models.mock]\nca_file = '{certificate}'")
         assert (await agent.run()).status == "completed"
+
+
+LOADS_THE_SDK = """
+import sys
+from zagent_lsp.providers.sdk import load_sdk
+sdk = load_sdk("chat")
+sdk.AsyncOpenAI(api_key="dummy")
+print(sum(name.startswith("openai.types.") for name in sys.modules), sdk.types.responses.Response.__name__)
+"""
+
+
+def test_the_sdk_loads_few_of_its_typed_models_and_the_rest_on_demand(scratch):
+    loaded, name = subprocess.check_output([sys.executable, "-c", LOADS_THE_SDK], env=scratch.env, text=True).split()
+    assert int(loaded) < 200 and name == "Response"
