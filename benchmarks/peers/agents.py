@@ -35,6 +35,13 @@ class Zagent:
         return call("Bash", command=command)
 
 
+class Bare(Zagent):
+    name = "a bare loop"
+
+    def command(self, scratch: Scratch, url: str, window: int, prompt: str) -> list[str]:
+        return [sys.executable, "-m", "benchmarks.peers.bare", prompt]
+
+
 class Peer(Zagent):
     package = ""
 

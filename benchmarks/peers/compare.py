@@ -6,16 +6,19 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 from benchmarks.figure import Figure, at_most
-from benchmarks.peers.agents import Codex, Pi, Zagent
+from benchmarks.peers.agents import Bare, Codex, Pi, Zagent
 from benchmarks.peers.trial import Trial
 from benchmarks.rig import BIG_WINDOW, filler, median_ms, over_lsp
 
 STEPS, READS, WINDOW = 300, 150, 32_000
+ROUNDS = 5
+"""The agents take turns, since a machine's speed drifts by more than the margin."""
 SPANS = {"1-20": slice(0, 20), "281-300": slice(280, 300)}
 
 
@@ -53,9 +56,27 @@ async def gaps_over_lsp(kind: str) -> list[float]:
     return [after.arrived - before.answered for before, after in pairwise(requests)]
 
 
+def steps(kind: str) -> Iterator[Figure]:
+    ways: dict[str, Callable[[], list[float]]] = {
+        "`run`": lambda: stepping(Zagent(), kind).gaps,
+        "pi": lambda: stepping(Pi(), kind).gaps,
+        "LSP": lambda: asyncio.run(gaps_over_lsp(kind)),
+        "floor": lambda: stepping(Bare(), kind).gaps,
+    }
+    rounds = [{way: measure() for way, measure in ways.items()} for _ in range(ROUNDS)]
+    for label, span in SPANS.items():
+        taken = {way: median_ms(gap for each in rounds for gap in each[way][span]) for way in ways}
+        yield against(f"A {kind} step, steps {label}, `run`", taken["`run`"], "ms", 0.5, "pi", taken["pi"])
+        yield against("… over LSP", taken["LSP"], "ms", 0.5, "pi", taken["pi"])
+        yield Figure("… the floor", taken["floor"], "ms")
+
+
 def speed() -> Iterator[Figure]:
     ours, pi, codex = Zagent(), Pi(), Codex()
-    waits = {each.name: median_ms(Trial(each).run(each.read, 0, launches=8).waits[1:]) for each in (ours, pi, codex)}
+    launches: dict[str, list[float]] = defaultdict(list)
+    for each in (ours, pi, codex) * ROUNDS:
+        launches[each.name] += Trial(each).run(each.read, 0, launches=4).waits[1:]
+    waits = {name: median_ms(times) for name, times in launches.items()}
     yield against(
         f"`run`: launch to first request (Codex: {waits['Codex']:.0f} ms)",
         waits["zagent"],
@@ -64,22 +85,10 @@ def speed() -> Iterator[Figure]:
         "pi",
         waits["pi"],
     )
-    peaks = {}
     for kind in ("Read", "shell"):
-        own, theirs = stepping(ours, kind), stepping(pi, kind)
-        peaks[kind] = own.peak_mib
-        for way, gaps in (("`run`", own.gaps), ("LSP", asyncio.run(gaps_over_lsp(kind)))):
-            for label, span in SPANS.items():
-                yield against(
-                    f"A {kind} step, steps {label}, {way}",
-                    median_ms(gaps[span]),
-                    "ms",
-                    0.5,
-                    "pi",
-                    median_ms(theirs.gaps[span]),
-                )
-    theirs = stepping(codex, "Read").peak_mib
-    yield against("Peak memory over 300 steps", peaks["Read"], "MiB", 0.7, "Codex", theirs)
+        yield from steps(kind)
+    own, theirs = (stepping(each, "Read").peak_mib for each in (ours, codex))
+    yield against("Peak memory over 300 steps", own, "MiB", 0.7, "Codex", theirs)
     if os.environ.get("TIKTOKEN_CACHE_DIR"):
         loaded = Trial(ours, 128_000, latency=0.01).run(lambda _, path: ours.read(path), STEPS)
         yield against(
