@@ -18,7 +18,11 @@ class UserError(Exception):
     """Something that the user can put right. The message names the cause and the cure, and is shown as it is."""
 
 
-class UnknownName(UserError):
+class BadArgument(UserError):
+    """A request is wrong in itself, so sending it again later will not help."""
+
+
+class UnknownName(BadArgument):
     """A request names a session, a turn or a command that does not exist."""
 
 

@@ -21,7 +21,7 @@ from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
 from zagent_lsp.history.store import Store
 from zagent_lsp.mcp.hub import Hub
-from zagent_lsp.messages import Mode, UnknownName, UserError
+from zagent_lsp.messages import BadArgument, Mode, UnknownName, UserError
 from zagent_lsp.ports.access import Approver
 from zagent_lsp.ports.reports import SessionPage
 from zagent_lsp.process.sandbox import Sandbox
@@ -156,7 +156,7 @@ class App:
 
     async def history(self, session_id: str, cursor: str | None = None) -> tuple[Sequence[Entry], str | None]:
         if not (cursor or "0").isdecimal() or len(cursor or "") > 12:
-            raise UserError("That cursor did not come from this history. Ask again without one.")
+            raise BadArgument("That cursor did not come from this history. Ask again without one.")
         start = int(cursor or 0)
         if session_id in self.sessions:
             return _page(self.sessions[session_id].entries, start)
@@ -166,7 +166,7 @@ class App:
         if len(self.sessions) >= MOST_OPEN:
             raise UserError(f"{MOST_OPEN} sessions are open. Close one first.")
         if "\0" in str(cwd) or not cwd.is_dir():
-            raise UserError(f"{cwd} is not a folder.")
+            raise BadArgument(f"{cwd} is not a folder.")
         return cwd
 
     async def _open(self, history: History, cwd: Path, source: Source) -> Session:

@@ -16,7 +16,7 @@ from zagent_lsp.events.bus import timestamp
 from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header, UserEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import Contents, Log, decode_line, read_log
-from zagent_lsp.messages import UnknownName, UserError, new_id
+from zagent_lsp.messages import BadArgument, UnknownName, new_id
 from zagent_lsp.ports.reports import SessionPage, SessionSummary
 
 PAGE_SIZE = 200
@@ -81,7 +81,7 @@ class Store:
         """The sessions that began in `folders` (None: anywhere), newest first."""
         stamp, _, name = (cursor or "").partition(":")
         if cursor and not stamp.isdecimal():
-            raise UserError("That cursor did not come from this list. Ask again without one.")
+            raise BadArgument("That cursor did not come from this list. Ask again without one.")
         if not cursor or not self._listing:
             self._listing = self._newest_first(folders)[::-1]
         found = self._listing

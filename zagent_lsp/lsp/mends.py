@@ -19,7 +19,7 @@ from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from zagent_lsp.lsp import protocol
 from zagent_lsp.lsp.stdio import BadFrame
-from zagent_lsp.messages import UnknownName, UserError, clean_data, clean_text
+from zagent_lsp.messages import BadArgument, UserError, clean_data, clean_text
 from zagent_lsp.ports.model import ModelError
 
 logger = logging.getLogger(__name__)
@@ -128,7 +128,7 @@ class MendedProtocol(LanguageServerProtocol):
         except msgspec.ValidationError as error:
             self._fail(request_id, INVALID_PARAMS, f"Invalid params: {error}")
         except (UserError, ModelError, OSError) as error:
-            self._fail(request_id, INVALID_PARAMS if isinstance(error, UnknownName) else REQUEST_FAILED, str(error))
+            self._fail(request_id, INVALID_PARAMS if isinstance(error, BadArgument) else REQUEST_FAILED, str(error))
         except JsonRpcException as error:
             self._fail(request_id, error.code, error.message)
         except Exception as error:

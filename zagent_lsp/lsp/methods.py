@@ -12,7 +12,7 @@ from zagent_lsp.events.payloads import CompactionResult, TurnCompleted
 from zagent_lsp.lsp import protocol as p
 from zagent_lsp.lsp.mirror import path_of
 from zagent_lsp.lsp.progress import Progress
-from zagent_lsp.messages import UserError
+from zagent_lsp.messages import BadArgument
 from zagent_lsp.ports.reports import AttachedFile, AttachedText, Attachment
 from zagent_lsp.workspace.presenting import image_of, is_image
 
@@ -35,17 +35,19 @@ def attachment_of(given: p.AttachmentParams) -> Attachment:
         except ValueError:
             data = b""
         if not is_image(data):
-            raise UserError("An attachment's `data` must be a PNG, JPEG, GIF or WebP image in base64.")
+            raise BadArgument("An attachment's `data` must be a PNG, JPEG, GIF or WebP image in base64.")
         return image_of(data, given.name or "The image")
     if given.text is not None:
         if len(given.text) > LONGEST_ATTACHED_TEXT:
-            raise UserError(f"An attached text has at most {LONGEST_ATTACHED_TEXT:,} characters. Attach it as a file.")
+            raise BadArgument(
+                f"An attached text has at most {LONGEST_ATTACHED_TEXT:,} characters. Attach it as a file."
+            )
         return AttachedText(given.name or given.path or given.uri or "text", given.text)
     path = Path(given.path) if given.path and "\0" not in given.path else None
     if given.uri:
         path = path_of(given.uri)
     if path is None:
-        raise UserError("An attachment needs a file `uri`, a `path`, a `text` or an image's `data`.")
+        raise BadArgument("An attachment needs a file `uri`, a `path`, a `text` or an image's `data`.")
     return AttachedFile(path, selected_lines(given.range))
 
 
@@ -114,7 +116,7 @@ class Methods:
 
     async def _run(self, given: p.RunParams) -> TurnCompleted:
         if len(given.attachments or ()) > MOST_ATTACHMENTS:
-            raise UserError(f"A prompt takes at most {MOST_ATTACHMENTS} attachments.")
+            raise BadArgument(f"A prompt takes at most {MOST_ATTACHMENTS} attachments.")
         attachments = [attachment_of(each) for each in given.attachments or ()]
         turn = self._app.session(given.session_id).start_turn(given.text, attachments)
         try:

@@ -12,7 +12,7 @@ from zagent_lsp.events import payloads as events
 from zagent_lsp.events.bus import Bus
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.history.history import History
-from zagent_lsp.messages import Mode, UserError, clean_text
+from zagent_lsp.messages import BadArgument, Mode, UserError, clean_text
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.ports.reports import (
     Attachment,
@@ -110,7 +110,7 @@ class Session:
     def start_turn(self, text: str, attachments: Sequence[Attachment] = ()) -> Turn:
         self._require_idle()
         if not text.strip() and not attachments:
-            raise UserError("The prompt is empty.")
+            raise BadArgument("The prompt is empty.")
         turn = self._turn = Turn(self.core, clean_text(text), attachments)
         turn.begin()
         self.core.spawn(lambda: turn.run(self._prepare_turn, self._release))

@@ -16,7 +16,7 @@ from zagent_lsp.lsp.mirror import path_of, real_path_of
 from zagent_lsp.lsp.plain.chat import Spawn
 from zagent_lsp.lsp.plain.chats import Chats
 from zagent_lsp.lsp.protocol import Range
-from zagent_lsp.messages import UnknownName, UserError, Value, clean_text
+from zagent_lsp.messages import BadArgument, UnknownName, Value, clean_text
 from zagent_lsp.ports.reports import AttachedFile
 from zagent_lsp.runtime.commands import describe_reverted
 
@@ -40,7 +40,7 @@ class Call(Value):
         if (uri := self.text(index)) is None:
             return None
         if (path := path_of(uri)) is None:
-            raise UserError(f"{self.command} takes a file: uri, not {uri[:80]!r}. Text with spaces needs quotes.")
+            raise BadArgument(f"{self.command} takes a file: uri, not {uri[:80]!r}. Text with spaces needs quotes.")
         return AttachedFile(path, selected_lines(msgspec.convert(self.at(index + 1), Range | None)))
 
 
@@ -60,11 +60,11 @@ class Commands:
                 self._spawn(partial(self._chats.send, real_path_of(first) if first else None))
             case "zagent.ask":
                 if first is None:
-                    raise UserError("zagent.ask takes the text to send, then optionally a uri and a range.")
+                    raise BadArgument("zagent.ask takes the text to send, then optionally a uri and a range.")
                 self._spawn(partial(self._ask, first, call.file(1)))
             case "zagent.attach":
                 if (file := call.file(0)) is None:
-                    raise UserError("zagent.attach takes a uri, then optionally a range.")
+                    raise BadArgument("zagent.attach takes a uri, then optionally a range.")
                 self._spawn(partial(self._attach, file))
             case "zagent.allow":
                 self._approvals.answer(first, LASTING.get(call.text(1), "allow"))
