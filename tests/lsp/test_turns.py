@@ -181,3 +181,15 @@ async def test_the_focus_and_attachments_reach_the_model(editor, model, scratch)
     await editor.run(attachments=[{"name": "log", "text": "boom"}, {"data": "iVBORw0KGgo=", "mediaType": "image/png"}])
     assert "a.py, with lines 2-2 selected:\n2\ttwo" in model.last.text and "boom" in model.last.text
     assert b"data:image/png;base64,iVBORw0KGgo=" in model.last.raw
+
+
+async def test_a_mode_or_model_that_the_settings_change_is_announced(editor, scratch):
+    await editor.start()
+    await editor.run()
+    scratch.configure('mode = "acceptEdits"')
+    await editor.run()
+    editor.notify("workspace/didChangeConfiguration", settings={"zagent": {"model": "other"}})
+    await editor.run()
+    scratch.configure('mode = "acceptEdits"\noutput_style = "explanatory"')
+    await editor.run()
+    assert editor.seen("session_configured") == [{"mode": "acceptEdits", "model": name} for name in ("mock", "other")]

@@ -38,7 +38,7 @@ class SessionResumed(SessionStarted):
 
 
 class SessionConfigured(Payload):
-    """The model or the mode changed, by request or because a plan was approved."""
+    """The model or the mode changed: by request, by an approved plan, or in the settings."""
 
     type = "session_configured"
     mode: Mode

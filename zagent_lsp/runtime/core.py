@@ -82,6 +82,7 @@ class SessionCore:
         history.trace = bus
         self.supplier = supply(self)
         self.kit = self.supplier.kit()
+        self._announced = events.SessionConfigured(self.mode, self.model_name)
         self.engine = ContextEngine(self, self.supplier.tokenizer)
 
     @property
@@ -164,7 +165,7 @@ class SessionCore:
 
     def configure(self, model: str | None = None, mode: Mode | None = None) -> None:
         self.history.append(log.SettingsEntry(model, mode, origin="user"))
-        self.publish(events.SessionConfigured(self.mode, self.model_name))
+        self._announce_choices()
 
     def learn_window(self, window: int) -> None:
         if self.model and 0 < window < self.window:
@@ -208,6 +209,8 @@ class SessionCore:
         if self.kit is not self._started:
             self._started = self.kit
             self.supplier.report_problems()
+            if self._announced != events.SessionConfigured(self.mode, self.model_name):
+                self._announce_choices()
             for extension in self.kit.extensions:
                 extension.start(self)
 
@@ -258,6 +261,10 @@ class SessionCore:
         for task in self.tasks.running():
             if task.id.startswith(SUBAGENT_TASK):
                 await task.stop()
+
+    def _announce_choices(self) -> None:
+        self._announced = events.SessionConfigured(self.mode, self.model_name)
+        self.publish(self._announced)
 
     def _ordered_sections(self) -> tuple[Section, ...]:
         sections = (section for each in self._sections.values() for section in each)
