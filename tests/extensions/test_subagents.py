@@ -130,3 +130,45 @@ async def test_each_flag_turns_its_part_off_completely(agent, model, scratch):
         and not (scratch.root / "M").exists()
         and not {"mcp", "remember"} & {each.name for each in await agent.session.commands()}
     )
+
+
+async def leave_a_report(agent, model):
+    """Returns the id of the turn whose background child has since reported."""
+    parked = hold(say("The finding."))
+    model.script(spawn(background=True))
+    model.script(parked, purpose="subagent")
+    result = await agent.run()
+    await parked.reached()
+    parked.release()
+    await until(lambda: agent.session.core.inbox.reports)
+    return result.turn_id
+
+
+async def test_a_report_goes_with_the_rewound_turn_that_started_its_task(agent, model):
+    turn_id = await leave_a_report(agent, model)
+    await agent.restart()
+    await agent.session.rewind(turn_id, "conversation")
+    await agent.run()
+    assert "Background task" not in model.last.text
+
+
+async def test_a_report_comes_again_when_the_turn_that_got_it_is_rewound(agent, model):
+    await leave_a_report(agent, model)
+    for _ in range(3):
+        result = await agent.run()
+        assert model.last.text.count("The finding.") == 1
+        await agent.session.rewind(result.turn_id, "both")
+    await agent.run()
+    await agent.session.rewind((await agent.run()).turn_id, "both")
+    await agent.run()
+    assert model.last.text.count("The finding.") == 1
+
+
+async def test_a_fork_gets_the_report_that_was_waiting(agent, model):
+    await leave_a_report(agent, model)
+    original = agent.session
+    turn_id = (await agent.run()).turn_id
+    for end in (turn_id, None):
+        agent.session = await agent.app.fork_session(original.id, end)
+        await agent.run()
+        assert model.last.text.count("The finding.") == 1

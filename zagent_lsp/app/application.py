@@ -125,7 +125,8 @@ class App:
             if turn_id and end is None:
                 raise UnknownName(f"Unknown turn {turn_id[:80]!r}. The session's history has the ids of its turns.")
             cwd = self._checked(Path(header.cwd) if header else self.home)
-            kept = [entry for entry in entries[:end] if not isinstance(entry, QueuedEntry)]
+            # Waiting steering is meant for the original's turn, but a task's report belongs to both conversations.
+            kept = [entry for entry in entries[:end] if not isinstance(entry, QueuedEntry) or entry.sender]
             return self.store.create(cwd, entries=kept, forked_from=path), cwd
 
         return await self._open(*await anyio.to_thread.run_sync(copy), "fork")

@@ -1,6 +1,6 @@
 """What the model is sent, as a fold over entries. Whatever the log holds, each tool call has exactly one result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from zagent_lsp.history import entries as log
@@ -196,6 +196,20 @@ def in_force(entries: Iterable[Entry]) -> list[Entry]:
         else:
             kept.append(entry)
     return kept
+
+
+def owed_reports(entries: Sequence[Entry]) -> dict[str, log.QueuedEntry]:
+    """By id, the reports that the conversation in force has yet to get, from the tasks that it started."""
+    kept = in_force(entries)
+    delivered = {each.pending_input_id for each in kept if isinstance(each, log.DequeuedEntry)}
+    # The result of the call that starts a task is the log's only record of that start.
+    results = [each.text for each in kept if isinstance(each, log.ResultEntry)]
+    return {
+        each.pending_input_id: each
+        for each in entries
+        if isinstance(each, log.QueuedEntry) and each.sender and each.pending_input_id not in delivered
+        if any(each.sender in text for text in results)
+    }
 
 
 def project(entries: Iterable[Entry]) -> View:

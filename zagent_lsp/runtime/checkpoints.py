@@ -28,6 +28,7 @@ async def rewind(core: SessionCore, turn_id: str, scope: RewindScope, *, dry_run
     if scope != "files":
         await core.engine.stop_compacting()
         core.history.append(RewindEntry(turn_id, origin="user"))
+        core.inbox.follow_rewind()
         forget(core)
     _announce(core, turn_id, scope, reverted)
     return reverted

@@ -9,6 +9,7 @@ from zagent_lsp.events.bus import Bus
 from zagent_lsp.events.payloads import TurnSteerDiscarded, TurnSteerDrained, TurnSteerQueued
 from zagent_lsp.history.entries import DequeuedEntry, QueuedEntry
 from zagent_lsp.history.history import History
+from zagent_lsp.history.view import owed_reports
 from zagent_lsp.messages import clean_text, new_id
 
 Discarded = Literal["withdrawn", "cancelled", "failed", "blocked", "limit", "resumed"]
@@ -39,6 +40,16 @@ class Inbox:
 
     def report(self, sender: str, text: str) -> None:
         self._history.append(QueuedEntry(new_id("input"), clean_text(text), sender, origin="subagent"))
+
+    def follow_rewind(self) -> None:
+        """The reports of a rewound turn's tasks go with it, and those that it was merely given wait again."""
+        owed = owed_reports(self._history.entries)
+        for entry in self.reports:
+            if entry.pending_input_id not in owed:
+                self.take(entry)
+        for input_id, entry in owed.items():
+            if input_id not in self._queued:
+                self._history.append(QueuedEntry(input_id, entry.text, entry.sender, origin=entry.origin))
 
     def claim(self) -> QueuedEntry | None:
         """The next steering. From here on it cannot be withdrawn, but a cancel still hands it back."""
