@@ -175,3 +175,12 @@ async def test_a_file_or_link_whose_place_was_taken_comes_back_as_it_was(editor,
     turn = await editor.run()
     assert state_of(scratch.root) != before
     assert not (await editor.ask("turn/undo", turnId=turn["turnId"]))["conflicts"] and state_of(scratch.root) == before
+
+
+async def test_a_fork_of_an_earlier_turn_has_the_mode_and_model_chosen_last(agent):
+    session = await agent.start(mode="bypassPermissions")
+    first = await agent.run()
+    await session.configure(mode="plan")
+    await agent.run("/model other")
+    choices = await (await agent.app.fork_session(session.id, first.turn_id)).configure()
+    assert (choices.mode, choices.model) == ("plan", "other")

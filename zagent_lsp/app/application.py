@@ -127,7 +127,12 @@ class App:
             cwd = self._checked(Path(header.cwd) if header else self.home)
             # Waiting steering is meant for the original's turn, but a task's report belongs to both conversations.
             kept = [entry for entry in entries[:end] if not isinstance(entry, QueuedEntry) or entry.sender]
-            return self.store.create(cwd, entries=kept, forked_from=path), cwd
+            history = self.store.create(cwd, entries=kept, forked_from=path)
+            # As at a rewind, choices stay made: going back must not bring back a looser mode.
+            for entry in entries[end:] if turn_id else ():
+                if isinstance(entry, SettingsEntry):
+                    history.append(SettingsEntry(entry.model, entry.mode, origin=entry.origin))
+            return history, cwd
 
         return await self._open(*await anyio.to_thread.run_sync(copy), "fork")
 
