@@ -193,3 +193,12 @@ async def test_a_mode_or_model_that_the_settings_change_is_announced(editor, scr
     scratch.configure('mode = "acceptEdits"\noutput_style = "explanatory"')
     await editor.run()
     assert editor.seen("session_configured") == [{"mode": "acceptEdits", "model": name} for name in ("mock", "other")]
+
+
+async def test_null_in_an_answer_stands_for_a_field_left_out(editor):
+    start = {"line": 0, "character": 0}
+    found = {"uri": editor.uri("a.py"), "range": {"start": start, "end": start}, "message": "Wrong.", "severity": None}
+    editor.handlers["zagent/editor/diagnostics"] = lambda _: {"diagnostics": [found]}
+    await editor.start({"diagnostics": True})
+    finished = await editor.use("Diagnostics")
+    assert not finished["isError"] and "Wrong." in finished["output"]

@@ -218,7 +218,8 @@ class LspEditor:
     async def _ask(self, method: str, params: object, result: type[T], seconds: float = CONFIRM_SECONDS * 2) -> T:
         try:
             with anyio.fail_after(seconds):
-                return msgspec.convert(await self._client.call(f"zagent/{method}", params), result, strict=False)
+                answer = await self._client.call(f"zagent/{method}", params)
+            return msgspec.convert(_without_nulls(answer), result, strict=False)
         except (ClientError, TimeoutError, msgspec.ValidationError) as error:
             if isinstance(error, ClientError) and error.code == METHOD_NOT_FOUND and method.startswith("document/"):
                 self.abilities = msgspec.structs.replace(self.abilities, **{method.partition("/")[2]: False})
@@ -299,3 +300,10 @@ def _on_disk(path: Path) -> str | None:
 def _describe(diagnostic: protocol.EditorDiagnostic) -> str:
     origin = " ".join(str(each) for each in (diagnostic.source, diagnostic.code) if each)
     return f"{diagnostic.message} [{origin}]" if origin else diagnostic.message
+
+
+def _without_nulls(data: Any) -> Any:
+    """Many serialisers write null for an optional field that is not set."""
+    if isinstance(data, dict):
+        return {key: _without_nulls(value) for key, value in data.items() if value is not None}
+    return [_without_nulls(each) for each in data] if isinstance(data, list) else data
