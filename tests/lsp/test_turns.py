@@ -202,3 +202,11 @@ async def test_null_in_an_answer_stands_for_a_field_left_out(editor):
     await editor.start({"diagnostics": True})
     finished = await editor.use("Diagnostics")
     assert not finished["isError"] and "Wrong." in finished["output"]
+
+
+async def test_an_empty_attachment_is_called_empty(editor, model, scratch):
+    scratch.write("blank.py", "")
+    (scratch.root / "bare").mkdir()
+    await editor.start()
+    await editor.run(attachments=[{"name": "output", "text": ""}, {"path": "blank.py"}, {"path": "bare"}])
+    assert "[It is empty.]" in model.last.text and "no longer applies" not in model.last.text

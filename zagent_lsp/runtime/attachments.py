@@ -16,12 +16,15 @@ from zagent_lsp.runtime.core import SessionCore
 from zagent_lsp.runtime.permit import permit
 
 MOST_ATTACHMENTS = 50
+EMPTY = "[It is empty.]"
+"""A note with no text would read as the withdrawal of an earlier one."""
 MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,500})"|([^\s"`，。；！？、（）]{1,500}))')
 LINES = re.compile(r"(.+?)(?:#L?|:)(\d{1,9})(?:-L?(\d{1,9}))?")
 
 
 async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]) -> list[Note]:
-    notes = [Note(f"attached: {a.name}", a.text, "editor") for a in attachments if isinstance(a, AttachedText)]
+    texts = [each for each in attachments if isinstance(each, AttachedText)]
+    notes = [Note(f"attached: {each.name}", each.text or EMPTY, "editor") for each in texts]
     chosen = [each for each in attachments if isinstance(each, AttachedFile)]
     files = list(dict.fromkeys([*chosen, *_mentions(text, core)]))
     if len(files) > MOST_ATTACHMENTS:
@@ -40,7 +43,7 @@ async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]
             core.publish(Warned(content))
         name = f"attached: {shown}"
         said, images = (shown, (content,)) if isinstance(content, Image) else (content, ())
-        notes.append(Note(name, said, "editor", images))
+        notes.append(Note(name, said or EMPTY, "editor", images))
     return notes
 
 
