@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 from pygls.exceptions import JsonRpcException
 
-from tests.support.model_server import call, hold, say, until
+from tests.support.model_server import call, fail, hold, say, until
 from zagent_lsp.lsp.schema import protocol_schema
 
 SCHEMA = Path(__file__).parents[2] / "docs/protocol.schema.json"
@@ -210,3 +210,9 @@ async def test_an_empty_attachment_is_called_empty(editor, model, scratch):
     await editor.start()
     await editor.run(attachments=[{"name": "output", "text": ""}, {"path": "blank.py"}, {"path": "bare"}])
     assert "[It is empty.]" in model.last.text and "no longer applies" not in model.last.text
+
+
+async def test_an_overflow_has_one_code_whoever_finds_it(editor, model):
+    model.always(fail(413, "Prompt is too long"))
+    await editor.start()
+    assert (await editor.run())["error"]["code"] == "context_overflow"

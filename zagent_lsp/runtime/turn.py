@@ -268,10 +268,10 @@ def _explain(failure: Exception) -> Ended:
             return _explain(failure.exceptions[0])
         case Blocked():
             return Ended("blocked", "hook", str(failure))
+        case WindowError() | ModelError(kind="overflow"):
+            return Ended("failed", "context_overflow", str(failure))
         case ModelError():
             return Ended("failed", failure.kind, str(failure))
-        case WindowError():
-            return Ended("failed", "context_overflow", str(failure))
         case LogError():
             return Ended("failed", "storage", str(failure))
         case UserError():
