@@ -28,7 +28,7 @@ def test_run_puts_the_reply_on_stdout_and_denies_what_it_cannot_ask(scratch, mod
         and "Write M" in done.stderr
         and "--mode acceptEdits" in done.stderr
     )
-    assert not (scratch.root / "M").exists()
+    assert not (scratch.root / "M").exists() and "the user declined" not in model.last.results[0]
 
 
 def test_run_continues_as_json_and_sessions_shows_it(scratch, model):

@@ -9,11 +9,11 @@ from zagent_lsp.cli.terminal import Terminal
 from zagent_lsp.events import payloads as events
 from zagent_lsp.events.payloads import Event, PermissionRequested
 from zagent_lsp.events.wording import subject_of, todo_line
-from zagent_lsp.ports.access import Answer
+from zagent_lsp.ports.access import Answer, Unasked
 
 DIFF_LINES = 40
 OUTPUT_LINES = 6
-NOBODY_TO_ASK = "Nobody can be asked in this run. It needs an allow rule, or --mode acceptEdits or bypassPermissions."
+NOBODY_TO_ASK = "nobody can be asked in this run. It needs an allow rule, or --mode acceptEdits or bypassPermissions."
 
 
 class Progress:
@@ -60,7 +60,7 @@ class Progress:
 
     async def ask(self, request: PermissionRequested) -> Answer:
         if not (sys.stdin and sys.stdin.isatty()):
-            return Answer("deny", NOBODY_TO_ASK)
+            return Unasked("deny", NOBODY_TO_ASK)
         async with self._asking:
             who = f"{request.agent_name} asks: " if request.agent_name else ""
             self.note(f"  {who}{request.reason} ({request.risk_level} risk)", "yellow")

@@ -55,6 +55,10 @@ class Answer(Value):
     feedback: str | None = None
 
 
+class Unasked(Answer):
+    """A denial that is not the user's. Its feedback says why nobody answered."""
+
+
 class Approver(Protocol):
     async def ask(self, request: PermissionRequested) -> Answer:
         """Waits for as long as the user takes. A dismissal or an error is a denial; cancelling withdraws it."""

@@ -11,7 +11,7 @@ from zagent_lsp.hooks.outcome import Outcome
 from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.messages import UserError, clean_data, clean_text, new_id
 from zagent_lsp.permissions.verdict import Verdict
-from zagent_lsp.ports.access import Access, Answer, Query
+from zagent_lsp.ports.access import Access, Answer, Query, Unasked
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.runtime.core import SessionCore
 from zagent_lsp.runtime.kit import HOUSEKEEPING
@@ -82,6 +82,8 @@ async def permit(
             return second
         query = Query(call.name, title, verdict.reason, call.input, verdict.risk, diff, verdict.suggested_rule)
         answer = await ask_user(core, call.id, query, request_id)
+        if isinstance(answer, Unasked):
+            raise Denied(answer.feedback or "")
         if answer.decision == "deny":
             raise Denied("the user declined." + (f" They said: {answer.feedback}" if answer.feedback else ""))
         if answer.decision != "allow" and verdict.suggested_rule:
