@@ -40,3 +40,15 @@ async def test_sessions_snapshots_trust_grants_and_memory_all_work(agent, model,
     assert agent.session.core.settings.output_style == "Be terse."
     await agent.session.undo()
     assert scratch.read("a.txt") == b"one\n"
+
+
+async def test_a_log_that_ends_in_mid_turn_with_a_task_running_goes_on(agent, model, scratch):
+    header, entries, damaged = read_log(V1 / "killed.jsonl")
+    assert not damaged and [each.denied for each in entries if hasattr(each, "denied")] == [True, False]
+    stored = (V1 / "killed.jsonl").read_text(encoding="utf-8").replace(MADE_IN, scratch.root.as_posix())
+    folder = scratch.home / ".local/share/zagent/sessions" / project_key(scratch.root)
+    scratch.write(folder / f"{header.session_id}.jsonl", stored)
+    await agent.start()
+    agent.session = await agent.app.resume_session(header.session_id)
+    await agent.run()
+    assert "Start the server" in model.last.text and "(sleep 60) ended: it was cut off" in model.last.text

@@ -145,6 +145,34 @@ async def test_a_background_task_is_read_stopped_and_reported(agent, model, scra
     assert model.last.text.count("ended: ") == 1 and "Exit code 4" in model.last.text
 
 
+@pytest.mark.parametrize(("how", "told"), [("kill", "cut off"), ("close", "stopped"), ("fork", "copied from")])
+async def test_the_model_hears_once_of_a_task_that_it_would_wait_for_in_vain(editor, model, scratch, how, told):
+    await editor.start()
+    await editor.use("Bash", command=SLEEPER, run_in_background=True)
+    await sleeper(scratch)
+    if how == "fork":
+        editor.session_id = (await editor.ask("session/fork"))["sessionId"]
+    elif how == "kill":
+        editor.process.kill()
+        await editor.process.wait()
+    for _ in range(2):
+        await editor.close()
+        await editor.start()
+        await editor.ask("session/resume")
+        await editor.run()
+    assert model.last.text.count(") ended: ") == 1 and told in model.last.text.partition(") ended: ")[2]
+
+
+async def test_a_task_of_a_rewound_turn_reports_no_more(agent, model, scratch):
+    model.script(call("Bash", command="until [ -e go ]; do sleep 0.02; done", run_in_background=True))
+    turn_id = (await agent.run()).turn_id
+    await agent.session.rewind(turn_id, "conversation")
+    scratch.write("go", "")
+    await until(lambda: not agent.session.core.tasks.running())
+    await agent.run()
+    assert "Background task" not in model.last.text
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 async def test_a_child_in_a_group_of_its_own_ends_with_the_command(agent, scratch):
     command = "timeout 20 sh -c 'echo $$ > pid; exec sleep 20' >/dev/null & until [ -s pid ]; do sleep 0.02; done"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.messages import NO_USAGE, Mode, Usage
-from zagent_lsp.ports.facts import FileChange
+from zagent_lsp.ports.facts import FileChange, TaskChange
 
 
 class Change(NamedTuple):
@@ -29,6 +29,8 @@ class Ledger:
         """The id of each turn's first entry, in order."""
         self.changes: list[Change] = []
         self.reverted: set[str] = set()
+        self.tasks: dict[str, TaskChange] = {}
+        """The background tasks whose end is not logged."""
         for entry in entries:
             self.apply(entry)
 
@@ -54,6 +56,10 @@ class Ledger:
                 self.queued.pop(entry.pending_input_id, None)
             case log.FactEntry(fact=FileChange() as fact):
                 self.changes.append(Change(entry.id, entry.turn_id, fact))
+            case log.FactEntry(fact=TaskChange(running=True) as task):
+                self.tasks[task.task_id] = task
+            case log.FactEntry(fact=TaskChange() as task):
+                self.tasks.pop(task.task_id, None)
             case log.RevertEntry():
                 self.reverted.update(entry.change_ids)
             case _:

@@ -8,7 +8,7 @@ from zagent_lsp.history.entries import Entry, entry_number
 from zagent_lsp.history.render import Spoken, render, render_compaction, render_sections
 from zagent_lsp.messages import Message, Todo, ToolCall, Usage
 from zagent_lsp.ports.extension import Section
-from zagent_lsp.ports.facts import Fact, FileChange, Remark, SkillUse, TodoList
+from zagent_lsp.ports.facts import Fact, FileChange, Remark, SkillUse, TaskChange, TodoList
 
 UNKNOWN_OUTCOME = "Interrupted, outcome unknown: this call may have run in full, in part or not at all. Check first."
 
@@ -58,7 +58,7 @@ class Memo:
             case SkillUse():
                 self.skills.pop(fact.name, None)
                 self.skills[fact.name] = fact
-            case Remark():
+            case Remark() | TaskChange():
                 pass
 
 
@@ -198,17 +198,20 @@ def in_force(entries: Iterable[Entry]) -> list[Entry]:
     return kept
 
 
+def known_tasks(entries: Iterable[Entry]) -> set[str]:
+    """The background tasks that the conversation in force has started."""
+    facts = (each.fact for each in in_force(entries) if isinstance(each, log.FactEntry))
+    return {fact.task_id for fact in facts if isinstance(fact, TaskChange) and fact.running}
+
+
 def owed_reports(entries: Sequence[Entry]) -> dict[str, log.QueuedEntry]:
     """By id, the reports that the conversation in force has yet to get, from the tasks that it started."""
-    kept = in_force(entries)
-    delivered = {each.pending_input_id for each in kept if isinstance(each, log.DequeuedEntry)}
-    # The result of the call that starts a task is the log's only record of that start.
-    results = [each.text for each in kept if isinstance(each, log.ResultEntry)]
+    delivered = {each.pending_input_id for each in in_force(entries) if isinstance(each, log.DequeuedEntry)}
+    senders = known_tasks(entries)
     return {
         each.pending_input_id: each
         for each in entries
-        if isinstance(each, log.QueuedEntry) and each.sender and each.pending_input_id not in delivered
-        if any(each.sender in text for text in results)
+        if isinstance(each, log.QueuedEntry) and each.sender in senders and each.pending_input_id not in delivered
     }
 
 

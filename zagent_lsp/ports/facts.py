@@ -38,4 +38,12 @@ class Remark(Value, tag="remark"):
     text: str
 
 
-Fact = FileChange | TodoList | SkillUse | Remark
+class TaskChange(Value, tag="task"):
+    """A background task began, or ended."""
+
+    task_id: str
+    description: str
+    running: bool
+
+
+Fact = FileChange | TodoList | SkillUse | Remark | TaskChange

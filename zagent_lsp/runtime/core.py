@@ -27,16 +27,12 @@ from zagent_lsp.ports.extension import AgentType, Extension, Note, Section
 from zagent_lsp.ports.facts import Fact, FileChange, SkillUse
 from zagent_lsp.ports.files import Files
 from zagent_lsp.ports.model import Limits, Model, ModelError, ModelListener, ModelRequest
-from zagent_lsp.ports.tasks import Task
 from zagent_lsp.ports.tool import Tool
-from zagent_lsp.runtime.inbox import Inbox
+from zagent_lsp.runtime.inbox import SUBAGENT_TASK, Inbox
 from zagent_lsp.runtime.kit import HOUSEKEEPING, Kit, Restriction, Supplier
 from zagent_lsp.runtime.tasks import TaskTable
 
 logger = logging.getLogger(__name__)
-
-SUBAGENT_TASK = "agent"
-"""How the id of a subagent's task begins."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +63,7 @@ class SessionCore:
         self.depth: int = parentage.parent.depth + 1 if parentage else 0
         self.folder = session_folder(self.root.history.path)
         self.inbox = Inbox(history, bus)
-        self.tasks = TaskTable(self.spawn, self._task_finished)
+        self.tasks = TaskTable(history, self.inbox, self.spawn)
         self.model: Model | None = None
         self.limits = Limits()
         self.tools: dict[str, Tool] = {}
@@ -281,6 +277,3 @@ class SessionCore:
             and (each.allowed is None or name in HOUSEKEEPING or self.guard.names_tool(each.allowed, name))
             for each in (self.parentage.restrictions if self.parentage else ())
         )
-
-    def _task_finished(self, task: Task) -> None:
-        self.inbox.report(task.id, f"Background task {task.id} ({task.description}) ended: {task.outcome}")

@@ -6,11 +6,14 @@ The queue is the log's own (`Ledger.queued`), so a crash loses none of it.
 from typing import Literal
 
 from zagent_lsp.events.bus import Bus
-from zagent_lsp.events.payloads import TurnSteerDiscarded, TurnSteerDrained, TurnSteerQueued
+from zagent_lsp.events.payloads import Origin, TurnSteerDiscarded, TurnSteerDrained, TurnSteerQueued
 from zagent_lsp.history.entries import DequeuedEntry, QueuedEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.view import owed_reports
 from zagent_lsp.messages import clean_text, new_id
+
+SUBAGENT_TASK = "agent"
+"""How the id of a subagent's task begins."""
 
 Discarded = Literal["withdrawn", "cancelled", "failed", "blocked", "limit", "resumed"]
 
@@ -39,7 +42,8 @@ class Inbox:
         return entry.pending_input_id
 
     def report(self, sender: str, text: str) -> None:
-        self._history.append(QueuedEntry(new_id("input"), clean_text(text), sender, origin="subagent"))
+        origin: Origin = "subagent" if sender.startswith(SUBAGENT_TASK) else "tool"
+        self._history.append(QueuedEntry(new_id("input"), clean_text(text), sender, origin=origin))
 
     def follow_rewind(self) -> None:
         """The reports of a rewound turn's tasks go with it, and those that it was merely given wait again."""

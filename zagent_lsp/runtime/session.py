@@ -35,6 +35,9 @@ Source = Literal["startup", "resume", "fork"]
 LONGEST_STEERING = 200_000
 """Characters."""
 
+LEFT_BEHIND = "it belongs to the session that this one was copied from, and no report will come here."
+LOST = "it was cut off when zagent-lsp stopped, and may have done part of its work."
+
 
 @asynccontextmanager
 async def open_session(
@@ -94,6 +97,7 @@ class Session:
         announcement = events.SessionResumed if self._source == "resume" else events.SessionStarted
         core.publish(announcement(clean_text(str(self.cwd)), core.mode, core.model_name))
         core.inbox.discard_steering("resumed")
+        core.tasks.give_up_logged(LEFT_BEHIND if self._source == "fork" else LOST)
         self._state = "initializing"
         core.spawn(self._load)
 

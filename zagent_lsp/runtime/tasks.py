@@ -4,8 +4,14 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 
+from zagent_lsp.history.entries import FactEntry
+from zagent_lsp.history.history import History
+from zagent_lsp.history.view import known_tasks
+from zagent_lsp.messages import clean_text
+from zagent_lsp.ports.facts import TaskChange
 from zagent_lsp.ports.tasks import Task
 from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.runtime.inbox import Inbox
 
 MOST_RUNNING = 16
 MOST_KEPT = 100
@@ -35,11 +41,8 @@ class _Task:
 
 
 class TaskTable:
-    def __init__(
-        self, spawn: Callable[[Callable[[], Awaitable[None]]], None], finished: Callable[[Task], None]
-    ) -> None:
-        """`finished` is not called for a task whose end a tool is waiting to report."""
-        self._spawn, self._finished = spawn, finished
+    def __init__(self, history: History, inbox: Inbox, spawn: Callable[[Callable[[], Awaitable[None]]], None]) -> None:
+        self._history, self._inbox, self._spawn = history, inbox, spawn
         self._tasks: dict[str, _Task] = {}
 
     def start(self, task_id: str, description: str, run: Callable[[], Awaitable[str]], read: Callable[[], str]) -> Task:
@@ -47,6 +50,8 @@ class TaskTable:
             raise ToolError(f"{MOST_RUNNING} background tasks are running already. End one with TaskStop first.")
         for old in [each for each in self._tasks.values() if each.outcome is not None][:-MOST_KEPT]:
             del self._tasks[old.id]
+        begun = TaskChange(task_id, clean_text(description), running=True)
+        self._history.append(FactEntry(begun, origin="tool"))
         task = self._tasks[task_id] = _Task(task_id, description, read)
 
         async def work() -> None:
@@ -59,8 +64,8 @@ class TaskTable:
             finally:
                 task.outcome = outcome
                 task.done.set()
-            if not task.watchers:
-                self._finished(task)
+            # A tool that waits for it gives the outcome as its own result.
+            self._end(begun, None if task.watchers else outcome)
 
         self._spawn(work)
         return task
@@ -80,3 +85,14 @@ class TaskTable:
         async with anyio.create_task_group() as stopping:
             for task in self.running():
                 stopping.start_soon(task.stop)
+
+    def give_up_logged(self, outcome: str) -> None:
+        """Ends the tasks that are running only according to the log, as after a crash or in a copy."""
+        for begun in list(self._history.ledger.tasks.values()):
+            self._end(begun, outcome)
+
+    def _end(self, begun: TaskChange, outcome: str | None) -> None:
+        task_id, description = begun.task_id, begun.description
+        if outcome is not None and task_id in known_tasks(self._history.entries):
+            self._inbox.report(task_id, f"Background task {task_id} ({description}) ended: {outcome}")
+        self._history.append(FactEntry(TaskChange(task_id, description, running=False), origin="tool"))

@@ -176,7 +176,7 @@ class Turn:
 
     def _deliver_reports(self) -> None:
         for report in self._core.inbox.reports:
-            self._core.tell([Note(f"task {report.sender}", report.text, "subagent")])
+            self._core.tell([Note(f"task {report.sender}", report.text, report.origin or "subagent")])
             self._core.inbox.take(report)
             self._core.engine.cap_batch()
             self._owes_reply = True

@@ -12,7 +12,8 @@ from zagent_lsp.ports.access import Harmless
 from zagent_lsp.ports.extension import AgentType, Extension, Section
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
-from zagent_lsp.runtime.core import SUBAGENT_TASK, Parentage, SessionCore
+from zagent_lsp.runtime.core import Parentage, SessionCore
+from zagent_lsp.runtime.inbox import SUBAGENT_TASK
 from zagent_lsp.runtime.kit import Restriction
 from zagent_lsp.skills.library import Library
 from zagent_lsp.subagents.child import Child, OpenChild, report
