@@ -5,7 +5,8 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,9 @@ from typing import IO, Any, cast
 
 from zagent_lsp.messages import UserError
 
+FEW_IDS = 100
+UNWRAPPED_SECONDS = 0.2
+"""Process ids cannot go all the way round in this time."""
 WATCHDOG = """
 trap '' HUP INT TERM
 groups=' '
@@ -93,7 +97,7 @@ else:
         """A process and all that it starts. The watchdog ends them even if we are killed outright."""
 
         def __init__(self, leader: int) -> None:
-            self._leader = leader
+            self._leader, self._began = leader, time.monotonic()
             self._tell_watchdog("+")
 
         def ask_to_end(self) -> None:
@@ -108,12 +112,20 @@ else:
             with suppress(OSError):
                 os.killpg(self._leader, number)
             if sys.platform == "linux":
-                for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+                for pid in self._possible_members():
                     try:
                         if os.getsid(pid) == self._leader and os.getpgid(pid) != self._leader:
                             os.kill(pid, number)
                     except OSError:
                         continue
+
+        def _possible_members(self) -> Iterable[int]:
+            """Ids are given out in order, so a short command's are the few after its own. That spares listing all."""
+            with suppress(OSError, ValueError), open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as last:
+                since = int(last.read(20)) - self._leader
+                if 0 <= since < FEW_IDS and time.monotonic() - self._began < UNWRAPPED_SECONDS:
+                    return range(self._leader + 1, self._leader + since + 1)
+            return map(int, filter(str.isdecimal, os.listdir("/proc")))
 
         def _tell_watchdog(self, change: str) -> None:
             with suppress(OSError):
