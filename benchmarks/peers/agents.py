@@ -35,6 +35,12 @@ class Zagent:
         return call("Bash", command=command)
 
 
+class OverLsp(Zagent):
+    def command(self, scratch: Scratch, url: str, window: int, prompt: str) -> list[str]:
+        super().command(scratch, url, window, prompt)
+        return [sys.executable, "-m", "benchmarks.peers.client", prompt]
+
+
 class Bare(Zagent):
     name = "a bare loop"
 

@@ -1,20 +1,18 @@
 """The trials, and zagent's figures against the peers'."""
 
-import asyncio
 import json
 import os
 import socket
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 from benchmarks.figure import Figure, at_most
-from benchmarks.peers.agents import Bare, Codex, Pi, Zagent
+from benchmarks.peers.agents import Bare, Codex, OverLsp, Pi, Zagent
 from benchmarks.peers.trial import Trial
-from benchmarks.rig import BIG_WINDOW, filler, median_ms, over_lsp
+from benchmarks.rig import median_ms
 
 STEPS, READS, WINDOW = 300, 150, 32_000
 ROUNDS = 5
@@ -38,32 +36,9 @@ def stepping(agent: Zagent, kind: str) -> Trial:
     return trial
 
 
-async def gaps_over_lsp(kind: str) -> list[float]:
-    agent, requests = Zagent(), []
-    async with over_lsp(BIG_WINDOW, keep=False, strict=False) as editor:
-        files = [editor.scratch.write(f"src/f{number}", filler(2048)) for number in range(STEPS + 1)]
-        steps = [
-            agent.read(path) if kind == "Read" else agent.shell(f"true {number}") for number, path in enumerate(files)
-        ]
-
-        def answer(request):
-            requests.append(request)
-            request.body = request.messages = None
-            return steps[len(requests) - 1]
-
-        editor.model.script(*[answer] * len(steps))
-        await editor.run()
-    return [after.arrived - before.answered for before, after in pairwise(requests)]
-
-
 def steps(kind: str) -> Iterator[Figure]:
-    ways: dict[str, Callable[[], list[float]]] = {
-        "`run`": lambda: stepping(Zagent(), kind).gaps,
-        "pi": lambda: stepping(Pi(), kind).gaps,
-        "LSP": lambda: asyncio.run(gaps_over_lsp(kind)),
-        "floor": lambda: stepping(Bare(), kind).gaps,
-    }
-    rounds = [{way: measure() for way, measure in ways.items()} for _ in range(ROUNDS)]
+    ways = {"`run`": Zagent(), "pi": Pi(), "LSP": OverLsp(), "floor": Bare()}
+    rounds = [{way: stepping(agent, kind).gaps for way, agent in ways.items()} for _ in range(ROUNDS)]
     for label, span in SPANS.items():
         taken = {way: median_ms(gap for each in rounds for gap in each[way][span]) for way in ways}
         yield against(f"A {kind} step, steps {label}, `run`", taken["`run`"], "ms", 0.5, "pi", taken["pi"])
@@ -124,8 +99,6 @@ def context() -> Iterator[Figure]:
 if __name__ == "__main__":
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This has to run where there is only loopback. Use `python -m benchmarks peers`.")
-    # The LSP client shares this process with the model server, whose clock it would otherwise hold up for 5 ms.
-    sys.setswitchinterval(0.0002)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     print(
         json.dumps(
