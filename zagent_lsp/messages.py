@@ -22,10 +22,6 @@ class BadArgument(UserError):
     """A request is wrong in itself, so sending it again later will not help."""
 
 
-class UnknownName(BadArgument):
-    """A request names a session, a turn or a command that does not exist."""
-
-
 class Image(Value):
     media_type: str
     data: str

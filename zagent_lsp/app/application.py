@@ -21,7 +21,7 @@ from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
 from zagent_lsp.history.store import Store
 from zagent_lsp.mcp.hub import Hub
-from zagent_lsp.messages import BadArgument, Mode, UnknownName, UserError
+from zagent_lsp.messages import BadArgument, Mode, UserError
 from zagent_lsp.ports.access import Approver
 from zagent_lsp.ports.reports import SessionPage
 from zagent_lsp.process.sandbox import Sandbox
@@ -123,7 +123,7 @@ class App:
             header, entries, _ = read_log(path := self.store.find(session_id))
             end = next((index for index, entry in enumerate(entries) if turn_id and entry.turn_id == turn_id), None)
             if turn_id and end is None:
-                raise UnknownName(f"Unknown turn {turn_id[:80]!r}. The session's history has the ids of its turns.")
+                raise BadArgument(f"Unknown turn {turn_id[:80]!r}. The session's history has the ids of its turns.")
             cwd = self._checked(Path(header.cwd) if header else self.home)
             # Waiting steering is meant for the original's turn, but a task's report belongs to both conversations.
             kept = [entry for entry in entries[:end] if not isinstance(entry, QueuedEntry) or entry.sender]
@@ -153,7 +153,7 @@ class App:
 
     def session(self, session_id: str) -> Session:
         if session_id not in self.sessions:
-            raise UnknownName(f"Unknown session {session_id[:80]!r}: it is not open. Resume it, or start a new one.")
+            raise BadArgument(f"Unknown session {session_id[:80]!r}: it is not open. Resume it, or start a new one.")
         return self.sessions[session_id]
 
     async def list_sessions(self, cursor: str | None = None) -> SessionPage:

@@ -16,7 +16,7 @@ from zagent_lsp.events.bus import timestamp
 from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header, UserEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import Contents, Log, decode_line, read_log
-from zagent_lsp.messages import BadArgument, UnknownName, new_id
+from zagent_lsp.messages import BadArgument, new_id
 from zagent_lsp.ports.reports import SessionPage, SessionSummary
 
 PAGE_SIZE = 200
@@ -68,7 +68,7 @@ class Store:
             for pattern in (f"*/{session_id}.jsonl", f"*/*/{session_id}.jsonl"):
                 for path in self._root.glob(pattern):
                     return path
-        raise UnknownName(f"Unknown session {session_id[:80]!r}. `zagent-lsp sessions` lists the ones in this folder.")
+        raise BadArgument(f"Unknown session {session_id[:80]!r}. `zagent-lsp sessions` lists the ones in this folder.")
 
     def delete(self, session_id: str) -> None:
         path = self.find(session_id)

@@ -7,7 +7,7 @@ from zagent_lsp.events.payloads import RewindTriggered, TodosChanged
 from zagent_lsp.history.entries import RevertEntry, RewindEntry, entry_number
 from zagent_lsp.history.ledger import Change
 from zagent_lsp.history.view import in_force
-from zagent_lsp.messages import UnknownName, UserError
+from zagent_lsp.messages import BadArgument, UserError
 from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.ports.reports import ChangedFile, RewindScope
@@ -61,7 +61,7 @@ def forget(core: SessionCore) -> None:
 
 def _first_entry(core: SessionCore, turn_id: str) -> str:
     if turn_id not in core.history.ledger.turns:
-        raise UnknownName(f"Unknown turn {turn_id[:80]!r}. The session's history has the ids of its turns.")
+        raise BadArgument(f"Unknown turn {turn_id[:80]!r}. The session's history has the ids of its turns.")
     return core.history.ledger.turns[turn_id]
 
 

@@ -16,7 +16,7 @@ from zagent_lsp.lsp.mirror import path_of, real_path_of
 from zagent_lsp.lsp.plain.chat import Spawn
 from zagent_lsp.lsp.plain.chats import Chats
 from zagent_lsp.lsp.protocol import Range
-from zagent_lsp.messages import BadArgument, UnknownName, Value, clean_text
+from zagent_lsp.messages import BadArgument, Value, clean_text
 from zagent_lsp.ports.reports import AttachedFile
 from zagent_lsp.runtime.commands import describe_reverted
 
@@ -78,7 +78,7 @@ class Commands:
             case "zagent.undo":
                 self._spawn(partial(self._undo, first, call.text(1)))
             case _:
-                raise UnknownName(f"Unknown command {call.command[:80]!r}. The commands are: {', '.join(COMMANDS)}.")
+                raise BadArgument(f"Unknown command {call.command[:80]!r}. The commands are: {', '.join(COMMANDS)}.")
 
     async def _show_chat(self, *, fresh: bool) -> None:
         await self._chats.show(fresh=fresh)
