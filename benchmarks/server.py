@@ -1,7 +1,6 @@
 """The language server: start-up, large logs, many sessions, keystrokes, streams and rest."""
 
 import asyncio
-import json
 import statistics
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import time
 from itertools import pairwise
 
 from benchmarks.figure import Figure, at_most, tenfold
+from benchmarks.peers.client import send
 from benchmarks.rig import UNASKED, bench, cpu_seconds, filler, median_ms, over_lsp, seconds, status_mib
 from tests.support import wires
 from tests.support.lsp_client import Editor
@@ -23,7 +23,6 @@ CHUNKS = 20_000
 
 
 def initialize() -> Figure:
-    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"capabilities": {}}}).encode()
     times: dict[str, list[float]] = {"-m": [], "-c": []}
     with bench() as (scratch, _):
         for flag, target in [("-m", "zagent_lsp"), ("-c", BARE)] * 7:
@@ -31,8 +30,7 @@ def initialize() -> Figure:
             with subprocess.Popen(
                 [sys.executable, flag, target], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=scratch.env
             ) as server:
-                server.stdin.write(b"Content-Length: %d\r\n\r\n%b" % (len(body), body))
-                server.stdin.flush()
+                send(server, id=1, method="initialize", params={"capabilities": {}})
                 server.stdout.readline()
                 times[flag].append(time.perf_counter() - began)
                 server.kill()
