@@ -28,6 +28,11 @@ def model(scratch):
 
 
 @pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("zagent_lsp.providers.remote.FIRST_DELAY", 0.001)
+
+
+@pytest.fixture
 async def agent(scratch, model):
     agent = Agent(scratch, model)
     yield agent

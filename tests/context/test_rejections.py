@@ -7,6 +7,7 @@ import pytest
 from tests.support.long_talks import prose, reads, talk
 from tests.support.model_server import Raw, delta, fail, hold, say, stream
 
+pytestmark = pytest.mark.usefixtures("quick_retries")
 WINDOW = 12_000
 LENGTH = "This model's maximum context length is {w} tokens"
 NAMING_THE_WINDOW = [
@@ -28,11 +29,6 @@ NAMING_NONE = [
     stream(delta("model_context_window_exceeded")),
 ]
 UNKNOWN = [fail(400, "nope"), Raw(413, b"<html>413</html>"), stream("[DONE]")]
-
-
-@pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
-    monkeypatch.setattr("zagent_lsp.providers.remote.FIRST_DELAY", 0.001)
 
 
 def serve(model, rejection, steps=()):

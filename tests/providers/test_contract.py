@@ -13,8 +13,7 @@ PNG = b"\x89PNG\r\n\x1a\n\0\0"
 
 
 @pytest.fixture(autouse=True)
-def tables(scratch, model, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.providers.remote.FIRST_DELAY", 0.001)
+def tables(scratch, model, quick_retries):
     table = '[models.{0}]\napi = "{0}"\nbase_url = "{1}"\napi_key_env = "OPENAI_API_KEY"\nreasoning_effort = "high"\n'
     scratch.configure("".join(table.format(api, model.url) for api in APIS))
 

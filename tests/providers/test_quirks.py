@@ -1,6 +1,5 @@
 """The ways in which "compatible" servers differ, one at a time."""
 
-import contextlib
 import itertools
 import json
 import random
@@ -20,12 +19,8 @@ from zagent_lsp.providers.errors import Rejection, classify
 from zagent_lsp.providers.reader import Events, table
 from zagent_lsp.providers.render import WIRES, render_request
 
+pytestmark = pytest.mark.usefixtures("quick_retries")
 END = delta("stop")
-
-
-@pytest.fixture(autouse=True)
-def quick_retries(monkeypatch):
-    monkeypatch.setattr("zagent_lsp.providers.remote.FIRST_DELAY", 0.001)
 
 
 def piece(name=None, arguments=None, **fields):
@@ -138,8 +133,11 @@ def test_a_stream_damaged_at_random_is_a_sorted_error_or_a_reply_that_the_log_ke
     profile = {"api": api, "model": "m", "source": "source"}
     for _ in range(500):
         changed = (b"data: %b\n\n" % json.dumps(damaged_value(each, chance, 0.03)).encode() for each in events)
-        with contextlib.suppress(Rejection):
+        try:
             message, usage = read([damaged_bytes(b"".join(changed), chance)], api)
+        except Rejection as rejection:
+            assert rejection.kind in ("transient", "fatal")
+        else:
             logged = decode_line(encode_line(AssistantEntry(message, usage))).message
             assert json.loads(sent := render_request(profile, [message], ()))
             assert sent == render_request(profile, [logged], ())

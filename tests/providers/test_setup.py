@@ -55,8 +55,7 @@ def closed_port():
         return f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
 
 
-async def test_an_unreachable_endpoint_is_named(agent, scratch, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.providers.remote.FIRST_DELAY", 0.001)
+async def test_an_unreachable_endpoint_is_named(agent, scratch, quick_retries):
     scratch.use_model(url := closed_port())
     assert f"{url}: Cannot connect" in (await agent.run()).error.message
 
