@@ -1,9 +1,9 @@
 """A tool, in two phases: `plan` says what a call would do and does nothing; the `Action` it returns does it."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Generic, Literal, Protocol, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, dataclass_transform
 
 import msgspec
 
@@ -54,6 +54,8 @@ class Action:
     """The diff for a prompt. It raises `ToolError` if the call would fail, so that nobody is asked in vain."""
     uses_disk: bool = False
     """Another program will look at the files, so buffers are saved first and reloaded after."""
+    input: Mapping[str, Any] | None = None
+    """The arguments under the tool's own names, for hooks and the user. None if they stay as the model wrote them."""
 
 
 class CallContext(Protocol):
@@ -85,9 +87,22 @@ class Tool(Protocol):
         """Raises `ToolError` for arguments that make no sense."""
 
 
+UNLISTED = msgspec.Meta(extra_json_schema={"unlisted": True})
+"""Marks an argument that is honoured but left out of the schema: models that know it from other agents send it."""
+
+COMMENTARY = frozenset({"description", "explanation", "justification", "reason"})
+"""Arguments in which a model explains a call. They change nothing, so every tool takes them."""
+
+
 @dataclass_transform(frozen_default=True, field_specifiers=(msgspec.field,))
-class Arguments(msgspec.Struct, frozen=True):
-    """A tool's arguments. `Annotated[..., Meta(description=...)]` documents a field to the model."""
+class Arguments(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A tool's arguments. One that is not known is refused by name, never dropped.
+
+    `Annotated[..., Meta(description=...)]` documents a field to the model.
+    """
+
+    aliases: ClassVar[Mapping[str, str]] = {}
+    """Other agents' names for an argument, each with our own."""
 
 
 A = TypeVar("A", bound=Arguments)
@@ -102,17 +117,31 @@ class TypedTool(Generic[A]):
         schema = msgspec.json.schema(arguments)
         self.spec = ToolSpec(name, description, _plain_schema(schema, schema["$defs"]))
         self._arguments = arguments
+        self._ignored = COMMENTARY.difference(arguments.__struct_encode_fields__)
         self._plan = plan
 
     def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
-        given = {key: self._unquote(key, value) for key, value in arguments.items() if value is not None}
+        named = self._resolve_aliases(arguments)
+        given = {key: self._unquote(key, value) for key, value in named.items() if key not in self._ignored}
         try:
             parsed = msgspec.convert(given, self._arguments, strict=False)
         except msgspec.ValidationError as error:
-            required = self.spec.parameters.get("required", ())
-            fields = ", ".join(key + "?" * (key not in required) for key in self.spec.parameters["properties"])
-            raise ToolError(f"Invalid arguments: {error}. {self.spec.name} takes {{{fields}}}.") from None
-        return self._plan(parsed, context)
+            raise self._invalid(str(error)) from None
+        action = self._plan(parsed, context)
+        return replace(action, input=named) if action.input is None else action
+
+    def _resolve_aliases(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        named: dict[str, Any] = {}
+        for key, value in arguments.items():
+            name = self._arguments.aliases.get(key, key)
+            if value is not None and named.setdefault(name, value) != value:
+                raise self._invalid(f"`{name}` is given twice, with different values")
+        return named
+
+    def _invalid(self, cause: str) -> ToolError:
+        required = self.spec.parameters.get("required", ())
+        fields = ", ".join(key if key in required else f"{key}?" for key in self.spec.parameters["properties"])
+        return ToolError(f"Invalid arguments, so nothing was run: {cause[:300]}. {self.spec.name} takes {{{fields}}}.")
 
     def _unquote(self, key: str, value: Any) -> Any:
         """Smaller models often send a list as a string of JSON."""
@@ -135,7 +164,8 @@ def _plain_schema(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[s
         return {key: schema[key] for key in ("type", "enum", "items", "description") if key in schema}
     plain = {"type": schema.get("type", "string")}
     if "properties" in schema:
-        plain["properties"] = {name: _plain_schema(each, definitions) for name, each in schema["properties"].items()}
+        listed = {name: field for name, field in schema["properties"].items() if not field.get("unlisted")}
+        plain["properties"] = {name: _plain_schema(field, definitions) for name, field in listed.items()}
     if "items" in schema:
         plain["items"] = _plain_schema(schema["items"], definitions)
     return plain | {key: schema[key] for key in ("enum", "required", "description") if schema.get(key)}

@@ -128,6 +128,8 @@ class Call:
         except (UserError, OSError, ValueError) as error:
             raise ToolError(str(error)) from None
         self.title = clean_text(action.title)
+        if action.input is not None:
+            self._input = dict(action.input)
         return action
 
     def _hook_call(self) -> HookCall:

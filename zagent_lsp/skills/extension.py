@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import ClassVar
 
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.ports.access import Harmless
@@ -26,6 +27,8 @@ MOST_SUGGESTED = 8
 class Load(Arguments):
     name: str
     args: str = ""
+
+    aliases: ClassVar = {"skill": "name"}
 
 
 class Skills(Extension):

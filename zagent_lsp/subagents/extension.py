@@ -1,7 +1,7 @@
 """The Agent tool, and SendMessage for the children. A child's rights never exceed its parent's."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
@@ -33,14 +33,11 @@ class Agent(Arguments):
     subagent_type: Annotated[str, Meta(description="general, explore (read-only), or one listed")] = "general"
     background: bool = False
 
+    aliases: ClassVar = {"run_in_background": "background"}
+
 
 class SendMessage(Arguments):
     text: str
-
-
-class _AgentTool(TypedTool[Agent]):
-    def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
-        return super().plan({"background": arguments.get("run_in_background"), **arguments}, context)
 
 
 class Subagents(Extension):
@@ -61,7 +58,7 @@ class Subagents(Extension):
             "Hand a self-contained task to a subagent with a fresh context, and get its report. It sees only your "
             "prompt. Use it for wide searches; several calls run in parallel."
         )
-        self._agent = _AgentTool("Agent", about, Agent, self._plan)
+        self._agent = TypedTool("Agent", about, Agent, self._plan)
         self._agent.spec.parameters["required"] = ["description", "prompt"]
         self._send = TypedTool(
             "SendMessage", "Tell the agent that started you something now, and go on.", SendMessage, self._plan_message

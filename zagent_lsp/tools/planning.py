@@ -1,7 +1,9 @@
 """TodoWrite and ExitPlanMode."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import field
 
 from zagent_lsp.events.payloads import TodosChanged
 from zagent_lsp.messages import Mode, Todo
@@ -9,7 +11,17 @@ from zagent_lsp.ports.access import Query
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.facts import TodoList
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
+from zagent_lsp.ports.tool import (
+    UNLISTED,
+    Action,
+    Arguments,
+    CallContext,
+    Tool,
+    ToolError,
+    ToolResult,
+    Traits,
+    TypedTool,
+)
 
 MOST_TODOS = 100
 
@@ -17,6 +29,10 @@ MOST_TODOS = 100
 class Item(Arguments):
     content: str
     status: Literal["pending", "in_progress", "completed"] = "pending"
+    # Other agents' lists have these. They say nothing that the content and the order do not.
+    active_form: Annotated[str, UNLISTED] = field(default="", name="activeForm")
+    id: Annotated[str | int, UNLISTED] = ""
+    priority: Annotated[str, UNLISTED] = ""
 
 
 class TodoWrite(Arguments):
