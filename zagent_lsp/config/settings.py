@@ -60,6 +60,7 @@ class EditSettings(Table):
 class ToolSettings(Table):
     max_concurrency: Count = 8
     max_steps: Count = 500
+    edit_format: Literal["auto", "replace", "patch"] = "auto"
 
 
 class ShellSettings(Table):

@@ -39,6 +39,10 @@ class Limits(Value):
     """What requests reserve for the reply, if they name a figure."""
     images: bool = True
     single_slot: bool = False
+    model_id: str = ""
+    """The model's name at the endpoint."""
+    text_mode: bool = False
+    """It is sent no tool schemas, and its calls are read from the Markdown that it writes."""
 
 
 class ModelError(Exception):

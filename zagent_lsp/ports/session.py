@@ -10,6 +10,7 @@ from zagent_lsp.messages import Mode
 from zagent_lsp.ports.access import Guard
 from zagent_lsp.ports.facts import Fact
 from zagent_lsp.ports.files import Files
+from zagent_lsp.ports.model import Limits
 from zagent_lsp.ports.tasks import Tasks
 
 
@@ -39,6 +40,10 @@ class SessionHandle(Protocol):
 
     @property
     def accepts_images(self) -> bool: ...
+
+    @property
+    def limits(self) -> Limits:
+        """What is known of the session's model."""
 
     @property
     def files(self) -> Files: ...

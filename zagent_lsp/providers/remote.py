@@ -70,7 +70,7 @@ class RemoteModel:
         served, table = self.served or Served(), self.endpoint.table
         window = table.window or served.window or (self._listing.window if self._listing else None)
         images = table.images or (served.images is not False and "no_images" not in self._shape.quirks)
-        return Limits(window, self._shape.max_tokens, images, served.single_slot)
+        return Limits(window, self._shape.max_tokens, images, served.single_slot, self.endpoint.model)
 
     def adopt(self, profile: Profile) -> None:
         try:

@@ -17,10 +17,9 @@ from zagent_lsp.ports.files import Ask, Reverted
 from zagent_lsp.ports.reports import ChangedFile
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace import disk, listing, undo
+from zagent_lsp.workspace import disk, listing, undo, viewing
 from zagent_lsp.workspace.diff import unified
 from zagent_lsp.workspace.knowledge import Knowledge
-from zagent_lsp.workspace.presenting import image_of, is_image, page
 from zagent_lsp.workspace.saving import Saving
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots, bytes_of
 from zagent_lsp.workspace.workspace import Content, Rewrite, Stuck, Workspace, sized
@@ -28,8 +27,6 @@ from zagent_lsp.workspace.workspace import Content, Rewrite, Stuck, Workspace, s
 T = TypeVar("T")
 
 GRACE_SECONDS = 2
-ATTACHMENT_BYTES = 200_000
-MOST_LISTED = 200
 
 
 class Edited(NamedTuple):
@@ -92,35 +89,10 @@ class SessionFiles:
         return os.path.exists(path) or self.workspace.standing(Path(os.path.realpath(path))) is not None
 
     async def show(self, given: Path, first: int, count: int | None, limit: int) -> str | Image:
-        path = Path(os.path.realpath(given))
-        name, version = self.name(path), self.workspace.version_of(path)
-        content = await self.workspace.read(path, name)
-        if content is None:
-            raise ToolError(f"{name} does not exist.{await anyio.to_thread.run_sync(listing.did_you_mean, path)}")
-        if file := content.file:
-            if is_image(file.data):
-                if self.session.accepts_images:
-                    return image_of(file.data, name)
-                return f"{name} is an image, and this model takes none ({len(file.data):,} bytes)."
-            if content.is_binary or path.suffix.lower() == ".pdf":
-                return f"{name} is a binary file ({len(file.data):,} bytes)."
-        text = await sized(len(content.plain), lambda: page(content.plain, first, count, limit))
-        self.knowledge.saw(path, name, content.plain, version)
-        if content.standing and content.standing.state == "conflict":
-            return f"{text}\n[This is the editor's unsaved text. The file on disk has changed too.]"
-        return text
+        return await viewing.show(self, given, first, count, limit)
 
     async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
-        if path.is_dir():
-            found = await listing.list_files([path.resolve()], self.ripgrep())
-            shown = (each for each in map(Path, found[: 10 * MOST_LISTED]) if not self.session.guard.is_denied(each))
-            names = sorted(map(self.name, shown))[:MOST_LISTED]
-            if len(found) > MOST_LISTED:
-                names.append(f"[{len(found) - MOST_LISTED:,} more]")
-            return "\n".join(names)
-        first, last = sorted(lines) if lines else (1, None)
-        limit = min(ATTACHMENT_BYTES, self.session.window * 3 // 4)
-        return await self.show(path, first or 1, last - (first or 1) + 1 if last else None, limit)
+        return await viewing.attach(self, path, lines)
 
     async def preview(self, given: Path, rewrite: Rewrite) -> str:
         path = Path(os.path.realpath(given))
