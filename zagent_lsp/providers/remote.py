@@ -17,22 +17,16 @@ from zagent_lsp.providers.anthropic import DEFAULT_MAX_TOKENS
 from zagent_lsp.providers.connection import Connection
 from zagent_lsp.providers.discovery import HOW_TO_RAISE, Served, advice, discover
 from zagent_lsp.providers.endpoint import Endpoint
-from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection, classify
+from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection
 from zagent_lsp.providers.prices import Listing, may_be_listed
 from zagent_lsp.providers.quirks import learn
-from zagent_lsp.providers.reader import Events, Reader, decode, table
+from zagent_lsp.providers.reader import Reader
 from zagent_lsp.providers.render import WIRES
 from zagent_lsp.providers.shape import Once, Shape
+from zagent_lsp.providers.stream import read_stream
 
 FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0
 LONGEST_RETRY_AFTER = 300
-USAGE_SECONDS = 2.0
-"""How long a finished reply waits for its usage."""
-EVENTS_AT_ONCE, PAUSE_SECONDS = 150, 0.001
-"""A burst pauses for real: a loop that only yields keeps the interpreter's lock from the threads on stdio."""
-HANG_UP_SECONDS = 0.05
-"""A stream that is read to its end leaves the connection fit for the next request."""
-DEADLINE_SLACK_SECONDS = 0.01
 SLOW_SECONDS = 30
 PRESET_QUIRKS = {
     "openai": ("max_completion_tokens",),
@@ -111,7 +105,8 @@ class RemoteModel:
         content = self._wire.render(shape, request.messages, request.tools, self._once)
         slow = asyncio.create_task(self._warn_when_slow(listener))
         try:
-            await self._read(content, request.purpose, reader, slow)
+            response = self.connection.post(self._wire.path, content, request.purpose)
+            await read_stream(response, reader, self.endpoint.table.timeouts, on_first_event=slow.cancel)
             message = reader.message(shape.source, request.used_call_ids)
         except RecursionError:
             raise Rejection("fatal", "The reply is nested too deeply to be real.") from None
@@ -126,46 +121,6 @@ class RemoteModel:
     async def _warn_when_slow(self, listener: ModelListener) -> None:
         await asyncio.sleep(SLOW_SECONDS)
         listener.warning(f"Still waiting for {self.name} to answer ({SLOW_SECONDS} s so far).")
-
-    async def _read(self, content: bytes, purpose: str, reader: Reader, slow: "asyncio.Task[None]") -> None:
-        timeouts, events = self.endpoint.table.timeouts, Events()
-        heard, count = False, 0
-        try:
-            with anyio.move_on_after(timeouts.first_byte) as scope:
-                async with self.connection.post(self._wire.path, content, purpose) as chunks:
-                    async for chunk in chunks:
-                        for event in events.feed(chunk):
-                            if not heard:
-                                heard = True
-                                slow.cancel()
-                            _take_event(event, reader)
-                            if (count := count + 1) % EVENTS_AT_ONCE == 0:
-                                await anyio.sleep(PAUSE_SECONDS)
-                        # Moving a timer costs as much as reading an event, so it waits until the move matters.
-                        deadline = anyio.current_time() + self._patience(reader)
-                        if heard and abs(deadline - scope.deadline) > DEADLINE_SLACK_SECONDS:
-                            scope.deadline = deadline
-        except Rejection as rejection:
-            if not (reader.finished and str(rejection).startswith("The connection broke")):
-                raise
-        if scope.cancelled_caught and not (reader.finished or reader.closed):
-            name, seconds = ("idle", timeouts.idle) if reader.started else ("first_byte", timeouts.first_byte)
-            raise Rejection("transient", f"Nothing came for {seconds:g} s (timeouts.{name}).", most_retries=2)
-        for event in events.feed(b"\n"):
-            _take_event(event, reader)
-        if events.is_torn and (reader.closed or not reader.finished):
-            raise Rejection("transient", "The stream holds something that is not JSON.")
-        if not heard and events.other:
-            _take_document(bytes(events.other), reader)
-
-    def _patience(self, reader: Reader) -> float:
-        """How long to wait for the next chunk."""
-        if reader.closed:
-            return HANG_UP_SECONDS
-        if reader.finished:
-            return USAGE_SECONDS
-        timeouts = self.endpoint.table.timeouts
-        return timeouts.idle if reader.started else timeouts.first_byte
 
     def _learn(self, tried: Shape, rejection: Rejection, request: ModelRequest, listener: ModelListener) -> bool:
         better = learn(tried, rejection, request.tools)
@@ -258,23 +213,3 @@ class RemoteModel:
 
 def _width(text: str) -> int:
     return len(text) if text.isascii() else (len(text) + len(text.encode(errors="replace"))) // 2
-
-
-def _take_event(event: Any, reader: Reader) -> None:
-    if event is None:
-        reader.closed = True
-    else:
-        reader.take(table(event[0] if isinstance(event, list) and event else event))
-
-
-def _take_document(data: bytes, reader: Reader) -> None:
-    try:
-        document = decode(data)
-    except (ValueError, RecursionError):
-        rejection = classify(None, data[:2000].decode(errors="replace"))
-        if rejection.kind != "transient":
-            raise rejection from None
-        raise Rejection("fatal", f"The answer is not a model's: {str(rejection)[:120]}. Check the base URL.") from None
-    if not isinstance(document, dict):
-        raise classify(None, document)
-    reader.take_document(document)
