@@ -260,3 +260,24 @@ async def test_a_search_goes_where_its_path_leads_when_it_is_judged(agent, model
     model.script(calls(call("Delete", file_path="link"), call("Grep", pattern="hid", path="link")))
     await agent.run()
     assert "hidden" not in model.last.results[1]
+
+
+@pytest.mark.parametrize("tool", ["MultiEdit", "apply_patch", "NotebookEdit"])
+def test_whatever_names_edit_covers_its_other_forms(scratch, tool):
+    access = Edits((scratch.root / "src/a.py",))
+    for effect in ("allow", "ask", "deny"):
+        mode = "default" if effect == "allow" else "bypassPermissions"
+        for rule in ("Edit", "Edit(/src/**)", "Write(/src/**)"):
+            assert make_gate(scratch, **{effect: [rule]}).judge(tool, access, mode).effect == effect
+    gate = make_gate(scratch, deny=["Edit"])
+    assert gate.hides(tool) and gate.names_tool(["Edit"], tool) and not gate.names_tool(["Read"], tool)
+    assert gate.covers(["Edit"], tool, access) and gate.touches(["Edit"], tool, access)
+
+
+@pytest.mark.parametrize(
+    ("second", "effect"), [("src/b.py", "allow"), ("b.py", "ask"), ("src/.env", "ask"), ("src/kept/b.py", "deny")]
+)
+def test_a_patch_is_judged_file_by_file(scratch, second, effect):
+    gate = make_gate(scratch, allow=["Edit(/src/**)"], deny=["apply_patch(/src/kept/**)"])
+    access = Edits((scratch.root / "src/a.py", scratch.root / second))
+    assert gate.judge("apply_patch", access, "default").effect == effect and not gate.problems

@@ -13,7 +13,7 @@ from zagent_lsp.messages import Mode
 from zagent_lsp.permissions.commands import CommandJudge
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.permissions.paths import SECRET, PathJudge, is_secret, real
-from zagent_lsp.permissions.rules import Rule, RuleSet
+from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, Reads, Remembers, RunsCommand
 
@@ -59,7 +59,7 @@ class Gate:
         """`judge` may walk folders or wait for git, so it belongs in a thread."""
         if isinstance(access, RunsCommand):
             return not self._commands.is_moot(mode)
-        return isinstance(access, Edits) and os.path.isdir(access.paths[0])
+        return isinstance(access, Edits) and any(map(os.path.isdir, access.paths[:1]))
 
     def judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
         server = access.server if isinstance(access, CallsMcp) else ""
@@ -73,7 +73,7 @@ class Gate:
 
     def hides(self, tool_name: str) -> bool:
         server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
-        edits = tool_name in ("MultiEdit", "Write", "Move", "Delete") and self._deny.whole("Edit")
+        edits = tool_name in EDITORS and self._deny.whole("Edit")
         return bool(edits or self._deny.whole(tool_name, server))
 
     def covers(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
@@ -204,7 +204,7 @@ class Gate:
 
     def _names_whole(self, rules: RuleSet, tool_name: str, access: Access) -> bool:
         server = access.server if isinstance(access, CallsMcp) else ""
-        return bool(rules.whole(tool_name, server) or (tool_name == "MultiEdit" and rules.whole("Edit")))
+        return bool(rules.whole(tool_name, server) or (tool_name in EDIT_VARIANTS and rules.whole("Edit")))
 
     def _matches(self, rules: RuleSet, path: Path) -> bool:
         return bool(rules.paths["Read"]) and any(any(rules.for_path("Read", name)) for name in {path, real(path)})

@@ -96,8 +96,7 @@ class PathJudge:
 
     def edit_below(self, folders: Sequence[Path], mode: Mode) -> Iterator[Verdict]:
         """What a move or a deletion of the first folder does to all in it, there and where it lands."""
-        source = folders[0]
-        if os.path.islink(source) or not os.path.isdir(source):
+        if not folders or os.path.islink(source := folders[0]) or not os.path.isdir(source):
             return
         members = (Path(parent, name) for parent, _, names in os.walk(source) for name in names)
         # A larger folder is refused by the tool.

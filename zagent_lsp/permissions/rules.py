@@ -16,7 +16,9 @@ from zagent_lsp.permissions.patterns import PathPattern
 RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 DRIVE = re.compile(r"//+([A-Za-z]):?[/\\]|([A-Za-z]):[/\\]")
 READERS = frozenset(["Read", "Glob", "Grep", "Diagnostics", "Navigate"])
-EDITORS = frozenset(["Edit", "Write", "MultiEdit", "Move", "Delete"])
+EDIT_VARIANTS = frozenset(["MultiEdit", "apply_patch", "NotebookEdit"])
+"""Other forms of Edit. Whatever names Edit names them too."""
+EDITORS = frozenset(["Edit", "Write", "Move", "Delete"]) | EDIT_VARIANTS
 OTHERS = frozenset(
     "Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode TaskOutput TaskStop SendMessage".split()
 )
@@ -184,7 +186,7 @@ class RuleSet:
         """Some call of the tool could match."""
         family = "Read" if tool_name in READERS else "Edit" if tool_name in EDITORS else ""
         server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
-        by_family = bool(self.paths.get(family)) or (tool_name == "MultiEdit" and "Edit" in self._bare)
+        by_family = bool(self.paths.get(family)) or (tool_name in EDIT_VARIANTS and "Edit" in self._bare)
         return tool_name in self._tools or by_family or self.whole(tool_name, server) is not None
 
     def specific(self, tool_name: str, text: str = "") -> list[Rule]:
