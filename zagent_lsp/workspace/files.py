@@ -34,6 +34,9 @@ class Edited(NamedTuple):
     diff: str
     drift: str
     """What had changed in the file before the edit, unseen by the model."""
+    before: str | None
+    """The text that was edited, with LF line ends and no byte order mark. None if the file is new."""
+    after: str
 
 
 async def despite_cancel(work: Callable[[], Awaitable[T]]) -> T:
@@ -94,12 +97,16 @@ class SessionFiles:
     async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
         return await viewing.attach(self, path, lines)
 
+    async def check_editable(self, path: Path) -> None:
+        """Raises `ToolError` if the file's buffer cannot take an edit. `path` is real."""
+        if standing := self.workspace.standing(path):
+            with self._telling_user():
+                self.workspace.check_editable(standing, self.name(path))
+
     async def preview(self, given: Path, rewrite: Rewrite) -> str:
         path = Path(os.path.realpath(given))
         name = self.name(path)
-        if standing := self.workspace.standing(path):
-            with self._telling_user():
-                self.workspace.check_editable(standing, name)
+        await self.check_editable(path)
         before = await self.workspace.read(path, name)
 
         def compare() -> str:
@@ -110,11 +117,18 @@ class SessionFiles:
 
         return await sized(len(before.plain) if before else 0, compare)
 
-    async def edit(self, given: Path, rewrite: Rewrite) -> Edited:
+    async def edit(self, given: Path, rewrite: Rewrite, journal: list[FileChange] | None = None) -> Edited:
+        """Changes or creates one file. Its undo record is also added to `journal`."""
         path = Path(os.path.realpath(given))
         async with self.workspace.locked([path]):
             with self._telling_user():
-                return await despite_cancel(lambda: self._edit(path, rewrite))
+                return await despite_cancel(lambda: self._edit(path, rewrite, journal))
+
+    def record(self, change: FileChange, journal: list[FileChange] | None = None) -> None:
+        """Logs a change for undo."""
+        if journal is not None:
+            journal.append(change)
+        self.session.record(change)
 
     def announce(
         self,
@@ -153,7 +167,7 @@ class SessionFiles:
     def forget(self) -> None:
         self.knowledge.forget()
 
-    async def _edit(self, path: Path, rewrite: Rewrite) -> Edited:
+    async def _edit(self, path: Path, rewrite: Rewrite, journal: list[FileChange] | None) -> Edited:
         name = self.name(path)
         kept: list[str | None] = []
 
@@ -165,7 +179,7 @@ class SessionFiles:
         before, after, written = await self.workspace.change(path, name, rewrite, keep, via_editor=via_editor)
         old = before.plain if before else None
         if old == after:
-            return Edited(False, "", "")
+            return Edited(False, "", "", old, after)
 
         def finish() -> tuple[str, str]:
             data = after.encode(errors="replace") if written is None else written
@@ -173,9 +187,9 @@ class SessionFiles:
 
         digest, diff = await anyio.to_thread.run_sync(finish)
         encoding = FROM_BUFFER if written is None else None
-        self.session.record(FileChange(str(path), kept[-1], digest, encoding=encoding, new_folders=new_folders))
+        self.record(FileChange(str(path), kept[-1], digest, encoding=encoding, new_folders=new_folders), journal)
         self.announce(path, "modified" if before else "created", diff)
-        return Edited(before is None, diff, self.knowledge.edited(path, name, old, after))
+        return Edited(before is None, diff, self.knowledge.edited(path, name, old, after), old, after)
 
     async def _reformatted(self, path: Path, before: str, after: str) -> None:
         """What saving did is part of the agent's change, so an undo takes it back too."""

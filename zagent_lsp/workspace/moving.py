@@ -30,7 +30,7 @@ def itself(given: Path) -> Path:
 
 async def preview(files: SessionFiles, path: Path, new_path: Path | None) -> str:
     members = await anyio.to_thread.run_sync(_members, files, path, new_path)
-    _refuse_unsaved(files, path)
+    refuse_unsaved(files, path)
     if new_path:
         return f"rename from {files.name(path)}\nrename to {files.name(new_path)}\n"
     if members == [path] and not path.is_symlink():
@@ -40,8 +40,10 @@ async def preview(files: SessionFiles, path: Path, new_path: Path | None) -> str
     return "".join(f"--- a/{files.name(each)}\n+++ /dev/null\n" for each in members)
 
 
-async def relocate(files: SessionFiles, path: Path, new_path: Path | None) -> str:
-    """Deletes it if there is no `new_path`. Returns the diff."""
+async def relocate(
+    files: SessionFiles, path: Path, new_path: Path | None, journal: list[FileChange] | None = None
+) -> str:
+    """Deletes it if there is no `new_path`. Returns the diff, and adds the undo records to `journal`."""
     if _open_below(files, path):
         await anyio.sleep(TYPING_DELAY_SECONDS)
     diff = await preview(files, path, new_path)
@@ -57,7 +59,7 @@ async def relocate(files: SessionFiles, path: Path, new_path: Path | None) -> st
                 await _carry_out(files, path, new_path)
             finally:
                 gone = [each for each in changes if not os.path.lexists(each.path)]
-                _record(files, gone, path, new_path, new_folders)
+                _record(files, gone, path, new_path, new_folders, journal)
 
         await despite_cancel(carry_out)
     if new_path:
@@ -68,16 +70,21 @@ async def relocate(files: SessionFiles, path: Path, new_path: Path | None) -> st
 
 
 def _record(
-    files: SessionFiles, removals: list[FileChange], path: Path, new_path: Path | None, new_folders: int
+    files: SessionFiles,
+    removals: list[FileChange],
+    path: Path,
+    new_path: Path | None,
+    new_folders: int,
+    journal: list[FileChange] | None,
 ) -> None:
     for change in removals:
         files.knowledge.drop(Path(change.path))
-        files.session.record(change)
+        files.record(change, journal)
         if new_path:
             inside = Path(change.path).relative_to(path)
             made = new_folders + len(inside.parts)
             arrival = FileChange(str(new_path / inside), None, change.before, link=change.link, new_folders=made)
-            files.session.record(arrival)
+            files.record(arrival, journal)
 
 
 def _changes_case_only(path: Path, new_path: Path) -> bool:
@@ -123,7 +130,7 @@ def _open_below(files: SessionFiles, path: Path) -> list[Standing]:
     return [each for each in files.workspace.standings() if each.buffer.path.is_relative_to(path)]
 
 
-def _refuse_unsaved(files: SessionFiles, path: Path, *, even_ours: bool = False) -> None:
+def refuse_unsaved(files: SessionFiles, path: Path, *, even_ours: bool = False) -> None:
     for each in _open_below(files, path):
         cannot_save = even_ours or not files.workspace.abilities.save
         if each.holds_users_text or (cannot_save and each.state == "dirty"):
@@ -134,7 +141,7 @@ def _refuse_unsaved(files: SessionFiles, path: Path, *, even_ours: bool = False)
 
 async def _carry_out(files: SessionFiles, path: Path, new_path: Path | None) -> None:
     editor = files.workspace.editor
-    _refuse_unsaved(files, path, even_ours=True)
+    refuse_unsaved(files, path, even_ours=True)
     if new_path:
         new_path.parent.mkdir(parents=True, exist_ok=True)
     if editor and _open_below(files, path):

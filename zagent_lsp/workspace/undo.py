@@ -123,7 +123,8 @@ def compare(snapshots: Snapshots, changes: Sequence[FileChange], name: Callable[
         with suppress(OSError):
             ends = (_version(snapshots, each[0], each[0].before), _version(snapshots, each[-1], each[-1].after))
             before, after = (clean_text(version.text or "") if version else None for version in ends)
-            compared.append(ChangedFile(path, before, after, unified(before, after, name(Path(path)))))
+            if ends[0] != ends[1]:
+                compared.append(ChangedFile(path, before, after, unified(before, after, name(Path(path)))))
     return compared
 
 

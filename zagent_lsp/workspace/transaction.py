@@ -1,0 +1,149 @@
+"""Applies several file changes as one unit: all of them, or none.
+
+    steps = [WriteStep(a, rewrite), MoveStep(a, b), DeleteStep(c)]
+    diff = await transaction.preview(files, steps)
+    results = await transaction.apply(files, steps)
+
+Steps run in order, and each sees what the earlier ones did. Paths are absolute, as `SessionFiles.locate` gives them.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import anyio
+
+from zagent_lsp.config.text import plain_lines
+from zagent_lsp.ports.facts import FileChange
+from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace import moving
+from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.files import Edited, SessionFiles
+from zagent_lsp.workspace.workspace import Content, Rewrite, sized
+
+ROLLBACK_TIMEOUT_SECONDS = 20
+
+
+class WriteStep(NamedTuple):
+    """Changes or creates a file. `rewrite` gets None if there is no file, may run more than once, and may refuse."""
+
+    path: Path
+    rewrite: Rewrite
+
+
+class DeleteStep(NamedTuple):
+    path: Path
+
+
+class MoveStep(NamedTuple):
+    path: Path
+    new_path: Path
+
+
+Step = WriteStep | DeleteStep | MoveStep
+
+
+class StepResult(NamedTuple):
+    diff: str
+    edited: Edited | None = None
+    """Set for a `WriteStep`."""
+
+
+async def preview(files: SessionFiles, steps: Sequence[Step]) -> str:
+    """Checks every step without changing anything, and returns their diffs. Raises `ToolError` for one that fails."""
+    rehearsal = _Rehearsal(files)
+    return "".join([await rehearsal.check(step) for step in steps])
+
+
+async def apply(files: SessionFiles, steps: Sequence[Step]) -> list[StepResult]:
+    """Checks every step, then makes them as `SessionFiles.edit` and `moving.relocate` do. Returns one result a step.
+
+    If a step fails or the call is cancelled, the earlier steps are taken back. The `ToolError` says so, and names any
+    file that could not be restored because someone changed the same lines meanwhile.
+    """
+    await preview(files, steps)
+    journal: list[FileChange] = []
+    try:
+        return [await _make(files, step, journal) for step in steps]
+    except (ToolError, OSError) as error:
+        left = await _roll_back(files, journal)
+        outcome = f"These files could not be restored: {', '.join(left)}." if left else "No file was changed."
+        raise ToolError(f"{error}\n{outcome}") from None
+    except BaseException:
+        await _roll_back(files, journal)
+        raise
+
+
+async def _make(files: SessionFiles, step: Step, journal: list[FileChange]) -> StepResult:
+    if isinstance(step, WriteStep):
+        edited = await files.edit(step.path, step.rewrite, journal)
+        return StepResult(edited.diff, edited)
+    new_path = moving.itself(step.new_path) if isinstance(step, MoveStep) else None
+    return StepResult(await moving.relocate(files, moving.itself(step.path), new_path, journal))
+
+
+async def _roll_back(files: SessionFiles, journal: Sequence[FileChange]) -> list[str]:
+    """Returns the names of the files that stay changed."""
+    left = {change.path for change in journal}
+    with anyio.move_on_after(ROLLBACK_TIMEOUT_SECONDS, shield=True):
+        left = set((await files.revert(journal, dry_run=False)).conflicts)
+    # The log only grows, so the way back is recorded as changes too.
+    for change in reversed(journal):
+        if change.path not in left:
+            files.knowledge.blame(Path(change.path), "because your failed change was taken back")
+            files.record(FileChange(change.path, change.after, change.before, None, change.link, change.encoding))
+    return sorted(files.name(Path(path)) for path in left)
+
+
+class _Rehearsal:
+    """Plays steps on an overlay of the workspace."""
+
+    def __init__(self, files: SessionFiles) -> None:
+        self._files = files
+        self._overlay: dict[Path, Content | None] = {}
+
+    async def check(self, step: Step) -> str:
+        if isinstance(step, WriteStep):
+            return await self._write(Path(os.path.realpath(step.path)), step.rewrite)
+        new_path = moving.itself(step.new_path) if isinstance(step, MoveStep) else None
+        return await self._relocate(moving.itself(step.path), new_path)
+
+    async def _read(self, path: Path) -> Content | None:
+        if path in self._overlay:
+            return self._overlay[path]
+        return await self._files.workspace.read(path, self._files.name(path))
+
+    async def _write(self, path: Path, rewrite: Rewrite) -> str:
+        name = self._files.name(path)
+        await self._files.check_editable(path)
+        before = await self._read(path)
+
+        def compare() -> str:
+            after = plain_lines(rewrite(before))
+            if before and before.file:
+                before.file.encode(after, name)
+            self._overlay[path] = Content(after, before.file if before else None)
+            return unified(before.plain if before else None, after, name)
+
+        return await sized(len(before.plain) if before else 0, compare)
+
+    async def _relocate(self, path: Path, new_path: Path | None) -> str:
+        files, name = self._files, self._files.name(path)
+        is_file = path in self._overlay or (path.is_file() and not path.is_symlink())
+        content = await self._read(path) if is_file else None
+        if path not in self._overlay and new_path not in self._overlay:
+            diff = await moving.preview(files, path, new_path)
+        elif content is None:
+            raise ToolError(f"{name} does not exist, or is not a plain file.")
+        elif new_path is None:
+            diff = unified(content.plain, None, name)
+        elif await self._read(new_path):
+            raise ToolError(f"{files.name(new_path)} already exists.")
+        else:
+            diff = f"rename from {name}\nrename to {files.name(new_path)}\n"
+        moving.refuse_unsaved(files, path)
+        self._overlay[path] = None
+        if new_path:
+            self._overlay[new_path] = content
+        return diff
