@@ -47,7 +47,10 @@ async def test_each_redirect_is_judged_again(agent, model, site):
 
 async def test_what_comes_back_is_bounded(agent, model, site):
     model.documents["/bomb"] = Raw(body=gzip.compress(b"a" * 50_000_000), headers={"Content-Encoding": "gzip"})
-    assert (await agent.use("WebFetch", url=site("docs.test", "/bomb"))).output.endswith("the rest is left out.]")
+    bomb = site("docs.test", "/bomb")
+    assert (await agent.use("WebFetch", url=bomb)).output.endswith("Go on with offset=100000.]")
+    last = await agent.use("WebFetch", url=bomb, offset=(2 << 20) - 3, prompt="Count them.")
+    assert last.output.startswith("aaa\n[The page is longer; the rest is left out.]") and "Count them." in last.output
 
 
 def test_which_addresses_count_as_public():

@@ -4,6 +4,7 @@ They are sections, so every compaction renders them again in full. A project's f
 the project and may be read.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -43,8 +44,8 @@ class Instructions(Extension):
         for path in paths:
             if path.name in NAMES:
                 self._sections = None
-            if path.parent not in self._touched or path.is_dir():
-                self._touch(path if path.is_dir() else path.parent, session.cwd)
+            if path.parent not in self._touched or os.path.isdir(path):
+                self._touch(path if os.path.isdir(path) else path.parent, session.cwd)
         return ()
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
@@ -59,7 +60,7 @@ class Instructions(Extension):
         for each in reversed((folder, *folder.parents)):
             if each not in self._touched and any(each.is_relative_to(root) for root in (cwd, *self._roots())):
                 self._touched[each] = None
-                if any((each / name).is_file() for name in NAMES):
+                if any(os.path.isfile(each / name) for name in NAMES):
                     self._sections = None
 
     def _load(self, session: SessionHandle) -> Iterator[Section]:
@@ -82,7 +83,7 @@ class Instructions(Extension):
         self, path: Path, within: Sequence[Path] | None, seen: set[Path], session: SessionHandle, depth: int
     ) -> Iterator[str]:
         try:
-            if not path.is_file() or (real := path.resolve()) in seen or len(seen) >= MOST_FILES:
+            if not os.path.isfile(path) or (real := path.resolve()) in seen or len(seen) >= MOST_FILES:
                 return
             seen.add(real)
             if within is not None and not any(real.is_relative_to(folder) for folder in within):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import anyio
 import anyio.to_thread
@@ -20,7 +20,17 @@ from zagent_lsp.mcp.tools import McpTool, content_of
 from zagent_lsp.messages import UserError, clean_data
 from zagent_lsp.ports.extension import Command, Extension, Say, Section, Send, split_arguments
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
+from zagent_lsp.ports.tool import (
+    COMMENTARY,
+    UNLISTED,
+    Action,
+    Arguments,
+    CallContext,
+    Tool,
+    ToolError,
+    ToolResult,
+    TypedTool,
+)
 from zagent_lsp.search import Index
 
 WINDOW_SHARE = 0.2
@@ -32,6 +42,9 @@ LONGEST_INSTRUCTIONS = 1500
 
 class McpSearch(Arguments):
     query: str
+    max_results: Annotated[int, Meta(ge=1, le=50), UNLISTED] = HITS
+
+    aliases: ClassVar = {"limit": "max_results"}
 
 
 class McpCall(Arguments):
@@ -94,6 +107,8 @@ class Mcp(Extension):
             late = self._late_tool(name)
             return (late, arguments) if late else None
         if name == "McpCall" and str(arguments.get("name")) in self._tools:
+            if unknown := sorted(arguments.keys() - {"name", "arguments", *COMMENTARY}):
+                raise ToolError(f"McpCall does not take `{unknown[0][:80]}`. Put the tool's own in `arguments`.")
             name, given = arguments["name"], arguments.get("arguments") or {}
             try:
                 arguments = msgspec.convert(msgspec.json.decode(given) if isinstance(given, str) else given, dict)
@@ -170,7 +185,8 @@ class Mcp(Extension):
         def search() -> str:
             index = Index()
             index.add((name, f"{name} {tool.listed.name} {tool.spec.description}") for name, tool in tools.items())
-            names = [arguments.query] if arguments.query in tools else index.search(arguments.query, HITS)
+            named = map(str.strip, arguments.query.removeprefix("select:").split(","))
+            names = [name for name in named if name in tools] or index.search(arguments.query, arguments.max_results)
             index.close()
             return "\n".join(json.dumps(msgspec.to_builtins(tools[name].spec), ensure_ascii=False) for name in names)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import ClassVar, Literal, TypeVar
 
 import anyio
 import anyio.to_thread
@@ -35,6 +35,8 @@ class MemoryCall(Arguments):
     action: Literal["save", "search", "forget"]
     text: str
     scope: Scope | None = None
+
+    aliases: ClassVar = {"command": "action", "query": "text", "content": "text", "fact": "text"}
 
 
 def memory_folders(places: Places, root: Path) -> dict[Scope, MemoryFolder]:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, dataclass_transform, get_args
 
 import msgspec
 
@@ -118,11 +118,12 @@ class TypedTool(Generic[A]):
         self.spec = ToolSpec(name, description, _plain_schema(schema, schema["$defs"]))
         self._arguments = arguments
         self._ignored = COMMENTARY.difference(arguments.__struct_encode_fields__)
+        self._item_types = _item_types(arguments)
         self._plan = plan
 
     def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
-        named = self._resolve_aliases(arguments)
-        given = {key: self._unquote(key, value) for key, value in named.items() if key not in self._ignored}
+        named = self._resolve_aliases(arguments, self._arguments)
+        given = {key: self._prepare(key, value) for key, value in named.items() if key not in self._ignored}
         try:
             parsed = msgspec.convert(given, self._arguments, strict=False)
         except msgspec.ValidationError as error:
@@ -130,10 +131,10 @@ class TypedTool(Generic[A]):
         action = self._plan(parsed, context)
         return replace(action, input=named) if action.input is None else action
 
-    def _resolve_aliases(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    def _resolve_aliases(self, arguments: Mapping[str, Any], declared: type[Arguments]) -> dict[str, Any]:
         named: dict[str, Any] = {}
         for key, value in arguments.items():
-            name = self._arguments.aliases.get(key, key)
+            name = declared.aliases.get(key, key)
             if value is not None and named.setdefault(name, value) != value:
                 raise self._invalid(f"`{name}` is given twice, with different values")
         return named
@@ -143,6 +144,12 @@ class TypedTool(Generic[A]):
         fields = ", ".join(key if key in required else f"{key}?" for key in self.spec.parameters["properties"])
         return ToolError(f"Invalid arguments, so nothing was run: {cause[:300]}. {self.spec.name} takes {{{fields}}}.")
 
+    def _prepare(self, key: str, value: Any) -> Any:
+        value, declared = self._unquote(key, value), self._item_types.get(key)
+        if declared and isinstance(value, list):
+            return [self._resolve_aliases(item, declared) if isinstance(item, dict) else item for item in value]
+        return value
+
     def _unquote(self, key: str, value: Any) -> Any:
         """Smaller models often send a list as a string of JSON."""
         if isinstance(value, str) and self.spec.parameters["properties"].get(key, {}).get("type") == "array":
@@ -151,6 +158,16 @@ class TypedTool(Generic[A]):
             except msgspec.DecodeError:
                 pass
         return value
+
+
+def _item_types(arguments: type[Arguments]) -> dict[str, type[Arguments]]:
+    """The arguments that are lists of `Arguments`, whose items have aliases of their own."""
+    return {
+        declared.encode_name: item
+        for declared in msgspec.structs.fields(arguments)
+        for item in get_args(declared.type)
+        if isinstance(item, type) and issubclass(item, Arguments)
+    }
 
 
 def _plain_schema(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

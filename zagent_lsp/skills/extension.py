@@ -28,7 +28,7 @@ class Load(Arguments):
     name: str
     args: str = ""
 
-    aliases: ClassVar = {"skill": "name"}
+    aliases: ClassVar = {"skill": "name", "command": "name", "arguments": "args"}
 
 
 class Skills(Extension):

@@ -11,7 +11,17 @@ from zagent_lsp.messages import head_and_tail, new_id
 from zagent_lsp.ports.access import Harmless
 from zagent_lsp.ports.extension import AgentType, Extension, Section
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
+from zagent_lsp.ports.tool import (
+    UNLISTED,
+    Action,
+    Arguments,
+    CallContext,
+    Tool,
+    ToolError,
+    ToolResult,
+    Traits,
+    TypedTool,
+)
 from zagent_lsp.runtime.core import Parentage, SessionCore
 from zagent_lsp.runtime.inbox import SUBAGENT_TASK
 from zagent_lsp.runtime.kit import Restriction
@@ -32,12 +42,15 @@ class Agent(Arguments):
     prompt: str = ""
     subagent_type: Annotated[str, Meta(description="general, explore (read-only), or one listed")] = "general"
     background: bool = False
+    model: Annotated[str, UNLISTED] = ""
 
-    aliases: ClassVar = {"run_in_background": "background"}
+    aliases: ClassVar = {"run_in_background": "background", "message": "prompt", "agent_type": "subagent_type"}
 
 
 class SendMessage(Arguments):
     text: str
+
+    aliases: ClassVar = {"message": "text"}
 
 
 class Subagents(Extension):
@@ -85,17 +98,20 @@ class Subagents(Extension):
             raise ToolError(f"There is no subagent type {wanted[:80]!r}. The types are: {', '.join(types)}.")
         if not arguments.prompt.strip():
             raise ToolError("`prompt` is missing. Give the whole task: the subagent sees nothing else.")
+        model = self._requested_model(arguments.model) if arguments.model else self._model_for(agent)
         description = " ".join((arguments.description or arguments.prompt).split())[:100]
 
         async def run() -> ToolResult:
-            return await self._start(agent, arguments, description, context.call_id)
+            return await self._start(agent, model, arguments, description, context.call_id)
 
         # Children run side by side; the workspace's locks order their writes.
         return Action(
             f"Agent {agent.name}: {description}", run, Traits(True, False, True, "workspace"), Harmless(agent.name)
         )
 
-    async def _start(self, agent: AgentType, arguments: Agent, description: str, call_id: str) -> ToolResult:
+    async def _start(
+        self, agent: AgentType, model: str | None, arguments: Agent, description: str, call_id: str
+    ) -> ToolResult:
         core, task_id = self._core, new_id(SUBAGENT_TASK)
         if len(self._running) >= MOST_RUNNING:
             raise ToolError(f"{MOST_RUNNING} subagents are running already. Wait for one, or do the work yourself.")
@@ -104,7 +120,6 @@ class Subagents(Extension):
         child = Child(
             self._open_child, Parentage(core, agent, task_id, turn_id, (*core.restrictions, own)), call_id, description
         )
-        model = self._model_for(agent)
         background = arguments.background or agent.background
 
         async def work() -> ToolResult:
@@ -124,6 +139,20 @@ class Subagents(Extension):
         core.tasks.start(task_id, description, work_unattended, child.read)
         self._running.add(task_id)
         return ToolResult(f"Started as task {task_id}. Its report will reach you; go on meanwhile.")
+
+    def _requested_model(self, name: str) -> str | None:
+        """Only a model that the user has set up: any other could send their code to another provider."""
+        settings, current = self._core.settings, self._core.model_name
+        if name in settings.models:
+            return name
+        if name == "inherit":
+            return current
+        in_use = [model for model in (current, settings.model, settings.subagent_model) if model]
+        for model in in_use:
+            if name == model or (name in FOREIGN_MODELS and name in model):
+                return model
+        known = ", ".join(dict.fromkeys([*in_use, *settings.models]))
+        raise ToolError(f"`model` {name[:80]!r} is not set up. Leave it out, or name one of: {known}.")
 
     def _model_for(self, agent: AgentType) -> str | None:
         settings = self._core.settings

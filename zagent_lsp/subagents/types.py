@@ -3,7 +3,13 @@
 from zagent_lsp.context.prompting import prompt
 from zagent_lsp.ports.extension import AgentType
 
-OTHER_NAMES = {"general-purpose": "general", "plan": "explore"}
+OTHER_NAMES = {
+    "general-purpose": "general",
+    "default": "general",
+    "worker": "general",
+    "plan": "explore",
+    "explorer": "explore",
+}
 FOREIGN_MODELS = ("sonnet", "opus", "haiku")
 """Claude Code's aliases. Unless a model table has such a name, they mean the usual model."""
 

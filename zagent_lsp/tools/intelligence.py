@@ -10,14 +10,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.editor import Complaint, Place
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
+from zagent_lsp.ports.tool import UNLISTED, Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
 from zagent_lsp.tools.reading import reads
+from zagent_lsp.workspace import listing
 from zagent_lsp.workspace.files import SessionFiles
 
 FRESH_SECONDS = 1.5
@@ -28,18 +29,24 @@ MOST_INTRODUCED = 10
 class Diagnostics(Arguments):
     file_path: str | None = None
 
+    aliases: ClassVar = {"path": "file_path", "filePath": "file_path"}
+
 
 class Navigate(Arguments):
     action: Literal["definition", "references", "symbols"]
     file_path: str | None = None
     line: int | None = None
     symbol: Annotated[str, Meta(description="Its name; for symbols, a query")] = ""
+    character: Annotated[int, Meta(ge=0), UNLISTED] = 0
+    """The column, from 1."""
+
+    aliases: ClassVar = {"path": "file_path", "filePath": "file_path", "query": "symbol", "operation": "action"}
 
 
 def intelligence_tools(files: SessionFiles) -> Sequence[Tool]:
     abilities = files.workspace.abilities
     diagnostics = "The errors and warnings that the editor shows, for a file, a folder or all."
-    navigate = "Ask the editor where a symbol on a line is defined or used, or list a file's or the project's symbols."
+    navigate = "Ask the editor where a symbol is defined or used, or list a file's or the project's symbols."
     tools: list[Tool] = []
     if abilities.diagnostics:
         tools.append(TypedTool("Diagnostics", diagnostics, Diagnostics, partial(_diagnostics, files)))
@@ -94,38 +101,54 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
         assert files.workspace.editor
         file = _existing(files, path) if path and not path.is_dir() else None
         found = await files.workspace.editor.diagnostics(file, FRESH_SECONDS if file else 0)
-        near = (
-            each
-            for each in found
-            if any(map(each.path.is_relative_to, [path] if path else files.roots))
-            and context.session.guard.may_read(each.path)
-        )
-        shown = sorted(
-            [each for each in found if each.path == file] if file else near,
-            key=lambda c: (c.severity != "error", c.path, c.line),
-        )
-        return ToolResult(
-            _listed(files, shown) or "No diagnostics. A language server may see only the files that are open."
-        )
+        if file:
+            problems = _problems([complaint for complaint in found if complaint.path == file])
+            return ToolResult(_listed(files, problems) or "No diagnostics. No language server may be running for it.")
+        folders = [path] if path else files.roots
+
+        def is_covered(candidate: Path) -> bool:
+            return any(map(candidate.is_relative_to, folders)) and context.session.guard.may_read(candidate)
+
+        problems = _problems([complaint for complaint in found if is_covered(complaint.path)])
+        known = {complaint.path for complaint in found} | {buffer.path for buffer in files.workspace.editor.buffers()}
+        coverage = await _coverage(files, folders, set(filter(is_covered, known)))
+        return ToolResult(f"{_listed(files, problems) or 'No errors or warnings.'}\n{coverage}")
 
     return Action(f"Diagnostics {files.name(path) if path else ''}".strip(), run, reads(given), Reads(tuple(given)))
+
+
+def _problems(found: Sequence[Complaint]) -> list[Complaint]:
+    """Errors, then warnings. Hints would bury them."""
+    problems = [complaint for complaint in found if complaint.severity in ("error", "warning")]
+    return sorted(problems, key=lambda complaint: (complaint.severity != "error", complaint.path, complaint.line))
+
+
+async def _coverage(files: SessionFiles, folders: Sequence[Path], checked: set[Path]) -> str:
+    """Most language servers look only at open files, so their silence about the others proves nothing."""
+    total = "many"
+    with suppress(ToolError):
+        everything = {*await listing.list_files(folders, files.ripgrep()), *map(str, checked)}
+        total = f"{len(everything):,}"
+        if len(everything) == len(checked):
+            return f"[Checked {total} of {total} files.]"
+    return (
+        f"[Checked {len(checked):,} of {total} files: those that the editor has open or reports on. To check "
+        "another, name it in file_path. To check all, run the project's compiler or type checker.]"
+    )
 
 
 def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) -> Action:
     given = [files.locate(arguments.file_path)] if arguments.file_path else files.roots
     path = Path(os.path.realpath(given[0])) if arguments.file_path else None
-    if not (
-        (path or arguments.symbol) if arguments.action == "symbols" else path and (arguments.symbol or arguments.line)
-    ):
-        raise ToolError("definition and references need file_path, line and symbol; symbols needs file_path or symbol.")
+    if not (arguments.symbol or (path and (arguments.line or arguments.action == "symbols"))):
+        raise ToolError("Give a symbol, or a file_path with a line. For a file's symbols, file_path is enough.")
+    if (arguments.line or arguments.character) and (not path or arguments.action == "symbols"):
+        raise ToolError("`line` and `character` need a file_path, and are not for symbols. Leave them out.")
 
     async def run() -> ToolResult:
-        assert files.workspace.editor
         if path and path.is_dir():
-            raise ToolError(f"{files.name(path)} is a folder. Name a file, or for symbols give only a symbol.")
-        file = _existing(files, path) if path else None
-        at = await _position(files, file, arguments) if file and arguments.action != "symbols" else None
-        found = await files.workspace.editor.navigate(arguments.action, file, at, None if file else arguments.symbol)
+            raise ToolError(f"{files.name(path)} is a folder. Name a file, or give only a symbol.")
+        found = await (_find_in_file(files, _existing(files, path), arguments) if path else _find(files, arguments))
         guard = context.session.guard
         places = [each for each in found if not guard.is_denied(each.path)]
         shown = [await _with_text(files, each) for each in places[:MOST_SHOWN]] + places[MOST_SHOWN:]
@@ -137,24 +160,65 @@ def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) ->
     return Action(title, run, reads(given), Reads(tuple(given)))
 
 
-async def _position(files: SessionFiles, path: Path, arguments: Navigate) -> tuple[int, str]:
+async def _find_in_file(files: SessionFiles, path: Path, arguments: Navigate) -> Sequence[Place]:
+    assert files.workspace.editor
+    if arguments.action == "symbols":
+        outline = await files.workspace.editor.navigate("symbols", path, None, None)
+        return [place for place in outline if arguments.symbol.lower() in place.text.lower()]
+    at = await _position(files, path, arguments.symbol, arguments.line or 0, arguments.character)
+    return await files.workspace.editor.navigate(arguments.action, path, at, None)
+
+
+async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Place]:
+    """With no file to start from, the project's symbols say where the name is declared."""
+    editor = files.workspace.editor
+    assert editor
+    if arguments.action == "symbols":
+        return await editor.navigate("symbols", None, None, arguments.symbol)
+    name = _short_name(arguments.symbol)
+    symbols = await editor.navigate("symbols", None, None, name)
+    declared = [place for place in symbols if _whole_word(name).search(place.text)]
+    if not declared:
+        raise ToolError(f"The editor lists no symbol {name[:80]!r}. Find it with Grep, and send its file_path too.")
+    if arguments.action == "definition":
+        return declared
+    readable = [place for place in declared if _is_readable(files, place.path)]
+    if len(readable) != 1:
+        places = _listed(files, [place for place in declared if not files.session.guard.is_denied(place.path)])
+        raise ToolError(f"Send the file_path and line of the {name[:80]!r} that you mean:\n{places}")
+    at = await _position(files, readable[0].path, name, readable[0].line)
+    return await editor.navigate("references", readable[0].path, at, None)
+
+
+def _short_name(symbol: str) -> str:
+    return re.split(r"\.|::", symbol)[-1]
+
+
+def _whole_word(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+
+
+async def _position(files: SessionFiles, path: Path, symbol: str, line: int, character: int = 0) -> tuple[int, str]:
     """The occurrence nearest to the line: models miscount lines, and cannot count columns."""
     content = await files.workspace.read(path, files.name(path))
-    name = re.compile(rf"(?<!\w){re.escape(arguments.symbol.rpartition('.')[2])}(?!\w)" if arguments.symbol else r"\w")
+    name = _whole_word(_short_name(symbol)) if symbol else re.compile(r"\w+")
     lines = enumerate(content.plain.split("\n") if content else (), 1)
-    found = [(number, line[: match.start()]) for number, line in lines if (match := name.search(line))]
-    if not found:
-        raise ToolError(f"{arguments.symbol!r} does not occur in {files.name(path)}.")
-    return min(found, key=lambda each: abs(each[0] - (arguments.line or 0)))
+    matching = [(number, text) for number, text in lines if name.search(text)]
+    if not matching:
+        raise ToolError(f"{symbol!r} does not occur in {files.name(path)}.")
+    number, text = min(matching, key=lambda numbered: abs(numbered[0] - line))
+    nearest = min(name.finditer(text), key=lambda match: max(match.start() + 1 - character, character - match.end()))
+    return number, text[: nearest.start()]
+
+
+def _is_readable(files: SessionFiles, path: Path) -> bool:
+    """Reading it would need no permission."""
+    return any(map(path.is_relative_to, files.roots)) and files.session.guard.may_read(path)
 
 
 async def _with_text(files: SessionFiles, place: Place) -> Place:
-    """The line itself, where reading it would need no leave."""
-    if (
-        place.text
-        or not any(map(place.path.is_relative_to, files.roots))
-        or not files.session.guard.may_read(place.path)
-    ):
+    """Adds the line itself, where it may be read."""
+    if place.text or not _is_readable(files, place.path):
         return place
     with suppress(ToolError):
         if content := await files.workspace.read(place.path, ""):

@@ -1,7 +1,7 @@
 """TodoWrite and ExitPlanMode."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import field
 
@@ -34,13 +34,18 @@ class Item(Arguments):
     id: Annotated[str | int, UNLISTED] = ""
     priority: Annotated[str, UNLISTED] = ""
 
+    aliases: ClassVar = {"step": "content"}
+
 
 class TodoWrite(Arguments):
     todos: list[Item]
 
+    aliases: ClassVar = {"plan": "todos"}
+
 
 class ExitPlanMode(Arguments):
     plan: str
+    allowed_prompts: Annotated[tuple[Any, ...], UNLISTED] = field(default=(), name="allowedPrompts")
 
 
 class Planning(Extension):
@@ -73,6 +78,8 @@ class Planning(Extension):
             said = f" They said: {answer.feedback}" if answer.feedback else ""
             if answer.decision == "deny":
                 return ToolResult(f"The user did not approve the plan, and plan mode stays on.{said}", is_error=True)
+            if arguments.allowed_prompts:
+                said += "\n`allowedPrompts` is refused: commands are judged by the user's rules, as before."
             self._switch_mode("default" if answer.decision == "allow" else "acceptEdits")
             return ToolResult(f"The user approved the plan, and plan mode is off. Carry it out now.{said}")
 

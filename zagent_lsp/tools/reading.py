@@ -1,38 +1,58 @@
 """Read, Glob and Grep. They see unsaved buffers, and leave out what the rules hide."""
 
-import glob
 import os
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import anyio.to_thread
 from msgspec import Meta, field
 
 from zagent_lsp.messages import Image
 from zagent_lsp.ports.access import Reads
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
-from zagent_lsp.workspace import listing
+from zagent_lsp.ports.tool import (
+    UNLISTED,
+    Action,
+    Arguments,
+    CallContext,
+    Tool,
+    ToolError,
+    ToolResult,
+    Traits,
+    TypedTool,
+)
+from zagent_lsp.workspace import globs, listing
 from zagent_lsp.workspace.files import SessionFiles
-from zagent_lsp.workspace.grep import Hit, Search, grep
+from zagent_lsp.workspace.grep import Hit, Matches, Search, grep
 
-MOST_PATHS = 200
-MOST_LINES = 250
-MOST_CONTEXT = 20
+DEFAULT_PATHS = 200
+DEFAULT_LINES = 250
+MAX_LINES = 5000
+MAX_FILES_SORTED_BY_AGE = 20_000
+MAX_SKIPPED_NAMES = 8
+FOOTER_BYTES = 200
+
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
 
 
 class Read(Arguments):
     file_path: str
     offset: Annotated[int, Meta(description="First line, from 1")] = 1
     limit: Annotated[int, Meta(ge=0, description="How many lines")] = 0
+    pages: Annotated[str | int, UNLISTED] = ""
+
+    aliases: ClassVar = {"path": "file_path", "filePath": "file_path", "start_line": "offset"}
 
 
 class Glob(Arguments):
     pattern: str
     path: str | None = None
+    head_limit: Annotated[Count, UNLISTED] = DEFAULT_PATHS
+    offset: Annotated[Count, UNLISTED] = 0
+
+    aliases: ClassVar = {"limit": "head_limit", "dir_path": "path", "glob": "pattern"}
 
 
 class Grep(Arguments):
@@ -40,8 +60,25 @@ class Grep(Arguments):
     path: str | None = None
     glob: Annotated[str, Meta(description="Only files like this, e.g. *.py")] = ""
     output_mode: Literal["content", "files_with_matches", "count"] = "content"
-    context: Annotated[int, Meta(ge=0, description="Lines around each match")] = 0
+    context: Annotated[Count, Meta(description="Lines around each match")] = 0
     ignore_case: bool = field(default=False, name="-i")
+    after: Annotated[Count | None, UNLISTED] = field(default=None, name="-A")
+    before: Annotated[Count | None, UNLISTED] = field(default=None, name="-B")
+    line_numbers: Annotated[bool, UNLISTED] = field(default=True, name="-n")
+    only_matching: Annotated[bool, UNLISTED] = field(default=False, name="-o")
+    multiline: Annotated[bool, UNLISTED] = False
+    type: Annotated[str, UNLISTED] = ""
+    head_limit: Annotated[Count, UNLISTED] = DEFAULT_LINES
+    offset: Annotated[Count, UNLISTED] = 0
+
+    aliases: ClassVar = {
+        "-C": "context",
+        "include": "glob",
+        "limit": "head_limit",
+        "file_path": "path",
+        "ignore_case": "-i",
+        "ignoreCase": "-i",
+    }
 
 
 def reading_tools(files: SessionFiles) -> Sequence[Tool]:
@@ -76,6 +113,8 @@ def reads(paths: Sequence[Path]) -> Traits:
 def _read(files: SessionFiles, arguments: Read, context: CallContext) -> Action:
     path = files.locate(arguments.file_path)
     traits = reads([path])
+    if arguments.pages:
+        raise ToolError("`pages` is not supported. Send offset and limit, which count lines.")
 
     async def run() -> ToolResult:
         shown = await files.show(path, arguments.offset, arguments.limit or None, context.result_limit)
@@ -88,80 +127,196 @@ def _read(files: SessionFiles, arguments: Read, context: CallContext) -> Action:
     return Action(f"Read {files.name(traits.paths[0])}", run, traits, Reads((path,)))
 
 
-def _glob(files: SessionFiles, arguments: Glob, context: CallContext) -> Action:
-    pattern, folder = os.path.expanduser(arguments.pattern.strip()), arguments.path
-    if os.path.isabs(pattern) or pattern.startswith("../"):
-        parts = Path(pattern).parts
-        fixed = next((i for i, part in enumerate(parts) if glob.has_magic(part) or "{" in part), len(parts) - 1)
-        folder, pattern = str(Path(folder or "", *parts[:fixed])), "/" + "/".join(parts[fixed:])
-    given = [files.locate(folder)] if folder else files.roots
+class Selection:
+    """The files that a Glob or Grep call covers: those below its folders that match its patterns.
 
-    async def run() -> ToolResult:
-        tops = _real(given)
-        if not all(top.is_dir() for top in tops):
-            raise ToolError(f"{folder} is not a folder.")
-        admits = _admitting(pattern or "*", tops, lambda path: not context.session.guard.is_denied(path))
-        on_disk = await listing.list_files(tops, files.ripgrep())
-        unsaved = [path for path in _unsaved(files, tops) if not os.path.exists(path)]
+    The search starts at the folder or file that a pattern names, so that what git ignores is found when asked for.
+    """
 
-        def choose() -> list[str]:
-            found = [path for path in [*_listed(unsaved, tops), *on_disk] if admits(path)]
-            newest = sorted(sorted(found), key=_age) if len(found) <= 20_000 else sorted(found)
-            return _bounded(
-                [files.name(Path(each)) for each in newest[:MOST_PATHS]], len(found), context.result_limit, "files"
-            )
+    def __init__(self, files: SessionFiles, path: str | None, patterns: Sequence[str], file_type: str = "") -> None:
+        self._files = files
+        self.bases = [files.locate(path)] if path else files.roots
+        if len(patterns) == 1 and (absolute := globs.split_absolute(patterns[0], self.bases[0])):
+            self.bases, patterns = [absolute[0]], [absolute[1]]
+        self._filter = globs.PathFilter(patterns)
+        self._extensions = globs.extensions_of(file_type) if file_type else ("",)
+        self._starts: dict[Path, str] = {}
+        for base in self.bases:
+            for start in self._filter.starts(base):
+                # A pattern is no request for permission: what it may not read is filtered out, as anywhere else.
+                allowed = start if files.session.guard.may_read(base / start) else ""
+                self._starts[base / allowed] = allowed
+        self.named = list(self._starts)
+        """Where the search starts, with links not resolved."""
+        self.tops: Sequence[Path] = ()
+        """The same as real paths, once `resolve` has run."""
+        self._prefixes: list[tuple[str, str]] = []
 
+    @property
+    def name_globs(self) -> list[str]:
+        return self._filter.file_names() or [f"*{extension}" for extension in self._extensions if extension]
+
+    def resolve(self) -> None:
+        """Follows links, and raises `ToolError` for a place that cannot be searched."""
+        self.tops = _real(self.named)
+        for top, start in zip(self.tops, self._starts.values(), strict=True):
+            self._check(top)
+            if os.path.isdir(top):
+                self._prefixes.append((os.path.join(top, ""), f"{start}/" if start else ""))
+            else:
+                self._prefixes.append((str(top), start or top.name))
+
+    def matches(self, path: str) -> bool:
+        names = (start + path[len(prefix) :] for prefix, start in self._prefixes if path.startswith(prefix))
+        return path.endswith(self._extensions) and any(self._filter.matches(n.replace(os.sep, "/")) for n in names)
+
+    async def unsaved(self) -> dict[str, str]:
+        """The text of the buffers below the tops that differ from disk."""
+        standings = self._files.workspace.standings()
+        texts = {each.buffer.path: each.buffer.text for each in standings if each.state in ("dirty", "conflict")}
+
+        def is_listed(path: Path) -> bool:
+            return any(path.is_relative_to(top) and listing.is_listed(path, top) for top in self.tops)
+
+        listed = await anyio.to_thread.run_sync(lambda: list(filter(is_listed, texts))) if texts else []
+        return {str(path): texts[path] for path in listed}
+
+    async def explain_miss(self, verdict: str, *, reads_text: bool) -> ToolResult:
+        """Adds what was not searched, so that the model does not conclude too much."""
+        guard = self._files.session.guard
+
+        def skipped() -> Iterator[str]:
+            for path, left_out in listing.survey(self.tops):
+                is_folder = path.endswith(os.sep)
+                if not (left_out or reads_text) or not (is_folder or self.matches(path)):
+                    continue
+                if (left_out or not guard.may_read(Path(path))) and not guard.is_denied(Path(path)):
+                    yield self._files.name(Path(path)) + ("/" if is_folder else "")
+
+        names = await anyio.to_thread.run_sync(lambda: ", ".join(islice(skipped(), MAX_SKIPPED_NAMES)))
+        if not names:
+            return ToolResult(verdict)
         return ToolResult(
-            "\n".join(await anyio.to_thread.run_sync(choose, abandon_on_cancel=True)) or "No files match."
+            f"{verdict} Skipped as ignored, private or unreadable: {names}. Name one in `path` to search it."
         )
 
-    return Action(f"Glob {arguments.pattern[:200]}", run, reads(given), Reads(tuple(given)))
+    def _check(self, top: Path) -> None:
+        name = self._files.name(top)
+        try:
+            if top.is_dir():
+                os.scandir(os.path.join(top, ".")).close()
+            elif top.is_file():
+                top.open("rb").close()
+            elif not self._files.workspace.standing(top):
+                top.stat()
+                raise ToolError(f"{name} is not a file or a folder.")
+        except OSError as error:
+            raise ToolError(f"Cannot search {name}: {error.strerror}.") from None
+
+
+def _glob(files: SessionFiles, arguments: Glob, context: CallContext) -> Action:
+    selection = Selection(files, arguments.path, [arguments.pattern.strip() or "*"])
+    guard = context.session.guard
+
+    async def run() -> ToolResult:
+        selection.resolve()
+        on_disk = await listing.list_files(selection.tops, files.ripgrep())
+        unsaved = [path for path in await selection.unsaved() if not os.path.exists(path)]
+
+        def choose() -> list[str]:
+            found = sorted(p for p in [*unsaved, *on_disk] if selection.matches(p) and not guard.is_denied(Path(p)))
+            return sorted(found, key=_age) if len(found) <= MAX_FILES_SORTED_BY_AGE else found
+
+        found = await anyio.to_thread.run_sync(choose, abandon_on_cancel=True)
+        if not found:
+            return await selection.explain_miss("No files match.", reads_text=False)
+        names = [files.name(Path(path)) for path in found[arguments.offset : _page_end(arguments)]]
+        return _page(names, arguments.offset, len(found), f"{len(found):,} files", context.result_limit)
+
+    return Action(f"Glob {arguments.pattern[:200]}", run, reads(selection.named), Reads(tuple(selection.named)))
 
 
 def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
     if not arguments.pattern or "\0" in arguments.pattern or len(arguments.pattern) > 5000:
         raise ToolError("The pattern must have between 1 and 5,000 characters.")
-    given = [files.locate(arguments.path)] if arguments.path else files.roots
-    mode = arguments.output_mode
+    selection = Selection(files, arguments.path, globs.split_list(arguments.glob), arguments.type)
+    guard = context.session.guard
+
+    def admits(path: str) -> bool:
+        return selection.matches(path) and (Path(path) in selection.tops or guard.may_read(Path(path)))
 
     async def run() -> ToolResult:
-        tops = _real(given)
-        if not files.exists(tops[0]) or (tops[0].exists() and not (tops[0].is_dir() or tops[0].is_file())):
-            raise ToolError(f"{files.name(tops[0])} is not a file or a folder.")
-        guard = context.session.guard
-        admits = _admitting(arguments.glob, tops, lambda path: path in tops or guard.may_read(path))
-        unsaved = _unsaved(files, tops)
-        listed = await anyio.to_thread.run_sync(_listed, list(unsaved), tops) if unsaved else []
-        name_glob = arguments.glob.removeprefix("**/")
-        search = Search(
-            arguments.pattern,
-            tops,
-            arguments.ignore_case,
-            context=min(arguments.context, MOST_CONTEXT) if mode == "content" else 0,
-            first_only=mode == "files_with_matches",
-            name_glob=None if set(name_glob) & set("/!:\0") else name_glob,
-            admits=admits,
-        )
-        hits, more = await grep(search, {path: unsaved[path] for path in listed if admits(path)}, files.ripgrep())
-        if not hits and ("\n" in arguments.pattern or "\\n" in arguments.pattern):
-            return ToolResult("No matches. A pattern is matched within one line.")
-        lines, total = _hit_lines(files, hits, mode)
-        unit = ("lines" if mode == "content" else "files") + (", and the search stopped early" if more else "")
-        return ToolResult("\n".join(_bounded(lines, total + more, context.result_limit, unit)) or "No matches.")
+        selection.resolve()
+        buffers = {path: text for path, text in (await selection.unsaved()).items() if admits(path)}
+        found = await grep(_search_for(arguments, selection, admits), buffers, files.ripgrep())
+        if found.counts:
+            return _grep_result(files, arguments, found, context.result_limit)
+        if not arguments.multiline and ("\n" in arguments.pattern or "\\n" in arguments.pattern):
+            return ToolResult("No matches. A pattern is matched within one line, unless you send multiline: true.")
+        return await selection.explain_miss("No matches.", reads_text=True)
 
-    traits = reads(given)
-    where = f" in {files.name(traits.paths[0])}" if arguments.path else ""
-    return Action(f"Grep {arguments.pattern[:200]}{where}", run, traits, Reads(tuple(given)))
+    where = f" in {files.name(_real(selection.bases)[0])}" if arguments.path else ""
+    return Action(f"Grep {arguments.pattern[:200]}{where}", run, reads(selection.named), Reads(tuple(selection.named)))
 
 
-def _hit_lines(files: SessionFiles, hits: Sequence[Hit], mode: str) -> tuple[list[str], int]:
-    """The first lines of the result, and how many there are in all."""
-    if mode == "content":
-        marked = ((hit, ":" if hit.is_match else "-") for hit in hits[:MOST_LINES])
-        return [f"{files.name(Path(hit.path))}{mark}{hit.line}{mark}{hit.text}" for hit, mark in marked], len(hits)
-    counts = Counter(hit.path for hit in hits)
-    named = ((files.name(Path(path)), count) for path, count in islice(counts.items(), MOST_LINES))
-    return [f"{name}:{count}" if mode == "count" else name for name, count in named], len(counts)
+def _search_for(arguments: Grep, selection: Selection, admits: Callable[[str], bool]) -> Search:
+    before = arguments.context if arguments.before is None else arguments.before
+    after = arguments.context if arguments.after is None else arguments.after
+    if arguments.only_matching and (before or after):
+        raise ToolError("`-o` shows only the matches, so it cannot go with context, -A or -B. Send one or the other.")
+    return Search(
+        arguments.pattern,
+        selection.tops,
+        admits,
+        selection.name_globs,
+        ignore_case=arguments.ignore_case,
+        multiline=arguments.multiline,
+        only_matching=arguments.only_matching,
+        before=before,
+        after=after,
+        first_only=arguments.output_mode == "files_with_matches",
+        # One line more than the page tells whether another page follows.
+        max_lines=_page_end(arguments) + 1 if arguments.output_mode == "content" else 0,
+    )
+
+
+def _grep_result(files: SessionFiles, arguments: Grep, found: Matches, result_limit: int) -> ToolResult:
+    def show_hit(hit: Hit) -> str:
+        fields = [hit.line, hit.text] if arguments.line_numbers else [hit.text]
+        return (":" if hit.is_match else "-").join(map(str, [files.name(Path(hit.path)), *fields]))
+
+    page, total = slice(arguments.offset, _page_end(arguments)), f"{len(found.counts):,} files"
+    if arguments.output_mode == "content":
+        matches = sum(found.counts.values())
+        lines, total = [show_hit(hit) for hit in found.lines[page]], f"{matches:,} matches in {total}"
+        available = len(found.lines) if arguments.multiline else max(len(found.lines), matches)
+    else:
+        named = [(files.name(Path(path)), count) for path, count in list(found.counts.items())[page]]
+        lines = [f"{name}:{count}" if arguments.output_mode == "count" else name for name, count in named]
+        available = len(found.counts)
+    if found.stopped_early:
+        total, available = f"at least {total}", available + 1
+    return _page(lines, arguments.offset, available, total, result_limit)
+
+
+def _page_end(arguments: Glob | Grep) -> int:
+    """A `head_limit` of 0 asks for all that fits."""
+    return arguments.offset + min(arguments.head_limit or MAX_LINES, MAX_LINES)
+
+
+def _page(lines: Sequence[str], offset: int, available: int, total: str, result_limit: int) -> ToolResult:
+    """As many of `lines` as fit, and how to go on if more than those are `available`."""
+    if not lines:
+        return ToolResult(f"Nothing is left at offset={offset}: there are {total}.")
+    shown: list[str] = []
+    room = result_limit - FOOTER_BYTES
+    for line in lines:
+        if (room := room - len(line.encode(errors="replace")) - 1) < 0 and shown:
+            break
+        shown.append(line)
+    if (end := offset + len(shown)) < available:
+        shown.append(f"[There are {total}. Narrow the pattern or the path, or go on with offset={end}.]")
+    return ToolResult("\n".join(shown))
 
 
 def _real(paths: Sequence[Path]) -> tuple[Path, ...]:
@@ -169,39 +324,8 @@ def _real(paths: Sequence[Path]) -> tuple[Path, ...]:
     return tuple(Path(os.path.realpath(each)) for each in paths)
 
 
-def _admitting(pattern: str, tops: Sequence[Path], permitted: Callable[[Path], bool]) -> Callable[[str], bool]:
-    matches = listing.glob_matcher(pattern) if pattern else lambda _: True
-    prefixes = [str(top if top.is_dir() else top.parent).rstrip(os.sep) + os.sep for top in tops]
-
-    def admits(path: str) -> bool:
-        inside = next((path[len(prefix) :] for prefix in prefixes if path.startswith(prefix)), path)
-        return matches(inside.replace(os.sep, "/")) and permitted(Path(path))
-
-    return admits
-
-
-def _unsaved(files: SessionFiles, tops: Sequence[Path]) -> dict[str, str]:
-    near = (each for each in files.workspace.standings() if any(map(each.buffer.path.is_relative_to, tops)))
-    return {str(each.buffer.path): each.buffer.text for each in near if each.state in ("dirty", "conflict")}
-
-
-def _listed(paths: Sequence[str], tops: Sequence[Path]) -> list[str]:
-    return [p for p in paths if any(Path(p).is_relative_to(top) and listing.is_listed(Path(p), top) for top in tops)]
-
-
 def _age(path: str) -> float:
     try:
         return -os.stat(path).st_mtime
     except OSError:
         return float("-inf")
-
-
-def _bounded(lines: Sequence[str], total: int, limit: int, unit: str) -> list[str]:
-    shown = []
-    for line in lines:
-        if (limit := limit - len(line.encode(errors="replace")) - 1) < 100:
-            break
-        shown.append(line)
-    if len(shown) < total:
-        shown.append(f"[{len(shown):,} of {total:,} {unit}. Narrow the pattern or the path.]")
-    return shown

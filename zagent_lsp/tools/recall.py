@@ -1,7 +1,7 @@
 """Recall: any entry of the log by its id, and a search over all of them. The index is built at the first search."""
 
 from collections.abc import Callable, Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import anyio
 import anyio.to_thread
@@ -12,7 +12,7 @@ from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
+from zagent_lsp.ports.tool import UNLISTED, Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
 from zagent_lsp.search import Index, excerpt
 
 HITS = 8
@@ -23,6 +23,10 @@ class Recall(Arguments):
     entry_id: str = ""
     query: str = ""
     offset: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=0, le=100), UNLISTED] = 0
+    """How many hits of a search."""
+
+    aliases: ClassVar = {"id": "entry_id", "max_results": "limit"}
 
 
 def _describe(entry: Entry) -> tuple[str, str]:
@@ -71,12 +75,14 @@ class Recollection(Extension):
     def _plan(self, arguments: Recall, context: CallContext) -> Action:
         if not (arguments.entry_id or arguments.query.strip()):
             raise ToolError("Give an entry_id, such as e12, or a query.")
+        if arguments.entry_id and arguments.limit:
+            raise ToolError("`limit` counts the hits of a query. Leave it out to get an entry.")
 
         async def run() -> ToolResult:
             return (
                 self._fetch(arguments, context.result_limit)
                 if arguments.entry_id
-                else await self._search(arguments.query)
+                else await self._search(arguments.query, arguments.offset, arguments.limit or HITS)
             )
 
         return Action(f"Recall {(arguments.entry_id or arguments.query)[:100]}", run)
@@ -95,12 +101,13 @@ class Recollection(Extension):
         more = f"\n[Characters {start:,}-{end:,} of {len(text):,}. Go on with offset={end}.]" * (end < len(text))
         return ToolResult(part + more, images=getattr(entry, "images", ()))
 
-    async def _search(self, query: str) -> ToolResult:
+    async def _search(self, query: str, offset: int, limit: int) -> ToolResult:
         def search(new: Sequence[Entry]) -> list[str]:
             self._index = self._index or Index()
             self._index.add((entry.id, text) for entry in new if (text := _describe(entry)[1]))
             self._indexed |= {entry.id: entry for entry in new}
-            found = ((key, *_describe(self._indexed[key])) for key in self._index.search(query, HITS))
+            keys = self._index.search(query, min(offset, len(self._indexed)) + limit)[offset:]
+            found = ((key, *_describe(self._indexed[key])) for key in keys)
             return [f"[{key}] {kind}: {excerpt(text, query, EXCERPT_CHARACTERS)}" for key, kind, text in found]
 
         async with self._lock:

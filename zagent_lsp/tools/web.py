@@ -4,11 +4,12 @@ import ipaddress
 import re
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urljoin, urlsplit
 
 import anyio
 import anyio.to_thread
+from msgspec import Meta
 
 from zagent_lsp import __version__
 from zagent_lsp.config.network import is_offline, proxy_for
@@ -16,7 +17,17 @@ from zagent_lsp.config.text import detect_encoding
 from zagent_lsp.ports.access import Fetches
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
+from zagent_lsp.ports.tool import (
+    UNLISTED,
+    Action,
+    Arguments,
+    CallContext,
+    Tool,
+    ToolError,
+    ToolResult,
+    Traits,
+    TypedTool,
+)
 
 if TYPE_CHECKING:
     import httpx2
@@ -32,6 +43,8 @@ NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 class WebFetch(Arguments):
     url: str
+    prompt: Annotated[str, UNLISTED] = ""
+    offset: Annotated[int, Meta(ge=0), UNLISTED] = 0
 
 
 async def resolve_by_dns(host: str) -> Sequence[str]:
@@ -56,9 +69,9 @@ class Web(Extension):
     def _plan(self, arguments: WebFetch, context: CallContext) -> Action:
         url = _checked(arguments.url if "://" in arguments.url else f"https://{arguments.url}")
         traits = Traits(read_only=True, concurrent_safe=True)
-        return Action(f"WebFetch {url[:200]}", lambda: self._fetch(url, context), traits, Fetches(url))
+        return Action(f"WebFetch {url[:200]}", lambda: self._fetch(url, arguments, context), traits, Fetches(url))
 
-    async def _fetch(self, url: str, context: CallContext) -> ToolResult:
+    async def _fetch(self, url: str, arguments: WebFetch, context: CallContext) -> ToolResult:
         import httpx2
 
         for _ in range(MOST_REDIRECTS + 1):
@@ -71,8 +84,7 @@ class Web(Extension):
             if not (response.is_redirect and "location" in response.headers):
                 kind, charset = response.headers.get("content-type", "").lower(), response.charset_encoding
                 text = await anyio.to_thread.run_sync(_markdown, body, kind, charset, abandon_on_cancel=True)
-                if len(text) > LONGEST_PAGE or len(body) >= LARGEST_BODY:
-                    text = f"{text[:LONGEST_PAGE]}\n[The page is longer; the rest is left out.]"
+                text = _excerpt(text, arguments, is_cut=len(body) >= LARGEST_BODY)
                 status = f"[HTTP {response.status_code}]\n" if response.is_error else ""
                 return ToolResult(status + text, response.is_error)
             origin, url = urlsplit(url).hostname, _checked(urljoin(url, response.headers["location"]))
@@ -113,6 +125,21 @@ class Web(Extension):
                 if len(body) >= LARGEST_BODY or response.is_redirect:
                     break
         return response, _unpacked(bytes(body[:LARGEST_BODY]), response.headers.get("content-encoding", ""))
+
+
+def _excerpt(page: str, arguments: WebFetch, *, is_cut: bool) -> str:
+    """The part that was asked for. The calling model is the one that answers `prompt`, so it is handed back."""
+    if arguments.offset > len(page):
+        raise ToolError(f"`offset` is past the end: the page has {len(page):,} characters.")
+    end = arguments.offset + LONGEST_PAGE
+    text = page[arguments.offset : end]
+    if end < len(page):
+        text += f"\n[The page is longer. Go on with offset={end}.]"
+    elif is_cut:
+        text += "\n[The page is longer; the rest is left out.]"
+    if arguments.prompt:
+        text += f"\n[That is the page itself. Apply your prompt to it: {arguments.prompt[:500]}]"
+    return text
 
 
 def _checked(url: str) -> str:

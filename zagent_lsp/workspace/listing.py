@@ -1,14 +1,19 @@
-"""Which files a folder holds, less what git ignores. ripgrep lists them where there is one; the result is the same."""
+"""Which files a folder holds, less what git ignores. ripgrep lists them where there is one; the result is the same.
+
+A folder that is asked for by name is searched even if git ignores all of it.
+"""
 
 import difflib
 import heapq
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import anyio.to_thread
 
@@ -19,8 +24,9 @@ from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.process.run import stream
 
 SECONDS = 20
-MOST_FILES = 500_000
-MOST_ALTERNATIVES = 64
+MAX_OUTPUT_BYTES = 50_000_000
+MAX_FOLDERS_SURVEYED, MAX_FILES_SURVEYED = 200, 100
+"""The files are counted for each folder."""
 FRESH_SECONDS = 5
 RIPGREP = ("--no-config", "--hidden", "--no-ignore-global", "--no-messages", "--null", "--glob=!.git")
 IGNORE_FILES = (".git/info/exclude", ".gitignore", ".ignore")
@@ -35,42 +41,21 @@ def outermost(folders: Sequence[Path], home: Path) -> list[Path]:
     return [each for each in kept if not any(each != other and each.is_relative_to(other) for other in kept)]
 
 
-def ripgrep_options(tops: Sequence[Path]) -> tuple[str, ...]:
+def ripgrep_options(top: Path) -> tuple[str, ...]:
     """A .gitignore counts outside a repository too. Inside one, those above its top must not."""
-    return RIPGREP if all(map(_repository_above, tops)) else (*RIPGREP, "--no-require-git")
+    match _ignore_rules(top)[0]:
+        case "none":
+            return (*RIPGREP, "--no-ignore")
+        case "own":
+            return (*RIPGREP, "--no-require-git", "--no-ignore-parent")
+        case "all":
+            return RIPGREP if _repository_above(top) else (*RIPGREP, "--no-require-git")
 
 
 def _repository_above(top: Path) -> list[Path]:
     """From `top` up to the top of its repository. Empty outside one."""
     chain = repository_chain(top)
-    return chain if (chain[-1] / ".git").exists() else []
-
-
-def glob_matcher(pattern: str) -> Callable[[str], bool]:
-    """For paths relative to the searched folder. A pattern with no slash matches at any depth."""
-    from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
-
-    alternatives = [pattern.removeprefix("!").replace("./", "/", pattern.startswith("./"))]
-    while found := next(filter(None, (re.search(r"\{([^{}]*,[^{}]*)\}", each) for each in alternatives)), None):
-        alternatives.remove(found.string)
-        alternatives += (
-            found.string[: found.start()] + each + found.string[found.end() :] for each in found[1].split(",")
-        )
-        if len(alternatives) > MOST_ALTERNATIVES:
-            raise ToolError(f"That pattern has more than {MOST_ALTERNATIVES} alternatives. Use a simpler one.")
-    try:
-        if any(map(_too_many_stars, alternatives)):
-            raise ValueError("it has too many stars")
-        sources = [GitIgnoreBasicPattern.pattern_to_regex(each)[0] for each in alternatives]
-        compiled = re.compile("|".join(str(each).replace("(?:/|$)", "$") for each in sources if each), re.DOTALL)
-    except (ValueError, re.error) as error:
-        raise ToolError(f"{pattern[:200]!r} is not a usable glob: {error}.") from None
-    return lambda name: (compiled.search(name) is None) == pattern.startswith("!")
-
-
-def _too_many_stars(pattern: str) -> bool:
-    """Its regex would backtrack for too long."""
-    return pattern.count("*") > 12 or any(len(re.findall(r"\*+", part)) > 4 for part in pattern.split("/"))
+    return chain if os.path.exists(chain[-1] / ".git") else []
 
 
 def _with_own(ignores: Ignores, folder: str) -> Ignores:
@@ -91,65 +76,124 @@ def _ignored(ignores: Ignores, path: str, *, is_folder: bool) -> bool:
     return False
 
 
-def _inherited(top: Path) -> Ignores:
-    """The patterns of the folders above, up to the repository's. A folder that is asked for by name is searched."""
-    ignores: Ignores = ()
+def _ignore_rules(top: Path) -> tuple[Literal["all", "own", "none"], Ignores]:
+    """Which ignore files apply to a search of `top`, and the patterns that it inherits from the folders above.
+
+    Those that would hide everything in it do not apply: its parents', or its own, as in a virtual environment.
+    """
+
+    def hides_everything(ignores: Ignores) -> bool:
+        any_name = str(top / "any")
+        return _ignored(ignores, any_name, is_folder=True) and _ignored(ignores, any_name, is_folder=False)
+
+    if not os.path.exists(top / ".git") and hides_everything(_with_own((), str(top))):
+        return "none", ()
+    inherited: Ignores = ()
     for folder in reversed((_repository_above(top) or [top, *top.parents])[1:]):
-        ignores = _with_own(ignores, str(folder))
-    return () if _ignored(ignores, str(top), is_folder=True) else ignores
+        inherited = _with_own(inherited, str(folder))
+    return ("own", ()) if hides_everything(inherited) else ("all", inherited)
 
 
 def is_listed(path: Path, top: Path) -> bool:
     """Whether a walk of `top` would find this file, if it were on disk."""
-    ignores, at = _inherited(top), top
+    (rules, ignores), at = _ignore_rules(top), top
     for part in path.relative_to(top).parts:
         ignores, at = _with_own(ignores, str(at)), at / part
-        if part == ".git" or _ignored(ignores, str(at), is_folder=at != path):
+        if part == ".git" or (rules != "none" and _ignored(ignores, str(at), is_folder=at != path)):
             return False
     return True
 
 
-def walk(top: Path, deadline: float) -> Iterator[str]:
-    pending = [(str(top), _inherited(top))]
+def _scan(top: Path) -> Iterator[tuple[list[str], list[str]]]:
+    """For each folder, nearest first: its files, and what is left out. A folder that is left out ends in a slash."""
+    rules, inherited = _ignore_rules(top)
+    pending = deque([(str(top), inherited)])
     while pending:
-        folder, ignores = pending.pop()
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        with suppress(OSError), os.scandir(folder) as scan:
-            entries = list(scan)
-            if any(each.name in (".git", ".gitignore", ".ignore") for each in entries):
+        folder, ignores = pending.popleft()
+        files, skipped = [], []
+        try:
+            with os.scandir(folder) as scan:
+                entries = list(scan)
+            if rules != "none" and any(entry.name in (".git", ".gitignore", ".ignore") for entry in entries):
                 ignores = _with_own(ignores, folder)
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
-                if entry.name != ".git" and not _ignored(ignores, entry.path, is_folder=is_folder):
-                    if is_folder:
-                        pending.append((entry.path, ignores))
-                    elif entry.is_file(follow_symlinks=False):
-                        yield entry.path
+                if entry.name == ".git":
+                    continue
+                if _ignored(ignores, entry.path, is_folder=is_folder):
+                    skipped.append(entry.path + os.sep if is_folder else entry.path)
+                elif is_folder:
+                    pending.append((entry.path, ignores))
+                elif entry.is_file(follow_symlinks=False):
+                    files.append(entry.path)
+            if skipped and len(skipped) == len(entries) and folder != str(top):
+                skipped = [folder + os.sep]
+        except OSError:
+            skipped = [folder + os.sep]
+        yield files, sorted(skipped)
+
+
+def walk(top: Path, deadline: float) -> Iterator[str]:
+    if os.path.isfile(top):
+        yield str(top)
+        return
+    for files, _ in _scan(top):
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        yield from files
+
+
+def survey(tops: Sequence[Path]) -> Iterator[tuple[str, bool]]:
+    """What lies near the tops, nearest first, and whether a walk leaves it out as ignored or unreadable."""
+    for top in filter(os.path.isdir, tops):
+        for files, skipped in islice(_scan(top), MAX_FOLDERS_SURVEYED):
+            yield from ((path, True) for path in skipped)
+            yield from ((path, False) for path in files[:MAX_FILES_SURVEYED])
 
 
 async def list_files(tops: Sequence[Path], ripgrep: str | None) -> list[str]:
-    too_much = ToolError(f"There are too many files to list in {SECONDS} s. Name a smaller folder.")
-    if ripgrep:
-        output = bytearray()
-
-        def take(chunk: bytes) -> bool:
-            if len(output) < MOST_FILES * 100:
-                output.extend(chunk)
-            return True
-
-        argv = [ripgrep, *ripgrep_options(tops), "--files", "--", *map(str, tops)]
-        code = await stream(argv, cwd=tops[0], env={}, timeout=SECONDS, stdout=take, stderr=lambda _: True)
-        if code is None or len(output) >= MOST_FILES * 100:
-            raise too_much
-        return await anyio.to_thread.run_sync(lambda: os.fsdecode(bytes(output)).split("\0")[:-1])
+    found: list[str] = []
     deadline = time.monotonic() + SECONDS
     try:
-        return await anyio.to_thread.run_sync(
-            lambda: [each for top in tops for each in walk(top, deadline)], abandon_on_cancel=True
-        )
+        for top in tops:
+            found += await _list_one(top, ripgrep, deadline)
     except TimeoutError:
-        raise too_much from None
+        raise ToolError(f"There are too many files to list in {SECONDS} s. Name a smaller folder.") from None
+    return found if len(tops) == 1 else list(dict.fromkeys(found))
+
+
+async def _list_one(top: Path, ripgrep: str | None, deadline: float) -> list[str]:
+    if not ripgrep:
+        return await anyio.to_thread.run_sync(lambda: list(walk(top, deadline)), abandon_on_cancel=True)
+    options = await anyio.to_thread.run_sync(ripgrep_options, top)
+    output = await run_ripgrep([ripgrep, *options, "--files"], [str(top)], deadline) or b""
+    if len(output) > MAX_OUTPUT_BYTES:
+        raise TimeoutError
+    return await anyio.to_thread.run_sync(lambda: os.fsdecode(output).split("\0")[:-1])
+
+
+async def run_ripgrep(command: Sequence[str], paths: Sequence[str], deadline: float) -> bytes | None:
+    """Its output, cut soon after `MAX_OUTPUT_BYTES`. None if it rejects the command. Raises `TimeoutError`."""
+    output, errors = bytearray(), bytearray()
+    with anyio.CancelScope() as enough:
+
+        def take(chunk: bytes) -> bool:
+            output.extend(chunk)
+            if len(output) > MAX_OUTPUT_BYTES:
+                enough.cancel()
+            return True
+
+        def note(chunk: bytes) -> bool:
+            errors.extend(chunk[:100])
+            return True
+
+        argv, timeout = [*command, "--", *paths], max(0.01, deadline - time.monotonic())
+        code = await stream(argv, cwd=Path(Path(paths[0]).anchor), env={}, timeout=timeout, stdout=take, stderr=note)
+        if code is None:
+            raise TimeoutError
+        if code == 2 and errors and not output:
+            return None
+    return bytes(output)
 
 
 def did_you_mean(path: Path) -> str:
