@@ -120,20 +120,37 @@ def _blocks(message: Message, shape: Shape) -> list[dict[str, Any]]:
             return blocks
 
 
+class DraftThought:
+    """A thinking block whose text and signature come in pieces."""
+
+    def __init__(self, position: int, start: dict[str, Any]) -> None:
+        self.position, self.start = position, start
+        self.pieces: dict[str, list[str]] = {}
+
+    def block(self) -> dict[str, Any]:
+        return self.start | {key: string(self.start.get(key)) + "".join(pieces) for key, pieces in self.pieces.items()}
+
+
 class AnthropicReader(Reader):
     def __init__(self, listener: ModelListener) -> None:
         super().__init__(listener)
-        self._blocks: dict[str, DraftCall | dict[str, Any]] = {}
-        self._thoughts: list[tuple[int, dict[str, Any]]] = []
+        self._blocks: dict[str, DraftCall | DraftThought] = {}
+        self._thoughts: list[DraftThought] = []
+        self._is_thinking = False
         self._counts: dict[str, int] = {}
+
+    @property
+    def may_hold_back(self) -> bool:
+        """Thinking that is not displayed sends nothing but pings."""
+        return self._is_thinking or super().may_hold_back
 
     def take(self, event: dict[str, Any]) -> None:
         kind, index, delta = event.get("type"), str(event.get("index")), table(event.get("delta"))
         if kind == "error" or event.get("error"):
             raise classify(None, event)
         if kind == "content_block_delta":
-            self.started = True
             self._extend(self._blocks.get(index), delta)
+            self.started = self.size > 0
         elif kind == "content_block_start":
             self._begin(index, table(event.get("content_block")))
         elif kind == "message_start":
@@ -154,25 +171,30 @@ class AnthropicReader(Reader):
         self._finish(string(document.get("stop_reason")) or "end_turn")
 
     def _begin(self, index: str, block: dict[str, Any]) -> None:
+        self._is_thinking = block.get("type") in ("thinking", "redacted_thinking")
         if block.get("type") == "tool_use":
             call = self._blocks[index] = self.begin_call(string(block.get("id")), string(block.get("name")))
-            call.pieces += [encode(block["input"]).decode()] if block.get("input") else []
-        elif block.get("type") in ("thinking", "redacted_thinking"):
-            self._blocks[index] = block
-            self._thoughts.append((bool(self._text) + len(self.calls), block))
+            self.extend_call(call, encode(block["input"]).decode() if block.get("input") else "")
+        elif self._is_thinking:
+            self.grow(len(encode(block)))
+            thought = self._blocks[index] = DraftThought(bool(self._text) + len(self.calls), block)
+            self._thoughts.append(thought)
             self.think(string(block.get("thinking")))
         else:
             self.say(string(block.get("text")))
 
-    def _extend(self, block: DraftCall | dict[str, Any] | None, delta: dict[str, Any]) -> None:
+    def _extend(self, block: DraftCall | DraftThought | None, delta: dict[str, Any]) -> None:
         if isinstance(block, DraftCall):
-            block.pieces += filter(None, [string(delta.get("partial_json"))])
+            self.extend_call(block, string(delta.get("partial_json")))
         elif block is None:
             self.say(string(delta.get("text")))
         else:
-            self.think(string(delta.get("thinking")))
-            for key in delta.keys() & {"thinking", "signature"}:
-                block[key] = string(block.get(key)) + string(delta[key])
+            if thinking := string(delta.get("thinking")):
+                self.think(thinking)
+                block.pieces.setdefault("thinking", []).append(thinking)
+            if signature := string(delta.get("signature")):
+                self.grow(len(signature))
+                block.pieces.setdefault("signature", []).append(signature)
 
     def _count(self, usage: dict[str, Any]) -> None:
         self._counts |= {key: number(value) for key, value in usage.items() if number(value)}
@@ -188,5 +210,6 @@ class AnthropicReader(Reader):
             raise Rejection("fatal", "The model refused to go on. Rephrase, or change the model.")
         if reason:
             self.finished, self.cut_off = True, reason == "max_tokens"
-            if signed := [[at, block] for at, block in self._thoughts if block.get("signature") or block.get("data")]:
+            blocks = ((thought.position, thought.block()) for thought in self._thoughts)
+            if signed := [[at, block] for at, block in blocks if block.get("signature") or block.get("data")]:
                 self.opaque["thinking"] = signed

@@ -16,7 +16,7 @@ from zagent_lsp.messages import (
 )
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import FILTERED, TOO_LONG, Rejection, classify
-from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
+from zagent_lsp.providers.reader import LONGEST_NAME, DraftCall, ObjectScanner, Reader, number, string, table, tables
 from zagent_lsp.providers.shape import (
     NO_IMAGES,
     Once,
@@ -25,7 +25,6 @@ from zagent_lsp.providers.shape import (
     body,
     data_url,
     encode,
-    is_whole_object,
     join,
     offered,
     short_id,
@@ -36,6 +35,8 @@ BRIDGE = encode({"role": "assistant", "content": "I have the results."})
 BORROWED_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 """What Gemini documents for a call that another model made."""
 THINK, END_THINK = "<think>", "</think>"
+MAX_HELD_CHARACTERS = 1000
+"""Of blank text, while it may still turn out to precede a <think>."""
 
 
 def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
@@ -141,9 +142,10 @@ class ChatReader(Reader):
         self._thinking: bool | None = None
         """Whether the text is inside a leading <think>; None until that can be told."""
         self._held = ""
+        self._details: list[dict[str, Any]] = []
+        self._detail_texts: dict[tuple[int, str], list[str]] = {}
 
     def take(self, event: dict[str, Any]) -> None:
-        self.started = True
         if event.get("error") or event.get("object") == "error":
             raise classify(None, event)
         choices = event.get("choices")
@@ -154,6 +156,7 @@ class ChatReader(Reader):
             self.usage = _usage(table(usage)) or self.usage
         if delta := table(choice.get("delta") or (None if self._text or self.calls else choice.get("message"))):
             self._take_delta(delta)
+            self.started = self.size > 0
         if choice.get("error"):
             raise classify(None, choice)
         if reason := choice.get("finish_reason"):
@@ -167,6 +170,10 @@ class ChatReader(Reader):
 
     def message(self, source: str, used_ids: Container[str]) -> AssistantMessage:
         (self.think if self._thinking else self.say)(self._held)
+        for (index, key), pieces in self._detail_texts.items():
+            self._details[index][key] = "".join(pieces)
+        if self._details:
+            self.opaque["reasoning_details"] = self._details
         return super().message(source, used_ids)
 
     def _take_delta(self, delta: dict[str, Any]) -> None:
@@ -183,12 +190,27 @@ class ChatReader(Reader):
                 self.think("".join(string(each.get("text")) for each in tables(part.get("thinking"))))
                 self._content(string(part.get("text")))
         if details := delta.get("reasoning_details"):
-            _merge_details(self.opaque.setdefault("reasoning_details", []), tables(details))
+            for piece in tables(details):
+                self._take_detail(piece)
         if extra := delta.get("extra_content"):
             self.opaque["extra_content"] = extra
         if calls := delta.get("tool_calls"):
             for each in tables(calls):
                 self._take_call(each)
+
+    def _take_detail(self, piece: dict[str, Any]) -> None:
+        """OpenRouter streams each block of reasoning in pieces, and wants it back whole."""
+        last = self._details[-1] if self._details else None
+        if last is None or "data" in piece or any(last.get(name) != piece.get(name) for name in ("type", "index")):
+            self.grow(len(encode(piece)))
+            self._details.append(dict(piece))
+            return
+        key = "summary" if "summary" in piece else "text"
+        pieces = self._detail_texts.setdefault((len(self._details) - 1, key), [string(last.get(key))])
+        last |= {name: value for name, value in piece.items() if value}
+        if text := string(piece.get(key)):
+            self.grow(len(text))
+            pieces.append(text)
 
     def _content(self, text: str) -> None:
         """Local servers without a reasoning parser leave the thoughts at the start of the text."""
@@ -197,7 +219,7 @@ class ChatReader(Reader):
             return
         text, self._held = self._held + text, ""
         if self._thinking is None:
-            if THINK.startswith(text.lstrip()) and text.lstrip() != THINK:
+            if THINK.startswith(text.lstrip()) and text.lstrip() != THINK and len(text) < MAX_HELD_CHARACTERS:
                 self._held = text
                 return
             self._thinking = text.lstrip().startswith(THINK)
@@ -223,11 +245,11 @@ class ChatReader(Reader):
             call = self._by_index[index] = self._by_index[None] = self.begin_call()
         call.id = call.id or call_id
         if name != call.name and not (call.name and call.pieces):
-            call.name += name
+            call.name = (call.name + name)[:LONGEST_NAME]
         if piece := arguments if isinstance(arguments, str) or arguments is None else encode(arguments).decode():
             if call.pieces == ["{}"] and piece.startswith("{"):
-                call.pieces.clear()
-            call.pieces.append(piece)
+                call.pieces, call.scanner = [], ObjectScanner()
+            self.extend_call(call, piece)
         if extra := delta.get("extra_content"):
             call.opaque["extra_content"] = extra
 
@@ -244,20 +266,8 @@ class ChatReader(Reader):
 def _begins_another(call: DraftCall, call_id: str, name: str, arguments: object) -> bool:
     """Servers repeat an index, repeat or drop an id, or send a fresh id with every piece."""
     if call_id and call.id and call_id != call.id:
-        return bool(name) or is_whole_object(call.arguments)
-    return bool(name and call.name and (arguments or name != call.name)) and is_whole_object(call.arguments)
-
-
-def _merge_details(known: list[dict[str, Any]], pieces: list[dict[str, Any]]) -> None:
-    """OpenRouter streams each block of reasoning in pieces, and wants it back whole."""
-    for piece in pieces:
-        last = known[-1] if known else {}
-        key = "summary" if "summary" in piece else "text"
-        if "data" in piece or not known or any(last.get(each) != piece.get(each) for each in ("type", "index")):
-            known.append(dict(piece))
-        else:
-            text = string(last.get(key)) + string(piece.get(key))
-            last |= {name: value for name, value in piece.items() if value} | {key: text}
+        return bool(name) or call.is_whole
+    return bool(name and call.name and (arguments or name != call.name)) and call.is_whole
 
 
 def _usage(usage: dict[str, Any]) -> Usage | None:

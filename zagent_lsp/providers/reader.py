@@ -15,7 +15,14 @@ from zagent_lsp.providers.errors import Rejection
 from zagent_lsp.providers.shape import is_whole_object
 
 LARGEST_STREAM = 256 << 20
-LARGEST_EVENT = 32 << 20
+LARGEST_EVENT = 16 << 20
+MAX_REPLY_CHARACTERS = 4_000_000
+"""Text, reasoning and arguments together: some times what any model can write at once."""
+MIN_PIECE_CHARACTERS = 8
+"""What a piece counts for at least, so that their number is bounded too."""
+MAX_REPARSED_BYTES = 32 << 20
+"""An event that spans lines is parsed again at each of them."""
+JSON_STRUCTURE = re.compile(r'["{}\\]')
 MOST_CALLS = 256
 LONGEST_NAME = 64
 
@@ -53,6 +60,8 @@ class Events:
         self._total = 0
         self.other = bytearray()
         """What is not an event: a server may answer a streaming request with one plain document."""
+        self.comments = 0
+        """How many comment lines have come. Servers send them as keep-alives."""
 
     def feed(self, chunk: bytes) -> Iterator[Any]:
         """Yields each event's JSON, and None for `[DONE]`."""
@@ -70,7 +79,9 @@ class Events:
                 yield from self._take(line[5:].strip())
             elif line.startswith(b"error:"):
                 yield {"error": line[6:].decode(errors="replace")}
-            elif line and not line.startswith((b":", b"event:", b"id:", b"retry:")):
+            elif line.startswith(b":"):
+                self.comments += 1
+            elif line and not line.startswith((b"event:", b"id:", b"retry:")):
                 self.other += line + b"\n"
 
     @property
@@ -86,7 +97,8 @@ class Events:
             try:
                 event = decode(self._data)
             except (ValueError, RecursionError):
-                if self._data.count(b"\n") > 500 or not self._data.startswith((b"{", b"[")):
+                reparsed = self._data.count(b"\n") * len(self._data)
+                if reparsed > MAX_REPARSED_BYTES or not self._data.startswith((b"{", b"[")):
                     raise Rejection("transient", "The stream holds something that is not JSON.") from None
                 self._data += b"\n"
                 return
@@ -95,20 +107,58 @@ class Events:
                 yield event
 
 
+class ObjectScanner:
+    """Tells whether streamed pieces make a whole JSON object yet, and looks at each piece only once."""
+
+    def __init__(self) -> None:
+        self._scanned = self._depth = 0
+        self._in_string = False
+        self._escaped_at = -1
+        """The position in the next piece of a character that follows a backslash."""
+        self._verdict: bool | None = None
+
+    def is_whole(self, pieces: list[str]) -> bool:
+        while self._verdict is None and self._scanned < len(pieces):
+            self._scanned += 1
+            if self._closes_object(pieces[self._scanned - 1]):
+                self._verdict = is_whole_object("".join(pieces))
+        return bool(self._verdict)
+
+    def _closes_object(self, piece: str) -> bool:
+        for mark in JSON_STRUCTURE.finditer(piece):
+            if mark.start() == self._escaped_at:
+                continue
+            if mark[0] == "\\":
+                self._escaped_at = mark.end()
+            elif mark[0] == '"':
+                self._in_string = not self._in_string
+            elif not self._in_string:
+                self._depth += 1 if mark[0] == "{" else -1
+                if self._depth == 0:
+                    return True
+        self._escaped_at -= len(piece)
+        return False
+
+
 @dataclass(slots=True)
 class DraftCall:
     id: str = ""
     name: str = ""
     pieces: list[str] = field(default_factory=list)
     opaque: dict[str, Any] = field(default_factory=dict)
+    scanner: ObjectScanner = field(default_factory=ObjectScanner)
 
     @property
     def arguments(self) -> str:
         return "".join(self.pieces)
 
+    @property
+    def is_whole(self) -> bool:
+        return self.scanner.is_whole(self.pieces)
+
 
 class Reader:
-    """Subclasses turn their API's events into calls of `say`, `think` and `begin_call`."""
+    """Subclasses turn their API's events into calls of `say`, `think`, `begin_call` and `extend_call`."""
 
     def __init__(self, listener: ModelListener) -> None:
         self.started = False
@@ -118,6 +168,8 @@ class Reader:
         self.closed = False
         """Nothing more will come."""
         self.cut_off = False
+        self.size = 0
+        """About how many characters the reply has so far. Only its growth counts as progress."""
         self.usage: Usage | None = None
         self.calls: list[DraftCall] = []
         self.opaque: dict[str, Any] = {}
@@ -130,6 +182,11 @@ class Reader:
     def has_spoken(self) -> bool:
         return bool(self._text or self._reasoning)
 
+    @property
+    def may_hold_back(self) -> bool:
+        """The server may be at work on something that it sends only when it is whole, such as a long argument."""
+        return bool(self.calls)
+
     def take(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
 
@@ -137,21 +194,39 @@ class Reader:
         """A whole reply that was not streamed."""
         raise NotImplementedError
 
+    def grow(self, characters: int) -> None:
+        """Counts something that is kept."""
+        self.size += max(characters, MIN_PIECE_CHARACTERS)
+        if self.size > MAX_REPLY_CHARACTERS:
+            raise Rejection(
+                "fatal",
+                "The reply is too large to be real, and was stopped: the model seems to be in a loop. "
+                "Try again, or set max_output_tokens.",
+            )
+
     def say(self, delta: str) -> None:
         if delta := self._whole(delta):
+            self.grow(len(delta))
             self._text.append(delta)
             self._listener.text(delta)
 
     def think(self, delta: str) -> None:
         if delta := self._whole(delta):
+            self.grow(len(delta))
             self._reasoning.append(delta)
             self._listener.reasoning(delta)
 
     def begin_call(self, call_id: str = "", name: str = "") -> DraftCall:
         if len(self.calls) >= MOST_CALLS:
             raise Rejection("fatal", f"The model made more than {MOST_CALLS} calls in one reply.")
+        self.grow(len(call_id) + len(name))
         self.calls.append(DraftCall(call_id, name))
         return self.calls[-1]
+
+    def extend_call(self, call: DraftCall, piece: str) -> None:
+        if piece:
+            self.grow(len(piece))
+            call.pieces.append(piece)
 
     def message(self, source: str, used_ids: Container[str]) -> AssistantMessage:
         whole = all(call.name and is_whole_object(call.arguments) for call in self.calls)

@@ -98,6 +98,7 @@ class ResponsesReader(Reader):
     def __init__(self, listener: ModelListener) -> None:
         super().__init__(listener)
         self._calls: dict[str, DraftCall] = {}
+        self._places: set[str] = set()
         self._streamed_text = False
         self._saw_items = False
 
@@ -105,7 +106,13 @@ class ResponsesReader(Reader):
         kind, item = string(event.get("type")).removeprefix("response."), table(event.get("item"))
         place = str(event.get("output_index", event.get("item_id") or item.get("id")))
         # A reasoning model may be silent for minutes before and between its thoughts.
-        self.started = kind in ("output_text.delta", "function_call_arguments.delta")
+        if kind in ("output_text.delta", "function_call_arguments.delta") and event.get("delta"):
+            self.started = True
+        elif kind.startswith(("output_item.", "reasoning")):
+            self.started = False
+        if kind == "output_item.added" and place not in self._places:
+            self._places.add(place)
+            self.grow(len(place))
         match kind:
             case "output_text.delta" | "refusal.delta":
                 self._streamed_text = True
@@ -117,7 +124,7 @@ class ResponsesReader(Reader):
             case "output_item.added" if item.get("type") == "function_call":
                 self._call(place, item)
             case "function_call_arguments.delta" if place in self._calls:
-                self._calls[place].pieces.append(string(event.get("delta")))
+                self.extend_call(self._calls[place], string(event.get("delta")))
             case "output_item.done":
                 self._saw_items = True
                 self._take_item(place, item)
@@ -149,9 +156,13 @@ class ResponsesReader(Reader):
         match string(item.get("type")):
             case "function_call":
                 call = self._call(place, item)
-                call.pieces = [string(item.get("arguments")) or call.arguments]
+                if arguments := string(item.get("arguments")):
+                    if (added := len(arguments) - len(call.arguments)) > 0:
+                        self.grow(added)
+                    call.pieces = [arguments]
             case "reasoning" if item.get("encrypted_content"):
                 kept = {key: item[key] for key in ("type", "id", "encrypted_content") if key in item}
+                self.grow(len(encode(item)))
                 self.opaque.setdefault("reasoning", []).append(kept | {"summary": tables(item.get("summary"))})
             case "message":
                 if item.get("phase"):

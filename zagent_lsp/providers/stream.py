@@ -1,4 +1,7 @@
-"""Reads one response from a provider into a `Reader`, within the model's timeouts."""
+"""Reads one response from a provider into a `Reader`, within the model's timeouts.
+
+The timeouts run from the last time that the reply grew, so keep-alives and empty events cannot hold a turn for ever.
+"""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
@@ -8,7 +11,7 @@ import anyio
 
 from zagent_lsp.config.settings import Timeouts
 from zagent_lsp.providers.errors import Rejection, classify
-from zagent_lsp.providers.reader import Events, Reader, decode, table
+from zagent_lsp.providers.reader import LARGEST_EVENT, Events, Reader, decode, table
 
 USAGE_SECONDS = 2.0
 """How long a finished reply waits for its usage."""
@@ -17,6 +20,59 @@ EVENTS_AT_ONCE, PAUSE_SECONDS = 150, 0.001
 HANG_UP_SECONDS = 0.05
 """A stream that is read to its end leaves the connection fit for the next request."""
 DEADLINE_SLACK_SECONDS = 0.01
+MAX_REPLY_SECONDS = 4 * 3600
+"""Enough for a long reply from a model on a slow CPU."""
+
+
+class Watchdog:
+    """Says by when a stream must next make progress."""
+
+    def __init__(self, reader: Reader, timeouts: Timeouts) -> None:
+        self._reader, self._timeouts = reader, timeouts
+        self._began = self._progressed = self._kept_alive = anyio.current_time()
+        self._state = (reader.size, reader.finished, reader.closed)
+        self._keep_alives = self._fruitless_bytes = 0
+
+    def observe(self, chunk_bytes: int, keep_alives: int) -> None:
+        """Call it after each chunk, with the number of keep-alives so far."""
+        reader, now = self._reader, anyio.current_time()
+        if (state := (reader.size, reader.finished, reader.closed)) != self._state:
+            self._state, self._fruitless_bytes = state, 0
+            self._progressed = self._kept_alive = now
+        else:
+            self._fruitless_bytes += chunk_bytes
+        if keep_alives != self._keep_alives:
+            self._keep_alives, self._kept_alive = keep_alives, now
+        if reader.finished or reader.closed:
+            return
+        if self._fruitless_bytes > LARGEST_EVENT:
+            raise Rejection("fatal", f"The server sent {LARGEST_EVENT >> 20} MB that add nothing to the reply.")
+        if now - self._began > max(MAX_REPLY_SECONDS, 2 * self._timeouts.first_byte):
+            raise Rejection("fatal", "The reply has gone on for hours, and was stopped. Set max_output_tokens.")
+
+    @property
+    def deadline(self) -> float:
+        if self._reader.closed:
+            return self._progressed + HANG_UP_SECONDS
+        if self._reader.finished:
+            return self._progressed + USAGE_SECONDS
+        return self._timeout()[0]
+
+    def error(self) -> Rejection:
+        _, name, seconds = self._timeout()
+        came = "Nothing but keep-alives or empty events came" if self._fruitless_bytes else "Nothing came"
+        return Rejection("transient", f"{came} for {seconds:g} s (timeouts.{name}).", most_retries=2)
+
+    def _timeout(self) -> tuple[float, str, float]:
+        """The deadline, with the name and the value of the setting behind it."""
+        idle, first_byte = self._timeouts.idle, self._timeouts.first_byte
+        long = (self._progressed + first_byte, "first_byte", first_byte)
+        short = (self._progressed + idle, "idle", idle)
+        if not self._reader.started:
+            return long
+        if self._reader.may_hold_back:
+            return max(short, min(long, (self._kept_alive + idle, "idle", idle)))
+        return short
 
 
 async def read_stream(
@@ -26,44 +82,35 @@ async def read_stream(
     on_first_event: Callable[[], object],
 ) -> None:
     """Opens `response` and feeds its events to `reader`. Raises `Rejection`."""
-    events = Events()
-    heard, count = False, 0
+    events, watchdog = Events(), Watchdog(reader, timeouts)
+    count = pings = 0
     try:
-        with anyio.move_on_after(timeouts.first_byte) as scope:
+        with anyio.CancelScope(deadline=watchdog.deadline) as scope:
             async with response as chunks:
                 async for chunk in chunks:
                     for event in events.feed(chunk):
-                        if not heard:
-                            heard = True
+                        if count == 0:
                             on_first_event()
+                        if table(event).get("type") in ("ping", "keepalive"):
+                            pings += 1
                         _take_event(event, reader)
                         if (count := count + 1) % EVENTS_AT_ONCE == 0:
                             await anyio.sleep(PAUSE_SECONDS)
+                    watchdog.observe(len(chunk), pings + events.comments)
                     # Moving a timer costs as much as reading an event, so it waits until the move matters.
-                    deadline = anyio.current_time() + _next_timeout(reader, timeouts)
-                    if heard and abs(deadline - scope.deadline) > DEADLINE_SLACK_SECONDS:
+                    if abs((deadline := watchdog.deadline) - scope.deadline) > DEADLINE_SLACK_SECONDS:
                         scope.deadline = deadline
     except Rejection as rejection:
         if not (reader.finished and str(rejection).startswith("The connection broke")):
             raise
     if scope.cancelled_caught and not (reader.finished or reader.closed):
-        name, seconds = ("idle", timeouts.idle) if reader.started else ("first_byte", timeouts.first_byte)
-        raise Rejection("transient", f"Nothing came for {seconds:g} s (timeouts.{name}).", most_retries=2)
+        raise watchdog.error()
     for event in events.feed(b"\n"):
         _take_event(event, reader)
     if events.is_torn and (reader.closed or not reader.finished):
         raise Rejection("transient", "The stream holds something that is not JSON.")
-    if not heard and events.other:
+    if count == 0 and events.other:
         _take_document(bytes(events.other), reader)
-
-
-def _next_timeout(reader: Reader, timeouts: Timeouts) -> float:
-    """How long to wait for the next chunk."""
-    if reader.closed:
-        return HANG_UP_SECONDS
-    if reader.finished:
-        return USAGE_SECONDS
-    return timeouts.idle if reader.started else timeouts.first_byte
 
 
 def _take_event(event: Any, reader: Reader) -> None:
