@@ -27,7 +27,9 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=about, description=about.capitalize() + ".")
 
     run = command("run", "run one turn in this folder, with no editor")
-    run.add_argument("prompt", nargs="+", metavar="PROMPT", help="what to do; - reads it from stdin")
+    run.add_argument(
+        "prompt", nargs="+", metavar="PROMPT", help="what to do, with piped input attached; - reads it from stdin"
+    )
     run.add_argument("--model", help="a [models.NAME] table, PROVIDER/NAME, or a name at OPENAI_BASE_URL")
     run.add_argument("--mode", choices=MODES, help="what may run without asking")
     earlier = run.add_mutually_exclusive_group()

@@ -6,7 +6,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,11 +14,13 @@ import anyio
 import msgspec
 
 from zagent_lsp.app.application import App, open_app
+from zagent_lsp.cli import stdin
 from zagent_lsp.cli.progress import Progress
 from zagent_lsp.events.payloads import Event, TurnCompleted
 from zagent_lsp.mcp.hub import Hub
 from zagent_lsp.memory.extension import Memory
 from zagent_lsp.messages import UserError, clean_data
+from zagent_lsp.ports.reports import AttachedText, Attachment
 from zagent_lsp.runtime.session import Session
 from zagent_lsp.runtime.turn import Turn
 from zagent_lsp.workspace.workspace import Workspace
@@ -28,17 +30,31 @@ TIDYING_SECONDS = 60
 
 
 def main(arguments: argparse.Namespace) -> int:
-    prompt = " ".join(arguments.prompt)
-    if prompt == "-":
-        prompt = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
+    prompt, progress = " ".join(arguments.prompt), Progress()
+    if from_stdin := prompt == "-":
+        prompt = stdin.read_prompt()
     if not prompt.strip():
         raise UserError("The prompt is empty.")
-    status = anyio.run(_run, arguments, prompt).status
+    attachments = () if from_stdin else _piped_attachments(progress)
+    status = anyio.run(_run, arguments, prompt, attachments, progress).status
     return {"completed": 0, "cancelled": 130}.get(status, 1)
 
 
-async def _run(arguments: argparse.Namespace, prompt: str) -> TurnCompleted:
-    progress = Progress()
+def _piped_attachments(progress: Progress) -> Sequence[Attachment]:
+    text = stdin.read_piped(_seconds_in(stdin.WAIT_VARIABLE), lambda warning: progress.note(warning, "yellow"))
+    return (AttachedText("stdin", text),) if text.strip() else ()
+
+
+def _seconds_in(variable: str) -> float | None:
+    seconds = os.environ.get(variable, "").strip()
+    if seconds and not re.fullmatch(r"\d{1,6}(\.\d+)?", seconds):
+        raise UserError(f"{variable} must be a number of seconds, such as 30.")
+    return float(seconds) if seconds else None
+
+
+async def _run(
+    arguments: argparse.Namespace, prompt: str, attachments: Sequence[Attachment], progress: Progress
+) -> TurnCompleted:
     turn: Turn | None = None
     over = False
 
@@ -65,7 +81,7 @@ async def _run(arguments: argparse.Namespace, prompt: str) -> TurnCompleted:
     ) as app:
         _set_patience(app.shared.hub)
         session = await _open_session(app, arguments)
-        turn = session.start_turn(prompt)
+        turn = session.start_turn(prompt, attachments)
         _on_signal(turn.cancel)
         result = await turn.result()
         if result.status != "cancelled":
@@ -83,10 +99,8 @@ def _on_signal(stop: Callable[[], None]) -> None:
 
 def _set_patience(hub: Hub) -> None:
     """There is no later turn for a slow server to join."""
-    if seconds := os.environ.get(MCP_WAIT, "").strip():
-        if not re.fullmatch(r"\d{1,6}(\.\d+)?", seconds):
-            raise UserError(f"{MCP_WAIT} must be a number of seconds, such as 30.")
-        hub.patience = float(seconds)
+    if (seconds := _seconds_in(MCP_WAIT)) is not None:
+        hub.patience = seconds
     hub.if_late = f"this run goes without its tools. To wait longer than {hub.patience:g} s, set {MCP_WAIT}=SECONDS"
 
 

@@ -39,7 +39,11 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def read_text(path: Path, limit: int = LARGEST_FILE) -> str:
     """With no byte order mark and plain line feeds. Raises `OSError` or `UserError`."""
-    data = read_bytes(path, limit)
+    return decode_text(read_bytes(path, limit))
+
+
+def decode_text(data: bytes) -> str:
+    """Raises `UserError` for binary data."""
     mark, encoding = detect_encoding(data)
     if encoding is None:
         raise UserError("it is not text")
