@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+import anyio.to_thread
+
 from zagent_lsp.config.text import plain_lines
 from zagent_lsp.ports.access import Edits
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
 from zagent_lsp.tools.intelligence import errors_in, introduced
-from zagent_lsp.workspace import matching, moving
+from zagent_lsp.workspace import matching, moving, syntax
 from zagent_lsp.workspace.disk import LARGEST_FILE, shared_identity
 from zagent_lsp.workspace.files import SessionFiles
 from zagent_lsp.workspace.workspace import Content, Rewrite
@@ -144,7 +146,8 @@ def _change(files: SessionFiles, verb: str, path: Path, rewrite: Rewrite) -> Act
         marks = [line[:1] for line in edited.diff.split("\n")[2:]]
         done = f"{'Created' if edited.created else 'Edited'} {name} (+{marks.count('+')} -{marks.count('-')} lines)."
         errors = await introduced(files, real, [] if edited.created else known)
-        text = "\n".join(filter(None, [done, edited.drift, errors]))
+        check = partial(syntax.report, real, edited.before, edited.after, quote=files.session.guard.may_read(path))
+        text = "\n".join(filter(None, [done, edited.drift, await anyio.to_thread.run_sync(check), errors]))
         return ToolResult(text, diff=edited.diff, response={"filePath": str(real)})
 
     async def preview() -> str:
