@@ -335,6 +335,8 @@ def grammar(chance, depth=0):
             f" <<E\n{word()}\nE",
             f" <<'E'\n{word()}\nE",
             f" <<E\na\nE {word()}",
+            f" - <<-'E' 2>&1 | cat {word()}\n\t{word()}\n\tE",
+            f" - << E\n{word()}\nE",
             " ]",
         ]
     )
@@ -444,3 +446,42 @@ def test_their_near_neighbours_ask(scratch, command):
 )
 def test_a_deny_rule_is_not_passed_by_another_way_in(scratch, command):
     assert judge(scratch, command, "bypassPermissions", deny=["Bash(rm *)", "Edit(kept/**)"]).effect != "allow"
+
+
+@pytest.mark.parametrize(
+    ("command", "effect"),
+    [
+        ("python3 - <<'END'\nprint('$(a)')\nEND", "allow"),
+        ("cd src && python3 - a <<'END' 2>&1 | tail -5\nprint(1)\nEND\n", "allow"),
+        ("python3 - << \"END\"\nprint('`a`')\nEND\ngit status", "allow"),
+        ("python3 - <<-END\n\tprint(1)\n\tEND", "allow"),
+        ("python3 - <<'END'\nx = 'a\\\nb'  # \u00a0\nEND", "allow"),
+        ("git commit -F - <<'END'\nSay `this`\n\nAnd why.\nEND", "allow"),
+        ("git commit -q -F - <<'END' && git log -1\nSay it\nEND", "allow"),
+        ("python3 - <<'END'\na\nEND\ntouch M", "ask"),
+        ("python3 - <<'END' && touch M\na\nEND", "ask"),
+        ("python3 - <<'END' > M\na\nEND", "ask"),
+        ("python3 - <<END\n$(touch M)\nEND", "ask"),
+        ("python3 - <<-END\n\ta\n\tEND\ntouch M\nEND", "ask"),
+        ("python3 - <<-END\na\n END\necho '$(touch M)'", "ask"),
+        ("python3 - <<END\nEN\\\nD\ntouch M\nEND", "ask"),
+    ],
+)
+def test_a_here_document_needs_no_prompt_and_nothing_rides_on_it(scratch, command, effect):
+    assert judge(scratch, command, allow=["Bash(python3 *)", "Bash(git commit *)"]).effect == effect
+
+
+def test_always_is_not_offered_for_a_script_on_standard_input(scratch):
+    assert judge(scratch, "python3 - <<'END'\na\nEND").suggested_rule is None
+
+
+def test_plan_mode_asks_for_an_allowed_command_and_a_read_only_agent_may_not_run_it(scratch):
+    gate = make_gate(scratch, allow=["Bash(pytest *)", "Bash(git log *)"])
+    commands = ("pytest -q | tail", "git log", "pytest; make", "pytest > log")
+    assert [gate.judge("Bash", RunsCommand(text), "plan").effect for text in commands] == [
+        "ask",
+        "allow",
+        "deny",
+        "deny",
+    ]
+    assert gate.may_change("Bash", RunsCommand("pytest")) and not gate.may_change("Bash", RunsCommand("git log"))

@@ -88,7 +88,7 @@ def test_what_would_not_needs_no_prompt(repository, command):
 def test_a_rule_for_an_untracked_file_costs_no_prompt_and_without_a_rule_git_is_not_asked(repository, monkeypatch):
     command = "git diff && git log -p --all && git show HEAD~1"
     assert effect(repository, command, deny=["Read(.env)"]) == "allow"
-    monkeypatch.setattr(tracked, "SECONDS", 0)
+    monkeypatch.setitem(tracked.NAMES_INSTEAD, "git diff", ("--no-such-option",))
     assert (effect(repository, command), effect(repository, command, deny=["Read(.env)"])) == ("allow", "ask")
 
 

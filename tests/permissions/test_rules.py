@@ -281,3 +281,42 @@ def test_a_patch_is_judged_file_by_file(scratch, second, effect):
     gate = make_gate(scratch, allow=["Edit(/src/**)"], deny=["apply_patch(/src/kept/**)"])
     access = Edits((scratch.root / "src/a.py", scratch.root / second))
     assert gate.judge("apply_patch", access, "default").effect == effect and not gate.problems
+
+
+CREDENTIALS = (
+    ".aws/credentials .npmrc web/.pypirc .docker/config.json .kube/config .ssh/work .config/gh/hosts.yml prod.env "
+    ".cargo/credentials.toml terraform.tfstate service-account-1.json client_secret_x.json .ENV.production tls.pem"
+)
+TEMPLATES = ".env.local.example .env.sample example.env .env.template .ssh/work.pub cert.pem config.json credentials.py"
+
+
+def test_credential_files_ask_and_their_templates_do_not(scratch):
+    gate = make_gate(scratch)
+    paths = {name: scratch.write(name, "_authToken=x") for name in f"{CREDENTIALS} {TEMPLATES}".split()}
+    hidden = gate.guarded_paths().hidden
+    for name, path in paths.items():
+        asks = [
+            gate.judge("Read", Reads((path,)), "acceptEdits").effect == "ask",
+            gate.judge("Bash", RunsCommand(f"cat {name}"), "acceptEdits").effect == "ask",
+            not gate.may_read(path),
+            path in hidden,
+        ]
+        assert asks == [name in CREDENTIALS.split()] * 4, name
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
+def test_files_that_a_shell_git_or_an_editor_runs_ask_before_an_edit(scratch):
+    scratch.root = scratch.home
+    scratch.env["PATH"] = f"{scratch.home}/bin:{scratch.env['PATH']}"
+    scratch.git("init"), scratch.git("config", "core.hooksPath", "ci"), scratch.git("config", "include.path", "../more")
+    (scratch.home / ".zshrc").symlink_to("dotfiles/zshrc")
+    (scratch.home / ".git/hooks/pre-push").symlink_to("../../push.sh")
+    asking = (
+        ".bashrc .profile .gitconfig .config/fish/config.fish .config/nvim/init.lua dotfiles/zshrc bin/ls "
+        "ci/pre-commit more push.sh a/.pre-commit-config.yaml a/.idea/workspace.xml a/.dir-locals.el a/b.code-workspace"
+    ).split()
+    gate = make_gate(scratch, allow=["Edit"])
+    names = [*asking, "notes.md", "a/profile.py", "a/bin/tool", ".gitignore"]
+    assert [
+        n for n in names if gate.judge("Write", Edits((scratch.home / n,)), "acceptEdits").effect == "ask"
+    ] == asking

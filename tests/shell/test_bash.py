@@ -130,7 +130,7 @@ async def test_it_finds_the_projects_tools_and_neither_ours_nor_our_keys(agent, 
 async def test_a_background_task_is_read_stopped_and_reported(agent, model, scratch):
     await agent.use("Bash", command=SLEEPER, run_in_background=True)
     task_id, pid = agent.seen("tool_finished")[0].output.split("task ")[1].split(".")[0], await sleeper(scratch)
-    assert (await agent.use("TaskOutput", task_id=task_id, timeout=100)).output == "[Still running]\npartial"
+    assert (await agent.use("TaskOutput", task_id=task_id, timeout=1000)).output == "[Still running]\npartial"
     assert (await agent.use("TaskStop", task_id=task_id)).output == "[stopped]" and not is_alive(pid)
     assert "no task" in (await agent.use("TaskOutput", task_id="other")).output
     model.script(

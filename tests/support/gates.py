@@ -10,5 +10,10 @@ def make_gate(scratch, **rules):
     places = Places.of(scratch.env)
     configuration = load_configuration(scratch.root, places, scratch.env, {"permissions": rules})
     return Gate(
-        configuration, cwd=scratch.root, roots=[scratch.root], places=places, grants=Grants(places, scratch.root)
+        configuration,
+        cwd=scratch.root,
+        roots=[scratch.root],
+        places=places,
+        grants=Grants(places, scratch.root),
+        environ=scratch.env,
     )

@@ -1,6 +1,5 @@
 """What `doctor` finds. It starts nothing that is not trusted, and shows no key."""
 
-import shutil
 from collections.abc import AsyncIterator, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,8 @@ from zagent_lsp.permissions.gate import Gate
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.ports.model import Limits
 from zagent_lsp.ports.reports import Finding
-from zagent_lsp.process.system import find_shell
+from zagent_lsp.process.environment import ShellContext
+from zagent_lsp.process.system import find_program
 
 SECRET_TABLES = ("headers", "env", "extra_body", "proxy", "base_url")
 TOKENIZER_SECONDS = 20
@@ -37,7 +37,7 @@ async def diagnose(shared: Shared, cwd: Path) -> AsyncIterator[Finding]:
     if model:
         yield _window(settings, await model.limits(), set_for_model=bool(model.endpoint.table.window))
     yield await _tokenizer(shared)
-    for finding in (*await _programs(shared, settings), *await _extensions(shared, project, configuration, cwd)):
+    for finding in (*await _programs(shared, settings, cwd), *await _extensions(shared, project, configuration, cwd)):
         yield finding
 
 
@@ -61,7 +61,14 @@ def _settings(shared: Shared, configuration: Configuration, cwd: Path) -> Iterat
     if not configuration.origins:
         yield Finding("settings", f"all defaults; yours go in {shared.places.config / 'config.toml'}")
     grants = Grants(shared.places, cwd)
-    gate = Gate(configuration, cwd=cwd, roots=(), places=shared.places, grants=grants)
+    gate = Gate(
+        configuration,
+        cwd=cwd,
+        roots=(),
+        places=shared.places,
+        grants=grants,
+        environ=shared.environment(configuration.settings),
+    )
     yield from _problems("settings", [*configuration.problems, *gate.problems])
     for rule in configuration.rules:
         if not rule.stands_for:
@@ -98,22 +105,23 @@ async def _tokenizer(shared: Shared) -> Finding:
     return Finding("tokenizer", f"counting by a rule of thumb: {tokenizer.failure or 'the download is slow'}", "note")
 
 
-async def _programs(shared: Shared, settings: Settings) -> list[Finding]:
-    environment = shared.environment(settings)
+async def _programs(shared: Shared, settings: Settings, cwd: Path) -> list[Finding]:
+    shell = ShellContext(shared.environment(settings), cwd, (), shared.places.home, settings.shell)
+    environment = shell.system_environment()
     try:
-        findings = [Finding("shell", find_shell(settings.shell.program, environment))]
+        findings = [Finding("shell", shell.program())]
     except UserError as error:
         findings = [Finding("shell", str(error), "problem")]
-    ripgrep = shutil.which("rg", path=environment["PATH"])
+    ripgrep = find_program("rg", environment)
     if ripgrep:
         findings.append(Finding("search", ripgrep))
     else:
         findings.append(Finding("search", "no ripgrep, so Grep is slower", "note", "Install ripgrep."))
-    return [*findings, await _sandbox(shared, settings)]
+    await shared.sandbox.probe(environment)
+    return [*findings, _sandbox(shared, settings)]
 
 
-async def _sandbox(shared: Shared, settings: Settings) -> Finding:
-    await shared.sandbox.probe()
+def _sandbox(shared: Shared, settings: Settings) -> Finding:
     failure = shared.sandbox.failure
     if not settings.sandbox.enabled:
         return Finding("sandbox", f"off; {failure or 'sandbox.enabled turns it on'}")

@@ -1,7 +1,6 @@
 """Equips one session. A feature that is off gets no extension: no tool, no section, no file read, no process."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,9 +30,10 @@ from zagent_lsp.ports.access import Answer, Approver, Query
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.model import Model
 from zagent_lsp.ports.reports import Focus
-from zagent_lsp.process.environment import base_environment, project_environment
+from zagent_lsp.process.environment import ShellContext, base_environment, project_environment
+from zagent_lsp.process.login import LoginPath
 from zagent_lsp.process.sandbox import Sandbox
-from zagent_lsp.process.system import find_shell
+from zagent_lsp.process.system import find_program
 from zagent_lsp.providers.catalogue import Providers
 from zagent_lsp.providers.endpoint import key_variables
 from zagent_lsp.runtime.core import SessionCore
@@ -73,6 +73,10 @@ class Shared:
     editor_settings: Mapping[str, Any]
     focus: Focus | None = None
     projects: dict[Path, Project] = field(default_factory=dict)
+    login_path: LoginPath = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.login_path = LoginPath(self.environ)
 
     def project(self, cwd: Path) -> Project:
         root = project_root(cwd, self.places.home).resolve()
@@ -108,10 +112,11 @@ class Outfit:
         self.grants: Grants = self._parent.grants if self._parent else Grants(shared.places, core.cwd)
         self._subagents: set[str] = self._parent._subagents if self._parent else set()
         self.tokenizer = shared.tokenizer
-        self.files = SessionFiles(shared.workspace, core, lambda: shutil.which("rg", path=self._base["PATH"]))
+        self.files = SessionFiles(shared.workspace, core, lambda: find_program("rg", self._system_env))
         self._extensions: dict[str, Extension] = {}
         self._configuration = Configuration()
         self._base: dict[str, str] = {}
+        self._system_env: dict[str, str] = {}
         self._roots: Sequence[Path] = ()
         self._kit: Kit | None = None
         self._reported: set[Problem] = set()
@@ -121,6 +126,7 @@ class Outfit:
         if self._kit is None or configuration is not self._configuration or roots != self._roots:
             self._configuration, self._roots = configuration, roots
             self._base = self._shared.environment(configuration.settings)
+            self._system_env = self._shell().system_environment()
             self._kit = self._make_kit()
         return self._kit
 
@@ -173,11 +179,17 @@ class Outfit:
         skills = skill_folders(self._project.root, shared.places) if configuration.settings.features.skill else []
         readable = [core.folder, *skills]
         gate = Gate(
-            configuration, cwd=core.cwd, roots=self._roots, places=shared.places, grants=self.grants, readable=readable
+            configuration,
+            cwd=core.cwd,
+            roots=self._roots,
+            places=shared.places,
+            grants=self.grants,
+            environ=self._base,
+            readable=readable,
         )
         around = Surroundings(
-            self._shell,
-            self._environment,
+            lambda: self._shell().program(),
+            lambda trusted: self._shell().project_environment(trusted),
             self._project.root,
             core.history.path,
             core.root.id,
@@ -201,13 +213,13 @@ class Outfit:
             return self._roots
 
         def shell_tools() -> Extension:
-            return ShellTools(self._shell, self._environment, lambda: [core.cwd, *self._roots], shared.sandbox)
+            return ShellTools(self._shell, shared.sandbox, shared.login_path)
 
         def subagents() -> Extension:
             return Subagents(core, self._open_child, project.library, self._subagents, self._report)
 
         yield "guidance", True, lambda: Guidance(roots, own_role)
-        yield "git", True, lambda: GitState(lambda: self._base)
+        yield "git", True, lambda: GitState(lambda: self._system_env)
         yield "instructions", True, lambda: Instructions(shared.places, roots, lambda: core.history.view.told)
         yield "focus", not core.depth, lambda: EditorFocus(lambda: shared.focus)
         yield "files", True, lambda: FileTools(self.files)
@@ -223,11 +235,9 @@ class Outfit:
     def _mcp_servers(self) -> Sequence[McpServerSetting]:
         return self._configuration.mcp_servers if self._configuration.settings.features.mcp else ()
 
-    def _shell(self) -> str:
-        return find_shell(self._configuration.settings.shell.program, self._base)
-
-    def _environment(self, trusted: bool = True) -> Mapping[str, str]:
-        return project_environment(self._base, self._core.cwd, self._configuration.settings.shell, trusted)
+    def _shell(self) -> ShellContext:
+        settings = self._configuration.settings.shell
+        return ShellContext(self._base, self._core.cwd, self._roots, self._shared.places.home, settings)
 
     def _server_environment(self, server: McpServerSetting) -> Mapping[str, str]:
         return self._shared.server_environment(self._configuration.settings, self._core.cwd, server)

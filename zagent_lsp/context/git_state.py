@@ -5,11 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 
 from zagent_lsp.ports.extension import Extension, Section
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.process.git import git_folder, runs_programs
+from zagent_lsp.process.git import config_runs_programs
+from zagent_lsp.process.repository import git_folder
 from zagent_lsp.process.run import capture
+from zagent_lsp.process.system import find_program
 
 PATIENCE_SECONDS = 0.2
 """After this the turn goes on with the last known state."""
@@ -35,11 +38,13 @@ class GitState(Extension):
     async def _look(self, cwd: Path, done: anyio.Event) -> None:
         try:
             with suppress(OSError):
-                if runs_programs(cwd):
+                env = self._environment()
+                git = find_program("git", env)
+                if not git or await anyio.to_thread.run_sync(config_runs_programs, cwd, env, abandon_on_cancel=True):
                     self._text = "This is a git repository."
                     return
-                argv = ("git", "-c", "color.status=false", "-c", "core.quotePath=false", *STATUS)
-                status = await capture(argv, cwd=cwd, env=self._environment(), timeout=TIMEOUT_SECONDS)
+                argv = (git, "-c", "color.status=false", "-c", "core.quotePath=false", *STATUS)
+                status = await capture(argv, cwd=cwd, env=env, timeout=TIMEOUT_SECONDS)
                 if status.exit_code == 0:
                     lines = status.stdout.splitlines()
                     more = [f"... and {len(lines) - LINES} more"] if len(lines) > LINES else []

@@ -6,17 +6,21 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from zagent_lsp.config.places import Places
 from zagent_lsp.messages import Mode
-from zagent_lsp.permissions.paths import SECRET, PathJudge, real
+from zagent_lsp.permissions.paths import PathJudge, real
+from zagent_lsp.permissions.programs import SystemPrograms
 from zagent_lsp.permissions.read_only import PROGRAMS, GitCall, Reading, reading_of
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.script import Folders, Part, Redirect, Script, parse_script
+from zagent_lsp.permissions.sensitive import is_credential
 from zagent_lsp.permissions.tracked import Untold, printed_by
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.permissions.words import Word
 from zagent_lsp.permissions.wrappers import disguises, inner_scripts, spellings, suggest, unwrap
-from zagent_lsp.process.environment import project_programs
+from zagent_lsp.ports.access import RunsCommand
 from zagent_lsp.process.git import runs_programs
 
 MOST_MATCHES = 300
@@ -30,45 +34,60 @@ STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
 
 class CommandJudge:
-    def __init__(self, deny: RuleSet, ask: RuleSet, paths: PathJudge, places: Places) -> None:
+    def __init__(self, deny: RuleSet, ask: RuleSet, paths: PathJudge, places: Places, programs: SystemPrograms) -> None:
+        self._programs = programs
         self._deny, self._ask, self._paths, self._places = deny, ask, paths, places
         self._names_commands = deny.mentions("Bash") or ask.mentions("Bash")
         self._hides_files = bool(deny.paths["Read"] or ask.paths["Read"])
         self._guards_files = self._hides_files or bool(deny.paths["Edit"] or ask.paths["Edit"])
 
-    def parse(self, command: str) -> Script:
-        return parse_script(command, frozenset({self._paths.cwd}), self._places.home)
+    def parse(self, access: RunsCommand) -> Script:
+        return parse_script(access.command, frozenset({access.cwd or self._paths.cwd}), self._places.home)
+
+    def is_read_only(self, access: RunsCommand) -> bool:
+        script = self.parse(access)
+        return not script.unclear and all(self._reading(part, helpers=False) for part in script.parts)
 
     def is_moot(self, mode: Mode) -> bool:
         """Any command may run."""
         return mode == "bypassPermissions" and not (self._names_commands or self._guards_files)
 
-    def judge(self, command: str, mode: Mode, allow: RuleSet, *, sandboxed: bool) -> Verdict:
-        free = mode == "bypassPermissions" or (mode != "plan" and (sandboxed or allow.whole("Bash") is not None))
+    def judge(self, access: RunsCommand, mode: Mode, allow: RuleSet) -> Verdict:
         if self.is_moot(mode):
             return ALLOW
-        script = self.parse(command)
-        verdicts = list(self._by_rules(command, script, 0))
-        if free:
-            if mode != "bypassPermissions":
+        script = self.parse(access)
+        verdicts = list(self._by_rules(access.command, script, 0))
+        if access.cwd and (rule := self._paths.rule_for("Read", access.cwd, access.cwd)):
+            verdicts.append(by_rule(rule, self._paths.show(access.cwd), "high"))
+        if mode != "bypassPermissions":
+            if mode != "plan" and (access.sandboxed or allow.whole("Bash")):
                 verdicts += self._secrets_named(script, mode, allow)
-            return strictest(verdicts)
-        if not script.unclear:
-            verdicts += (self._part(part, mode, allow) for part in script.parts)
-            verdicts += (self._redirect(each, mode, allow) for each in script.redirects)
-        elif mode == "plan" or not any(rule.is_exact for rule in _matching(allow, [command])):
-            verdicts.append(_needs_leave(f"The command is not fully understood: {script.unclear}.", mode))
-            verdicts += (self._part(part, mode, allow) for part in script.parts[:MOST_NAMED_PARTS])
+            else:
+                verdicts += self._by_parts(access, script, mode, allow)
         verdict = strictest(verdicts)
-        return Verdict(verdict.effect, verdict.reason, "high", verdict.suggested_rule, verdict.firm)
+        if access.cwd and verdict.effect == "ask":
+            verdict = replace(verdict, reason=f"{verdict.reason} It starts in {self._paths.show(access.cwd)}.")
+        return replace(verdict, risk="high")
 
-    def touched_by(self, rules: RuleSet, command: str) -> bool:
-        script = self.parse(command)
+    def _by_parts(self, access: RunsCommand, script: Script, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
+        if access.cwd:
+            yield self._paths.read(access.cwd, mode, allow, contents=False)
+        if not script.unclear:
+            yield from (self._part(part, mode, allow, access.system_only) for part in script.parts)
+            yield from (self._redirect(redirect, mode, allow) for redirect in script.redirects)
+        elif any(rule.is_exact for rule in _matching(allow, [access.command])):
+            yield _allowed_by_rule(access.command, mode)
+        else:
+            yield _needs_leave(f"The command is not fully understood: {script.unclear}.", mode)
+            yield from (self._part(part, mode, allow, access.system_only) for part in script.parts[:MOST_NAMED_PARTS])
+
+    def touched_by(self, rules: RuleSet, access: RunsCommand) -> bool:
+        script = self.parse(access)
         texts = (text for part in script.parts for text in disguises(part))
         return bool(script.unclear or rules.for_text("Bash", texts))
 
-    def covered_by(self, rules: RuleSet, command: str) -> bool:
-        script = self.parse(command)
+    def covered_by(self, rules: RuleSet, access: RunsCommand) -> bool:
+        script = self.parse(access)
         writes = any(each.writes and each.target.value not in STREAMS for each in script.redirects)
         parts = (rules.for_text("Bash", spellings(*unwrap(part))) for part in script.parts)
         return not script.unclear and not writes and all(parts)
@@ -119,7 +138,7 @@ class CommandJudge:
         for folder in filter(os.path.isdir, folders):
             try:
                 operands = [name for word in call.operands for name in _as_the_shell_passes(word, folder)]
-                for path in printed_by(call, operands, folder, self._places):
+                for path in printed_by(call, operands, folder, self._programs.env):
                     if rule := self._paths.rule_for("Read", path, path):
                         reason = f"git may print {self._paths.show(path)}, which {rule} covers."
                         yield Verdict("ask", reason, "high", firm=True)
@@ -133,18 +152,20 @@ class CommandJudge:
             words = unwrap(part)[1]
             if words and (reading := reading_of(words)) and reading.kind != "names":
                 paths = (path for word in reading.paths for path in _expand(word, part.folders) or ())
-                yield from (self._paths.read(path, mode, allow) for path in paths if SECRET.fullmatch(path.name))
+                yield from (self._paths.read(path, mode, allow) for path in paths if is_credential(path))
 
-    def _part(self, part: Part, mode: Mode, allow: RuleSet) -> Verdict:
+    def _part(self, part: Part, mode: Mode, allow: RuleSet, system_only: bool) -> Verdict:
         assignments, words = unwrap(part)
         texts = [*spellings(assignments, words), *spellings(part.assignments, part.words)]
         rules = _matching(allow, texts)
-        if mode != "plan" and any(rule.is_exact for rule in rules):
-            return ALLOW
-        if rules and mode != "plan" and not _program_is_unknown(part):
-            return strictest(self._secrets_named(Script([part]), mode, allow))
-        reading = reading_of(words) if words and not assignments else None
-        if reading is None or not self._is_genuine(part, words, reading):
+        exact = any(rule.is_exact for rule in rules)
+        allowed = exact or (bool(rules) and not _program_is_unknown(part))
+        if allowed and mode != "plan":
+            return ALLOW if exact else strictest(self._secrets_named(Script([part]), mode, allow))
+        reading = self._reading(part, helpers=not system_only)
+        if reading is None or (words[0].text == "git" and not self._git_is_safe(reading, part)):
+            if allowed:
+                return _allowed_by_rule(texts[0], mode)
             listed = bool(words) and any(" ".join(each.text for each in words[:n]) in PROGRAMS for n in (1, 2))
             return _needs_leave(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
         verdict = strictest(self._reads(reading, part.folders, mode, allow))
@@ -152,14 +173,18 @@ class CommandJudge:
             return Verdict("ask", verdict.reason, "high", suggest(assignments, words, exact=True))
         return verdict
 
-    def _is_genuine(self, part: Part, words: Sequence[Word], reading: Reading) -> bool:
-        """A project can bring its own `ls`, or a git config that names programs."""
-        wrappers = [each.text for each in part.words[: len(part.words) - len(words) + 1]]
-        for folder in project_programs(self._paths.cwd):
-            if any(os.path.exists(folder / name) for name in {*filter(str.isalnum, wrappers), words[0].text}):
-                return False
-        repositories = _git_folders(reading, part) if words[0].text == "git" else ()
-        return all(self._paths.inside(each) and not runs_programs(each) for each in repositories)
+    def _reading(self, part: Part, *, helpers: bool) -> Reading | None:
+        """What a part reads, if it is on the read-only list and the project does not bring its own program for it."""
+        assignments, words = unwrap(part)
+        reading = reading_of(words) if words and not assignments else None
+        return None if reading is None or self._programs.is_replaced(part, words, helpers=helpers) else reading
+
+    def _git_is_safe(self, reading: Reading, part: Part) -> bool:
+        folders, env = _git_folders(reading, part), self._programs.env
+        return all(
+            self._paths.inside(folder) and not (os.path.isdir(folder) and runs_programs(folder, env))
+            for folder in folders
+        )
 
     def _reads(self, reading: Reading, folders: Folders, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
         for word in reading.paths:
@@ -186,7 +211,7 @@ class CommandJudge:
                 continue
             target = real(path) if link else path
             rule = self._paths.rule_for("Read", path, target) if self._hides_files else None
-            if rule or (secrets and (SECRET.fullmatch(target.name) or (link and not self._paths.inside(target)))):
+            if rule or (secrets and (is_credential(target) or (link and not self._paths.inside(target)))):
                 reason = f"The search would read {self._paths.show(target)}. Grep leaves such files out."
                 denied = rule is not None and rule.setting.effect == "deny"
                 yield Verdict("deny" if denied else "ask", reason, "high", firm=rule is not None)
@@ -206,6 +231,15 @@ def _needs_leave(reason: str, mode: Mode, suggestion: str | None = None) -> Verd
     if mode == "plan":
         return Verdict("deny", f"{reason} Only read-only commands run now: {PLAN_MODE}")
     return Verdict("ask", reason, "high", suggestion)
+
+
+def _allowed_by_rule(text: str, mode: Mode) -> Verdict:
+    """The user often wants the tests run while a plan is made, but only they know that a command changes nothing."""
+    if mode == "plan":
+        return Verdict(
+            "ask", f"A rule allows `{text[:200]}`, but plan mode asks: it may change files.", "high", firm=True
+        )
+    return ALLOW
 
 
 def _program_is_unknown(part: Part) -> bool:

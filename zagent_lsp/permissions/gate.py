@@ -1,8 +1,8 @@
 """The rules in force for one session. Deny comes first, then ask, then the mode and the allow rules."""
 
 import os
-from collections.abc import Sequence
-from itertools import chain, islice
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,13 +12,15 @@ from zagent_lsp.config.settings import Configuration, RuleSetting
 from zagent_lsp.messages import Mode
 from zagent_lsp.permissions.commands import CommandJudge
 from zagent_lsp.permissions.grants import Grants
-from zagent_lsp.permissions.paths import SECRET, PathJudge, is_secret, real
+from zagent_lsp.permissions.paths import PathJudge, is_secret, real
+from zagent_lsp.permissions.programs import SystemPrograms
 from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet
+from zagent_lsp.permissions.sensitive import is_credential
+from zagent_lsp.permissions.survey import Survey
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, Reads, Remembers, RunsCommand
-
-MOST_WALKED = 200_000
-HOME_SECRETS = ".ssh .aws .gnupg .netrc .git-credentials .kube .docker .config/gh .config/gcloud".split()
+from zagent_lsp.process.environment import ShellContext
+from zagent_lsp.process.mounts import GuardedPaths
 
 
 class Gate:
@@ -30,6 +32,7 @@ class Gate:
         roots: Sequence[Path],
         places: Places,
         grants: Grants,
+        environ: Mapping[str, str],
         readable: Sequence[Path] = (),
     ) -> None:
         """`readable` are folders outside the workspace that need no leave to read: the session's own, and skills."""
@@ -50,10 +53,12 @@ class Gate:
         self.problems = [*self._deny.problems, *asking.problems, *self._allow.problems, *conditions.problems]
         project = project_root(cwd, places.home)
         scripts = [path for hook in configuration.hooks for path in scripts_named(project, hook.command_line)]
+        system = SystemPrograms(ShellContext(environ, cwd, roots, places.home, configuration.settings.shell))
+        programs = [*scripts, *system.folders]
         self._paths = PathJudge(
-            self._deny, self._ask, cwd=cwd, roots=roots, places=places, readable=readable, hook_files=scripts
+            self._deny, self._ask, cwd=cwd, roots=roots, places=places, readable=readable, programs=programs
         )
-        self._commands = CommandJudge(self._deny, self._ask, self._paths, places)
+        self._commands = CommandJudge(self._deny, self._ask, self._paths, places, system)
 
     def is_slow(self, access: Access, mode: Mode) -> bool:
         """`judge` may walk folders or wait for git, so it belongs in a thread."""
@@ -71,6 +76,15 @@ class Gate:
             return by_rule(rule, tool_name, "low" if isinstance(access, Reads | Harmless) else "high")
         return verdict
 
+    def may_change(self, tool_name: str, access: Access) -> bool:
+        """Whether a read-only agent must not make the call. Unlike in plan mode, no allow rule softens that."""
+        if isinstance(access, RunsCommand):
+            return self._commands.judge(access, "plan", self._rule_set([])).effect == "deny"
+        return self.judge(tool_name, access, "plan").effect == "deny"
+
+    def is_read_only(self, access: RunsCommand) -> bool:
+        return self._commands.is_read_only(access)
+
     def hides(self, tool_name: str) -> bool:
         server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
         edits = tool_name in EDITORS and self._deny.whole("Edit")
@@ -82,7 +96,7 @@ class Gate:
         if self._names_whole(given, tool_name, access):
             return True
         if isinstance(access, RunsCommand):
-            return self._commands.covered_by(given, access.command)
+            return self._commands.covered_by(given, access)
         if isinstance(access, Reads | Edits):
             family = "Read" if isinstance(access, Reads) else "Edit"
             return all(any(given.for_path(family, real(path))) for path in access.paths)
@@ -96,7 +110,7 @@ class Gate:
         if self._names_whole(given, tool_name, access) or any(each.text in (tool_name, "*") for each in given.instead):
             return True
         if isinstance(access, RunsCommand):
-            return given.mentions("Bash") and self._commands.touched_by(given, access.command)
+            return given.mentions("Bash") and self._commands.touched_by(given, access)
         if isinstance(access, Reads | Edits):
             family = "Read" if isinstance(access, Reads) else "Edit"
             return any(any(given.for_path(family, name)) for path in access.paths for name in (path, real(path)))
@@ -107,7 +121,7 @@ class Gate:
 
     def may_read(self, path: Path) -> bool:
         has_rules = self._deny.paths["Read"] or self._ask.paths["Read"]
-        if not (has_rules or SECRET.fullmatch(path.name) or os.path.islink(path)):
+        if not (has_rules or is_credential(path) or os.path.islink(path)):
             return True
         if os.path.islink(path) and not self._paths.inside(real(path)) and self._paths.inside(real(path.parent)):
             return False
@@ -124,36 +138,8 @@ class Gate:
     def names_host(self, host: str) -> bool:
         return any(rule.host.strip("[]") == host.lower() for rule in self._allow_rules().specific("WebFetch"))
 
-    def denied_paths(self) -> tuple[Path, ...]:
-        found = [self._places.home / name for name in HOME_SECRETS] + [self._places.config, self._places.data]
-        found = [path for path in found if not any(root.is_relative_to(real(path)) for root in self._paths.roots)]
-        return (*found, *self._existing("Read", secrets=True))
-
-    def read_only_paths(self) -> tuple[Path, ...]:
-        return (
-            *(path for path in self._paths.protected if self._paths.inside(path)),
-            *self._existing("Edit", secrets=False),
-        )
-
-    def _existing(self, family: str, *, secrets: bool) -> list[Path]:
-        rules = self._deny.paths[family]
-        tops = dict.fromkeys(self._paths.roots if rules or secrets else ())
-        tops |= dict.fromkeys(
-            folder for rule in rules for folder, pattern in rule.anchors if "/" in pattern and len(folder.parts) > 1
-        )
-        found: list[Path] = []
-        for top in tops:
-            for parent, folders, files in islice(os.walk(top), MOST_WALKED):
-                hit = {name for name in files if secrets and self._is_secret_file(parent, name)}
-                if rules:
-                    hit |= {name for name in folders + files if any(self._deny.for_path(family, Path(parent, name)))}
-                found += (Path(parent, name) for name in hit)
-                deep = self._paths.inside(Path(parent)) or any("**" in (rule.specifier or "") for rule in rules)
-                folders[:] = [each for each in folders if deep and each not in hit | {".git", "node_modules", ".venv"}]
-        return found
-
-    def _is_secret_file(self, folder: str, name: str) -> bool:
-        return bool(SECRET.fullmatch(name)) and self.is_private(Path(folder, name))
+    def guarded_paths(self, *, with_credentials: bool = True) -> GuardedPaths:
+        return Survey(self._deny, self._paths, self._places, self.is_private if with_credentials else None).run()
 
     def _judge_access(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
         allow = self._allow_rules()
@@ -167,7 +153,7 @@ class Gate:
                 named = (self._paths.edit(path, mode, allow, tool=tool_name) for path in access.paths)
                 return strictest(chain(named, self._paths.edit_below(access.paths, mode)))
             case RunsCommand():
-                verdict = self._commands.judge(access.command, mode, allow, sandboxed=access.sandboxed)
+                verdict = self._commands.judge(access, mode, allow)
                 bare = Verdict("ask", "The sandbox cannot start, so this would run without it.", "high", firm=True)
                 return strictest([bare, verdict]) if access.unconfined else verdict
             case _:

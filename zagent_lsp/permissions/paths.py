@@ -3,22 +3,17 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import cached_property
+from itertools import islice, takewhile
 from pathlib import Path
 
 from zagent_lsp.config.places import Places
 from zagent_lsp.messages import Mode
 from zagent_lsp.permissions.rules import Rule, RuleSet
+from zagent_lsp.permissions.sensitive import AUTORUN_NAMES, HOME_AUTORUN, is_autorun, is_credential
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule
+from zagent_lsp.process.repository import find_repository
 
-SECRET = re.compile(
-    r"\.env(\.(?!example$|sample$|template$|dist$).+)?|.+\.env|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*|"
-    r".*\.(key|p12|pfx|ppk|jks|keystore)|(?!.*(cert|chain|bundle|public|ca\b)).*\.pem|.*(key|private).*\.pem|"
-    r"\.netrc|\.pgpass|\.git-credentials",
-    re.IGNORECASE | re.DOTALL,
-)
-PROTECTED = frozenset(".git .zagent .claude .agents .zcode .mcp.json .husky .githooks .envrc .nvim.lua .exrc".split())
-EDITOR_SETTINGS = frozenset({".vscode", ".helix"})
 MOST_MOVED = 1000
 
 
@@ -32,17 +27,29 @@ class PathJudge:
         roots: Sequence[Path],
         places: Places,
         readable: Sequence[Path],
-        hook_files: Sequence[Path],
+        programs: Sequence[Path],
     ) -> None:
+        """`programs` are files and folders whose contents run unasked: hooks' scripts, and the system's PATH."""
         self.cwd = cwd
         self._deny, self._ask = deny, ask
         self.roots = list(dict.fromkeys(real(root) for root in (cwd, *roots)))
         self._readable = [real(folder) for folder in readable]
-        self.protected = [real(each) for each in (places.config, places.data, *hook_files)]
-        # Where a settings folder is a link, its target is the settings.
-        self.protected += (
-            real(root / name) for root in self.roots for name in PROTECTED if os.path.islink(root / name)
-        )
+        self._places, self._programs = places, programs
+        self._own_folders = (real(places.config), real(places.data))
+
+    def protected(self) -> frozenset[Path]:
+        """What decides what runs although its name does not say so, such as the folder in git's `core.hooksPath`."""
+        repositories = filter(None, map(find_repository, self.roots))
+        return self._always_protected.union(*(repository.files_that_git_runs() for repository in repositories))
+
+    @cached_property
+    def _always_protected(self) -> frozenset[Path]:
+        places = self._places
+        paths = [places.config, places.data, *self._programs, *(places.home / name for name in HOME_AUTORUN)]
+        # Where `.claude` or `.bashrc` is a link, its target is the settings.
+        named = (os.path.join(folder, name) for folder in (*self.roots, places.home) for name in AUTORUN_NAMES)
+        paths += map(Path, filter(os.path.islink, named))
+        return frozenset(map(real, paths))
 
     def read(self, path: Path, mode: Mode, allow: RuleSet, *, tool: str = "Read", contents: bool = True) -> Verdict:
         target = real(path)
@@ -55,7 +62,7 @@ class PathJudge:
         rules = list(allow.for_path("Read", target))
         if secret:
             # A rule for a whole folder was not written with its secrets in mind.
-            if any(SECRET.fullmatch((each.specifier or "").rpartition("/")[2].replace("*", "x")) for each in rules):
+            if any(is_credential(Path("/", (rule.specifier or "").replace("*", "x"))) for rule in rules):
                 return ALLOW
             if not any(each.is_exact and each.specifier and each.specifier.endswith(target.name) for each in rules):
                 return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Read", target))
@@ -77,13 +84,14 @@ class PathJudge:
             return by_rule(rule, f"changing {shown}", "high")
         if mode == "plan":
             return Verdict("deny", PLAN_MODE)
-        protected = self._is_protected(target) or self._is_protected(Path(os.path.abspath(path)))
+        others = self.protected()
+        protected = any(self._is_protected(name, others) for name in {target, Path(os.path.abspath(path))})
         if rule:
             return by_rule(rule, f"changing {shown}", "medium" if inside and not protected else "high")
         if mode == "bypassPermissions":
             return ALLOW
         if protected:
-            reason = f"{shown} decides what runs on this machine: settings, hooks or git's own files."
+            reason = f"{shown} decides what runs on this machine: settings, start-up files, hooks or git's own files."
             return Verdict("ask", reason, "high")
         rules = list(allow.for_path("Edit", target))
         if is_secret(path, target) and not any(each.is_exact for each in rules):
@@ -99,12 +107,13 @@ class PathJudge:
         if not folders or os.path.islink(source := folders[0]) or not os.path.isdir(source):
             return
         members = (Path(parent, name) for parent, _, names in os.walk(source) for name in names)
+        protected = self.protected()
         # A larger folder is refused by the tool.
         for member in islice(members, MOST_MOVED):
             for path in (folder / member.relative_to(source) for folder in folders):
                 if rule := self.rule_for("Edit", path, path):
                     yield by_rule(rule, f"changing {self.show(path)}", "high")
-                elif mode != "bypassPermissions" and (self._is_protected(path) or SECRET.fullmatch(path.name)):
+                elif mode != "bypassPermissions" and (self._is_protected(path, protected) or is_credential(path)):
                     yield Verdict("ask", f"It changes {self.show(path)}, which holds settings or secrets.", "high")
 
     def rule_for(self, family: str, path: Path, target: Path) -> Rule | None:
@@ -129,11 +138,13 @@ class PathJudge:
             folders[:] = [each for each in folders if each != ".git" and not (skip_hidden and each.startswith("."))]
             yield from (Path(parent, each) for each in folders + files if not (skip_hidden and each.startswith(".")))
 
-    def _is_protected(self, path: Path) -> bool:
+    def _is_protected(self, path: Path, protected: frozenset[Path]) -> bool:
         root = next((root for root in self.roots if path.is_relative_to(root)), None)
-        parts = [part.lower().rstrip(". ") for part in (path.relative_to(root) if root else path).parts]
-        named = not PROTECTED.isdisjoint(parts) or not EDITOR_SETTINGS.isdisjoint(parts[:-1])
-        return named or any(map(path.is_relative_to, self.protected))
+        if is_autorun((path.relative_to(root) if root else path).parts):
+            return True
+        # A workspace that was opened inside such a folder is there to be edited.
+        inner = takewhile(lambda folder: folder != root, (path, *path.parents))
+        return not protected.isdisjoint(inner) or any(map(path.is_relative_to, self._own_folders))
 
     def _suggest(self, family: str, target: Path, below: str = "") -> str | None:
         here = target.is_relative_to(self.roots[0])
@@ -152,4 +163,4 @@ def real(path: Path) -> Path:
 
 
 def is_secret(path: Path, target: Path) -> bool:
-    return any(SECRET.fullmatch(each.name) for each in (path, target)) and not os.path.isdir(target)
+    return (is_credential(path) or is_credential(target)) and not os.path.isdir(target)

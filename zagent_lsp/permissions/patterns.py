@@ -26,6 +26,10 @@ class PathPattern:
             names[-1:], self._only_below = ["*"] if self._only_below else [], True
         self._steps = [_step(each, re.IGNORECASE if fold_case else 0) for each in names]
 
+    def last_step(self) -> Step:
+        """The test for the name of the outermost path that it matches. None if that can have any name."""
+        return next(filter(None, reversed(self._steps)), None)
+
     def covers(self, names: Sequence[str], *, widely: bool) -> bool:
         """It matches the path or a folder above it.
 

@@ -79,6 +79,11 @@ class Rule:
                     return True
         return False
 
+    def candidates(self, names: Sequence[str]) -> Iterable[str]:
+        """Those names in a folder that the rule may match, given that it does not match the folder."""
+        tests = {pattern.last_step() for _, pattern in self._patterns}
+        return {name for test in tests for name in filter(test, names)}
+
     @cached_property
     def _pieces(self) -> list[list[str]]:
         text = re.sub(r":\*$", " *", (self.specifier or "").strip())

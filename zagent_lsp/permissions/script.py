@@ -28,10 +28,14 @@ PUNCTUATION = frozenset(
 )
 KEYWORDS = frozenset("coproc if then elif else while until do { !".split())
 """The parser sometimes takes one for a program, and the command after it for arguments."""
-ODD_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\xa0\u1680\u2000-\u200f\u2028-\u202f\u205f\u3000\ufeff]|\S\\\n")
+CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+ODD_SPACING = re.compile(r"[\xa0\u1680\u2000-\u200f\u2028-\u202f\u205f\u3000\ufeff]|\S\\\n")
 PLAIN_EXPANSION = re.compile(r"\$(?:[A-Za-z_]\w*|[0-9?#@*$!]|\{[A-Za-z_]\w*\})", re.ASCII)
 LOCAL_VARIABLE = re.compile(r"(?!npm_|.*proxy$)[a-z][a-z0-9_]*|[A-Z]")
 """A name that no program or shell takes orders from."""
+DASH_BEFORE_REDIRECT = re.compile(rb"(?<=[ \t])-(?=[ \t]*<<|[ \t]+[0-9][<>])")
+STDERR_AFTER_HEREDOC = re.compile(rb"""(<<-?[ \t]*['"]?\w+['"]?[ \t]+)2>&1(?=[ \t]*\|)""")
+HEREDOC_START = re.compile(r"""<<(?P<dash>-?)[ \t]*(?P<quote>['"]?)(?P<end>\w[\w.-]*)(?P=quote)(?=[ \t]|$)""")
 BLANK = re.compile(rb"(?:[ \t]|\\\n)*")
 
 Folders = frozenset[Path]
@@ -77,22 +81,32 @@ def parse_script(command: str, folders: Folders, home: Path) -> Script:
         return Script(unclear=f"it is longer than {LONGEST_COMMAND:,} characters", incomplete=True)
     source = command.encode(errors="replace")
     # A parser of its own, since several threads may be judging.
-    root = Parser(_bash()).parse(source).root_node
+    root = Parser(_bash()).parse(_for_the_parser(source)).root_node
     reader = _Reader(source, home)
     if root.has_error or source[: root.start_byte].strip() or source[root.end_byte :].strip():
         reader.lose_track("it does not parse")
-    if ODD_CHARACTER.search(command):
-        reader.lose_track("it holds a control character, an unusual space or a split word")
     try:
         reader.statement(root, folders)
     except RecursionError:
         reader.lose_track("it is nested too deeply")
+    if CONTROL_CHARACTER.search(command) or ODD_SPACING.search(reader.code.decode(errors="replace")):
+        reader.lose_track("it holds a control character, an unusual space or a split word")
     return reader.script
+
+
+def _for_the_parser(source: bytes) -> bytes:
+    """The parser drops the `-` of `python3 - <<END`, and fails on `<<END 2>&1 | tail`.
+
+    It gets a letter for the one and spaces for the other. Nothing moves, and words are read from the original.
+    """
+    return STDERR_AFTER_HEREDOC.sub(rb"\1    ", DASH_BEFORE_REDIRECT.sub(b"x", source))
 
 
 class _Reader:
     def __init__(self, source: bytes, home: Path) -> None:
         self.script = Script()
+        self.code = bytearray(source)
+        """The source, with the bodies of quoted here-documents blanked: they are only data."""
         self._source = source
         self._home = home
 
@@ -209,13 +223,17 @@ class _Reader:
     def _heredoc(self, node: "Node", folders: Folders) -> None:
         """Understood only in its plain form: one terminator, at the end, and a body in which nothing expands."""
         head, _, rest = self._text(node).partition("\n")
-        start = re.match(r"""<<(['"]?)(\w+)\1(?=[ \t]|$)""", head)
-        lines = rest.split("\n")
-        ends_once = start and lines[-1] == start[2] and start[2] not in lines[:-1] and "<<" not in head[2:]
+        start = HEREDOC_START.match(head)
+        lines = [line.lstrip("\t") if start and start["dash"] else line for line in rest.split("\n")]
+        ends_once = start and lines[-1] == start["end"] and start["end"] not in lines[:-1] and "<<" not in head[2:]
         # The parser ends it at a line that only begins with the terminator. The shell reads on, and expands.
         ends_line = self._source[node.end_byte : node.end_byte + 1] in (b"", b"\n")
-        if not (start and ends_once and ends_line and (start[1] or not re.search(r"[$`\\]", rest))):
+        if not (start and ends_once and ends_line and (start["quote"] or not re.search(r"[$`\\]", rest))):
             self.lose_track("a here-document may run commands")
+        # Inside `$( )`, some versions of bash join continued lines before they look for the terminator.
+        elif start["end"] not in map(str.strip, rest.replace("\\\n", "").split("\n")[:-1]):
+            size = len(rest.encode())
+            self.code[node.end_byte - size : node.end_byte] = b" " * size
         for child in node.named_children:
             if child.type.endswith("_redirect"):
                 if self._redirect(child, folders):

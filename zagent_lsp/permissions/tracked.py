@@ -3,19 +3,14 @@
 It is asked for the names alone, and only where its config names no program. This blocks: call it in a thread.
 """
 
-import os
 import re
-import shutil
-import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from zagent_lsp.config.places import Places
 from zagent_lsp.permissions.read_only import GitCall
-from zagent_lsp.process.environment import base_environment
-from zagent_lsp.process.git import git_folder, runs_programs
+from zagent_lsp.process.git import GitError, run_git, runs_programs
+from zagent_lsp.process.repository import git_folder
 
-SECONDS = 5
 PATCH = frozenset("p u U patch unified word-diff check".split())
 SUMMARY = frozenset("s stat numstat shortstat summary raw no-patch".split())
 NEVER_A_PATCH = frozenset("name-only name-status quiet".split())
@@ -33,16 +28,16 @@ class Untold(Exception):
     """git would not say, or not in time."""
 
 
-def printed_by(call: GitCall, operands: Sequence[str], folder: Path, places: Places) -> Iterator[Path]:
+def printed_by(call: GitCall, operands: Sequence[str], folder: Path, env: Mapping[str, str]) -> Iterator[Path]:
     """Every file whose text it may print, among other paths. `operands` have their globs expanded. Raises `Untold`."""
     prints_lines = _prints_lines(call)
     if not (prints_lines or (operands and call.name in ("git show", "git cat-file"))):
         return
-    if runs_programs(folder):
+    if runs_programs(folder, env):
         raise Untold
     found = git_folder(folder)
     top = found.parent if found else folder
-    objects = _trees_and_blobs(operands, folder, places) if found else {}
+    objects = _trees_and_blobs(operands, folder, env) if found else {}
     for name, kind in objects.items():
         # An object that is named by its hash has no path, and the paths in a tree do not start at the top.
         if (kind == "blob" and ":" not in name) or (kind == "tree" and call.name in ("git diff", "git grep")):
@@ -51,7 +46,7 @@ def printed_by(call: GitCall, operands: Sequence[str], folder: Path, places: Pla
     rest = [each for each in operands if each not in objects]
     if prints_lines and not (objects and (call.name == "git diff" or not rest)):
         options = [each for each in call.options if each != "--check"]
-        output = _ask([*call.name.split()[1:], *options, *NAMES_INSTEAD[call.name], *rest], folder, places)
+        output = _ask([*call.name.split()[1:], *options, *NAMES_INSTEAD[call.name], *rest], folder, env)
         for name in dict.fromkeys(output.split("\0")):
             yield from (top / path for path in (name, *_after_colons(name)) if path)
 
@@ -68,30 +63,17 @@ def _after_colons(name: str) -> list[str]:
     return [name[found.end() :] for found in re.finditer(":", name)]
 
 
-def _trees_and_blobs(operands: Sequence[str], folder: Path, places: Places) -> dict[str, str]:
+def _trees_and_blobs(operands: Sequence[str], folder: Path, env: Mapping[str, str]) -> dict[str, str]:
     names = list(dict.fromkeys(end for each in operands for end in (each, *re.split(r"\.\.\.?(?!/)", each)) if end))
     if any("\n" in each for each in names):
         raise Untold
-    kinds = _ask(["cat-file", "--batch-check=%(objecttype)"], folder, places, names).split("\n") if names else []
+    kinds = _ask(["cat-file", "--batch-check=%(objecttype)"], folder, env, names).split("\n") if names else []
     return {name: kind for name, kind in zip(names, kinds, strict=False) if kind in ("tree", "blob")}
 
 
-def _ask(arguments: Sequence[str], folder: Path, places: Places, lines: Sequence[str] = ()) -> str:
-    kept = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ}
-    env = base_environment(kept | {"HOME": str(places.home), "XDG_CONFIG_HOME": str(places.config.parent)}, ())
+def _ask(arguments: Sequence[str], folder: Path, env: Mapping[str, str], lines: Sequence[str] = ()) -> str:
     try:
-        finished = subprocess.run(
-            [shutil.which("git", path=env["PATH"]) or "git", *arguments],
-            cwd=folder,
-            env=env,
-            input=b"".join(os.fsencode(each) + b"\n" for each in lines),
-            capture_output=True,
-            timeout=SECONDS,
-            check=False,
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired):
+        # 1 is "they differ" to diff, and "no match" to grep.
+        return run_git(arguments, folder, env, stdin="".join(f"{line}\n" for line in lines), ok=(0, 1))
+    except GitError:
         raise Untold from None
-    # 1 is "they differ" to diff, and "no match" to grep.
-    if finished.returncode not in (0, 1):
-        raise Untold
-    return os.fsdecode(finished.stdout)

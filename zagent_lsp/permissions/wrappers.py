@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
+from zagent_lsp.permissions.read_only import reading_of
 from zagent_lsp.permissions.script import Part
 from zagent_lsp.permissions.words import Word
 
@@ -27,8 +28,9 @@ RUNNERS = frozenset(WRAPPERS) | frozenset(
     "sudo doas su env exec eval setsid ionice chroot flock watch strace find parallel busybox coproc".split()
 )
 SHELLS = frozenset(["sh", "bash", "zsh", "dash", "ksh", "fish"])
+INTERPRETER = re.compile(r"(python|pypy|perl|ruby|php|lua|node|deno)[\d.]*")
 EXACT_ONLY = re.compile(
-    r"(python|pypy|perl|ruby|php|lua|node|deno)[\d.]*|rm|rmdir|mv|cp|ln|dd|tee|chmod|chown|kill|pkill|killall|curl|wget|"
+    rf"{INTERPRETER.pattern}|rm|rmdir|mv|cp|ln|dd|tee|chmod|chown|kill|pkill|killall|curl|wget|"
     r"ssh|scp|rsync|nc|sed|g?awk|tar|unzip|truncate|shred|install|source|\.|export|trap|alias|printf|git (push|reset|"
     r"clean|checkout|restore|rebase|config|rm|branch|stash|bisect|submodule)|docker (run|exec|rm)|(npm|"
     r"pnpm|yarn) (exec|dlx)"
@@ -103,6 +105,11 @@ def suggest(assignments: Sequence[Word], words: Sequence[Word], *, exact: bool) 
     """The narrowest rule that is still of use the next time. None where no rule would mean one thing."""
     whole = spellings(assignments, words)[0]
     if not words or words[0].value is None or words[0].pattern:
+        return None
+    # With no script to name, the rule would allow whatever a pipe or a here-document feeds it.
+    operands = [word.text for word in words[1:] if word.text == "-" or not word.text.startswith("-")]
+    is_interpreter = PurePath(words[0].text).name in SHELLS or INTERPRETER.fullmatch(PurePath(words[0].text).name)
+    if is_interpreter and operands[:1] in ([], ["-"], ["/dev/stdin"]) and reading_of(words) is None:
         return None
     if not (exact or assignments) and (prefix := _prefix([each.raw for each in words])):
         return f"Bash({' '.join(prefix)} *)"

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from zagent_lsp.events.payloads import Decision, PermissionRequested, Risk
 from zagent_lsp.messages import Value
+from zagent_lsp.process.mounts import GuardedPaths
 
 
 class Harmless(Value):
@@ -29,6 +30,10 @@ class RunsCommand(Value):
     sandboxed: bool = False
     unconfined: bool = False
     """The sandbox is on, and cannot start."""
+    cwd: Path | None = None
+    """Where it starts, if not in the session's folder. Absolute, with links resolved."""
+    system_only: bool = False
+    """It will run with none of the project's folders on PATH."""
 
 
 class Fetches(Value):
@@ -74,7 +79,7 @@ class Guard(Protocol):
         """A deny rule covers reading it."""
 
     def is_private(self, path: Path) -> bool:
-        """Reading it asks wherever it lies: an ask rule covers it, or it looks like a key or an `.env` file."""
+        """Reading it asks wherever it lies: an ask rule covers it, or it is known by name to hold credentials."""
 
     def hides(self, tool_name: str) -> bool:
         """A deny rule names the whole tool."""
@@ -82,11 +87,11 @@ class Guard(Protocol):
     def names_host(self, host: str) -> bool:
         """An allow rule names exactly this host."""
 
-    def denied_paths(self) -> tuple[Path, ...]:
-        """Existing files and folders that a sandbox must hide. It walks the disk: call it in a thread."""
+    def is_read_only(self, access: RunsCommand) -> bool:
+        """Every program in the command is on the read-only list, and the project has none of the same name."""
 
-    def read_only_paths(self) -> tuple[Path, ...]:
-        """Those that a sandbox must keep from being written. It walks the disk too."""
+    def guarded_paths(self, *, with_credentials: bool = True) -> GuardedPaths:
+        """What a sandbox must hide or keep read-only. It walks the disk: call it in a thread."""
 
 
 class Query(Value):

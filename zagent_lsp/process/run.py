@@ -34,8 +34,15 @@ class Finished(Value):
 
 @asynccontextmanager
 async def started(
-    argv: Sequence[str], *, cwd: Path, env: Mapping[str, str], stdin: bool = False, merged: bool = False
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    stdin: bool = False,
+    merged: bool = False,
+    on_leftovers: Callable[[], object] | None = None,
 ) -> AsyncIterator[Process]:
+    """`on_leftovers` is called if the program has exited and left processes running, which are then ended."""
     await anyio.lowlevel.checkpoint_if_cancelled()
     prepare_group()
     with anyio.CancelScope(shield=True):
@@ -56,6 +63,8 @@ async def started(
                 group.ask_to_end()
                 with anyio.move_on_after(GRACE_SECONDS):
                     await process.wait()
+            elif on_leftovers and group.has_members():
+                on_leftovers()
             group.end()
             with anyio.move_on_after(GRACE_SECONDS), suppress(OSError, anyio.BrokenResourceError):
                 await process.aclose()
@@ -70,10 +79,11 @@ async def stream(
     stdout: Sink,
     stderr: Sink | None = None,
     stdin: bytes = b"",
+    on_leftovers: Callable[[], object] | None = None,
 ) -> int | None:
     """Returns the exit code, or None after a time-out. With no sink of its own, stderr is merged into stdout."""
     async with (
-        started(argv, cwd=cwd, env=env, stdin=bool(stdin), merged=stderr is None) as process,
+        started(argv, cwd=cwd, env=env, stdin=bool(stdin), merged=stderr is None, on_leftovers=on_leftovers) as process,
         anyio.create_task_group() as pipes,
     ):
         pipes.start_soon(drain, process.stdout, stdout)

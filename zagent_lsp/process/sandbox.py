@@ -3,34 +3,56 @@
 import os
 import shutil
 import stat
+import subprocess
 import sys
+import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from zagent_lsp.config.settings import SandboxSettings
+from zagent_lsp.messages import UserError, new_id
+from zagent_lsp.process.environment import ShellContext
+from zagent_lsp.process.mounts import GuardedPaths, Mounts
+from zagent_lsp.process.repository import Repository, find_repository
 from zagent_lsp.process.run import capture
+from zagent_lsp.process.sandbox_git import CONTROL_FILES, adapt_repositories, git_folders, untracked_outside
+from zagent_lsp.process.system import DETACHED, find_program
 
 ISOLATED = ("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--ro-bind", "/", "/")
 FRESH = ("--dev", "/dev", "--proc", "/proc", "--tmpfs", "/tmp", "--tmpfs", "/run", "--tmpfs", "/var/tmp")
-AGENT_SETTINGS = (".zagent", ".claude", ".agents", ".mcp.json")
-RUN_BY_OTHERS = (".vscode", ".helix", ".husky", ".githooks", ".envrc", ".nvim.lua")
-"""Kept read-only where they exist."""
+MAX_ARGUMENTS = 9000
+"""bubblewrap's own limit."""
+RESERVED_NAMES = (".zagent", ".claude", ".agents", ".mcp.json", ".vscode", ".helix", ".zed")
+"""They cannot be created at the top of the workspace. Only what exists can be read-only, so each gets a placeholder."""
+CACHES = {"npm_config_cache": ".npm", "UV_CACHE_DIR": ".cache/uv", "GOCACHE": ".cache/go-build"}
+"""Tools that fail on a read-only cache, each with its variable and its usual place in the home folder."""
+CLEAN_UP_IF_KILLED = """
+read -r done && exit
+sleep 0.3
+rm -rf -- "$1"
+shift
+for path; do case $path in */commondir) rm -f -- "$path" ;; *) rmdir -- "$path" ;; esac; done
+"""
 
 
 class Sandbox:
+    """Builds the command lines. One serves all sessions, which share its placeholders."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._path = environ.get("PATH")
+        self._environ = environ
         self.failure: str | None = "it has not been tried yet"
         """Why it cannot start; None if it can."""
         self._program = ""
         self._placeholders: Counter[Path] = Counter()
+        self._lock = threading.Lock()
 
-    async def probe(self) -> None:
+    async def probe(self, env: Mapping[str, str]) -> None:
+        """Looks for bubblewrap on the PATH of `env`, and tries it."""
         if self.failure is None:
             return
-        program = shutil.which("bwrap", path=self._path) if sys.platform == "linux" else None
+        program = find_program("bwrap", env) if sys.platform == "linux" else None
         if program is None:
             self.failure = "it needs Linux and bubblewrap (`apt install bubblewrap`)"
             return
@@ -45,67 +67,95 @@ class Sandbox:
         self.failure = None if tried.exit_code == 0 else tried.stderr.strip() or "bubblewrap failed"
 
     @contextmanager
-    def wrap(
-        self,
-        argv: Sequence[str],
-        settings: SandboxSettings,
-        *,
-        cwd: Path,
-        roots: Sequence[Path],
-        read_only: Sequence[Path],
-        hidden: Sequence[Path],
+    def confine(
+        self, context: ShellContext, settings: SandboxSettings, guarded: GuardedPaths, cwd: Path
     ) -> Iterator[list[str]]:
-        """Yields the command line. `read_only` stays so even inside a root; `hidden` cannot be read either."""
-        roots = [root.resolve() for root in roots]
-        extra = [(cwd / os.path.expanduser(each)).resolve() for each in settings.writable]
-        wrapped = [self._program, *ISOLATED, *FRESH, "--setenv", "TMPDIR", "/tmp"]
-        if settings.network:
-            resolver = os.path.realpath("/etc/resolv.conf")
-            wrapped += ["--share-net", "--ro-bind-try", resolver, resolver]
-        guarded = [root / name for root in roots for name in AGENT_SETTINGS]
-        for folder in (*roots, *extra):
-            wrapped += ["--bind-try", str(folder), str(folder)]
-        for git in (root / ".git" for root in roots):
-            if git.is_dir():
-                # A mount point cannot be renamed, so the folder cannot be swapped for another.
-                wrapped += ["--bind", str(git.resolve()), str(git.resolve())]
-                guarded += [git / "hooks", git / "config", *git.glob("modules/*/config"), *git.glob("modules/*/hooks")]
-            elif git.exists():
-                guarded.append(git)
-        held = [path for path in guarded if self._hold(path)]
-        guarded += (root / name for root in roots for name in RUN_BY_OTHERS)
+        """Yields the start of a command line, to which the command is added. Entering and leaving both block."""
+        roots = [root.resolve() for root in (context.cwd, *context.roots)]
+        repositories = set(filter(None, map(find_repository, {*roots, *guarded.repositories})))
+        mounts = _open_workspace(context, settings, roots, repositories)
+        mounts.protect(guarded.denied_edits | guarded.autorun)
+        git_dirs = [folder for folder in git_folders(repositories) if mounts.access(folder) == "writable"]
+        reserved = [root / name for root in roots for name in RESERVED_NAMES if mounts.access(root) == "writable"]
+        hooks = [folder / "hooks" for folder in git_dirs if (folder / "objects").is_dir()]
         # This file would send git to another config. A placeholder would break git, so it is removed afterwards.
-        redirects = [path for root in roots if not os.path.lexists(path := root / ".git/commondir")]
-        try:
-            for path in (*guarded, *read_only):
-                wrapped += ["--ro-bind-try", str(path.resolve()), str(path.resolve())]
-            for path in _outermost([*hidden, *_sockets()], [*roots, *extra]):
-                mask = ["--tmpfs", str(path), "--remount-ro"] if path.is_dir() else ["--ro-bind", os.devnull]
-                wrapped += [*mask, str(path)]
-            yield [*wrapped, "--chdir", str(cwd.resolve()), "--", *argv]
-        finally:
+        redirects = [folder / "commondir" for folder in git_dirs if not os.path.lexists(folder / "commondir")]
+        with self._temporary_files([*reserved, *hooks], redirects) as scratch:
+            mounts.protect([*reserved, *(folder / name for folder in git_dirs for name in CONTROL_FILES)])
+            mounts.protect(path for repository in repositories if (path := repository.top / ".git").is_file())
+            mounts.pin([*git_dirs, *guarded.pinned])
+            hidden = set(mounts.hide([*guarded.hidden, *_sockets()]))
+            autorun = {path.resolve() for path in (*reserved, *guarded.autorun) if os.path.exists(path)} - hidden
+            env = context.system_environment()
+            read_only = [path for path in autorun if any(map(path.is_relative_to, roots))]
+            read_only += untracked_outside(mounts, repositories, env)
+            adapt_repositories(mounts, hidden, read_only, scratch, env)
+            argv = [self._program, *ISOLATED, *FRESH, *mounts.arguments(), *self._variables(mounts, context.home)]
+            if settings.network:
+                resolver = os.path.realpath("/etc/resolv.conf")
+                argv += ["--share-net", "--ro-bind-try", resolver, resolver]
+            if len(argv) > MAX_ARGUMENTS:
+                raise UserError("The sandbox has too many files to hide or protect. Let the deny rules name folders.")
+            yield [*argv, "--chdir", str(cwd.resolve()), "--"]
+
+    def _variables(self, mounts: Mounts, home: Path) -> Iterator[str]:
+        yield from ("--setenv", "TMPDIR", "/tmp")
+        for variable, usual in CACHES.items():
+            if mounts.access((home / self._environ.get(variable, usual)).resolve()) != "writable":
+                yield from ("--setenv", variable, f"/tmp/{usual}")
+
+    @contextmanager
+    def _temporary_files(self, places: Sequence[Path], redirects: Sequence[Path]) -> Iterator[Path]:
+        """Makes a placeholder folder wherever one of `places` is missing, and yields a scratch folder."""
+        scratch = Path("/tmp", new_id("zagent-sandbox"))
+        with self._lock:
+            held = [path for path in dict.fromkeys(places) if path in self._placeholders or not os.path.lexists(path)]
+            cleaner = _start_cleaner([scratch, *held, *redirects])
+            self._placeholders.update(held)
             for path in held:
-                self._release(path)
+                with suppress(OSError):
+                    path.mkdir()
+        try:
+            scratch.mkdir(0o700)
+            yield scratch
+        finally:
+            self._release(held)
             for path in redirects:
                 with suppress(OSError):
                     path.unlink()
+            shutil.rmtree(scratch, ignore_errors=True)
+            cleaner.communicate(b"done\n")
 
-    def _hold(self, path: Path) -> bool:
-        """Only what exists can be made read-only. An empty folder holds the place, and git does not list it."""
-        if path not in self._placeholders:
-            try:
-                path.mkdir()
-            except OSError:
-                return False
-        self._placeholders[path] += 1
-        return True
+    def _release(self, held: Sequence[Path]) -> None:
+        with self._lock:
+            self._placeholders -= Counter(held)
+            for path in held:
+                if path not in self._placeholders:
+                    with suppress(OSError):
+                        path.rmdir()
 
-    def _release(self, path: Path) -> None:
-        self._placeholders[path] -= 1
-        if not self._placeholders[path]:
-            del self._placeholders[path]
-            with suppress(OSError):
-                path.rmdir()
+
+def _open_workspace(
+    context: ShellContext, settings: SandboxSettings, roots: Sequence[Path], repositories: set[Repository]
+) -> Mounts:
+    """A worktree, a submodule or a subfolder needs its repository's git folder too, which lies outside it."""
+    mounts, home = Mounts(), context.home.resolve()
+    extra = [home / name[2:] if name.startswith("~/") else context.cwd / name for name in settings.writable]
+    mounts.allow_writing([*roots, *extra])
+    mounts.show([home])
+    for repository in repositories:
+        holds_a_root = any(root.is_relative_to(repository.top) for root in roots)
+        if holds_a_root and not home.is_relative_to(repository.top) and repository.owns_git_dir():
+            mounts.show([repository.top])
+            mounts.allow_writing([repository.common_dir])
+    return mounts
+
+
+def _start_cleaner(paths: Sequence[Path]) -> "subprocess.Popen[bytes]":
+    """A process that outlives us. Its input closes when we die, and then it removes the paths."""
+    argv = ["/bin/sh", "-c", CLEAN_UP_IF_KILLED, "sh", *map(str, paths)]
+    quiet, env = subprocess.DEVNULL, {"PATH": os.defpath}
+    return subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, cwd="/", env=env, **DETACHED)
 
 
 def _sockets() -> Iterator[Path]:
@@ -116,11 +166,3 @@ def _sockets() -> Iterator[Path]:
             with suppress(OSError):
                 if len(fields) == 8 and fields[7].startswith("/") and stat.S_ISSOCK(os.stat(fields[7]).st_mode):
                     yield Path(fields[7])
-
-
-def _outermost(paths: Sequence[Path], bound: Sequence[Path]) -> list[Path]:
-    """Those that the sandbox would otherwise show, less those inside another."""
-    real = {path.resolve() for path in paths if path.exists()}
-    fresh = [Path(each) for each in FRESH[1::2]]
-    shown = (p for p in real if any(map(p.is_relative_to, bound)) or not any(map(p.is_relative_to, fresh)))
-    return sorted(path for path in shown if real.isdisjoint(path.parents))

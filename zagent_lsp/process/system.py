@@ -39,6 +39,7 @@ if sys.platform == "win32":
     import win32job
 
     SCRIPTS = "Scripts"
+    EXECUTABLE_SUFFIX = ".exe"
     DETACHED: dict[str, Any] = {
         "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW | win32con.CREATE_SUSPENDED
     }
@@ -59,6 +60,10 @@ if sys.platform == "win32":
                 win32job.AssignProcessToJobObject(self._job, self._leader)
             ctypes.windll.ntdll.NtResumeProcess(ctypes.c_void_p(int(self._leader)))
 
+        def has_members(self) -> bool:
+            counts = win32job.QueryInformationJobObject(self._job, win32job.JobObjectBasicAccountingInformation)
+            return bool(counts["ActiveProcesses"])
+
         def ask_to_end(self) -> None:
             """A program without a console cannot be asked."""
             with suppress(pywintypes.error):
@@ -78,14 +83,15 @@ if sys.platform == "win32":
             return False
         return bool(win32event.WaitForSingleObject(process, 0) == win32event.WAIT_TIMEOUT)
 
-    def _default_shell(path: str | None) -> str | None:
+    def _default_shell(environ: Mapping[str, str]) -> str | None:
         """Git Bash. The bash.exe on PATH is often the door to WSL, which sees other paths."""
-        git = shutil.which("git", path=path)
+        git = find_program("git", environ)
         near = [folder / "bin" / "bash.exe" for folder in Path(git).parents[:3]] if git else []
         return next((str(each) for each in near if each.is_file()), None)
 
 else:
     SCRIPTS = "bin"
+    EXECUTABLE_SUFFIX = ""
     DETACHED: dict[str, Any] = {"start_new_session": True}
 
     def prepare_group() -> None:
@@ -99,6 +105,15 @@ else:
         def __init__(self, leader: int) -> None:
             self._leader, self._began = leader, time.monotonic()
             self._tell_watchdog("+")
+
+        def has_members(self) -> bool:
+            if sys.platform != "linux":
+                return is_running(-self._leader)
+            for pid in self._possible_members():
+                with suppress(OSError):
+                    if os.getsid(pid) == self._leader and b") Z " not in Path(f"/proc/{pid}/stat").read_bytes():
+                        return True
+            return False
 
         def ask_to_end(self) -> None:
             self._signal(signal.SIGTERM)
@@ -148,13 +163,25 @@ else:
         assert process.stdin
         return process, process.stdin
 
-    def _default_shell(path: str | None) -> str | None:
-        return shutil.which("bash", path=path) or shutil.which("bash", path=os.defpath) or "/bin/sh"
+    def _default_shell(environ: Mapping[str, str]) -> str | None:
+        return find_program("bash", environ) or find_program("bash", {}) or "/bin/sh"
+
+
+def find_program(name: str, environ: Mapping[str, str]) -> str | None:
+    """Looks on PATH alone. Given a bare name, Windows would look in the current folder first."""
+    folders = filter(os.path.isabs, environ.get("PATH", os.defpath).split(os.pathsep))
+    file_name = name if name.endswith(EXECUTABLE_SUFFIX) else name + EXECUTABLE_SUFFIX
+    return next(filter(None, (shutil.which(os.path.join(folder, file_name)) for folder in folders)), None)
 
 
 def find_shell(program: str | None, environ: Mapping[str, str]) -> str:
-    path = environ.get("PATH")
-    if shell := shutil.which(os.path.expanduser(program), path=path) if program else _default_shell(path):
+    if not program:
+        shell = _default_shell(environ)
+    elif os.path.dirname(program):
+        shell = shutil.which(os.path.expanduser(program))
+    else:
+        shell = find_program(program, environ)
+    if shell:
         return shell
     if program:
         raise UserError(f"The shell {program!r} was not found. Correct shell.program in the settings.")

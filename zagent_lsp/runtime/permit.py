@@ -37,7 +37,7 @@ def _verdict(core: SessionCore, tool_name: str, access: Access) -> Verdict:
     if verdict.effect == "deny":
         raise Denied(verdict.reason)
     for each in core.restrictions:
-        if each.read_only and gate.judge(tool_name, access, "plan").effect == "deny":
+        if each.read_only and gate.may_change(tool_name, access):
             raise Denied(f"{each.owner} is read-only.")
         if gate.touches(each.denied, tool_name, access):
             raise Denied(f"{each.owner} may not make this call.")

@@ -1,72 +1,100 @@
-"""Bash, and the two tools for background tasks, which serve subagents as well."""
+"""The Bash tool: its arguments, what it asks permission for, and the result that the model gets."""
 
+import os
+import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, ClassVar
 
 import anyio
 import anyio.to_thread
 from msgspec import Meta
+from msgspec.structs import replace
 
 from zagent_lsp.events.payloads import Warned
 from zagent_lsp.messages import new_id
 from zagent_lsp.ports.access import RunsCommand
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.ports.tasks import Task
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
+from zagent_lsp.ports.tool import (
+    UNLISTED,
+    Action,
+    Arguments,
+    CallContext,
+    Tool,
+    ToolError,
+    ToolResult,
+    Traits,
+    TypedTool,
+)
+from zagent_lsp.process.environment import ShellContext
+from zagent_lsp.process.login import LoginPath
 from zagent_lsp.process.output import Output, sweep
-from zagent_lsp.process.run import stream
 from zagent_lsp.process.sandbox import Sandbox
+from zagent_lsp.tools.command_run import CommandRun
+from zagent_lsp.tools.task_tools import task_tools, unit_hint
 
 DEFAULT_MS, LONGEST_MS = 120_000, 3_600_000
 LONGEST_COMMAND = 100_000
 """Bytes. Linux takes 128 KiB in one argument."""
 LONGEST_OUTPUT = 30_000
+CHARACTERS_PER_TOKEN = 4
 OUTPUT_FOLDER = "output"
+NOT_FOUND_EXIT_CODE = 127
+DESCRIPTION = (
+    "Run a bash command, such as tests, a build or git. Each starts afresh in the working folder, with no stdin or "
+    "terminal. The project's .venv/bin and node_modules/.bin are on PATH. Plain read-only commands (ls, cat, rg, find, "
+    "git status/diff/log) run unasked. Long output is cut in the middle. For a server or watcher, set "
+    "run_in_background; `&` jobs end with the command."
+)
+PATH_HINT = (
+    "If the program is installed, it is not on this PATH: give its full path, or ask the user to set PATH under "
+    "[shell.env] in zagent's settings or to start the editor from a terminal."
+)
+SANDBOX_HINT = "It ran in the sandbox: only the workspace can be written, its settings cannot, and secrets are hidden."
 
 
 class Bash(Arguments):
+    aliases: ClassVar = {
+        "cmd": "command",
+        "timeout_ms": "timeout",
+        "is_background": "run_in_background",
+        "background": "run_in_background",
+        **dict.fromkeys(("cwd", "directory", "dir_path", "working_directory"), "workdir"),
+        **dict.fromkeys(("dangerouslyDisableSandbox", "with_escalated_permissions"), "disable_sandbox"),
+    }
+
     command: str
     timeout: Annotated[float, Meta(ge=0, description="Milliseconds; default 120000")] = 0
     run_in_background: bool = False
+    workdir: Annotated[str, UNLISTED] = ""
+    max_output_tokens: Annotated[int, Meta(ge=0), UNLISTED] = 0
+    disable_sandbox: Annotated[bool, UNLISTED] = False
+    sandbox_permissions: Annotated[str, UNLISTED] = "use_default"
+    login: Annotated[bool, UNLISTED] = True
+    """Whether to add the login shell's PATH."""
 
 
-class TaskOutput(Arguments):
-    task_id: str
-    timeout: Annotated[float, Meta(ge=0, description="Milliseconds to wait for its end")] = 0
+class BashTool(TypedTool[Bash]):
+    """Also takes a command as a list of words. Rules, hooks and the user see the line that it stands for."""
 
-
-class TaskStop(Arguments):
-    task_id: str
+    def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
+        lines = {key: _command_line(arguments[key]) for key in ("command", "cmd") if key in arguments}
+        return super().plan({**arguments, **lines}, context)
 
 
 class ShellTools(Extension):
-    def __init__(
-        self,
-        shell: Callable[[], str],
-        environment: Callable[[], Mapping[str, str]],
-        roots: Callable[[], Sequence[Path]],
-        sandbox: Sandbox,
-    ) -> None:
-        self._shell, self._environment, self._roots, self._sandbox = shell, environment, roots, sandbox
+    """Bash and the tools for background tasks."""
+
+    def __init__(self, shell: Callable[[], ShellContext], sandbox: Sandbox, login_path: LoginPath) -> None:
+        self._shell, self._sandbox, self._login_path = shell, sandbox, login_path
         self._warned = False
-        self._tools: Sequence[Tool] = (
-            TypedTool(
-                "Bash",
-                "Run a bash command, such as tests, a build or git. Each starts afresh in the working folder, with no "
-                "stdin or terminal. Long output is cut in the middle. For a server or watcher, set run_in_background.",
-                Bash,
-                self._bash,
-            ),
-            TypedTool("TaskOutput", "A background task's state and new output.", TaskOutput, _task_output),
-            TypedTool("TaskStop", "End a background task.", TaskStop, _task_stop),
-        )
+        self._tools: Sequence[Tool] = (BashTool("Bash", DESCRIPTION, Bash, self._bash), *task_tools())
 
     async def prepare(self, session: SessionHandle) -> None:
         if session.settings.sandbox.enabled:
-            await self._sandbox.probe()
+            await self._sandbox.probe(self._shell().system_environment())
             if self._sandbox.failure and not self._warned and not session.depth:
                 self._warned = True
                 session.publish(Warned(f"The sandbox cannot start, so commands ask first: {self._sandbox.failure}"))
@@ -75,72 +103,84 @@ class ShellTools(Extension):
         return self._tools
 
     def _bash(self, arguments: Bash, context: CallContext) -> Action:
-        session, command = context.session, arguments.command
+        session = context.session
+        sandbox = self._sandbox if session.settings.sandbox.enabled and self._sandbox.failure is None else None
+        access = self._access(arguments, session, confined=sandbox is not None)
+        asked_limit = arguments.max_output_tokens * CHARACTERS_PER_TOKEN or LONGEST_OUTPUT
+        limit = min(LONGEST_OUTPUT, asked_limit, context.result_limit - 700)
+        task_id, summary = new_id("shell"), " ".join(arguments.command.split())
+
+        def output(live: Callable[[str], None] | None) -> Output:
+            spill_bytes = int(session.settings.shell.max_output_mb * (1 << 20))
+            return Output(session.folder / OUTPUT_FOLDER / f"{task_id}.txt", spill_bytes, live)
+
+        async def execute(kept: Output, timeout_ms: float) -> tuple[int | None, list[str]]:
+            shell = await self._login_path.add_to(self._shell()) if arguments.login else self._shell()
+            command = CommandRun(access, session, shell, sandbox)
+            code = await command.run(kept, timeout_ms / 1000 or None)
+            if code == NOT_FOUND_EXIT_CODE:
+                command.notes.append(PATH_HINT)
+            if sandbox and code != 0:
+                command.notes.append(SANDBOX_HINT)
+            return code, command.notes
+
+        async def run() -> ToolResult:
+            kept, timeout_ms = output(context.output), min(arguments.timeout or DEFAULT_MS, LONGEST_MS)
+            code, notes = await execute(kept, timeout_ms)
+            text = kept.read(limit).rstrip()
+            await _make_room(kept, session)
+            if code != 0:
+                notes.insert(0, _ending(code, timeout_ms))
+            response = {"stdout": text, "stderr": "", "exit_code": code, "interrupted": code is None}
+            lines = [text, *(f"[{note}]" for note in notes)]
+            return ToolResult("\n".join(filter(None, lines)), code != 0, response=response)
+
+        async def start() -> ToolResult:
+            kept = output(None)
+
+            async def work() -> str:
+                code, notes = await execute(kept, arguments.timeout)
+                await _make_room(kept, session)
+                return " ".join([f"{_ending(code, arguments.timeout)}. TaskOutput has its output.", *notes])
+
+            session.tasks.start(task_id, summary[:100], work, lambda: kept.read(limit))
+            return ToolResult(f"Started in the background as task {task_id}. You will be told when it ends.")
+
+        title = f"Bash {summary[:200]}" + (f" (in {arguments.workdir[:100]})" if access.cwd else "")
+        return Action(title, start if arguments.run_in_background else run, Traits(), access, uses_disk=True)
+
+    def _access(self, arguments: Bash, session: SessionHandle, *, confined: bool) -> RunsCommand:
+        command, settings = arguments.command, session.settings.sandbox
         if not command.strip() or "\0" in command or len(command.encode()) > LONGEST_COMMAND:
             raise ToolError(
                 f"The command must be text of at most {LONGEST_COMMAND:,} bytes. Write a long script to a file."
             )
-        settings = session.settings.sandbox
-        confined = settings.enabled and self._sandbox.failure is None
-        limit = min(LONGEST_OUTPUT, context.result_limit - 300)
-        task_id = new_id("shell")
-
-        def output(live: Callable[[str], None] | None) -> Output:
-            return Output(
-                session.folder / OUTPUT_FOLDER / f"{task_id}.txt",
-                int(session.settings.shell.max_output_mb * (1 << 20)),
-                live,
+        if confined and (arguments.disable_sandbox or arguments.sandbox_permissions != "use_default"):
+            raise ToolError(
+                "Only the user can turn the sandbox off, so nothing was run. Send the command without "
+                "dangerouslyDisableSandbox, with_escalated_permissions or sandbox_permissions, or ask the user."
             )
-
-        async def run() -> ToolResult:
-            seconds = min(arguments.timeout or DEFAULT_MS, LONGEST_MS) / 1000
-            kept = output(context.output)
-            code = await self._execute(command, session, kept, seconds, confined=confined)
-            text = kept.read(limit).rstrip()
-            await _make_room(kept, session)
-            ending = "" if code == 0 else f"[{_ending(code, seconds)}]"
-            if confined and code != 0:
-                ending += " [It ran in the sandbox: only the workspace can be written.]"
-            response = {"stdout": text, "stderr": "", "exit_code": code, "interrupted": code is None}
-            return ToolResult("\n".join(filter(None, [text, ending])), code != 0, response=response)
-
-        async def start() -> ToolResult:
-            kept, seconds = output(None), arguments.timeout / 1000 or None
-
-            async def work() -> str:
-                code = await self._execute(command, session, kept, seconds, confined=confined)
-                await _make_room(kept, session)
-                return f"{_ending(code, seconds)}. TaskOutput has its output."
-
-            session.tasks.start(task_id, " ".join(command.split())[:100], work, lambda: kept.read(limit))
-            return ToolResult(f"Started in the background as task {task_id}. You will be told when it ends.")
-
+        home_relative = re.sub(r"^~(?=/|$)", lambda _: self._shell().home.as_posix(), arguments.workdir)
+        cwd = Path(os.path.realpath(session.cwd / home_relative))
         access = RunsCommand(
-            command, sandboxed=confined and not settings.network, unconfined=settings.enabled and not confined
+            command,
+            sandboxed=confined and not settings.network,
+            unconfined=settings.enabled and not confined,
+            cwd=None if cwd == session.cwd.resolve() else cwd,
         )
-        title = f"Bash {' '.join(command.split())[:200]}"
-        return Action(title, start if arguments.run_in_background else run, Traits(), access, uses_disk=True)
+        # Where every command may run, none depends on the read-only list.
+        system_only = session.mode != "bypassPermissions" and session.guard.is_read_only(access)
+        return replace(access, system_only=system_only)
 
-    async def _execute(
-        self, command: str, session: SessionHandle, output: Output, seconds: float | None, *, confined: bool
-    ) -> int | None:
-        argv = [self._shell(), "-c", "--", command]
-        with ExitStack() as stack:
-            if confined:
-                guard = session.guard
-                hidden, read_only = await anyio.to_thread.run_sync(
-                    lambda: (guard.denied_paths(), guard.read_only_paths())
-                )
-                wrapping = self._sandbox.wrap(
-                    argv,
-                    session.settings.sandbox,
-                    cwd=session.cwd,
-                    roots=self._roots(),
-                    read_only=read_only,
-                    hidden=hidden,
-                )
-                argv = stack.enter_context(wrapping)
-            return await stream(argv, cwd=session.cwd, env=self._environment(), timeout=seconds, stdout=output.write)
+
+def _command_line(command: object) -> object:
+    match command:
+        case ["bash" | "sh" | "/bin/bash" | "/bin/sh", "-c" | "-lc", str(script)]:
+            return script
+        case list(words) if all(isinstance(word, str | int | float) for word in words):
+            return shlex.join(map(str, words))
+        case _:
+            return command
 
 
 async def _make_room(output: Output, session: SessionHandle) -> None:
@@ -150,34 +190,8 @@ async def _make_room(output: Output, session: SessionHandle) -> None:
             await anyio.to_thread.run_sync(sweep, session.folder / OUTPUT_FOLDER, every)
 
 
-def _ending(code: int | None, seconds: float | None) -> str:
+def _ending(code: int | None, timeout_ms: float) -> str:
     if code is None:
-        return f"Timed out after {seconds:g} s and was ended; raise timeout, or set run_in_background"
+        advice = unit_hint(timeout_ms) or "raise timeout, or set run_in_background"
+        return f"Timed out after {timeout_ms / 1000:g} s and was ended; {advice}"
     return f"Exit code {code}" if code >= 0 else f"Ended by signal {-code}"
-
-
-def _task(task_id: str, context: CallContext) -> Task:
-    tasks = context.session.tasks
-    if task := tasks.get(task_id):
-        return task
-    running = ", ".join(each.id for each in tasks.running()) or "none"
-    raise ToolError(f"There is no task {task_id[:80]!r}; tasks do not outlive a restart. Running: {running}.")
-
-
-def _task_output(arguments: TaskOutput, context: CallContext) -> Action:
-    async def run() -> ToolResult:
-        task = _task(arguments.task_id, context)
-        with anyio.move_on_after(min(arguments.timeout, LONGEST_MS) / 1000):
-            await task.wait()
-        return ToolResult(f"[{task.outcome or 'Still running'}]\n{task.read()}".rstrip())
-
-    return Action(f"TaskOutput {arguments.task_id[:80]}", run)
-
-
-def _task_stop(arguments: TaskStop, context: CallContext) -> Action:
-    async def run() -> ToolResult:
-        task = _task(arguments.task_id, context)
-        await context.session.tasks.stop(task.id)
-        return ToolResult(f"[{task.outcome}]\n{task.read()}".rstrip())
-
-    return Action(f"TaskStop {arguments.task_id[:80]}", run, Traits())
