@@ -198,7 +198,7 @@ WINDOW = """
 import anyio, os, sys
 from pathlib import Path
 from zagent_lsp.config.places import Places
-from zagent_lsp.memory.extension import memory_folders
+from zagent_lsp.memory.locations import memory_folders
 from zagent_lsp.permissions.grants import Grants
 async def main():
     places = Places.of(os.environ)

@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -106,7 +107,7 @@ class App:
                     history.close()
                     raise UserError(f"{session_id} is a subagent's. Resume its parent, {header.parent_session_id}.")
                 began_in = Path(header.cwd)
-                cwd = began_in if began_in.is_dir() else self.home
+                cwd = began_in if os.path.isdir(began_in) else self.home
                 session = await self._open(history, cwd, "resume")
         if damaged:
             lines = ", ".join(map(str, damaged[:10]))
@@ -171,7 +172,7 @@ class App:
     def _checked(self, cwd: Path) -> Path:
         if len(self.sessions) >= MOST_OPEN:
             raise UserError(f"{MOST_OPEN} sessions are open. Close one first.")
-        if "\0" in str(cwd) or not cwd.is_dir():
+        if not os.path.isdir(cwd):
             raise BadArgument(f"{cwd} is not a folder.")
         return cwd
 

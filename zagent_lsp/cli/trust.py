@@ -13,7 +13,7 @@ from zagent_lsp.config.places import Places, project_root
 
 def main(arguments: argparse.Namespace) -> int:
     places, out = Places.of(os.environ), Terminal(sys.stdout)
-    root = project_root(Path.cwd(), places.home).resolve()
+    root = project_root(Path.cwd(), places.home)
     if arguments.revoke:
         for owner in (root, places.home / ".claude"):
             trust.revoke(places, owner)

@@ -33,14 +33,15 @@ class Places(Value):
 
 
 def project_key(root: Path) -> str:
-    """A readable folder name that stands for one project."""
+    """A readable folder name that stands for one path. `identity.storage_key` gives the one to store data under."""
     digest = hashlib.sha256(bytes(root)).hexdigest()[:12]
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '-', root.name)[:40]}-{digest}"
 
 
 def repository_chain(cwd: Path) -> list[Path]:
-    """From `cwd` up to the top of its repository; outside a repository, `cwd` alone."""
-    folder, depth = os.fspath(cwd), 0
+    """From `cwd` up to the top of its repository; outside a repository, `cwd` alone. Links are resolved first."""
+    folder, depth = os.path.realpath(cwd), 0
+    cwd = Path(folder)
     while not os.access(os.path.join(folder, ".git"), os.F_OK):
         if folder == (folder := os.path.dirname(folder)):
             return [cwd]
@@ -50,7 +51,9 @@ def repository_chain(cwd: Path) -> list[Path]:
 
 def project_root(cwd: Path, home: Path) -> Path:
     """The nearest folder with settings of its own, else the top of the repository. A home under git is no project."""
-    chain = [folder for folder in repository_chain(cwd) if folder == cwd or not home.is_relative_to(folder)]
+    start, *above = repository_chain(cwd)
+    home = Path(os.path.realpath(home))
+    chain = [start, *(folder for folder in above if not home.is_relative_to(folder))]
     marks = (".zagent/config.toml", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
-    marked = (folder for folder in chain if any((folder / each).is_file() for each in marks))
-    return next(marked, chain[-1] if (chain[-1] / ".git").exists() else cwd)
+    marked = (folder for folder in chain if any(os.path.isfile(folder / mark) for mark in marks))
+    return next(marked, chain[-1] if os.path.exists(chain[-1] / ".git") else start)

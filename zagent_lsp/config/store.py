@@ -57,9 +57,13 @@ def write_private(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def read_field(path: Path, key: str) -> object:
+    return (_read(path) or {}).get(key)
+
+
 def read_list(path: Path, key: str) -> list[str]:
     """What is missing or damaged is empty, which grants nothing."""
-    values = (_read(path) or {}).get(key)
+    values = read_field(path, key)
     return [each for each in values if isinstance(each, str)] if isinstance(values, list) else []
 
 

@@ -7,34 +7,40 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from zagent_lsp.config.identity import identity_of, records_of, storage_key
 from zagent_lsp.config.layer import Layer
-from zagent_lsp.config.places import Places, project_key
+from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import TrustRequest
 from zagent_lsp.config.store import read_list, update_list
 
-DIGESTS_KEPT = 8
-"""So that going back and forth between branches does not ask again."""
+DIGESTS_KEPT = 32
+"""So that going back and forth between branches and worktrees does not ask again."""
 SECRET_NAME = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
 SECRET_VALUE = re.compile(r"(Bearer |Basic )?[\w+=-][\w.+/=-]*")
 """Only what looks like a key is hidden, so that a command or a path cannot hide under such a name."""
 
 
 def trust_file(places: Places, owner: Path) -> Path:
-    return places.data / "trust" / f"{project_key(owner)}.json"
+    return places.data / "trust" / f"{storage_key(owner)}.json"
 
 
 def is_trusted(places: Places, owner: Path, digest: str) -> bool:
-    return digest in read_list(trust_file(places, owner), "digests")
+    if digest in read_list(trust_file(places, owner), "digests"):
+        return True
+    return any(digest in read_list(path, "digests") for path in records_of(places.data / "trust", owner))
 
 
 def grant(places: Places, request: TrustRequest) -> None:
     for owner, digest in request.digests.items():
-        _add(trust_file(places, owner), digest, owner)
+        _add(trust_file(places, owner), digest, identity_of(owner))
 
 
 def revoke(places: Places, owner: Path) -> None:
-    if (path := trust_file(places, owner)).exists():
-        update_list(path, "digests", lambda _: [], folder=str(owner))
+    """Under all of the owner's names. Open windows watch only its present file, so that is always written."""
+    if stored := [path for path in records_of(places.data / "trust", owner) if path.exists()]:
+        for path in stored:
+            update_list(path, "digests", lambda _: [])
+        update_list(trust_file(places, owner), "digests", lambda _: [], folder=str(identity_of(owner)))
 
 
 def _add(path: Path, digest: str, owner: Path) -> None:

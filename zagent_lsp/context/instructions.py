@@ -1,7 +1,7 @@
 """AGENTS.md and CLAUDE.md: the user's, the project's, and a subfolder's once the agent has touched that folder.
 
 They are sections, so every compaction renders them again in full. A project's files can import only what lies in
-the project and may be read.
+the project and may be read. Folders are compared by their real paths, so it does not matter how they were reached.
 """
 
 import os
@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from zagent_lsp.config.identity import is_other_worktree
 from zagent_lsp.config.places import Places, repository_chain
 from zagent_lsp.config.text import read_text
 from zagent_lsp.events.payloads import Warned
@@ -44,37 +45,41 @@ class Instructions(Extension):
         for path in paths:
             if path.name in NAMES:
                 self._sections = None
-            if path.parent not in self._touched or os.path.isdir(path):
-                self._touch(path if os.path.isdir(path) else path.parent, session.cwd)
+        self._touch((path if os.path.isdir(path) else path.parent for path in paths), session.cwd)
         return ()
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         if self._sections is None:
-            for name in self._told():
-                if name.startswith(PREFIX):
-                    self._touch((session.cwd / name.removeprefix(PREFIX)).parent, session.cwd)
+            told = (name.removeprefix(PREFIX) for name in self._told() if name.startswith(PREFIX))
+            self._touch(((session.cwd / name).parent for name in told), session.cwd)
             self._sections = list(self._load(session))
         return self._sections
 
-    def _touch(self, folder: Path, cwd: Path) -> None:
-        for each in reversed((folder, *folder.parents)):
-            if each not in self._touched and any(each.is_relative_to(root) for root in (cwd, *self._roots())):
-                self._touched[each] = None
-                if any(os.path.isfile(each / name) for name in NAMES):
+    def _real_roots(self, cwd: Path) -> list[Path]:
+        """Another worktree of the same repository has its own copy of the instructions, which is not for this one."""
+        return [_real(root) for root in (cwd, *self._roots()) if root == cwd or not is_other_worktree(root, cwd)]
+
+    def _touch(self, folders: Iterable[Path], cwd: Path) -> None:
+        fresh = [folder for folder in map(_real, dict.fromkeys(folders)) if folder not in self._touched]
+        roots = self._real_roots(cwd) if fresh else []
+        for folder in (above for lowest in fresh for above in reversed((lowest, *lowest.parents))):
+            if folder not in self._touched and any(map(folder.is_relative_to, roots)):
+                self._touched[folder] = None
+                if any(os.path.isfile(folder / name) for name in NAMES):
                     self._sections = None
 
     def _load(self, session: SessionHandle) -> Iterator[Section]:
-        above = repository_chain(session.cwd)[::-1]
-        project = [above[0].resolve(), *(root.resolve() for root in self._roots())]
+        above, roots = repository_chain(session.cwd)[::-1], self._real_roots(session.cwd)
+        project, cwd = [above[0], *roots], above[-1]
         seen: set[Path] = set()
         texts: set[str] = set()
         own = [self._places.config / "AGENTS.md", self._places.home / ".claude/CLAUDE.md"]
-        folders = dict.fromkeys([*above, *self._roots(), *self._touched])
+        folders = dict.fromkeys([*above, *roots, *self._touched])
         for path in [*own, *(folder / name for folder in folders for name in NAMES)]:
             parts = list(self._read(path, None if path in own else project, seen, session, 0))
             if (text := "\n\n".join(parts)) and text not in texts:
                 texts.add(text)
-                shown = path.relative_to(session.cwd) if path.is_relative_to(session.cwd) else path
+                shown = path.relative_to(cwd) if path.is_relative_to(cwd) else path
                 nested = path.parent in self._touched and path.parent not in above and path.parent.name != ".claude"
                 scope = f"For files under {shown.parent.as_posix()}/, these outrank wider instructions.\n\n" * nested
                 yield Section(PREFIX + shown.as_posix(), scope + text)
@@ -106,3 +111,7 @@ class Instructions(Extension):
         if message not in self._warned:
             self._warned.add(message)
             session.publish(Warned(message))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))

@@ -9,8 +9,10 @@ import shutil
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
+from zagent_lsp.config.identity import has_identity, identity_of, is_same_folder, storage_key
 from zagent_lsp.config.places import Places, project_key
 from zagent_lsp.events.bus import timestamp
 from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header, UserEntry
@@ -22,6 +24,9 @@ from zagent_lsp.ports.reports import SessionPage, SessionSummary
 PAGE_SIZE = 200
 TITLE_LENGTH = 80
 TITLE_SEARCH_BYTES = 8 << 20
+MAX_HEADER_BYTES = 1 << 16
+MAX_HEADERS_READ = 5
+"""In one directory. Those of an earlier release all name the same folder, but one may be damaged."""
 UNTITLED = "New session"
 
 
@@ -36,7 +41,7 @@ class Store:
         """Oldest first, as of the first page, so that a session that changes meanwhile is not skipped."""
 
     def create(self, cwd: Path, *, entries: Sequence[Entry] = (), forked_from: Path | None = None) -> History:
-        path = self._root / project_key(cwd) / f"{new_id('ses')}.jsonl"
+        path = self._root / storage_key(cwd) / f"{new_id('ses')}.jsonl"
         origin = forked_from.stem if forked_from else None
         file = _start(path, Header(FORMAT_VERSION, path.stem, str(cwd), timestamp(), forked_from=origin), entries)
         if forked_from and session_folder(forked_from).is_dir():
@@ -78,7 +83,7 @@ class Store:
         path.with_suffix(".lock").unlink(missing_ok=True)
 
     def page(self, folders: Sequence[Path] | None, cursor: str | None = None) -> SessionPage:
-        """The sessions that began in `folders` (None: anywhere), newest first."""
+        """The sessions that began in `folders` under any of their names (None: anywhere), newest first."""
         stamp, _, name = (cursor or "").partition(":")
         if cursor and not stamp.isdecimal():
             raise BadArgument("That cursor did not come from this list. Ask again without one.")
@@ -91,12 +96,33 @@ class Store:
         return SessionPage(tuple(summaries), "{}:{}".format(*shown[-1]) if end > PAGE_SIZE else None)
 
     def latest(self, cwd: Path) -> str | None:
-        """The newest session of `cwd` in which anything was said."""
-        return next((name for _, name, path in self._newest_first([cwd]) if _first_prompt(path) is not None), None)
+        """The newest session of `cwd` in which anything was said. Not another worktree's: it would go on there."""
+        for _, name, path in self._newest_first([cwd]):
+            began_in = _folder_of(path) or cwd
+            if (is_same_folder(began_in, cwd) or not os.path.isdir(began_in)) and _first_prompt(path) is not None:
+                return name
+        return None
+
+    def folders_by_key(self) -> dict[str, Path]:
+        """The folder that each directory of logs is named after, where its logs tell."""
+        found = {}
+        for project in self._root.glob("*"):
+            folders = (_folder_of(path) for _, _, path in islice(_logs_in(project), MAX_HEADERS_READ))
+            if folder := next((each for each in folders if each and project_key(each) == project.name), None):
+                found[project.name] = folder
+        return found
 
     def _newest_first(self, folders: Sequence[Path] | None) -> list[tuple[int, str, str]]:
-        projects = self._root.glob("*") if folders is None else {self._root / project_key(each) for each in folders}
+        projects = self._root.glob("*") if folders is None else (self._root / key for key in self._keys_of(folders))
         return sorted((each for project in projects for each in _logs_in(project)), reverse=True)
+
+    def _keys_of(self, folders: Sequence[Path]) -> set[str]:
+        identities = set(map(identity_of, set(folders)))
+        keys = set(map(project_key, [*identities, *folders]))
+        for key, folder in self.folders_by_key().items():
+            if any(has_identity(folder, identity) for identity in identities):
+                keys.add(key)
+        return keys
 
 
 def _start(path: Path, header: Header, entries: Sequence[Entry]) -> Log:
@@ -117,6 +143,13 @@ def _logs_in(project: Path) -> Iterator[tuple[int, str, str]]:
             if each.name.endswith(".jsonl"):
                 with suppress(OSError):
                     yield each.stat().st_mtime_ns, each.name.removesuffix(".jsonl"), each.path
+
+
+def _folder_of(path: str) -> Path | None:
+    with suppress(OSError), open(path, "rb") as file:
+        if isinstance(header := decode_line(file.readline(MAX_HEADER_BYTES)), Header) and "\0" not in header.cwd:
+            return Path(header.cwd)
+    return None
 
 
 def _first_prompt(path: str) -> str | None:

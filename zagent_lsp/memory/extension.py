@@ -1,14 +1,13 @@
 """Memory in a session: the index in the context, the relevant few at each prompt, and what the user asks to keep."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import ClassVar, Literal, TypeVar
 
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.config.places import Places, project_key
 from zagent_lsp.events.payloads import Warned
 from zagent_lsp.memory import consolidation
 from zagent_lsp.memory.folder import LONGEST_MEMORY, RETIRED, MemoryFolder
@@ -39,11 +38,6 @@ class MemoryCall(Arguments):
     aliases: ClassVar = {"command": "action", "query": "text", "content": "text", "fact": "text"}
 
 
-def memory_folders(places: Places, root: Path) -> dict[Scope, MemoryFolder]:
-    top = places.data / "memory"
-    return {"user": MemoryFolder(top / "user"), "project": MemoryFolder(top / "projects" / project_key(root))}
-
-
 class Memory(Extension):
     def __init__(self, folders: dict[Scope, MemoryFolder]) -> None:
         self._folders = folders
@@ -56,6 +50,14 @@ class Memory(Extension):
             "what the code cannot tell you."
         )
         self._tool = TypedTool("Memory", about, MemoryCall, self._plan)
+
+    async def prepare(self, session: SessionHandle) -> None:
+        folder = self._folders["project"]
+        if session.cwd not in folder.gathered_for and (session.settings.memory.use or session.settings.memory.write):
+            try:
+                await anyio.to_thread.run_sync(folder.gather, session.cwd)
+            except (OSError, UserError) as error:
+                session.publish(Warned(f"Memory kept under another name of this project is not loaded: {error}"))
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         return (self._tool,) if session.settings.memory.use or session.settings.memory.write else ()
@@ -217,7 +219,7 @@ class Memory(Extension):
         return Say("\n\n".join(part.strip() for part in parts))
 
     async def _in_each(self, read: Callable[[MemoryFolder], T]) -> dict[Scope, T]:
-        present = {scope: folder for scope, folder in self._folders.items() if folder.path.is_dir()}
+        present = {scope: folder for scope, folder in self._folders.items() if os.path.isdir(folder.path)}
         if not present:
             return {}
         return await anyio.to_thread.run_sync(lambda: {scope: read(folder) for scope, folder in present.items()})

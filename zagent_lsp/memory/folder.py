@@ -6,14 +6,14 @@ like any other file there. Every method blocks; those that write take the folder
 
 import re
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from zagent_lsp.config.store import Stamp, locked, stamp, write_private
-from zagent_lsp.config.text import read_text
-from zagent_lsp.messages import UserError
+from zagent_lsp.config.text import read_bytes, read_text
+from zagent_lsp.messages import UserError, new_id
 from zagent_lsp.search import Index
 
 INDEX, ARCHIVE, RETIRED = "MEMORY.md", "archive.md", "retired.txt"
@@ -65,8 +65,11 @@ def _is_markdown(path: Path) -> bool:
 
 
 class MemoryFolder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, find_former: Callable[[Path], Sequence[Path]] = lambda cwd: ()) -> None:
+        """`find_former` gives the folders that held this memory under other names, for a session's folder."""
         self.path = path
+        self.gathered_for: set[Path] = set()
+        self._find_former = find_former
         self.problems: dict[str, str] = {}
         self.is_untidy = False
         """It has grown enough for a consolidation, which no session has begun yet."""
@@ -141,6 +144,29 @@ class MemoryFolder:
             self._append(RETIRED, list(changes))
             self._rewrite(INDEX, changes)
         return len(changes)
+
+    def gather(self, cwd: Path) -> None:
+        """Copies the former folders into this one. They are then renamed, so that what is forgotten stays so."""
+        self.gathered_for.add(cwd)
+        for former in self._find_former(cwd):
+            with self._lock, locked(self.path / INDEX):
+                if former.is_dir() and not former.samefile(self.path):
+                    for file in sorted(former.iterdir()):
+                        if file.is_file() and not file.name.startswith("."):
+                            self._copy_in(file)
+                    self._bound_index()
+                    former.rename(former.with_name(f"{former.name}.{new_id('merged')}"))
+
+    def _copy_in(self, file: Path) -> None:
+        target = self.path / file.name
+        if file.name == INDEX and target.exists():
+            known = {fingerprint(block.text) for block in blocks(self._read(INDEX))}
+            theirs = (block.text for block in blocks(read_text(file, LARGEST_FILE)))
+            self._append(INDEX, [memory for memory in theirs if fingerprint(memory) not in known])
+            return
+        if target.exists():
+            target = target.with_stem(f"{file.stem}-{file.parent.name}")
+        write_private(target, read_bytes(file, LARGEST_FILE))
 
     def _every(self) -> dict[str, None]:
         return dict.fromkeys(each for _, memories in list(self._files.values()) for each in memories)

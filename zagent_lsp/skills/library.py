@@ -52,11 +52,14 @@ def skill_folders(root: Path, places: Places) -> list[Path]:
 
     The user's links are followed, and a project's are not.
     """
-    own = [shelf.folder for shelf in shelves(None, places) if shelf.kind == "skill" and shelf.folder.is_dir()]
+    own = [shelf.folder for shelf in shelves(None, places) if shelf.kind == "skill" and os.path.isdir(shelf.folder)]
     linked = [
-        each for folder in own for each in folder.glob("*") if each.is_symlink() and (each / "SKILL.md").is_file()
+        each
+        for folder in own
+        for each in folder.glob("*")
+        if os.path.islink(each) and os.path.isfile(each / "SKILL.md")
     ]
-    project = [shelf.folder for shelf in shelves(root, places) if shelf.kind == "skill" and shelf.folder.is_dir()]
+    project = [shelf.folder for shelf in shelves(root, places) if shelf.kind == "skill" and os.path.isdir(shelf.folder)]
     return own + linked + [folder for folder in project if folder.resolve() == folder]
 
 
