@@ -187,6 +187,8 @@ async def test_a_hundred_kills_at_random_points_all_resume_and_rerun_nothing(age
         "text": True,
         "bufsize": 1,
     }
+    # The children inherit the launcher's pipe, which is not meant for them.
+    scratch.env["ZAGENT_STDIN_WAIT"] = "0"
     with subprocess.Popen([sys.executable, "-c", KILLED], cwd=scratch.root, env=scratch.env, **quiet) as launcher:
         for _ in range(100):
             before, asked = path.read_bytes(), len(model.requests)
