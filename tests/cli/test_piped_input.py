@@ -41,3 +41,9 @@ def test_a_pipe_that_falls_silent_is_given_up_on_aloud(scratch, model, piped, wa
 def test_too_much_or_binary_input_is_refused(scratch, model, piped, cause):
     code, errors = run(scratch, piped)
     assert code == 1 and cause in errors and not model.requests
+
+
+def test_the_user_is_told_when_the_pipe_does_not_fit_the_window(scratch, model):
+    scratch.configure("[context]\nwindow = 16000")
+    code, errors = run(scratch, b"a line of a diff\n" * 10_000)
+    assert code == 0 and "saw only part of it" in errors and "a line of a diff" in model.last.text

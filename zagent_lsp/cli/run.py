@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import anyio
@@ -17,6 +18,7 @@ from zagent_lsp.app.application import App, open_app
 from zagent_lsp.cli import stdin
 from zagent_lsp.cli.progress import Progress
 from zagent_lsp.events.payloads import Event, TurnCompleted
+from zagent_lsp.history.entries import AssistantEntry, MaskEntry, NoteEntry
 from zagent_lsp.mcp.hub import Hub
 from zagent_lsp.memory.extension import Memory
 from zagent_lsp.messages import UserError, clean_data
@@ -27,6 +29,7 @@ from zagent_lsp.workspace.workspace import Workspace
 
 MCP_WAIT = "ZAGENT_MCP_WAIT"
 TIDYING_SECONDS = 60
+PIPE_NAME = "stdin"
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -42,7 +45,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _piped_attachments(progress: Progress) -> Sequence[Attachment]:
     text = stdin.read_piped(_seconds_in(stdin.WAIT_VARIABLE), lambda warning: progress.note(warning, "yellow"))
-    return (AttachedText("stdin", text),) if text.strip() else ()
+    return (AttachedText(PIPE_NAME, text),) if text.strip() else ()
 
 
 def _seconds_in(variable: str) -> float | None:
@@ -87,8 +90,18 @@ async def _run(
         if result.status != "cancelled":
             # The turn's result stands, even if nobody is reading any more.
             with suppress(OSError):
+                if _was_cut(session, result.turn_id):
+                    progress.note("stdin did not fit the model's window, so the model saw only part of it.", "yellow")
                 await _wind_up(session, progress)
         return result
+
+
+def _was_cut(session: Session, turn_id: str) -> bool:
+    """Whether the piped text was shortened before the model first answered."""
+    of_turn = (entry for entry in session.entries if entry.turn_id == turn_id)
+    opening = list(takewhile(lambda entry: not isinstance(entry, AssistantEntry), of_turn))
+    piped = {entry.id for entry in opening if isinstance(entry, NoteEntry) and entry.name.endswith(f" {PIPE_NAME}")}
+    return any(isinstance(entry, MaskEntry) and piped & entry.shown.keys() for entry in opening)
 
 
 def _on_signal(stop: Callable[[], None]) -> None:

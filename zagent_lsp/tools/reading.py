@@ -114,7 +114,7 @@ def _read(files: SessionFiles, arguments: Read, context: CallContext) -> Action:
     path = files.locate(arguments.file_path)
     traits = reads([path])
     if arguments.pages:
-        raise ToolError("`pages` is not supported. Send offset and limit, which count lines.")
+        raise ToolError("`pages` is not supported. Leave it out, and page with offset and limit, which count lines.")
 
     async def run() -> ToolResult:
         shown = await files.show(path, arguments.offset, arguments.limit or None, context.result_limit)
