@@ -10,14 +10,16 @@ from typing import Any, Literal
 
 import anyio
 import anyio.to_thread
+from msgspec.structs import replace
 
 from zagent_lsp.config.parse_hooks import matcher_pattern
 from zagent_lsp.config.scripts import fingerprints
 from zagent_lsp.config.settings import HookSetting
 from zagent_lsp.events.payloads import HookRunFinished, HookRunStarted, Warned
 from zagent_lsp.hooks.outcome import Outcome, broken, combine, interpret
+from zagent_lsp.hooks.patch_calls import FILE_TOOLS, PATCH_TOOL, FileCall, file_calls
 from zagent_lsp.messages import UserError, Value, new_id
-from zagent_lsp.ports.access import Access
+from zagent_lsp.ports.access import Access, Edits
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolResult
 from zagent_lsp.process.run import FLOOD_BYTES, capture
@@ -58,7 +60,8 @@ class Hooks:
         self._around = around
 
     def wants(self, event: str, tool_name: str | None = None) -> bool:
-        return bool(self._hooks and self._matching(event, tool_name))
+        names = (tool_name, *FILE_TOOLS) if tool_name == PATCH_TOOL else (tool_name,)
+        return bool(self._hooks) and any(self._matching(event, name) for name in names)
 
     async def session_start(self, source: str) -> Outcome:
         return await self._fire(
@@ -91,21 +94,69 @@ class Hooks:
         return [hook for hook, pattern in hooks if names is None or any(map(pattern.search, names))]
 
     async def _fire_for(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> Outcome:
+        if call.name == PATCH_TOOL and self.wants(event, call.name):
+            return await self._fire_for_patch(event, call, fields)
+        return await self._fire_with(self._matching(event, call.name), event, call, fields)
+
+    async def _fire_for_patch(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> Outcome:
+        """A hook for a file tool runs once for each file. One for apply_patch and not Edit gets the whole call."""
+        per_file = self._matching(event, "Edit")
+        whole = [hook for hook in self._matching(event, call.name) if hook not in per_file]
+        outcome = await self._fire_with(whole, event, call, fields)
+        parts = file_calls(outcome.updated_input or call.input, applied=event == "PostToolUse")
+        if not parts:
+            # The patch is malformed, so a hook that matches every tool has not heard of the call yet.
+            rest = [hook for hook in self._matching(event, call.name) if hook in per_file]
+            return combine([outcome, await self._fire_with(rest, event, call, fields)])
+        outcomes = [await self._fire_for_file(event, call.id, part, fields) for part in parts]
+        if any(found.decision != "allow" for found in outcomes):
+            # To allow one file is not to allow the others.
+            outcomes = [replace(found, decision=None) if found.decision == "allow" else found for found in outcomes]
+        return combine([outcome, *outcomes])
+
+    async def _fire_for_file(self, event: str, call_id: str, part: FileCall, fields: Mapping[str, Any]) -> Outcome:
+        paths = [self._absolute(part.input[key]) for key in ("file_path", "new_path") if key in part.input]
+        if "tool_response" in fields:
+            fields = {**fields, "tool_response": fields["tool_response"] | {"filePath": paths[-1]}}
+        outcomes = []
+        done: list[HookSetting] = []
+        for name in part.names:
+            hooks = [hook for hook in self._matching(event, name) if hook not in done]
+            done += hooks
+            call = HookCall(call_id, name, part.input, Edits(tuple(map(Path, paths))))
+            outcomes.append(await self._fire_with(hooks, event, call, fields))
+        outcome = combine(outcomes)
+        if outcome.updated_input is None:
+            return outcome
+        refusal = Outcome(
+            decision="ask", reason="A hook gave updatedInput for one file of a patch, which is not applied."
+        )
+        return combine([replace(outcome, updated_input=None), refusal])
+
+    def _absolute(self, path: str) -> str:
+        return _without_dots(self._session.cwd / os.path.expanduser(path)) if "\0" not in path else path
+
+    async def _fire_with(
+        self, hooks: Sequence[HookSetting], event: str, call: HookCall, fields: Mapping[str, Any]
+    ) -> Outcome:
         paths = {key: call.input.get(key) for key in ("file_path", "new_path", "path")}
         absolute = {
-            key: _without_dots(self._session.cwd / os.path.expanduser(path))
+            key: self._absolute(path)
             for key, path in paths.items()
-            if isinstance(path, str) and "\0" not in path and not call.name.startswith("mcp__")
+            if isinstance(path, str) and not call.name.startswith("mcp__")
         }
         tool = {"tool_name": call.name, "tool_input": call.input | absolute, "tool_use_id": call.id}
-        return await self._fire(event, tool | dict(fields), call.name, call)
+        return await self._run_all(hooks, event, tool | dict(fields), call)
 
-    async def _fire(
-        self, event: str, fields: Mapping[str, Any], subject: str | None = None, call: HookCall | None = None
+    async def _fire(self, event: str, fields: Mapping[str, Any], subject: str | None = None) -> Outcome:
+        return await self._run_all(self._matching(event, subject), event, fields, None)
+
+    async def _run_all(
+        self, matching: Sequence[HookSetting], event: str, fields: Mapping[str, Any], call: HookCall | None
     ) -> Outcome:
         hooks = {
             (hook.command, hook.args, hook.background): hook
-            for hook in self._matching(event, subject)
+            for hook in matching
             if hook.condition is None or (call and self._around.matches(hook.condition, call.name, call.access))
         }
         if not hooks:

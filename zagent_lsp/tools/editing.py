@@ -1,33 +1,57 @@
 """Write, Edit, MultiEdit, Move and Delete."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
+from typing import Annotated, Any, ClassVar
 
-import anyio.to_thread
+from msgspec import Meta
 
 from zagent_lsp.config.text import plain_lines
 from zagent_lsp.ports.access import Edits
-from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
-from zagent_lsp.tools.intelligence import errors_in, introduced
-from zagent_lsp.workspace import matching, moving, syntax
+from zagent_lsp.ports.tool import (
+    UNLISTED,
+    Action,
+    Arguments,
+    CallContext,
+    Tool,
+    ToolError,
+    ToolResult,
+    Traits,
+    TypedTool,
+)
+from zagent_lsp.tools import apply_patch
+from zagent_lsp.tools.changes import Target, preview_if_readable
+from zagent_lsp.tools.intelligence import errors_in
+from zagent_lsp.workspace import guards, matching, moving, notebooks
 from zagent_lsp.workspace.disk import LARGEST_FILE, shared_identity
 from zagent_lsp.workspace.files import SessionFiles
-from zagent_lsp.workspace.workspace import Content, Rewrite
+from zagent_lsp.workspace.matching import NotFoundError
+from zagent_lsp.workspace.workspace import Rewrite
 
 MOST_EDITS = 200
+
+PATH_ALIASES = dict.fromkeys("path filePath filepath file filename target_file notebook_path".split(), "file_path")
+REPLACEMENT_ALIASES = {
+    **dict.fromkeys("old_str oldString old_text oldText".split(), "old_string"),
+    **dict.fromkeys("new_str newString new_text newText".split(), "new_string"),
+    **dict.fromkeys("replaceAll allow_multiple".split(), "replace_all"),
+}
 
 
 class Write(Arguments):
     file_path: str
     content: str
 
+    aliases: ClassVar[Mapping[str, str]] = PATH_ALIASES | dict.fromkeys(["contents", "file_text", "text"], "content")
+
 
 class Replacement(Arguments):
     old_string: str
     new_string: str
     replace_all: bool = False
+    expected_replacements: Annotated[int, Meta(ge=0), UNLISTED] = 0
+    """Gemini CLI's way to replace all: the number of places that there must be."""
 
 
 class Edit(Arguments):
@@ -35,33 +59,82 @@ class Edit(Arguments):
     old_string: str
     new_string: str
     replace_all: bool = False
+    expected_replacements: Annotated[int, Meta(ge=0), UNLISTED] = 0
+    instruction: Annotated[str, UNLISTED] = ""
+    """Gemini CLI's explanation of the edit, which changes nothing."""
+
+    aliases: ClassVar[Mapping[str, str]] = PATH_ALIASES | REPLACEMENT_ALIASES
 
 
 class MultiEdit(Arguments):
     file_path: str
     edits: list[Replacement]
 
+    aliases: ClassVar[Mapping[str, str]] = PATH_ALIASES
+
 
 class Move(Arguments):
     file_path: str
     new_path: str
 
+    aliases: ClassVar[Mapping[str, str]] = {
+        **PATH_ALIASES,
+        **dict.fromkeys("source source_path src old_path from".split(), "file_path"),
+        **dict.fromkeys("destination destination_path dest dst newPath to".split(), "new_path"),
+    }
+
 
 class Delete(Arguments):
     file_path: str
+    recursive: Annotated[bool, UNLISTED] = True
+
+    aliases: ClassVar[Mapping[str, str]] = PATH_ALIASES
 
 
-def editing_tools(files: SessionFiles) -> Sequence[Tool]:
-    def edit(given: Edit, _: CallContext) -> Action:
-        return _replace(files, given.file_path, [Replacement(given.old_string, given.new_string, given.replace_all)])
+class _MultiEditTool(TypedTool[MultiEdit]):
+    """Takes other agents' argument names inside each of the edits too."""
 
+    def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
+        if isinstance(edits := arguments.get("edits"), list):
+            arguments = {**arguments, "edits": list(map(_with_our_names, edits))}
+        return super().plan(arguments, context)
+
+
+def _with_our_names(edit: object) -> object:
+    if not isinstance(edit, dict):
+        return edit
+    renamed = {REPLACEMENT_ALIASES.get(key, key): value for key, value in edit.items()}
+    # An argument that is given under two names stays as it is, to be refused by name.
+    return renamed if len(renamed) == len(edit) else edit
+
+
+def editing_tools(files: SessionFiles, *, patches: bool) -> Sequence[Tool]:
+    """With `patches`, apply_patch takes the place of Edit and MultiEdit."""
+    edit_tool = apply_patch.NAME if patches else "Edit"
     return (
         TypedTool(
             "Write",
-            "Create a file, or replace all of one that you have read. For a change to part of a file, use Edit.",
+            f"Create a file, or replace all of one that you have read. To change part of a file, use {edit_tool}.",
             Write,
-            partial(_write, files),
+            partial(_write, files, edit_tool),
         ),
+        *([apply_patch.apply_patch_tool(files)] if patches else _replacing_tools(files)),
+        TypedTool(
+            "Move",
+            "Move or rename a file or folder.",
+            Move,
+            lambda given, _: _relocate(files, given.file_path, given.new_path),
+        ),
+        TypedTool("Delete", "Delete a file or folder.", Delete, partial(_delete, files)),
+    )
+
+
+def _replacing_tools(files: SessionFiles) -> Sequence[Tool]:
+    def edit(given: Edit, _: CallContext) -> Action:
+        replacement = Replacement(given.old_string, given.new_string, given.replace_all, given.expected_replacements)
+        return _replace(files, given.file_path, [replacement])
+
+    return (
         TypedTool(
             "Edit",
             "Replace old_string with new_string in a file. Copy old_string exactly, without Read's line numbers, with "
@@ -69,99 +142,81 @@ def editing_tools(files: SessionFiles) -> Sequence[Tool]:
             Edit,
             edit,
         ),
-        TypedTool(
+        _MultiEditTool(
             "MultiEdit",
             "Several Edits to one file, in order; all apply or none.",
             MultiEdit,
             lambda given, _: _replace(files, given.file_path, given.edits),
         ),
-        TypedTool(
-            "Move",
-            "Move or rename a file or folder.",
-            Move,
-            lambda given, _: _relocate(files, given.file_path, given.new_path),
-        ),
-        TypedTool(
-            "Delete", "Delete a file or folder.", Delete, lambda given, _: _relocate(files, given.file_path, None)
-        ),
     )
 
 
-def _write(files: SessionFiles, arguments: Write, _: CallContext) -> Action:
-    path, text = files.locate(arguments.file_path), arguments.content
-
-    def rewrite(content: Content | None) -> str:
-        if content is None:
-            return text
-        real = Path(os.path.realpath(path))
-        if content.is_binary:
-            raise ToolError(f"{files.name(real)} is a binary file. Delete it first, if it is to be replaced.")
-        files.knowledge.require_seen(real, files.name(real), content.plain)
-        return plain_lines(text).removeprefix("\ufeff")
-
+def _write(files: SessionFiles, edit_tool: str, arguments: Write, _: CallContext) -> Action:
+    target = Target(files, arguments.file_path)
     if arguments.file_path.endswith(("/", os.sep)):
         raise ToolError("That names a folder. Write a file, and its folders are made with it.")
-    return _change(files, "Write", path, rewrite)
+    return _change(files, "Write", target, target.overwrite(arguments.content, edit_tool))
 
 
 def _replace(files: SessionFiles, given: str, edits: Sequence[Replacement]) -> Action:
-    path = files.locate(given)
+    target = Target(files, given)
     if not 0 < len(edits) <= MOST_EDITS:
         raise ToolError(f"Give between 1 and {MOST_EDITS} edits.")
 
-    def rewrite(content: Content | None) -> str:
-        if content is None and edits[0].old_string:
-            raise ToolError(f"{files.name(path)} does not exist. Find it with Glob, or create it with Write.")
-        if content and content.is_binary:
-            raise ToolError(f"{files.name(path)} is a binary file, which cannot be edited as text.")
-        text = content.plain if content else ""
+    def change(text: str) -> str:
         for number, edit in enumerate(edits, 1):
+            prefix = f"Edit {number} of {len(edits)} failed, so none was made: " if len(edits) > 1 else ""
             try:
-                text = _apply(text, edit)
+                text = _apply(target, text, edit)
+            except NotFoundError as error:
+                raise NotFoundError(prefix + error.summary, error.nearest) from None
             except ToolError as error:
-                if len(edits) == 1:
-                    raise
-                raise ToolError(f"Edit {number} of {len(edits)} failed, so none was made: {error}") from None
+                raise ToolError(f"{prefix}{error}") from None
         return text
 
-    return _change(files, "Edit", path, rewrite)
+    if_missing = "Find it with Glob, or create it with Write." if edits[0].old_string else None
+    return _change(files, "Edit", target, target.edit(change, if_missing))
 
 
-def _apply(text: str, edit: Replacement) -> str:
-    places = text.count(edit.old_string) if edit.replace_all else 1
-    if len(text) + len(edit.new_string) * places > 2 * LARGEST_FILE:
+def _apply(target: Target, text: str, edit: Replacement) -> str:
+    old, new = plain_lines(edit.old_string), plain_lines(edit.new_string)
+    if notebooks.is_notebook(target.real):
+        old, new = notebooks.without_outputs(old), notebooks.without_outputs(new)
+    every = edit.replace_all or edit.expected_replacements > 1
+    places = text.count(old) if every else 1
+    if edit.expected_replacements and places not in (0, edit.expected_replacements):
+        raise ToolError(
+            f"old_string matches {places} place(s), and expected_replacements is {edit.expected_replacements}."
+        )
+    if len(text) + len(new) * places > 2 * LARGEST_FILE:
         raise ToolError(f"The file would grow past {2 * LARGEST_FILE >> 20} MB.")
-    return matching.replace(text, edit.old_string, edit.new_string, every=edit.replace_all)
+    result = matching.replace(text, old, new, every=every)
+    # Where old_string has Read's line numbers too, both have lost them. In a table they are the rows' own.
+    if "\t" in new and not matching.LINE_NUMBER.search(old) and not matching.LINE_NUMBER.search(text):
+        guards.refuse_line_numbers(target.real, old, new)
+    guards.refuse_elision(old, new)
+    return result
 
 
-def _change(files: SessionFiles, verb: str, path: Path, rewrite: Rewrite) -> Action:
-    real = Path(os.path.realpath(path))
-    name = files.name(real)
+def _change(files: SessionFiles, verb: str, target: Target, rewrite: Rewrite) -> Action:
+    path, real = target.path, target.real
 
     async def run() -> ToolResult:
-        known = await errors_in(files, real)
+        known_errors = await errors_in(files, real)
         edited = await files.edit(path, rewrite)
-        if not edited.diff:
-            return ToolResult(f"{name} already has that content.")
-        marks = [line[:1] for line in edited.diff.split("\n")[2:]]
-        done = f"{'Created' if edited.created else 'Edited'} {name} (+{marks.count('+')} -{marks.count('-')} lines)."
-        errors = await introduced(files, real, [] if edited.created else known)
-        check = partial(syntax.report, real, edited.before, edited.after, quote=files.session.guard.may_read(path))
-        text = "\n".join(filter(None, [done, edited.drift, await anyio.to_thread.run_sync(check), errors]))
-        return ToolResult(text, diff=edited.diff, response={"filePath": str(real)})
-
-    async def preview() -> str:
-        try:
-            return await files.preview(path, rewrite)
-        except ToolError:
-            # Why an edit fails tells what the file holds, so that waits for the leave that a read would need.
-            if any(map(real.is_relative_to, files.roots)) and files.session.guard.may_read(path):
-                raise
-            return ""
+        text = await target.describe(edited, known_errors)
+        return ToolResult(text, diff=edited.diff or None, response={"filePath": str(real)})
 
     # The scheduler compares paths, and cannot see that two hard links are one file.
     traits = Traits(concurrent_safe=shared_identity(real) is None, side_effect_scope="paths", paths=(real,))
-    return Action(f"{verb} {name}", run, traits, Edits((path,)), preview)
+    preview = partial(preview_if_readable, [target], partial(files.preview, path, rewrite))
+    return Action(f"{verb} {target.name}", run, traits, Edits((path,)), preview)
+
+
+def _delete(files: SessionFiles, arguments: Delete, _: CallContext) -> Action:
+    if not arguments.recursive and os.path.isdir(files.locate(arguments.file_path)):
+        raise ToolError(f"{arguments.file_path} is a folder, and `recursive` is false. Leave it out to delete it all.")
+    return _relocate(files, arguments.file_path, None)
 
 
 def _relocate(files: SessionFiles, given: str, new: str | None) -> Action:

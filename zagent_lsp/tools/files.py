@@ -1,19 +1,47 @@
 """The file tools, as one extension."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 
-from zagent_lsp.ports.extension import Extension
+from zagent_lsp.context.budget import Budget, fair_limit
+from zagent_lsp.ports.extension import Extension, Note
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Tool
+from zagent_lsp.tools.apply_patch import uses_patches
 from zagent_lsp.tools.editing import editing_tools
 from zagent_lsp.tools.intelligence import intelligence_tools
 from zagent_lsp.tools.reading import reading_tools
 from zagent_lsp.workspace.files import SessionFiles
 
+BYTES_PER_TOKEN = 3
+"""The rule of thumb by which a batch of results is trimmed."""
+
 
 class FileTools(Extension):
+    """Offers the tools that read and change files, in the form that suits the session's model."""
+
     def __init__(self, files: SessionFiles) -> None:
-        self._tools = (*reading_tools(files), *editing_tools(files), *intelligence_tools(files))
+        self._files = files
+        self._reading, self._intelligence = reading_tools(files), intelligence_tools(files)
+        self._editing: dict[bool, Sequence[Tool]] = {}
+        files.knowledge.may_read = self._may_read
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
-        return self._tools
+        patches = uses_patches(session)
+        if patches not in self._editing:
+            self._editing[patches] = editing_tools(self._files, patches=patches)
+        return (*self._reading, *self._editing[patches], *self._intelligence)
+
+    async def on_paths(self, paths: Sequence[Path], session: SessionHandle) -> Sequence[Note]:
+        """Pages that together exceed a batch's share of the window have just been trimmed."""
+        knowledge = self._files.knowledge
+        budget = Budget.of(session.settings.context, session.limits, session.window)
+        if (limit := fair_limit(knowledge.pending_page_bytes(), budget.batch_cap * BYTES_PER_TOKEN)) is not None:
+            knowledge.pages_were_cut(limit)
+        return ()
+
+    def _may_read(self, path: Path) -> bool:
+        """Reading outside the workspace asks too."""
+        inside = any(map(Path(os.path.realpath(path)).is_relative_to, self._files.roots))
+        return inside and self._files.session.guard.may_read(path)

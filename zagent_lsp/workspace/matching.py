@@ -1,12 +1,14 @@
-"""Finds the text that an edit names. Slips in whitespace are forgiven where only one place can be meant."""
+"""Finds the text that an edit names. Slips in whitespace and quotes are forgiven where only one place can be meant."""
 
 import heapq
 import re
+import unicodedata
 from difflib import SequenceMatcher
-from itertools import islice
+from itertools import accumulate, islice
 
 from zagent_lsp.config.text import plain_lines
 from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace.diff import common_ends
 
 LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
 LONGEST_LOOSE_MATCH = 20_000
@@ -14,6 +16,24 @@ LINES_SEARCHED = 50_000
 LINES_SHOWN = 12
 MOST_PLACES = 10
 TAB_WIDTH = 4
+MAX_RESTYLED_TOKENS = 1000
+MAX_NAMED_CHARACTERS = 5
+LOOK_ALIKES = str.maketrans(
+    dict.fromkeys("\u2018\u2019\u201a\u201b", "'")
+    | dict.fromkeys("\u201c\u201d\u201e\u201f", '"')
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212", "-")
+    | dict.fromkeys("\u00a0\u2002\u2003\u2007\u2009\u200a\u202f\u3000", " ")
+)
+"""Typographic quotes, dashes and spaces, each with the ASCII character that a model writes for it."""
+TOKEN = re.compile(r"\w+|\W")
+
+
+class NotFoundError(ToolError):
+    """The text to change is not in the file. The message quotes the file, and `summary` does not."""
+
+    def __init__(self, summary: str, nearest: str) -> None:
+        super().__init__(f"{summary} {nearest}")
+        self.summary, self.nearest = summary, nearest
 
 
 def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
@@ -39,7 +59,39 @@ def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
         raise _ambiguous(text, [found.start() for found in places], cure)
     if places and (result := _replace_loosely(text, places[0], old, new)) is not None:
         return result
-    raise ToolError(f"old_string was not found. {_nearest(text, old)}")
+    if (result := _replace_look_alikes(text, old, new, every=every)) is not None:
+        return result
+    raise NotFoundError("old_string was not found.", nearest_lines(text, old))
+
+
+def _replace_look_alikes(text: str, old: str, new: str, *, every: bool) -> str | None:
+    """None unless `old` is in the text but for the style of its quotes, dashes and spaces."""
+    if text.isascii() and old.isascii():
+        return None
+    plain_text, plain_old = text.translate(LOOK_ALIKES), old.translate(LOOK_ALIKES)
+    starts = [found.start() for found in re.finditer(re.escape(plain_old), plain_text)]
+    if len(starts) > 1 and not every:
+        raise _ambiguous(text, starts[:MOST_PLACES], "Add lines around it, or set replace_all.")
+    restyled = {actual: _restyled(new, old, actual) for actual in {text[at : at + len(old)] for at in starts}}
+    if not starts or None in restyled.values():
+        return None
+    return re.sub(
+        "|".join(map(re.escape, restyled)), lambda found: restyled[found[0]] or "", text, count=0 if every else 1
+    )
+
+
+def _restyled(new: str, old: str, actual: str) -> str | None:
+    """`new`, with the file's characters wherever it keeps those of `old`. None if it is too long to compare."""
+    start, end = common_ends(old, new)
+    old_tokens, new_tokens = TOKEN.findall(old[start : len(old) - end]), TOKEN.findall(new[start : len(new) - end])
+    if len(old_tokens) * len(new_tokens) > MAX_RESTYLED_TOKENS**2:
+        return None
+    offsets = list(accumulate(map(len, old_tokens), initial=start))
+    middle = (
+        actual[offsets[first] : offsets[last]] if tag == "equal" else "".join(new_tokens[new_first:new_last])
+        for tag, first, last, new_first, new_last in SequenceMatcher(None, old_tokens, new_tokens, False).get_opcodes()
+    )
+    return actual[:start] + "".join(middle) + actual[len(actual) - end :]
 
 
 def _ambiguous(text: str, offsets: list[int], cure: str) -> ToolError:
@@ -129,7 +181,8 @@ def _reindent(line: str, indents: dict[str, str]) -> str:
     return unit * round(len(our_low) + (len(given) - len(low)) * scale) + line[len(given) :]
 
 
-def _nearest(text: str, old: str) -> str:
+def nearest_lines(text: str, old: str) -> str:
+    """Words for the model about the part of `text` that is most like `old`."""
     lines, wanted = text.split("\n", LINES_SEARCHED)[:LINES_SEARCHED], old.strip("\n").split("\n")[:LINES_SHOWN]
     key = max(wanted, key=lambda line: len(line.strip()))
     words = set(re.findall(r"\w+", key[:500]))
@@ -149,4 +202,18 @@ def _nearest(text: str, old: str) -> str:
     visible = (re.sub(r" +$", lambda spaces: "·" * len(spaces[0]), line[:300]).replace("\t", "→") for line in shown)
     marked = any("\t" in line or line.endswith(" ") for line in shown)
     heading = "The nearest lines (→ is a tab, · a trailing space):" if marked else "The nearest lines:"
-    return "\n".join([heading, *(f"{number}\t{line}" for number, line in enumerate(visible, first + 1))])
+    numbered = "\n".join(f"{number}\t{line}" for number, line in enumerate(visible, first + 1))
+    return f"{heading}\n{numbered}{_confusable_characters(''.join(line[:300] for line in shown), old)}"
+
+
+def _confusable_characters(actual: str, old: str) -> str:
+    """Names the characters outside ASCII that only one of the two has, since they may look alike or be invisible."""
+    notes = []
+    for owner, own, other in (("The file has", actual, old), ("Your text has", old, actual)):
+        unusual = sorted(character for character in set(own) - set(other) if not character.isascii())
+        # Ideographs differ because the words do.
+        unusual = [character for character in unusual if unicodedata.category(character) != "Lo"]
+        names = [f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip() for character in unusual]
+        if names:
+            notes.append(f"\n{owner} {', '.join(names[:MAX_NAMED_CHARACTERS])}.")
+    return "".join(notes)

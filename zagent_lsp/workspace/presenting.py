@@ -1,6 +1,7 @@
 """How a file is shown to the model: a page of numbered lines, or an image."""
 
 import base64
+from typing import NamedTuple
 
 from zagent_lsp.messages import Image
 from zagent_lsp.ports.tool import ToolError
@@ -10,6 +11,12 @@ LONGEST_LINE = 2000
 LARGEST_IMAGE = 3_750_000
 """In base64 that is the 5 MB that providers take."""
 SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
+
+
+class Page(NamedTuple):
+    text: str
+    whole_lines: list[int]
+    """The lines that it shows uncut, counted from 0."""
 
 
 def _image_kind(data: bytes) -> str | None:
@@ -29,25 +36,28 @@ def image_of(data: bytes, name: str) -> Image:
     return Image(f"image/{_image_kind(data)}", base64.b64encode(data).decode())
 
 
-def page(text: str, first: int, count: int | None, limit: int) -> str:
+def page(text: str, first: int, count: int | None, limit: int) -> Page:
     """At most `limit` bytes, from line `first`; a negative one counts from the end."""
     lines = text.removesuffix("\n").split("\n") if text else []
     first = max(1, len(lines) + first + 1 if first < 0 else first)
     if first > len(lines):
-        return f"[The file has {len(lines):,} lines.]" if lines else "[The file is empty.]"
+        return Page(f"[The file has {len(lines):,} lines.]" if lines else "[The file is empty.]", [])
     wanted = lines[first - 1 : first - 1 + min(count or MOST_LINES, MOST_LINES * 5)]
     # A few long lines, such as prose or a log's, are shown whole while the page has room.
     longest = max(LONGEST_LINE, (limit - 200) // (1 if text.isascii() else 3) // len(wanted))
     shown: list[str] = []
+    whole_lines = []
     room = limit - 200
     for number, line in enumerate(wanted, first):
-        if len(line) > longest:
+        if is_cut := len(line) > longest:
             line = f"{line[:longest]}[... {len(line) - longest:,} more characters in this line; Grep shows parts of it]"
-        room -= (len(line) if line.isascii() else len(line.encode(errors="replace"))) + 6
+        room -= (len(line) if line.isascii() else len(line.encode(errors="replace"))) + len(f"{number}\t\n")
         if room < 0 and shown:
             break
         shown.append(f"{number}\t{line}")
+        if room >= 0 and not is_cut:
+            whole_lines.append(number - 1)
     last = first + len(shown) - 1
     if last < len(lines):
         shown.append(f"[Lines {first}-{last} of {len(lines):,}. Read on with offset={last + 1}.]")
-    return "\n".join(shown)
+    return Page("\n".join(shown), whole_lines)

@@ -1,0 +1,38 @@
+"""Presents a patch to hooks as the Edit, Write, Move and Delete calls that it amounts to."""
+
+from typing import Any, NamedTuple
+
+from zagent_lsp.patches import FilePatch, PatchError, parse_patch
+
+PATCH_TOOL = "apply_patch"
+FILE_TOOLS = ("Edit", "Write", "Move", "Delete")
+
+
+class FileCall(NamedTuple):
+    names: tuple[str, ...]
+    """The tools that it counts as. A hook is given the first one that it matches."""
+    input: dict[str, Any]
+
+
+def file_calls(arguments: dict[str, Any], *, applied: bool) -> list[FileCall]:
+    """An Edit hook gets every path before the patch is applied, and afterwards only the files that are still there."""
+    text = arguments.get("input")
+    try:
+        patches = parse_patch(text) if isinstance(text, str) else []
+    except PatchError:
+        return []
+    return [call for patch in patches for call in _calls(patch, applied=applied)]
+
+
+def _calls(patch: FilePatch, *, applied: bool) -> list[FileCall]:
+    old = "\n".join(line for hunk in patch.hunks for line in hunk.old_lines)
+    new = "\n".join(line for hunk in patch.hunks for line in hunk.new_lines)
+    edit = {"file_path": patch.path, "old_string": old, "new_string": new}
+    if patch.action == "add":
+        return [FileCall(("Write", "Edit"), edit | {"content": patch.content})]
+    if patch.action == "delete":
+        return [FileCall(("Delete",) if applied else ("Delete", "Edit"), edit)]
+    if patch.new_path is None:
+        return [FileCall(("Edit",), edit)]
+    move = FileCall(("Move",) if applied else ("Move", "Edit"), edit | {"new_path": patch.new_path})
+    return [move, FileCall(("Edit", "Write"), edit | {"file_path": patch.new_path, "content": new})]
