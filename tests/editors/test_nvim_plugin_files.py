@@ -245,6 +245,32 @@ def test_a_touched_file_a_swap_file_and_a_broken_autocommand_raise_no_prompt(nvi
     assert (scratch.read("a.txt"), scratch.read("held.txt")) == (b"new\n", b"new\n")
 
 
+def test_the_final_newline_is_added_and_removed(nvim, scratch):
+    scratch.write("a.txt", "one\ntwo")
+    nvim.start("a.txt", settings=FREE)
+    for old, new in [("two", "two\n"), ("two\n", "two"), ("two", "2\n"), ("2\n", "2\n3\n")]:
+        nvim.run(*edit("a.txt", old, new))
+        assert scratch.read("a.txt").decode() == f"one\n{new}"
+    assert not nvim.events("Warning")
+
+
+def test_a_file_that_is_deleted_or_created_by_a_command_can_be_written(nvim, scratch):
+    first, other = (call("Write", file_path="t.py", content=text) for text in ("a = 1\n", "b = 2\n"))
+    remove, show = call("Bash", command="rm t.py"), call("Bash", command="cat t.py")
+    results = nvim.start("new.txt", settings=FREE).run(first, remove, first, show, remove, other, show)
+    assert (results[3::3], nvim.text("t.py")) == (["a = 1", "b = 2"], "b = 2")
+    nvim.run(call("Bash", command="echo old > new.txt"), *edit("new.txt", "old", "new"))
+    assert (scratch.read("new.txt"), nvim.text("new.txt")) == (b"new\n", "new")
+
+
+def test_a_buffer_that_was_outdated_before_the_server_started_is_not_taken_for_typing(nvim, scratch):
+    scratch.write("a.txt", "old\n")
+    nvim.start("a.txt", settings=FREE)
+    scratch.write("a.txt", "old\nfrom a checkout\n")
+    nvim.run(*edit("a.txt", "old", "new"))
+    assert scratch.read("a.txt") == b"new\nfrom a checkout\n"
+
+
 def test_a_read_only_buffer_is_left_alone(nvim, scratch):
     scratch.write("a.txt", "old\n")
     results = nvim.start("-R", "a.txt", settings=FREE).run(*edit("a.txt", "old", "new"))

@@ -347,6 +347,25 @@ def test_a_crash_resumes_the_chat_and_workspace_settings_are_not_used(code):
     expect(code.status).to_be_visible()
 
 
+def test_an_edit_from_before_a_reload_is_saved_before_the_next_command(code):
+    code.choose_mode("Accept edits")
+    code.scratch.write("limit.py", "limit = 1\n")
+    code.open("limit.py")
+    code.model.script(call("Edit", file_path="limit.py", old_string="1", new_string="2"), cut_short := hold())
+    code.send("Raise the limit")
+    assert cut_short.arrived.wait(30)
+    (pid,) = code.server_pids()
+    os.kill(pid, signal.SIGKILL)
+    code.expect_end("Raise the limit", "failed")
+    code.reload()
+    expect(code.editor).to_contain_text("limit = 2")
+    expect(code.chat.locator(".prompt")).to_have_text("Raise the limit")
+    assert code.scratch.read("limit.py") == b"limit = 1\n"
+
+    code.run("Show it", call("Bash", command="cat limit.py"))
+    assert code.model.last.results[-1] == "limit = 2"
+
+
 def test_a_stuck_server_is_killed_and_a_prompt_that_it_never_logged_comes_back(code, request):
     code.scratch.configure('[hooks]\nUserPromptSubmit = [{hooks = [{type = "command", command = "sleep 20"}]}]')
     request.addfinalizer(lambda: code.scratch.configure(""))

@@ -96,18 +96,28 @@ async def test_a_clean_buffer_loses_to_a_newer_disk_and_is_reloaded(editor, mode
     assert editor.text("f") == scratch.read("f").decode() == "ONE\ntwo\nthree\n"
 
 
-@pytest.mark.parametrize(("typed", "complaint"), [("", "Reload it"), ("mine\n", "has unsaved changes")])
-async def test_an_edit_under_a_stale_buffer_is_refused_and_the_user_told(editor, model, scratch, typed, complaint):
-    await editor.start(features={"permission": True}, options=BYPASS)
+async def test_an_edit_in_a_conflict_is_refused_and_only_the_user_is_told_what_to_do(editor, model, scratch):
+    await editor.start(options=BYPASS)
     editor.open("f")
-    editor.type("f", typed)
+    editor.type("f", "mine\n")
     await editor.session()
     scratch.write("f", "one\nnewer\n")
     model.script(call("Read", file_path="f"), EDIT)
     await editor.run()
-    assert ("newer" in model.last.results[0]) == (not typed)
-    assert complaint in model.last.results[1] and complaint in editor.seen("warning")[0]["message"]
-    assert scratch.read("f") == b"one\nnewer\n" and editor.text("f") == f"one\ntwo\n{typed}"
+    read, refusal = model.last.results
+    assert "mine" in read and "Only the user can" in refusal and "reload" not in refusal
+    assert "Save or reload it" in editor.seen("warning")[0]["message"]
+    assert scratch.read("f") == b"one\nnewer\n" and editor.text("f") == "one\ntwo\nmine\n"
+
+
+async def test_under_a_buffer_that_cannot_be_reloaded_the_file_is_edited_and_the_user_told_once(editor, model, scratch):
+    await editor.start(features={"permission": True}, options=BYPASS)
+    editor.open("f")
+    second = call("Edit", file_path="f", old_string="two", new_string="TWO")
+    model.script(call("Bash", command="echo three >> f"), EDIT, second)
+    await editor.run()
+    assert scratch.read("f") == b"ONE\nTWO\nthree\n" and editor.text("f") == "one\ntwo\n"
+    assert ["Reload it" in warning["message"] for warning in editor.seen("warning")] == [True]
 
 
 async def test_a_buffer_that_the_editor_could_not_decode_is_not_edited(editor, model, scratch):

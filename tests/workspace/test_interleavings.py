@@ -3,12 +3,12 @@
 import asyncio
 import random
 import re
-import selectors
 
 import msgspec
 import pytest
 
 from tests.support.buffers import range_of, spans_of
+from tests.support.virtual_time import virtual_time_loop
 from zagent_lsp.lsp.editor import LspEditor
 from zagent_lsp.lsp.mends import ClientError
 from zagent_lsp.lsp.mirror import Change, Mirror
@@ -25,16 +25,6 @@ EDITORS = {
 }
 KEYS = "é😀#$%&\n"
 START = "".join(f"slot{number} 中\n" for number in range(5))
-
-
-class Timeless(selectors.DefaultSelector):
-    """Instead of sleeping, it moves the clock on."""
-
-    now = 0.0
-
-    def select(self, timeout=None):
-        self.now += timeout or 0
-        return super().select(0)
 
 
 class Simulated:
@@ -92,7 +82,7 @@ async def race(name, path, seed):
         def rewrite(content, slot=f"slot{number}"):
             return matching.replace(content.plain, slot, f"{slot}_done")
 
-        await workspace.change(path, "f", rewrite, lambda _: None, via_editor=False)
+        await workspace.change(path, "f", rewrite)
     typed = await typing
     await asyncio.sleep(1)
     assert sorted(editor.text) == sorted(START + typed + "_done" * 5), seed
@@ -102,9 +92,7 @@ async def race(name, path, seed):
 
 @pytest.mark.parametrize("name", EDITORS)
 def test_no_keystroke_and_no_edit_is_lost_or_doubled(name, scratch):
-    path, clock = scratch.write("f", START), Timeless()
-    loop = asyncio.SelectorEventLoop(clock)
-    loop.time = lambda: clock.now
+    path, loop = scratch.write("f", START), virtual_time_loop()
     try:
         # In the last two, a neighbouring line that looks alike misleads a diff by lines.
         for seed in (*range(250), 1029, 1452):

@@ -115,6 +115,9 @@ class Log:
         self.close()
 
     def append(self, record: Entry | Header) -> None:
+        if not self.path.exists():
+            # The open file would still take entries, and nobody could ever read them.
+            raise LogError(f"The session log {self.path} was deleted or moved while it was open. Start a new session.")
         data = memoryview(b"\n" * self._torn + encode_line(record))
         self._torn = self.unsynced = True
         try:

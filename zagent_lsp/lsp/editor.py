@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import anyio
+import anyio.to_thread
 import msgspec
 from lsprotocol import types
 
@@ -129,13 +130,21 @@ class LspEditor:
         if self.buffer(path) or await self._apply(*create, edit) is not None:
             return False
 
-        def arrived() -> bool:
+        def in_buffer() -> bool:
             buffer = self.buffer(path)
-            return essence(buffer.text) != essence(before or "") if buffer else _on_disk(path) == essence(after)
+            return buffer is not None and essence(buffer.text) != essence(before or "")
 
-        if not await self.wait_until(arrived, LATE_SECONDS * 2):
+        async def arrives(seconds: float) -> bool:
+            for _ in range(round(seconds / POLL_SECONDS)):
+                if await self.wait_until(in_buffer, POLL_SECONDS):
+                    return True
+                if not self.buffer(path) and await anyio.to_thread.run_sync(_on_disk, path) == essence(after):
+                    return True
+            return False
+
+        if not await arrives(LATE_SECONDS * 2):
             # The editor holds the file, and has not told us of it.
-            if not (self.abilities.save and await self.save(path) and await self.wait_until(arrived, LATE_SECONDS)):
+            if not (self.abilities.save and await self.save(path) and await arrives(LATE_SECONDS)):
                 raise ToolError("The editor took the edit but has not shown it. Read the file to see.")
         # Neovim gives a new file a blank line of its own, and an editor may choose other line ends.
         if (buffer := self.buffer(path)) and before is None and essence(buffer.text) == essence(after) + "\n":

@@ -21,16 +21,20 @@ class Reverted(Value):
 
 class Files(Protocol):
     def exists(self, path: Path) -> bool:
-        """On disk or as a buffer. Never raises."""
+        """On disk or as unsaved text in a buffer. Never raises."""
 
     async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
         """A file, its lines first to last (from 1), or a folder's listing, as Read gives it. Raises `ToolError`."""
 
     async def drift(self) -> Sequence[str]:
-        """What changed behind the model's back in files that it knows, each told once. Called before every step."""
+        """What changed behind the model's back, and which of its edits missed the disk. Called before every step."""
 
     async def before_disk_use(self, ask: Ask | None) -> Sequence[str]:
-        """Save the agent's edits; with `ask`, also those mixed with the user's. Returns what to tell the model."""
+        """Save the session's edits, and warn the user of any that miss the disk.
+
+        With `ask`, edits that are mixed with the user's text can be saved too, and what the model should know is
+        returned. Without it, that comes with the next `drift`.
+        """
 
     async def after_disk_use(self) -> None:
         """Let clean buffers follow what another program wrote."""

@@ -30,6 +30,10 @@ class SessionHandle(Protocol):
         """0 for the user's own session, 1 for its subagents, and so on."""
 
     @property
+    def root(self) -> "SessionHandle":
+        """The user's own session: this one, or the one that its subagents belong to."""
+
+    @property
     def mode(self) -> Mode: ...
 
     @property

@@ -185,7 +185,7 @@ class Call:
             return
         call = self._hook_call()
         if on_edit := isinstance(call.access, Edits) and not result.is_error:
-            self._tell_of_buffers(await core.files.before_disk_use(None))
+            await core.files.before_disk_use(None)
         if result.is_error:
             cause = "denied" if self.denied else "error"
             self._heed(event, await hooks.post_tool_use_failure(call, result.text, cause))

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 from zagent_lsp.config.text import plain_lines
 from zagent_lsp.messages import head_and_tail
+from zagent_lsp.ports.tool import ToolError
 
 SMALL = 250_000
 """The product of two lengths up to which difflib is quick."""
 CONTEXT = 3
 LONGEST_DIFF = 200_000
+MAX_APPROVAL_CHARACTERS = 16_000_000
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
@@ -174,7 +176,22 @@ def with_line_ends(original: str, plain: str) -> str:
 
 
 def unified(old: str | None, new: str | None, name: str, context: int = CONTEXT) -> str:
-    """Of plain texts. None is no file."""
+    """Of plain texts. None is no file. The middle of a very long diff is left out."""
+    return head_and_tail(_whole_diff(old, new, name, context), LONGEST_DIFF)
+
+
+def unified_for_approval(old: str | None, new: str | None, name: str) -> str:
+    """The whole diff, since the user must be able to see all that they approve."""
+    diff = _whole_diff(old, new, name, CONTEXT)
+    if len(diff) > MAX_APPROVAL_CHARACTERS:
+        raise ToolError(
+            f"The change to {name} is too large to show for approval: its diff has {len(diff):,} characters, and the "
+            f"limit is {MAX_APPROVAL_CHARACTERS:,}. Make it in smaller steps, or with a command."
+        )
+    return diff
+
+
+def _whole_diff(old: str | None, new: str | None, name: str, context: int) -> str:
     offset, old_lines, new_lines = _middle(old or "", new or "", context)
     first = (old or "").count("\n", 0, offset)
     groups: list[list[Hunk]] = []
@@ -197,7 +214,7 @@ def unified(old: str | None, new: str | None, name: str, context: int = CONTEXT)
             out += _marked("+", new_lines[hunk.new_start : hunk.new_end])
             at = hunk.end
         out += _marked(" ", old_lines[at:end])
-    return head_and_tail("".join(out), LONGEST_DIFF) if old != new else ""
+    return "".join(out) if old != new else ""
 
 
 def _marked(mark: str, lines: Sequence[str]) -> list[str]:

@@ -8,14 +8,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import anyio.to_thread
+
 from zagent_lsp.config.store import Stamp, stamp
 from zagent_lsp.config.text import declared_encoding, detect_encoding, plain_lines, read_bytes
 from zagent_lsp.messages import UserError, new_id
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import common_ends, with_line_ends
+from zagent_lsp.workspace.locks import folder_lock
 
 LARGEST_FILE = 20 << 20
 LARGEST_FOR_EDITOR = 1 << 20
+MAX_ON_LOOP_BYTES = 256 << 10
+"""Less than this is handled faster than a thread can be woken."""
 DECLARATION = re.compile(r"(?:[ \t]*(?:#.*)?\n)??[ \t]*#.*coding[:=].*|<\?xml[^>]*")
 """Where Python, Ruby and XML look for a file's encoding. Elsewhere the word may be about something else."""
 CURES = {"the limit is": " Use Grep, or a command such as `head`.", "it is a folder": " Use Glob."}
@@ -100,11 +105,21 @@ def shared_identity(path: Path) -> str | None:
     return f"{status.st_dev}:{status.st_ino}" if status.st_nlink > 1 and stat.S_ISREG(status.st_mode) else None
 
 
-def store(path: Path, data: bytes, expected: Stamp, mode: int | None = None) -> bool:
-    """False, with nothing written, if the file is no longer the one that `expected` stamps. `path` is a real one."""
-    if stamp(path) != expected:
-        return False
+async def store(path: Path, data: bytes, expected: DiskFile | None, mode: int | None = None) -> bool:
+    """Writes `data` in place of `expected`, or as a new file. `path` is a real one.
+
+    Returns False, with nothing written, if the file has changed since `expected` was loaded.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
+    async with folder_lock(path.parent):
+        return await anyio.to_thread.run_sync(_store, path, data, expected, mode)
+
+
+def _store(path: Path, data: bytes, loaded: DiskFile | None, mode: int | None) -> bool:
+    expected = loaded.stamp if loaded else None
+    # Two writes within one tick of the file system's clock can leave the same stamp.
+    if stamp(path) != expected or (loaded and path.read_bytes() != loaded.data):
+        return False
     status = path.stat() if expected else None
     if status and not (status.st_mode & 0o222 and os.access(path, os.W_OK)):
         raise PermissionError(13, "the file is read-only")

@@ -1,16 +1,18 @@
 """One session's hold on the workspace. Every change that it makes is announced, and recorded for undo."""
 
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 import anyio
 import anyio.to_thread
 
 from zagent_lsp.config.text import plain_lines
 from zagent_lsp.events.payloads import FileChanged, Warned
+from zagent_lsp.history.log import LogError
 from zagent_lsp.messages import Image, clean_text
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.files import Ask, Reverted
@@ -18,15 +20,18 @@ from zagent_lsp.ports.reports import ChangedFile
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, listing, undo, viewing
-from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.diff import unified, unified_for_approval
 from zagent_lsp.workspace.knowledge import Knowledge
 from zagent_lsp.workspace.saving import Saving
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots, bytes_of
-from zagent_lsp.workspace.workspace import Content, Rewrite, Stuck, Workspace, sized
+from zagent_lsp.workspace.standing import BufferState
+from zagent_lsp.workspace.unsaved import UnsavedEdits
+from zagent_lsp.workspace.workspace import Changed, Rewrite, UserActionRequiredError, Workspace, sized
 
 T = TypeVar("T")
 
 GRACE_SECONDS = 2
+ROLLBACK_TIMEOUT_SECONDS = 20
 
 
 class Edited(NamedTuple):
@@ -69,7 +74,14 @@ class SessionFiles:
         self.workspace, self.session, self.ripgrep = workspace, session, ripgrep
         self.knowledge = Knowledge(workspace)
         self.snapshots = Snapshots(session.folder)
-        self.saving = Saving(workspace, session, self.name, self._reformatted)
+        root_files = session.root.files if session.depth else None
+        self.unsaved: UnsavedEdits = (
+            root_files.unsaved
+            if isinstance(root_files, SessionFiles)
+            else UnsavedEdits(workspace, self.snapshots, session.folder, session.id)
+        )
+        self.saving = Saving(workspace, session, self.unsaved, self.name, self._reformatted)
+        self._stale_buffers: WeakKeyDictionary[BufferState, str | None] = WeakKeyDictionary()
         self._home = session.cwd.resolve()
         self._finder = listing.Finder()
 
@@ -89,7 +101,10 @@ class SessionFiles:
         return clean_text(path.relative_to(base).as_posix() if base else str(path))
 
     def exists(self, path: Path) -> bool:
-        return os.path.exists(path) or self.workspace.standing(Path(os.path.realpath(path))) is not None
+        if os.path.exists(path):
+            return True
+        standing = self.workspace.standing(Path(os.path.realpath(path)))
+        return standing is not None and standing.is_modified
 
     async def show(self, given: Path, first: int, count: int | None, limit: int) -> str | Image:
         return await viewing.show(self, given, first, count, limit)
@@ -101,7 +116,7 @@ class SessionFiles:
         """Raises `ToolError` if the file's buffer cannot take an edit. `path` is real."""
         if standing := self.workspace.standing(path):
             with self._telling_user():
-                self.workspace.check_editable(standing, self.name(path))
+                await self.workspace.check_editable(standing, self.name(path))
 
     async def preview(self, given: Path, rewrite: Rewrite) -> str:
         path = Path(os.path.realpath(given))
@@ -113,22 +128,48 @@ class SessionFiles:
             after = plain_lines(rewrite(before))
             if before and before.file:
                 before.file.encode(after, name)
-            return unified(before.plain if before else None, after, name)
+            return unified_for_approval(before.plain if before else None, after, name)
 
         return await sized(len(before.plain) if before else 0, compare)
 
     async def edit(self, given: Path, rewrite: Rewrite, journal: list[FileChange] | None = None) -> Edited:
         """Changes or creates one file. Its undo record is also added to `journal`."""
         path = Path(os.path.realpath(given))
-        async with self.workspace.locked([path]):
-            with self._telling_user():
-                return await despite_cancel(lambda: self._edit(path, rewrite, journal))
+        async with self.changing([path], journal) as made:
+            edited = await despite_cancel(lambda: self._edit(path, rewrite, made))
+        if edited.diff:
+            await self._follow_file(path)
+        return edited
 
-    def record(self, change: FileChange, journal: list[FileChange] | None = None) -> None:
-        """Logs a change for undo."""
-        if journal is not None:
-            journal.append(change)
-        self.session.record(change)
+    @asynccontextmanager
+    async def changing(
+        self, paths: Iterable[Path], journal: list[FileChange] | None
+    ) -> AsyncIterator[list[FileChange]]:
+        """Locks the paths, and gives the list to pass to `record`. What cannot be logged for undo is taken back."""
+        made: list[FileChange] = []
+        try:
+            async with self.workspace.locked(paths):
+                with self._telling_user():
+                    yield made
+        except LogError:
+            await self.roll_back(made)
+            made.clear()
+            raise
+        finally:
+            if journal is not None:
+                journal += made
+
+    def record(self, changes: Sequence[FileChange], made: list[FileChange]) -> None:
+        """Logs changes for undo."""
+        made += changes
+        for change in changes:
+            self.session.record(change)
+
+    async def roll_back(self, changes: Sequence[FileChange]) -> set[str]:
+        """Takes back the changes of a call that failed or was cancelled. Returns the paths that stay changed."""
+        with anyio.move_on_after(ROLLBACK_TIMEOUT_SECONDS, shield=True):
+            return set((await self.revert(changes, dry_run=False)).conflicts)
+        return {change.path for change in changes}
 
     def announce(
         self,
@@ -141,21 +182,26 @@ class SessionFiles:
         self.session.publish(FileChanged(clean_text(str(path)), path.as_uri(), kind, clean_text(diff), moved_from))
 
     async def drift(self) -> Sequence[str]:
-        return await self.knowledge.drift()
+        await self.workspace.refresh()
+        return [*await self.saving.notes(), *await self.knowledge.drift()]
 
     async def before_disk_use(self, ask: Ask | None) -> Sequence[str]:
         return await self.saving.before_disk_use(ask)
 
     async def after_disk_use(self) -> None:
-        if self.workspace.abilities.reload:
-            for standing in self.workspace.standings():
-                standing.follow_disk()
-                if standing.newer is not None and standing.stamp:
-                    await self.workspace.catch_up(standing)
+        for standing in self.workspace.standings():
+            await self.workspace.catch_up(standing)
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
-        undoing = undo.Undo(self.workspace, self.snapshots, self.name, self.announce)
-        return await undoing.revert(changes, dry_run=dry_run)
+        unsaved = await self.unsaved.review()
+        undoing = undo.Undo(self.workspace, self.snapshots, self.name, self.announce, self.saving.track)
+        reverted = await undoing.revert(changes, dry_run=dry_run)
+        if not dry_run:
+            taken_back = [edit for edit in unsaved if str(edit.path) in reverted.files]
+            await self.unsaved.remove([edit for edit in taken_back if not self.unsaved.holder(edit)])
+            for path in reverted.files:
+                await self._follow_file(Path(path))
+        return reverted
 
     async def compare(self, changes: Sequence[FileChange]) -> Sequence[ChangedFile]:
         return await anyio.to_thread.run_sync(undo.compare, self.snapshots, changes, self.name)
@@ -166,42 +212,67 @@ class SessionFiles:
 
     def forget(self) -> None:
         self.knowledge.forget()
+        self.saving.forget()
 
-    async def _edit(self, path: Path, rewrite: Rewrite, journal: list[FileChange] | None) -> Edited:
-        name = self.name(path)
-        kept: list[str | None] = []
+    async def _edit(self, path: Path, rewrite: Rewrite, made: list[FileChange]) -> Edited:
+        name, new_folders = self.name(path), disk.missing_folders(path)
+        change, diff = FileChange(str(path), None, None), ""
 
-        def keep(before: Content | None) -> None:
-            kept.append(self.snapshots.put(bytes_of(before)) if before else None)
+        def snapshot(planned: Changed) -> None:
+            """All that can fail or take long comes before the write."""
+            nonlocal change, diff
+            before, after, written, _ = planned
+            change = FileChange(
+                str(path),
+                self.snapshots.put(bytes_of(before)) if before else None,
+                self.snapshots.put(after.encode(errors="replace") if written is None else written),
+                encoding=FROM_BUFFER if written is None else None,
+                new_folders=new_folders,
+            )
+            diff = unified(before.plain if before else None, after, name)
 
-        new_folders = disk.missing_folders(path)
+        async def prepare(planned: Changed) -> None:
+            await anyio.to_thread.run_sync(snapshot, planned)
+
         via_editor = self.session.settings.edits.via == "editor"
-        before, after, written = await self.workspace.change(path, name, rewrite, keep, via_editor=via_editor)
+        before, after, _, unsaved = await self.workspace.change(path, name, rewrite, prepare, via_editor=via_editor)
         old = before.plain if before else None
         if old == after:
             return Edited(False, "", "", old, after)
-
-        def finish() -> tuple[str, str]:
-            data = after.encode(errors="replace") if written is None else written
-            return self.snapshots.put(data), unified(old, after, name)
-
-        digest, diff = await anyio.to_thread.run_sync(finish)
-        encoding = FROM_BUFFER if written is None else None
-        self.record(FileChange(str(path), kept[-1], digest, encoding=encoding, new_folders=new_folders), journal)
+        self.record([change], made)
         self.announce(path, "modified" if before else "created", diff)
+        if unsaved:
+            await self.saving.track(unsaved)
         return Edited(before is None, diff, self.knowledge.edited(path, name, old, after), old, after)
+
+    async def _follow_file(self, path: Path) -> None:
+        """After a write under an outdated buffer: has the editor reload it, or else tells the user, once."""
+        if standing := self.workspace.standing(path):
+            await self.workspace.catch_up(standing)
+        standing = self.workspace.standing(path)
+        if standing and await standing.refresh() == "behind" and standing.on_disk is not None:
+            if standing not in self._stale_buffers or self._stale_buffers[standing] != standing.base:
+                self._stale_buffers[standing] = standing.base
+                self._warn(f"The agent changed {self.name(path)} on disk, and the editor shows older text. Reload it.")
+
+    def _warn(self, message: str) -> None:
+        self.session.root.publish(Warned(message))
 
     async def _reformatted(self, path: Path, before: str, after: str) -> None:
         """What saving did is part of the agent's change, so an undo takes it back too."""
         texts = [plain_lines(each).encode(errors="replace") for each in (before, after)]
-        old, new = await anyio.to_thread.run_sync(lambda: [self.snapshots.put(each) for each in texts])
-        self.session.record(FileChange(str(path), old, new, encoding=FROM_BUFFER))
         self.knowledge.blame(path, "when the editor saved it (format on save)")
+        try:
+            old, new = await anyio.to_thread.run_sync(lambda: [self.snapshots.put(each) for each in texts])
+        except ToolError as error:
+            self._warn(f"An undo will not take back what format-on-save did to {self.name(path)}. {error}")
+        else:
+            self.session.record(FileChange(str(path), old, new, encoding=FROM_BUFFER))
 
     @contextmanager
     def _telling_user(self) -> Iterator[None]:
         try:
             yield
-        except Stuck as error:
-            self.session.publish(Warned(str(error)))
+        except UserActionRequiredError as error:
+            self._warn(error.for_user)
             raise

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Callable
 from pathlib import Path
 
 import anyio
@@ -12,10 +13,11 @@ from zagent_lsp.config.text import read_bytes
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.diff import MAX_APPROVAL_CHARACTERS, unified, unified_for_approval
 from zagent_lsp.workspace.disk import LARGEST_FILE, missing_folders
 from zagent_lsp.workspace.files import SessionFiles, despite_cancel
-from zagent_lsp.workspace.standing import Standing
+from zagent_lsp.workspace.standing import BufferState
+from zagent_lsp.workspace.workspace import sized
 
 MOST_FILES = 1000
 MOST_BYTES = 100 << 20
@@ -29,14 +31,20 @@ def itself(given: Path) -> Path:
 
 
 async def preview(files: SessionFiles, path: Path, new_path: Path | None) -> str:
+    """The diff to approve. The deletion of a folder, or of a binary or huge file, shows names only."""
+    return await _diff(files, path, new_path, unified_for_approval)
+
+
+async def _diff(files: SessionFiles, path: Path, new_path: Path | None, render: Callable[[str, None, str], str]) -> str:
+    await files.workspace.refresh()
     members = await anyio.to_thread.run_sync(_members, files, path, new_path)
     refuse_unsaved(files, path)
     if new_path:
         return f"rename from {files.name(path)}\nrename to {files.name(new_path)}\n"
     if members == [path] and not path.is_symlink():
         content = await files.workspace.read(path, files.name(path))
-        if content and not content.is_binary:
-            return unified(content.plain, None, files.name(path))
+        if content and not content.is_binary and len(content.plain) < MAX_APPROVAL_CHARACTERS // 3:
+            return await sized(len(content.plain), lambda: render(content.plain, None, files.name(path)))
     return "".join(f"--- a/{files.name(each)}\n+++ /dev/null\n" for each in members)
 
 
@@ -46,11 +54,11 @@ async def relocate(
     """Deletes it if there is no `new_path`. Returns the diff, and adds the undo records to `journal`."""
     if _open_below(files, path):
         await anyio.sleep(TYPING_DELAY_SECONDS)
-    diff = await preview(files, path, new_path)
+    diff = await _diff(files, path, new_path, unified)
     for standing in _open_below(files, path):
         await files.saving.save(standing)
     members = await anyio.to_thread.run_sync(_members, files, path, new_path)
-    async with files.workspace.locked([*members, new_path or path]):
+    async with files.changing([*members, new_path or path], journal) as made:
         changes = await anyio.to_thread.run_sync(lambda: [_removal(files, each) for each in members])
         new_folders = missing_folders(new_path) if new_path else 0
 
@@ -59,7 +67,9 @@ async def relocate(
                 await _carry_out(files, path, new_path)
             finally:
                 gone = [each for each in changes if not os.path.lexists(each.path)]
-                _record(files, gone, path, new_path, new_folders, journal)
+                for change in gone:
+                    files.knowledge.drop(Path(change.path))
+                files.record(_with_arrivals(gone, path, new_path, new_folders), made)
 
         await despite_cancel(carry_out)
     if new_path:
@@ -69,22 +79,18 @@ async def relocate(
     return diff
 
 
-def _record(
-    files: SessionFiles,
-    removals: list[FileChange],
-    path: Path,
-    new_path: Path | None,
-    new_folders: int,
-    journal: list[FileChange] | None,
-) -> None:
-    for change in removals:
-        files.knowledge.drop(Path(change.path))
-        files.record(change, journal)
+def _with_arrivals(removals: list[FileChange], path: Path, new_path: Path | None, new_folders: int) -> list[FileChange]:
+    """A move is recorded as each file's removal, and its arrival at the new place."""
+    changes = []
+    for removal in removals:
+        changes.append(removal)
         if new_path:
-            inside = Path(change.path).relative_to(path)
+            inside = Path(removal.path).relative_to(path)
             made = new_folders + len(inside.parts)
-            arrival = FileChange(str(new_path / inside), None, change.before, link=change.link, new_folders=made)
-            files.record(arrival, journal)
+            changes.append(
+                FileChange(str(new_path / inside), None, removal.before, link=removal.link, new_folders=made)
+            )
+    return changes
 
 
 def _changes_case_only(path: Path, new_path: Path) -> bool:
@@ -126,14 +132,14 @@ def _removal(files: SessionFiles, path: Path) -> FileChange:
     return FileChange(str(path), files.snapshots.put(data), None, stat.S_IMODE(path.stat().st_mode))
 
 
-def _open_below(files: SessionFiles, path: Path) -> list[Standing]:
+def _open_below(files: SessionFiles, path: Path) -> list[BufferState]:
     return [each for each in files.workspace.standings() if each.buffer.path.is_relative_to(path)]
 
 
 def refuse_unsaved(files: SessionFiles, path: Path, *, even_ours: bool = False) -> None:
     for each in _open_below(files, path):
         cannot_save = even_ours or not files.workspace.abilities.save
-        if each.holds_users_text or (cannot_save and each.state == "dirty"):
+        if each.holds_users_text or (cannot_save and each.is_modified):
             raise ToolError(
                 f"{files.name(each.buffer.path)} has unsaved text in the editor. Ask the user to save or close it."
             )

@@ -1,126 +1,244 @@
-"""Gets the agent's edits from buffers to the disk before another program looks.
+"""Gets a session's edits from buffers to the disk before another program looks, and when a turn ends.
 
-The user's own text is theirs to save.
+If an edit does not get there, the user and the model are both told why. The user's own text is theirs to save.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 
+from zagent_lsp.events.payloads import Warned
 from zagent_lsp.ports.access import Query
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.workspace.standing import Standing, essence
+from zagent_lsp.workspace.locks import folder_lock
+from zagent_lsp.workspace.standing import AgentEdit, BufferState, essence
+from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Workspace
 
 AUTO_SAVE_SECONDS = 0.8
 SETTLE_SECONDS = 2
-MOST_NAMED = 20
+MAX_NAMED_FILES = 20
+
+
+class Obstacle(NamedTuple):
+    """Why an edit is not on disk. The user is told what to do; the model, what it can and cannot rely on."""
+
+    for_user: str
+    for_model: str
+
+
+WAIT_FOR_USER = "Commands see the old text until the user saves. Do not write the file another way; tell the user."
+LOST = Obstacle(
+    "it was undone or overwritten, or its buffer was closed unsaved. Ask again if you still want it.",
+    "it was undone or overwritten, or its buffer was closed unsaved. Read the file before you rely on it.",
+)
+CONFLICT = Obstacle(
+    "the file changed on disk before the edit was saved. In the editor, save to keep the edit or reload to drop it.",
+    "the file changed on disk before the edit was saved. Commands see the disk's version. Only the user can choose "
+    "between the two; tell them.",
+)
+MIXED = Obstacle(
+    "saving would save your own changes too. Save when you are ready.",
+    f"the buffer also holds the user's unsaved text. {WAIT_FOR_USER}",
+)
+TURNED_OFF = Obstacle(
+    'edits.save is "never". Save it in the editor.',
+    f"the user has turned off saving. {WAIT_FOR_USER}",
+)
+CANNOT_SAVE = Obstacle(
+    "this editor cannot be told to save. Save it there.",
+    f"the editor cannot be told to save. {WAIT_FOR_USER}",
+)
+SAVE_FAILED = Obstacle(
+    "the editor did not save it when asked. Save it there to see why.",
+    f"the editor failed to save it. {WAIT_FOR_USER}",
+)
 
 
 class Saving:
+    """Saves for one session or subagent. `unsaved` is shared by a session and all its subagents."""
+
     def __init__(
         self,
         workspace: Workspace,
         session: SessionHandle,
+        unsaved: UnsavedEdits,
         name: Callable[[Path], str],
         reformatted: Callable[[Path, str, str], Awaitable[None]],
     ) -> None:
         self._workspace, self._session, self._name, self._reformatted = workspace, session, name, reformatted
+        self._unsaved = unsaved
         self._always = False
-        self._told = ""
+        self._own_paths: set[Path] = set()
+        self._told_model: dict[AgentEdit, Obstacle] = {}
+        self._buffers_told = ""
+
+    async def track(self, edit: AgentEdit) -> None:
+        """The session has just changed a buffer."""
+        self._own_paths.add(edit.path)
+        self._told_model.pop(edit, None)
+        edit.reported = None
+        await self._unsaved.add(edit)
 
     async def before_disk_use(self, ask: Ask | None) -> list[str]:
-        if not self._workspace.standings():
+        """Without `ask` nothing is returned, and what the model should know waits for `notes`."""
+        if edits := await self._due(ask):
+            await self._save_all(edits, ask)
+            self._warn(await self._due(ask))
+        if ask is None:
             return []
-        policy = self._session.settings.edits.save
-        edited = [each for each in self._workspace.standings() if each.agent_text is not None and each.state == "dirty"]
-        if edited and policy != "never":
-            if self._workspace.abilities.save:
-                await self._save_through_editor(edited, ask, always=self._always or policy == "always")
-            elif ask:
-                await self._wait_for_user([each for each in edited if not each.save_refused], ask)
-        return self._still_unsaved() if ask else []
+        await self._workspace.refresh()
+        return await self.notes() + self._modified_buffers()
 
-    async def save(self, standing: Standing) -> None:
-        editor, buffer = self._workspace.editor, standing.buffer
+    async def notes(self) -> list[str]:
+        """What the model has not yet been told about edits that did not reach the disk."""
+        edits = await self._unsaved.review()
+        lost = [edit for edit in edits if not self._unsaved.holder(edit)]
+        self._warn(lost)
+        # An edit that merely waits for the next command is no news.
+        obstacles = {edit: self._obstacle(edit) for edit in edits if edit.reported}
+        news = [edit for edit, obstacle in obstacles.items() if self._told_model.get(edit) != obstacle]
+        self._told_model = obstacles
+        if lost and self._session.depth == 0:
+            await self._unsaved.remove(lost)
+        return [
+            f"Your edit to {names} is not on disk: {obstacle.for_model}" for obstacle, names in self._by_obstacle(news)
+        ]
+
+    def forget(self) -> None:
+        """The model no longer has what it was told."""
+        self._told_model, self._buffers_told = {}, ""
+
+    async def save(self, tracked: BufferState) -> None:
+        editor, buffer = self._workspace.editor, tracked.buffer
         assert editor
         async with self._workspace.locked([buffer.path]):
-            before, own = buffer.text, not standing.holds_users_text
-            if standing.state != "dirty" or not await editor.save(buffer.path):
-                return
-            await editor.wait_until(
-                lambda: standing.state == "clean" or editor.buffer(buffer.path) is None, SETTLE_SECONDS
+            async with folder_lock(buffer.path.parent):
+                if await tracked.refresh() != "dirty":
+                    return
+                before, own = buffer.text, not tracked.holds_users_text
+                if not await editor.save(buffer.path):
+                    return
+            await self._workspace.wait_until(
+                lambda: tracked.state == "clean" or editor.buffer(buffer.path) is None, SETTLE_SECONDS
             )
-            if own and standing.base == essence(buffer.text) and essence(buffer.text) != essence(before):
+            if own and tracked.state == "clean" and essence(buffer.text) != essence(before):
                 await self._reformatted(buffer.path, before, buffer.text)
 
-    async def _save_through_editor(self, edited: Sequence[Standing], ask: Ask | None, *, always: bool) -> None:
-        chosen = [each for each in edited if always or not each.holds_users_text]
-        mixed = [each for each in edited if each not in chosen and not each.save_refused]
-        if mixed and ask:
-            names = self._names(mixed)
-            reason = (
-                f"A command needs the agent's edits on disk, and saving {names} also saves your own changes. "
-                "Deny runs it anyway."
-            )
-            answer = await ask(
-                Query("Save", f"Save {names}", reason, {"files": self._paths(mixed)}, "low", None, "Save(*)")
-            )
-            self._always = answer.decision in ("allowSession", "allowAlways")
-            for each in mixed:
-                each.save_refused = answer.decision == "deny"
-            chosen += [each for each in mixed if not each.save_refused]
-        for each in chosen:
-            await self.save(each)
+    async def _due(self, ask: Ask | None) -> list[AgentEdit]:
+        """A subagent's command needs its parent's edits too, but the end of its turn leaves them alone."""
+        edits = await self._unsaved.review()
+        if ask or self._session.depth == 0:
+            return edits
+        return [edit for edit in edits if edit.path in self._own_paths]
 
-    async def _wait_for_user(self, edited: Sequence[Standing], ask: Ask) -> None:
-        editor = self._workspace.editor
-        assert editor
+    def _savable(self, edits: Sequence[AgentEdit]) -> dict[AgentEdit, BufferState]:
+        holders = {edit: self._unsaved.holder(edit) for edit in edits}
+        return {edit: tracked for edit, tracked in holders.items() if tracked and tracked.state == "dirty"}
 
-        def unsaved() -> list[Standing]:
-            return [
-                each
-                for each in edited
-                if each.state == "dirty" and each.agent_text is not None and editor.buffer(each.buffer.path)
-            ]
+    async def _save_all(self, edits: Sequence[AgentEdit], ask: Ask | None) -> None:
+        if self._session.settings.edits.save == "never":
+            return
+        if not self._workspace.abilities.save:
+            await self._wait_for_user([edit for edit in edits if not edit.save_declined], ask)
+            return
+        savable = self._savable(edits)
+        mixed = [edit for edit, tracked in savable.items() if self._needs_permission(tracked)]
+        undecided = [edit for edit in mixed if not edit.save_declined]
+        allowed = undecided if undecided and ask and await self._ask_to_save(undecided, ask) else []
+        for edit, tracked in savable.items():
+            # The user may have typed while the question was open, or while another file was saved.
+            if edit in allowed or not self._needs_permission(tracked):
+                await self.save(tracked)
 
-        if await editor.wait_until(lambda: not unsaved(), AUTO_SAVE_SECONDS):
+    def _needs_permission(self, tracked: BufferState) -> bool:
+        return tracked.holds_users_text and not (self._always or self._session.settings.edits.save == "always")
+
+    async def _ask_to_save(self, edits: Sequence[AgentEdit], ask: Ask) -> bool:
+        names = self._names([edit.path for edit in edits])
+        reason = (
+            f"A command needs the agent's edits on disk, and saving {names} also saves your own changes. "
+            "If you do not save, the command runs on the old text."
+        )
+        answer = await ask(Query("Save", f"Save {names}", reason, _files(edits), "low", None, "Save(*)"))
+        self._always = answer.decision in ("allowSession", "allowAlways")
+        for edit in edits:
+            edit.save_declined = answer.decision == "deny"
+        return answer.decision != "deny"
+
+    async def _wait_for_user(self, edits: Sequence[AgentEdit], ask: Ask | None) -> None:
+        """For an editor that cannot be told to save: its auto-save gets a moment, and then the user is asked."""
+
+        def all_saved() -> bool:
+            return not self._savable(edits)
+
+        is_new = not all(edit.reported for edit in edits)
+        if await self._workspace.wait_until(all_saved, AUTO_SAVE_SECONDS if is_new else 0) or ask is None:
             return
         async with anyio.create_task_group() as race:
 
             async def watch() -> None:
-                await editor.wait_until(lambda: not unsaved(), float("inf"))
+                await self._workspace.wait_until(all_saved, float("inf"))
                 race.cancel_scope.cancel()
 
             race.start_soon(watch)
-            names = self._names(unsaved())
+            waiting = list(self._savable(edits))
+            names = self._names([edit.path for edit in waiting])
             reason = (
                 f"Save these files, so that the command sees the edits: {names}. It goes on when you do. Any "
                 "answer runs it anyway."
             )
-            await ask(Query("Save", f"Save {names}", reason, {"files": self._paths(unsaved())}, "low"))
-            for each in unsaved():
-                each.save_refused = True
+            await ask(Query("Save", f"Save {names}", reason, _files(waiting), "low"))
+            for edit in waiting:
+                edit.save_declined = True
             race.cancel_scope.cancel()
 
-    def _still_unsaved(self) -> list[str]:
-        roots = [root.resolve() for root in (self._session.cwd, *self._workspace.roots)]
+    def _obstacle(self, edit: AgentEdit) -> Obstacle:
+        tracked = self._unsaved.holder(edit)
+        if tracked is None:
+            return LOST
+        if tracked.state == "conflict":
+            return CONFLICT
+        if self._session.settings.edits.save == "never":
+            return TURNED_OFF
+        if not self._workspace.abilities.save:
+            return CANNOT_SAVE
+        return MIXED if self._needs_permission(tracked) else SAVE_FAILED
 
-        def matters(path: Path) -> bool:
-            near = any(map(path.is_relative_to, roots))
-            return near and not path.name.endswith(".zagent.md") and self._session.guard.may_read(path)
+    def _warn(self, edits: Sequence[AgentEdit]) -> None:
+        """Tells the user, once for each edit and obstacle."""
+        news = [edit for edit in edits if edit.reported != self._obstacle(edit)]
+        for obstacle, names in self._by_obstacle(news):
+            self._session.root.publish(Warned(f"The agent's edit to {names} is not on disk: {obstacle.for_user}"))
+        for edit in news:
+            edit.reported = self._obstacle(edit)
 
-        differing = [each for each in self._workspace.standings() if each.state in ("dirty", "conflict")]
-        names = self._names([each for each in differing if matters(each.buffer.path)])
-        told, self._told = self._told, names
+    def _by_obstacle(self, edits: Sequence[AgentEdit]) -> list[tuple[Obstacle, str]]:
+        paths: dict[Obstacle, list[Path]] = {}
+        for edit in edits:
+            paths.setdefault(self._obstacle(edit), []).append(edit.path)
+        return [(obstacle, self._names(group)) for obstacle, group in paths.items()]
+
+    def _modified_buffers(self) -> list[str]:
+        modified = [tracked.buffer.path for tracked in self._workspace.standings() if tracked.is_modified]
+        names = self._names([path for path in modified if self._matters_to_commands(path)])
+        told, self._buffers_told = self._buffers_told, names
         if not names or names == told:
             return []
         return [f"Commands see the disk, where these unsaved buffers differ from what Read shows: {names}"]
 
-    def _names(self, standings: Sequence[Standing]) -> str:
-        return ", ".join(self._name(each.buffer.path) for each in standings[:MOST_NAMED])
+    def _matters_to_commands(self, path: Path) -> bool:
+        is_near = any(path.is_relative_to(root.resolve()) for root in (self._session.cwd, *self._workspace.roots))
+        return is_near and not path.name.endswith(".zagent.md") and self._session.guard.may_read(path)
 
-    def _paths(self, standings: Sequence[Standing]) -> list[str]:
-        return [str(each.buffer.path) for each in standings]
+    def _names(self, paths: Sequence[Path]) -> str:
+        names = list(dict.fromkeys(map(self._name, paths)))
+        more = f" and {len(names) - MAX_NAMED_FILES} more" if len(names) > MAX_NAMED_FILES else ""
+        return ", ".join(names[:MAX_NAMED_FILES]) + more
+
+
+def _files(edits: Sequence[AgentEdit]) -> dict[str, object]:
+    return {"files": [str(edit.path) for edit in edits]}

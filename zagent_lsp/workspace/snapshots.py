@@ -27,7 +27,8 @@ class Snapshots:
                 write_private(self._folder / digest, data)
         except OSError as error:
             raise ToolError(
-                f"Cannot keep a copy for undo in {self._folder}: {error.strerror}. Free some space."
+                f"Cannot keep a copy for undo in {self._folder}: {error.strerror}. "
+                "The user has to free some space there first."
             ) from None
         return digest
 

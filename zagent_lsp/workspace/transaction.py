@@ -12,17 +12,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import anyio
-
 from zagent_lsp.config.text import plain_lines
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import moving
-from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.diff import unified_for_approval
 from zagent_lsp.workspace.files import Edited, SessionFiles
 from zagent_lsp.workspace.workspace import Content, Rewrite, sized
-
-ROLLBACK_TIMEOUT_SECONDS = 20
 
 
 class WriteStep(NamedTuple):
@@ -85,14 +81,14 @@ async def _make(files: SessionFiles, step: Step, journal: list[FileChange]) -> S
 
 async def _roll_back(files: SessionFiles, journal: Sequence[FileChange]) -> list[str]:
     """Returns the names of the files that stay changed."""
-    left = {change.path for change in journal}
-    with anyio.move_on_after(ROLLBACK_TIMEOUT_SECONDS, shield=True):
-        left = set((await files.revert(journal, dry_run=False)).conflicts)
+    left = await files.roll_back(journal)
     # The log only grows, so the way back is recorded as changes too.
     for change in reversed(journal):
         if change.path not in left:
             files.knowledge.blame(Path(change.path), "because your failed change was taken back")
-            files.record(FileChange(change.path, change.after, change.before, None, change.link, change.encoding))
+            files.session.record(
+                FileChange(change.path, change.after, change.before, None, change.link, change.encoding)
+            )
     return sorted(files.name(Path(path)) for path in left)
 
 
@@ -124,7 +120,7 @@ class _Rehearsal:
             if before and before.file:
                 before.file.encode(after, name)
             self._overlay[path] = Content(after, before.file if before else None)
-            return unified(before.plain if before else None, after, name)
+            return unified_for_approval(before.plain if before else None, after, name)
 
         return await sized(len(before.plain) if before else 0, compare)
 
@@ -137,7 +133,7 @@ class _Rehearsal:
         elif content is None:
             raise ToolError(f"{name} does not exist, or is not a plain file.")
         elif new_path is None:
-            diff = unified(content.plain, None, name)
+            diff = unified_for_approval(content.plain, None, name)
         elif await self._read(new_path):
             raise ToolError(f"{files.name(new_path)} already exists.")
         else:

@@ -1,14 +1,13 @@
 """Takes changes back by a three-way merge, so that what was written since stays. A file in conflict is left alone."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import anyio.to_thread
 
-from zagent_lsp.config.store import Stamp, stamp
 from zagent_lsp.messages import clean_text
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.files import Reverted
@@ -18,8 +17,8 @@ from zagent_lsp.workspace import disk
 from zagent_lsp.workspace.diff import merge, unified
 from zagent_lsp.workspace.disk import DiskFile
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots
-from zagent_lsp.workspace.standing import essence
-from zagent_lsp.workspace.workspace import Content, Workspace
+from zagent_lsp.workspace.standing import AgentEdit, essence
+from zagent_lsp.workspace.workspace import Content, Workspace, sized
 
 Announce = Callable[[Path, Literal["created", "modified", "deleted"], str], None]
 
@@ -130,8 +129,15 @@ def compare(snapshots: Snapshots, changes: Sequence[FileChange], name: Callable[
 
 class Undo:
     def __init__(
-        self, workspace: Workspace, snapshots: Snapshots, name: Callable[[Path], str], announce: Announce
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        name: Callable[[Path], str],
+        announce: Announce,
+        track: Callable[[AgentEdit], Awaitable[None]],
     ) -> None:
+        """`track` is told of each change that waits in a buffer."""
+        self._track = track
         self._workspace, self._snapshots, self._name, self._announce = workspace, snapshots, name, announce
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
@@ -161,13 +167,11 @@ class Undo:
         return conflicts
 
     async def _revert(self, path: Path, changes: Sequence[FileChange], *, dry_run: bool) -> None:
-        workspace, name, taken_at = self._workspace, self._name(path), stamp(path)
+        workspace, name = self._workspace, self._name(path)
         if path.parent.resolve() != path.parent:
             raise Conflict
-        if path.is_symlink():
-            now: Version | None = Version(None, link=os.readlink(path))
-        else:
-            now = _present(await workspace.read(path, name))
+        content = None if path.is_symlink() else await workspace.read(path, name)
+        now = Version(None, link=os.readlink(path)) if path.is_symlink() else _present(content)
         wanted = await anyio.to_thread.run_sync(_taken_back, self._snapshots, changes, now)
         # Only a removal records a mode. A file that has taken the place since has its own mode and encoding.
         mode = next((each.mode for each in changes if each.mode is not None), None)
@@ -175,16 +179,17 @@ class Undo:
             wanted = await anyio.to_thread.run_sync(_as_it_was_saved, self._snapshots, changes, wanted.text, name)
         standing = workspace.standing(path)
         if standing and wanted:
-            workspace.check_editable(standing, name)
+            await workspace.check_editable(standing, name)
         if dry_run:
             return
         if wanted != now:
             if now and await self._has_to_go(path, now, wanted, replaced=mode is not None):
                 await self._remove(path)
-                taken_at = None
+                content = None
             if wanted:
-                await self._put(path, wanted, changes, taken_at, mode)
-            diff = unified(now.text if now else None, wanted.text if wanted else None, name)
+                await self._put(path, wanted, changes, content, mode)
+            old, new = now.text if now else None, wanted.text if wanted else None
+            diff = await sized(len(old or new or ""), lambda: unified(old, new, name))
             self._announce(path, "deleted" if wanted is None else "modified" if now else "created", diff)
         if wanted and wanted.link is None and mode is not None:
             with suppress(OSError):
@@ -201,7 +206,7 @@ class Undo:
         return not fits and standing.state == "clean"
 
     async def _put(
-        self, path: Path, wanted: Version, changes: Sequence[FileChange], expected: Stamp, mode: int | None
+        self, path: Path, wanted: Version, changes: Sequence[FileChange], present: Content | None, mode: int | None
     ) -> None:
         def rewrite(content: Content | None) -> str:
             version = _taken_back(self._snapshots, changes, _present(content))
@@ -212,9 +217,10 @@ class Undo:
         if wanted.link is not None:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.symlink_to(wanted.link)
-        elif wanted.data is None or (expected and self._workspace.standing(path)):
-            await self._workspace.change(path, self._name(path), rewrite, lambda _: None, via_editor=False)
-        elif not await anyio.to_thread.run_sync(disk.store, path, wanted.data, expected, mode):
+        elif wanted.data is None or (present and not present.file):
+            if unsaved := (await self._workspace.change(path, self._name(path), rewrite)).unsaved:
+                await self._track(unsaved)
+        elif not await disk.store(path, wanted.data, present.file if present else None, mode):
             raise Conflict
 
     async def _remove(self, path: Path) -> None:

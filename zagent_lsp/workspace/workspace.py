@@ -1,9 +1,9 @@
 """The one workspace of a process: what a file holds now, and the only way to change one.
 
-The disk is never written under a buffer that is known of, and changes to one file take turns, across subagents too.
+The disk is never written under a buffer that is up to date or modified, and changes to one file take turns.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -18,16 +18,15 @@ from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Editor
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk
 from zagent_lsp.workspace.diff import with_line_ends
-from zagent_lsp.workspace.disk import DiskFile
-from zagent_lsp.workspace.standing import Standing, essence
+from zagent_lsp.workspace.disk import MAX_ON_LOOP_BYTES, DiskFile
+from zagent_lsp.workspace.standing import AgentEdit, BufferState, essence, plain_text
 
 T = TypeVar("T")
 
-ON_LOOP_BYTES = 256 << 10
-"""Less than this is handled faster than a thread can be woken."""
 ATTEMPTS = 30
 CONFIRM_SECONDS = 3
 PAUSE_SECONDS = 0.4
+REFRESH_SECONDS = 0.5
 
 
 class Content(NamedTuple):
@@ -36,7 +35,7 @@ class Content(NamedTuple):
     plain: str
     file: DiskFile | None
     """Where it comes from the disk."""
-    standing: Standing | None = None
+    standing: BufferState | None = None
 
     @property
     def is_binary(self) -> bool:
@@ -47,25 +46,32 @@ class Changed(NamedTuple):
     before: Content | None
     after: str
     written: bytes | None
-    """The bytes, where they went to the disk."""
+    """The file's new bytes, if it was not open."""
+    unsaved: AgentEdit | None = None
+    """Set if the change waits in a buffer."""
 
 
 Rewrite = Callable[[Content | None], str]
+Prepare = Callable[[Changed], Awaitable[None]]
 
 
-class Stuck(ToolError):
-    """Only the user can clear the way, so they are told too."""
+class UserActionRequiredError(ToolError):
+    """Only the user can clear the way. The error's text is for the model, which cannot act in the editor."""
+
+    def __init__(self, problem: str, fix: str) -> None:
+        super().__init__(f"{problem} It is unchanged. Only the user can resolve this, and they have been told.")
+        self.for_user = f"{problem} {fix}"
 
 
 async def sized(size: int, work: Callable[[], T]) -> T:
-    return work() if size <= ON_LOOP_BYTES else await anyio.to_thread.run_sync(work)
+    return work() if size <= MAX_ON_LOOP_BYTES else await anyio.to_thread.run_sync(work)
 
 
 class Workspace:
     def __init__(self, roots: Sequence[Path], editor: Editor | None = None) -> None:
         self.roots = roots
         self.editor = editor
-        self._standings: dict[Buffer, Standing] = {}
+        self._standings: dict[Buffer, BufferState] = {}
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         if editor:
             editor.watch(self._note)
@@ -74,10 +80,10 @@ class Workspace:
     def abilities(self) -> Abilities:
         return self.editor.abilities if self.editor else Abilities()
 
-    def standings(self) -> list[Standing]:
+    def standings(self) -> list[BufferState]:
         return list(self._standings.values())
 
-    def standing(self, path: Path) -> Standing | None:
+    def standing(self, path: Path) -> BufferState | None:
         buffer = self.editor.buffer(path) if self.editor else None
         return self._standings.get(buffer) if buffer else None
 
@@ -86,11 +92,26 @@ class Workspace:
         buffer = self.editor.buffer(path) if self.editor else None
         return stamp(path), buffer and (buffer.version, id(buffer.text))
 
+    async def refresh(self) -> None:
+        """Brings the state of every buffer up to date, those of large files too."""
+        for standing in self.standings():
+            await standing.refresh()
+
+    async def wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
+        """For a condition on the states of buffers."""
+        deadline = anyio.current_time() + seconds
+        while self.editor and not condition() and (left := deadline - anyio.current_time()) > 0:
+            if not await self.editor.wait_until(condition, min(left, REFRESH_SECONDS)):
+                await self.refresh()
+        return condition()
+
     async def read(self, path: Path, name: str) -> Content | None:
-        """`path` is real. A clean buffer loses to a newer disk."""
-        standing = self.standing(path)
-        if standing and standing.state != "behind" and not (standing.garbled and standing.state == "clean"):
-            return Content(plain_lines(standing.buffer.text).removeprefix("\ufeff"), None, standing)
+        """`path` is real. An unmodified buffer loses to a file that is newer, missing or wrongly decoded."""
+        if standing := self.standing(path):
+            state = await standing.refresh()
+            shows_file = state == "clean" and standing.on_disk is not None and not standing.garbled
+            if shows_file or state in ("dirty", "conflict"):
+                return Content(plain_text(standing.buffer.text), None, standing)
         file = await sized((stamp(path) or (0, 0))[1], lambda: disk.load(path, name))
         return Content(file.plain, file, standing) if file else None
 
@@ -102,54 +123,60 @@ class Workspace:
             yield
 
     async def change(
-        self, path: Path, name: str, rewrite: Rewrite, keep: Callable[[Content | None], None], *, via_editor: bool
+        self, path: Path, name: str, rewrite: Rewrite, prepare: Prepare | None = None, *, via_editor: bool = False
     ) -> Changed:
         """The caller holds the path's lock.
 
-        `rewrite` runs again if the text moves meanwhile; `keep` runs before each attempt to write.
+        `rewrite` runs again if the text moves meanwhile. `prepare` runs before each attempt to write, and may refuse.
         """
         via_editor = via_editor or self.abilities.save
         for attempt in range(ATTEMPTS):
-            if standing := self.standing(path):
+            standing = self.standing(path)
+            if standing and await self._takes_edits(standing, name):
                 # Most tries follow a refusal at once: that is when an editor has just reported what it held back.
-                changed = await self._change_buffer(standing, name, rewrite, keep, patient=attempt % 4 == 3)
+                changed = await self._change_buffer(standing, name, rewrite, prepare, patient=attempt % 4 == 3)
+            elif standing is self.standing(path):
+                changed = await self._change_file(path, name, rewrite, prepare, via_editor=via_editor and not standing)
             else:
-                changed = await self._change_file(path, name, rewrite, keep, via_editor=via_editor)
+                continue
             if changed:
                 return changed
         raise ToolError(f"{name} kept changing, so it was left as it is. Try again in a moment.")
 
-    async def catch_up(self, standing: Standing) -> bool:
-        """Has a clean buffer take the disk's newer text."""
+    async def catch_up(self, standing: BufferState) -> None:
+        """Has an unmodified buffer take the file's newer text, if the editor can reload."""
 
         def caught_up() -> bool:
             return standing.state != "behind" or not self._is_open(standing)
 
-        if self.editor and self.abilities.reload and not caught_up() and await self.editor.reload(standing.buffer):
-            await self.editor.wait_until(caught_up, CONFIRM_SECONDS)
-        return caught_up()
+        if self.editor and self.abilities.reload and await standing.refresh() == "behind":
+            if standing.on_disk is not None and await self.editor.reload(standing.buffer):
+                await self.wait_until(caught_up, CONFIRM_SECONDS)
 
-    def check_editable(self, standing: Standing, name: str) -> None:
+    async def check_editable(self, standing: BufferState, name: str) -> None:
+        state = await standing.refresh()
         if standing.garbled:
-            raise Stuck(
-                f"The editor shows {name} in the wrong encoding, and saving would damage it. Reopen it in "
-                "the right one, or close it."
+            raise UserActionRequiredError(
+                f"The editor shows {name} in the wrong encoding, and saving would damage it.",
+                "Reopen it in the right one, or close it.",
             )
-        if standing.state == "conflict":
-            raise Stuck(
-                f"{name} has changed on disk and has unsaved changes in the editor. Save or reload it there first."
+        if state == "conflict":
+            raise UserActionRequiredError(
+                f"{name} has changed on disk and has unsaved changes in the editor.",
+                "Save or reload it there, so that the agent can edit it.",
             )
-        if standing.state == "behind" and standing.stamp and not self.abilities.reload:
-            raise Stuck(f"{name} has changed on disk, and the editor still shows the old text. Reload it there first.")
+
+    async def _takes_edits(self, standing: BufferState, name: str) -> bool:
+        """False for a buffer that stays behind its file: the editor would refuse to save it, so the file is edited."""
+        await self.catch_up(standing)
+        await self.check_editable(standing, name)
+        return standing.state != "behind" and self._is_open(standing)
 
     async def _change_buffer(
-        self, standing: Standing, name: str, rewrite: Rewrite, keep: Callable[[Content | None], None], *, patient: bool
+        self, standing: BufferState, name: str, rewrite: Rewrite, prepare: Prepare | None, *, patient: bool
     ) -> Changed | None:
         assert self.editor
         buffer = standing.buffer
-        self.check_editable(standing, name)
-        if standing.stamp and not await self.catch_up(standing):
-            raise Stuck(f"{name} has changed on disk, and the editor did not reload it. Reload it there first.")
         # Someone who types without a break outruns every round trip, so wait for a pause.
         for _ in range(10 if patient else 0):
             version = buffer.version
@@ -157,61 +184,69 @@ class Workspace:
                 break
         text, mixed = buffer.text, standing.holds_users_text
         before = await self.read(buffer.path, name)
-        after = await sized(len(text), lambda: rewrite(before))
-        self._check_encodable(standing, after, name)
+
+        def compute() -> tuple[str, str]:
+            after = plain_lines(rewrite(before))
+            self._check_encodable(standing, after, name)
+            return after, ("\ufeff" if text.startswith("\ufeff") else "") + with_line_ends(text, after)
+
+        after, new_text = await sized(len(text), compute)
+        if before is None and not essence(after):
+            # An empty buffer would stay unmodified, and so no save would create its file.
+            return await self._change_file(buffer.path, name, rewrite, prepare, via_editor=False)
+        changed = Changed(before, after, None)
         if before and after == before.plain:
-            return Changed(before, after, None)
-        await sized(len(text), lambda: keep(before))
-        if buffer.text is not text or not self._is_open(standing):
+            return changed
+        if prepare:
+            await prepare(changed)
+        if buffer.text is not text or not self._is_open(standing) or standing.state in ("behind", "conflict"):
             return None
-        mark = "\ufeff" if text.startswith("\ufeff") else ""
-        if not await self.editor.replace(buffer, mark + with_line_ends(text, after)):
+        if not await self.editor.replace(buffer, new_text):
             return None
-        standing.agent_text, standing.mixed = essence(after), mixed
-        return Changed(before, after, None)
+        return changed._replace(unsaved=standing.note_edit(before.plain if before else "", after, mixed=mixed))
 
     async def _change_file(
-        self, path: Path, name: str, rewrite: Rewrite, keep: Callable[[Content | None], None], *, via_editor: bool
+        self, path: Path, name: str, rewrite: Rewrite, prepare: Prepare | None, *, via_editor: bool
     ) -> Changed | None:
+        standing = self.standing(path)
         before = await self.read(path, name)
-        file = before.file if before and before.file else DiskFile(b"", b"", "utf-8", "")
-
-        def prepare() -> tuple[str, bytes]:
-            after = rewrite(before)
-            data = file.encode(plain_lines(after), name) if before else after.encode(errors="surrogateescape")
-            keep(before)
-            return plain_lines(after), data
-
-        after, data = await anyio.to_thread.run_sync(prepare)
-        if self.standing(path):
+        file = before.file if before else None
+        if before and not file:
             return None
-        if before and data == file.data:
-            return Changed(before, after, data)
+
+        def compute() -> tuple[str, DiskFile, bool]:
+            after = rewrite(before)
+            new = DiskFile.of(file.encode(plain_lines(after), name) if file else after.encode(errors="surrogateescape"))
+            return plain_lines(after), new, via_editor and _suits_editor(path, file, new)
+
+        def buffer_is_in_the_way() -> bool:
+            return self.standing(path) is not standing or (standing is not None and standing.is_modified)
+
+        after, new, suits_editor = await anyio.to_thread.run_sync(compute)
+        changed = Changed(before, after, new.data)
+        if file and new.data == file.data:
+            return changed
+        if prepare:
+            await prepare(changed)
         try:
-            if via_editor and await self._through_editor(path, file if before else None, DiskFile.of(data)):
-                return Changed(before, after, data)
-            if self.standing(path) or not await anyio.to_thread.run_sync(disk.store, path, data, file.stamp):
+            if suits_editor and not buffer_is_in_the_way() and await self._through_editor(path, file, new):
+                if opened := self.standing(path):
+                    await opened.refresh()
+                    return changed._replace(unsaved=opened.note_edit(file.plain if file else "", after, mixed=False))
+                return changed
+            if buffer_is_in_the_way() or not await disk.store(path, new.data, file):
                 return None
         except OSError as error:
             raise ToolError(f"Cannot write {name}: {error.strerror}. It is unchanged.") from None
-        return Changed(before, after, data)
+        return changed
 
     async def _through_editor(self, path: Path, before: DiskFile | None, after: DiskFile) -> bool:
-        plain_file = before is None or (
-            before.suits_editor and path.stat().st_nlink == 1 and path.stat().st_mode & 0o200
-        )
-        if not (self.editor and plain_file and after.suits_editor and (before or "\r" not in after.text)):
-            return False
-        if stamp(path) != (before.stamp if before else None):
+        if self.editor is None or stamp(path) != (before.stamp if before else None):
             return False
         path.parent.mkdir(parents=True, exist_ok=True)
-        if not await self.editor.edit_unopened(path, before.text if before else None, after.text):
-            return False
-        if standing := self.standing(path):
-            standing.agent_text = essence(after.text)
-        return True
+        return await self.editor.edit_unopened(path, before.text if before else None, after.text)
 
-    def _check_encodable(self, standing: Standing, text: str, name: str) -> None:
+    def _check_encodable(self, standing: BufferState, text: str, name: str) -> None:
         encoding = standing.encoding or "utf-8"
         try:
             text.encode(encoding, "surrogatepass" if encoding.startswith("utf") else "strict")
@@ -221,11 +256,19 @@ class Workspace:
                     f"{name} is in {standing.encoding}, which has no {character!r}. It is unchanged."
                 ) from None
 
-    def _is_open(self, standing: Standing) -> bool:
+    def _is_open(self, standing: BufferState) -> bool:
         return standing.buffer in self._standings
 
     def _note(self, event: BufferEvent, buffer: Buffer) -> None:
         if event == "closed":
             self._standings.pop(buffer, None)
         else:
-            self._standings.setdefault(buffer, Standing(buffer)).note(event)
+            self._standings.setdefault(buffer, BufferState(buffer)).note(event)
+
+
+def _suits_editor(path: Path, before: DiskFile | None, after: DiskFile) -> bool:
+    """Whether every editor would open the file, and save exactly the new bytes."""
+    if before is None:
+        return after.suits_editor and "\r" not in after.text
+    status = path.stat()
+    return before.suits_editor and after.suits_editor and status.st_nlink == 1 and bool(status.st_mode & 0o200)

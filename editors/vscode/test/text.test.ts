@@ -1,12 +1,19 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { countLines, inert, plainOutput, relative, revealed } from "../src/shared/text";
+import { countLines, diffLines, inert, plainOutput, relative, revealed } from "../src/shared/text";
 import { complete, merged, wordAt } from "../src/view/draft";
 import { type Span, sliced } from "../src/view/slices";
 
 test("a changed line that looks like a header is counted", () => {
   const diff = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n--- comment\n+++ i\n same\n--- a/y\n+++ b/y\n@@ -0,0 +1 @@\n+y\n";
   assert.deepEqual(countLines(diff), { added: 2, removed: 1 });
+});
+
+test("a diff of several files names each", () => {
+  const one = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n";
+  const texts = (diff: string) => diffLines(diff).map(({ text }) => text);
+  assert.deepEqual(texts(one), ["a", "b"]);
+  assert.deepEqual(texts(`${one}--- a/y\n+++ /dev/null\n`), ["x", "line 1", "a", "b", "delete y"]);
 });
 
 test("output loses colour codes and overwritten lines, and keeps brackets", () => {

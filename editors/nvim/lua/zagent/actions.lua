@@ -168,7 +168,7 @@ function M.diff(app, given)
   if request and not given.bang then
     local name = request.input.file_path
     if not (request.diff and request.diff:find("\n@@") and type(name) == "string") then
-      error("This request changes no text.", 0)
+      error("This request is not an edit to one file. The question shows all of it.", 0)
     end
     local path = paths.absolute(name, app:root())
     local before, after = diff.sides(request.diff, diff.current_lines(path))

@@ -56,7 +56,8 @@ export interface DiffLine {
 /** Counts through each hunk, since a removed line that starts with `--` looks like a header. */
 export function diffLines(diff: string): DiffLine[] {
   const lines: DiffLine[] = [];
-  let left = 0;
+  const namesFiles = (diff.match(/^--- .*\n\+\+\+ |^rename from /gm) ?? []).length > 1;
+  let [left, oldName] = [0, ""];
   for (const line of diff.replace(/\n$/, "").split("\n")) {
     const hunk = /^@@ -\d+(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(line);
     if (hunk) {
@@ -66,7 +67,12 @@ export function diffLines(diff: string): DiffLine[] {
       const kind = line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "same";
       left -= kind === "same" ? 2 : 1;
       lines.push({ kind, text: line.slice(1) });
-    } else if (line && !/^(--- |\+\+\+ )/.test(line)) {
+    } else if (line.startsWith("--- ")) {
+      oldName = line.slice("--- a/".length);
+    } else if (line.startsWith("+++ ")) {
+      const text = line === "+++ /dev/null" ? `delete ${oldName}` : line.slice("+++ b/".length);
+      if (namesFiles) lines.push({ kind: "gap", text });
+    } else if (line) {
       lines.push({ kind: "gap", text: line.replace(/^\\ /, "") });
     }
   }

@@ -44,8 +44,10 @@ function M.question(request, waiting)
   }
   local subject, list = request.input[SUBJECTS[request.toolName]], request.input.items or request.input.files
   if request.diff and request.diff ~= "" then
-    -- The title names the file.
-    add(tray, (request.diff:gsub("^%-%-%- [^\n]*\n%+%+%+ [^\n]*\n@@", "@@")), View.diff_group)
+    -- The title names a single file. With several, each needs its header.
+    local has_more_files = request.diff:find("\n%-%-%- [^\n]*\n%+%+%+ ")
+    local diff = has_more_files and request.diff or request.diff:gsub("^%-%-%- [^\n]*\n%+%+%+ [^\n]*\n@@", "@@")
+    add(tray, diff, View.diff_group)
   elseif type(subject) == "string" then
     add(tray, subject, "Normal")
   elseif request.toolName == "Trust" or request.toolName == "Save" then

@@ -10,6 +10,8 @@ local LARGEST_BYTES = 16 * 1024 * 1024
 local Documents = {}
 Documents.__index = Documents
 
+Documents.LINE_ENDS = { unix = "\n", dos = "\r\n", mac = "\r" }
+
 ---@param buffer integer
 ---@return boolean
 function Documents.names_file(buffer)
@@ -84,8 +86,23 @@ end
 
 function Documents:attach_all()
   for _, buffer in ipairs(api.nvim_list_bufs()) do
+    -- The server would take a buffer that is older than its file for unsaved text.
+    self:reload(buffer)
     self:attach(buffer)
   end
+end
+
+--- Neovim reports changes to lines only, so a change to 'endofline' has to be sent as the whole text.
+---@param buffer integer
+function Documents:send_whole(buffer)
+  local client, line_end = assert(self.connection.client), Documents.LINE_ENDS[vim.bo[buffer].fileformat]
+  local text = table.concat(api.nvim_buf_get_lines(buffer, 0, -1, true), line_end)
+  -- Any other notification first sends the changes that Neovim is holding back. Servers ignore unknown `$/` ones.
+  client:notify("$/zagent/flush", vim.empty_dict())
+  client:notify("textDocument/didChange", {
+    textDocument = { uri = vim.uri_from_bufnr(buffer), version = vim.lsp.util.buf_versions[buffer] },
+    contentChanges = { { text = text .. (vim.bo[buffer].endofline and line_end or "") } },
+  })
 end
 
 --- The file's buffer, loaded without a window if need be.
@@ -130,7 +147,16 @@ function Documents:reload(buffer)
   end
   local tick = api.nvim_buf_get_changedtick(buffer)
   local answer = api.nvim_create_autocmd("FileChangedShell", { buffer = buffer, command = "let v:fcs_choice = 'edit'" })
-  local ok = pcall(api.nvim_command, "silent checktime " .. buffer)
+  -- `:checktime` only warns of a file that was created after its buffer.
+  local is_empty = api.nvim_buf_line_count(buffer) == 1 and api.nvim_buf_get_lines(buffer, 0, 1, true)[1] == ""
+  local ok
+  if is_empty then
+    ok = pcall(api.nvim_buf_call, buffer, function()
+      api.nvim_command("silent keepalt edit")
+    end)
+  else
+    ok = pcall(api.nvim_command, "silent checktime " .. buffer)
+  end
   pcall(api.nvim_del_autocmd, answer)
   if api.nvim_buf_get_changedtick(buffer) ~= tick then
     self.touched(buffer)

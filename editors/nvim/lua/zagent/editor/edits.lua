@@ -7,8 +7,6 @@ local typing = require("zagent.editor.typing")
 
 local api = vim.api
 
-local LINE_ENDS = { unix = "\n", dos = "\r\n", mac = "\r" }
-
 local M = {}
 
 --- Makes what follows an undo step of its own, even in the middle of the user's typing.
@@ -23,7 +21,7 @@ end
 ---@param buffer integer
 ---@return boolean
 local function shows_disk(buffer)
-  local file, line_end = io.open(api.nvim_buf_get_name(buffer), "rb"), LINE_ENDS[vim.bo[buffer].fileformat]
+  local file, line_end = io.open(api.nvim_buf_get_name(buffer), "rb"), Documents.LINE_ENDS[vim.bo[buffer].fileformat]
   if not file then
     return false
   end
@@ -32,11 +30,18 @@ local function shows_disk(buffer)
   return saved == table.concat(api.nvim_buf_get_lines(buffer, 0, -1, true), line_end) .. line_end
 end
 
+---@param buffer integer
+---@return string
+local function last_line(buffer)
+  return api.nvim_buf_get_lines(buffer, -2, -1, true)[1]
+end
+
 --- `vim.lsp.util.apply_text_edits` would drop the returns that a file with mixed line ends has within its lines.
 ---@param buffer integer
 ---@param edits lsp.TextEdit[] In order.
 ---@param encoding "utf-8"|"utf-16"|"utf-32"
 local function splice(buffer, edits, encoding)
+  local could_gain_newline = not vim.bo[buffer].endofline and last_line(buffer) ~= ""
   local function place(position)
     local line = api.nvim_buf_get_lines(buffer, position.line, position.line + 1, true)[1]
     return position.line, vim.str_byteindex(line, encoding, position.character, false)
@@ -52,8 +57,11 @@ local function splice(buffer, edits, encoding)
     local new = vim.bo[buffer].fileformat == "unix" and each.newText or each.newText:gsub("\r\n?", "\n")
     api.nvim_buf_set_text(buffer, top, left, bottom, right, vim.split(new, "\n", { plain = true }))
   end
-  if reaches_end and api.nvim_buf_get_lines(buffer, -2, -1, true)[1] == "" then
+  if (reaches_end or could_gain_newline) and last_line(buffer) == "" then
     api.nvim_buf_set_lines(buffer, -2, -1, true, {})
+    vim.bo[buffer].endofline = true
+  elseif reaches_end then
+    vim.bo[buffer].endofline, vim.bo[buffer].fixendofline = false, false
   end
 end
 
@@ -86,9 +94,13 @@ local function edit(documents, change, encoding, is_new)
     local lines = vim.split(change.edits[1].newText:gsub("\n$", ""), "\n", { plain = true })
     api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
   else
+    local had_final_newline = vim.bo[buffer].endofline
     typing.around(buffer, function()
       splice(buffer, change.edits, encoding)
     end)
+    if vim.bo[buffer].endofline ~= had_final_newline then
+      documents:send_whole(buffer)
+    end
   end
   close_undo_step(buffer)
   vim.bo[buffer].buflisted = true
