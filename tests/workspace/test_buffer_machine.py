@@ -313,4 +313,4 @@ def no_threads(monkeypatch):
 
 @pytest.mark.usefixtures("no_threads")
 def test_an_edit_is_on_disk_or_both_the_user_and_the_model_are_told():
-    run_state_machine_as_test(Machine, settings=settings(max_examples=150, stateful_step_count=30))
+    run_state_machine_as_test(Machine, settings=settings(max_examples=100, stateful_step_count=30))

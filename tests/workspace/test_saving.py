@@ -120,7 +120,7 @@ async def test_a_subagents_command_sees_its_parents_edit(editor, model):
     assert model.sent("subagent")[-1].results == ["ONE\ntwo"]
 
 
-async def test_a_large_buffer_is_followed_without_a_read_on_the_event_loop(agent, scratch, monkeypatch):
+async def test_a_large_buffer_is_followed_without_a_read_on_the_event_loop(scratch, monkeypatch):
     def load(*arguments):
         assert threading.current_thread() is not threading.main_thread()
         return real_load(*arguments)
@@ -137,6 +137,11 @@ async def test_a_large_buffer_is_followed_without_a_read_on_the_event_loop(agent
     scratch.write("large", buffer.text)
     tracked.note("saved")
     assert await tracked.refresh() == "clean"
+    scratch.write("large", f"{text}another branch\n")
+    for typed in ("", "typed after the reload\n"):
+        buffer.text = f"{text}another branch\n{typed}"
+        tracked.note("changed")
+    assert await tracked.refresh() == "dirty"
 
 
 @pytest.mark.parametrize("room", [0, 1])

@@ -104,6 +104,8 @@ class BufferState:
         self._state: State = "clean"
         self._stamp: Stamp = None
         self._base_is_assumed = False
+        self._maybe_reloaded: str | None = None
+        """The buffer's first new text since a large file changed, until that file is read."""
         self._before_edit: str | None = None
         self._just_detached: AgentEdit | None = None
 
@@ -137,10 +139,13 @@ class BufferState:
         if event == "changed":
             self._just_detached = None
             # Most keystrokes cost one `stat`: comparing can wait until someone asks.
-            if self.edit or self._state in ("behind", "conflict") or stamp(self.buffer.path) != self._stamp:
+            file_changed = stamp(self.buffer.path) != self._stamp
+            if file_changed and self._maybe_reloaded is None:
+                self._maybe_reloaded = self.buffer.text
+            if file_changed or self.edit or self._state in ("behind", "conflict"):
                 self._update()
             return
-        self._stamp, self._base_is_assumed = stamp(self.buffer.path), True
+        self._stamp, self._base_is_assumed, self._maybe_reloaded = stamp(self.buffer.path), True, None
         self.base = self.on_disk = plain_text(self.buffer.text)
         if not _is_large(self._stamp):
             self._take(self._stamp, self._read(self.buffer.text))
@@ -197,7 +202,8 @@ class BufferState:
             self.on_disk, self.encoding, self.garbled = reading
         elif not is_base:
             self.on_disk = None
-        if is_base:
+        shown, self._maybe_reloaded = self._maybe_reloaded, None
+        if is_base or (shown is not None and _equal(plain_text(shown), self.on_disk)):
             self.base = self.on_disk
 
     def _read(self, shown: str) -> _Reading | None:

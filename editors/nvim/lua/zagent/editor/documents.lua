@@ -95,7 +95,7 @@ end
 --- Neovim reports changes to lines only, so a change to 'endofline' has to be sent as the whole text.
 ---@param buffer integer
 function Documents:send_whole(buffer)
-  local client, line_end = assert(self.connection.client), Documents.LINE_ENDS[vim.bo[buffer].fileformat]
+  local client, line_end = assert(self.connection.client, "no server"), Documents.LINE_ENDS[vim.bo[buffer].fileformat]
   local text = table.concat(api.nvim_buf_get_lines(buffer, 0, -1, true), line_end)
   -- Any other notification first sends the changes that Neovim is holding back. Servers ignore unknown `$/` ones.
   client:notify("$/zagent/flush", vim.empty_dict())
