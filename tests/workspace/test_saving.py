@@ -11,7 +11,7 @@ from tests.support.lsp_client import Editor
 from tests.support.model_server import call, calls, hold, say, until
 from zagent_lsp.history.log import Log, LogError
 from zagent_lsp.workspace import snapshots, standing
-from zagent_lsp.workspace.disk import MAX_ON_LOOP_BYTES
+from zagent_lsp.workspace.disk import ON_LOOP_BYTES
 
 EDIT = call("Edit", file_path="f", old_string="one", new_string="ONE")
 CAT = call("Bash", command="cat f")
@@ -127,7 +127,7 @@ async def test_a_large_buffer_is_followed_without_a_read_on_the_event_loop(scrat
 
     real_load = standing.load
     monkeypatch.setattr(standing, "load", load)
-    path = scratch.write("large", text := "line\n" * MAX_ON_LOOP_BYTES)
+    path = scratch.write("large", text := "line\n" * ON_LOOP_BYTES)
     tracked = standing.BufferState(buffer := standing.Buffer(path, path.as_uri(), 1, f"{text}unsaved\n"))
     tracked.note("opened")
     assert await tracked.refresh() == "dirty"

@@ -19,7 +19,7 @@ from zagent_lsp.workspace.locks import folder_lock
 
 LARGEST_FILE = 20 << 20
 LARGEST_FOR_EDITOR = 1 << 20
-MAX_ON_LOOP_BYTES = 256 << 10
+ON_LOOP_BYTES = 256 << 10
 """Less than this is handled faster than a thread can be woken."""
 DECLARATION = re.compile(r"(?:[ \t]*(?:#.*)?\n)??[ \t]*#.*coding[:=].*|<\?xml[^>]*")
 """Where Python, Ruby and XML look for a file's encoding. Elsewhere the word may be about something else."""

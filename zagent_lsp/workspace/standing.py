@@ -15,7 +15,7 @@ from zagent_lsp.config.store import Stamp, stamp
 from zagent_lsp.config.text import MULTIBYTE, plain_lines
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace.disk import MAX_ON_LOOP_BYTES, DiskFile, load
+from zagent_lsp.workspace.disk import ON_LOOP_BYTES, DiskFile, load
 
 State = Literal["clean", "dirty", "behind", "conflict"]
 Event = Literal["edited", "reverted", "file changed", "file restored", "synced"]
@@ -216,7 +216,7 @@ class BufferState:
 
 
 def _is_large(file_stamp: Stamp) -> bool:
-    return file_stamp is not None and file_stamp[1] > MAX_ON_LOOP_BYTES
+    return file_stamp is not None and file_stamp[1] > ON_LOOP_BYTES
 
 
 def _equal(first: str | None, second: str | None) -> bool:

@@ -18,7 +18,8 @@ from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Editor
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk
 from zagent_lsp.workspace.diff import with_line_ends
-from zagent_lsp.workspace.disk import MAX_ON_LOOP_BYTES, DiskFile
+from zagent_lsp.workspace.disk import ON_LOOP_BYTES as ON_LOOP_BYTES
+from zagent_lsp.workspace.disk import DiskFile
 from zagent_lsp.workspace.standing import AgentEdit, BufferState, essence, plain_text
 
 T = TypeVar("T")
@@ -64,7 +65,7 @@ class UserActionRequiredError(ToolError):
 
 
 async def sized(size: int, work: Callable[[], T]) -> T:
-    return work() if size <= MAX_ON_LOOP_BYTES else await anyio.to_thread.run_sync(work)
+    return work() if size <= ON_LOOP_BYTES else await anyio.to_thread.run_sync(work)
 
 
 class Workspace:
