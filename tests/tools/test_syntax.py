@@ -92,6 +92,20 @@ def test_usual_slips_are_found(name, before, after, line):
     assert lines_of(name, before, after) == [line]
 
 
+@pytest.mark.parametrize("name", ["a.py", "a.js", "a.go", "a.rs", "a.sh"])
+def test_an_error_in_a_long_file_has_its_line_in_that_file(name):
+    block, broken = SAMPLES[name]
+    head, tail = ("".join(block % number + "\n" for number in range(first, first + 20)) for first in (0, 20))
+    assert lines_of(name, head + tail, head + broken + tail) == [61]
+    assert lines_of(name, head + tail, head + block % 99 + tail) == []
+
+
+def test_code_inside_a_string_is_only_text():
+    text = 'SAMPLE = """' + "".join(f"\n\ndef f{number}(): pass" for number in range(20)) + '\n"""\n'
+    assert lines_of("a.py", text, text.replace("f9()", "f9(")) == []
+    assert lines_of("a.py", text, text.replace("f9(): pass", 'f9(): """a b"""')) != []
+
+
 TEXTS = st.text("ab1 \n\n(){}[]\"':=,#é\0\udc80", max_size=40)
 
 

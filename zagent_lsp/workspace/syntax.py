@@ -7,7 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from zagent_lsp.workspace import parsers
-from zagent_lsp.workspace.diff import Hunk
+from zagent_lsp.workspace.diff import Hunk, common_ends
 from zagent_lsp.workspace.line_changes import changed_lines
 from zagent_lsp.workspace.parsers import Problem
 
@@ -43,6 +43,10 @@ JSONC_FILES = re.compile(
 )
 TEMPLATE_STATEMENT = re.compile(r"^[ \t]*(?:\{\{|\{#|<%)|\{%", re.MULTILINE)
 TEMPLATE_VALUE = re.compile(r"\{\{[^{}\n]*\}\}|<%=[^%\n]*%>")
+DECLARATION = re.compile(r"\n\n(?=(?:def|class|function|export|func|fn|pub|impl) |\w+\(\) \{)")
+"""The blank line before a declaration at the top level of a source file."""
+LONG_QUOTE = re.compile(r"\"\"\"|'''|`|/\*|\*/|\"#|<<")
+"""What may start or end a string or comment of many lines, in which a declaration is only text."""
 
 Parser = Callable[[str], list[Problem]]
 
@@ -69,10 +73,11 @@ def introduced_errors(path: PurePath, before: str | None, after: str) -> list[Ne
     grammar = parsers.Grammar(language)
     try:
         parse = _exact_parser(language, grammar, path, old or new)
-        if parse is None:
-            return _compare(grammar.errors, None, old, new)
-        by_line = language in ("toml", "yaml")
-        return _compare(parse, partial(_skipping_bad_lines, parse) if by_line else grammar.errors, old, new)
+        if parse and language in ("toml", "yaml"):
+            return _compare(parse, partial(_skipping_bad_lines, parse), old, new)
+        if (errors := _compare_nearby(parse or grammar.errors, old, new)) is not None:
+            return errors
+        return _compare(parse or grammar.errors, grammar.errors if parse else None, old, new)
     except (RecursionError, MemoryError, ValueError):
         # The text is nested too deeply for the parser, or holds a NUL.
         return []
@@ -134,6 +139,23 @@ def _skipping_bad_lines(parse: Parser, text: str) -> list[Problem]:
         problems.append(found[0])
         lines[min(found[0].line, len(lines)) - 1] = ""
     return problems
+
+
+def _compare_nearby(parse: Parser, before: str, after: str) -> list[NewError] | None:
+    """Checks only the declarations around the edit, which is far quicker. None if they do not settle it."""
+    same_start, same_end = common_ends(before, after)
+    start = max((found.end() for found in DECLARATION.finditer(before, 0, same_start)), default=0)
+    following = DECLARATION.search(before, len(before) - same_end)
+    end = following.end() if following else len(before)
+    old, new = before[start:end], after[start : end + len(after) - len(before)]
+    if 2 * len(old) >= len(before) or LONG_QUOTE.findall(old) != LONG_QUOTE.findall(new) or parse(old):
+        return None
+    errors = _compare(parse, None, old, new)
+    # Only the whole text can tell that these lines are not inside a string.
+    if not errors or not parse(after):
+        return []
+    lines_above = before.count("\n", 0, start)
+    return [NewError(line + lines_above, message) for line, message in errors]
 
 
 def _compare(parse: Parser, parse_past_errors: Parser | None, before: str, after: str) -> list[NewError]:
