@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.support.model_server import call
+from tests.tools.test_notebooks import pdf_of
 
 
 async def test_other_names_for_an_argument_are_honoured(agent, scratch):
@@ -16,6 +17,18 @@ async def test_other_names_for_an_argument_are_honoured(agent, scratch):
     await agent.use("Memory", action="save", content="The build needs pears.")
     assert "pears" in (await agent.use("Memory", action="search", query="pears")).output
     assert len((await agent.use("Recall", query="pears go", limit=1)).output.split("\n")) == 1
+
+
+async def test_pages_picks_from_a_pdf_and_is_refused_elsewhere(agent, scratch):
+    names = ("First", "Second", "Third")
+    scratch.write("a.pdf", pdf_of(*names))
+    scratch.write("a.txt", "text")
+    for pages, expected in ((2, ["Second"]), ("2-9", ["Second", "Third"])):
+        output = (await agent.use("Read", file_path="a.pdf", pages=pages)).output
+        assert [name for name in names if name in output] == expected
+    for name, pages in (("a.pdf", "4"), ("a.pdf", "3-1"), ("a.txt", "1")):
+        refused = await agent.use("Read", file_path=name, pages=pages)
+        assert refused.is_error and "`pages`" in refused.output
 
 
 async def test_a_subagent_runs_on_the_model_that_is_named_if_the_user_has_set_it_up(agent, scratch, model):

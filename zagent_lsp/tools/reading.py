@@ -1,6 +1,7 @@
 """Read, Glob and Grep. They see unsaved buffers, and leave out what the rules hide."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -10,6 +11,7 @@ from typing import Annotated, ClassVar, Literal
 import anyio.to_thread
 from msgspec import Meta, field
 
+from zagent_lsp.config.text import plain_lines
 from zagent_lsp.messages import Image
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.tool import (
@@ -23,7 +25,7 @@ from zagent_lsp.ports.tool import (
     Traits,
     TypedTool,
 )
-from zagent_lsp.workspace import globs, listing
+from zagent_lsp.workspace import disk, globs, listing, pdf
 from zagent_lsp.workspace.files import SessionFiles
 from zagent_lsp.workspace.grep import Hit, Matches, Search, grep
 
@@ -33,6 +35,7 @@ MAX_LINES = 5000
 MAX_FILES_SORTED_BY_AGE = 20_000
 MAX_SKIPPED_NAMES = 8
 FOOTER_BYTES = 200
+PDF_PAGE_MARKER = re.compile(r"\[Page (\d{1,9}) of \d+\]")
 
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
 
@@ -113,11 +116,15 @@ def reads(paths: Sequence[Path]) -> Traits:
 def _read(files: SessionFiles, arguments: Read, context: CallContext) -> Action:
     path = files.locate(arguments.file_path)
     traits = reads([path])
-    if arguments.pages:
-        raise ToolError("`pages` is not supported. Leave it out, and page with offset and limit, which count lines.")
+    pages = _page_range(arguments) if arguments.pages else None
 
     async def run() -> ToolResult:
-        shown = await files.show(path, arguments.offset, arguments.limit or None, context.result_limit)
+        first, count = arguments.offset, arguments.limit or None
+        if pages:
+            first, count = await anyio.to_thread.run_sync(
+                _lines_of_pages, path, files.name(path), pages, abandon_on_cancel=True
+            )
+        shown = await files.show(path, first, count, context.result_limit)
         return (
             ToolResult(f"The image {files.name(path)}", images=(shown,))
             if isinstance(shown, Image)
@@ -125,6 +132,27 @@ def _read(files: SessionFiles, arguments: Read, context: CallContext) -> Action:
         )
 
     return Action(f"Read {files.name(traits.paths[0])}", run, traits, Reads((path,)))
+
+
+def _page_range(arguments: Read) -> range:
+    if arguments.offset > 1 or arguments.offset < 0 or arguments.limit:
+        raise ToolError("`pages` cannot go with offset or limit, which count lines. Send one or the other.")
+    given = re.fullmatch(r"\s*([1-9]\d{0,5})(?:\s*-\s*([1-9]\d{0,5}))?\s*", str(arguments.pages))
+    if not given or not (pages := range(int(given[1]), int(given[2] or given[1]) + 1)):
+        raise ToolError('`pages` must be one page or one range, such as "3" or "1-5".')
+    return pages
+
+
+def _lines_of_pages(path: Path, name: str, pages: range) -> tuple[int, int]:
+    """The first line and the number of lines that those pages take in a PDF's text."""
+    file = disk.load(path, name)
+    if file is None or not pdf.is_pdf(file.data):
+        raise ToolError(f"`pages` is only for a PDF, and there is none at {name}. Leave it out.")
+    lines = plain_lines(pdf.text_of(file.data, name)).split("\n")
+    starts = {int(marker[1]): index for index, line in enumerate(lines) if (marker := PDF_PAGE_MARKER.fullmatch(line))}
+    if pages.start not in starts:
+        raise ToolError(f"`pages` is past the end: {len(starts)} page(s) of {name} can be read.")
+    return starts[pages.start] + 1, starts.get(pages.stop, len(lines)) - starts[pages.start]
 
 
 class Selection:
