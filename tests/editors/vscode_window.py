@@ -8,12 +8,12 @@ import signal
 import socket
 import subprocess
 import sys
-import sysconfig
 import time
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -199,7 +199,7 @@ def _environment(scratch):
     folders = [each for each in os.environ["PATH"].split(os.pathsep) if not Path(each, "zagent-lsp").exists()]
     return {name: value for name, value in scratch.env.items() if name != "OPENAI_API_KEY"} | {
         "PATH": os.pathsep.join(folders),
-        "PYTHONPATH": sysconfig.get_path("purelib"),
+        "PYTHONPATH": str(Path(msgspec.__file__).parents[1]),
         "PIP_NO_INDEX": "1",
         "PIP_NO_DEPS": "1",
         "PIP_IGNORE_INSTALLED": "1",
