@@ -19,7 +19,7 @@ async def user(editor):
 
 async def test_all_of_the_command_and_the_diff_is_in_the_chat_before_the_question(user, editor, model, scratch):
     command = f"touch made # {'x' * 5000}\n# You cannot see this in a toast \x1b[2K"
-    content = "".join(f"line {number}\n" for number in range(4000))
+    content = "".join(f"line {number}\n" for number in range(24_000))
     model.script(call("Bash", command=command), call("Write", file_path="a.txt", content=content))
     shown = []
     editor.handlers[MESSAGE] = lambda params: shown.append(user.text) or params["actions"][1]
@@ -34,7 +34,7 @@ async def test_all_of_the_command_and_the_diff_is_in_the_chat_before_the_questio
     assert first["message"].isprintable()
     assert scratch.read("a.txt").decode() == content
     await user.sees("done")
-    assert user.text.count("+line 3999") == 1
+    assert user.text.count("+line 12000") == 1
 
 
 async def test_a_dismissed_failed_or_odd_answer_denies(user, editor, model, scratch):

@@ -98,6 +98,7 @@ function Documents:send_whole(buffer)
   local client, line_end = assert(self.connection.client, "no server"), Documents.LINE_ENDS[vim.bo[buffer].fileformat]
   local text = table.concat(api.nvim_buf_get_lines(buffer, 0, -1, true), line_end)
   -- Any other notification first sends the changes that Neovim is holding back. Servers ignore unknown `$/` ones.
+  ---@diagnostic disable-next-line: param-type-mismatch
   client:notify("$/zagent/flush", vim.empty_dict())
   client:notify("textDocument/didChange", {
     textDocument = { uri = vim.uri_from_bufnr(buffer), version = vim.lsp.util.buf_versions[buffer] },
