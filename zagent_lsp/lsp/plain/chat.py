@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 
 from zagent_lsp.config.store import write_private
 from zagent_lsp.config.text import plain_lines, read_text
@@ -146,8 +147,7 @@ class Chat:
     async def _edit(self, compute: Callable[[str], Splice | None]) -> bool:
         """`compute` runs again whenever the user has typed first."""
         async with self._editing:
-            if not self.was_open:
-                self._edit_on_disk(compute)
+            if not self.was_open and await self._edit_on_disk(compute):
                 return True
             for _ in range(ATTEMPTS):
                 if (buffer := self.buffer) is None:
@@ -156,10 +156,15 @@ class Chat:
                     return True
         return False
 
-    def _edit_on_disk(self, compute: Callable[[str], Splice | None]) -> None:
-        text = self.text_on_disk()
+    async def _edit_on_disk(self, compute: Callable[[str], Splice | None]) -> bool:
+        """False if the editor has opened the file meanwhile."""
+        text = await anyio.to_thread.run_sync(self.text_on_disk)
+        if self.was_open:
+            return False
         if change := compute(text):
-            write_private(self.path, (text[: change.start] + change.text + text[change.end :]).encode(errors="replace"))
+            data = (text[: change.start] + change.text + text[change.end :]).encode(errors="replace")
+            await anyio.to_thread.run_sync(write_private, self.path, data)
+        return True
 
     async def _save(self) -> None:
         """So that the editor does not ask about the chat when the user quits."""

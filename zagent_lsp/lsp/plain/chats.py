@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 from lsprotocol import types
 
 from zagent_lsp.app.application import App
@@ -157,11 +158,11 @@ class Chats:
         session = await self._app.new_session()
         chat = self.at(folder / f"{session.id}{chat_text.SUFFIX}")
         chat.session_id = session.id
-        write_private(chat.path, chat_text.NEW_FILE.encode())
+        await anyio.to_thread.run_sync(write_private, chat.path, chat_text.NEW_FILE.encode())
         return chat
 
     async def _reveal(self, chat: Chat, *, take_focus: bool) -> None:
-        text = chat.text if chat.buffer else chat.text_on_disk()
+        text = chat.text if chat.buffer else await anyio.to_thread.run_sync(chat.text_on_disk)
         last_line = Position(max(0, text.count("\n") - 1), 0)
         uri = self._editor.uri_of(chat.path)
         params = {"uri": uri, "takeFocus": take_focus, "selection": Range(last_line, last_line)}
