@@ -17,20 +17,21 @@ def cpu_seconds() -> float:
     return sum(os.times()[:4])
 
 
-async def command_cpu(agent: Agent, *, sandbox: bool) -> float:
+async def command_cpu(agent: Agent, *, sandbox: bool) -> tuple[float, float]:
+    """Of a session's first command, which lists every folder, and the median of the next ones."""
     agent.scratch.configure(f"{UNASKED}{RULES}[sandbox]\nenabled = {str(sandbox).lower()}")
     await agent.start(mode="bypassPermissions")
     await agent.run()
     times = []
-    for _ in range(RUNS):
+    for _ in range(1 + RUNS):
         began = cpu_seconds()
         result = await agent.use("Bash", command="test -r $(echo .env.test)")
         times.append(cpu_seconds() - began)
         assert result.is_error == sandbox and not agent.asked
-    return statistics.median(times)
+    return times[0], statistics.median(times[1:])
 
 
-async def overhead() -> Figure:
+async def overhead() -> list[Figure]:
     async with in_process() as agent:
         scratch = agent.scratch
         for number in range(FILES):
@@ -41,9 +42,13 @@ async def overhead() -> Figure:
         scratch.git("init")
         scratch.git("add", ".")
         scratch.git("commit", "-qm", "all")
-        added = await command_cpu(agent, sandbox=True) - await command_cpu(agent, sandbox=False)
-    return at_most("CPU that the sandbox adds to a command: 100,000 files, three deny rules", added, "s", 0.5)
+        first, later = await command_cpu(agent, sandbox=True)
+        _, bare = await command_cpu(agent, sandbox=False)
+    return [
+        at_most("CPU that the sandbox adds to a command: 100,000 files, three deny rules", later - bare, "s", 0.5),
+        at_most("The same for a session's first command", first - bare, "s", 0.5),
+    ]
 
 
 def measure() -> list[Figure]:
-    return [asyncio.run(overhead())]
+    return asyncio.run(overhead())

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.gates import make_gate
 from tests.support.model_server import call, calls
+from zagent_lsp.permissions import survey
 from zagent_lsp.ports.access import Answer, CallsMcp, Edits, Fetches, Reads, RunsCommand
 
 MODES = ("plan", "default", "acceptEdits", "bypassPermissions")
@@ -292,12 +294,14 @@ TEMPLATES = ".env.local.example .env.sample example.env .env.template .ssh/work.
 
 def test_credential_files_ask_and_their_templates_do_not(scratch):
     gate = make_gate(scratch)
-    paths = {name: scratch.write(name, "_authToken=x") for name in f"{CREDENTIALS} {TEMPLATES}".split()}
+    names = f"{CREDENTIALS} {TEMPLATES}".split()
+    paths = {name: scratch.write(f"{number}/{name}", "_authToken=x") for number, name in enumerate(names)}
     hidden = gate.guarded_paths().hidden
     for name, path in paths.items():
         asks = [
             gate.judge("Read", Reads((path,)), "acceptEdits").effect == "ask",
-            gate.judge("Bash", RunsCommand(f"cat {name}"), "acceptEdits").effect == "ask",
+            gate.judge("Bash", RunsCommand(f"cat {path.relative_to(scratch.root).as_posix()}"), "acceptEdits").effect
+            == "ask",
             not gate.may_read(path),
             path in hidden,
         ]
@@ -320,3 +324,12 @@ def test_files_that_a_shell_git_or_an_editor_runs_ask_before_an_edit(scratch):
     assert [
         n for n in names if gate.judge("Write", Edits((scratch.home / n,)), "acceptEdits").effect == "ask"
     ] == asking
+
+
+def test_a_later_survey_sees_what_has_changed(scratch, monkeypatch):
+    monkeypatch.setattr(survey, "CLOCK_RESOLUTION_NS", 20_000_000)
+    gate, first = make_gate(scratch, deny=["Read(*.secret)"]), scratch.write("a/b/one.secret", "")
+    time.sleep(0.05)
+    assert first in gate.guarded_paths().hidden and first in gate.guarded_paths().hidden
+    later = {scratch.write("a/b/.env", ""), scratch.write("a/b/c/two.secret", "")}
+    assert {first, *later} <= gate.guarded_paths().hidden

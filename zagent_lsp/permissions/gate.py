@@ -59,6 +59,7 @@ class Gate:
             self._deny, self._ask, cwd=cwd, roots=roots, places=places, readable=readable, programs=programs
         )
         self._commands = CommandJudge(self._deny, self._ask, self._paths, places, system)
+        self._survey = Survey(self._deny, self._paths, places, self.is_private)
 
     def is_slow(self, access: Access, mode: Mode) -> bool:
         """`judge` may walk folders or wait for git, so it belongs in a thread."""
@@ -138,8 +139,8 @@ class Gate:
     def names_host(self, host: str) -> bool:
         return any(rule.host.strip("[]") == host.lower() for rule in self._allow_rules().specific("WebFetch"))
 
-    def guarded_paths(self, *, with_credentials: bool = True) -> GuardedPaths:
-        return Survey(self._deny, self._paths, self._places, self.is_private if with_credentials else None).run()
+    def guarded_paths(self) -> GuardedPaths:
+        return self._survey.run()
 
     def _judge_access(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
         allow = self._allow_rules()

@@ -20,8 +20,6 @@ CREDENTIAL_PATTERN = re.compile(
     r"(?!.*(cert|chain|bundle|public|ca\b)).*\.pem|.*(key|private).*\.pem",
     re.DOTALL,
 )
-PATTERN_PREFIXES = (".env.", "id_", "client_secret", "service")
-"""With the suffix `.pem`, a quick test for the names that `CREDENTIAL_PATTERN` can match."""
 TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|tmpl|dist)(\.env|\.json)?$|^\.env\.(example|sample)\.")
 CREDENTIAL_FOLDERS = tuple(".ssh .aws .azure .gnupg .kube .password-store .config/gh .config/gcloud".split())
 CREDENTIAL_PATHS = tuple(
@@ -63,17 +61,20 @@ _PATH_ENDINGS = tuple(f"/{path}" for path in CREDENTIAL_PATHS)
 _CREDENTIAL_PARENT = re.compile(
     "|".join(re.escape(f"/{name}") for name in (*CREDENTIAL_FOLDERS, *map(posixpath.dirname, CREDENTIAL_PATHS)))
 )
+# A quick test for names between slashes. It has to pass all that `is_credential_name` accepts.
+_PLAIN_NAMES = "|".join(name for name in CREDENTIAL_NAMES if not name.startswith("."))
+_NAME_START = re.compile(rf"/(?:\.|id_|client_secret|service|{_PLAIN_NAMES})")
+_NAME_END = re.compile(rf"\.(?:pem|{'|'.join(suffix[1:] for suffix in CREDENTIAL_SUFFIXES)})/")
+
 NPM_TOKEN = re.compile(rb"(_auth|_authToken|_password|key)\s*=(?!\s*\"?\$\{)|://[^/\s]*@|\x00", re.IGNORECASE)
 MAX_NPMRC_BYTES = 1 << 16
 
 
 def is_credential_name(name: str) -> bool:
-    """Templates such as `.env.example` do not count. This runs for every file of a workspace, so it is kept quick."""
+    """Templates such as `.env.example` do not count."""
     name = name.lower()
-    if name in CREDENTIAL_NAMES:
-        return True
-    by_pattern = (name.startswith(PATTERN_PREFIXES) or name.endswith(".pem")) and CREDENTIAL_PATTERN.fullmatch(name)
-    return bool(by_pattern or name.endswith(CREDENTIAL_SUFFIXES)) and not TEMPLATE.search(name)
+    known = name in CREDENTIAL_NAMES or name.endswith(CREDENTIAL_SUFFIXES) or CREDENTIAL_PATTERN.fullmatch(name)
+    return bool(known) and not TEMPLATE.search(name)
 
 
 def is_credential(path: PurePath) -> bool:
@@ -84,9 +85,19 @@ def is_credential(path: PurePath) -> bool:
     return (in_folder and not TEMPLATE.search(path.name)) or text.endswith(_PATH_ENDINGS)
 
 
-def may_hold_credentials(folder: str) -> bool:
-    """Whether a file in it can be a credential although its own name does not say so."""
-    return _CREDENTIAL_PARENT.search(folder.lower()) is not None
+def possible_credentials(folder: str, names: Sequence[str]) -> Sequence[str]:
+    """Those of a folder's names that `is_credential` could accept. Most folders take three searches in all."""
+    if _CREDENTIAL_PARENT.search(folder.lower()):
+        return names
+    text = "/".join(["", *names, ""]).lower()
+    return list(filter(is_credential_name, names)) if _NAME_START.search(text) or _NAME_END.search(text) else ()
+
+
+def autorun_names(names: Sequence[str]) -> Sequence[str]:
+    found = list(AUTORUN_NAMES.intersection(names))
+    if AUTORUN_SUFFIX in "/".join(names):
+        found += (name for name in names if name.endswith(AUTORUN_SUFFIX))
+    return found
 
 
 def holds_only_settings(path: Path) -> bool:

@@ -90,7 +90,7 @@ class Guard(Protocol):
     def is_read_only(self, access: RunsCommand) -> bool:
         """Every program in the command is on the read-only list, and the project has none of the same name."""
 
-    def guarded_paths(self, *, with_credentials: bool = True) -> GuardedPaths:
+    def guarded_paths(self) -> GuardedPaths:
         """What a sandbox must hide or keep read-only. It walks the disk: call it in a thread."""
 
 

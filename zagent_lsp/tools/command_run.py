@@ -90,9 +90,7 @@ class CommandRun:
 
     async def _report_new_paths(self, watch: Watch) -> None:
         guard = self._session.guard
-        if paths := await anyio.to_thread.run_sync(
-            lambda: watch.new_paths(guard.guarded_paths(with_credentials=False))
-        ):
+        if paths := await anyio.to_thread.run_sync(lambda: watch.new_paths(guard.guarded_paths())):
             names = ", ".join(map(self._show, paths[:MAX_NAMED_PATHS]))
             more = f" and {len(paths) - MAX_NAMED_PATHS} more" if len(paths) > MAX_NAMED_PATHS else ""
             what = f"Protected files appeared while a sandboxed command ran: {names}{more}."
