@@ -168,3 +168,15 @@ async def test_nothing_stays_behind_after_a_kill(editor, model, scratch):
     await until(lambda: sorted(os.listdir(scratch.root)) == [".env", ".git", "made", "private"])
     running.cancel()
     assert not temporary.exists()
+
+
+async def test_a_background_task_shares_the_placeholders_and_is_watched_while_it_runs(agent, scratch, monkeypatch):
+    monkeypatch.setattr("zagent_lsp.tools.command_run.WATCH_INTERVAL_SECONDS", 0.05)
+    waiting = "until [ -e go ]; do sleep 0.02; done; touch .vscode/tasks.json .envrc; sleep 90"
+    await agent.use("Bash", command=waiting, run_in_background=True)
+    await until((scratch.root / ".mcp.json").exists)
+    assert await succeed(agent, "git status --short") == ""
+    scratch.write("go", "")
+    await until(lambda: ".envrc" in agent.warnings)
+    await agent.close()
+    assert sorted(os.listdir(scratch.root)) == [".env", ".envrc", ".git", "go", "private"]

@@ -21,17 +21,18 @@ CREDENTIAL_PATTERN = re.compile(
     re.DOTALL,
 )
 TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|tmpl|dist)(\.env|\.json)?$|^\.env\.(example|sample)\.")
-CREDENTIAL_FOLDERS = tuple(".ssh .aws .azure .gnupg .kube .password-store .config/gh .config/gcloud".split())
+CREDENTIAL_FOLDERS = tuple(".ssh .aws .gnupg .kube .password-store .config/gh .config/gcloud".split())
 CREDENTIAL_PATHS = tuple(
     ".docker/config.json .gem/credentials .cargo/credentials .m2/settings.xml .gradle/gradle.properties "
-    ".composer/auth.json .codex/auth.json .config/git/credentials .huggingface/token .cache/huggingface/token".split()
+    ".composer/auth.json .codex/auth.json .config/git/credentials .huggingface/token .cache/huggingface/token "
+    ".azure/accesstokens.json .azure/msal_token_cache.json".split()
 )
 """Folders and files whose own names say too little. They count at any depth."""
 HOME_CREDENTIALS = (
     *CREDENTIAL_FOLDERS,
     *CREDENTIAL_PATHS,
     *sorted(name for name in CREDENTIAL_NAMES if name.startswith(".")),
-    *".docker .cargo/credentials.toml .terraform.d/credentials.tfrc.json .claude/.credentials.json".split(),
+    *".azure .docker .cargo/credentials.toml .terraform.d/credentials.tfrc.json .claude/.credentials.json".split(),
 )
 """Where tools keep them in a home folder."""
 

@@ -29,6 +29,8 @@ UNATTENDED = {
 DROPPED = frozenset({"CDPATH", "BASH_ENV", "ENV", "GLOBIGNORE", "BASHOPTS", "SHELLOPTS", "PWD", "OLDPWD"})
 """They would make a command mean something other than what was judged."""
 SEARCH_PATHS = "PATH LD_LIBRARY_PATH DYLD_LIBRARY_PATH DYLD_FALLBACK_LIBRARY_PATH PYTHONPATH NODE_PATH RUBYLIB".split()
+CONFIG_PATHS = ("RIPGREP_CONFIG_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
+"""Each names a file that can name a program."""
 GIT_OVERRIDES = {
     "core.fsmonitor": "false",
     "core.hooksPath": os.devnull,
@@ -98,7 +100,7 @@ class ShellContext(Value):
             return os.path.isabs(entry) and not any(name.startswith(project) for name in spellings)
 
         env = dict(environ)
-        for variable in SEARCH_PATHS:
+        for variable in (*SEARCH_PATHS, *CONFIG_PATHS):
             if variable in env and (kept := list(filter(is_outside, env.pop(variable).split(os.pathsep)))):
                 env[variable] = os.pathsep.join(kept)
         return {"PATH": os.defpath} | env

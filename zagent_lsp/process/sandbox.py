@@ -140,7 +140,9 @@ def _open_workspace(
 ) -> Mounts:
     """A worktree, a submodule or a subfolder needs its repository's git folder too, which lies outside it."""
     mounts, home = Mounts(), context.home.resolve()
-    extra = [home / name[2:] if name.startswith("~/") else context.cwd / name for name in settings.writable]
+    extra = [
+        home / name[2:] if name == "~" or name.startswith("~/") else context.cwd / name for name in settings.writable
+    ]
     mounts.allow_writing([*roots, *extra])
     mounts.show([home])
     for repository in repositories:

@@ -31,6 +31,7 @@ class Watch:
 
 def _identities(guarded: GuardedPaths) -> Iterator[Identity]:
     paths = guarded.autorun | guarded.denied_edits
+    paths.update(top / ".git" for top in guarded.repositories if os.path.islink(top / ".git"))
     for folder in git_folders(filter(None, map(find_repository, guarded.repositories))):
         paths.discard(folder / "hooks")
         paths.add(folder / "config.worktree")
