@@ -1,5 +1,7 @@
 """The turn loop: how turns end, steering, and calls that go wrong."""
 
+import re
+
 import pytest
 
 from tests.support.model_server import Step, call, calls, fail, hold, say, until
@@ -141,6 +143,50 @@ async def test_the_same_failing_call_ends_a_turn_even_with_reads_between(agent, 
     result = await agent.run()
     assert (result.status, result.error.code, len(model.requests)) == ("limit", "repeated_failure", 9)
     assert "failed 3 times" in model.last.text
+
+
+@pytest.mark.parametrize(
+    "cycle",
+    [
+        [call("Read", file_path="a")],
+        [call("Read", file_path="a"), call("Glob", pattern="*"), call("Grep", pattern="text")],
+        [call("Bash", command="echo passed in 0.$RANDOM s")],
+        [
+            call("Edit", file_path="a", old_string="text", new_string="other"),
+            call("Edit", file_path="a", old_string="other", new_string="text"),
+        ],
+    ],
+    ids=["one call", "three calls", "a timed command", "an edit and its reverse"],
+)
+async def test_calls_that_work_and_bring_nothing_new_get_a_note_and_then_a_stop(agent, model, scratch, cycle):
+    scratch.write("a", "text")
+    model.script(*cycle * 30)
+    result = await agent.run()
+    assert (result.status, result.error.code) == ("limit", "repeated_call")
+    assert len(model.requests) <= 6 * len(cycle) + 1
+    assert "same result 3 times" in model.last.text
+
+
+async def test_the_same_test_run_between_new_edits_is_no_loop(agent, model, scratch):
+    for number in range(8):
+        model.script(call("Write", file_path=f"{number}.txt", content="x"), call("Bash", command="echo same"))
+    assert (await agent.run()).status == "completed" and "same result" not in model.last.text
+
+
+async def test_polling_a_running_task_is_no_loop(agent, model):
+    def poll(request):
+        return call("TaskOutput", task_id=re.search(r"shell_\w+", request.text)[0])
+
+    model.script(call("Bash", command="sleep 60", run_in_background=True), *[poll] * 10)
+    assert (await agent.run()).status == "completed" and "same result" not in model.last.text
+
+
+async def test_the_prompt_comes_after_the_notes_of_what_changed_meanwhile(agent, model, scratch):
+    scratch.write("a", "one\n")
+    await agent.use("Read", file_path="a")
+    scratch.write("a", "one\ntwo\n")
+    await agent.run("the request")
+    assert "+two" in model.last.messages[-2]["content"] and model.last.messages[-1]["content"] == "the request"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The tool calls of one step. They run as the scheduler allows, and are recorded in the model's order."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 
 from zagent_lsp.context.meter import characters_within
@@ -10,8 +10,6 @@ from zagent_lsp.ports.tool import ToolResult
 from zagent_lsp.runtime.call import Call
 from zagent_lsp.runtime.core import SessionCore
 from zagent_lsp.scheduler import Item, run_scheduled
-
-WARN_AFTER, STOP_AFTER = 3, 5
 
 
 async def run_batch(core: SessionCore, reply: Reply) -> Sequence[Call]:
@@ -55,25 +53,3 @@ def _entry_of(call: Call, result: ToolResult, cap: int) -> ResultEntry:
         denied=call.denied,
         origin="tool",
     )
-
-
-class Repeats:
-    """Counts the steps in which the very same call failed, with nothing changed in between that could help it."""
-
-    def __init__(self) -> None:
-        self._failures: Counter[tuple[str, str]] = Counter()
-
-    def reset(self) -> None:
-        self._failures.clear()
-
-    def count(self, calls: Sequence[Call]) -> int:
-        """The highest count among `calls`."""
-        failed = {(call.request.name, call.request.arguments) for call in calls if call.result and call.result.is_error}
-        worked = [call for call in calls if call.result and not call.result.is_error]
-        # Reading the file again between two tries of the same edit is still the same loop.
-        if any(not call.traits.read_only for call in worked):
-            self.reset()
-        for call in worked:
-            self._failures.pop((call.request.name, call.request.arguments), None)
-        self._failures.update(failed)
-        return max((self._failures[each] for each in failed), default=0)

@@ -132,6 +132,10 @@ class SessionCore:
         entries = (log.NoteEntry(note.name, clean(note.text), note.images, origin=note.origin) for note in notes)
         return [self._add_note(entry) for entry in entries]
 
+    async def file_change_notes(self) -> list[Note]:
+        """What has changed, unseen by the model, in the files that it knows."""
+        return [Note("file changes", text, "editor") for text in await self.files.drift()]
+
     def tell_hook_context(self, event: str, outcome: Outcome) -> list[str]:
         return self.tell(Note(f"{event} hook", text, "hook") for text in outcome.context)
 

@@ -61,6 +61,7 @@ async def take_in(
         notes += await attach(core, text, attachments)
     for extension in core.kit.extensions:
         notes += await extension.on_prompt(text, core)
+    notes += await core.file_change_notes()
     return Accepted(UserEntry(text, images, origin=origin), notes)
 
 

@@ -15,9 +15,10 @@ from zagent_lsp.messages import NO_USAGE, UserError, clean_text, head_and_tail, 
 from zagent_lsp.ports.extension import Note, Say
 from zagent_lsp.ports.model import ModelError, Reply
 from zagent_lsp.ports.reports import Attachment
-from zagent_lsp.runtime.batch import STOP_AFTER, WARN_AFTER, Repeats, run_batch
+from zagent_lsp.runtime.batch import run_batch
 from zagent_lsp.runtime.core import SessionCore
 from zagent_lsp.runtime.intake import Blocked, take_in
+from zagent_lsp.runtime.repeats import STOP_AFTER, WARN_AFTER, Repeats, RepeatTracker
 from zagent_lsp.runtime.step import ask_model, said_nothing
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,10 @@ WIND_DOWN_SECONDS = 5
 REFUSED_CHARACTERS = 1_000_000
 NUDGE = "That reply held no answer and no real tool call. Answer in plain text, or call a tool through the tool API."
 GO_ON = "Your reply was interrupted, and the user has added nothing. Go on from where it stopped."
+GOING_IN_CIRCLES = (
+    f"That exact call has given the same result {WARN_AFTER} times. Use the result, try something else, or answer. "
+    "If you are waiting for something, use TaskOutput with a timeout, or sleep."
+)
 NO_ANSWER = "The model gave no answer, or wrote a tool call as text. Check that the server has tool calling turned on."
 
 
@@ -51,7 +56,7 @@ class Turn:
         self._owes_stop_hooks = False
         self._nudged = False
         self._steps = self._calls = self._continued = 0
-        self._repeats = Repeats()
+        self._repeats = RepeatTracker()
         self._first_change = len(core.history.ledger.changes)
 
     async def result(self) -> TurnCompleted:
@@ -116,7 +121,7 @@ class Turn:
     async def _step(self) -> None:
         core = self._core
         self._count_step()
-        core.tell(Note("file changes", text, "editor") for text in await core.files.drift())
+        core.tell(await core.file_change_notes())
         await core.refresh_sections(new_turn=False)
         if core.history.view.ends_in_reply:
             core.tell([Note("reminder", GO_ON)])
@@ -196,11 +201,18 @@ class Turn:
         for call in calls:
             if call.halt is not None:
                 raise Ended("blocked", "hook", f"A hook stopped the turn: {call.halt or 'no reason given'}")
-        repeats = self._repeats.count(calls)
-        if repeats >= STOP_AFTER:
-            raise Ended("limit", "repeated_failure", f"Stopped, because the same call failed {repeats} times.")
-        if repeats == WARN_AFTER:
-            self._core.tell([Note("loop", f"That exact call has failed {repeats} times. Do something different.")])
+        self._break_loop(self._repeats.count(calls))
+
+    def _break_loop(self, repeats: Repeats) -> None:
+        if repeats.failed >= STOP_AFTER:
+            raise Ended("limit", "repeated_failure", f"Stopped, because the same call failed {repeats.failed} times.")
+        if repeats.unchanged > STOP_AFTER:
+            message = f"Stopped, because the same call gave the same result {repeats.unchanged} times."
+            raise Ended("limit", "repeated_call", message)
+        if repeats.failed == WARN_AFTER:
+            self._core.tell([Note("loop", f"That exact call has failed {WARN_AFTER} times. Do something different.")])
+        elif repeats.unchanged == WARN_AFTER and not repeats.failed:
+            self._core.tell([Note("loop", GOING_IN_CIRCLES)])
 
     def _nudge(self, reply: Reply) -> None:
         if self._nudged:
