@@ -52,3 +52,10 @@ async def test_a_log_that_ends_in_mid_turn_with_a_task_running_goes_on(agent, mo
     agent.session = await agent.app.resume_session(header.session_id)
     await agent.run()
     assert "Start the server" in model.last.text and "(sleep 60) ended: it was cut off" in model.last.text
+
+
+def test_a_log_in_text_mode_still_gives_the_very_same_request():
+    folder = V1.with_name("v1-text-mode")
+    _, entries, damaged = read_log(folder / "session.jsonl")
+    bodies = [render_request(setup.profile, view.messages(), setup.tools) for setup, view in past_steps(entries)]
+    assert not damaged and len(bodies) == 2 and bodies[-1] == (folder / "last_request.json").read_bytes()

@@ -65,6 +65,8 @@ class AssistantMessage(Value, tag="assistant", tag_field="role", weakref=True):
     source: str = ""
     """The provider that wrote it. Reasoning and opaque parts go back to that provider alone."""
     opaque: dict[str, Any] | None = None
+    calls_in_text: bool = False
+    """It was written in text mode: its calls were read from its text."""
 
 
 class ToolMessage(Value, tag="tool", tag_field="role", weakref=True):

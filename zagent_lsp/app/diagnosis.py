@@ -73,7 +73,7 @@ def _settings(shared: Shared, configuration: Configuration, cwd: Path) -> Iterat
     for rule in configuration.rules:
         if not rule.stands_for:
             yield Finding("rules", f"{rule.effect} {rule.text}  from {rule.source}")
-    yield from (Finding("rules", f"allow {rule}  from {grants.path}") for rule in grants.rules())
+    yield from (Finding("rules", f"allow {rule}  from {path}") for rule, path in grants.stored())
     yield from (
         Finding("hooks", f"{hook.event} {hook.command}  from {hook.source}")
         for hook in configuration.hooks

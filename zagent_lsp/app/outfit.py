@@ -44,6 +44,7 @@ from zagent_lsp.skills.library import skill_folders
 from zagent_lsp.subagents.child import OpenChild
 from zagent_lsp.subagents.extension import Subagents
 from zagent_lsp.subagents.types import role
+from zagent_lsp.textmode.extension import TextMode
 from zagent_lsp.tools.files import FileTools
 from zagent_lsp.tools.planning import Planning
 from zagent_lsp.tools.recall import Recollection
@@ -79,7 +80,7 @@ class Shared:
         self.login_path = LoginPath(self.environ)
 
     def project(self, cwd: Path) -> Project:
-        root = project_root(cwd, self.places.home).resolve()
+        root = project_root(cwd, self.places.home)
         if root not in self.projects:
             self.projects[root] = Project(root, self.places, self.environ)
         return self.projects[root]
@@ -223,6 +224,7 @@ class Outfit:
         yield "instructions", True, lambda: Instructions(shared.places, roots, lambda: core.history.view.told)
         yield "focus", not core.depth, lambda: EditorFocus(lambda: shared.focus)
         yield "files", True, lambda: FileTools(self.files)
+        yield "text mode", True, lambda: TextMode(self.files, lambda: shared.focus)
         yield "shell", True, shell_tools
         yield "web", True, lambda: Web(shared.environ)
         yield "planning", True, lambda: Planning(lambda mode: core.configure(mode=mode))

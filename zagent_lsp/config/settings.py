@@ -33,6 +33,7 @@ class ModelSettings(Table):
     max_output_tokens: Count | None = None
     reasoning_effort: Effort | None = None
     images: bool | None = None
+    tool_calls: Literal["auto", "native", "text"] = "auto"
     max_retries: Annotated[int, Meta(ge=0)] = 5
     ca_file: str | None = None
     proxy: str | None = None

@@ -100,6 +100,8 @@ def _text(thing: Counted) -> str:
     match thing:
         case ToolSpec():
             return msgspec.json.encode(thing).decode()
+        case AssistantMessage(calls_in_text=True):
+            return thing.reasoning + thing.text
         case AssistantMessage():
             return "".join([thing.reasoning, thing.text, *(call.name + call.arguments for call in thing.tool_calls)])
         case _:

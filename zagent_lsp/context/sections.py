@@ -11,12 +11,17 @@ from zagent_lsp.ports.extension import Extension, Section
 from zagent_lsp.ports.session import SessionHandle
 
 STYLES = ("concise", "explanatory")
+TEXT_MODE_GUIDANCE = "text mode"
 
 
 def in_order(sections: Iterable[Section]) -> tuple[Section, ...]:
     """System before meta_user, and in each stable before dynamic; otherwise as given."""
     filled = (section for section in sections if section.text)
     return tuple(sorted(filled, key=lambda section: (section.target != "system", section.cache != "stable")))
+
+
+def is_for_text_mode(sections: Iterable[Section]) -> bool:
+    return any(section.name == TEXT_MODE_GUIDANCE for section in sections)
 
 
 def changes(told: Mapping[str, str], sections: Sequence[Section], *, complete: bool) -> list[NoteEntry]:
@@ -43,12 +48,27 @@ class Guidance(Extension):
         facts = [f"Working folder: {session.cwd}", f"System: {platform.system()}", f"Date: {date.today()}"]
         if others := [str(root) for root in self._roots() if root != session.cwd]:
             facts.insert(1, f"Other workspace folders: {', '.join(others)}")
+        role = Section("role", self._role, "system")
+        output_style = Section("output style", prompt(f"style_{style}") if style in STYLES else style, "system")
+        environment = Section("environment", "\n".join(facts), "system", "dynamic")
+        if session.limits.text_mode:
+            # Of the modes, only plan changes what such a model should write.
+            restriction = prompt("mode_read_only") if session.mode == "plan" else ""
+            return (
+                Section(TEXT_MODE_GUIDANCE, prompt("text_mode"), "system"),
+                role,
+                output_style,
+                Section("mode", restriction, "system", "dynamic"),
+                environment,
+                Section("example prompt", prompt("text_mode_example_prompt"), "example_prompt"),
+                Section("example reply", prompt("text_mode_example_reply"), "example_reply"),
+            )
         mode = "read_only" if self._role and session.mode == "plan" else session.mode
         return (
             Section("guidance", prompt("guidance"), "system"),
-            Section("role", self._role, "system"),
-            Section("output style", prompt(f"style_{style}") if style in STYLES else style, "system"),
+            role,
+            output_style,
             Section("context management", prompt("context_management"), "system"),
             Section("mode", prompt(f"mode_{mode}"), "system", "dynamic"),
-            Section("environment", "\n".join(facts), "system", "dynamic"),
+            environment,
         )

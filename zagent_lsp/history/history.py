@@ -95,7 +95,7 @@ def past_steps(entries: Sequence[Entry]) -> Iterator[tuple[log.SetupEntry, View]
     for index, entry in enumerate(entries):
         if isinstance(entry, log.SetupEntry):
             setup = entry
-        elif isinstance(entry, log.AssistantEntry) and setup and not entry.interrupted:
+        elif isinstance(entry, log.AssistantEntry) and setup and entry.origin != "system" and not entry.interrupted:
             yield setup, view
         if isinstance(entry, log.RewindEntry):
             view = project(entries[: index + 1])

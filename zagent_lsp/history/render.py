@@ -7,7 +7,16 @@ import msgspec
 from msgspec.structs import replace
 
 from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
-from zagent_lsp.messages import Message, SystemMessage, SystemPart, ToolCall, ToolMessage, UserMessage, head_and_tail
+from zagent_lsp.messages import (
+    AssistantMessage,
+    Message,
+    SystemMessage,
+    SystemPart,
+    ToolCall,
+    ToolMessage,
+    UserMessage,
+    head_and_tail,
+)
 from zagent_lsp.ports.extension import Section
 
 Spoken = UserEntry | NoteEntry | AssistantEntry | ResultEntry
@@ -37,7 +46,10 @@ def render(entry: Spoken, shown: int | None) -> Message:
 def render_sections(sections: Sequence[Section]) -> list[Message]:
     system = tuple(SystemPart(each.text, each.cache) for each in sections if each.target == "system")
     framed = "\n\n".join(frame(each.name, each.text) for each in sections if each.target == "meta_user")
-    return [SystemMessage(system), UserMessage(framed, cache_point=True)] if framed else [SystemMessage(system)]
+    messages: list[Message] = [SystemMessage(system)]
+    messages += (UserMessage(section.text) for section in sections if section.target == "example_prompt")
+    messages += (AssistantMessage(section.text) for section in sections if section.target == "example_reply")
+    return [*messages, UserMessage(framed, cache_point=True)] if framed else messages
 
 
 def render_compaction(summary: str, carried: str) -> Message:

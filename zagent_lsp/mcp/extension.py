@@ -133,6 +133,8 @@ class Mcp(Extension):
         ]
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
+        if session.limits.text_mode:
+            return ()
         present = [server for server in self._servers if any(tool.server is server for tool in self._tools.values())]
         lines = [
             f"{each.setting.name}: {each.instructions[:LONGEST_INSTRUCTIONS]}" for each in present if each.instructions

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from zagent_lsp.events.payloads import Origin
-from zagent_lsp.messages import CacheHint, Image, Value
+from zagent_lsp.messages import CacheHint, Image, ToolCall, ToolMessage, Value
+from zagent_lsp.ports.model import Reply
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Tool
 
@@ -17,7 +18,8 @@ class Section(Value):
 
     name: str
     text: str
-    target: Literal["system", "meta_user"] = "meta_user"
+    target: Literal["system", "meta_user", "example_prompt", "example_reply"] = "meta_user"
+    """An example is sent as a real exchange, which a small model follows far better than a description."""
     cache: CacheHint = "stable"
 
 
@@ -28,6 +30,14 @@ class Note(Value):
     text: str
     origin: Origin = "system"
     images: tuple[Image, ...] = ()
+
+
+class Interpretation(Value):
+    """What a reply that was written in text mode asks for."""
+
+    calls: tuple[ToolCall, ...] = ()
+    notes: tuple[Note, ...] = ()
+    """What the model must hear and answer, such as why a block was not applied."""
 
 
 class Say(Value):
@@ -90,6 +100,22 @@ class Extension:
 
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
         """The user sent `text`, as a prompt or as steering."""
+        return ()
+
+    async def files_to_attach(self, text: str, session: SessionHandle) -> Sequence[Path]:
+        """Files that go with the user's `text` as if named with `@`, and so under the same read rules."""
+        return ()
+
+    def opening_calls(self, session: SessionHandle) -> Sequence[ToolCall]:
+        """Calls to make in the model's name before it is asked, so that it has their results to go on."""
+        return ()
+
+    async def interpret(self, reply: Reply, session: SessionHandle) -> Interpretation | None:
+        """Reads tool calls from the text of a reply that has none."""
+        return None
+
+    async def on_results(self, results: Sequence[ToolMessage], session: SessionHandle) -> Sequence[Note]:
+        """A step's calls have ended. It is not called if one of them was denied."""
         return ()
 
     async def on_paths(self, paths: Sequence[Path], session: SessionHandle) -> Sequence[Note]:

@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol
 
 from zagent_lsp.messages import AssistantMessage, Message, ToolSpec, Usage, Value
 
-Purpose = Literal["turn", "subagent", "summary", "memory"]
+Purpose = Literal["turn", "subagent", "summary", "memory", "warmup"]
 ErrorKind = Literal["overflow", "output_reserve", "rate_limit", "quota", "auth", "transient", "fatal"]
 Profile = dict[str, Any]
 """All that shapes a request's body besides its messages and tools: API, model, limits, learnt quirks. It is logged,
@@ -39,10 +39,16 @@ class Limits(Value):
     """What requests reserve for the reply, if they name a figure."""
     images: bool = True
     single_slot: bool = False
+    label: str = ""
+    """The model as the user names it."""
     model_id: str = ""
     """The model's name at the endpoint."""
     text_mode: bool = False
     """It is sent no tool schemas, and its calls are read from the Markdown that it writes."""
+    is_local: bool = False
+    """It is served on this machine, or by one of the servers that people run for themselves."""
+    warms_up: bool = False
+    """Its server keeps a prompt that it has read, and nobody pays for its tokens."""
 
 
 class ModelError(Exception):
@@ -63,6 +69,10 @@ class ModelError(Exception):
         self.prompt_tokens = prompt_tokens
         self.unexplained = unexplained
         """A 400 or 413 in no known wording: it may be an overflow."""
+
+
+class ToolsUnsupportedError(ModelError):
+    """The server refused the tool schemas. The model's `limits` now say text mode."""
 
 
 class ModelListener:
@@ -99,3 +109,6 @@ class Model(Protocol):
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> Reply:
         """Never an empty reply and never half a call. Raises `ModelError`."""
+
+    async def warm_up(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> None:
+        """Has the server read a prompt's prefix into its cache. A failure is ignored: the real request will meet it."""

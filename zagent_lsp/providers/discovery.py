@@ -36,6 +36,8 @@ class Served(Value):
     tools: bool | None = None
     images: bool | None = None
     single_slot: bool = False
+    runs_model_itself: bool = False
+    """It answered as llama.cpp, Ollama or LM Studio does, and does not pass the model on to a paid service."""
 
 
 def models_url(endpoint: Endpoint, connection: Connection) -> str:
@@ -76,6 +78,7 @@ async def _ask_llamacpp(connection: Connection, root: str, listed_window: int | 
         tools=table(props.get("chat_template_caps")).get("supports_tools"),
         images=table(props.get("modalities")).get("vision"),
         single_slot=props.get("total_slots") == 1,
+        runs_model_itself=bool(props),
     )
 
 
@@ -90,6 +93,7 @@ async def _ask_ollama(connection: Connection, root: str, name: str, listed_windo
         tools=_lists(shown.get("capabilities"), "tools"),
         images=_lists(shown.get("capabilities"), "vision"),
         single_slot=True,
+        runs_model_itself=bool(shown) and not shown.get("remote_host") and not name.endswith((":cloud", "-cloud")),
     )
 
 
@@ -102,6 +106,7 @@ async def _ask_lmstudio(connection: Connection, root: str, name: str) -> Served:
         tools=_lists(model.get("capabilities"), "tool_use"),
         images=model.get("type") == "vlm" if model else None,
         single_slot=True,
+        runs_model_itself=bool(model),
     )
 
 
@@ -110,18 +115,19 @@ def _lists(abilities: object, ability: str) -> bool | None:
     return ability in abilities if isinstance(abilities, list) else None
 
 
-def advice(served: Served, label: str) -> list[str]:
+def text_mode_notice(label: str) -> str:
+    return f"{label} cannot call tools, so it works in text mode: its edits and commands are read from its Markdown."
+
+
+def advice(served: Served, label: str, tool_calls: str = "auto") -> list[str]:
     notes = []
     if served.window and served.window < SMALL_WINDOW:
         notes.append(
             f"{label} is served with only {served.window:,} tokens, too few for real work. "
             f"{HOW_TO_RAISE[served.server]}"
         )
-    if served.tools is False:
-        cure = (
-            "Start llama-server with `--jinja` and a model made for tools."
-            if served.server == "llamacpp"
-            else "Choose one that can."
-        )
-        notes.append(f"{label} cannot call tools, so it cannot read or edit files. {cure}")
+    if served.tools is False and tool_calls == "auto":
+        notes.append(text_mode_notice(label))
+    elif served.tools is False and tool_calls == "native":
+        notes.append(f'{label} cannot call tools, so it cannot read or edit files. Set its tool_calls to "text".')
     return notes

@@ -74,6 +74,15 @@ class Endpoint(Value):
         except ValueError:
             return host == "localhost"
 
+    @property
+    def is_private(self) -> bool:
+        """On this machine or the user's own network, as far as the address tells."""
+        host = urlsplit(self.base_url).hostname or ""
+        try:
+            return not ipaddress.ip_address(host).is_global
+        except ValueError:
+            return "." not in host or host.endswith((".local", ".lan", ".internal", ".home.arpa", ".ts.net"))
+
     def redact(self, text: str) -> str:
         parts = urlsplit(self.base_url)
         headers = [word for value in self.table.headers.values() for word in value.split()[-1:]]

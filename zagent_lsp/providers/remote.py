@@ -3,7 +3,9 @@
 import asyncio
 import hashlib
 import random
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import anyio
@@ -11,23 +13,34 @@ import anyio.to_thread
 import msgspec
 from msgspec.structs import replace
 
-from zagent_lsp.messages import Usage
-from zagent_lsp.ports.model import Limits, ModelError, ModelListener, ModelRequest, Profile, Reply
+from zagent_lsp.messages import AssistantMessage, Message, ToolSpec, Usage, UserError, UserMessage
+from zagent_lsp.ports.model import (
+    Limits,
+    ModelError,
+    ModelListener,
+    ModelRequest,
+    Profile,
+    Reply,
+    ToolsUnsupportedError,
+)
 from zagent_lsp.providers.anthropic import DEFAULT_MAX_TOKENS
 from zagent_lsp.providers.connection import Connection
-from zagent_lsp.providers.discovery import HOW_TO_RAISE, Served, advice, discover
-from zagent_lsp.providers.endpoint import Endpoint
+from zagent_lsp.providers.discovery import HOW_TO_RAISE, Served, advice, discover, text_mode_notice
+from zagent_lsp.providers.endpoint import LOCAL, Endpoint
 from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection
 from zagent_lsp.providers.prices import Listing, may_be_listed
 from zagent_lsp.providers.quirks import learn
 from zagent_lsp.providers.reader import Reader
-from zagent_lsp.providers.render import WIRES
+from zagent_lsp.providers.render import WIRES, render_body
+from zagent_lsp.providers.runaway import RunawayError, RunawayWatch
 from zagent_lsp.providers.shape import Once, Shape
 from zagent_lsp.providers.stream import read_stream
 
 FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0
 LONGEST_RETRY_AFTER = 300
 SLOW_SECONDS = 30
+NO_TOOLS = re.compile(r"does not support tools|tools param requires --jinja|--enable-auto-tool-choice")
+"""How Ollama, llama.cpp and vLLM refuse tool schemas."""
 PRESET_QUIRKS = {
     "openai": ("max_completion_tokens",),
     "azure": ("max_completion_tokens",),
@@ -57,6 +70,7 @@ class RemoteModel:
         self._shape = Shape(
             endpoint.api, endpoint.model, self.source, output, None, endpoint.effort, endpoint.table.extra_body, quirks
         )
+        self._shape = replace(self._shape, text_mode=endpoint.table.tool_calls == "text")
 
     async def limits(self) -> Limits:
         if self.served is None:
@@ -64,7 +78,17 @@ class RemoteModel:
         served, table = self.served or Served(), self.endpoint.table
         window = table.window or served.window or (self._listing.window if self._listing else None)
         images = table.images or (served.images is not False and "no_images" not in self._shape.quirks)
-        return Limits(window, self._shape.max_tokens, images, served.single_slot, self.endpoint.model)
+        return Limits(
+            window,
+            self._shape.max_tokens,
+            images,
+            served.single_slot,
+            label=self.name,
+            model_id=self.endpoint.model,
+            text_mode=self._shape.text_mode,
+            is_local=self.endpoint.is_loopback or served.server in LOCAL,
+            warms_up=served.runs_model_itself and self.endpoint.is_private,
+        )
 
     def adopt(self, profile: Profile) -> None:
         try:
@@ -83,11 +107,16 @@ class RemoteModel:
         await self.connection.open()
         retries = 0
         while True:
-            shape, reader = self._shape, self._wire.reader(listener)
+            shape = self._shape
+            reader = self._wire.reader(RunawayWatch(listener) if shape.text_mode else listener)
             try:
                 return await self._attempt(shape, reader, request, listener)
             except Rejection as rejection:
                 said = self.endpoint.redact(str(rejection))[:LONGEST_MESSAGE]
+                if self.endpoint.table.tool_calls == "auto" and not shape.text_mode and NO_TOOLS.search(said):
+                    self._shape = replace(self._shape, text_mode=True)
+                    listener.warning(text_mode_notice(self.name))
+                    raise ToolsUnsupportedError("fatal", said) from None
                 if self._learn(shape, rejection, request, listener):
                     if reader.has_spoken:
                         listener.retry(retries + 1, 0, rejection.kind, said)
@@ -101,13 +130,26 @@ class RemoteModel:
                 listener.retry(retries, delay, rejection.kind, said)
             await anyio.sleep(delay)
 
+    async def warm_up(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> None:
+        # A template needs a user's message at the end. All before it is what the real request will begin with.
+        prompt = [*messages, UserMessage(".")]
+        shape = replace(self._shape, max_tokens=1, extra_body=_without_output_limit(self._shape.extra_body))
+        with suppress(Rejection, UserError):
+            await self.connection.open()
+            response = self.connection.post(self._wire.path, render_body(shape, prompt, tools, self._once), "warmup")
+            reader = self._wire.reader(ModelListener())
+            await read_stream(response, reader, self.endpoint.table.timeouts, on_first_event=lambda: None)
+
     async def _attempt(self, shape: Shape, reader: Reader, request: ModelRequest, listener: ModelListener) -> Reply:
-        content = self._wire.render(shape, request.messages, request.tools, self._once)
+        content = render_body(shape, request.messages, request.tools, self._once)
         slow = asyncio.create_task(self._warn_when_slow(listener))
         try:
             response = self.connection.post(self._wire.path, content, request.purpose)
             await read_stream(response, reader, self.endpoint.table.timeouts, on_first_event=slow.cancel)
             message = reader.message(shape.source, request.used_call_ids)
+        except RunawayError as runaway:
+            listener.warning(f"{self.name} began to repeat itself, so its reply was stopped there.")
+            message = AssistantMessage(runaway.text, source=shape.source)
         except RecursionError:
             raise Rejection("fatal", "The reply is nested too deeply to be real.") from None
         finally:
@@ -167,8 +209,8 @@ class RemoteModel:
             cure = f"Check the model's name ({endpoint.model}) and the base URL, which usually ends in /v1."
         elif rejection.status == 413 and rejection.kind == "fatal":
             cure = "Set context.window below this provider's limit for one request."
-        elif "does not support tools" in said:
-            cure = "Choose a model that can call tools."
+        elif NO_TOOLS.search(said):
+            cure = 'Set tool_calls = "text" in the table of this model, or choose one that can call tools.'
         status = f" (HTTP {rejection.status})" if rejection.status else ""
         return ModelError(
             rejection.kind,
@@ -184,7 +226,9 @@ class RemoteModel:
                 served = await discover(self.endpoint, self.connection)
                 if may_be_listed(self.endpoint, served.server):
                     self._listing = await anyio.to_thread.run_sync(Listing, self.endpoint, abandon_on_cancel=True)
-                self.notices += advice(served, self.name)
+                self.notices += advice(served, self.name, self.endpoint.table.tool_calls)
+                if served.tools is False and self.endpoint.table.tool_calls == "auto":
+                    self._shape = replace(self._shape, text_mode=True)
                 self.served = served
 
     async def _check_window(
@@ -209,6 +253,11 @@ class RemoteModel:
                     f"{self.name} read only {usage.input_tokens:,} of about {characters // 4:,} tokens: the server "
                     f"truncates the prompt in silence. {HOW_TO_RAISE[served.server]}"
                 )
+
+
+def _without_output_limit(extra_body: Mapping[str, Any]) -> dict[str, Any]:
+    limits = ("max_tokens", "max_completion_tokens", "max_output_tokens", "n_predict")
+    return {name: value for name, value in extra_body.items() if name not in limits}
 
 
 def _width(text: str) -> int:

@@ -11,6 +11,7 @@ from zagent_lsp.providers import anthropic, chat, responses
 from zagent_lsp.providers.endpoint import Api
 from zagent_lsp.providers.reader import Reader
 from zagent_lsp.providers.shape import Once, Shape
+from zagent_lsp.providers.text_only import without_tool_messages
 
 
 class Wire(NamedTuple):
@@ -26,6 +27,11 @@ WIRES: dict[Api, Wire] = {
 }
 
 
+def render_body(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
+    if shape.text_mode:
+        messages, tools = without_tool_messages(messages), ()
+    return WIRES[shape.api].render(shape, messages, tools, once)
+
+
 def render_request(profile: Profile, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> bytes:
-    shape = msgspec.convert(profile, Shape)
-    return WIRES[shape.api].render(shape, messages, tools, Once())
+    return render_body(msgspec.convert(profile, Shape), messages, tools, Once())

@@ -28,6 +28,7 @@ class Shape(Value):
     effort: Effort | None = None
     extra_body: dict[str, Any] = msgspec.field(default_factory=dict)
     quirks: tuple[str, ...] = ()
+    text_mode: bool = False
 
 
 def encode(value: object) -> bytes:

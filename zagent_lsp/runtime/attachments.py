@@ -27,6 +27,9 @@ async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]
     notes = [Note(f"attached: {each.name}", each.text or EMPTY, "editor") for each in texts]
     chosen = [each for each in attachments if isinstance(each, AttachedFile)]
     files = list(dict.fromkeys([*chosen, *_mentions(text, core)]))
+    for extension in core.kit.extensions:
+        whole = {core.cwd / file.path for file in files if file.lines is None}
+        files += (AttachedFile(path) for path in await extension.files_to_attach(text, core) if path not in whole)
     if len(files) > MOST_ATTACHMENTS:
         core.publish(Warned(f"Only the first {MOST_ATTACHMENTS} of {len(files)} files are attached."))
     for file in files[:MOST_ATTACHMENTS]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from zagent_lsp.context.meter import characters_within
 from zagent_lsp.history.entries import ResultEntry
+from zagent_lsp.messages import ToolMessage
 from zagent_lsp.ports.model import Reply
 from zagent_lsp.ports.tool import ToolResult
 from zagent_lsp.runtime.call import Call
@@ -21,7 +22,10 @@ async def run_batch(core: SessionCore, reply: Reply) -> Sequence[Call]:
             core.history.append(_entry_of(unrecorded.popleft(), result, core.budget.result_cap))
 
     async def run(call_id: str) -> None:
-        if all(call.halt is None for call in calls.values()):
+        # In text mode a command checks the edits before it, and would only mislead if one of them was not made.
+        if reply.message.calls_in_text and calls[call_id].name == "Bash" and any(map(_is_failed_edit, calls.values())):
+            calls[call_id].abandon()
+        elif all(call.halt is None for call in calls.values()):
             await calls[call_id].run()
             record_finished()
 
@@ -34,10 +38,22 @@ async def run_batch(core: SessionCore, reply: Reply) -> Sequence[Call]:
         record_finished()
         core.tell(dict.fromkeys(note for call in calls.values() for note in call.notes))
         core.engine.cap_batch()
-    if paths := [path for call in calls.values() for path in call.paths]:
-        for extension in core.kit.extensions:
-            core.tell(await extension.on_paths(paths, core))
+    paths = [path for call in calls.values() for path in call.paths]
+    results = [
+        ToolMessage(call.call_id, call.name, call.result.text, call.result.is_error)
+        for call in calls.values()
+        if call.result
+    ]
+    # What the user or a rule has refused is not for an extension to urge on.
+    refused = any(call.denied for call in calls.values())
+    for extension in core.kit.extensions:
+        core.tell(await extension.on_paths(paths, core) if paths else ())
+        core.tell(await extension.on_results(results, core) if results and not refused else ())
     return list(calls.values())
+
+
+def _is_failed_edit(call: Call) -> bool:
+    return call.result is not None and call.result.is_error and call.name in ("Write", "Edit", "MultiEdit")
 
 
 def _entry_of(call: Call, result: ToolResult, cap: int) -> ResultEntry:

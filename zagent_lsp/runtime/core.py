@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from zagent_lsp.config.settings import Settings
 from zagent_lsp.context.budget import Budget
 from zagent_lsp.context.engine import ContextEngine
-from zagent_lsp.context.sections import changes, in_order
+from zagent_lsp.context.sections import changes, in_order, is_for_text_mode
 from zagent_lsp.events import payloads as events
 from zagent_lsp.events.bus import Bus
 from zagent_lsp.history import entries as log
@@ -31,6 +31,7 @@ from zagent_lsp.ports.tool import Tool
 from zagent_lsp.runtime.inbox import SUBAGENT_TASK, Inbox
 from zagent_lsp.runtime.kit import HOUSEKEEPING, Kit, Restriction, Supplier
 from zagent_lsp.runtime.tasks import TaskTable
+from zagent_lsp.runtime.warm_up import WarmUp
 
 logger = logging.getLogger(__name__)
 
@@ -79,6 +80,7 @@ class SessionCore:
         self.supplier = supply(self)
         self.kit = self.supplier.kit()
         self._announced = events.SessionConfigured(self.mode, self.model_name)
+        self.warm_up = WarmUp()
         self.engine = ContextEngine(self, self.supplier.tokenizer)
 
     @property
@@ -221,7 +223,7 @@ class SessionCore:
             await extension.prepare(self)
         offered = (tool for extension in self.kit.extensions for tool in extension.tools(self))
         self.tools = {tool.spec.name: tool for tool in offered if self._offers(tool.spec.name)}
-        specs = tuple(tool.spec for tool in self.tools.values())
+        specs = () if self.limits.text_mode else tuple(tool.spec for tool in self.tools.values())
         if specs != self.specs:
             self.specs = specs
 
@@ -231,11 +233,10 @@ class SessionCore:
 
     async def refresh_sections(self, *, new_turn: bool) -> None:
         """Logs the snapshot while nothing has been sent; from then on, a change goes to the tail."""
-        view = self.history.view
-        if view.is_blank or not view.sections:
-            sections, view = await self.snapshot(), self.history.view
+        if self._needs_snapshot():
+            sections = await self.snapshot()
             # A prompt may have entered meanwhile, with a snapshot of its own.
-            if sections != view.sections and (view.is_blank or not view.sections):
+            if sections != self.history.view.sections and self._needs_snapshot():
                 self.history.append(log.ContextEntry(sections, origin="system"))
             return
         known, self._sections = self._sections, {}
@@ -261,6 +262,12 @@ class SessionCore:
         for task in self.tasks.running():
             if task.id.startswith(SUBAGENT_TASK):
                 await task.stop()
+
+    def _needs_snapshot(self) -> bool:
+        view = self.history.view
+        if not view.sections or is_for_text_mode(view.sections) != self.limits.text_mode:
+            return True
+        return view.is_blank and not self.warm_up.has_warmed(self.model)
 
     def _announce_choices(self) -> None:
         self._announced = events.SessionConfigured(self.mode, self.model_name)

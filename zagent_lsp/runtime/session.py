@@ -1,7 +1,7 @@
 """A session's lifecycle, and what a front end may ask of it. At most one turn runs at a time."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -154,6 +154,8 @@ class Session:
         if model or mode:
             self._require_open()
             core.configure(model or None, mode)
+        if model:
+            core.spawn(self._prepare_and_warm_up)
         name = core.model_name or (core.model.name if core.model else None)
         models = dict.fromkeys([*await core.supplier.models(core.settings), *filter(None, [name])])
         return Choices(name, core.mode, tuple(models), get_args(Mode))
@@ -203,6 +205,20 @@ class Session:
             if self._state != "ended":
                 self._state = "ready"
             self._loaded.set()
+        await self._warm_up()
+
+    async def _warm_up(self) -> None:
+        """Has a local model read the context while the user types. With a turn under way, that is too late."""
+        core = self.core
+        if core.model and core.limits.warms_up and not core.parentage and self.state == "ready":
+            await core.refresh_sections(new_turn=False)
+            if (await core.engine.measure()).tokens <= core.budget.threshold and self.state == "ready":
+                await core.warm_up.run(core.model, core.history.view.messages(), core.specs)
+
+    async def _prepare_and_warm_up(self) -> None:
+        with suppress(UserError):
+            await self._prepare_if_idle()
+            await self._warm_up()
 
     async def _run_start_hooks(self) -> None:
         """Not always at the start: a project's hooks may be trusted later."""

@@ -1,14 +1,26 @@
 """One model call: make room, send the view, stream the reply, record it."""
 
 import re
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
+from typing import NamedTuple
 
 import anyio
+from msgspec.structs import replace
 
 from zagent_lsp.events import payloads as events
 from zagent_lsp.history.entries import AssistantEntry, SetupEntry
 from zagent_lsp.messages import NO_USAGE, AssistantMessage, clean_text
-from zagent_lsp.ports.model import ErrorKind, Model, ModelError, ModelListener, ModelRequest, Purpose, Reply
+from zagent_lsp.ports.extension import Note
+from zagent_lsp.ports.model import (
+    ErrorKind,
+    Model,
+    ModelError,
+    ModelListener,
+    ModelRequest,
+    Purpose,
+    Reply,
+    ToolsUnsupportedError,
+)
 from zagent_lsp.runtime.core import SessionCore
 
 CALL_MARKUP = re.compile(r"\s*(<tool_call>|<function[= ]|<\|tool_calls?_?|\[TOOL_CALLS\]|<｜tool▁call)")
@@ -17,14 +29,29 @@ JSON_CALL = re.compile(r'\[?\s*\{\s*"name"\s*:\s*"([\w-]+)"\s*,\s*"(?:arguments|
 CALL_ENDS = ("</tool_call>", "</function>")
 
 
-async def ask_model(core: SessionCore, cut_short: Callable[[str], None]) -> Reply:
+class Response(NamedTuple):
+    reply: Reply
+    notes: Sequence[Note]
+    """Why a part of a reply in text mode was not acted on."""
+
+
+async def ask_model(core: SessionCore, cut_short: Callable[[str], None]) -> Response:
     """`cut_short` is given the text of a reply that is logged unfinished."""
+    if calls := tuple(call for extension in core.kit.extensions for call in extension.opening_calls(core)):
+        message = AssistantMessage(tool_calls=calls)
+        core.history.append(AssistantEntry(message, origin="system"))
+        return Response(Reply(message, None, {}), ())
     rejections = 0
     while True:
         model = await core.connect()
+        await core.warm_up.wait(model)
         try:
             async with core.engine.step():
                 return await _call(core, model, cut_short)
+        except ToolsUnsupportedError:
+            await core.connect()
+            await core.equip()
+            await core.refresh_sections(new_turn=True)
         except ModelError as error:
             rejections += 1
             # A rejection in no known wording earns one try with a smaller view.
@@ -44,12 +71,12 @@ def said_nothing(message: AssistantMessage, tools: Container[str]) -> bool:
     return not text or ends_in_call or CALL_MARKUP.match(text) is not None
 
 
-async def _call(core: SessionCore, model: Model, cut_short: Callable[[str], None]) -> Reply:
+async def _call(core: SessionCore, model: Model, cut_short: Callable[[str], None]) -> Response:
     history, specs, listener = core.history, core.specs, _Streamer(core)
     purpose: Purpose = "subagent" if core.parentage else "turn"
     request = ModelRequest(history.view.messages(), specs, purpose, used_call_ids=history.ledger.call_ids)
     try:
-        reply = await model.complete(request, listener)
+        reply, notes = await _interpret(core, await model.complete(request, listener))
     except (anyio.get_cancelled_exc_class(), ModelError) as error:
         # These may be tried again, and a request cannot end on the model's own words.
         if isinstance(error, ModelError) and (error.kind == "overflow" or error.unexplained) and listener.said:
@@ -68,7 +95,16 @@ async def _call(core: SessionCore, model: Model, cut_short: Callable[[str], None
         core.count_usage(usage)
     tokens = max(core.engine.tokens, min(usage.input_tokens, core.window))
     core.publish(events.UsageReported(usage, core.turn_usage, history.ledger.usage, tokens, core.window))
-    return reply
+    return Response(reply, notes)
+
+
+async def _interpret(core: SessionCore, reply: Reply) -> Response:
+    if not reply.message.tool_calls:
+        for extension in core.kit.extensions:
+            if found := await extension.interpret(reply, core):
+                message = replace(reply.message, tool_calls=found.calls, calls_in_text=True)
+                return Response(replace(reply, message=message), found.notes)
+    return Response(reply, ())
 
 
 class _Streamer(ModelListener):

@@ -27,6 +27,7 @@ STOP_HOOK_CONTINUES = 8
 WIND_DOWN_SECONDS = 5
 REFUSED_CHARACTERS = 1_000_000
 NUDGE = "That reply held no answer and no real tool call. Answer in plain text, or call a tool through the tool API."
+TEXT_MODE_NUDGE = "That reply held no answer. You have no tool API: answer in Markdown, as you were told at the start."
 GO_ON = "Your reply was interrupted, and the user has added nothing. Go on from where it stopped."
 GOING_IN_CIRCLES = (
     f"That exact call has given the same result {WARN_AFTER} times. Use the result, try something else, or answer. "
@@ -125,9 +126,10 @@ class Turn:
         await core.refresh_sections(new_turn=False)
         if core.history.view.ends_in_reply:
             core.tell([Note("reminder", GO_ON)])
-        reply = await ask_model(core, self._keep_text)
+        reply, notes = await ask_model(core, self._keep_text)
         self._keep_text(reply.message.text)
-        if reply.message.tool_calls:
+        core.tell(notes)
+        if reply.message.tool_calls or notes:
             await self._use_tools(reply)
         elif said_nothing(reply.message, core.tools):
             self._nudge(reply)
@@ -219,7 +221,7 @@ class Turn:
             cause = "The output limit ended the reply before any answer. Raise context.max_output_tokens."
             raise Ended("failed", "no_answer", cause if reply.cut_off else NO_ANSWER)
         self._nudged = True
-        self._core.tell([Note("reminder", NUDGE)])
+        self._core.tell([Note("reminder", TEXT_MODE_NUDGE if self._core.limits.text_mode else NUDGE)])
 
     async def _ask_stop_hooks(self) -> None:
         core = self._core

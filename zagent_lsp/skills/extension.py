@@ -57,7 +57,7 @@ class Skills(Extension):
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         """Descriptions get shorter, and at last go, as the skills outgrow their share of the window."""
         skills, room = self._for_model(), int(session.window * CATALOGUE_SHARE) * 3
-        if not skills:
+        if not skills or session.limits.text_mode:
             return ()
         for length in (1024, 250, 80):
             text = "\n".join(f"- {each.name}: {each.description[:length]}" for each in skills)

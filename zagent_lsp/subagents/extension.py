@@ -88,7 +88,7 @@ class Subagents(Extension):
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         length = max(60, session.window // 8 // max(1, len(self._own)))
         lines = [f"- {each.name}: {each.description[:length]}" for each in list(self._own.values())[:MOST_LISTED]]
-        offered = lines and session.depth < DEEPEST
+        offered = lines and session.depth < DEEPEST and not session.limits.text_mode
         return (Section("agents", "\n".join(["More subagent types, for the Agent tool:", *lines])),) if offered else ()
 
     def _plan(self, arguments: Agent, context: CallContext) -> Action:

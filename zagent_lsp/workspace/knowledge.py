@@ -6,10 +6,11 @@ from pathlib import Path
 
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.disk import ON_LOOP_BYTES
 from zagent_lsp.workspace.line_changes import changed_lines
 from zagent_lsp.workspace.notebooks import editable_text
 from zagent_lsp.workspace.standing import essence
-from zagent_lsp.workspace.workspace import ON_LOOP_BYTES, Workspace, sized
+from zagent_lsp.workspace.workspace import Workspace, sized
 
 MOST_WATCHED = 40
 LARGEST_WATCHED = 300_000
@@ -101,18 +102,27 @@ class Knowledge:
             raise ToolError(f"{name} exists and you have not read it. Read it first, or use {edit_tool}.")
         if seen.digest != hash(essence(text)):
             raise ToolError(f"{name} has changed since you read it. Read it again first, or use {edit_tool}.")
-        if seen.lines.count(SEEN) == len(seen.lines):
-            return
-        old, new = essence(text) + "\n", essence(new_text) + "\n"
-        lines = old.split("\n")
-        dropped = (line for hunk in changed_lines(old, new) for line in range(hunk.start, hunk.end))
-        unseen = [line + 1 for line in dropped if seen.lines[line : line + 1] != SEEN and lines[line].strip()]
-        if unseen:
+        if unseen := _unseen_dropped(seen, text, new_text):
             raise ToolError(
                 f"Nothing was changed: this would drop {len(unseen):,} line(s) of {name} that you have not seen in "
                 f"full, from line {unseen[0]} to {unseen[-1]}. Use {edit_tool} for the lines that change, or first "
                 f"Read on with offset={unseen[0]}. To discard the whole file, Delete it first."
             )
+
+    def known_paths(self) -> list[Path]:
+        """The files that the model has lately read or edited, the latest last."""
+        return list(self._watched)
+
+    def known_text(self, path: Path) -> str | None:
+        """The file as it was when the model last read it, edited it or was told of a change."""
+        return self._watched[path].text if path in self._watched else None
+
+    def first_unseen_line(self, path: Path, text: str, new_text: str) -> int | None:
+        """Where the model would have to read before `new_text` may take the place of `text`. None if nowhere."""
+        seen = self._seen.get(path)
+        if seen is None or seen.digest != hash(essence(text)):
+            return 1
+        return next(iter(_unseen_dropped(seen, text, new_text)), None)
 
     def drop(self, path: Path) -> None:
         self._seen.pop(path, None)
@@ -187,6 +197,16 @@ def _names_only(names: list[str], cause: str) -> str:
     if len(names) == 1:
         return f"{names[0]} has changed {cause}. Keep the changes. Read it again if you need its text."
     return f"These files have changed {cause}: {', '.join(names)}. Keep the changes. Read one again if you need it."
+
+
+def _unseen_dropped(seen: _Seen, text: str, new_text: str) -> list[int]:
+    """The numbers of the lines that `new_text` drops and that the model has not seen in full."""
+    if seen.lines.count(SEEN) == len(seen.lines):
+        return []
+    old, new = essence(text) + "\n", essence(new_text) + "\n"
+    lines = old.split("\n")
+    dropped = (line for hunk in changed_lines(old, new) for line in range(hunk.start, hunk.end))
+    return [line + 1 for line in dropped if seen.lines[line : line + 1] != SEEN and lines[line].strip()]
 
 
 def _line_count(text: str) -> int:

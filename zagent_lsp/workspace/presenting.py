@@ -1,8 +1,11 @@
 """How a file is shown to the model: a page of numbered lines, or an image."""
 
 import base64
+import re
+from pathlib import PurePath
 from typing import NamedTuple
 
+from zagent_lsp.events.wording import fenced
 from zagent_lsp.messages import Image
 from zagent_lsp.ports.tool import ToolError
 
@@ -11,6 +14,8 @@ LONGEST_LINE = 2000
 LARGEST_IMAGE = 3_750_000
 """In base64 that is the 5 MB that providers take."""
 SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
+READ_ON = re.compile(r"Read on with offset=(\d+)\.")
+FENCE_LANGUAGES = {"py": "python", "js": "javascript", "ts": "typescript", "rs": "rust", "md": "markdown", "rb": "ruby"}
 
 
 class Page(NamedTuple):
@@ -61,3 +66,13 @@ def page(text: str, first: int, count: int | None, limit: int) -> Page:
     if last < len(lines):
         shown.append(f"[Lines {first}-{last} of {len(lines):,}. Read on with offset={last + 1}.]")
     return Page("\n".join(shown), whole_lines)
+
+
+def as_block(page_text: str, name: str) -> str:
+    """A page in the form that text mode answers in. It has no line numbers, since a small model would copy them."""
+    rows = [(re.match(r"\d+\t", row), row) for row in page_text.split("\n")]
+    code = "\n".join(row[number.end() :] for number, row in rows if number)
+    remarks = (row for number, row in rows if not number)
+    remarks = (READ_ON.sub(lambda found: f"For more, write Read: {name}:{found[1]}", row) for row in remarks)
+    suffix = PurePath(name).suffix[1:].lower()
+    return "\n".join([name, fenced(code, FENCE_LANGUAGES.get(suffix, suffix)), *remarks])

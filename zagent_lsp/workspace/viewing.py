@@ -11,7 +11,7 @@ from zagent_lsp.config.text import plain_lines
 from zagent_lsp.messages import Image
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, listing, notebooks, pdf
-from zagent_lsp.workspace.presenting import Page, image_of, is_image, page
+from zagent_lsp.workspace.presenting import Page, as_block, image_of, is_image, page
 from zagent_lsp.workspace.workspace import sized
 
 if TYPE_CHECKING:
@@ -40,6 +40,8 @@ async def show(files: "SessionFiles", given: Path, first: int, count: int | None
         if content.is_binary:
             return f"{name} is a binary file ({len(file.data):,} bytes)."
     editable, (text, lines) = await sized(len(content.plain), lambda: _page(path, content.plain, first, count, limit))
+    if files.session.limits.text_mode:
+        text = as_block(text, name)
     files.knowledge.reached_by(path, given)
     files.knowledge.saw(path, name, editable, version, lines, len(text.encode(errors="replace")))
     if content.standing and content.standing.state == "conflict":

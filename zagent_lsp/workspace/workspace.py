@@ -18,8 +18,7 @@ from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Editor
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk
 from zagent_lsp.workspace.diff import with_line_ends
-from zagent_lsp.workspace.disk import ON_LOOP_BYTES as ON_LOOP_BYTES
-from zagent_lsp.workspace.disk import DiskFile
+from zagent_lsp.workspace.disk import ON_LOOP_BYTES, DiskFile
 from zagent_lsp.workspace.standing import AgentEdit, BufferState, essence, plain_text
 
 T = TypeVar("T")
