@@ -7,7 +7,8 @@ import sys
 
 from benchmarks.figure import Figure
 
-PARTS = ("peers", "context", "server", "tools", "extensions", "plain", "neovim", "vscode")
+PARTS = ("peers", "context", "server", "tools", "edits", "sandbox", "extensions", "plain", "neovim", "vscode")
+WITH_A_REAL_MODEL = {"tasks": "benchmarks.tasks.run", "first_token": "benchmarks.first_token"}
 
 
 def row(figure: Figure) -> str:
@@ -18,7 +19,10 @@ def row(figure: Figure) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    if len(sys.argv) > 1 and sys.argv[1] in WITH_A_REAL_MODEL:
+        return importlib.import_module(WITH_A_REAL_MODEL[sys.argv[1]]).main(sys.argv[2:])
+    epilog = f"{' and '.join(WITH_A_REAL_MODEL)} use your own model, run alone, and have a --help of their own."
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__, epilog=epilog)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)} (default: all)")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()

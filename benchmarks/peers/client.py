@@ -23,7 +23,7 @@ def send(server: subprocess.Popen[bytes], **message: Any) -> None:
     server.stdin.flush()
 
 
-def main(prompt: str) -> None:
+def main(prompt: str, *options: str) -> None:
     with subprocess.Popen(
         [sys.executable, "-m", "zagent_lsp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as server:
@@ -31,8 +31,10 @@ def main(prompt: str) -> None:
         request(server, "initialize", rootUri=Path.cwd().as_uri(), capabilities={"experimental": {"zagent": features}})
         send(server, method="initialized", params={})
         session = request(server, "zagent/session/new", mode="bypassPermissions")
+        if "--after-enter" in options:
+            sys.stdin.readline()
         request(server, "zagent/turn/run", text=prompt, **session)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
