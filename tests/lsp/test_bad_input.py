@@ -13,37 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model_server import say
+from tests.support.raw_client import Wire, frame
 from zagent_lsp.lsp.schema import protocol_schema
 from zagent_lsp.lsp.stdio import Frames
-
-
-def frame(message, header="Content-Length"):
-    body = message if isinstance(message, bytes) else json.dumps({"jsonrpc": "2.0", **message}).encode()
-    return f"{header}: {len(body)}\r\n\r\n".encode() + body
-
-
-class Wire:
-    def __init__(self, process):
-        self.process, self._frames, self._waiting = process, Frames(), []
-
-    def send(self, data):
-        self.process.stdin.write(data if isinstance(data, bytes) else frame(data))
-        self.process.stdin.flush()
-
-    def answer(self, data=b""):
-        self.send(data)
-        while True:
-            while not self._waiting:
-                chunk = self.process.stdout.read1()
-                assert chunk, "the server has gone"
-                self._waiting += self._frames.feed(chunk)
-            if "method" not in (message := json.loads(self._waiting.pop(0))):
-                return message
-
-    def initialize(self, root):
-        return self.answer(
-            {"id": 0, "method": "initialize", "params": {"rootUri": root.as_uri(), "capabilities": {"window": 5}}}
-        )
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ import re
 
 import msgspec
 import pytest
+from pygls.exceptions import JsonRpcException
 
 from tests.support.buffers import range_of, spans_of
 from tests.support.virtual_time import virtual_time_loop
 from zagent_lsp.lsp.editor import LspEditor
-from zagent_lsp.lsp.mends import ClientError
 from zagent_lsp.lsp.mirror import Change, Mirror
 from zagent_lsp.lsp.protocol import ClientFeatures
 from zagent_lsp.workspace import matching
@@ -21,7 +21,7 @@ EDITORS = {
     "VS Code": (0.01, "utf-16", {"applied": False}),
     "Neovim": (0.15, "utf-8", {"applied": True}),
     "Helix": (0, "utf-8", {"applied": False}),
-    "Eglot": (0.6, "utf-32", ClientError(-32603, "wrong version")),
+    "Eglot": (0.6, "utf-32", JsonRpcException("wrong version")),
 }
 KEYS = "é😀#$%&\n"
 START = "".join(f"slot{number} 中\n" for number in range(5))
@@ -46,7 +46,7 @@ class Simulated:
                 changes = [{"text": self.text}]
             self.mirror.change(self.uri, self.version, msgspec.convert(changes, list[Change]))
 
-    async def call(self, _, params):
+    async def request(self, _, params):
         (change,) = msgspec.json.decode(msgspec.json.encode(params))["edit"]["documentChanges"]
         await asyncio.sleep(self.chance.uniform(0, 0.05))
         version, answer = change["textDocument"]["version"], self.stale

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import anyio
 import msgspec
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 
 from zagent_lsp.events.payloads import Decision, PermissionRequested
 from zagent_lsp.events.wording import subject_of
-from zagent_lsp.lsp.mends import METHOD_NOT_FOUND, ClientError, MendedProtocol
 from zagent_lsp.lsp.plain.markdown import visible
+from zagent_lsp.lsp.rpc import Connection
 from zagent_lsp.messages import UserError, clean_data, head_and_tail
 from zagent_lsp.ports.access import Answer
 
@@ -54,7 +55,7 @@ def _repeats_the_title(request: PermissionRequested) -> bool:
 class Approvals:
     def __init__(
         self,
-        client: MendedProtocol,
+        client: Connection,
         prepare: Callable[[PermissionRequested], Awaitable[None]],
         changed: Callable[[], None],
         *,
@@ -99,13 +100,13 @@ class Approvals:
             await self._by_diagnostic(question)
 
     async def _by_prompt(self, request: PermissionRequested) -> Answer:
-        return msgspec.convert(clean_data(await self._client.call("zagent/permission/request", request)), Answer)
+        return msgspec.convert(clean_data(await self._client.request("zagent/permission/request", request)), Answer)
 
     async def _by_message(self, request: PermissionRequested) -> Answer:
         offered = choices(request)
         actions = [{"title": title} for title in offered]
         params = {"type": types.MessageType.Warning, "message": summary(request), "actions": actions}
-        picked = await self._client.call(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
+        picked = await self._client.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
         return Answer(offered.get(str(picked.get("title")), "deny") if isinstance(picked, dict) else "deny")
 
     async def _by_diagnostic(self, question: Question) -> None:
@@ -114,7 +115,7 @@ class Approvals:
         self._changed()
         await anyio.sleep(REMINDER_SECONDS)
         message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
-        self._client.tell(types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Warning, "message": message})
+        self._client.notify(types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Warning, "message": message})
         await anyio.sleep_forever()
 
 
@@ -122,7 +123,7 @@ async def _unless_unknown(asking: Awaitable[Answer]) -> Answer | None:
     """None if the client does not know that way of asking. Any other failure is a denial."""
     try:
         return await asking
-    except ClientError as error:
-        return None if error.code == METHOD_NOT_FOUND else Answer("deny")
+    except JsonRpcException as error:
+        return None if isinstance(error, JsonRpcMethodNotFound) else Answer("deny")
     except msgspec.ValidationError:
         return Answer("deny")

@@ -13,12 +13,13 @@ import anyio
 import anyio.to_thread
 import msgspec
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 
 from zagent_lsp.config.text import read_text
 from zagent_lsp.lsp import protocol
-from zagent_lsp.lsp.mends import METHOD_NOT_FOUND, ClientError, MendedProtocol
 from zagent_lsp.lsp.mirror import Mirror, path_of, real_path_of
 from zagent_lsp.lsp.protocol import Position, Range
+from zagent_lsp.lsp.rpc import Connection
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Complaint, Place
 from zagent_lsp.ports.tool import ToolError
@@ -42,7 +43,7 @@ SEVERITIES: dict[int, Literal["error", "warning", "information", "hint"]] = {2: 
 class LspEditor:
     def __init__(
         self,
-        client: MendedProtocol,
+        client: Connection,
         mirror: Mirror,
         abilities: Abilities,
         name: str,
@@ -227,10 +228,10 @@ class LspEditor:
     async def _ask(self, method: str, params: object, result: type[T], seconds: float = CONFIRM_SECONDS * 2) -> T:
         try:
             with anyio.fail_after(seconds):
-                answer = await self._client.call(f"zagent/{method}", params)
+                answer = await self._client.request(f"zagent/{method}", params)
             return msgspec.convert(_without_nulls(answer), result, strict=False)
-        except (ClientError, TimeoutError, msgspec.ValidationError) as error:
-            if isinstance(error, ClientError) and error.code == METHOD_NOT_FOUND and method.startswith("document/"):
+        except (JsonRpcException, TimeoutError, msgspec.ValidationError) as error:
+            if isinstance(error, JsonRpcMethodNotFound) and method.startswith("document/"):
                 self.abilities = msgspec.structs.replace(self.abilities, **{method.partition("/")[2]: False})
             raise ToolError(f"The editor did not answer zagent/{method}: {error or 'it took too long'}.") from None
 
@@ -240,8 +241,8 @@ class LspEditor:
             with anyio.fail_after(ANSWER_SECONDS):
                 # No label: Neovim would print it, at each edit of a streaming chat file.
                 params = {"edit": {"documentChanges": document_changes}}
-                answer = await self._client.call(types.WORKSPACE_APPLY_EDIT, params)
-        except ClientError as error:
+                answer = await self._client.request(types.WORKSPACE_APPLY_EDIT, params)
+        except JsonRpcException as error:
             return str(error)
         except TimeoutError:
             raise ToolError(

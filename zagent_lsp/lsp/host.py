@@ -9,21 +9,21 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 
 from zagent_lsp.app.application import open_app
 from zagent_lsp.events import payloads as events
 from zagent_lsp.events.payloads import Event, PermissionRequested
 from zagent_lsp.lsp.approvals import Approvals
 from zagent_lsp.lsp.editor import LspEditor
-from zagent_lsp.lsp.mends import ClientError, MendedProtocol, capability
-from zagent_lsp.lsp.methods import Methods, selected_lines
-from zagent_lsp.lsp.mirror import Mirror, path_of, real_path_of
+from zagent_lsp.lsp.mirror import Mirror, path_of, real_path_of, selected_lines
 from zagent_lsp.lsp.plain import chat_text
 from zagent_lsp.lsp.plain.chats import Chats
 from zagent_lsp.lsp.plain.features import Features
 from zagent_lsp.lsp.plain.notices import Notices
 from zagent_lsp.lsp.progress import Progress
 from zagent_lsp.lsp.protocol import ClientFeatures, FocusParams
+from zagent_lsp.lsp.rpc import Connection, capability
 from zagent_lsp.messages import UserError, clean_data
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.ports.reports import Focus
@@ -39,25 +39,25 @@ ERROR, WARNING, INFORMATION = 1, 2, 3
 
 class Host:
     def __init__(
-        self, client: MendedProtocol, mirror: Mirror, environ: Mapping[str, str], backlog: Callable[[], int]
+        self, client: Connection, mirror: Mirror, environ: Mapping[str, str], backlog: Callable[[], int]
     ) -> None:
-        greeting = client.greeting or {}
+        initialize_params = client.initialize_params or {}
         self._client, self._mirror, self._environ, self._backlog = client, mirror, environ, backlog
-        announced = capability(greeting, "experimental", "zagent")
+        announced = capability(initialize_params, "experimental", "zagent")
         features = ClientFeatures(
             *(isinstance(announced, dict) and announced.get(name) is True for name in ClientFeatures.__struct_fields__)
         )
-        name = str(info.get("name")) if isinstance(info := greeting.get("clientInfo"), dict) else ""
+        name = str(info.get("name")) if isinstance(info := initialize_params.get("clientInfo"), dict) else ""
         self._has_plugin = isinstance(announced, dict)
-        self._can_pull = capability(greeting, "workspace", "configuration") is True
-        self._can_refresh_lenses = capability(greeting, "workspace", "codeLens", "refreshSupport") is True
-        self._options = _section(greeting.get("initializationOptions"))
+        self._can_pull = capability(initialize_params, "workspace", "configuration") is True
+        self._can_refresh_lenses = capability(initialize_params, "workspace", "codeLens", "refreshSupport") is True
+        self._options = _section(initialize_params.get("initializationOptions"))
         self.editor = LspEditor(client, mirror, features, name, lambda: self.workspace.roots)
-        self.workspace: Workspace = Workspace(_roots(greeting), self.editor)
+        self.workspace: Workspace = Workspace(_roots(initialize_params), self.editor)
         self._approvals = Approvals(
             client, self._show_question, self._questions_changed, has_prompt=features.permission
         )
-        may_create = capability(greeting, "window", "workDoneProgress") is True or self._has_plugin
+        may_create = capability(initialize_params, "window", "workDoneProgress") is True or self._has_plugin
         self.progress = Progress(client, self.spawn, self._cancel_compaction, may_create=may_create)
         self.ready = anyio.Event()
         self._pulling: anyio.Event | None = None
@@ -75,7 +75,6 @@ class Host:
                 editor_settings=self._options,
             ) as self.app:
                 self._group, self.app.shared.focus = group, self._focus
-                self.methods = Methods(self.app, self.progress)
                 self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn)
                 self.notices = Notices(
                     self._client, self._mirror, self.app.shared.places, self._approvals.open.values, self._chat_path
@@ -119,10 +118,10 @@ class Host:
         async def take() -> None:
             section = given
             try:
-                with anyio.move_on_after(SETTINGS_SECONDS), suppress(ClientError):
+                with anyio.move_on_after(SETTINGS_SECONDS), suppress(JsonRpcException):
                     if section is None and self._can_pull:
                         wanted = {"items": [{"section": "zagent"}]}
-                        answer = await self._client.call(types.WORKSPACE_CONFIGURATION, wanted)
+                        answer = await self._client.request(types.WORKSPACE_CONFIGURATION, wanted)
                         section = answer[0] if isinstance(answer, list) and answer else None
                 if isinstance(section, dict) and self._pulling is pulling:
                     self.app.shared.editor_settings = _merged(self._options, clean_data(section))
@@ -148,7 +147,7 @@ class Host:
             self.notices.see(self._mirror.at(path) if path else None, line)
 
     def _listen(self, event: Event) -> None:
-        self._client.tell("zagent/event", event)
+        self._client.notify("zagent/event", event)
         try:
             for part in (self.progress, self._chats, self.features):
                 part.hear(event)
@@ -178,8 +177,8 @@ class Host:
 
     def _refresh_lenses(self) -> None:
         async def refresh() -> None:
-            with suppress(ClientError), anyio.move_on_after(SETTINGS_SECONDS):
-                await self._client.call(types.WORKSPACE_CODE_LENS_REFRESH, None)
+            with suppress(JsonRpcException), anyio.move_on_after(SETTINGS_SECONDS):
+                await self._client.request(types.WORKSPACE_CODE_LENS_REFRESH, None)
 
         if self._can_refresh_lenses and self._chats.current:
             self.spawn(refresh)
@@ -192,14 +191,16 @@ class Host:
             session.cancel_compaction(compaction_id)
 
     def _inform(self, message: str, kind: int = INFORMATION) -> None:
-        self._client.tell(types.WINDOW_SHOW_MESSAGE, {"type": kind, "message": f"zagent: {message}"})
+        self._client.notify(types.WINDOW_SHOW_MESSAGE, {"type": kind, "message": f"zagent: {message}"})
 
 
-def _roots(greeting: dict[str, Any]) -> list[Path]:
-    folders = greeting.get("workspaceFolders")
+def _roots(initialize_params: dict[str, Any]) -> list[Path]:
+    folders = initialize_params.get("workspaceFolders")
     uris = [each.get("uri") for each in folders if isinstance(each, dict)] if isinstance(folders, list) else []
-    roots = [path for uri in uris or [greeting.get("rootUri")] if isinstance(uri, str) and (path := path_of(uri))]
-    if not roots and (oldest_form := greeting.get("rootPath")) and isinstance(oldest_form, str):
+    roots = [
+        path for uri in uris or [initialize_params.get("rootUri")] if isinstance(uri, str) and (path := path_of(uri))
+    ]
+    if not roots and (oldest_form := initialize_params.get("rootPath")) and isinstance(oldest_form, str):
         return [Path(oldest_form)]
     return roots
 

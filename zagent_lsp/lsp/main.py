@@ -7,10 +7,12 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 
 import anyio
 
+from zagent_lsp.lsp import handlers, methods
 from zagent_lsp.lsp.server import Server
 from zagent_lsp.lsp.stdio import Stdio
 
@@ -22,6 +24,8 @@ def main(_: argparse.Namespace) -> int:
     if sys.stdin and sys.stdin.isatty():
         print("zagent-lsp is waiting for an editor on stdin. Try `zagent-lsp demo`, or --help.", file=sys.stderr)
     logging.basicConfig(level=logging.ERROR, format="zagent-lsp: %(name)s: %(message)s")
+    # pygls logs whole messages, with the text of files, and a traceback for each request that is refused.
+    logging.getLogger("pygls").setLevel(logging.CRITICAL)
     stdio = Stdio()
     try:
         return anyio.run(_serve, stdio)
@@ -29,8 +33,18 @@ def main(_: argparse.Namespace) -> int:
         stdio.close()
 
 
+def create_server(stdio: Stdio, environ: Mapping[str, str]) -> Server:
+    server = Server(stdio, environ)
+    handlers.register_lifecycle(server)
+    handlers.register_documents(server)
+    handlers.register_plain_features(server)
+    methods.register_sessions(server)
+    methods.register_conversation(server)
+    return server
+
+
 async def _serve(stdio: Stdio) -> int:
-    loop, server = asyncio.get_running_loop(), Server(stdio, os.environ)
+    loop, server = asyncio.get_running_loop(), create_server(stdio, os.environ)
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         with suppress(AttributeError, NotImplementedError):
             loop.add_signal_handler(getattr(signal, name), server.leave)

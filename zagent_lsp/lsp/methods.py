@@ -1,31 +1,30 @@
 """The `zagent/` requests. Each turns protocol values into a call on a session, and nothing more."""
 
 import base64
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Any
 
 import anyio
 
-from zagent_lsp.app.application import App
 from zagent_lsp.events.payloads import CompactionResult, TurnCompleted
 from zagent_lsp.lsp import protocol as p
-from zagent_lsp.lsp.mirror import path_of
-from zagent_lsp.lsp.progress import Progress
+from zagent_lsp.lsp.mirror import path_of, selected_lines
+from zagent_lsp.lsp.server import Server
 from zagent_lsp.messages import BadArgument
-from zagent_lsp.ports.reports import AttachedFile, AttachedText, Attachment
+from zagent_lsp.ports.files import Reverted
+from zagent_lsp.ports.reports import (
+    AttachedFile,
+    AttachedText,
+    Attachment,
+    Choices,
+    ContextReport,
+    SessionPage,
+    Steered,
+)
+from zagent_lsp.runtime.session import Session
 from zagent_lsp.workspace.presenting import image_of, is_image
 
 MOST_ATTACHMENTS = 100
 LONGEST_ATTACHED_TEXT = 1_000_000
-
-
-def selected_lines(where: p.Range | None) -> tuple[int, int] | None:
-    """Counted from 1. A selection that ends at the start of a line does not hold that line."""
-    if where is None or where.start == where.end:
-        return None
-    first, last = sorted((where.start, where.end), key=lambda each: (each.line, each.character))
-    return max(0, first.line) + 1, max(0, first.line, last.line - (last.character == 0)) + 1
 
 
 def attachment_of(given: p.AttachmentParams) -> Attachment:
@@ -51,88 +50,110 @@ def attachment_of(given: p.AttachmentParams) -> Attachment:
     return AttachedFile(path, selected_lines(given.range))
 
 
-class Methods:
-    def __init__(self, app: App, progress: Progress) -> None:
-        self._app, self._progress = app, progress
-        session = app.session
-        self.handlers: dict[str, Callable[[Any], Awaitable[Any]]] = {
-            "zagent/session/new": self._new,
-            "zagent/session/resume": self._resume,
-            "zagent/session/list": lambda given: app.list_sessions(given.cursor),
-            "zagent/session/history": self._history,
-            "zagent/session/configure": lambda given: session(given.session_id).configure(given.model, given.mode),
-            "zagent/session/context": lambda given: session(given.session_id).context(),
-            "zagent/session/compact": self._compact,
-            "zagent/session/rewind": lambda given: session(given.session_id).rewind(
-                given.turn_id, given.scope, dry_run=given.dry_run
-            ),
-            "zagent/session/fork": self._fork,
-            "zagent/session/close": lambda given: app.close_session(given.session_id),
-            "zagent/session/commands": self._commands,
-            "zagent/session/files": self._files,
-            "zagent/model/list": self._models,
-            "zagent/turn/run": self._run,
-            "zagent/turn/steer": self._steer,
-            "zagent/turn/withdraw": self._withdraw,
-            "zagent/turn/cancel": self._cancel,
-            "zagent/turn/undo": lambda given: session(given.session_id).undo(given.turn_id, dry_run=given.dry_run),
-            "zagent/turn/changes": self._changes,
-        }
+def register_sessions(server: Server) -> None:
+    """Opening, listing and closing sessions."""
 
-    async def _new(self, given: p.NewParams) -> p.SessionRef:
-        cwd = (path_of(given.cwd) or Path(given.cwd)) if given.cwd else None
-        return p.SessionRef((await self._app.new_session(cwd, given.model, given.mode)).id)
+    @server.request("zagent/session/new")
+    async def new(params: p.NewParams) -> p.SessionRef:
+        cwd = (path_of(params.cwd) or Path(params.cwd)) if params.cwd else None
+        return p.SessionRef((await server.host.app.new_session(cwd, params.model, params.mode)).id)
 
-    async def _resume(self, given: p.SessionRef) -> p.SessionRef:
-        return p.SessionRef((await self._app.resume_session(given.session_id)).id)
+    @server.request("zagent/session/resume")
+    async def resume(params: p.SessionRef) -> p.SessionRef:
+        return p.SessionRef((await server.host.app.resume_session(params.session_id)).id)
 
-    async def _fork(self, given: p.ForkParams) -> p.SessionRef:
-        return p.SessionRef((await self._app.fork_session(given.session_id, given.turn_id)).id)
+    @server.request("zagent/session/fork")
+    async def fork(params: p.ForkParams) -> p.SessionRef:
+        return p.SessionRef((await server.host.app.fork_session(params.session_id, params.turn_id)).id)
 
-    async def _history(self, given: p.HistoryParams) -> p.HistoryResult:
-        entries, cursor = await self._app.history(given.session_id, given.cursor)
+    @server.request("zagent/session/close")
+    async def close(params: p.SessionRef) -> None:
+        await server.host.app.close_session(params.session_id)
+
+    @server.request("zagent/session/list")
+    async def list_sessions(params: p.ListParams) -> SessionPage:
+        return await server.host.app.list_sessions(params.cursor)
+
+    @server.request("zagent/session/history")
+    async def history(params: p.HistoryParams) -> p.HistoryResult:
+        entries, cursor = await server.host.app.history(params.session_id, params.cursor)
         return p.HistoryResult(tuple(entries), cursor)
 
-    async def _compact(self, given: p.CompactParams) -> CompactionResult:
-        session = self._app.session(given.session_id)
-        with self._progress.offering(session.id, given.work_done_token):
-            result = await session.compact(given.instructions)
-        await self._progress.flush()
+    @server.request("zagent/model/list")
+    async def list_models(params: p.ModelsParams) -> p.ModelsResult:
+        app = server.host.app
+        settings = app.shared.configuration(app.shared.project(app.home)).settings
+        return p.ModelsResult(await app.shared.providers.listed(params.source, settings))
+
+    @server.feature("zagent/editor/focus")
+    def focus(params: p.FocusParams) -> None:
+        server.host.focus(params)
+
+
+def register_conversation(server: Server) -> None:
+    """What is asked of one open session."""
+
+    def session(session_id: str) -> Session:
+        return server.host.app.session(session_id)
+
+    @server.request("zagent/session/configure")
+    async def configure(params: p.ConfigureParams) -> Choices:
+        return await session(params.session_id).configure(params.model, params.mode)
+
+    @server.request("zagent/session/context")
+    async def context(params: p.SessionRef) -> ContextReport:
+        return await session(params.session_id).context()
+
+    @server.request("zagent/session/compact")
+    async def compact(params: p.CompactParams) -> CompactionResult:
+        with server.host.progress.offering(params.session_id, params.work_done_token):
+            result = await session(params.session_id).compact(params.instructions)
+        await server.host.progress.flush()
         return result
 
-    async def _commands(self, given: p.SessionRef) -> p.CommandsResult:
-        return p.CommandsResult(tuple(await self._app.session(given.session_id).commands()))
+    @server.request("zagent/session/rewind")
+    async def rewind(params: p.RewindParams) -> Reverted:
+        return await session(params.session_id).rewind(params.turn_id, params.scope, dry_run=params.dry_run)
 
-    async def _files(self, given: p.FindFilesParams) -> p.FindFilesResult:
-        return p.FindFilesResult(tuple(await self._app.session(given.session_id).core.files.find(given.query)))
+    @server.request("zagent/session/commands")
+    async def commands(params: p.SessionRef) -> p.CommandsResult:
+        return p.CommandsResult(tuple(await session(params.session_id).commands()))
 
-    async def _models(self, given: p.ModelsParams) -> p.ModelsResult:
-        shared = self._app.shared
-        settings = shared.configuration(shared.project(self._app.home)).settings
-        return p.ModelsResult(await shared.providers.listed(given.source, settings))
+    @server.request("zagent/session/files")
+    async def find_files(params: p.FindFilesParams) -> p.FindFilesResult:
+        return p.FindFilesResult(tuple(await session(params.session_id).core.files.find(params.query)))
 
-    async def _changes(self, given: p.TurnRef) -> p.ChangesResult:
-        return p.ChangesResult(tuple(await self._app.session(given.session_id).changes(given.turn_id)))
-
-    async def _run(self, given: p.RunParams) -> TurnCompleted:
-        if len(given.attachments or ()) > MOST_ATTACHMENTS:
+    @server.request("zagent/turn/run")
+    async def run(params: p.RunParams) -> TurnCompleted:
+        if len(params.attachments or ()) > MOST_ATTACHMENTS:
             raise BadArgument(f"A prompt takes at most {MOST_ATTACHMENTS} attachments.")
-        attachments = [attachment_of(each) for each in given.attachments or ()]
-        turn = self._app.session(given.session_id).start_turn(given.text, attachments)
+        attachments = [attachment_of(given) for given in params.attachments or ()]
+        turn = session(params.session_id).start_turn(params.text, attachments)
         try:
             await turn.result()
         except anyio.get_cancelled_exc_class():
             turn.cancel()
         with anyio.CancelScope(shield=True):
             result = await turn.result()
-            await self._progress.flush()
+            await server.host.progress.flush()
         return result
 
-    async def _steer(self, given: p.SteerParams) -> object:
-        return self._app.session(given.session_id).steer(given.text, given.expected_turn_id, interrupt=given.interrupt)
+    @server.request("zagent/turn/steer")
+    async def steer(params: p.SteerParams) -> Steered:
+        return session(params.session_id).steer(params.text, params.expected_turn_id, interrupt=params.interrupt)
 
-    async def _withdraw(self, given: p.WithdrawParams) -> p.WithdrawResult:
-        return p.WithdrawResult(self._app.session(given.session_id).withdraw(given.pending_input_id))
+    @server.request("zagent/turn/withdraw")
+    async def withdraw(params: p.WithdrawParams) -> p.WithdrawResult:
+        return p.WithdrawResult(session(params.session_id).withdraw(params.pending_input_id))
 
-    async def _cancel(self, given: p.SessionRef) -> None:
-        self._app.session(given.session_id).cancel()
+    @server.request("zagent/turn/cancel")
+    async def cancel(params: p.SessionRef) -> None:
+        session(params.session_id).cancel()
+
+    @server.request("zagent/turn/undo")
+    async def undo(params: p.UndoParams) -> Reverted:
+        return await session(params.session_id).undo(params.turn_id, dry_run=params.dry_run)
+
+    @server.request("zagent/turn/changes")
+    async def changes(params: p.TurnRef) -> p.ChangesResult:
+        return p.ChangesResult(tuple(await session(params.session_id).changes(params.turn_id)))

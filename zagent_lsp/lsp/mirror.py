@@ -40,6 +40,14 @@ def real_path_of(uri: str) -> Path | None:
     return Path(os.path.realpath(path)) if (path := path_of(uri)) else None
 
 
+def selected_lines(where: Range | None) -> tuple[int, int] | None:
+    """Counted from 1. A selection that ends at the start of a line does not hold that line."""
+    if where is None or where.start == where.end:
+        return None
+    first, last = sorted((where.start, where.end), key=lambda position: (position.line, position.character))
+    return max(0, first.line) + 1, max(0, first.line, last.line - (last.character == 0)) + 1
+
+
 class Mirror:
     def __init__(self, encoding: str = "utf-16") -> None:
         self.encoding = encoding

@@ -8,10 +8,11 @@ from typing import Any
 
 import anyio
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 
 from zagent_lsp.events import payloads as events
 from zagent_lsp.events.payloads import Event
-from zagent_lsp.lsp.mends import ClientError, MendedProtocol
+from zagent_lsp.lsp.rpc import Connection
 
 Token = int | str
 
@@ -30,7 +31,7 @@ class _Work:
 class Progress:
     def __init__(
         self,
-        client: MendedProtocol,
+        client: Connection,
         spawn: Callable[[Callable[[], Awaitable[None]]], None],
         cancel_compaction: Callable[[str, str], None],
         *,
@@ -115,11 +116,11 @@ class Progress:
     async def _create(self, key: str, work: _Work) -> None:
         try:
             with anyio.fail_after(CREATE_SECONDS):
-                await self._client.call(types.WINDOW_WORK_DONE_PROGRESS_CREATE, {"token": work.token})
+                await self._client.request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, {"token": work.token})
             held, work.held = work.held or [], None
             for value in held:
                 self._send(work, value)
-        except (ClientError, TimeoutError):
+        except (JsonRpcException, TimeoutError):
             self._works.pop(key, None)
         finally:
             self._creating.remove(work)
@@ -130,4 +131,4 @@ class Progress:
             work.held.append(value)
         else:
             given = {key: each for key, each in value.items() if each is not None}
-            self._client.tell(types.PROGRESS, {"token": work.token, "value": given})
+            self._client.notify(types.PROGRESS, {"token": work.token, "value": given})

@@ -4,6 +4,7 @@ So neither a client that stops reading, nor a stray `print`, nor a child that re
 """
 
 import asyncio
+import json
 import os
 import queue
 import re
@@ -11,6 +12,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+
+from zagent_lsp.messages import clean_data
 
 LARGEST_FRAME = 128 << 20
 LARGEST_HEADER = 8192
@@ -106,7 +109,14 @@ class Stdio:
             await asyncio.sleep(0)
 
     def write(self, data: bytes) -> None:
-        """What one pass of the loop writes goes together: each waking of the thread takes the interpreter's lock."""
+        """Frames one message of JSON.
+
+        What one pass of the loop writes goes together: each waking of the thread takes the interpreter's lock.
+        """
+        # Half a surrogate pair, from a file's name or a buffer, would make some editors drop the whole message.
+        if b"\\ud" in data:
+            data = json.dumps(clean_data(json.loads(data)), ensure_ascii=False).encode()
+        data = b"Content-Length: %d\r\n\r\n%b" % (len(data), data)
         if not self._held:
             asyncio.get_running_loop().call_soon(self._hand_over)
         self._held.append(data)

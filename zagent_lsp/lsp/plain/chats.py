@@ -9,17 +9,18 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException
 
 from zagent_lsp.app.application import App
 from zagent_lsp.config.store import write_private
 from zagent_lsp.events import payloads as events
 from zagent_lsp.events.payloads import Event, PermissionRequested
 from zagent_lsp.lsp.editor import LspEditor
-from zagent_lsp.lsp.mends import ClientError, MendedProtocol
 from zagent_lsp.lsp.plain import chat_text
 from zagent_lsp.lsp.plain.chat import Chat, Spawn
 from zagent_lsp.lsp.progress import Progress
 from zagent_lsp.lsp.protocol import Position, Range
+from zagent_lsp.lsp.rpc import Connection
 from zagent_lsp.messages import UserError
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 from zagent_lsp.ports.reports import Attachment
@@ -31,7 +32,7 @@ ENDING_SECONDS = 30
 
 
 class Chats:
-    def __init__(self, app: App, client: MendedProtocol, editor: LspEditor, progress: Progress, spawn: Spawn) -> None:
+    def __init__(self, app: App, client: Connection, editor: LspEditor, progress: Progress, spawn: Spawn) -> None:
         self.current: Chat | None = None
         """The one that the user last opened, typed in or sent from."""
         self._app, self._client, self._editor, self._progress, self._spawn = app, client, editor, progress, spawn
@@ -168,8 +169,8 @@ class Chats:
         params = {"uri": uri, "takeFocus": take_focus, "selection": Range(last_line, last_line)}
         try:
             with anyio.fail_after(SHOW_SECONDS):
-                await self._client.call(types.WINDOW_SHOW_DOCUMENT, params)
-        except (ClientError, TimeoutError):
+                await self._client.request(types.WINDOW_SHOW_DOCUMENT, params)
+        except (JsonRpcException, TimeoutError):
             self._inform(f"Open {chat.path} to chat.")
         else:
             if not await self._editor.wait_until(lambda: chat.buffer is not None, OPEN_SECONDS):
@@ -205,4 +206,6 @@ class Chats:
                 chat.catch_up((await self._app.resume_session(session_id)).entries)
 
     def _inform(self, message: str) -> None:
-        self._client.tell(types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Info, "message": f"zagent: {message}"})
+        self._client.notify(
+            types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Info, "message": f"zagent: {message}"}
+        )

@@ -11,8 +11,7 @@ import msgspec
 from zagent_lsp.app.application import App
 from zagent_lsp.events.payloads import Decision
 from zagent_lsp.lsp.approvals import Approvals
-from zagent_lsp.lsp.methods import selected_lines
-from zagent_lsp.lsp.mirror import path_of, real_path_of
+from zagent_lsp.lsp.mirror import path_of, real_path_of, selected_lines
 from zagent_lsp.lsp.plain.chat import Spawn
 from zagent_lsp.lsp.plain.chats import Chats
 from zagent_lsp.lsp.protocol import Range

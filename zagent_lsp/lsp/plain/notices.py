@@ -10,10 +10,10 @@ from zagent_lsp.app.checking import check_file
 from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.lsp.approvals import HOW_TO_ANSWER, Question, summary
-from zagent_lsp.lsp.mends import MendedProtocol
 from zagent_lsp.lsp.mirror import Mirror, path_of
 from zagent_lsp.lsp.plain import chat_text
 from zagent_lsp.lsp.protocol import Position, Range
+from zagent_lsp.lsp.rpc import Connection
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 SOURCE = "zagent"
@@ -24,7 +24,7 @@ MOST_FAULTS = 200
 class Notices:
     def __init__(
         self,
-        client: MendedProtocol,
+        client: Connection,
         mirror: Mirror,
         places: Places,
         questions: Callable[[], Iterable[Question]],
@@ -59,7 +59,7 @@ class Notices:
                 wanted.setdefault(buffer.uri, []).append(diagnostic | {"code": question.request.request_id})
         for uri in wanted.keys() | self._published.keys():
             if (diagnostics := wanted.get(uri, [])) != self._published.get(uri, []):
-                self._client.tell(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, {"uri": uri, "diagnostics": diagnostics})
+                self._client.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, {"uri": uri, "diagnostics": diagnostics})
         self._published = wanted
 
     def _places_for(self, question: Question) -> Sequence[tuple[Buffer, int]]:
