@@ -13,9 +13,9 @@ from benchmarks.figure import Figure, at_most
 from benchmarks.rig import UNASKED, filler, in_process, median_ms, over_lsp
 from tests.support.model_server import Step, call, calls, say
 from tests.support.scratch import Scratch
+from zagent_lsp.base.messages import UserMessage
 from zagent_lsp.context.meter import Meter
 from zagent_lsp.context.tokenizer import Tokenizer, load_o200k
-from zagent_lsp.messages import UserMessage
 
 DATA = Path(__file__).parent / "data"
 LONG_RUN = 5000

@@ -13,10 +13,10 @@ from benchmarks.rig import UNASKED, bench, cpu_seconds, filler, median_ms, over_
 from tests.support import wires
 from tests.support.lsp_client import Editor
 from tests.support.model_server import Raw, Step, call, delta, hold, stream, until
-from zagent_lsp.config.places import Places
+from zagent_lsp.base.messages import AssistantMessage, ToolCall
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.history.entries import AssistantEntry, ResultEntry, UserEntry
 from zagent_lsp.history.store import Store
-from zagent_lsp.messages import AssistantMessage, ToolCall
 
 BARE = "from pygls.lsp.server import LanguageServer; LanguageServer('bare', '0').start_io()"
 CHUNKS = 20_000

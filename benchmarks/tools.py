@@ -7,8 +7,8 @@ import timeit
 
 from benchmarks.figure import Figure, at_most
 from benchmarks.rig import UNASKED, bench, filler, in_process, median_ms, over_lsp, seconds, status_mib
-from tests.support.gates import make_gate
 from tests.support.model_server import Raw, call, calls
+from tests.support.policies import make_gate
 from zagent_lsp.ports.access import Edits, RunsCommand
 
 

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from benchmarks.figure import Figure
 from tests.editors.vscode_window import EXTENSION, Window, open_window
 from tests.support.model_server import Raw, delta
-from zagent_lsp.config.places import Places
+from zagent_lsp.base.messages import NO_USAGE, AssistantMessage, ToolCall
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.store import Store
-from zagent_lsp.messages import NO_USAGE, AssistantMessage, ToolCall
 
 ENTRIES, OPENINGS = 2000, 3
 DELTA_CHARACTERS, DELTA_SECONDS = 20, 0.005

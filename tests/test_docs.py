@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from zagent_lsp.api.events import payload_types
 from zagent_lsp.app.checking import check_file
-from zagent_lsp.config.places import Places
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.settings import ModelSettings, Settings
-from zagent_lsp.events.payloads import payload_types
-from zagent_lsp.lsp import protocol
+from zagent_lsp.frontends.lsp import protocol
 from zagent_lsp.providers.endpoint import PRESETS
 
 ROOT = Path(__file__).parents[1]

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.model_server import Step, call, calls, delta, fail, say, stream, until
-from zagent_lsp.runtime.core import SessionCore
+from zagent_lsp.agent.core import SessionCore
 
 STEPS = int(os.environ.get("ZAGENT_SOAK_STEPS", 400))
 SEED = int(os.environ.get("ZAGENT_SOAK_SEED", 1))

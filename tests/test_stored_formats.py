@@ -4,7 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from zagent_lsp.config.places import project_key
+from zagent_lsp.config.app_dirs import project_key
 from zagent_lsp.history.history import past_steps
 from zagent_lsp.history.log import read_log
 from zagent_lsp.providers.render import render_request

@@ -10,7 +10,7 @@ from types import ModuleType
 from zagent_lsp import __version__
 
 MODES = ("plan", "default", "acceptEdits", "bypassPermissions")
-MODULES = {None: "zagent_lsp.lsp.main", "demo": "zagent_lsp.demo.main"}
+MODULES = {None: "zagent_lsp.frontends.lsp.main", "demo": "zagent_lsp.frontends.demo.main"}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -76,10 +76,10 @@ def _load(front_end: str) -> ModuleType:
 
 def main() -> None:
     arguments = parser().parse_args()
-    from zagent_lsp.messages import UserError
+    from zagent_lsp.base.errors import UserError
 
     try:
-        code = _load(MODULES.get(arguments.command, f"zagent_lsp.cli.{arguments.command}")).main(arguments)
+        code = _load(MODULES.get(arguments.command, f"zagent_lsp.frontends.cli.{arguments.command}")).main(arguments)
         sys.stdout.flush()
     except UserError as error:
         print(f"zagent-lsp: {error}", file=sys.stderr)

@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio
 from msgspec.structs import replace
 
-from zagent_lsp.messages import Value
+from zagent_lsp.base.value import Value
 from zagent_lsp.ports.tool import Traits
 
 

@@ -19,9 +19,9 @@ import anyio
 import httpx2
 
 from benchmarks.tasks.sandbox import PORT
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.load import load_configuration
-from zagent_lsp.config.places import Places
-from zagent_lsp.messages import UserError
 from zagent_lsp.providers.catalogue import Providers
 from zagent_lsp.providers.endpoint import Endpoint
 

@@ -17,7 +17,7 @@ from benchmarks.tasks.relay import Relay, configured_endpoint
 from benchmarks.tasks.sandbox import with_relay
 from benchmarks.tasks.task import NO_PLUGINS, Task, judge, load_tasks, write_files
 from tests.support.scratch import Scratch
-from zagent_lsp.config.places import Places
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.providers.endpoint import Endpoint
 
 HEADING = "| Task | Agent | Solved | Steps | Failed calls | Tokens in | Tokens out | Seconds |\n" + "|---" * 8 + "|"

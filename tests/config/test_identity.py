@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from zagent_lsp.config import trust
+from zagent_lsp.config.app_dirs import Places, project_key
 from zagent_lsp.config.identity import identity_of
 from zagent_lsp.config.load import load_configuration
-from zagent_lsp.config.places import Places, project_key
 from zagent_lsp.history.store import Store
 from zagent_lsp.permissions.grants import Grants
 

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from tests.support.gates import make_gate
 from tests.support.model_server import ModelServer, until
+from tests.support.policies import make_gate
 from zagent_lsp.config import trust
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.load import load_configuration
-from zagent_lsp.config.places import Places
 from zagent_lsp.ports.access import RunsCommand
 
 HOOK = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "touch M"}]}]}}

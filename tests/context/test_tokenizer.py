@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model_server import Raw
+from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.context.budget import fair_limit
 from zagent_lsp.context.meter import characters_within
 from zagent_lsp.context.tokenizer import Tokenizer, Vocabulary, rough_count
-from zagent_lsp.messages import head_and_tail
 
 
 def by_bytes(_):

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 from zagent_lsp import __version__
+from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.messages import Mode
 from zagent_lsp.providers.endpoint import PRESETS
 
 EXTENSION = Path(__file__).parents[2] / "editors/vscode"

@@ -17,11 +17,12 @@ from hypothesis import strategies as st
 from tests.history.damage import damaged_bytes, damaged_value
 from tests.support.harness import Agent
 from tests.support.model_server import call, calls, say
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.messages import AssistantMessage, SystemMessage, ToolCall, ToolMessage
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.history import History, past_steps
 from zagent_lsp.history.log import decode_line, encode_line, read_log
 from zagent_lsp.history.view import project
-from zagent_lsp.messages import AssistantMessage, SystemMessage, ToolCall, ToolMessage, UserError
 from zagent_lsp.providers.render import WIRES, render_request
 
 
@@ -157,7 +158,7 @@ async def test_listing_reads_only_the_start_of_a_log(agent):
 
 KILLED = """
 import os, sys
-import openai, filelock, zagent_lsp.cli.run, zagent_lsp.__main__ as entry
+import openai, filelock, zagent_lsp.frontends.cli.run, zagent_lsp.__main__ as entry
 for line in sys.stdin:
     if (child := os.fork()) == 0:
         os.dup2(2, 1)

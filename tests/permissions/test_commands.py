@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.gates import make_gate
+from tests.support.policies import make_gate
 from tests.support.scratch import need_program
 from zagent_lsp.ports.access import RunsCommand
 

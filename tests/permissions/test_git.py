@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.support.gates import make_gate
+from tests.support.policies import make_gate
 from tests.support.scratch import Scratch
 from zagent_lsp.permissions import tracked
 from zagent_lsp.permissions.paths import PathJudge

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.gates import make_gate
 from tests.support.model_server import call, calls
+from tests.support.policies import make_gate
 from zagent_lsp.permissions import survey
 from zagent_lsp.ports.access import Answer, CallsMcp, Edits, Fetches, Reads, RunsCommand
 
@@ -199,7 +199,7 @@ async def test_a_folder_cannot_be_moved_to_get_at_a_denied_file(agent, scratch):
 WINDOW = """
 import anyio, os, sys
 from pathlib import Path
-from zagent_lsp.config.places import Places
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.memory.locations import memory_folders
 from zagent_lsp.permissions.grants import Grants
 async def main():

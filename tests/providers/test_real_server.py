@@ -14,8 +14,8 @@ import pytest
 
 from tests.support.model_server import until
 from tests.support.scratch import need_program
+from zagent_lsp.base.messages import AssistantMessage, ToolCall
 from zagent_lsp.history import entries as log
-from zagent_lsp.messages import AssistantMessage, ToolCall
 
 pytestmark = [
     pytest.mark.skipif(not os.environ.get("ZAGENT_GGUF"), reason="opt-in: set ZAGENT_GGUF"),

@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.model_server import ModelServer, call, say
 from tests.support.scratch import need_program
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import ModelSettings, Settings
-from zagent_lsp.messages import UserError
 from zagent_lsp.providers.endpoint import resolve
 
 GATEWAY = {"OPENAI_BASE_URL": "https://gateway.test/v1/", "OPENAI_API_KEY": "gateway"}

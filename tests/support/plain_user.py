@@ -2,7 +2,7 @@
 
 from tests.support.buffers import range_of
 from tests.support.model_server import until
-from zagent_lsp.lsp.plain import chat_text
+from zagent_lsp.frontends.lsp.plain import chat_text
 
 
 class PlainUser:

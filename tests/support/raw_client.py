@@ -2,7 +2,7 @@
 
 import json
 
-from zagent_lsp.lsp.stdio import Frames
+from zagent_lsp.frontends.lsp.stdio import Frames
 
 
 def frame(message, header="Content-Length"):

@@ -1,4 +1,4 @@
-"""A server on pygls as it comes, to show the faults that `zagent_lsp/lsp/rpc.py` and `stdio.py` make up for."""
+"""A server on pygls as it comes, to show the faults that our `rpc.py` and `stdio.py` make up for."""
 
 import anyio
 from lsprotocol import types

@@ -6,7 +6,7 @@ import time
 import anyio
 
 from tests.support.model_server import call, calls, hold, say
-from zagent_lsp.lsp.plain import chat_text
+from zagent_lsp.frontends.lsp.plain import chat_text
 
 SOURCE = "def add(a, b):\n    return a - b\n"
 EDITED = "def add(a, b):\n    return a + b\n# mine é😀\n"

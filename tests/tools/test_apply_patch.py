@@ -10,7 +10,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from zagent_lsp.patches import MAX_PATCH_CHARACTERS, PatchError, parse_patch
+from zagent_lsp.base.patches import MAX_PATCH_CHARACTERS, PatchError, parse_patch
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.tools.apply_patch import is_trained_on_patches
 from zagent_lsp.workspace.patching import apply_hunks

@@ -22,11 +22,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from tests.support.buffers import spans_of
 from tests.support.virtual_time import virtual_time_loop
+from zagent_lsp.api.events import Warned
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.events.payloads import Warned
-from zagent_lsp.lsp.editor import LspEditor
-from zagent_lsp.lsp.mirror import Change, Mirror, path_of
-from zagent_lsp.lsp.protocol import ClientFeatures
+from zagent_lsp.frontends.lsp.documents import Change, Mirror, path_of
+from zagent_lsp.frontends.lsp.editor import LspEditor
+from zagent_lsp.frontends.lsp.protocol import ClientFeatures
 from zagent_lsp.ports.access import Answer
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import moving

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.buffers import position_of, range_of
-from zagent_lsp.config.text import plain_lines
-from zagent_lsp.lsp.mirror import Change, Mirror
+from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.frontends.lsp.documents import Change, Mirror
 from zagent_lsp.workspace.diff import hunks, merge, splices, split_lines, unified, with_line_ends
 from zagent_lsp.workspace.nearness import is_nearer
 

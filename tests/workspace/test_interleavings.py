@@ -10,9 +10,9 @@ from pygls.exceptions import JsonRpcException
 
 from tests.support.buffers import range_of, spans_of
 from tests.support.virtual_time import virtual_time_loop
-from zagent_lsp.lsp.editor import LspEditor
-from zagent_lsp.lsp.mirror import Change, Mirror
-from zagent_lsp.lsp.protocol import ClientFeatures
+from zagent_lsp.frontends.lsp.documents import Change, Mirror
+from zagent_lsp.frontends.lsp.editor import LspEditor
+from zagent_lsp.frontends.lsp.protocol import ClientFeatures
 from zagent_lsp.workspace import matching
 from zagent_lsp.workspace.workspace import Workspace
 

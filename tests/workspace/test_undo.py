@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support.model_server import call, calls
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.errors import UserError
 
 LINES = "".join(f"line {number}\n" for number in range(10))
 

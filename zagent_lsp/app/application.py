@@ -12,23 +12,24 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
 
-from zagent_lsp.app.outfit import Outfit, Shared
-from zagent_lsp.config.places import Places
+from zagent_lsp.agent.core import Parentage, SessionCore
+from zagent_lsp.agent.session import Session, Source, open_session
+from zagent_lsp.api.bus import Bus
+from zagent_lsp.api.events import Event, Warned
+from zagent_lsp.api.results import SessionPage
+from zagent_lsp.app.builder import Outfit, Shared
+from zagent_lsp.base.errors import BadArgument, UserError
+from zagent_lsp.base.messages import Mode
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.context.tokenizer import Tokenizer
-from zagent_lsp.events.bus import Bus
-from zagent_lsp.events.payloads import Event, Warned
 from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
 from zagent_lsp.history.store import Store
 from zagent_lsp.mcp.hub import Hub
-from zagent_lsp.messages import BadArgument, Mode, UserError
 from zagent_lsp.ports.access import Approver
-from zagent_lsp.ports.reports import SessionPage
 from zagent_lsp.process.sandbox import Sandbox
 from zagent_lsp.providers.catalogue import Providers
-from zagent_lsp.runtime.core import Parentage, SessionCore
-from zagent_lsp.runtime.session import Session, Source, open_session
 from zagent_lsp.workspace.workspace import Workspace
 
 PAGE_ENTRIES, PAGE_BYTES = 500, 2_000_000

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from zagent_lsp.base.decoding import LARGEST_FILE, plain_lines
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.load import sources
 from zagent_lsp.config.parse import parse_file
-from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import Problem
-from zagent_lsp.config.text import LARGEST_FILE, plain_lines
 from zagent_lsp.permissions.rules import RuleSet
 from zagent_lsp.skills.library import check_text
 

@@ -8,16 +8,16 @@ from typing import Any
 import anyio.to_thread
 import msgspec
 
-from zagent_lsp.app.outfit import Shared
+from zagent_lsp.api.results import Finding
+from zagent_lsp.app.builder import Shared
 from zagent_lsp.app.project import Project
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import Configuration, Problem, Settings
 from zagent_lsp.context.budget import Budget
 from zagent_lsp.mcp import hub
-from zagent_lsp.messages import UserError
-from zagent_lsp.permissions.gate import Gate
 from zagent_lsp.permissions.grants import Grants
+from zagent_lsp.permissions.policy import Gate
 from zagent_lsp.ports.model import Limits
-from zagent_lsp.ports.reports import Finding
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.system import find_program
 

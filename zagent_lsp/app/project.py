@@ -6,10 +6,10 @@ from typing import Any
 
 import anyio
 
+from zagent_lsp.base.storage import stamp
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.load import load_configuration
-from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import Configuration, TrustRequest
-from zagent_lsp.config.store import stamp
 from zagent_lsp.memory.locations import memory_folders
 from zagent_lsp.skills.library import Library
 

@@ -10,10 +10,10 @@ import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
-from zagent_lsp.config.places import project_key, repository_chain
-from zagent_lsp.config.store import read_field
-from zagent_lsp.config.text import read_bytes
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.decoding import read_bytes
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.storage import read_field
+from zagent_lsp.config.app_dirs import project_key, repository_chain
 
 MAX_POINTER_BYTES = 8192
 

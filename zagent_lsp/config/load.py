@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from zagent_lsp.base.decoding import read_text
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.config import trust
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.layer import Layer
 from zagent_lsp.config.parse import Format, parse_file, parse_settings
 from zagent_lsp.config.parse_servers import expand
-from zagent_lsp.config.places import Places
 from zagent_lsp.config.scripts import fingerprints, paths_named
 from zagent_lsp.config.settings import Configuration, McpServerSetting, Settings, TrustRequest
-from zagent_lsp.config.text import read_text
-from zagent_lsp.messages import UserError
 
 
 class Source(NamedTuple):

@@ -10,11 +10,11 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 
+from zagent_lsp.base.text import clean_data
 from zagent_lsp.config.layer import Layer, nearest, unknown
 from zagent_lsp.config.parse_hooks import EVENTS, parse_hooks
 from zagent_lsp.config.parse_servers import parse_servers
 from zagent_lsp.config.settings import ModelSettings, Problem, RuleSetting, Settings, Table
-from zagent_lsp.messages import clean_data
 
 Format = Literal["zagent", "claude", "mcp"]
 EFFECTS: dict[str, Literal["allow", "ask", "deny"]] = {"allow": "allow", "ask": "ask", "deny": "deny"}

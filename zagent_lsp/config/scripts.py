@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from zagent_lsp.config.store import stamp
-from zagent_lsp.config.text import LARGEST_FILE, read_bytes
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.decoding import LARGEST_FILE, read_bytes
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.storage import stamp
 
 SUFFIXES = frozenset(
     ".sh .bash .zsh .fish .py .js .mjs .cjs .ts .mts .cts .rb .pl .php .lua .awk .go .jar .ps1 .bat .cmd .exe".split()

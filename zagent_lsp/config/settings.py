@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal, dataclass_transform
 
 from msgspec import Meta, Struct, field
 
+from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.value import Value
 from zagent_lsp.config.scripts import Fingerprints
-from zagent_lsp.messages import Mode, Value
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]

@@ -7,11 +7,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from zagent_lsp.base.storage import read_list, update_list
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.identity import identity_of, records_of, storage_key
 from zagent_lsp.config.layer import Layer
-from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import TrustRequest
-from zagent_lsp.config.store import read_list, update_list
 
 DIGESTS_KEPT = 32
 """So that going back and forth between branches and worktrees does not ask again."""

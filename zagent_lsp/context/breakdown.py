@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from zagent_lsp.api.results import ContextReport
+from zagent_lsp.base.messages import ToolSpec
 from zagent_lsp.context.budget import Load
 from zagent_lsp.context.meter import Meter
 from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
 from zagent_lsp.history.view import View
-from zagent_lsp.messages import ToolSpec
-from zagent_lsp.ports.reports import ContextReport
 
 KINDS = {UserEntry: "user", AssistantEntry: "assistant", ResultEntry: "toolResults", NoteEntry: "notes"}
 LABELS = {

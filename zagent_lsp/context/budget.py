@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from zagent_lsp.base.value import Value
 from zagent_lsp.config.settings import ContextSettings
-from zagent_lsp.messages import Value
 from zagent_lsp.ports.model import Limits
 
 DEFAULT_WINDOW = 128_000

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from zagent_lsp.api.wording import todo_line
 from zagent_lsp.context.meter import fit_text
 from zagent_lsp.context.tokenizer import rough_count
-from zagent_lsp.events.wording import todo_line
 from zagent_lsp.history.entries import UserEntry, entry_number
 from zagent_lsp.history.view import Memo
 from zagent_lsp.ports.facts import SkillUse

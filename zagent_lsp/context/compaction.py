@@ -5,6 +5,11 @@ from collections.abc import Sequence
 
 import anyio
 
+from zagent_lsp.api import events
+from zagent_lsp.api.events import CompactionResult, CompactionState, CompactionTrigger
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.value import Value
 from zagent_lsp.context import budget as shares
 from zagent_lsp.context.budget import Budget, Load
 from zagent_lsp.context.carried import carried_facts
@@ -13,11 +18,8 @@ from zagent_lsp.context.meter import Meter, fit_text
 from zagent_lsp.context.shrink import choose_cut, forced_cut, rigid_size, round_starts
 from zagent_lsp.context.summary import LONGEST_SUMMARY, Head, Summariser, SummaryError
 from zagent_lsp.context.tokenizer import rough_count
-from zagent_lsp.events import payloads as events
-from zagent_lsp.events.payloads import CompactionResult, CompactionState, CompactionTrigger
 from zagent_lsp.history.entries import CarriedEntry, CompactEntry, entry_number
 from zagent_lsp.history.view import Item
-from zagent_lsp.messages import UserError, Value, new_id
 from zagent_lsp.ports.model import ModelError
 
 RETRY_SECONDS = 0.25

@@ -10,22 +10,22 @@ from typing import Literal
 
 import anyio
 
+from zagent_lsp.api.events import CompactionResult, MicrocompactBoundaryReached
+from zagent_lsp.api.results import ContextReport
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.context import budget as shares
 from zagent_lsp.context.breakdown import breakdown, describe_parts
 from zagent_lsp.context.budget import Load
 from zagent_lsp.context.compaction import Compaction, Order
+from zagent_lsp.context.growth import Backoff, Pace
 from zagent_lsp.context.host import Host
 from zagent_lsp.context.meter import IMAGE_TOKENS, Meter
-from zagent_lsp.context.pace import Backoff, Pace
 from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming, rigid_size
 from zagent_lsp.context.summary import LARGE_REQUEST
 from zagent_lsp.context.suspicion import Suspicion
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
-from zagent_lsp.events.payloads import CompactionResult, MicrocompactBoundaryReached
 from zagent_lsp.history.entries import AssistantEntry, ContextEntry, MaskEntry, NoteEntry, TrimEntry
-from zagent_lsp.messages import UserError
 from zagent_lsp.ports.model import ModelError
-from zagent_lsp.ports.reports import ContextReport
 
 FORCED_COMPACTIONS = 2
 """For one step. The first may be cancelled."""

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from zagent_lsp.messages import UserError, head_and_tail
+from zagent_lsp.api.results import Focus
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.ports.extension import Extension, Note
-from zagent_lsp.ports.reports import Focus
 from zagent_lsp.ports.session import SessionHandle
 
 SELECTION_CHARACTERS = 4000

@@ -3,11 +3,11 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
+from zagent_lsp.api.events import Payload
+from zagent_lsp.base.messages import ToolSpec, Usage
 from zagent_lsp.config.settings import Settings
 from zagent_lsp.context.budget import Budget
-from zagent_lsp.events.payloads import Payload
 from zagent_lsp.history.history import History
-from zagent_lsp.messages import ToolSpec, Usage
 from zagent_lsp.ports.extension import Section
 from zagent_lsp.ports.model import Limits, Model
 from zagent_lsp.ports.tasks import Tasks

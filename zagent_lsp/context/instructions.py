@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from zagent_lsp.api.events import Warned
+from zagent_lsp.base.decoding import read_text
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.config.app_dirs import Places, repository_chain
 from zagent_lsp.config.identity import is_other_worktree
-from zagent_lsp.config.places import Places, repository_chain
-from zagent_lsp.config.text import read_text
-from zagent_lsp.events.payloads import Warned
-from zagent_lsp.messages import UserError
 from zagent_lsp.ports.extension import Extension, Note, Section
 from zagent_lsp.ports.session import SessionHandle
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import anyio.to_thread
 import msgspec
 
+from zagent_lsp.base.messages import AssistantMessage, Message, SystemMessage, ToolSpec
+from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.context.budget import TOKENIZER_FROM, Budget, Load
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
 from zagent_lsp.history.view import View
-from zagent_lsp.messages import AssistantMessage, Message, SystemMessage, ToolSpec, head_and_tail
 
 FRAMING_TOKENS = 4
 CALL_FRAMING_TOKENS = 12

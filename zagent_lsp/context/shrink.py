@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+from zagent_lsp.base.messages import Message
 from zagent_lsp.context.budget import fair_limit
 from zagent_lsp.context.meter import characters_within
 from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
 from zagent_lsp.history.render import BULKY_ARGUMENT, render
 from zagent_lsp.history.view import Item
-from zagent_lsp.messages import Message
 
 SMALLEST_MASKED = 50
 """Tokens. A placeholder would save next to nothing on less."""

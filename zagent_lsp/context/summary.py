@@ -5,13 +5,7 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from zagent_lsp.context.meter import Meter, fit_text
-from zagent_lsp.context.prompting import prompt
-from zagent_lsp.context.tokenizer import rough_count
-from zagent_lsp.history.entries import NoteEntry
-from zagent_lsp.history.render import frame
-from zagent_lsp.history.view import Item
-from zagent_lsp.messages import (
+from zagent_lsp.base.messages import (
     AssistantMessage,
     Message,
     SystemMessage,
@@ -21,6 +15,12 @@ from zagent_lsp.messages import (
     Usage,
     UserMessage,
 )
+from zagent_lsp.context.meter import Meter, fit_text
+from zagent_lsp.context.prompting import prompt
+from zagent_lsp.context.tokenizer import rough_count
+from zagent_lsp.history.entries import NoteEntry
+from zagent_lsp.history.render import frame
+from zagent_lsp.history.view import Item
 from zagent_lsp.ports.model import Model, ModelError, ModelListener, ModelRequest
 
 LONGEST_SUMMARY = 3000

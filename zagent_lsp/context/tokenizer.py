@@ -9,9 +9,10 @@ import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.value import Value
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.network import is_offline
-from zagent_lsp.config.places import Places
-from zagent_lsp.messages import Value, new_id
 
 Encode = Callable[[str], list[int]]
 

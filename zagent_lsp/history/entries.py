@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from zagent_lsp.events.payloads import CompactionTrigger, Origin, TurnError, TurnStatus
-from zagent_lsp.messages import AssistantMessage, Image, Mode, ToolSpec, Usage, Value
+from zagent_lsp.api.events import CompactionTrigger, Origin, TurnError, TurnStatus
+from zagent_lsp.base.messages import AssistantMessage, Image, Mode, ToolSpec, Usage
+from zagent_lsp.base.value import Value
 from zagent_lsp.ports.extension import Section
 from zagent_lsp.ports.facts import Fact
 

@@ -8,14 +8,14 @@ from typing import Protocol, TypeVar
 import anyio.to_thread
 from msgspec.structs import replace
 
-from zagent_lsp.events.bus import timestamp
+from zagent_lsp.api.results import CacheStats
+from zagent_lsp.base.ids import timestamp
+from zagent_lsp.base.messages import Message
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry, entry_number
-from zagent_lsp.history.ledger import Ledger
 from zagent_lsp.history.log import Log
+from zagent_lsp.history.state import Ledger
 from zagent_lsp.history.view import View, project
-from zagent_lsp.messages import Message
-from zagent_lsp.ports.reports import CacheStats
 
 E = TypeVar("E", bound=Entry)
 

@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 
 import msgspec
 
-from zagent_lsp.config.store import make_private_folder
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.storage import make_private_folder
+from zagent_lsp.base.text import clean_data
 from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header
-from zagent_lsp.messages import UserError, clean_data
 
 _DECODER = msgspec.json.Decoder(Entry | Header)
 _ENCODER = msgspec.json.Encoder()

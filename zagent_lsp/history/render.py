@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
-from zagent_lsp.messages import (
+from zagent_lsp.base.messages import (
     AssistantMessage,
     Message,
     SystemMessage,
@@ -15,8 +14,9 @@ from zagent_lsp.messages import (
     ToolCall,
     ToolMessage,
     UserMessage,
-    head_and_tail,
 )
+from zagent_lsp.base.text import head_and_tail
+from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
 from zagent_lsp.ports.extension import Section
 
 Spoken = UserEntry | NoteEntry | AssistantEntry | ResultEntry

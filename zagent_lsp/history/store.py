@@ -12,14 +12,14 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from zagent_lsp.api.results import SessionPage, SessionSummary
+from zagent_lsp.base.errors import BadArgument
+from zagent_lsp.base.ids import new_id, timestamp
+from zagent_lsp.config.app_dirs import Places, project_key
 from zagent_lsp.config.identity import has_identity, identity_of, is_same_folder, storage_key
-from zagent_lsp.config.places import Places, project_key
-from zagent_lsp.events.bus import timestamp
 from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header, UserEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import Contents, Log, decode_line, read_log
-from zagent_lsp.messages import BadArgument, new_id
-from zagent_lsp.ports.reports import SessionPage, SessionSummary
 
 PAGE_SIZE = 200
 TITLE_LENGTH = 80

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from zagent_lsp.base.messages import Message, Todo, ToolCall, Usage
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry, entry_number
 from zagent_lsp.history.render import Spoken, render, render_compaction, render_sections
-from zagent_lsp.messages import Message, Todo, ToolCall, Usage
 from zagent_lsp.ports.extension import Section
 from zagent_lsp.ports.facts import Fact, FileChange, Remark, SkillUse, TaskChange, TodoList
 

@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from zagent_lsp.messages import Value, clean_data, head_and_tail
+from zagent_lsp.base.text import clean_data, head_and_tail
+from zagent_lsp.base.value import Value
 from zagent_lsp.process.run import Finished
 
 Decision = Literal["allow", "deny", "ask"]

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from zagent_lsp.patches import FilePatch, PatchError, parse_patch
+from zagent_lsp.base.patches import FilePatch, PatchError, parse_patch
 
 PATCH_TOOL = "apply_patch"
 FILE_TOOLS = ("Edit", "Write", "Move", "Delete")

@@ -12,13 +12,15 @@ import anyio
 import anyio.to_thread
 from msgspec.structs import replace
 
+from zagent_lsp.api.events import HookRunFinished, HookRunStarted, Warned
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.value import Value
 from zagent_lsp.config.parse_hooks import matcher_pattern
 from zagent_lsp.config.scripts import fingerprints
 from zagent_lsp.config.settings import HookSetting
-from zagent_lsp.events.payloads import HookRunFinished, HookRunStarted, Warned
 from zagent_lsp.hooks.outcome import Outcome, broken, combine, interpret
 from zagent_lsp.hooks.patch_calls import FILE_TOOLS, PATCH_TOOL, FileCall, file_calls
-from zagent_lsp.messages import UserError, Value, new_id
 from zagent_lsp.ports.access import Access, Edits
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolResult

@@ -11,13 +11,15 @@ import anyio.to_thread
 import msgspec
 from msgspec import Meta
 
+from zagent_lsp.api.events import Warned
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.search import Index
+from zagent_lsp.base.text import clean_data
 from zagent_lsp.config.settings import McpServerSetting
-from zagent_lsp.events.payloads import Warned
 from zagent_lsp.mcp.hub import Hub, describe
 from zagent_lsp.mcp.schemas import tool_alias
 from zagent_lsp.mcp.server import Server
 from zagent_lsp.mcp.tools import McpTool, content_of
-from zagent_lsp.messages import UserError, clean_data
 from zagent_lsp.ports.extension import Command, Extension, Say, Section, Send, split_arguments
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import (
@@ -31,7 +33,6 @@ from zagent_lsp.ports.tool import (
     ToolResult,
     TypedTool,
 )
-from zagent_lsp.search import Index
 
 WINDOW_SHARE = 0.2
 MOST_OFFERED = 100

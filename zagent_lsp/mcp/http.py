@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 import httpx2
 import msgspec
 
-from zagent_lsp.mcp.mending import LARGEST_MESSAGE, read_message
+from zagent_lsp.mcp.sanitize import LARGEST_MESSAGE, read_message
 
 CONNECT_SECONDS = 30
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
+from zagent_lsp.api.results import Finding
 from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.mcp.server import Server
-from zagent_lsp.ports.reports import Finding
 
 DIAGNOSIS_SECONDS = 15
 PATIENCE_SECONDS = 1.8

@@ -5,12 +5,13 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from zagent_lsp.base.messages import Image, ToolSpec
+from zagent_lsp.base.text import clean_text
 from zagent_lsp.mcp.schemas import normalise, server_alias, tool_alias
 from zagent_lsp.mcp.server import Server
-from zagent_lsp.messages import Image, ToolSpec, clean_text
 from zagent_lsp.ports.access import CallsMcp
 from zagent_lsp.ports.tool import Action, CallContext, ToolError, ToolResult, Traits
-from zagent_lsp.workspace.presenting import image_of, is_image
+from zagent_lsp.workspace.pages import image_of, is_image
 
 LONGEST_DESCRIPTION = 2000
 MOST_IMAGES = 4

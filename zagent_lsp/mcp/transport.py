@@ -14,9 +14,9 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import McpServerSetting
-from zagent_lsp.mcp.mending import LARGEST_MESSAGE, read_message
-from zagent_lsp.messages import UserError
+from zagent_lsp.mcp.sanitize import LARGEST_MESSAGE, read_message
 from zagent_lsp.process.run import Sink, drain, started
 
 GOODBYE_SECONDS = 0.3

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
+from zagent_lsp.base.search import COMMON, words
 from zagent_lsp.memory.folder import LONGEST_MEMORY
-from zagent_lsp.search import COMMON, words
 
 SAME_SUBJECT = 0.5
 

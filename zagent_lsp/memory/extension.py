@@ -8,11 +8,11 @@ from typing import ClassVar, Literal, TypeVar
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.events.payloads import Warned
+from zagent_lsp.api.events import Warned
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.memory import consolidation
 from zagent_lsp.memory.folder import LONGEST_MEMORY, RETIRED, MemoryFolder
 from zagent_lsp.memory.requests import Scope, requested
-from zagent_lsp.messages import UserError
 from zagent_lsp.ports.access import Harmless, Remembers
 from zagent_lsp.ports.extension import Command, Extension, Note, Say, Section
 from zagent_lsp.ports.facts import Remark

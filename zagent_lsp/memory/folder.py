@@ -11,10 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from zagent_lsp.config.store import Stamp, locked, stamp, write_private
-from zagent_lsp.config.text import read_bytes, read_text
-from zagent_lsp.messages import UserError, new_id
-from zagent_lsp.search import Index
+from zagent_lsp.base.decoding import read_bytes, read_text
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.search import Index
+from zagent_lsp.base.storage import Stamp, locked, stamp, write_private
 
 INDEX, ARCHIVE, RETIRED = "MEMORY.md", "archive.md", "retired.txt"
 HEADING = "# Memory\n\n"

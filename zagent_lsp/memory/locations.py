@@ -4,8 +4,8 @@ import os
 from functools import partial
 from pathlib import Path
 
+from zagent_lsp.config.app_dirs import Places, project_key, project_root
 from zagent_lsp.config.identity import has_identity, identity_of, storage_key
-from zagent_lsp.config.places import Places, project_key, project_root
 from zagent_lsp.history.store import Store
 from zagent_lsp.memory.folder import MemoryFolder
 from zagent_lsp.memory.requests import Scope

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from zagent_lsp.config.places import Places
-from zagent_lsp.messages import Mode
+from zagent_lsp.base.messages import Mode
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.permissions.paths import PathJudge, real
 from zagent_lsp.permissions.programs import SystemPrograms
 from zagent_lsp.permissions.read_only import PROGRAMS, GitCall, Reading, reading_of

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import anyio.to_thread
 
+from zagent_lsp.base.storage import Stamp, read_list, stamp, update_list
+from zagent_lsp.config.app_dirs import Places, project_key
 from zagent_lsp.config.identity import identity_of, records_of
-from zagent_lsp.config.places import Places, project_key
-from zagent_lsp.config.store import Stamp, read_list, stamp, update_list
 
 
 class Grants:

@@ -7,8 +7,8 @@ from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
 
-from zagent_lsp.config.places import Places
-from zagent_lsp.messages import Mode
+from zagent_lsp.base.messages import Mode
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.sensitive import AUTORUN_NAMES, HOME_AUTORUN, is_autorun, is_credential
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule

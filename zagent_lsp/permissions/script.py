@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zagent_lsp.messages import Value
+from zagent_lsp.base.value import Value
 from zagent_lsp.permissions.words import Word, read_word
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from zagent_lsp.config.text import read_bytes
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.decoding import read_bytes
+from zagent_lsp.base.errors import UserError
 
 CREDENTIAL_NAMES = frozenset(
     ".netrc _netrc .pgpass .git-credentials .npmrc .pypirc .htpasswd .my.cnf .mylogin.cnf .s3cfg .boto .dockercfg "

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zagent_lsp.config.places import Places, repository_chain
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.config.app_dirs import Places, repository_chain
 from zagent_lsp.permissions.paths import PathJudge, real
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.sensitive import (

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from zagent_lsp.events.payloads import Risk
-from zagent_lsp.messages import Value
+from zagent_lsp.api.events import Risk
+from zagent_lsp.base.value import Value
 from zagent_lsp.permissions.rules import Rule
 
 PLAN_MODE = "plan mode changes nothing. Present your plan with ExitPlanMode."

@@ -7,7 +7,7 @@ import glob
 import re
 from pathlib import Path
 
-from zagent_lsp.messages import Value
+from zagent_lsp.base.value import Value
 
 PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\$`]|\\.|\$(?=["\s/|)]))*)"|\\(.)|([^\s'"\\$`;&|<>()]+)|(\$\Z)""", re.DOTALL)
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Protocol
 
-from zagent_lsp.events.payloads import Decision, PermissionRequested, Risk
-from zagent_lsp.messages import Value
+from zagent_lsp.api.events import Decision, PermissionRequested, Risk
+from zagent_lsp.base.value import Value
 from zagent_lsp.process.mounts import GuardedPaths
 
 

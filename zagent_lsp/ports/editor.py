@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from zagent_lsp.messages import Value
+from zagent_lsp.base.value import Value
 
 
 @dataclass(eq=False, slots=True)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from zagent_lsp.events.payloads import Origin
-from zagent_lsp.messages import CacheHint, Image, ToolCall, ToolMessage, Value
+from zagent_lsp.api.events import Origin
+from zagent_lsp.base.messages import CacheHint, Image, ToolCall, ToolMessage
+from zagent_lsp.base.value import Value
 from zagent_lsp.ports.model import Reply
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Tool

@@ -1,6 +1,7 @@
 """What tools and extensions put in the log besides messages. These types are a stored format."""
 
-from zagent_lsp.messages import Todo, Value
+from zagent_lsp.base.messages import Todo
+from zagent_lsp.base.value import Value
 
 
 class FileChange(Value, tag="file_change"):

@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from zagent_lsp.messages import Image, Value
+from zagent_lsp.api.results import ChangedFile
+from zagent_lsp.base.messages import Image
+from zagent_lsp.base.value import Value
 from zagent_lsp.ports.access import Answer, Query
 from zagent_lsp.ports.facts import FileChange
-from zagent_lsp.ports.reports import ChangedFile
 
 Ask = Callable[[Query], Awaitable[Answer]]
 

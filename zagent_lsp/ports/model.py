@@ -3,7 +3,8 @@
 from collections.abc import Container, Sequence
 from typing import Any, Literal, Protocol
 
-from zagent_lsp.messages import AssistantMessage, Message, ToolSpec, Usage, Value
+from zagent_lsp.base.messages import AssistantMessage, Message, ToolSpec, Usage
+from zagent_lsp.base.value import Value
 
 Purpose = Literal["turn", "subagent", "summary", "memory", "warmup"]
 ErrorKind = Literal["overflow", "output_reserve", "rate_limit", "quota", "auth", "transient", "fatal"]

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Protocol
 
+from zagent_lsp.api.events import Payload
+from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.events.payloads import Payload
-from zagent_lsp.messages import Mode
 from zagent_lsp.ports.access import Guard
 from zagent_lsp.ports.facts import Fact
 from zagent_lsp.ports.files import Files

@@ -7,7 +7,9 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar, dataclass
 
 import msgspec
 
-from zagent_lsp.messages import Image, ToolSpec, UserError, Value
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.messages import Image, ToolSpec
+from zagent_lsp.base.value import Value
 from zagent_lsp.ports.access import Access, Harmless
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle

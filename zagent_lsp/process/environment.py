@@ -5,9 +5,9 @@ import sys
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from zagent_lsp.config.places import repository_chain
+from zagent_lsp.base.value import Value
+from zagent_lsp.config.app_dirs import repository_chain
 from zagent_lsp.config.settings import ShellSettings
-from zagent_lsp.messages import Value
 from zagent_lsp.process.system import SCRIPTS, find_shell
 
 UNATTENDED = {

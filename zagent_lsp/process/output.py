@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from zagent_lsp.config.store import make_private_folder
-from zagent_lsp.messages import head_and_tail
+from zagent_lsp.base.storage import make_private_folder
+from zagent_lsp.base.text import head_and_tail
 
 KEPT_BYTES = 32 << 10
 """Of the start, and again of the end."""

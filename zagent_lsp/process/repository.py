@@ -5,8 +5,9 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from zagent_lsp.config.text import read_bytes
-from zagent_lsp.messages import UserError, Value
+from zagent_lsp.base.decoding import read_bytes
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.value import Value
 
 MAX_CONFIG_BYTES = 1 << 20
 CONFIG_PATH = re.compile(

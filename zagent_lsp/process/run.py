@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 from anyio.abc import ByteReceiveStream, Process
 
-from zagent_lsp.messages import Value
+from zagent_lsp.base.value import Value
 from zagent_lsp.process.system import DETACHED, Group, prepare_group
 
 Sink = Callable[[bytes], bool]

@@ -11,8 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.ids import new_id
 from zagent_lsp.config.settings import SandboxSettings
-from zagent_lsp.messages import UserError, new_id
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.mounts import GuardedPaths, Mounts
 from zagent_lsp.process.repository import Repository, find_repository

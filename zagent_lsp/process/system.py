@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any, cast
 
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.errors import UserError
 
 FEW_IDS = 100
 UNWRAPPED_SECONDS = 0.2

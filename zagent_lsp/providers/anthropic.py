@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from zagent_lsp.messages import (
+from zagent_lsp.base.messages import (
     AssistantMessage,
     Image,
     Message,
@@ -16,8 +16,8 @@ from zagent_lsp.messages import (
 )
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import TOO_LONG, Rejection, classify
+from zagent_lsp.providers.profile import NO_IMAGES, Once, Shape, arguments_object, body, encode, join, offered, short_id
 from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
-from zagent_lsp.providers.shape import NO_IMAGES, Once, Shape, arguments_object, body, encode, join, offered, short_id
 
 PATH = "/v1/messages"
 DEFAULT_MAX_TOKENS = 16_000

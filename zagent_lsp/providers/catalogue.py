@@ -6,11 +6,11 @@ from contextlib import suppress
 import anyio
 import anyio.to_thread
 
+from zagent_lsp.api.results import Finding
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.network import is_offline
-from zagent_lsp.config.places import Places
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.messages import UserError
-from zagent_lsp.ports.reports import Finding
 from zagent_lsp.providers.discovery import TITLES, advice, chat_models, discover, models_url
 from zagent_lsp.providers.endpoint import PRESETS, Endpoint, resolve
 from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection

@@ -3,7 +3,7 @@
 from collections.abc import Container, Sequence
 from typing import Any
 
-from zagent_lsp.messages import (
+from zagent_lsp.base.messages import (
     AssistantMessage,
     Image,
     Message,
@@ -16,8 +16,7 @@ from zagent_lsp.messages import (
 )
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import FILTERED, TOO_LONG, Rejection, classify
-from zagent_lsp.providers.reader import LONGEST_NAME, DraftCall, ObjectScanner, Reader, number, string, table, tables
-from zagent_lsp.providers.shape import (
+from zagent_lsp.providers.profile import (
     NO_IMAGES,
     Once,
     Shape,
@@ -29,6 +28,7 @@ from zagent_lsp.providers.shape import (
     offered,
     short_id,
 )
+from zagent_lsp.providers.reader import LONGEST_NAME, DraftCall, ObjectScanner, Reader, number, string, table, tables
 
 PATH = "/chat/completions"
 BRIDGE = encode({"role": "assistant", "content": "I have the results."})

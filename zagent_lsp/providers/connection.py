@@ -13,8 +13,8 @@ import anyio
 import anyio.to_thread
 
 from zagent_lsp import __version__
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.network import proxy_for
-from zagent_lsp.messages import UserError
 from zagent_lsp.providers.endpoint import Endpoint
 from zagent_lsp.providers.errors import Rejection, classify
 from zagent_lsp.providers.sdk import load_sdk

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from zagent_lsp.messages import Value
+from zagent_lsp.base.value import Value
 from zagent_lsp.providers.connection import Connection
 from zagent_lsp.providers.endpoint import LOCAL, Endpoint
 from zagent_lsp.providers.reader import number, string, table, tables

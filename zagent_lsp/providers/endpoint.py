@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.value import Value
 from zagent_lsp.config.settings import Effort, ModelSettings, Settings
-from zagent_lsp.messages import UserError, Value
 
 Api = Literal["chat", "responses", "anthropic"]
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from zagent_lsp.messages import clean_text
+from zagent_lsp.base.text import clean_text
 from zagent_lsp.ports.model import ErrorKind
 
 LONGEST_MESSAGE = 600

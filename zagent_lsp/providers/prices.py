@@ -6,7 +6,7 @@ It takes 0.25 s and 12 MB to load, so only a model that it may know loads it.
 import re
 from typing import Any
 
-from zagent_lsp.messages import Usage
+from zagent_lsp.base.messages import Usage
 from zagent_lsp.providers.endpoint import LOCAL, PRESETS, Endpoint
 
 SOLD_MODELS = re.compile(r"gpt|\bo\d|claude|gemini|deepseek|glm|kimi|moonshot|qwen|stral|grok|minimax", re.IGNORECASE)

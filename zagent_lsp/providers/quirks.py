@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from zagent_lsp.messages import ToolSpec
+from zagent_lsp.base.messages import ToolSpec
 from zagent_lsp.providers.errors import MENTIONS_OUTPUT, Rejection
-from zagent_lsp.providers.shape import Shape, offered
+from zagent_lsp.providers.profile import Shape, offered
 
 UNWANTED = (
     r"(?=.*(unsupported|not supported|not support|not permitted|not allowed|unknown|unrecognized|unexpected|extra))"

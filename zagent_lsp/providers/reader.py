@@ -9,10 +9,11 @@ from typing import Any
 
 import msgspec
 
-from zagent_lsp.messages import AssistantMessage, ToolCall, Usage, clean_data, clean_text
+from zagent_lsp.base.messages import AssistantMessage, ToolCall, Usage
+from zagent_lsp.base.text import clean_data, clean_text
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import Rejection
-from zagent_lsp.providers.shape import is_whole_object
+from zagent_lsp.providers.profile import is_whole_object
 
 LARGEST_STREAM = 256 << 20
 LARGEST_EVENT = 16 << 20

@@ -13,7 +13,8 @@ import anyio.to_thread
 import msgspec
 from msgspec.structs import replace
 
-from zagent_lsp.messages import AssistantMessage, Message, ToolSpec, Usage, UserError, UserMessage
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.messages import AssistantMessage, Message, ToolSpec, Usage, UserMessage
 from zagent_lsp.ports.model import (
     Limits,
     ModelError,
@@ -29,11 +30,11 @@ from zagent_lsp.providers.discovery import HOW_TO_RAISE, Served, advice, discove
 from zagent_lsp.providers.endpoint import LOCAL, Endpoint
 from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection
 from zagent_lsp.providers.prices import Listing, may_be_listed
+from zagent_lsp.providers.profile import Once, Shape
 from zagent_lsp.providers.quirks import learn
 from zagent_lsp.providers.reader import Reader
 from zagent_lsp.providers.render import WIRES, render_body
 from zagent_lsp.providers.runaway import RunawayError, RunawayWatch
-from zagent_lsp.providers.shape import Once, Shape
 from zagent_lsp.providers.stream import read_stream
 
 FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from zagent_lsp.messages import Message, ToolSpec
+from zagent_lsp.base.messages import Message, ToolSpec
 from zagent_lsp.ports.model import ModelListener, Profile
 from zagent_lsp.providers import anthropic, chat, responses
 from zagent_lsp.providers.endpoint import Api
+from zagent_lsp.providers.profile import Once, Shape
 from zagent_lsp.providers.reader import Reader
-from zagent_lsp.providers.shape import Once, Shape
 from zagent_lsp.providers.text_only import without_tool_messages
 
 

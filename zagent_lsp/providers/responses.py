@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from zagent_lsp.messages import (
+from zagent_lsp.base.messages import (
     AssistantMessage,
     Image,
     Message,
@@ -15,8 +15,7 @@ from zagent_lsp.messages import (
 )
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import FILTERED, Rejection, classify
-from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
-from zagent_lsp.providers.shape import (
+from zagent_lsp.providers.profile import (
     NO_IMAGES,
     Once,
     Shape,
@@ -28,6 +27,7 @@ from zagent_lsp.providers.shape import (
     offered,
     short_id,
 )
+from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
 
 PATH = "/responses"
 LONGEST_ID = 64

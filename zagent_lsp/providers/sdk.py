@@ -6,7 +6,7 @@ import importlib.util
 import sys
 from typing import Any
 
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.errors import UserError
 
 TYPED_MODELS = {"openai": ("types", "responses"), "anthropic": ("types",)}
 """The packages that gather them, each inside the one before."""

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from zagent_lsp.events.wording import fenced
+from zagent_lsp.api.wording import fenced
+from zagent_lsp.base.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
 from zagent_lsp.history.render import frame
-from zagent_lsp.messages import AssistantMessage, Message, ToolCall, ToolMessage, UserMessage
-from zagent_lsp.providers.shape import arguments_object
+from zagent_lsp.providers.profile import arguments_object
 
 MAX_LABEL_CHARACTERS = 200
 

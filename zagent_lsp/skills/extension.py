@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
+from zagent_lsp.base.search import terms
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.ports.access import Harmless
 from zagent_lsp.ports.extension import Command, Extension, Section, Send
 from zagent_lsp.ports.facts import SkillUse
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
-from zagent_lsp.search import terms
 from zagent_lsp.skills.formats import Skill, fill
 from zagent_lsp.skills.library import Library
 

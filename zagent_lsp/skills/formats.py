@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from zagent_lsp import frontmatter
+from zagent_lsp.base import frontmatter
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.frontmatter import Document
+from zagent_lsp.base.value import Value
 from zagent_lsp.config.layer import nearest
 from zagent_lsp.config.settings import Problem
-from zagent_lsp.frontmatter import Document
-from zagent_lsp.messages import UserError, Value
 from zagent_lsp.permissions.rules import check_rules
 from zagent_lsp.ports.extension import AgentType, split_arguments
 

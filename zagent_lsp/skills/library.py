@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import anyio.to_thread
 
-from zagent_lsp.config.places import Places
+from zagent_lsp.base.decoding import plain_lines, read_text
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.storage import Stamp, stamp
+from zagent_lsp.config.app_dirs import Places
 from zagent_lsp.config.settings import Problem
-from zagent_lsp.config.store import Stamp, stamp
-from zagent_lsp.config.text import plain_lines, read_text
-from zagent_lsp.messages import UserError
 from zagent_lsp.ports.extension import AgentType
 from zagent_lsp.skills.formats import Kind, Parsed, Skill, parse
 

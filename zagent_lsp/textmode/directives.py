@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
-from zagent_lsp.config.text import plain_lines
+from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.tool import ToolError
 
 MAX_REPLY_CHARACTERS = 500_000

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from zagent_lsp.events.payloads import Warned
-from zagent_lsp.messages import ToolCall, ToolMessage
+from zagent_lsp.api.events import Warned
+from zagent_lsp.api.results import Focus
+from zagent_lsp.base.messages import ToolCall, ToolMessage
 from zagent_lsp.ports.extension import Extension, Interpretation, Note
 from zagent_lsp.ports.model import Reply
-from zagent_lsp.ports.reports import Focus
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.textmode import checks

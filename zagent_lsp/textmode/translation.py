@@ -8,7 +8,8 @@ from typing import Any, NoReturn
 import anyio.to_thread
 import msgspec
 
-from zagent_lsp.messages import ToolCall, new_id
+from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.messages import ToolCall
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.textmode.definitions import defined_names
 from zagent_lsp.textmode.directives import Block, Request

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from zagent_lsp.patches import FilePatch, PatchHunk, parse_patch
+from zagent_lsp.base.patches import FilePatch, PatchHunk, parse_patch
 from zagent_lsp.ports.access import Edits
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool

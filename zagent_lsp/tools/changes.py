@@ -6,7 +6,7 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from zagent_lsp.config.text import plain_lines
+from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.editor import Complaint
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.tools.intelligence import introduced

@@ -9,8 +9,8 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.events.payloads import Warned
-from zagent_lsp.messages import clean_text
+from zagent_lsp.api.events import Warned
+from zagent_lsp.base.text import clean_text
 from zagent_lsp.ports.access import RunsCommand
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError

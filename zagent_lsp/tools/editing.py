@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 
-from zagent_lsp.config.text import plain_lines
+from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.access import Edits
 from zagent_lsp.ports.tool import (
     UNLISTED,

@@ -5,8 +5,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import field
 
-from zagent_lsp.events.payloads import TodosChanged
-from zagent_lsp.messages import Mode, Todo
+from zagent_lsp.api.events import TodosChanged
+from zagent_lsp.base.messages import Mode, Todo
 from zagent_lsp.ports.access import Query
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.facts import TodoList

@@ -11,8 +11,8 @@ from typing import Annotated, ClassVar, Literal
 import anyio.to_thread
 from msgspec import Meta, field
 
-from zagent_lsp.config.text import plain_lines
-from zagent_lsp.messages import Image
+from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.base.messages import Image
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.tool import (
     UNLISTED,

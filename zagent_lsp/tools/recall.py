@@ -8,12 +8,12 @@ import anyio.to_thread
 import msgspec
 from msgspec import Meta
 
+from zagent_lsp.base.search import Index, excerpt
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import UNLISTED, Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
-from zagent_lsp.search import Index, excerpt
 
 HITS = 8
 EXCERPT_CHARACTERS = 300

@@ -12,8 +12,8 @@ import anyio.to_thread
 from msgspec import Meta
 from msgspec.structs import replace
 
-from zagent_lsp.events.payloads import Warned
-from zagent_lsp.messages import new_id
+from zagent_lsp.api.events import Warned
+from zagent_lsp.base.ids import new_id
 from zagent_lsp.ports.access import RunsCommand
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle

@@ -12,8 +12,8 @@ import anyio.to_thread
 from msgspec import Meta
 
 from zagent_lsp import __version__
+from zagent_lsp.base.decoding import detect_encoding
 from zagent_lsp.config.network import is_offline, proxy_for
-from zagent_lsp.config.text import detect_encoding
 from zagent_lsp.ports.access import Fetches
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle

@@ -11,8 +11,8 @@ from difflib import SequenceMatcher
 from itertools import accumulate
 from typing import NamedTuple
 
-from zagent_lsp.config.text import plain_lines
-from zagent_lsp.messages import head_and_tail
+from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.ports.tool import ToolError
 
 SMALL = 250_000

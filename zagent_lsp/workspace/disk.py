@@ -10,9 +10,10 @@ from typing import NamedTuple, Self
 
 import anyio.to_thread
 
-from zagent_lsp.config.store import Stamp, stamp
-from zagent_lsp.config.text import declared_encoding, detect_encoding, plain_lines, read_bytes
-from zagent_lsp.messages import UserError, new_id
+from zagent_lsp.base.decoding import declared_encoding, detect_encoding, plain_lines, read_bytes
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.storage import Stamp, stamp
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import common_ends, with_line_ends
 from zagent_lsp.workspace.locks import folder_lock

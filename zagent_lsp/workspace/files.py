@@ -10,21 +10,22 @@ from weakref import WeakKeyDictionary
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.config.text import plain_lines
-from zagent_lsp.events.payloads import FileChanged, Warned
+from zagent_lsp.api.events import FileChanged, Warned
+from zagent_lsp.api.results import ChangedFile
+from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.base.messages import Image
+from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.log import LogError
-from zagent_lsp.messages import Image, clean_text
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.files import Ask, Reverted
-from zagent_lsp.ports.reports import ChangedFile
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, listing, undo, viewing
+from zagent_lsp.workspace.buffer_state import BufferState
 from zagent_lsp.workspace.diff import unified, unified_for_approval
-from zagent_lsp.workspace.knowledge import Knowledge
+from zagent_lsp.workspace.read_tracker import Knowledge
 from zagent_lsp.workspace.saving import Saving
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots, bytes_of
-from zagent_lsp.workspace.standing import BufferState
 from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Changed, Rewrite, UserActionRequiredError, Workspace, sized
 

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import anyio.to_thread
 
-from zagent_lsp.config.text import plain_lines
+from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, listing
 from zagent_lsp.workspace.disk import DiskFile

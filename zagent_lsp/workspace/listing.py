@@ -17,9 +17,9 @@ from typing import Any, Literal
 
 import anyio.to_thread
 
-from zagent_lsp.config.places import repository_chain
-from zagent_lsp.config.text import read_text
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.decoding import read_text
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.config.app_dirs import repository_chain
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.process.run import stream
 

@@ -6,7 +6,7 @@ import unicodedata
 from difflib import SequenceMatcher
 from itertools import accumulate, islice
 
-from zagent_lsp.config.text import plain_lines
+from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import common_ends
 

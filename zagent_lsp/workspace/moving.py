@@ -9,14 +9,14 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.config.text import read_bytes
-from zagent_lsp.messages import UserError
+from zagent_lsp.base.decoding import read_bytes
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace.buffer_state import BufferState
 from zagent_lsp.workspace.diff import MAX_APPROVAL_CHARACTERS, unified, unified_for_approval
 from zagent_lsp.workspace.disk import LARGEST_FILE, missing_folders
 from zagent_lsp.workspace.files import SessionFiles, despite_cancel
-from zagent_lsp.workspace.standing import BufferState
 from zagent_lsp.workspace.workspace import sized
 
 MOST_FILES = 1000

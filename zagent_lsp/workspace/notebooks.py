@@ -11,7 +11,7 @@ from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from zagent_lsp.messages import head_and_tail
+from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.ports.tool import ToolError
 
 MAX_OUTPUT_CHARACTERS = 1500

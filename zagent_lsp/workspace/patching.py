@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from zagent_lsp.patches import Line, PatchHunk
+from zagent_lsp.base.patches import Line, PatchHunk
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.matching import LOOK_ALIKES, NotFoundError, nearest_lines
 

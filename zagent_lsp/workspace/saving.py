@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import anyio
 
-from zagent_lsp.events.payloads import Warned
+from zagent_lsp.api.events import Warned
 from zagent_lsp.ports.access import Query
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, essence
 from zagent_lsp.workspace.locks import folder_lock
-from zagent_lsp.workspace.standing import AgentEdit, BufferState, essence
 from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Workspace
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from zagent_lsp.config.store import write_private
+from zagent_lsp.base.storage import write_private
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.workspace import Content
 

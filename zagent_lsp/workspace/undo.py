@@ -8,16 +8,16 @@ from typing import Literal, NamedTuple
 
 import anyio.to_thread
 
-from zagent_lsp.messages import clean_text
+from zagent_lsp.api.results import ChangedFile
+from zagent_lsp.base.text import clean_text
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.files import Reverted
-from zagent_lsp.ports.reports import ChangedFile
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk
+from zagent_lsp.workspace.buffer_state import AgentEdit, essence
 from zagent_lsp.workspace.diff import merge, unified
 from zagent_lsp.workspace.disk import DiskFile
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots
-from zagent_lsp.workspace.standing import AgentEdit, essence
 from zagent_lsp.workspace.workspace import Content, Workspace, sized
 
 Announce = Callable[[Path, Literal["created", "modified", "deleted"], str], None]

@@ -11,11 +11,11 @@ import anyio
 import anyio.to_thread
 import msgspec
 
-from zagent_lsp.config.store import write_private
-from zagent_lsp.messages import Value
+from zagent_lsp.base.storage import write_private
+from zagent_lsp.base.value import Value
 from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, plain_text
 from zagent_lsp.workspace.snapshots import Snapshots
-from zagent_lsp.workspace.standing import AgentEdit, BufferState, plain_text
 from zagent_lsp.workspace.workspace import Workspace, sized
 
 logger = logging.getLogger(__name__)

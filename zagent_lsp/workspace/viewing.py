@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
-from zagent_lsp.config.text import plain_lines
-from zagent_lsp.messages import Image
+from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.base.messages import Image
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, listing, notebooks, pdf
-from zagent_lsp.workspace.presenting import Page, as_block, image_of, is_image, page
+from zagent_lsp.workspace.pages import Page, as_block, image_of, is_image, page
 from zagent_lsp.workspace.workspace import sized
 
 if TYPE_CHECKING:

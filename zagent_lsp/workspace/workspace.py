@@ -12,14 +12,14 @@ from weakref import WeakValueDictionary
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.config.store import stamp
-from zagent_lsp.config.text import plain_lines
+from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.base.storage import stamp
 from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Editor
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk
+from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, essence, plain_text
 from zagent_lsp.workspace.diff import with_line_ends
 from zagent_lsp.workspace.disk import ON_LOOP_BYTES, DiskFile
-from zagent_lsp.workspace.standing import AgentEdit, BufferState, essence, plain_text
 
 T = TypeVar("T")
 

@@ -1,0 +1,129 @@
+"""Turns in which one thing arrives in the middle of another."""
+
+import json
+
+import anyio
+import msgspec
+import pytest
+
+from tests.support.long_talks import talk
+from tests.support.model_server import call, delta, fail, hold, say, stream
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.history.entries import ResultEntry
+
+
+def hook(scratch, event, command, more=""):
+    scratch.configure(
+        f'[hooks]\n{event} = [{{hooks = [{{type = "command", command = {json.dumps(command)}}}]}}]\n{more}'
+    )
+
+
+@pytest.mark.parametrize("text", ["/help", "/nosuchcommand", "withdrawn"])
+async def test_an_interrupt_that_brings_no_message_still_makes_a_valid_request(agent, model, text):
+    model.script(hold(after="half a thought"), say("the rest"))
+    turn = await agent.begin("go")
+    await agent.wait_for("text_delta")
+    pending = agent.session.steer(text, interrupt=True).pending_input_id
+    if text == "withdrawn":
+        assert agent.session.withdraw(pending)
+    result = await turn.result()
+    assert (result.status, result.text, model.rejections) == ("completed", "the rest", [])
+
+
+async def test_a_cancelled_turn_reports_what_the_model_had_said(agent, model):
+    model.script(hold(after="half a thought"))
+    turn = await agent.begin("go")
+    await agent.wait_for("text_delta")
+    agent.session.cancel()
+    assert (await turn.result()).text == "half a thought"
+
+
+async def test_a_command_sent_during_the_last_step_does_not_skip_the_stop_hooks(agent, model, scratch):
+    hook(scratch, "Stop", "echo ran >> stops")
+    model.script(held := hold())
+    turn = await agent.begin("go")
+    await held.reached()
+    agent.session.steer("/mode")
+    held.release()
+    await turn.result()
+    assert scratch.read("stops").split() == [b"ran"]
+
+
+async def test_a_call_to_a_tool_that_a_rule_hides_is_a_denial_for_hooks_too(agent, scratch):
+    hook(scratch, "PostToolUseFailure", "cat > heard", '[permissions]\ndeny = ["Bash"]')
+    assert (await agent.use("Bash", command="touch M")).is_error
+    assert json.loads(scratch.read("heard"))["cause"] == "denied"
+
+
+async def test_the_log_tells_a_denial_from_a_failure(agent, scratch):
+    scratch.configure('[permissions]\ndeny = ["Read(a)"]')
+    for name in "ab":
+        assert (await agent.use("Read", file_path=name)).is_error
+    results = [each for each in agent.session.core.history.entries if isinstance(each, ResultEntry)]
+    assert [each.denied for each in results] == [True, False]
+
+
+async def test_steering_that_cannot_fit_is_rejected_at_once_in_any_script(agent, model, scratch):
+    scratch.configure("[context]\nwindow = 32000")
+    model.script(held := hold())
+    await agent.begin("go")
+    await held.reached()
+    assert agent.session.steer("汉" * 45_000).rejected == "input_too_large"
+
+
+@pytest.mark.parametrize("message", ["nope", "Unknown parameter: stream_options"])
+async def test_text_before_a_rejection_is_withdrawn_when_the_step_is_tried_again(agent, model, message):
+    for _ in range(3):
+        model.script(say("word " * 2000))
+        await agent.run()
+    model.script(stream(delta(content="false start"), {"error": {"code": 400, "message": message}}), say("answer"))
+    assert (await agent.run()).text == "answer"
+    assert agent.seen("model_retry") and not model.rejections and "false start" not in model.last.text
+
+
+async def test_a_call_written_as_text_after_a_preface_earns_the_nudge(agent, model):
+    model.script(say('I will read it.\n<tool_call>\n{"name": "Read"}\n</tool_call>\n'), call("Glob", pattern="*"))
+    assert (await agent.run()).text == "done" and len(model.sent()) == 3
+
+
+async def test_a_new_sessions_context_counts_its_instructions(agent, scratch):
+    scratch.write("AGENTS.md", "A rule.\n" * 1000)
+    before = (await (await agent.start()).context()).tokens
+    await agent.run("hi")
+    assert (await agent.session.context()).tokens - before < 100
+
+
+async def test_requests_that_a_close_overtakes_are_refused_plainly(agent):
+    await agent.run()
+    await agent.app.close_session(agent.session.id)
+    for request in (agent.session.compact, lambda: agent.session.configure(mode="plan")):
+        with anyio.fail_after(10), pytest.raises(UserError, match="closed"):
+            await request()
+
+
+async def test_a_tool_that_breaks_while_planning_costs_only_that_call(agent, model, monkeypatch):
+    await agent.run()
+    monkeypatch.setattr(type(agent.session.core.tools["Glob"]), "plan", lambda *_: {}["oops"])
+    assert "oops" in (await agent.use("Glob", pattern="*")).output
+
+
+async def test_a_summary_waits_for_as_long_as_a_rate_limit_asks(agent, model, scratch):
+    scratch.configure("[context]\nmax_attempts = 1")
+    await talk(agent, model, 4)
+    model.script(fail(429, "Slow down", {"Retry-After": "0.05"}), purpose="summary")
+    assert (await agent.session.compact()).state == "completed"
+
+
+async def test_pages_of_history_are_bounded_whatever_fills_them_and_the_same_once_closed(agent, model, scratch):
+    for index in range(3):
+        await agent.use("Write", file_path=f"f{index}", content="x" * 900_000)
+
+    async def pages(cursor=None):
+        entries, cursor = await agent.app.history(agent.session.id, cursor)
+        return [entries, *(await pages(cursor) if cursor else ())]
+
+    while_open = await pages()
+    await agent.app.close_session(agent.session.id)
+    assert [[each.id for each in page] for page in await pages()] == [[each.id for each in page] for page in while_open]
+    assert sum(map(len, while_open)) == len(agent.session.entries)
+    assert all(len(msgspec.json.encode(page)) < 2_100_000 for page in while_open)

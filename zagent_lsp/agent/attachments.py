@@ -1,0 +1,73 @@
+"""Turns what the user attached, or named as `@path`, into notes. The Read rules hold for these too."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from zagent_lsp.agent.approval import permit
+from zagent_lsp.agent.core import SessionCore
+from zagent_lsp.api.events import Warned
+from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.messages import Image
+from zagent_lsp.hooks.outcome import Outcome
+from zagent_lsp.hooks.runner import HookCall
+from zagent_lsp.ports.access import Reads
+from zagent_lsp.ports.extension import Note
+
+MOST_ATTACHMENTS = 50
+EMPTY = "[It is empty.]"
+"""A note with no text would read as the withdrawal of an earlier one."""
+MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,500})"|([^\s"`，。；！？、（）]{1,500}))')
+LINES = re.compile(r"(.+?)(?:#L?|:)(\d{1,9})(?:-L?(\d{1,9}))?")
+
+
+async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]) -> list[Note]:
+    texts = [each for each in attachments if isinstance(each, AttachedText)]
+    notes = [Note(f"attached: {each.name}", each.text or EMPTY, "editor") for each in texts]
+    chosen = [each for each in attachments if isinstance(each, AttachedFile)]
+    files = list(dict.fromkeys([*chosen, *_mentions(text, core)]))
+    for extension in core.kit.extensions:
+        whole = {core.cwd / file.path for file in files if file.lines is None}
+        files += (AttachedFile(path) for path in await extension.files_to_attach(text, core) if path not in whole)
+    if len(files) > MOST_ATTACHMENTS:
+        core.publish(Warned(f"Only the first {MOST_ATTACHMENTS} of {len(files)} files are attached."))
+    for file in files[:MOST_ATTACHMENTS]:
+        path = core.cwd / file.path
+        shown = (path.relative_to(core.cwd) if path.is_relative_to(core.cwd) else path).as_posix()
+        try:
+            # Picking a file is leave enough to read it, unless it holds secrets. A mention may have been pasted.
+            if file not in chosen or core.guard.is_denied(path) or core.guard.is_private(path):
+                call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
+                await permit(core, call, f"Attach {shown}", Outcome())
+            content = await core.files.attach(path, file.lines)
+        except (UserError, OSError) as error:
+            content = f"{shown} is not attached: {error}"
+            core.publish(Warned(content))
+        name = f"attached: {shown}"
+        said, images = (shown, (content,)) if isinstance(content, Image) else (content, ())
+        notes.append(Note(name, said or EMPTY, "editor", images))
+    return notes
+
+
+def _mentions(text: str, core: SessionCore) -> Iterator[AttachedFile]:
+    """Only what names a real file counts, so decorators and handles are left alone."""
+    for quoted, bare in list(dict.fromkeys(MENTION.findall(text)))[: MOST_ATTACHMENTS * 20]:
+        for name in dict.fromkeys([quoted or bare, bare.rstrip(".,;:!?)]'")]):
+            if found := _find(name, core):
+                yield found
+                break
+
+
+def _find(name: str, core: SessionCore) -> AttachedFile | None:
+    def existing(name: str) -> Path | None:
+        path = Path(os.path.abspath(core.cwd / os.path.expanduser(name)))
+        return path if name.strip("./") and "\0" not in name and core.files.exists(path) else None
+
+    if path := existing(name):
+        return AttachedFile(path)
+    if (match := LINES.fullmatch(name)) and (path := existing(match[1])):
+        return AttachedFile(path, (int(match[2]), int(match[3] or match[2])))
+    return None

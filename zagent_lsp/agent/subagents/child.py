@@ -1,0 +1,86 @@
+"""Runs one subagent to its report. Its failure is a result; the parent's stream gets only what the user must see."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
+from zagent_lsp.agent.core import Parentage
+from zagent_lsp.agent.session import Session
+from zagent_lsp.api import events
+from zagent_lsp.api.events import Event, TurnCompleted, TurnError
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.messages import NO_USAGE
+
+OpenChild = Callable[[Parentage, Callable[[Event], None]], AbstractAsyncContextManager[Session]]
+
+FORWARDED = (
+    events.FileChanged,
+    events.PermissionDenied,
+    events.HookRunStarted,
+    events.Warned,
+    events.SubagentSpawned,
+    events.SubagentProgress,
+    events.SubagentMessage,
+    events.SubagentStopped,
+)
+RECENT_CALLS = 20
+
+
+class Child:
+    def __init__(self, open_child: OpenChild, parentage: Parentage, call_id: str, description: str) -> None:
+        self._open_child, self._parentage = open_child, parentage
+        self._call_id, self._description = call_id, description
+        self._titles: dict[str, str] = {}
+        self._recent: list[str] = []
+
+    def read(self) -> str:
+        """What it has done since the last read."""
+        recent, self._recent = self._recent, []
+        return "\n".join(recent)
+
+    async def run(self, prompt: str, model: str | None, *, background: bool) -> TurnCompleted:
+        parent, task_id = self._parentage.parent, self._parentage.task_id
+        result = TurnCompleted("", "cancelled", "", NO_USAGE)
+        session = None
+        try:
+            async with self._open_child(self._parentage, self._hear) as session:
+                name = self._parentage.agent.name
+                parent.publish(
+                    events.SubagentSpawned(task_id, self._call_id, session.id, name, self._description, background)
+                )
+                try:
+                    session.core.configure(model)
+                    result = await session.start_turn(prompt).result()
+                except UserError as error:
+                    result = TurnCompleted("", "failed", "", NO_USAGE, TurnError("refused", str(error)))
+        finally:
+            if session:
+                text = result.text or (result.error.message if result.error else "")
+                parent.publish(events.SubagentStopped(task_id, result.status, text, session.core.history.ledger.usage))
+        return result
+
+    def _hear(self, event: Event) -> None:
+        payload, parent, task_id = event.payload, self._parentage.parent, self._parentage.task_id
+        if isinstance(payload, FORWARDED):
+            parent.publish(payload)
+        elif isinstance(payload, events.ToolStarted):
+            self._titles[payload.tool_call_id] = payload.title
+            self._recent = [*self._recent[-RECENT_CALLS:], payload.title]
+            progress = events.SubagentProgress(
+                task_id, payload.tool_call_id, payload.tool_name, payload.title, "running"
+            )
+            parent.publish(progress)
+        elif isinstance(payload, events.ToolFinished):
+            title = self._titles.pop(payload.tool_call_id, "")
+            parent.publish(
+                events.SubagentProgress(
+                    task_id, payload.tool_call_id, payload.tool_name, title, "error" if payload.is_error else "done"
+                )
+            )
+
+
+def report(result: TurnCompleted) -> str:
+    if result.status == "completed":
+        return result.text
+    why = f": {result.error.message}" if result.error else "."
+    last = f"\nIts last message:\n{result.text}" if result.text else ""
+    return f"The subagent ended as {result.status}{why}{last}"

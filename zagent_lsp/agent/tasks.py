@@ -1,0 +1,98 @@
+"""A session's background tasks. The model hears of each one's end exactly once."""
+
+from collections.abc import Awaitable, Callable, Sequence
+
+import anyio
+
+from zagent_lsp.agent.inbox import Inbox
+from zagent_lsp.base.text import clean_text
+from zagent_lsp.history.entries import FactEntry
+from zagent_lsp.history.history import History
+from zagent_lsp.history.view import known_tasks
+from zagent_lsp.ports.facts import TaskChange
+from zagent_lsp.ports.tasks import Task
+from zagent_lsp.ports.tool import ToolError
+
+MOST_RUNNING = 16
+MOST_KEPT = 100
+
+
+class _Task:
+    def __init__(self, task_id: str, description: str, read: Callable[[], str]) -> None:
+        self.id, self.description, self._read = task_id, description, read
+        self.outcome: str | None = None
+        self.scope = anyio.CancelScope()
+        self.done = anyio.Event()
+        self.watchers = 0
+
+    def read(self) -> str:
+        return self._read()
+
+    async def wait(self) -> None:
+        self.watchers += 1
+        try:
+            await self.done.wait()
+        finally:
+            self.watchers -= 1
+
+    async def stop(self) -> None:
+        self.scope.cancel()
+        await self.done.wait()
+
+
+class TaskTable:
+    def __init__(self, history: History, inbox: Inbox, spawn: Callable[[Callable[[], Awaitable[None]]], None]) -> None:
+        self._history, self._inbox, self._spawn = history, inbox, spawn
+        self._tasks: dict[str, _Task] = {}
+
+    def start(self, task_id: str, description: str, run: Callable[[], Awaitable[str]], read: Callable[[], str]) -> Task:
+        if len(self.running()) >= MOST_RUNNING:
+            raise ToolError(f"{MOST_RUNNING} background tasks are running already. End one with TaskStop first.")
+        for old in [each for each in self._tasks.values() if each.outcome is not None][:-MOST_KEPT]:
+            del self._tasks[old.id]
+        begun = TaskChange(task_id, clean_text(description), running=True)
+        self._history.append(FactEntry(begun, origin="tool"))
+        task = self._tasks[task_id] = _Task(task_id, description, read)
+
+        async def work() -> None:
+            outcome = "stopped"
+            try:
+                with task.scope:
+                    outcome = await run()
+            except Exception as error:
+                outcome = f"failed: {error}"
+            finally:
+                task.outcome = outcome
+                task.done.set()
+            # A tool that waits for it gives the outcome as its own result.
+            self._end(begun, None if task.watchers else outcome)
+
+        self._spawn(work)
+        return task
+
+    def get(self, task_id: str) -> Task | None:
+        return self._tasks.get(task_id)
+
+    def running(self) -> Sequence[Task]:
+        return [task for task in self._tasks.values() if task.outcome is None]
+
+    async def stop(self, task_id: str) -> None:
+        """For the model's own TaskStop, which needs no report."""
+        self._tasks[task_id].scope.cancel()
+        await self._tasks[task_id].wait()
+
+    async def stop_all(self) -> None:
+        async with anyio.create_task_group() as stopping:
+            for task in self.running():
+                stopping.start_soon(task.stop)
+
+    def give_up_logged(self, outcome: str) -> None:
+        """Ends the tasks that are running only according to the log, as after a crash or in a copy."""
+        for begun in list(self._history.ledger.tasks.values()):
+            self._end(begun, outcome)
+
+    def _end(self, begun: TaskChange, outcome: str | None) -> None:
+        task_id, description = begun.task_id, begun.description
+        if outcome is not None and task_id in known_tasks(self._history.entries):
+            self._inbox.report(task_id, f"Background task {task_id} ({description}) ended: {outcome}")
+        self._history.append(FactEntry(TaskChange(task_id, description, running=False), origin="tool"))

@@ -1,0 +1,254 @@
+"""One tool call: validate, hook, permit, run. Whatever happens to it, it ends with a result for the model."""
+
+import json
+import logging
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import anyio.to_thread
+
+from zagent_lsp.agent.approval import Denied, ask_user, judge, permit
+from zagent_lsp.agent.core import SessionCore
+from zagent_lsp.api import events
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.messages import ToolCall
+from zagent_lsp.base.storage import write_private
+from zagent_lsp.base.text import clean_data, clean_text, head_and_tail
+from zagent_lsp.history.log import LogError
+from zagent_lsp.hooks.outcome import Outcome
+from zagent_lsp.hooks.runner import HookCall
+from zagent_lsp.ports.access import Access, Answer, Edits, Harmless, Query, Reads
+from zagent_lsp.ports.extension import Note
+from zagent_lsp.ports.files import Ask
+from zagent_lsp.ports.tool import INERT, Action, Tool, ToolError, ToolResult, Traits
+
+logger = logging.getLogger(__name__)
+
+LOGGED_CHARACTERS = 1_000_000
+"""A longer result goes to a file in the session's folder, and the log keeps its head and tail."""
+EVENT_CHARACTERS = 50_000
+PARTIAL_CHARACTERS = 4000
+
+
+class Call:
+    """Also the `CallContext` of its tool."""
+
+    def __init__(self, core: SessionCore, request: ToolCall, *, cut_off: bool) -> None:
+        self.session = core
+        self.request = request
+        self.call_id = request.id
+        self.result_limit = core.budget.result_cap * 3
+        self.ask: Ask = self._ask
+        self.name = self.title = request.name
+        self.result: ToolResult | None = None
+        self.denied = False
+        self.notes: list[Note] = []
+        self.paths: tuple[Path, ...] = ()
+        """What it read or changed, once it has run."""
+        self.halt: str | None = None
+        """Why a hook wants the turn to end."""
+        self._input: dict[str, Any] = {}
+        self._began: float | None = None
+        self._running = False
+        self._output = ""
+        self._plan: Action | ToolError
+        try:
+            self._input = _parse(request.arguments, cut_off=cut_off)
+            self._plan = self._make_plan()
+        except ToolError as error:
+            self._plan = error
+        except Exception as error:
+            self._plan = ToolError(self._report_bug(error))
+
+    @property
+    def traits(self) -> Traits:
+        return self._plan.traits if isinstance(self._plan, Action) else INERT
+
+    def output(self, text: str) -> None:
+        text = clean_text(text)
+        self._output = (self._output + text)[-PARTIAL_CHARACTERS:]
+        self.session.publish(events.ToolOutput(self.call_id, text))
+
+    async def permit(self, access: Access) -> None:
+        call = HookCall(self.call_id, self.name, self._input, access)
+        self._heed("PermissionRequest", await permit(self.session, call, self.title, Outcome()))
+
+    async def run(self) -> None:
+        self._start()
+        try:
+            if isinstance(self._plan, ToolError):
+                raise self._plan
+            result = await self._perform(await self._authorise(self._plan))
+        except Denied as error:
+            self.halt = self.halt if error.halt is None else error.halt
+            self.denied, result = True, ToolResult(f"Permission denied: {error}", is_error=True)
+            self.session.publish(events.PermissionDenied(self.call_id, self.name, clean_text(str(error))))
+        except LogError:
+            raise
+        except (UserError, OSError) as error:
+            result = ToolResult(str(error), is_error=True)
+        except Exception as error:
+            result = ToolResult(self._report_bug(error), is_error=True)
+        # A cancel during the hooks must not hide what the tool did.
+        try:
+            result = await self._spill(result)
+            await self._run_post_hooks(result)
+        finally:
+            self._finish(result)
+
+    def abandon(self) -> None:
+        """Gives a call that was cut short its result."""
+        if self.result is None:
+            self._start()
+            partial = f" Its output so far:\n{self._output}" if self._output else ""
+            ran = f"Interrupted while it ran; it may have taken effect in part.{partial}"
+            self._finish(ToolResult(ran if self._running else "Cancelled before it ran.", is_error=True))
+
+    def _report_bug(self, error: Exception) -> str:
+        logger.error("%s failed", self.name, exc_info=error)
+        return f"{self.name} failed unexpectedly: {error!r}"
+
+    def _find_tool(self) -> Tool:
+        core = self.session
+        for extension in core.kit.extensions:
+            if found := extension.redirect(self.name, self._input):
+                tool, self._input = found
+                self.name = tool.spec.name
+                return tool
+        if self.name in core.tools:
+            return core.tools[self.name]
+        if core.guard.hides(self.name):
+            raise Denied(f"a deny rule covers {self.name}.")
+        raise ToolError(f"There is no tool named {self.name[:80]!r}. The tools are: {', '.join(core.tools)}.")
+
+    def _make_plan(self) -> Action:
+        tool = self._find_tool()
+        try:
+            action = tool.plan(self._input, self)
+        except (UserError, OSError, ValueError) as error:
+            raise ToolError(str(error)) from None
+        self.title = clean_text(action.title)
+        if action.input is not None:
+            self._input = dict(action.input)
+        return action
+
+    def _hook_call(self) -> HookCall:
+        access = self._plan.access if isinstance(self._plan, Action) else Harmless()
+        return HookCall(self.call_id, self.name, self._input, access)
+
+    async def _authorise(self, action: Action) -> Action:
+        core, name = self.session, self.name
+        hook = Outcome()
+        if core.kit.hooks.wants("PreToolUse", name):
+            # A deny rule comes before the hook.
+            await judge(core, self._hook_call())
+            if action.uses_disk:
+                await core.files.before_disk_use(None)
+            hook = self._heed("PreToolUse", await core.kit.hooks.pre_tool_use(self._hook_call()))
+            action = self._rewrite(hook) or action
+        second = await permit(core, self._hook_call(), self.title, hook, action.preview)
+        if rewritten := self._rewrite(self._heed("PermissionRequest", second)):
+            action = rewritten
+            await permit(core, self._hook_call(), self.title, second, action.preview)
+        if self.halt is not None:
+            raise Denied(f"a hook stopped the turn: {self.halt}")
+        return action
+
+    def _rewrite(self, outcome: Outcome) -> Action | None:
+        if outcome.updated_input is None or outcome.decision == "deny":
+            return None
+        self._input = clean_data(outcome.updated_input)
+        self._plan = self._make_plan()
+        self.notes.append(Note("hook", f"A hook changed the call to: {self.title}", "hook"))
+        return self._plan
+
+    async def _perform(self, action: Action) -> ToolResult:
+        core = self.session
+        if action.uses_disk:
+            self._tell_of_buffers(await core.files.before_disk_use(self.ask))
+        if not action.traits.read_only:
+            await core.history.sync()
+        self._running = True
+        try:
+            result = await action.run()
+        finally:
+            if action.uses_disk:
+                await core.files.after_disk_use()
+        if isinstance(action.access, Reads | Edits):
+            self.paths = action.access.paths
+        return result
+
+    async def _run_post_hooks(self, result: ToolResult) -> None:
+        core, hooks = self.session, self.session.kit.hooks
+        event = "PostToolUseFailure" if result.is_error else "PostToolUse"
+        if not hooks.wants(event, self.name):
+            return
+        call = self._hook_call()
+        if on_edit := isinstance(call.access, Edits) and not result.is_error:
+            await core.files.before_disk_use(None)
+        if result.is_error:
+            cause = "denied" if self.denied else "error"
+            self._heed(event, await hooks.post_tool_use_failure(call, result.text, cause))
+        else:
+            self._heed(event, await hooks.post_tool_use(call, result))
+        if on_edit:
+            await core.files.after_disk_use()
+
+    def _heed(self, event: str, outcome: Outcome) -> Outcome:
+        said = (*outcome.context, *filter(None, [outcome.block]))
+        name = "permission" if event == "PermissionRequest" else f"{event} hook"
+        self.notes += (Note(name, text, "hook") for text in said)
+        if outcome.halt is not None:
+            self.halt = outcome.halt
+        return outcome
+
+    def _tell_of_buffers(self, texts: Sequence[str]) -> None:
+        self.notes += (Note("unsaved buffers", text, "editor") for text in texts)
+
+    async def _spill(self, result: ToolResult) -> ToolResult:
+        if len(result.text) <= LOGGED_CHARACTERS:
+            return result
+        path = self.session.folder / "results" / f"{new_id('result')}.txt"
+
+        def write() -> str:
+            try:
+                write_private(path, result.text.encode(errors="replace"))
+            except OSError as error:
+                return f"they could not be saved: {error.strerror}"
+            return f"all of it is in {path}"
+
+        text = head_and_tail(result.text, LOGGED_CHARACTERS, where := await anyio.to_thread.run_sync(write))
+        return ToolResult(f"{text}\n[Too long to keep here; {where}]", result.is_error, result.images, result.diff)
+
+    async def _ask(self, query: Query) -> Answer:
+        return await ask_user(self.session, self.call_id, query)
+
+    def _start(self) -> None:
+        if self._began is None:
+            self._began = time.monotonic()
+            self.session.publish(events.ToolStarted(self.call_id, self.name, self.title, self._input))
+
+    def _finish(self, result: ToolResult) -> None:
+        text, diff = head_and_tail(result.text, LOGGED_CHARACTERS + 1000), result.diff and clean_text(result.diff)
+        self.result = result = ToolResult(clean_text(text), result.is_error, result.images, diff)
+        elapsed = int((time.monotonic() - (self._began or 0)) * 1000)
+        shown = head_and_tail(result.text, EVENT_CHARACTERS)
+        self.session.publish(events.ToolFinished(self.call_id, self.name, result.is_error, shown, elapsed, diff))
+
+
+def _parse(arguments: str, *, cut_off: bool) -> dict[str, Any]:
+    try:
+        # Raw line breaks inside strings are a common slip, and have only one meaning.
+        parsed = json.loads(arguments.strip() or "{}", strict=False, parse_constant=str)
+        if isinstance(parsed, str) and parsed.lstrip().startswith("{"):
+            parsed = json.loads(parsed, strict=False, parse_constant=str)
+        parsed = clean_data(parsed)
+    except (ValueError, RecursionError) as error:
+        cure = "Your reply hit the output limit: send less at a time." if cut_off else "Send the whole call again."
+        raise ToolError(f"The arguments are not valid JSON ({error}), so nothing was run. {cure}") from None
+    if parsed is not None and not isinstance(parsed, dict):
+        raise ToolError("The arguments must be a JSON object, so nothing was run.")
+    return parsed or {}

@@ -1,0 +1,1 @@
+"""What every layer may use: errors, ids, text, messages and small files. It knows nothing of sessions."""

@@ -1,0 +1,9 @@
+"""The errors whose message is meant for the user."""
+
+
+class UserError(Exception):
+    """Something that the user can put right. The message names the cause and the cure, and is shown as it is."""
+
+
+class BadArgument(UserError):
+    """A request is wrong in itself, so sending it again later will not help."""

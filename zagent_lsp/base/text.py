@@ -1,0 +1,37 @@
+"""Makes text safe to send, and cuts it to size."""
+
+from typing import Any
+
+
+def clean_text(text: str) -> str:
+    """Replace lone surrogates, which no JSON encoder or provider accepts, and join those that come in pairs."""
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
+
+
+def clean_data(data: Any) -> Any:
+    """`clean_text` on every string of a JSON value."""
+    match data:
+        case str():
+            return clean_text(data)
+        case dict():
+            return {clean_data(key): clean_data(value) for key, value in data.items()}
+        case list() | tuple():
+            return [clean_data(item) for item in data]
+        case _:
+            return data
+
+
+def head_and_tail(text: str, limit: int, advice: str = "") -> str:
+    """At most about `limit` characters of `text`: its start and its end, around a note of what is left out."""
+    if len(text) <= limit:
+        return text
+    head = limit * 2 // 3
+    tail = len(text) - (limit - head)
+    note = f"{tail - head:,} characters left out" + (f"; {advice}" if advice else "")
+    return f"{text[:head]}\n[... {note} ...]\n{text[tail:]}"

@@ -1,0 +1,143 @@
+"""`zagent-lsp run`: one turn in the current folder, with no editor."""
+
+import argparse
+import asyncio
+import os
+import re
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+
+import anyio
+import msgspec
+
+from zagent_lsp.agent.session import Session
+from zagent_lsp.agent.turn import Turn
+from zagent_lsp.api.events import Event, TurnCompleted
+from zagent_lsp.api.results import AttachedText, Attachment
+from zagent_lsp.app.application import App, open_app
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.text import clean_data
+from zagent_lsp.frontends.cli import stdin
+from zagent_lsp.frontends.cli.progress import Progress
+from zagent_lsp.history.entries import AssistantEntry, MaskEntry, NoteEntry
+from zagent_lsp.mcp.hub import Hub
+from zagent_lsp.memory.extension import Memory
+from zagent_lsp.workspace.workspace import Workspace
+
+MCP_WAIT = "ZAGENT_MCP_WAIT"
+TIDYING_SECONDS = 60
+PIPE_NAME = "stdin"
+
+
+def main(arguments: argparse.Namespace) -> int:
+    prompt, progress = " ".join(arguments.prompt), Progress()
+    if from_stdin := prompt == "-":
+        prompt = stdin.read_prompt()
+    if not prompt.strip():
+        raise UserError("The prompt is empty.")
+    attachments = () if from_stdin else _piped_attachments(progress)
+    status = anyio.run(_run, arguments, prompt, attachments, progress).status
+    return {"completed": 0, "cancelled": 130}.get(status, 1)
+
+
+def _piped_attachments(progress: Progress) -> Sequence[Attachment]:
+    text = stdin.read_piped(_seconds_in(stdin.WAIT_VARIABLE), lambda warning: progress.note(warning, "yellow"))
+    return (AttachedText(PIPE_NAME, text),) if text.strip() else ()
+
+
+def _seconds_in(variable: str) -> float | None:
+    seconds = os.environ.get(variable, "").strip()
+    if seconds and not re.fullmatch(r"\d{1,6}(\.\d+)?", seconds):
+        raise UserError(f"{variable} must be a number of seconds, such as 30.")
+    return float(seconds) if seconds else None
+
+
+async def _run(
+    arguments: argparse.Namespace, prompt: str, attachments: Sequence[Attachment], progress: Progress
+) -> TurnCompleted:
+    turn: Turn | None = None
+    over = False
+
+    def listen(event: Event) -> None:
+        nonlocal over
+        # So that the last line is the turn's result.
+        if over:
+            return
+        over = isinstance(event.payload, TurnCompleted)
+        try:
+            if arguments.json:
+                sys.stdout.buffer.write(msgspec.json.encode(clean_data(msgspec.to_builtins(event))) + b"\n")
+                sys.stdout.buffer.flush()
+            else:
+                progress.show(event)
+        except OSError:
+            # Nobody is reading any more.
+            if turn:
+                loop.call_soon(turn.cancel)
+
+    loop, workspace = asyncio.get_running_loop(), Workspace([Path.cwd()])
+    async with open_app(
+        workspace=workspace, approver=progress, listen=listen, environ=os.environ, asks_for_trust=False
+    ) as app:
+        _set_patience(app.shared.hub)
+        session = await _open_session(app, arguments)
+        turn = session.start_turn(prompt, attachments)
+        _on_signal(turn.cancel)
+        result = await turn.result()
+        if result.status != "cancelled":
+            # The turn's result stands, even if nobody is reading any more.
+            with suppress(OSError):
+                if _was_cut(session, result.turn_id):
+                    progress.note("stdin did not fit the model's window, so the model saw only part of it.", "yellow")
+                await _wind_up(session, progress)
+        return result
+
+
+def _was_cut(session: Session, turn_id: str) -> bool:
+    """Whether the piped text was shortened before the model first answered."""
+    of_turn = (entry for entry in session.entries if entry.turn_id == turn_id)
+    opening = list(takewhile(lambda entry: not isinstance(entry, AssistantEntry), of_turn))
+    piped = {entry.id for entry in opening if isinstance(entry, NoteEntry) and entry.name.endswith(f" {PIPE_NAME}")}
+    return any(isinstance(entry, MaskEntry) and piped & entry.shown.keys() for entry in opening)
+
+
+def _on_signal(stop: Callable[[], None]) -> None:
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        with suppress(AttributeError, NotImplementedError):
+            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop)
+
+
+def _set_patience(hub: Hub) -> None:
+    """There is no later turn for a slow server to join."""
+    if (seconds := _seconds_in(MCP_WAIT)) is not None:
+        hub.patience = seconds
+    hub.if_late = f"this run goes without its tools. To wait longer than {hub.patience:g} s, set {MCP_WAIT}=SECONDS"
+
+
+async def _wind_up(session: Session, progress: Progress) -> None:
+    """In an editor, this work would go on after the turn."""
+    for task in session.core.tasks.running():
+        progress.note(f"Stopping {task.id} ({task.description}), which is still running.", "yellow")
+    await session.core.tasks.stop_all()
+    for extension in session.core.kit.extensions:
+        if isinstance(extension, Memory) and extension.tidying:
+            with anyio.move_on_after(TIDYING_SECONDS) as waiting:
+                _on_signal(waiting.cancel)
+                progress.note("Tidying the memory. Ctrl-C skips that.", "dim")
+                await extension.tidying.wait()
+
+
+async def _open_session(app: App, arguments: argparse.Namespace) -> Session:
+    session_id = app.store.latest(app.home) if arguments.latest else arguments.resume
+    if session_id is None and arguments.latest:
+        raise UserError("There is no session in this folder to continue. Run it without --continue.")
+    if session_id is None:
+        return await app.new_session(model=arguments.model, mode=arguments.mode)
+    session = await app.resume_session(session_id)
+    if arguments.model or arguments.mode:
+        session.core.configure(arguments.model, arguments.mode)
+    return session

@@ -1,0 +1,116 @@
+"""`zagent-lsp setup EDITOR`: prints the set-up for an editor that has no plugin. It changes no file."""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from zagent_lsp.base.decoding import read_text
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.config.app_dirs import Places
+
+SERVER, PROGRAM = "zagent", "zagent-lsp"
+SNIPPETS = {"emacs": "emacs/zagent.el", "nvim": "nvim.lua"}
+HELIX_PROGRAMS = ("hx", "helix")
+PACKAGED, CHECKED_OUT = Path(__file__).with_name("editors"), Path(__file__).parents[2] / "editors"
+BUILT_IN_START = b"# Language support configuration."
+
+Servers = list[str | dict[str, str | list[str]]]
+"""A language's servers, each a name or a table that picks features."""
+
+
+class Language(msgspec.Struct, rename="kebab"):
+    name: str
+    language_servers: Servers | None = None
+
+
+class Languages(msgspec.Struct, rename="kebab"):
+    """As much of a languages.toml as matters here."""
+
+    language: list[Language] = []
+    language_server: dict[str, Any] = {}
+
+
+def main(arguments: argparse.Namespace) -> int:
+    text = _helix(os.environ) if arguments.editor == "helix" else _shipped(SNIPPETS[arguments.editor])
+    # It goes into a file that the editor reads as UTF-8, whatever the locale.
+    sys.stdout.buffer.write(text.encode(errors="replace"))
+    if not shutil.which(PROGRAM):
+        print(f"{PROGRAM} is not on PATH. Put it there, or write its full path into this set-up.", file=sys.stderr)
+    return 0
+
+
+def _helix(environ: Mapping[str, str]) -> str:
+    """Valid when appended to the user's languages.toml: of two entries for a language, Helix takes the later list."""
+    folder = _helix_folder(environ)
+    own = _users_languages(folder / "languages.toml")
+    lines = ["", f"# zagent-lsp: append all of this to {folder / 'languages.toml'}."]
+    if SERVER not in own.language_server:
+        lines += [f"[language-server.{SERVER}]", f'command = "{PROGRAM}"']
+    for name, servers in _lacking_ours(_built_in_servers(), own):
+        lines += ["", "[[language]]", f"name = {_toml(name)}", f"language-servers = {_toml([*servers, SERVER])}"]
+    lines += ["", f"# Merge these lines into {folder / 'config.toml'}:", "#"]
+    lines += (f"# {line}".rstrip() for line in _shipped("helix/config.toml").splitlines())
+    return "\n".join([*lines, ""])
+
+
+def _lacking_ours(built_in: dict[str, Servers], own: Languages) -> Iterator[tuple[str, Servers]]:
+    """In Helix's order, the user's languages last, since a later language wins a file type that two claim."""
+    lists = dict(built_in)
+    for language in own.language:
+        earlier = lists.pop(language.name, [])
+        lists[language.name] = earlier if language.language_servers is None else language.language_servers
+    for name, servers in lists.items():
+        if SERVER not in (each if isinstance(each, str) else each.get("name") for each in servers):
+            yield name, servers
+
+
+def _helix_folder(environ: Mapping[str, str]) -> Path:
+    if os.name == "nt" and "APPDATA" in environ:
+        return Path(environ["APPDATA"]) / "helix"
+    return Places.of(environ).config.with_name("helix")
+
+
+def _users_languages(path: Path) -> Languages:
+    try:
+        return msgspec.convert(tomllib.loads(read_text(path)), Languages)
+    except FileNotFoundError:
+        return Languages()
+    except (OSError, ValueError, RecursionError, UserError) as error:
+        raise UserError(f"Cannot read {path}: {error}. Mend it first, so that your own servers are kept.") from None
+
+
+def _built_in_servers() -> dict[str, Servers]:
+    """Those of the installed Helix, else a copy of one release's.
+
+    They come from the program file, which holds its languages.toml: `hx --health` cuts names short and omits features.
+    """
+    for program in filter(None, map(shutil.which, HELIX_PROGRAMS)):
+        with suppress(OSError, ValueError):
+            data = Path(program).read_bytes()
+            start = data.index(BUILT_IN_START)
+            end = data.index(b"\n[[grammar]]", data.rindex(b"\n[[language]]", start))
+            found = msgspec.convert(tomllib.loads(data[start:end].decode()), Languages)
+            return {each.name: each.language_servers or [] for each in found.language}
+    return tomllib.loads(_shipped("helix_servers.toml"))
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{ {', '.join(f'{key} = {_toml(each)}' for key, each in value.items())} }}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _shipped(name: str) -> str:
+    """Building a wheel copies the repository's set-ups for Emacs and Helix into the package."""
+    return ((PACKAGED if (PACKAGED / name).exists() else CHECKED_OUT) / name).read_text(encoding="utf-8")

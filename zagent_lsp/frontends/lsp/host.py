@@ -1,0 +1,224 @@
+"""Joins one editor to the app: events out, questions out, settings and focus in."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from zagent_lsp.api import events
+from zagent_lsp.api.events import Event, PermissionRequested
+from zagent_lsp.api.results import Focus
+from zagent_lsp.app.application import open_app
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.text import clean_data
+from zagent_lsp.frontends.lsp.approvals import Approvals
+from zagent_lsp.frontends.lsp.documents import Mirror, path_of, real_path_of, selected_lines
+from zagent_lsp.frontends.lsp.editor import LspEditor
+from zagent_lsp.frontends.lsp.plain import chat_text
+from zagent_lsp.frontends.lsp.plain.chats import Chats
+from zagent_lsp.frontends.lsp.plain.features import Features
+from zagent_lsp.frontends.lsp.plain.notices import Notices
+from zagent_lsp.frontends.lsp.progress import Progress
+from zagent_lsp.frontends.lsp.protocol import ClientFeatures, FocusParams
+from zagent_lsp.frontends.lsp.rpc import Connection, capability
+from zagent_lsp.ports.model import ModelError
+from zagent_lsp.workspace.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+SETTINGS_SECONDS = 2
+WARM_UP_DELAY_SECONDS = 0.05
+LARGEST_BACKLOG = 64 << 20
+ERROR, WARNING, INFORMATION = 1, 2, 3
+
+
+class Host:
+    def __init__(
+        self, client: Connection, mirror: Mirror, environ: Mapping[str, str], backlog: Callable[[], int]
+    ) -> None:
+        initialize_params = client.initialize_params or {}
+        self._client, self._mirror, self._environ, self._backlog = client, mirror, environ, backlog
+        announced = capability(initialize_params, "experimental", "zagent")
+        features = ClientFeatures(
+            *(isinstance(announced, dict) and announced.get(name) is True for name in ClientFeatures.__struct_fields__)
+        )
+        name = str(info.get("name")) if isinstance(info := initialize_params.get("clientInfo"), dict) else ""
+        self._has_plugin = isinstance(announced, dict)
+        self._can_pull = capability(initialize_params, "workspace", "configuration") is True
+        self._can_refresh_lenses = capability(initialize_params, "workspace", "codeLens", "refreshSupport") is True
+        self._options = _section(initialize_params.get("initializationOptions"))
+        self.editor = LspEditor(client, mirror, features, name, lambda: self.workspace.roots)
+        self.workspace: Workspace = Workspace(_roots(initialize_params), self.editor)
+        self._approvals = Approvals(
+            client, self._show_question, self._questions_changed, has_prompt=features.permission
+        )
+        may_create = capability(initialize_params, "window", "workDoneProgress") is True or self._has_plugin
+        self.progress = Progress(client, self.spawn, self._cancel_compaction, may_create=may_create)
+        self.ready = anyio.Event()
+        self._pulling: anyio.Event | None = None
+        self._group: TaskGroup | None = None
+        self._early: list[Callable[[], Awaitable[None]]] = []
+        self._focus: Focus | None = None
+
+    async def serve(self, stop: anyio.Event) -> None:
+        async with anyio.create_task_group() as group:
+            async with open_app(
+                workspace=self.workspace,
+                approver=self._approvals,
+                listen=self._listen,
+                environ=self._environ,
+                editor_settings=self._options,
+            ) as self.app:
+                self._group, self.app.shared.focus = group, self._focus
+                self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn)
+                self.notices = Notices(
+                    self._client, self._mirror, self.app.shared.places, self._approvals.open.values, self._chat_path
+                )
+                self.features = Features(
+                    self.app, self._mirror, self._chats, self._approvals, self.notices, self.spawn, self._inform
+                )
+                for work in (*self._early, self._warm_up):
+                    self.spawn(work)
+                self.ready.set()
+                await stop.wait()
+            group.cancel_scope.cancel()
+
+    async def settled(self) -> None:
+        """A request waits for the app, and briefly for the editor's settings."""
+        if not self.ready.is_set():
+            await self.ready.wait()
+        if self._pulling:
+            await self._pulling.wait()
+
+    def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
+        """What goes wrong in it is shown to the user."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except Exception as error:
+                if not isinstance(error, UserError | ModelError | OSError):
+                    logger.exception("Background work failed")
+                self._inform(str(error) or repr(error), ERROR)
+
+        if self._group is None:
+            self._early.append(work)
+        elif not self._group.cancel_scope.cancel_called:
+            self._group.start_soon(guarded)
+
+    def settings_changed(self, pushed: Any = None) -> None:
+        given = pushed.get("zagent") if isinstance(pushed, dict) else None
+        pulling = self._pulling = anyio.Event()
+
+        async def take() -> None:
+            section = given
+            try:
+                with anyio.move_on_after(SETTINGS_SECONDS), suppress(JsonRpcException):
+                    if section is None and self._can_pull:
+                        wanted = {"items": [{"section": "zagent"}]}
+                        answer = await self._client.request(types.WORKSPACE_CONFIGURATION, wanted)
+                        section = answer[0] if isinstance(answer, list) and answer else None
+                if isinstance(section, dict) and self._pulling is pulling:
+                    self.app.shared.editor_settings = _merged(self._options, clean_data(section))
+            finally:
+                pulling.set()
+                self._pulling = None if self._pulling is pulling else self._pulling
+
+        self.spawn(take)
+
+    def folders_changed(self, change: types.WorkspaceFoldersChangeEvent) -> None:
+        removed, added = ([path_of(each.uri) for each in folders] for folders in (change.removed, change.added))
+        roots = dict.fromkeys([*self.workspace.roots, *added])
+        self.workspace.roots = [each for each in roots if each and each not in removed]
+
+    def focus(self, params: FocusParams) -> None:
+        path = real_path_of(params.uri) if params.uri else None
+        if path and chat_text.is_chat(path):
+            return
+        self._focus = Focus(path, selected_lines(params.selection)) if path else None
+        if self.ready.is_set():
+            self.app.shared.focus = self._focus
+            line = params.selection.start.line if params.selection else 0
+            self.notices.see(self._mirror.at(path) if path else None, line)
+
+    def _listen(self, event: Event) -> None:
+        self._client.notify("zagent/event", event)
+        try:
+            for part in (self.progress, self._chats, self.features):
+                part.hear(event)
+        except Exception:
+            logger.exception("Showing %s failed", event.type)
+        if isinstance(event.payload, events.TurnStarted | events.TurnCompleted):
+            self._refresh_lenses()
+        if isinstance(event.payload, events.Warned) and not self._has_plugin and not self._chats.of(event.session_id):
+            self._inform(event.payload.message, WARNING)
+        # Events are never dropped, so what makes them has to stop.
+        if self._backlog() > LARGEST_BACKLOG and event.turn_id and (session := self.app.sessions.get(event.session_id)):
+            session.cancel()
+
+    async def _warm_up(self) -> None:
+        # An import holds the interpreter's lock, so the answer to `initialize` goes first.
+        await anyio.sleep(WARM_UP_DELAY_SECONDS)
+        await self.settled()
+        await self.app.warm_up()
+
+    async def _show_question(self, request: PermissionRequested) -> None:
+        self._refresh_lenses()
+        await self._chats.show_question(request)
+
+    def _questions_changed(self) -> None:
+        self.notices.refresh()
+        self._refresh_lenses()
+
+    def _refresh_lenses(self) -> None:
+        async def refresh() -> None:
+            with suppress(JsonRpcException), anyio.move_on_after(SETTINGS_SECONDS):
+                await self._client.request(types.WORKSPACE_CODE_LENS_REFRESH, None)
+
+        if self._can_refresh_lenses and self._chats.current:
+            self.spawn(refresh)
+
+    def _chat_path(self, session_id: str) -> Path | None:
+        return chat.path if (chat := self._chats.of(session_id)) else None
+
+    def _cancel_compaction(self, session_id: str, compaction_id: str) -> None:
+        if session := self.app.sessions.get(session_id):
+            session.cancel_compaction(compaction_id)
+
+    def _inform(self, message: str, kind: int = INFORMATION) -> None:
+        self._client.notify(types.WINDOW_SHOW_MESSAGE, {"type": kind, "message": f"zagent: {message}"})
+
+
+def _roots(initialize_params: dict[str, Any]) -> list[Path]:
+    folders = initialize_params.get("workspaceFolders")
+    uris = [each.get("uri") for each in folders if isinstance(each, dict)] if isinstance(folders, list) else []
+    roots = [
+        path for uri in uris or [initialize_params.get("rootUri")] if isinstance(uri, str) and (path := path_of(uri))
+    ]
+    if not roots and (oldest_form := initialize_params.get("rootPath")) and isinstance(oldest_form, str):
+        return [Path(oldest_form)]
+    return roots
+
+
+def _section(options: Any) -> dict[str, Any]:
+    inner = options.get("zagent", options) if isinstance(options, dict) else None
+    return dict(clean_data(inner)) if isinstance(inner, dict) else {}
+
+
+def _merged(earlier: Any, later: Any, *, adding: bool = False) -> Any:
+    """Later wins, except that rules and hooks add up."""
+    if isinstance(earlier, dict) and isinstance(later, dict):
+        merged = {
+            key: _merged(earlier.get(key), value, adding=adding or key in ("permissions", "hooks"))
+            for key, value in later.items()
+        }
+        return earlier | merged
+    if adding and isinstance(earlier, list) and isinstance(later, list):
+        return earlier + [each for each in later if each not in earlier]
+    return earlier if later is None or (adding and earlier and not later) else later

@@ -1,0 +1,159 @@
+"""The `zagent/` requests. Each turns protocol values into a call on a session, and nothing more."""
+
+import base64
+from pathlib import Path
+
+import anyio
+
+from zagent_lsp.agent.session import Session
+from zagent_lsp.api.events import CompactionResult, TurnCompleted
+from zagent_lsp.api.results import (
+    AttachedFile,
+    AttachedText,
+    Attachment,
+    Choices,
+    ContextReport,
+    SessionPage,
+    Steered,
+)
+from zagent_lsp.base.errors import BadArgument
+from zagent_lsp.frontends.lsp import protocol as p
+from zagent_lsp.frontends.lsp.documents import path_of, selected_lines
+from zagent_lsp.frontends.lsp.server import Server
+from zagent_lsp.ports.files import Reverted
+from zagent_lsp.workspace.pages import image_of, is_image
+
+MOST_ATTACHMENTS = 100
+LONGEST_ATTACHED_TEXT = 1_000_000
+
+
+def attachment_of(given: p.AttachmentParams) -> Attachment:
+    if given.data is not None:
+        try:
+            data = base64.b64decode(given.data)
+        except ValueError:
+            data = b""
+        if not is_image(data):
+            raise BadArgument("An attachment's `data` must be a PNG, JPEG, GIF or WebP image in base64.")
+        return image_of(data, given.name or "The image")
+    if given.text is not None:
+        if len(given.text) > LONGEST_ATTACHED_TEXT:
+            raise BadArgument(
+                f"An attached text has at most {LONGEST_ATTACHED_TEXT:,} characters. Attach it as a file."
+            )
+        return AttachedText(given.name or given.path or given.uri or "text", given.text)
+    path = Path(given.path) if given.path and "\0" not in given.path else None
+    if given.uri:
+        path = path_of(given.uri)
+    if path is None:
+        raise BadArgument("An attachment needs a file `uri`, a `path`, a `text` or an image's `data`.")
+    return AttachedFile(path, selected_lines(given.range))
+
+
+def register_sessions(server: Server) -> None:
+    """Opening, listing and closing sessions."""
+
+    @server.request("zagent/session/new")
+    async def new(params: p.NewParams) -> p.SessionRef:
+        cwd = (path_of(params.cwd) or Path(params.cwd)) if params.cwd else None
+        return p.SessionRef((await server.host.app.new_session(cwd, params.model, params.mode)).id)
+
+    @server.request("zagent/session/resume")
+    async def resume(params: p.SessionRef) -> p.SessionRef:
+        return p.SessionRef((await server.host.app.resume_session(params.session_id)).id)
+
+    @server.request("zagent/session/fork")
+    async def fork(params: p.ForkParams) -> p.SessionRef:
+        return p.SessionRef((await server.host.app.fork_session(params.session_id, params.turn_id)).id)
+
+    @server.request("zagent/session/close")
+    async def close(params: p.SessionRef) -> None:
+        await server.host.app.close_session(params.session_id)
+
+    @server.request("zagent/session/list")
+    async def list_sessions(params: p.ListParams) -> SessionPage:
+        return await server.host.app.list_sessions(params.cursor)
+
+    @server.request("zagent/session/history")
+    async def history(params: p.HistoryParams) -> p.HistoryResult:
+        entries, cursor = await server.host.app.history(params.session_id, params.cursor)
+        return p.HistoryResult(tuple(entries), cursor)
+
+    @server.request("zagent/model/list")
+    async def list_models(params: p.ModelsParams) -> p.ModelsResult:
+        app = server.host.app
+        settings = app.shared.configuration(app.shared.project(app.home)).settings
+        return p.ModelsResult(await app.shared.providers.listed(params.source, settings))
+
+    @server.feature("zagent/editor/focus")
+    def focus(params: p.FocusParams) -> None:
+        server.host.focus(params)
+
+
+def register_conversation(server: Server) -> None:
+    """What is asked of one open session."""
+
+    def session(session_id: str) -> Session:
+        return server.host.app.session(session_id)
+
+    @server.request("zagent/session/configure")
+    async def configure(params: p.ConfigureParams) -> Choices:
+        return await session(params.session_id).configure(params.model, params.mode)
+
+    @server.request("zagent/session/context")
+    async def context(params: p.SessionRef) -> ContextReport:
+        return await session(params.session_id).context()
+
+    @server.request("zagent/session/compact")
+    async def compact(params: p.CompactParams) -> CompactionResult:
+        with server.host.progress.offering(params.session_id, params.work_done_token):
+            result = await session(params.session_id).compact(params.instructions)
+        await server.host.progress.flush()
+        return result
+
+    @server.request("zagent/session/rewind")
+    async def rewind(params: p.RewindParams) -> Reverted:
+        return await session(params.session_id).rewind(params.turn_id, params.scope, dry_run=params.dry_run)
+
+    @server.request("zagent/session/commands")
+    async def commands(params: p.SessionRef) -> p.CommandsResult:
+        return p.CommandsResult(tuple(await session(params.session_id).commands()))
+
+    @server.request("zagent/session/files")
+    async def find_files(params: p.FindFilesParams) -> p.FindFilesResult:
+        return p.FindFilesResult(tuple(await session(params.session_id).core.files.find(params.query)))
+
+    @server.request("zagent/turn/run")
+    async def run(params: p.RunParams) -> TurnCompleted:
+        if len(params.attachments or ()) > MOST_ATTACHMENTS:
+            raise BadArgument(f"A prompt takes at most {MOST_ATTACHMENTS} attachments.")
+        attachments = [attachment_of(given) for given in params.attachments or ()]
+        turn = session(params.session_id).start_turn(params.text, attachments)
+        try:
+            await turn.result()
+        except anyio.get_cancelled_exc_class():
+            turn.cancel()
+        with anyio.CancelScope(shield=True):
+            result = await turn.result()
+            await server.host.progress.flush()
+        return result
+
+    @server.request("zagent/turn/steer")
+    async def steer(params: p.SteerParams) -> Steered:
+        return session(params.session_id).steer(params.text, params.expected_turn_id, interrupt=params.interrupt)
+
+    @server.request("zagent/turn/withdraw")
+    async def withdraw(params: p.WithdrawParams) -> p.WithdrawResult:
+        return p.WithdrawResult(session(params.session_id).withdraw(params.pending_input_id))
+
+    @server.request("zagent/turn/cancel")
+    async def cancel(params: p.SessionRef) -> None:
+        session(params.session_id).cancel()
+
+    @server.request("zagent/turn/undo")
+    async def undo(params: p.UndoParams) -> Reverted:
+        return await session(params.session_id).undo(params.turn_id, dry_run=params.dry_run)
+
+    @server.request("zagent/turn/changes")
+    async def changes(params: p.TurnRef) -> p.ChangesResult:
+        return p.ChangesResult(tuple(await session(params.session_id).changes(params.turn_id)))

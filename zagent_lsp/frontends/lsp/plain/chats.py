@@ -1,0 +1,211 @@
+"""The chat files of one editor: which session each shows, which is current, and how text in one becomes a turn."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+
+from zagent_lsp.agent.session import Session
+from zagent_lsp.api import events
+from zagent_lsp.api.events import Event, PermissionRequested
+from zagent_lsp.api.results import Attachment
+from zagent_lsp.app.application import App
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.storage import write_private
+from zagent_lsp.frontends.lsp.editor import LspEditor
+from zagent_lsp.frontends.lsp.plain import chat_text
+from zagent_lsp.frontends.lsp.plain.chat import Chat, Spawn
+from zagent_lsp.frontends.lsp.progress import Progress
+from zagent_lsp.frontends.lsp.protocol import Position, Range
+from zagent_lsp.frontends.lsp.rpc import Connection
+from zagent_lsp.ports.editor import Buffer, BufferEvent
+
+OPEN_SECONDS = 3
+SHOW_SECONDS = 8
+ENDING_SECONDS = 30
+
+
+class Chats:
+    def __init__(self, app: App, client: Connection, editor: LspEditor, progress: Progress, spawn: Spawn) -> None:
+        self.current: Chat | None = None
+        """The one that the user last opened, typed in or sent from."""
+        self._app, self._client, self._editor, self._progress, self._spawn = app, client, editor, progress, spawn
+        self._chats: dict[Path, Chat] = {}
+        self._showing = anyio.Lock()
+        editor.watch(self._notice)
+        for buffer in editor.buffers():
+            self._notice("opened", buffer)
+
+    def at(self, path: Path) -> Chat:
+        if path not in self._chats:
+            self._chats[path] = Chat(path, self._editor, self._spawn)
+        return self._chats[path]
+
+    def of(self, session_id: str) -> Chat | None:
+        """Where a copy of a file shows the same session, the current one has it."""
+        candidates = (self.current, *reversed(self._chats.values()))
+        return next((chat for chat in candidates if chat and chat.session_id == session_id), None)
+
+    def hear(self, event: Event) -> None:
+        if (chat := self.of(event.session_id)) is None:
+            return
+        chat.hear(event.payload)
+        turn_id = event.turn_id or ""
+        match payload := event.payload:
+            case events.TurnStarted():
+                self._progress.begin(turn_id, "zagent", self._app.session(event.session_id).cancel)
+            case events.ToolStarted():
+                self._progress.report(turn_id, payload.title)
+            case events.PermissionRequested():
+                self._progress.report(turn_id, f"Waiting for you: {payload.title}")
+            case events.ToolFinished() | events.PermissionResolved():
+                self._progress.report(turn_id, "Working")
+            case events.TurnSteerQueued():
+                self._inform("Your message is queued for the next step.")
+            case events.TurnCompleted():
+                self._progress.end(turn_id, payload.status.capitalize())
+            case _:
+                pass
+
+    async def show(self, *, fresh: bool = False, take_focus: bool = True) -> Chat:
+        async with self._showing:
+            chat = self.current
+            if fresh or chat is None or not (chat.buffer or chat.path.exists()):
+                chat = self.current = await self._create()
+            if take_focus or not chat.buffer:
+                await self._reveal(chat, take_focus=take_focus)
+            return chat
+
+    async def show_question(self, request: PermissionRequested) -> None:
+        """Returns when the chat file has all of it. A file that the user has closed is opened again."""
+        if chat := self.of(request.session_id):
+            if chat.was_open and not chat.buffer:
+                await self._reveal(chat, take_focus=False)
+            await chat.flush()
+
+    async def send(self, path: Path | None) -> None:
+        chat = self.at(path) if path and chat_text.is_chat(path) else self.current
+        if chat is None or not chat.buffer:
+            raise UserError("No chat file is open. Run the command zagent.chat first.")
+        self.current = chat
+        async with chat.turnstile:
+            session = await self._session(chat)
+            if not (text := await chat.take_draft()):
+                raise UserError(f"There is nothing to send. Type under the last “{chat_text.YOU}” first.")
+            await self._say(chat, session, text, ())
+
+    async def ask(self, text: str, attachments: Sequence[Attachment]) -> None:
+        chat = await self.show(take_focus=False)
+        async with chat.turnstile:
+            await self._say(chat, await self._session(chat), text, attachments)
+
+    async def session(self, chat: Chat | None = None) -> Session:
+        """The chat's; with no chat, the newest that a plugin has open."""
+        if chat := chat or self.current:
+            async with chat.turnstile:
+                return await self._session(chat)
+        if not self._app.sessions:
+            raise UserError("There is no session yet. Run the command zagent.chat first.")
+        return next(reversed(self._app.sessions.values()))
+
+    async def _say(self, chat: Chat, session: Session, text: str, attachments: Sequence[Attachment]) -> None:
+        """Steers the running turn, or starts one. Text that neither takes goes back to the draft."""
+        try:
+            rejected = session.steer(text).rejected
+            if rejected == "no_active_turn":
+                # A turn that is just ending takes no more input.
+                await self._editor.wait_until(lambda: session.active_turn_id is None, ENDING_SECONDS)
+                session.start_turn(text, attachments)
+            elif rejected:
+                raise UserError("That is too long to send during a turn. Send it when the turn has ended.")
+        except UserError:
+            await chat.add_to_draft(text)
+            raise
+
+    async def _session(self, chat: Chat) -> Session:
+        if chat.session_id is None:
+            session = await self._app.new_session()
+        else:
+            try:
+                return await self._app.resume_session(chat.session_id)
+            except UserError as error:
+                session = await self._stand_in(chat, chat.session_id, str(error))
+        await chat.bind(session.id)
+        return session
+
+    async def _stand_in(self, chat: Chat, session_id: str, trouble: str) -> Session:
+        """For a session that another window holds, or that is gone."""
+        try:
+            session = await self._app.fork_session(session_id)
+            chat.remark(f"{trouble} This file goes on with a copy.")
+        except UserError:
+            session = await self._app.new_session()
+            chat.remark("The log of this chat is gone, so a new session starts here. It knows nothing of the above.")
+        return session
+
+    async def _create(self) -> Chat:
+        folder = self._app.home.resolve() / ".zagent" / "chat"
+        if Path(os.path.realpath(folder)) != folder:
+            raise UserError(f"{folder} is a link, and a chat is not written through one. Remove the link.")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.path.lexists(folder / ".gitignore"):
+            (folder / ".gitignore").write_bytes(b"*\n")
+        session = await self._app.new_session()
+        chat = self.at(folder / f"{session.id}{chat_text.SUFFIX}")
+        chat.session_id = session.id
+        await anyio.to_thread.run_sync(write_private, chat.path, chat_text.NEW_FILE.encode())
+        return chat
+
+    async def _reveal(self, chat: Chat, *, take_focus: bool) -> None:
+        text = chat.text if chat.buffer else await anyio.to_thread.run_sync(chat.text_on_disk)
+        last_line = Position(max(0, text.count("\n") - 1), 0)
+        uri = self._editor.uri_of(chat.path)
+        params = {"uri": uri, "takeFocus": take_focus, "selection": Range(last_line, last_line)}
+        try:
+            with anyio.fail_after(SHOW_SECONDS):
+                await self._client.request(types.WINDOW_SHOW_DOCUMENT, params)
+        except (JsonRpcException, TimeoutError):
+            self._inform(f"Open {chat.path} to chat.")
+        else:
+            if not await self._editor.wait_until(lambda: chat.buffer is not None, OPEN_SECONDS):
+                self._inform("The chat is not connected. Have the editor use zagent-lsp for Markdown files too.")
+
+    def _notice(self, event: BufferEvent, buffer: Buffer) -> None:
+        if not chat_text.is_chat(buffer.path):
+            return
+        chat = self.at(buffer.path)
+        if event == "opened":
+            self._opened(chat)
+        elif event == "closed":
+            chat.forget_pending()
+        elif event == "changed" and buffer not in self._editor.editing:
+            self.current = chat
+
+    def _opened(self, chat: Chat) -> None:
+        is_new = chat.session_id is not None and not chat.was_open
+        self.current, chat.was_open = chat, True
+        chat.session_id = chat.session_id or chat_text.session_of(chat.path, chat.text)
+        if is_new or chat.session_id is None:
+            return
+        if session := self._app.sessions.get(chat.session_id):
+            # At once, so that no event slips in between the log and the stream.
+            chat.catch_up(session.entries)
+        else:
+            self._spawn(partial(self._resume, chat, chat.session_id))
+
+    async def _resume(self, chat: Chat, session_id: str) -> None:
+        """Whatever stands in the way is told when the user sends."""
+        async with chat.turnstile:
+            with suppress(UserError):
+                chat.catch_up((await self._app.resume_session(session_id)).entries)
+
+    def _inform(self, message: str) -> None:
+        self._client.notify(
+            types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Info, "message": f"zagent: {message}"}
+        )

@@ -1,0 +1,119 @@
+"""The `zagent.*` commands. Each checks its arguments and returns at once, since some editors freeze until it does."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from zagent_lsp.agent.commands import describe_reverted
+from zagent_lsp.api.events import Decision
+from zagent_lsp.api.results import AttachedFile
+from zagent_lsp.app.application import App
+from zagent_lsp.base.errors import BadArgument
+from zagent_lsp.base.text import clean_text
+from zagent_lsp.base.value import Value
+from zagent_lsp.frontends.lsp.approvals import Approvals
+from zagent_lsp.frontends.lsp.documents import path_of, real_path_of, selected_lines
+from zagent_lsp.frontends.lsp.plain.chat import Spawn
+from zagent_lsp.frontends.lsp.plain.chats import Chats
+from zagent_lsp.frontends.lsp.protocol import Range
+
+NAMES = ("chat", "send", "ask", "attach", "allow", "deny", "cancel", "compact", "undo")
+COMMANDS = tuple(f"zagent.{name}" for name in NAMES)
+LASTING: dict[str | None, Decision] = {"allowSession": "allowSession", "allowAlways": "allowAlways"}
+
+
+class Call(Value):
+    command: str
+    arguments: Sequence[Any] | None = None
+
+    def at(self, index: int) -> Any:
+        return self.arguments[index] if self.arguments and index < len(self.arguments) else None
+
+    def text(self, index: int) -> str | None:
+        return clean_text(msgspec.convert(self.at(index), str | None) or "").strip() or None
+
+    def file(self, index: int) -> AttachedFile | None:
+        """A uri, and the range that may follow it."""
+        if (uri := self.text(index)) is None:
+            return None
+        if (path := path_of(uri)) is None:
+            raise BadArgument(f"{self.command} takes a file: uri, not {uri[:80]!r}. Text with spaces needs quotes.")
+        return AttachedFile(path, selected_lines(msgspec.convert(self.at(index + 1), Range | None)))
+
+
+class Commands:
+    def __init__(
+        self, app: App, chats: Chats, approvals: Approvals, spawn: Spawn, inform: Callable[[str], None]
+    ) -> None:
+        self._app, self._chats, self._approvals, self._spawn, self._inform = app, chats, approvals, spawn, inform
+
+    async def execute(self, params: Any) -> None:
+        call = msgspec.convert(params, Call)
+        first = call.text(0)
+        match call.command:
+            case "zagent.chat":
+                self._spawn(partial(self._show_chat, fresh=first == "new"))
+            case "zagent.send":
+                self._spawn(partial(self._chats.send, real_path_of(first) if first else None))
+            case "zagent.ask":
+                if first is None:
+                    raise BadArgument("zagent.ask takes the text to send, then optionally a uri and a range.")
+                self._spawn(partial(self._ask, first, call.file(1)))
+            case "zagent.attach":
+                if (file := call.file(0)) is None:
+                    raise BadArgument("zagent.attach takes a uri, then optionally a range.")
+                self._spawn(partial(self._attach, file))
+            case "zagent.allow":
+                self._approvals.answer(first, LASTING.get(call.text(1), "allow"))
+            case "zagent.deny":
+                self._approvals.answer(first, "deny")
+            case "zagent.cancel":
+                for session in [self._app.session(first)] if first else self._app.sessions.values():
+                    session.cancel()
+            case "zagent.compact":
+                self._spawn(partial(self._compact, first))
+            case "zagent.undo":
+                self._spawn(partial(self._undo, first, call.text(1)))
+            case _:
+                raise BadArgument(f"Unknown command {call.command[:80]!r}. The commands are: {', '.join(COMMANDS)}.")
+
+    async def _show_chat(self, *, fresh: bool) -> None:
+        await self._chats.show(fresh=fresh)
+
+    async def _ask(self, text: str, file: AttachedFile | None) -> None:
+        """The mention shows the user what was sent, and carries the file when the text steers a running turn."""
+        if file is None:
+            await self._chats.ask(text, ())
+        else:
+            await self._chats.ask(f"{text}\n\n{self._mention(file)}", (file,))
+
+    async def _attach(self, file: AttachedFile) -> None:
+        chat = await self._chats.show(take_focus=False)
+        await chat.add_to_draft(self._mention(file))
+
+    async def _compact(self, instructions: str | None) -> None:
+        session = await self._chats.session()
+        result = await session.compact(instructions)
+        if result.state == "skipped":
+            self._inform(f"Nothing was compacted: {result.reason.rstrip('.')}.")
+
+    async def _undo(self, session_id: str | None, turn_id: str | None) -> None:
+        session = await (self._app.resume_session(session_id) if session_id else self._chats.session())
+        outcome = describe_reverted(await session.undo(turn_id))
+        if chat := self._chats.of(session.id):
+            chat.remark(outcome)
+        # A message of several lines makes Neovim wait for a key.
+        self._inform("; ".join(line.removeprefix("- ") for line in outcome.splitlines()))
+
+    def _mention(self, file: AttachedFile) -> str:
+        home = self._app.home
+        name: Path = file.path.relative_to(home) if file.path.is_relative_to(home) else file.path
+        return mention(name.as_posix() + (f":{file.lines[0]}-{file.lines[1]}" if file.lines else ""))
+
+
+def mention(name: str) -> str:
+    return f'@"{name}"' if re.search(r"\s", name) else f"@{name}"

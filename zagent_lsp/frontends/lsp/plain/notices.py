@@ -1,0 +1,103 @@
+"""Our diagnostics: faults in our own kinds of file, and questions for an editor that has no other way to ask."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+
+from zagent_lsp.app.checking import check_file
+from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.settings import Problem
+from zagent_lsp.frontends.lsp.approvals import HOW_TO_ANSWER, Question, summary
+from zagent_lsp.frontends.lsp.documents import Mirror, path_of
+from zagent_lsp.frontends.lsp.plain import chat_text
+from zagent_lsp.frontends.lsp.protocol import Position, Range
+from zagent_lsp.frontends.lsp.rpc import Connection
+from zagent_lsp.ports.editor import Buffer, BufferEvent
+
+SOURCE = "zagent"
+ERROR, WARNING, INFORMATION = 1, 2, 3
+MOST_FAULTS = 200
+
+
+class Notices:
+    def __init__(
+        self,
+        client: Connection,
+        mirror: Mirror,
+        places: Places,
+        questions: Callable[[], Iterable[Question]],
+        chat_path: Callable[[str], Path | None],
+    ) -> None:
+        self._working: tuple[Buffer, int] | None = None
+        """The file that the user was last seen in, and the line."""
+        self._client, self._mirror, self._places = client, mirror, places
+        self._questions, self._chat_path = questions, chat_path
+        self._faults: dict[Buffer, list[dict[str, Any]]] = {}
+        self._published: dict[str, list[dict[str, Any]]] = {}
+        mirror.watch(self._notice)
+        for buffer in list(mirror.by_uri.values()):
+            self._notice("opened", buffer)
+
+    def see(self, buffer: Buffer | None, line: int) -> None:
+        """A question follows the user from file to file, but keeps its line while they move within one."""
+        if buffer is None or chat_text.is_chat(buffer.path):
+            return
+        has_moved = self._working is None or self._working[0] is not buffer
+        if has_moved or not any(each.as_diagnostic for each in self._questions()):
+            self._working = (buffer, line)
+        if has_moved:
+            self.refresh()
+
+    def refresh(self) -> None:
+        wanted = {buffer.uri: list(faults) for buffer, faults in self._faults.items()}
+        for question in (each for each in self._questions() if each.as_diagnostic):
+            message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
+            for buffer, line in self._places_for(question):
+                diagnostic = self._diagnostic(buffer, line, WARNING, message)
+                wanted.setdefault(buffer.uri, []).append(diagnostic | {"code": question.request.request_id})
+        for uri in wanted.keys() | self._published.keys():
+            if (diagnostics := wanted.get(uri, [])) != self._published.get(uri, []):
+                self._client.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, {"uri": uri, "diagnostics": diagnostics})
+        self._published = wanted
+
+    def _places_for(self, question: Question) -> Sequence[tuple[Buffer, int]]:
+        places = [self._working] if self._working else []
+        path = self._chat_path(question.request.session_id)
+        if chat := path and self._mirror.at(path):
+            places.append((chat, chat_text.input_line(chat.text)))
+        return places
+
+    def _notice(self, event: BufferEvent, buffer: Buffer) -> None:
+        if event == "closed":
+            self._forget(buffer)
+        elif event == "opened":
+            self._check(buffer)
+            self.see(buffer, 0)
+        elif buffer in self._faults:
+            self._check(buffer)
+        elif not chat_text.is_chat(buffer.path):
+            return
+        self.refresh()
+
+    def _check(self, buffer: Buffer) -> None:
+        problems = check_file(path_of(buffer.uri) or buffer.path, buffer.text, self._places)
+        if problems is not None:
+            self._faults[buffer] = [self._fault(buffer, each) for each in problems[:MOST_FAULTS]]
+
+    def _forget(self, buffer: Buffer) -> None:
+        self._faults.pop(buffer, None)
+        if self._working and self._working[0] is buffer:
+            others = (each for each in reversed(self._mirror.by_uri.values()) if not chat_text.is_chat(each.path))
+            self._working = next(((each, 0) for each in others), None)
+
+    def _fault(self, buffer: Buffer, problem: Problem) -> dict[str, Any]:
+        return self._diagnostic(
+            buffer, (problem.line or 1) - 1, INFORMATION if problem.minor else ERROR, problem.message
+        )
+
+    def _diagnostic(self, buffer: Buffer, line: int, severity: int, message: str) -> dict[str, Any]:
+        line = max(0, min(line, buffer.text.count("\n")))
+        whole = Range(Position(line, 0), Position(line, self._mirror.width(self._mirror.line(buffer, line))))
+        return {"range": whole, "severity": severity, "source": SOURCE, "message": message}

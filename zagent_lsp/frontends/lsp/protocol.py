@@ -1,0 +1,238 @@
+"""The params and results of every `zagent/` method. `docs/protocol.schema.json` is generated from them."""
+
+from typing import Literal
+
+from zagent_lsp.api.events import CompactionResult, PermissionRequested, TurnCompleted
+from zagent_lsp.api.results import (
+    ChangedFile,
+    Choices,
+    CommandSummary,
+    ContextReport,
+    RewindScope,
+    SessionPage,
+    Steered,
+)
+from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.value import Value
+from zagent_lsp.history.entries import Entry
+from zagent_lsp.ports.access import Answer
+from zagent_lsp.ports.editor import Abilities
+from zagent_lsp.ports.files import Reverted
+
+PROTOCOL_VERSION = 1
+
+
+class ClientFeatures(Abilities):
+    """`capabilities.experimental.zagent` of the client."""
+
+    permission: bool = False
+
+
+class Position(Value):
+    line: int
+    character: int
+
+
+class Range(Value):
+    start: Position
+    end: Position
+
+
+class SessionRef(Value):
+    session_id: str
+
+
+class NewParams(Value):
+    cwd: str | None = None
+    model: str | None = None
+    mode: Mode | None = None
+
+
+class ListParams(Value):
+    cursor: str | None = None
+
+
+class HistoryParams(SessionRef):
+    cursor: str | None = None
+
+
+class HistoryResult(Value):
+    entries: tuple[Entry, ...]
+    cursor: str | None = None
+
+
+class ConfigureParams(SessionRef):
+    model: str | None = None
+    mode: Mode | None = None
+
+
+class ModelsParams(Value):
+    source: str
+    """The name of a `[models]` table, or a provider's with a slash after it, such as `ollama/`."""
+
+
+class ModelsResult(Value):
+    models: tuple[str, ...]
+    """As that server names them. Empty if it does not answer."""
+
+
+class CompactParams(SessionRef):
+    instructions: str | None = None
+    work_done_token: int | str | None = None
+
+
+class TurnRef(SessionRef):
+    turn_id: str
+
+
+class RewindParams(TurnRef):
+    scope: RewindScope
+    dry_run: bool = False
+
+
+class UndoParams(TurnRef):
+    dry_run: bool = False
+
+
+class ForkParams(SessionRef):
+    turn_id: str | None = None
+    """The copy ends before this turn."""
+
+
+class AttachmentParams(Value):
+    """A file (`uri` or `path`, with an optional `range`), a text (`text`, `name`) or an image (`data`, `mediaType`)."""
+
+    uri: str | None = None
+    path: str | None = None
+    range: Range | None = None
+    name: str | None = None
+    text: str | None = None
+    data: str | None = None
+    media_type: str | None = None
+
+
+class RunParams(SessionRef):
+    text: str
+    attachments: tuple[AttachmentParams, ...] | None = None
+
+
+class SteerParams(SessionRef):
+    text: str
+    expected_turn_id: str | None = None
+    interrupt: bool = False
+
+
+class WithdrawParams(SessionRef):
+    pending_input_id: str
+
+
+class WithdrawResult(Value):
+    withdrawn: bool
+
+
+class CommandsResult(Value):
+    commands: tuple[CommandSummary, ...]
+
+
+class ChangesResult(Value):
+    files: tuple[ChangedFile, ...]
+
+
+class FindFilesParams(SessionRef):
+    query: str = ""
+
+
+class FindFilesResult(Value):
+    paths: tuple[str, ...]
+    """Relative to the session's folder, best match first."""
+
+
+class FocusParams(Value):
+    uri: str | None = None
+    selection: Range | None = None
+
+
+class DocumentRef(Value):
+    uri: str
+
+
+class SaveResult(Value):
+    saved: bool
+
+
+class ReloadResult(Value):
+    reloaded: bool
+
+
+class DiagnosticsParams(Value):
+    uri: str | None = None
+    """Absent for the whole workspace."""
+    wait_ms: int = 0
+    """The file has just changed: wait at most this long for other servers to publish afresh."""
+
+
+class EditorDiagnostic(Value):
+    uri: str
+    range: Range
+    message: str
+    severity: int = 1
+    """As in LSP: 1 error, 2 warning, 3 information, 4 hint."""
+    source: str | None = None
+    code: str | int | None = None
+
+
+class DiagnosticsResult(Value):
+    diagnostics: tuple[EditorDiagnostic, ...]
+
+
+class NavigateParams(Value):
+    """`definition` and `references` take `uri` and `position`; `symbols` takes a `uri` or a workspace `query`."""
+
+    action: Literal["definition", "references", "symbols"]
+    uri: str | None = None
+    position: Position | None = None
+    query: str | None = None
+
+
+class EditorLocation(Value):
+    uri: str
+    range: Range
+    name: str | None = None
+    kind: str | None = None
+
+
+class NavigateResult(Value):
+    locations: tuple[EditorLocation, ...]
+
+
+Signature = tuple[type[Value], type[Value] | None]
+
+CLIENT_REQUESTS: dict[str, Signature] = {
+    "zagent/session/new": (NewParams, SessionRef),
+    "zagent/session/resume": (SessionRef, SessionRef),
+    "zagent/session/list": (ListParams, SessionPage),
+    "zagent/session/history": (HistoryParams, HistoryResult),
+    "zagent/session/configure": (ConfigureParams, Choices),
+    "zagent/session/context": (SessionRef, ContextReport),
+    "zagent/session/compact": (CompactParams, CompactionResult),
+    "zagent/session/rewind": (RewindParams, Reverted),
+    "zagent/session/fork": (ForkParams, SessionRef),
+    "zagent/session/close": (SessionRef, None),
+    "zagent/session/commands": (SessionRef, CommandsResult),
+    "zagent/session/files": (FindFilesParams, FindFilesResult),
+    "zagent/model/list": (ModelsParams, ModelsResult),
+    "zagent/turn/run": (RunParams, TurnCompleted),
+    "zagent/turn/steer": (SteerParams, Steered),
+    "zagent/turn/withdraw": (WithdrawParams, WithdrawResult),
+    "zagent/turn/cancel": (SessionRef, None),
+    "zagent/turn/undo": (UndoParams, Reverted),
+    "zagent/turn/changes": (TurnRef, ChangesResult),
+}
+CLIENT_NOTIFICATIONS: dict[str, type[Value]] = {"zagent/editor/focus": FocusParams}
+SERVER_REQUESTS: dict[str, Signature] = {
+    "zagent/permission/request": (PermissionRequested, Answer),
+    "zagent/document/save": (DocumentRef, SaveResult),
+    "zagent/document/reload": (DocumentRef, ReloadResult),
+    "zagent/editor/diagnostics": (DiagnosticsParams, DiagnosticsResult),
+    "zagent/editor/navigate": (NavigateParams, NavigateResult),
+}

@@ -1,0 +1,224 @@
+"""The rules in force for one session. Deny comes first, then ask, then the mode and the allow rules."""
+
+import os
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from zagent_lsp.base.messages import Mode
+from zagent_lsp.config.app_dirs import Places, project_root
+from zagent_lsp.config.scripts import scripts_named
+from zagent_lsp.config.settings import Configuration, RuleSetting
+from zagent_lsp.permissions.commands import CommandJudge
+from zagent_lsp.permissions.grants import Grants
+from zagent_lsp.permissions.paths import PathJudge, is_secret, real
+from zagent_lsp.permissions.programs import SystemPrograms
+from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet
+from zagent_lsp.permissions.sensitive import is_credential
+from zagent_lsp.permissions.survey import Survey
+from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
+from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, Reads, Remembers, RunsCommand
+from zagent_lsp.process.environment import ShellContext
+from zagent_lsp.process.mounts import GuardedPaths
+
+
+class Gate:
+    def __init__(
+        self,
+        configuration: Configuration,
+        *,
+        cwd: Path,
+        roots: Sequence[Path],
+        places: Places,
+        grants: Grants,
+        environ: Mapping[str, str],
+        readable: Sequence[Path] = (),
+    ) -> None:
+        """`readable` are folders outside the workspace that need no leave to read: the session's own, and skills."""
+        self._cwd, self._roots, self._places, self._grants = cwd, [cwd, *roots], places, grants
+        by_effect = {
+            name: [each for each in configuration.rules if each.effect == name] for name in ("allow", "ask", "deny")
+        }
+        self._deny, asking = self._rule_set(by_effect["deny"]), self._rule_set(by_effect["ask"])
+        instead = self._deny.instead + asking.instead
+        self._ask = self._rule_set(by_effect["ask"] + instead) if instead else asking
+        self._allowed = by_effect["allow"]
+        self._granted: tuple[str, ...] = ()
+        self._allow = self._rule_set(self._allowed)
+        self._given: dict[tuple[tuple[str, ...], bool], RuleSet] = {}
+        conditions = self._rule_set(
+            [RuleSetting("ask", h.condition, h.source, cwd, h.line) for h in configuration.hooks if h.condition]
+        )
+        self.problems = [*self._deny.problems, *asking.problems, *self._allow.problems, *conditions.problems]
+        project = project_root(cwd, places.home)
+        scripts = [path for hook in configuration.hooks for path in scripts_named(project, hook.command_line)]
+        system = SystemPrograms(ShellContext(environ, cwd, roots, places.home, configuration.settings.shell))
+        programs = [*scripts, *system.folders]
+        self._paths = PathJudge(
+            self._deny, self._ask, cwd=cwd, roots=roots, places=places, readable=readable, programs=programs
+        )
+        self._commands = CommandJudge(self._deny, self._ask, self._paths, places, system)
+        self._survey = Survey(self._deny, self._paths, places, self.is_private)
+
+    def is_slow(self, access: Access, mode: Mode) -> bool:
+        """`judge` may walk folders or wait for git, so it belongs in a thread."""
+        if isinstance(access, RunsCommand):
+            return not self._commands.is_moot(mode)
+        return isinstance(access, Edits) and any(map(os.path.isdir, access.paths[:1]))
+
+    def judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
+        server = access.server if isinstance(access, CallsMcp) else ""
+        if rule := self._deny.whole(tool_name, server):
+            return by_rule(rule, tool_name, "high")
+        verdict = self._judge_access(tool_name, access, mode)
+        rule = self._ask.whole(tool_name, server)
+        if rule and verdict.effect != "deny" and not (rule.tool == "*" and isinstance(access, Harmless)):
+            return by_rule(rule, tool_name, "low" if isinstance(access, Reads | Harmless) else "high")
+        return verdict
+
+    def may_change(self, tool_name: str, access: Access) -> bool:
+        """Whether a read-only agent must not make the call. Unlike in plan mode, no allow rule softens that."""
+        if isinstance(access, RunsCommand):
+            return self._commands.judge(access, "plan", self._rule_set([])).effect == "deny"
+        return self.judge(tool_name, access, "plan").effect == "deny"
+
+    def is_read_only(self, access: RunsCommand) -> bool:
+        return self._commands.is_read_only(access)
+
+    def hides(self, tool_name: str) -> bool:
+        server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
+        edits = tool_name in EDITORS and self._deny.whole("Edit")
+        return bool(edits or self._deny.whole(tool_name, server))
+
+    def covers(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
+        """Every part of the call is matched."""
+        given = self._given_rules(rules, tighten=False)
+        if self._names_whole(given, tool_name, access):
+            return True
+        if isinstance(access, RunsCommand):
+            return self._commands.covered_by(given, access)
+        if isinstance(access, Reads | Edits):
+            family = "Read" if isinstance(access, Reads) else "Edit"
+            return all(any(given.for_path(family, real(path))) for path in access.paths)
+        return self._specific(given, tool_name, access) is not None
+
+    def touches(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
+        """Some part of the call is matched, or may be."""
+        if not rules:
+            return False
+        given = self._given_rules(rules, tighten=True)
+        if self._names_whole(given, tool_name, access) or any(each.text in (tool_name, "*") for each in given.instead):
+            return True
+        if isinstance(access, RunsCommand):
+            return given.mentions("Bash") and self._commands.touched_by(given, access)
+        if isinstance(access, Reads | Edits):
+            family = "Read" if isinstance(access, Reads) else "Edit"
+            return any(any(given.for_path(family, name)) for path in access.paths for name in (path, real(path)))
+        return self._specific(given, tool_name, access) is not None
+
+    def names_tool(self, rules: Sequence[str], tool_name: str) -> bool:
+        return self._given_rules(rules, tighten=False).mentions(tool_name)
+
+    def may_read(self, path: Path) -> bool:
+        has_rules = self._deny.paths["Read"] or self._ask.paths["Read"]
+        if not (has_rules or is_credential(path) or os.path.islink(path)):
+            return True
+        if os.path.islink(path) and not self._paths.inside(real(path)) and self._paths.inside(real(path.parent)):
+            return False
+        return not self.is_denied(path) and not self.is_private(path)
+
+    def is_denied(self, path: Path) -> bool:
+        return bool(self._deny.whole("Read")) or self._matches(self._deny, path)
+
+    def is_private(self, path: Path) -> bool:
+        if is_secret(path, real(path)):
+            return self._paths.read(path, "default", self._allow_rules()).effect != "allow"
+        return self._matches(self._ask, path)
+
+    def names_host(self, host: str) -> bool:
+        return any(rule.host.strip("[]") == host.lower() for rule in self._allow_rules().specific("WebFetch"))
+
+    def guarded_paths(self) -> GuardedPaths:
+        return self._survey.run()
+
+    def _judge_access(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
+        allow = self._allow_rules()
+        match access:
+            case Reads():
+                names_only = tool_name == "Glob"
+                return strictest(
+                    self._paths.read(p, mode, allow, tool=tool_name, contents=not names_only) for p in access.paths
+                )
+            case Edits():
+                named = (self._paths.edit(path, mode, allow, tool=tool_name) for path in access.paths)
+                return strictest(chain(named, self._paths.edit_below(access.paths, mode)))
+            case RunsCommand():
+                verdict = self._commands.judge(access, mode, allow)
+                bare = Verdict("ask", "The sandbox cannot start, so this would run without it.", "high", firm=True)
+                return strictest([bare, verdict]) if access.unconfined else verdict
+            case _:
+                pass
+        if rule := self._specific(self._deny, tool_name, access) or self._specific(self._ask, tool_name, access):
+            return by_rule(rule, _subject(access) or tool_name, "high")
+        changes = isinstance(access, Remembers) or (isinstance(access, CallsMcp) and not access.read_only)
+        if mode == "plan" and changes:
+            return Verdict("deny", PLAN_MODE)
+        if (
+            mode == "bypassPermissions"
+            or self._names_whole(allow, tool_name, access)
+            or self._specific(allow, tool_name, access)
+        ):
+            return ALLOW
+        match access:
+            case Harmless() | Remembers(user_scope=False):
+                return ALLOW
+            case Remembers():
+                return Verdict(
+                    "ask", "It changes your own memory, which reaches every project.", "high", "Memory(user)"
+                )
+            case Fetches():
+                return Verdict(
+                    "ask", f"It contacts {_subject(access)}.", "high", f"WebFetch(domain:{_subject(access)})"
+                )
+            case CallsMcp():
+                return Verdict("ask", f"It calls the MCP server {access.server}.", "high", tool_name)
+
+    def _specific(self, rules: RuleSet, tool_name: str, access: Access) -> Rule | None:
+        if isinstance(access, Fetches):
+            return next((rule for rule in rules.specific("WebFetch") if rule.matches_host(_subject(access))), None)
+        return rules.for_text(tool_name, [_subject(access)])
+
+    def _names_whole(self, rules: RuleSet, tool_name: str, access: Access) -> bool:
+        server = access.server if isinstance(access, CallsMcp) else ""
+        return bool(rules.whole(tool_name, server) or (tool_name in EDIT_VARIANTS and rules.whole("Edit")))
+
+    def _matches(self, rules: RuleSet, path: Path) -> bool:
+        return bool(rules.paths["Read"]) and any(any(rules.for_path("Read", name)) for name in {path, real(path)})
+
+    def _allow_rules(self) -> RuleSet:
+        if (granted := self._grants.rules()) != self._granted:
+            extra = [RuleSetting("allow", text, str(self._grants.path), self._cwd) for text in granted]
+            self._granted, self._allow = granted, self._rule_set(self._allowed + extra)
+        return self._allow
+
+    def _given_rules(self, rules: Sequence[str], *, tighten: bool) -> RuleSet:
+        if (key := (tuple(rules), tighten)) not in self._given:
+            settings = [RuleSetting("deny" if tighten else "allow", text, "", self._cwd) for text in rules]
+            self._given[key] = self._rule_set(settings)
+        return self._given[key]
+
+    def _rule_set(self, settings: Sequence[RuleSetting]) -> RuleSet:
+        return RuleSet(settings, self._roots, self._places.home)
+
+
+def _subject(access: Access) -> str:
+    match access:
+        case Fetches():
+            return (urlsplit(access.url).hostname or "").rstrip(".")
+        case Remembers():
+            return "user" if access.user_scope else "project"
+        case Harmless():
+            return access.subject
+        case _:
+            return ""

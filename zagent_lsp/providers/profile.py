@@ -1,0 +1,104 @@
+"""The profile: all that shapes a request's body besides its messages and tools. It is logged, so its fields stay."""
+
+import hashlib
+import json
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from zagent_lsp.base.messages import Image, ToolSpec
+from zagent_lsp.base.text import clean_data
+from zagent_lsp.base.value import Value
+from zagent_lsp.config.settings import Effort
+from zagent_lsp.providers.endpoint import Api
+
+T = TypeVar("T")
+
+NO_IMAGES = "[An image is left out: this model takes none.]"
+
+
+class Shape(Value):
+    api: Api
+    model: str
+    source: str
+    """Stands for the endpoint and the model. Reasoning and signatures go back only to where they came from."""
+    max_tokens: int | None = None
+    lowered_from: int | None = None
+    """The setting, where a rejection has lowered `max_tokens` from it."""
+    effort: Effort | None = None
+    extra_body: dict[str, Any] = msgspec.field(default_factory=dict)
+    quirks: tuple[str, ...] = ()
+    text_mode: bool = False
+
+
+def encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(clean_data(value))
+
+
+def join(parts: Iterable[bytes]) -> msgspec.Raw:
+    return msgspec.Raw(b"[%b]" % b",".join(parts))
+
+
+def body(fields: Mapping[str, Any], shape: Shape, key: str, messages: Sequence[bytes]) -> bytes:
+    """The messages come last, so that one request is a prefix of the next up to its closing brackets."""
+    given = {**fields, **shape.extra_body}
+    merged = {name: value for name, value in given.items() if value is not None and name != key}
+    pieces = [encode(merged)[:-1], b',"%b":[' % key.encode()]
+    for message in messages:
+        pieces += (message, b",")
+    pieces[-1 if messages else len(pieces) :] = [b"]}"]
+    return b"".join(pieces)
+
+
+def offered(tools: Sequence[ToolSpec], shape: Shape) -> list[ToolSpec]:
+    return [tool for tool in tools if f"without:{tool.name}" not in shape.quirks]
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.data}"
+
+
+def arguments_object(arguments: str) -> dict[str, Any]:
+    """Providers parse past calls, so one that the model botched is replayed as an empty object."""
+    try:
+        parsed = json.loads(arguments, strict=False, parse_constant=str)
+    except (ValueError, RecursionError):
+        return {}
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def arguments_text(arguments: str) -> str:
+    return arguments if is_whole_object(arguments) else encode(arguments_object(arguments)).decode()
+
+
+def is_whole_object(text: str) -> bool:
+    try:
+        msgspec.json.decode(text, type=dict)
+    except (msgspec.MsgspecError, RecursionError, UnicodeError):
+        return False
+    return True
+
+
+def short_id(call_id: str) -> str:
+    """Nine letters and digits, which every provider takes, and the same each time."""
+    plain = len(call_id) == 9 and call_id.isascii() and call_id.isalnum()
+    return call_id if plain else hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
+
+
+class Once(Generic[T]):
+    """Remembers how each message was serialised, for as long as the message lives."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[weakref.ref[Any], object, T]] = {}
+
+    def get(self, thing: Any, variant: object, make: Callable[[Any], T]) -> T:
+        key = id(thing)
+        known = self._known.get(key)
+        if known is None or known[1] != variant:
+            known = self._known[key] = (weakref.ref(thing, lambda _: self._known.pop(key, None)), variant, make(thing))
+        return known[2]
