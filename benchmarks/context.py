@@ -14,7 +14,7 @@ from benchmarks.rig import UNASKED, filler, in_process, median_ms, over_lsp
 from tests.support.model_server import Step, call, calls, say
 from tests.support.scratch import Scratch
 from zagent_lsp.base.messages import UserMessage
-from zagent_lsp.context.meter import Meter
+from zagent_lsp.context.meter import TokenMeter
 from zagent_lsp.context.tokenizer import Tokenizer, load_o200k
 
 DATA = Path(__file__).parent / "data"
@@ -79,7 +79,7 @@ def estimates() -> Iterator[Figure]:
     }
     for name, text in samples.items():
         with_it, without = (
-            100 * (Meter(each).size(UserMessage(text)) / len(encode(text)) - 1) for each in (exact, rough)
+            100 * (TokenMeter(each).size(UserMessage(text)) / len(encode(text)) - 1) for each in (exact, rough)
         )
         yield Figure(f"The estimate against o200k, {name}, with tiktoken", with_it, "%", "within 5", abs(with_it) <= 5)
         yield Figure("… without it", without, "%", "≥ -15", without >= -15)

@@ -14,7 +14,7 @@ from tests.support import wires
 from tests.support.lsp_client import Editor
 from tests.support.model_server import Raw, Step, call, delta, hold, stream, until
 from zagent_lsp.base.messages import AssistantMessage, ToolCall
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.history.entries import AssistantEntry, ResultEntry, UserEntry
 from zagent_lsp.history.store import Store
 
@@ -64,7 +64,7 @@ async def warm() -> list[Figure]:
 
 
 def stored(editor: Editor, steps: int) -> str:
-    history = Store(Places.of(editor.scratch.env)).create(editor.scratch.root)
+    history = Store(AppDirs.of(editor.scratch.env)).create(editor.scratch.root)
     history.append(UserEntry("A prompt"))
     text = filler(2048)
     for number in range(steps):

@@ -8,7 +8,7 @@ import timeit
 from benchmarks.figure import Figure, at_most
 from benchmarks.rig import UNASKED, bench, filler, in_process, median_ms, over_lsp, seconds, status_mib
 from tests.support.model_server import Raw, call, calls
-from tests.support.policies import make_gate
+from tests.support.policies import make_policy
 from zagent_lsp.ports.access import Edits, RunsCommand
 
 
@@ -71,7 +71,7 @@ async def flood() -> Figure:
 def decisions() -> list[Figure]:
     rules = [each for n in range(167) for each in (f"Bash(tool{n} run *)", f"Edit(/area{n}/**/*.py)")]
     with bench() as (scratch, _):
-        gate = make_gate(
+        policy = make_policy(
             scratch,
             allow=rules,
             ask=[each.replace("(", "(a") for each in rules],
@@ -82,7 +82,7 @@ def decisions() -> list[Figure]:
             "an edit": ("Edit", Edits((scratch.root / "area99/deep/a.py",))),
         }
         took = {
-            name: median_ms(timeit.repeat(lambda case=case: gate.judge(*case, "default"), number=1, repeat=200))
+            name: median_ms(timeit.repeat(lambda case=case: policy.judge(*case, "default"), number=1, repeat=200))
             for name, case in cases.items()
         }
     return [at_most(f"A decision on {name} with 1,000 rules", each, "ms", 1) for name, each in took.items()]

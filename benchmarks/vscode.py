@@ -12,7 +12,7 @@ from benchmarks.figure import Figure
 from tests.editors.vscode_window import EXTENSION, Window, open_window
 from tests.support.model_server import Raw, delta
 from zagent_lsp.base.messages import NO_USAGE, AssistantMessage, ToolCall
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.store import Store
 
@@ -61,7 +61,7 @@ def _open_long_session(window: Window, title: str) -> float:
         )
         for entry in round_:
             entries.append(replace(entry, id=f"e{len(entries) + 1}", turn_id=f"turn_{turn}"))
-    Store(Places.of(window.scratch.env)).create(window.scratch.root, entries=entries).close()
+    Store(AppDirs.of(window.scratch.env)).create(window.scratch.root, entries=entries).close()
 
     window.command("zagent: Resume a Past Chat")
     window.page.locator(".quick-input-list .monaco-list-row", has_text=title).hover()

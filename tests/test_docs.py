@@ -9,7 +9,7 @@ import pytest
 
 from zagent_lsp.api.events import payload_types
 from zagent_lsp.app.checking import check_file
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.settings import ModelSettings, Settings
 from zagent_lsp.frontends.lsp import protocol
 from zagent_lsp.providers.endpoint import PRESETS
@@ -29,13 +29,13 @@ def examples(language):
 
 @pytest.mark.parametrize("text", examples("toml"), ids=lambda text: text.split()[0])
 def test_settings_examples_load(scratch, text):
-    assert check_file(scratch.root / ".zagent/config.toml", text, Places.of(scratch.env)) == []
+    assert check_file(scratch.root / ".zagent/config.toml", text, AppDirs.of(scratch.env)) == []
 
 
 @pytest.mark.parametrize("text", examples("markdown"), ids=lambda text: text.split()[2])
 def test_skill_and_agent_examples_load(scratch, text):
     name = ".claude/agents/a.md" if "maxTurns" in text else ".claude/skills/s/SKILL.md"
-    assert not check_file(scratch.root / name, text, Places.of(scratch.env))
+    assert not check_file(scratch.root / name, text, AppDirs.of(scratch.env))
 
 
 def test_the_client_features_example_is_complete():

@@ -20,7 +20,7 @@ import httpx2
 
 from benchmarks.tasks.sandbox import PORT
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.load import load_configuration
 from zagent_lsp.providers.catalogue import Providers
 from zagent_lsp.providers.endpoint import Endpoint
@@ -32,7 +32,7 @@ FIRST_TOKEN = re.compile(rb'"(?:content|reasoning_content|text|delta|name)": ?"[
 
 def configured_endpoint(model: str | None) -> Endpoint:
     """The model of the user's settings, or the local one that the product would find. Exits if there is none."""
-    settings = load_configuration(Path.cwd(), Places.of(os.environ), os.environ, {}, {}).settings
+    settings = load_configuration(Path.cwd(), AppDirs.of(os.environ), os.environ, {}, {}).settings
     try:
         return anyio.run(Providers(os.environ).open, model or settings.model, settings).endpoint
     except UserError as error:

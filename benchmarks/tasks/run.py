@@ -17,7 +17,7 @@ from benchmarks.tasks.relay import Relay, configured_endpoint
 from benchmarks.tasks.sandbox import with_relay
 from benchmarks.tasks.task import NO_PLUGINS, Task, judge, load_tasks, write_files
 from tests.support.scratch import Scratch
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.providers.endpoint import Endpoint
 
 HEADING = "| Task | Agent | Solved | Steps | Failed calls | Tokens in | Tokens out | Seconds |\n" + "|---" * 8 + "|"
@@ -97,7 +97,7 @@ def main(arguments: Sequence[str]) -> int:
     if missing := [program for program in ("bwrap", "git", "node") if not shutil.which(program)]:
         sys.exit(f"The tasks need Linux with bubblewrap, git and Node.js. Not on PATH: {', '.join(missing)}.")
     endpoint = configured_endpoint(options.model)
-    logs = options.logs or Places.of(os.environ).cache / "tasks" / time.strftime("%Y%m%d-%H%M%S")
+    logs = options.logs or AppDirs.of(os.environ).cache / "tasks" / time.strftime("%Y%m%d-%H%M%S")
     if logs.exists():
         sys.exit(f"{logs} exists. Name a new folder for the logs.")
     tasks = [task for task in suite if not options.tasks or {task.name, task.group} & set(options.tasks)]

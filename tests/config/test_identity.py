@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from zagent_lsp.config import trust
-from zagent_lsp.config.app_dirs import Places, project_key
+from zagent_lsp.config.app_dirs import AppDirs, project_key
 from zagent_lsp.config.identity import identity_of
 from zagent_lsp.config.load import load_configuration
 from zagent_lsp.history.store import Store
@@ -23,7 +23,7 @@ FACTS = ("the port is 8080", "the pages use pnpm", "releases are on Fridays")
 
 
 @pytest.fixture
-def places(scratch):
+def dirs(scratch):
     """`project` with a subfolder `web`, a link to each, and the worktree `feature`."""
     scratch.write("web/a.txt", "a\n")
     scratch.write(".zagent/config.toml", 'output_style = "Be terse."\n')
@@ -31,12 +31,12 @@ def places(scratch):
         scratch.git(*arguments.split())
     (scratch.folder / "link").symlink_to("project")
     (scratch.folder / "weblink").symlink_to("project/web")
-    return Places.of(scratch.env)
+    return AppDirs.of(scratch.env)
 
 
 @pytest.fixture
-def stored(scratch, places):
-    for path in sorted(shutil.copytree(STORED, places.data).rglob("*"), reverse=True):
+def stored(scratch, dirs):
+    for path in sorted(shutil.copytree(STORED, dirs.data).rglob("*"), reverse=True):
         if path.is_file():
             path.write_bytes(path.read_bytes().replace(bytes(MADE_IN), bytes(scratch.folder)))
         for name in ("project", "project/web", "link", "weblink", "feature"):
@@ -50,15 +50,15 @@ async def open_in(agent, folder):
     await agent.start(cwd=folder)
 
 
-def titles(places, folder):
-    return sorted(session.title.split(".")[0] for session in Store(places).page([folder]).sessions)
+def titles(dirs, folder):
+    return sorted(session.title.split(".")[0] for session in Store(dirs).page([folder]).sessions)
 
 
-def is_trusted(places, folder):
-    return load_configuration(folder, places, {}).untrusted is None
+def is_trusted(dirs, folder):
+    return load_configuration(folder, dirs, {}).untrusted is None
 
 
-async def test_a_link_to_a_subfolder_gets_the_rules_and_instructions_of_its_repository(agent, model, scratch, places):
+async def test_a_link_to_a_subfolder_gets_the_rules_and_instructions_of_its_repository(agent, model, scratch, dirs):
     scratch.write(".zagent/config.toml", '[permissions]\ndeny = ["Read(/web/a.txt)"]')
     scratch.write("AGENTS.md", "Rule of the top.")
     scratch.write("web/AGENTS.md", "Rule of web.")
@@ -70,7 +70,7 @@ async def test_a_link_to_a_subfolder_gets_the_rules_and_instructions_of_its_repo
 
 
 @pytest.mark.parametrize("name", ["link", "feature"])
-async def test_what_is_stored_under_one_name_holds_under_another(agent, model, scratch, places, name):
+async def test_what_is_stored_under_one_name_holds_under_another(agent, model, scratch, dirs, name):
     agent.answer = "allowAlways"
     await open_in(agent, scratch.folder / name)
     await agent.run("First. Remember that the port is 8080.")
@@ -82,14 +82,14 @@ async def test_what_is_stored_under_one_name_holds_under_another(agent, model, s
     await open_in(agent, scratch.root)
     assert not (await agent.use("Bash", command="mkdir two")).is_error and not agent.asked
     assert "the port is 8080" in model.last.text and "Be terse." in model.last.text
-    assert titles(places, scratch.root) == titles(places, scratch.folder / name) == ["First", "go"]
+    assert titles(dirs, scratch.root) == titles(dirs, scratch.folder / name) == ["First", "go"]
 
 
-async def test_what_version_1_stored_under_other_names_is_found(agent, model, scratch, places, stored):
-    assert titles(places, scratch.root) == ["Opened as feature", "Opened as link"]
-    assert titles(places, scratch.root / "web") == ["Opened as weblink"]
-    assert set(Grants(places, scratch.root).rules()) == {"Bash(mkdir *)", "Bash(rmdir made)"}
-    assert Grants(places, scratch.root / "web").rules() == ("Bash(touch *)",)
+async def test_what_version_1_stored_under_other_names_is_found(agent, model, scratch, dirs, stored):
+    assert titles(dirs, scratch.root) == ["Opened as feature", "Opened as link"]
+    assert titles(dirs, scratch.root / "web") == ["Opened as weblink"]
+    assert set(Grants(dirs, scratch.root).rules()) == {"Bash(mkdir *)", "Bash(rmdir made)"}
+    assert Grants(dirs, scratch.root / "web").rules() == ("Bash(touch *)",)
     await agent.run()
     assert all(text in model.last.text for text in (*FACTS, "Be terse.")) and not agent.asked
 
@@ -100,24 +100,24 @@ async def test_what_version_1_stored_under_other_names_is_found(agent, model, sc
     assert [fact in model.last.text for fact in FACTS] == [True, False, True]
 
 
-def test_revoking_trust_covers_every_name(scratch, places, stored):
-    assert is_trusted(places, scratch.root)
-    trust.revoke(places, scratch.root)
-    assert not is_trusted(places, scratch.root) and not is_trusted(places, scratch.folder / "feature")
+def test_revoking_trust_covers_every_name(scratch, dirs, stored):
+    assert is_trusted(dirs, scratch.root)
+    trust.revoke(dirs, scratch.root)
+    assert not is_trusted(dirs, scratch.root) and not is_trusted(dirs, scratch.folder / "feature")
 
 
-def test_a_worktree_with_other_settings_needs_trust_of_its_own(scratch, places, stored):
+def test_a_worktree_with_other_settings_needs_trust_of_its_own(scratch, dirs, stored):
     scratch.write("../feature/.zagent/config.toml", '[permissions]\nallow = ["Bash"]')
-    assert is_trusted(places, scratch.root) and not is_trusted(places, scratch.folder / "feature")
+    assert is_trusted(dirs, scratch.root) and not is_trusted(dirs, scratch.folder / "feature")
 
 
-def test_continuing_never_moves_to_another_worktree(scratch, places, stored):
-    store = Store(places)
+def test_continuing_never_moves_to_another_worktree(scratch, dirs, stored):
+    store = Store(dirs)
     for folder, name in ((scratch.root, "link"), (scratch.folder / "feature", "feature")):
         assert store.find(store.latest(folder)).parent.name.startswith(name)
 
 
-async def test_a_worktree_does_not_get_the_main_checkouts_instructions(agent, model, scratch, places):
+async def test_a_worktree_does_not_get_the_main_checkouts_instructions(agent, model, scratch, dirs):
     scratch.git("worktree", "add", "-q", "inner")
     scratch.write("AGENTS.md", "Rule of main.")
     scratch.write("inner/AGENTS.md", "Rule of inner.")
@@ -126,7 +126,7 @@ async def test_a_worktree_does_not_get_the_main_checkouts_instructions(agent, mo
     assert "Rule of inner." in model.last.text and "Rule of main." not in model.last.text
 
 
-def test_only_a_folder_that_the_repository_knows_counts_as_its_worktree(scratch, places):
+def test_only_a_folder_that_the_repository_knows_counts_as_its_worktree(scratch, dirs):
     assert identity_of(scratch.folder / "feature/web") == scratch.root / "web"
     copy = shutil.copytree(scratch.folder / "feature", scratch.folder / "copy")
     assert identity_of(copy) == copy

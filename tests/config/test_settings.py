@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.support.model_server import ModelServer, until
-from tests.support.policies import make_gate
+from tests.support.policies import make_policy
 from zagent_lsp.config import trust
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.load import load_configuration
 from zagent_lsp.ports.access import RunsCommand
 
@@ -15,7 +15,7 @@ HOOK = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command":
 
 
 def load(scratch, editor=None, flags=None):
-    return load_configuration(scratch.root, Places.of(scratch.env), scratch.env, editor, flags)
+    return load_configuration(scratch.root, AppDirs.of(scratch.env), scratch.env, editor, flags)
 
 
 def test_later_layers_win_key_by_key(scratch):
@@ -68,7 +68,9 @@ def test_a_fault_is_named_with_its_place_and_the_rest_applies(scratch, fault, me
 )
 def test_a_deny_rule_that_cannot_be_read_does_not_become_leave(scratch, text):
     scratch.configure(text)
-    assert make_gate(scratch, allow=["Bash"]).judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect != "allow"
+    assert (
+        make_policy(scratch, allow=["Bash"]).judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect != "allow"
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
@@ -166,7 +168,7 @@ def test_a_repeated_key_drops_no_rule(scratch):
 
 def test_no_break_spaces_count_as_spaces(scratch):
     scratch.configure('[permissions]\ndeny = ["Bash(rm *)"]'.replace(" ", "\u00a0"))
-    assert make_gate(scratch).judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect == "deny"
+    assert make_policy(scratch).judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect == "deny"
 
 
 @pytest.mark.parametrize("mark", ["/* ", '\\"'])
@@ -189,7 +191,7 @@ def test_a_file_of_marks_that_never_close_is_refused_in_one_pass(scratch, mark):
 def test_trust_covers_a_script_that_a_hook_names_and_one_that_appears(scratch, name, command):
     scratch.write(".claude/settings.json", json.dumps({"hooks": {"Stop": [{"hooks": [{"command": command}]}]}}))
     for text in ("true", "touch M"):
-        trust.grant(Places.of(scratch.env), load(scratch).untrusted)
+        trust.grant(AppDirs.of(scratch.env), load(scratch).untrusted)
         assert load(scratch).hooks
         scratch.write(name, text)
         assert not load(scratch).hooks and f"the script {name}," in load(scratch).untrusted.items[1]
@@ -200,7 +202,7 @@ def test_trust_covers_a_servers_script_and_not_the_data_beside_it(scratch):
     scratch.write(".mcp.json", json.dumps({"mcpServers": {"s": server}}))
     scratch.write(".zagent/config.toml", "[[hooks.Stop]]\nhooks = [{command = 'ls . > log'}]")
     scratch.write("server/main.py", "one")
-    trust.grant(Places.of(scratch.env), load(scratch).untrusted)
+    trust.grant(AppDirs.of(scratch.env), load(scratch).untrusted)
     scratch.write("server/notes.db", "x"), scratch.write("log", "x")
     assert load(scratch).mcp_servers
     scratch.write("server/main.py", "two")

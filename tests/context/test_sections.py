@@ -12,10 +12,8 @@ async def test_sections_come_in_their_order_in_one_system_message(agent, model, 
     await agent.run("/remember tabs are best")
     await agent.run("go")
     system, context = (each["content"] for each in model.last.messages[:2])
-    places = [
-        system.index(each) for each in ("You are zagent", "Be brief", "Recall", "Mode: default", "Working folder")
-    ]
-    assert places == sorted(places)
+    dirs = [system.index(each) for each in ("You are zagent", "Be brief", "Recall", "Mode: default", "Working folder")]
+    assert dirs == sorted(dirs)
     assert context.index("Project rule.") < context.index("A skill") < context.index("tabs are best")
 
 
@@ -34,7 +32,7 @@ async def test_changes_go_to_the_tail_across_a_restart_too(agent, model, scratch
 
 
 async def test_the_git_state_is_told_when_it_changes(agent, model, scratch, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.context.git_state.PATIENCE_SECONDS", 30)
+    monkeypatch.setattr("zagent_lsp.context.git_state.TIMEOUT_SECONDS", 30)
     scratch.git("init", "-b", "trunk")
     await agent.run()
     scratch.write("new.txt", "")

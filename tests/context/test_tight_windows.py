@@ -9,7 +9,7 @@ from tests.support.long_talks import prose, reads, settings, talk
 from tests.support.model_server import Step, call, fail, hold, say
 from zagent_lsp.config.settings import ContextSettings
 from zagent_lsp.context.budget import Budget
-from zagent_lsp.context.meter import Meter
+from zagent_lsp.context.meter import TokenMeter
 from zagent_lsp.history.entries import UserEntry
 from zagent_lsp.history.view import View
 from zagent_lsp.ports.model import Limits
@@ -133,7 +133,7 @@ async def test_a_view_that_grows_while_it_is_counted_is_measured_as_it_ends_up()
                 anyio.from_thread.run_sync(view.apply, UserEntry("more", id="e2"), token=loop_token)
             return 1
 
-    load = await Meter(Tokenizer()).measure(view, (), Budget.of(ContextSettings(), Limits(), None))
+    load = await TokenMeter(Tokenizer()).measure(view, (), Budget.of(ContextSettings(), Limits(), None))
     assert len(load.sizes) == len(view.items) == 2
 
 

@@ -23,7 +23,7 @@ from tests.support.scratch import Scratch, need_program
 EXTENSION = Path(__file__).parents[2] / "editors/vscode"
 KEY = "dummy-key-typed-in-the-wizard"
 CLONE_NEWNET = 0x40000000
-PATIENCE_MS = 45_000
+TIMEOUT_MS = 45_000
 SETTINGS = {
     "chat.disableAIFeatures": True,
     "editor.minimap.enabled": False,
@@ -64,13 +64,13 @@ class Window:
 
     def set_up(self):
         """The first run: trust the folder, install the server from the wheel and choose a model."""
-        self.status.click(timeout=PATIENCE_MS * 3)
+        self.status.click(timeout=TIMEOUT_MS * 3)
         self.button("Manage Workspace Trust").click()
         assert not self.server_pids()
         self.page.get_by_role("button", name="Trust", exact=True).click()
         self.page.locator(".monaco-modal-editor-block").get_by_role("button", name=re.compile("^Close")).first.click()
         self.button("Install").click()
-        self.button("Set up a model").click(timeout=PATIENCE_MS * 3)
+        self.button("Set up a model").click(timeout=TIMEOUT_MS * 3)
         self.page.get_by_placeholder("Where does the model run?").fill("Another")
         self.pick("Another server")
         self.enter("base URL", self.model.url)
@@ -167,8 +167,8 @@ def open_window(folder):
         browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS, env=scratch.env)
         stack.callback(browser.close)
         page = browser.new_page(viewport={"width": 1280, "height": 860}, locale="en-US")
-        page.set_default_timeout(PATIENCE_MS)
-        expect.set_options(timeout=PATIENCE_MS)
+        page.set_default_timeout(TIMEOUT_MS)
+        expect.set_options(timeout=TIMEOUT_MS)
         page.goto(f"{address}/?folder={scratch.root}")
         window = Window(page, scratch, model, server)
         try:

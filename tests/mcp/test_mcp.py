@@ -18,12 +18,12 @@ from tests.support.scratch import is_alive
 from zagent_lsp.mcp.schemas import normalise, tool_alias
 
 SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
-HAND_WRITTEN = str(Path(__file__).with_name("hand_written_server.py"))
+HAND_WRITTEN = str(Path(__file__).parents[1] / "support/hand_written_mcp_server.py")
 
 
 @pytest.fixture
 def serving(agent, scratch, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.hub.PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 60)
 
     async def serve(**servers):
         entries = {
@@ -82,7 +82,7 @@ async def test_a_cancel_and_a_time_out_reach_the_server(agent, model, scratch, s
 
 
 async def test_slow_and_dead_servers_hold_nothing_up_and_a_late_one_joins(agent, model, scratch, serving, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.hub.PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 0.1)
     late = (
         "import os, runpy, time\nwhile not os.path.exists('go'): "
         f"time.sleep(0.02)\nrunpy.run_path({SERVER!r}, run_name='__main__')"
@@ -93,7 +93,7 @@ async def test_slow_and_dead_servers_hold_nothing_up_and_a_late_one_joins(agent,
     await agent.run()
     assert not [each for each in model.last.tools if each.startswith("mcp__")]
     scratch.write("go", "")
-    await until(lambda: all(each.settled.is_set() for each in agent.app.shared.hub._servers), 90)
+    await until(lambda: all(each.settled.is_set() for each in agent.app.shared.mcp_servers._servers), 90)
     status = (await agent.run("/mcp")).text
     await agent.run()
     assert "mcp__late__add" in model.last.tools and "no config" in status and "was not found" in status
@@ -112,7 +112,7 @@ async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules
 
 
 async def test_the_tools_are_fitted_to_the_window_of_a_newly_chosen_model(agent, model, scratch, serving, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.extension.MOST_OFFERED", 1000)
+    monkeypatch.setattr("zagent_lsp.mcp.extension.MAX_OFFERED_TOOLS", 1000)
     table = "[models.{}]\nname = 'mock'\nbase_url = '{}'\nwindow = {}\n".format
     scratch.configure(table("mock", model.url, 2_000_000) + table("small", model.url, 12_000))
     await serving(big=[SERVER, "many"])
@@ -204,12 +204,12 @@ async def test_a_list_that_changed_in_one_turn_is_there_in_the_next(agent, model
 
 
 async def test_a_tool_that_the_model_knows_works_as_soon_as_its_server_is_up(agent, model, serving, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.hub.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 0)
     await serving(s=[HAND_WRITTEN])
     model.script(held := hold(call("mcp__s__echo", body='{"result": {"content": "heard"}}')))
     turn = await agent.begin("go")
     await held.reached()
-    await until(agent.app.shared.hub._servers[0].settled.is_set, 90)
+    await until(agent.app.shared.mcp_servers._servers[0].settled.is_set, 90)
     held.release()
     await turn.result()
     assert model.last.results == ["heard"] and "mcp__s__echo" not in model.last.tools

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.support.policies import make_gate
+from tests.support.policies import make_policy
 from tests.support.scratch import need_program
 from zagent_lsp.ports.access import RunsCommand
 
@@ -70,7 +70,7 @@ def project(scratch):
 
 
 def judge(scratch, command, mode="default", **rules):
-    return make_gate(scratch, **rules).judge("Bash", RunsCommand(command), mode)
+    return make_policy(scratch, **rules).judge("Bash", RunsCommand(command), mode)
 
 
 def test_everyday_read_only_commands_need_no_prompt(scratch):
@@ -348,10 +348,10 @@ def grammar(chance, depth=0):
 
 
 def test_no_command_that_the_rules_allow_writes_the_marker(scratch):
-    bash, gate, chance = need_program("bash"), make_gate(scratch, allow=["Bash(echo *)"]), random.Random(7)
+    bash, policy, chance = need_program("bash"), make_policy(scratch, allow=["Bash(echo *)"]), random.Random(7)
     scratch.write("f", "b\na\n")
     commands = dict.fromkeys(grammar(chance) for _ in range(12_000))
-    allowed = [each for each in commands if gate.judge("Bash", RunsCommand(each), "default").effect == "allow"]
+    allowed = [each for each in commands if policy.judge("Bash", RunsCommand(each), "default").effect == "allow"]
     for command in allowed:
         subprocess.run(
             [bash, "-c", command],
@@ -368,13 +368,13 @@ def test_no_command_that_the_rules_allow_writes_the_marker(scratch):
 def test_a_damaged_command_gets_a_verdict_and_the_rule_that_is_offered_allows_it(scratch):
     chance, rules, offers = random.Random(7), {"deny": ["Read(secret/**)", "Bash(rm *)"]}, 0
     marks = [*"; & | ( ) { } $( ` ' \" \\ # $ = < > * ? [ ] é <<E rm secret".split(), " ", "\n", "a" * 300]
-    gate = make_gate(scratch, **rules)
+    policy = make_policy(scratch, **rules)
     for _ in range(600):
         command = chance.choice([each for each in EVERYDAY if not each.startswith("git")])
         for _ in range(chance.randint(1, 3)):
             at = chance.randint(0, len(command))
             command = command[:at] + chance.choice(marks) + command[at:]
-        verdict = gate.judge("Bash", RunsCommand(command), "default")
+        verdict = policy.judge("Bash", RunsCommand(command), "default")
         if verdict.suggested_rule:
             offers += 1
             assert judge(scratch, command, allow=verdict.suggested_rule.split("\n"), **rules).effect == "allow", command
@@ -476,12 +476,12 @@ def test_always_is_not_offered_for_a_script_on_standard_input(scratch):
 
 
 def test_plan_mode_asks_for_an_allowed_command_and_a_read_only_agent_may_not_run_it(scratch):
-    gate = make_gate(scratch, allow=["Bash(pytest *)", "Bash(git log *)"])
+    policy = make_policy(scratch, allow=["Bash(pytest *)", "Bash(git log *)"])
     commands = ("pytest -q | tail", "git log", "pytest; make", "pytest > log")
-    assert [gate.judge("Bash", RunsCommand(text), "plan").effect for text in commands] == [
+    assert [policy.judge("Bash", RunsCommand(text), "plan").effect for text in commands] == [
         "ask",
         "allow",
         "deny",
         "deny",
     ]
-    assert gate.may_change("Bash", RunsCommand("pytest")) and not gate.may_change("Bash", RunsCommand("git log"))
+    assert policy.may_change("Bash", RunsCommand("pytest")) and not policy.may_change("Bash", RunsCommand("git log"))

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.support.policies import make_gate
+from tests.support.policies import make_policy
 from tests.support.scratch import Scratch
 from zagent_lsp.permissions import tracked
 from zagent_lsp.permissions.paths import PathJudge
@@ -30,7 +30,7 @@ def repository(tmp_path_factory):
 
 
 def effect(scratch, command, mode="default", **rules):
-    return make_gate(scratch, **rules).judge("Bash", RunsCommand(command), mode).effect
+    return make_policy(scratch, **rules).judge("Bash", RunsCommand(command), mode).effect
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.model_server import call, calls
-from tests.support.policies import make_gate
+from tests.support.policies import make_policy
 from zagent_lsp.permissions import survey
 from zagent_lsp.ports.access import Answer, CallsMcp, Edits, Fetches, Reads, RunsCommand
 
@@ -35,7 +35,7 @@ MODES = ("plan", "default", "acceptEdits", "bypassPermissions")
 )
 def test_modes(scratch, tool, name, effects):
     access = (Reads if tool == "Read" else Edits)((scratch.root / name,))
-    assert " ".join(make_gate(scratch).judge(tool, access, mode).effect for mode in MODES) == effects
+    assert " ".join(make_policy(scratch).judge(tool, access, mode).effect for mode in MODES) == effects
 
 
 @pytest.mark.parametrize(
@@ -51,16 +51,18 @@ def test_modes(scratch, tool, name, effects):
     ],
 )
 def test_a_read_deny_covers_its_pattern_and_blocks_edits_too(scratch, pattern, denied, free):
-    gate = make_gate(scratch, deny=[f"Read({pattern.format(root=scratch.root.as_posix())})"], allow=["Read", "Edit"])
+    policy = make_policy(
+        scratch, deny=[f"Read({pattern.format(root=scratch.root.as_posix())})"], allow=["Read", "Edit"]
+    )
     for kind, tool in ((Reads, "Read"), (Edits, "Write")):
         effects = [
-            gate.judge(tool, kind((scratch.root / name,)), "bypassPermissions").effect for name in (denied, free)
+            policy.judge(tool, kind((scratch.root / name,)), "bypassPermissions").effect for name in (denied, free)
         ]
         assert effects == ["deny", "allow"]
 
 
 def test_deny_beats_ask_beats_allow_for_every_kind_of_tool(scratch):
-    gate = make_gate(
+    policy = make_policy(
         scratch,
         allow=["WebFetch(domain:*.example.com)", "mcp__db", "Bash(git *)"],
         ask=["Bash(git push *)", "mcp__db__drop"],
@@ -74,18 +76,18 @@ def test_deny_beats_ask_beats_allow_for_every_kind_of_tool(scratch):
         (f"mcp__{server}__{name}", CallsMcp(server))
         for server, name in (("db", "read"), ("db", "drop"), ("evil", "x"), ("dbx", "x"))
     ]
-    effects = [gate.judge(*each, "default").effect for each in (*fetches, *mcp, ("Bash", RunsCommand("git push")))]
+    effects = [policy.judge(*each, "default").effect for each in (*fetches, *mcp, ("Bash", RunsCommand("git push")))]
     assert effects == ["allow", "deny", "ask", "allow", "ask", "deny", "ask", "ask"]
 
 
 @pytest.mark.parametrize("rule", ["Bash(rm *", "bash(rm *)", "Bash()", "(rm)", "Bash rm"])
 def test_a_broken_rule_is_named_and_never_widens(scratch, rule):
     scratch.configure(f"[permissions]\nallow = ['Bash(rm x)']\ndeny = [\n  {rule!r},\n]")
-    gate = make_gate(scratch)
-    assert gate.judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect == "ask"
-    assert f"config.toml:4: the rule `{rule}`" in str(gate.problems[0])
+    policy = make_policy(scratch)
+    assert policy.judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect == "ask"
+    assert f"config.toml:4: the rule `{rule}`" in str(policy.problems[0])
     scratch.configure("")
-    assert make_gate(scratch, allow=[rule]).judge("Bash", RunsCommand("rm x"), "default").effect == "ask"
+    assert make_policy(scratch, allow=[rule]).judge("Bash", RunsCommand("rm x"), "default").effect == "ask"
 
 
 pieces = st.sampled_from(
@@ -105,14 +107,14 @@ def test_no_rule_crashes_and_no_deny_rule_allows(scratch, text, tool):
         (scratch.root / "a").symlink_to("a")
     for rule in (text, f"{tool}({text})"):
         for effect in ("allow", "deny"):
-            gate = make_gate(scratch, **{effect: [rule]})
+            policy = make_policy(scratch, **{effect: [rule]})
             accesses = (
                 ("Edit", Edits((scratch.root / "a",))),
                 ("Bash", RunsCommand("a")),
                 ("Bash", RunsCommand(f"grep -r x {'a' * 300} ..")),
                 ("Read", Reads((scratch.folder / "a",))),
             )
-            verdicts = [gate.judge(*each, "default").effect for each in accesses]
+            verdicts = [policy.judge(*each, "default").effect for each in accesses]
             assert effect == "allow" or "allow" not in verdicts
 
 
@@ -128,15 +130,15 @@ def test_no_rule_crashes_and_no_deny_rule_allows(scratch, text, tool):
     ],
 )
 def test_an_allow_rule_covers_its_pattern_and_no_more(scratch, pattern, allowed, not_allowed):
-    gate = make_gate(scratch, allow=[f"Edit({pattern})"])
-    effects = [gate.judge("Edit", Edits((scratch.root / each,)), "default").effect for each in (allowed, not_allowed)]
+    policy = make_policy(scratch, allow=[f"Edit({pattern})"])
+    effects = [policy.judge("Edit", Edits((scratch.root / each,)), "default").effect for each in (allowed, not_allowed)]
     assert effects == ["allow", "ask"]
 
 
 @pytest.mark.parametrize("pattern", ["secret[", "[z-a]", "[[:digit:]]", "secrets\\"])
 def test_a_path_pattern_that_cannot_be_read_asks(scratch, pattern):
-    gate = make_gate(scratch, deny=[f"Read({pattern})"])
-    assert gate.problems and gate.judge("Read", Reads((scratch.root / "a",)), "default").effect == "ask"
+    policy = make_policy(scratch, deny=[f"Read({pattern})"])
+    assert policy.problems and policy.judge("Read", Reads((scratch.root / "a",)), "default").effect == "ask"
 
 
 async def test_no_pattern_of_an_untrusted_project_stalls_the_server(agent, scratch):
@@ -250,9 +252,9 @@ async def test_an_edit_that_fails_does_not_show_a_file_that_a_read_would_ask_for
 def test_a_folder_is_judged_by_what_it_holds_and_where_that_lands(scratch, names, effect):
     for name in ("plain/tasks.json", "package/.claude/settings.json", "keys/.env"):
         scratch.write(name, "{}")
-    gate = make_gate(scratch, deny=["Edit(/guarded/*.json)"])
+    policy = make_policy(scratch, deny=["Edit(/guarded/*.json)"])
     access = Edits(tuple(scratch.root / name for name in names))
-    assert gate.judge("Move" if names[1:] else "Delete", access, "acceptEdits").effect == effect
+    assert policy.judge("Move" if names[1:] else "Delete", access, "acceptEdits").effect == effect
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs links")
@@ -270,19 +272,19 @@ def test_whatever_names_edit_covers_its_other_forms(scratch, tool):
     for effect in ("allow", "ask", "deny"):
         mode = "default" if effect == "allow" else "bypassPermissions"
         for rule in ("Edit", "Edit(/src/**)", "Write(/src/**)"):
-            assert make_gate(scratch, **{effect: [rule]}).judge(tool, access, mode).effect == effect
-    gate = make_gate(scratch, deny=["Edit"])
-    assert gate.hides(tool) and gate.names_tool(["Edit"], tool) and not gate.names_tool(["Read"], tool)
-    assert gate.covers(["Edit"], tool, access) and gate.touches(["Edit"], tool, access)
+            assert make_policy(scratch, **{effect: [rule]}).judge(tool, access, mode).effect == effect
+    policy = make_policy(scratch, deny=["Edit"])
+    assert policy.hides(tool) and policy.names_tool(["Edit"], tool) and not policy.names_tool(["Read"], tool)
+    assert policy.covers(["Edit"], tool, access) and policy.touches(["Edit"], tool, access)
 
 
 @pytest.mark.parametrize(
     ("second", "effect"), [("src/b.py", "allow"), ("b.py", "ask"), ("src/.env", "ask"), ("src/kept/b.py", "deny")]
 )
 def test_a_patch_is_judged_file_by_file(scratch, second, effect):
-    gate = make_gate(scratch, allow=["Edit(/src/**)"], deny=["apply_patch(/src/kept/**)"])
+    policy = make_policy(scratch, allow=["Edit(/src/**)"], deny=["apply_patch(/src/kept/**)"])
     access = Edits((scratch.root / "src/a.py", scratch.root / second))
-    assert gate.judge("apply_patch", access, "default").effect == effect and not gate.problems
+    assert policy.judge("apply_patch", access, "default").effect == effect and not policy.problems
 
 
 CREDENTIALS = (
@@ -293,16 +295,16 @@ TEMPLATES = ".env.local.example .env.sample example.env .env.template .ssh/work.
 
 
 def test_credential_files_ask_and_their_templates_do_not(scratch):
-    gate = make_gate(scratch)
+    policy = make_policy(scratch)
     names = f"{CREDENTIALS} {TEMPLATES}".split()
     paths = {name: scratch.write(f"{number}/{name}", "_authToken=x") for number, name in enumerate(names)}
-    hidden = gate.guarded_paths().hidden
+    hidden = policy.guarded_paths().hidden
     for name, path in paths.items():
         asks = [
-            gate.judge("Read", Reads((path,)), "acceptEdits").effect == "ask",
-            gate.judge("Bash", RunsCommand(f"cat {path.relative_to(scratch.root).as_posix()}"), "acceptEdits").effect
+            policy.judge("Read", Reads((path,)), "acceptEdits").effect == "ask",
+            policy.judge("Bash", RunsCommand(f"cat {path.relative_to(scratch.root).as_posix()}"), "acceptEdits").effect
             == "ask",
-            not gate.may_read(path),
+            not policy.may_read(path),
             path in hidden,
         ]
         assert asks == [name in CREDENTIALS.split()] * 4, name
@@ -319,17 +321,17 @@ def test_files_that_a_shell_git_or_an_editor_runs_ask_before_an_edit(scratch):
         ".bashrc .profile .gitconfig .config/fish/config.fish .config/nvim/init.lua dotfiles/zshrc bin/ls "
         "ci/pre-commit more push.sh a/.pre-commit-config.yaml a/.idea/workspace.xml a/.dir-locals.el a/b.code-workspace"
     ).split()
-    gate = make_gate(scratch, allow=["Edit"])
+    policy = make_policy(scratch, allow=["Edit"])
     names = [*asking, "notes.md", "a/profile.py", "a/bin/tool", ".gitignore"]
     assert [
-        n for n in names if gate.judge("Write", Edits((scratch.home / n,)), "acceptEdits").effect == "ask"
+        n for n in names if policy.judge("Write", Edits((scratch.home / n,)), "acceptEdits").effect == "ask"
     ] == asking
 
 
 def test_a_later_survey_sees_what_has_changed(scratch, monkeypatch):
     monkeypatch.setattr(survey, "CLOCK_RESOLUTION_NS", 20_000_000)
-    gate, first = make_gate(scratch, deny=["Read(*.secret)"]), scratch.write("a/b/one.secret", "")
+    policy, first = make_policy(scratch, deny=["Read(*.secret)"]), scratch.write("a/b/one.secret", "")
     time.sleep(0.05)
-    assert first in gate.guarded_paths().hidden and first in gate.guarded_paths().hidden
+    assert first in policy.guarded_paths().hidden and first in policy.guarded_paths().hidden
     later = {scratch.write("a/b/.env", ""), scratch.write("a/b/c/two.secret", "")}
-    assert {first, *later} <= gate.guarded_paths().hidden
+    assert {first, *later} <= policy.guarded_paths().hidden

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.policies import make_gate
+from tests.support.policies import make_policy
 from tests.support.scratch import need_program
 from zagent_lsp.ports.access import RunsCommand
 
@@ -24,7 +24,7 @@ def ran(scratch):
 
 
 def effect(scratch, command, mode="default", **rules):
-    return make_gate(scratch, **rules).judge("Bash", RunsCommand(command), mode).effect
+    return make_policy(scratch, **rules).judge("Bash", RunsCommand(command), mode).effect
 
 
 @pytest.mark.parametrize("mode", ["plan", "default"])

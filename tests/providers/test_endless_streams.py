@@ -77,7 +77,7 @@ async def test_endless_text_reasoning_and_arguments_are_stopped(api, play, monke
 
 @pytest.mark.parametrize("api", ["chat"])
 async def test_a_flood_of_nothing_and_a_trickle_without_end_are_stopped(play, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.providers.stream.LARGEST_EVENT", 1 << 20)
+    monkeypatch.setattr("zagent_lsp.providers.stream.MAX_EVENT_BYTES", 1 << 20)
     monkeypatch.setattr("zagent_lsp.providers.stream.MAX_REPLY_SECONDS", 0)
     assert "add nothing to the reply" in (await play(repeat(COMMENT * 50_000))).error.message
     assert "was stopped" in (await play(repeat(delta(content="a")), first_byte=0.4)).error.message

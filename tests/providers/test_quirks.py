@@ -15,7 +15,7 @@ from tests.support.model_server import Raw, Step, call, delta, fail, hold, say, 
 from zagent_lsp.history.entries import AssistantEntry
 from zagent_lsp.history.log import decode_line, encode_line
 from zagent_lsp.ports.model import ModelListener
-from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.errors import ProviderError, classify
 from zagent_lsp.providers.reader import Events, table
 from zagent_lsp.providers.render import WIRES, render_request
 
@@ -135,7 +135,7 @@ def test_a_stream_damaged_at_random_is_a_sorted_error_or_a_reply_that_the_log_ke
         changed = (b"data: %b\n\n" % json.dumps(damaged_value(each, chance, 0.03)).encode() for each in events)
         try:
             message, usage = read([damaged_bytes(b"".join(changed), chance)], api)
-        except Rejection as rejection:
+        except ProviderError as rejection:
             assert rejection.kind in ("transient", "fatal")
         else:
             logged = decode_line(encode_line(AssistantEntry(message, usage))).message

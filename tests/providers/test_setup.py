@@ -45,8 +45,8 @@ def test_a_name_leads_to_its_endpoint_and_a_key_only_to_its_own(name, environ, e
     ("name", "environ", "cure"),
     [("groq/x", {}, "GROQ_API_KEY"), ("x", {"OPENAI_BASE_URL": "localhost:80"}, "https://HOST/v1")],
 )
-def test_what_is_missing_is_named(name, environ, cure):
-    with pytest.raises(UserError, match=cure):
+def test_what_is_missing_is_named(name, environ, hint):
+    with pytest.raises(UserError, match=hint):
         resolve(name, Settings(), environ)
 
 

@@ -65,7 +65,7 @@ class Agent:
         await self.start()
         shared = self.app.shared
         if request := shared.configuration(shared.project(self.scratch.root)).untrusted:
-            trust.grant(shared.places, request)
+            trust.grant(shared.dirs, request)
 
     def seen(self, kind):
         return [event.payload for event in self.events if event.type == kind]

@@ -10,7 +10,7 @@ import anyio
 
 from tests.support.scratch import need_program
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 def with_server_on_path(env):
@@ -48,7 +48,7 @@ class Terminal:
 
     async def until(self, condition, what="a condition", nudge=lambda: None):
         """`nudge` presses keys between two looks, such as those that an editor drops while its server starts."""
-        with anyio.move_on_after(PATIENCE_SECONDS):
+        with anyio.move_on_after(TIMEOUT_SECONDS):
             while not condition():
                 nudge()
                 await anyio.sleep(0.1)

@@ -24,7 +24,7 @@ from tests.support.buffers import spans_of
 from tests.support.virtual_time import virtual_time_loop
 from zagent_lsp.api.events import Warned
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.frontends.lsp.documents import Change, Mirror, path_of
+from zagent_lsp.frontends.lsp.documents import Change, DocumentStore, path_of
 from zagent_lsp.frontends.lsp.editor import LspEditor
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures
 from zagent_lsp.ports.access import Answer
@@ -65,30 +65,30 @@ class SimulatedEditor:
         self.has_plugin, self.documents, self.saved_on_request = has_plugin, {}, []
 
     def connect(self, root):
-        self.mirror = Mirror()
+        self.store = DocumentStore()
         features = ClientFeatures(save=self.has_plugin, reload=self.has_plugin)
-        workspace = Workspace([root], LspEditor(self, self.mirror, features, "", list))
+        workspace = Workspace([root], LspEditor(self, self.store, features, "", list))
         for path, document in self.documents.items():
             document.is_known = document.base == read(path)
-            self.mirror.open(path.as_uri(), document.version, document.text)
+            self.store.open(path.as_uri(), document.version, document.text)
         return workspace
 
     def open(self, path):
         if path not in self.documents:
             self.documents[path] = Document(read(path) or "", read(path))
-            self.mirror.open(path.as_uri(), 1, self.documents[path].text)
+            self.store.open(path.as_uri(), 1, self.documents[path].text)
         return self.documents[path]
 
     def change(self, path, text):
         document = self.documents[path]
         document.text, document.version = text, document.version + 1
-        self.mirror.change(path.as_uri(), document.version, [Change(text)])
+        self.store.change(path.as_uri(), document.version, [Change(text)])
 
     def save(self, path):
         document = self.documents[path]
         path.write_bytes(document.text.encode())
         document.base, document.is_known = document.text, True
-        self.mirror.save(path.as_uri())
+        self.store.save(path.as_uri())
 
     def reload(self, path):
         self.documents[path].base = read(path)
@@ -96,9 +96,9 @@ class SimulatedEditor:
 
     def close(self, path):
         self.documents.pop(path, None)
-        self.mirror.close(path.as_uri())
+        self.store.close(path.as_uri())
 
-    async def call(self, method, params):
+    async def request(self, method, params):
         params = msgspec.to_builtins(params)
         if method == "workspace/applyEdit":
             return {"applied": all(self._apply(change) for change in params["edit"]["documentChanges"])}
@@ -149,7 +149,7 @@ class Session:
     """Those from before the last kill, which may have been saved and overwritten with no server there to see it."""
     depth = 0
     settings = Settings()
-    guard = SimpleNamespace(may_read=lambda _: True, is_denied=lambda _: False)
+    policy = SimpleNamespace(may_read=lambda _: True, is_denied=lambda _: False)
 
     @property
     def root(self):
@@ -205,7 +205,7 @@ class Machine(RuleBasedStateMachine):
             assert any(name in warning for name in waiting), f"a false alarm: {warning}"
 
     def step(self, session):
-        session.notes += self.loop.run_until_complete(session.files.drift())
+        session.notes += self.loop.run_until_complete(session.files.external_changes())
 
     @rule(who=SESSIONS, name=NAMES)
     def agent_edits(self, who, name):
@@ -296,7 +296,7 @@ class Machine(RuleBasedStateMachine):
                 document.base = read(path)
             states = ("clean", "dirty") if document.base == read(path) else ("behind", "conflict")
             if document.is_known:
-                assert self.workspace.standing(path).state == states[document.is_modified]
+                assert self.workspace.buffer_state(path).state == states[document.is_modified]
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.buffers import position_of, range_of
 from zagent_lsp.base.decoding import plain_lines
-from zagent_lsp.frontends.lsp.documents import Change, Mirror
+from zagent_lsp.frontends.lsp.documents import Change, DocumentStore
 from zagent_lsp.workspace.diff import hunks, merge, splices, split_lines, unified, with_line_ends
 from zagent_lsp.workspace.nearness import is_nearer
 
@@ -88,30 +88,30 @@ def test_changes_to_different_lines_merge_and_to_the_same_line_do_not():
     st.sampled_from(["utf-8", "utf-16", "utf-32"]),
 )
 def test_the_mirror_follows_any_changes_in_any_encoding(text, edits, encoding):
-    mirror = Mirror(encoding)
-    mirror.open("file:///f", 0, text)
+    documents = DocumentStore(encoding)
+    documents.open("file:///f", 0, text)
     for start, length, new in edits:
         start, end = min(start, len(text)), min(start + length, len(text))
         if not (splits_a_line_end(text, start) or splits_a_line_end(text, end)):
-            assert msgspec.to_builtins(next(mirror.positions(text, [start]))) == position_of(text, start, encoding)
-            mirror.change(
+            assert msgspec.to_builtins(next(documents.positions(text, [start]))) == position_of(text, start, encoding)
+            documents.change(
                 "file:///f",
                 None,
                 [msgspec.convert({"range": range_of(text, start, end, encoding), "text": new}, Change)],
             )
             text = text[:start] + new + text[end:]
-    assert mirror.by_uri["file:///f"].text == text
+    assert documents.by_uri["file:///f"].text == text
 
 
 def test_the_mirror_clamps_and_finds_far_lines():
-    mirror = Mirror()
-    mirror.open("file:///f", 0, "".join(f"line {number}\r\n" for number in range(20_000)))
+    documents = DocumentStore()
+    documents.open("file:///f", 0, "".join(f"line {number}\r\n" for number in range(20_000)))
     for line in (15_000, 99_999):
         place = {"line": line, "character": 999}
-        mirror.change(
+        documents.change(
             "file:///f", None, [msgspec.convert({"range": {"start": place, "end": place}, "text": "!"}, Change)]
         )
-    text = mirror.by_uri["file:///f"].text
+    text = documents.by_uri["file:///f"].text
     assert "line 15000!\r\n" in text and text.endswith("19999\r\n!")
 
 

@@ -10,7 +10,7 @@ from pygls.exceptions import JsonRpcException
 
 from tests.support.buffers import range_of, spans_of
 from tests.support.virtual_time import virtual_time_loop
-from zagent_lsp.frontends.lsp.documents import Change, Mirror
+from zagent_lsp.frontends.lsp.documents import Change, DocumentStore
 from zagent_lsp.frontends.lsp.editor import LspEditor
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures
 from zagent_lsp.workspace import matching
@@ -32,7 +32,7 @@ class Simulated:
         self.name, self.uri, self.chance = name, uri, chance
         self.delay, self.encoding, self.stale = EDITORS[name]
         self.text, self.version, self.unsent = START, 0, []
-        self.mirror = Mirror(self.encoding)
+        self.documents = DocumentStore(self.encoding)
 
     def change(self, start, end, new):
         self.unsent.append({"range": range_of(self.text, start, end, self.encoding), "text": new})
@@ -44,7 +44,7 @@ class Simulated:
             changes, self.unsent = self.unsent, []
             if self.chance.random() < 0.2:
                 changes = [{"text": self.text}]
-            self.mirror.change(self.uri, self.version, msgspec.convert(changes, list[Change]))
+            self.documents.change(self.uri, self.version, msgspec.convert(changes, list[Change]))
 
     async def request(self, _, params):
         (change,) = msgspec.json.decode(msgspec.json.encode(params))["edit"]["documentChanges"]
@@ -72,8 +72,8 @@ class Simulated:
 async def race(name, path, seed):
     chance = random.Random(seed)
     editor = Simulated(name, path.as_uri(), chance)
-    workspace = Workspace([path.parent], LspEditor(editor, editor.mirror, ClientFeatures(), name, list))
-    editor.mirror.open(editor.uri, 0, START)
+    workspace = Workspace([path.parent], LspEditor(editor, editor.documents, ClientFeatures(), name, list))
+    editor.documents.open(editor.uri, 0, START)
     typing = asyncio.create_task(editor.type())
     for number in range(5):
         await asyncio.sleep(chance.random() * 0.2)
@@ -87,7 +87,7 @@ async def race(name, path, seed):
     await asyncio.sleep(1)
     assert sorted(editor.text) == sorted(START + typed + "_done" * 5), seed
     assert re.findall(r"slot\w+", editor.text, re.ASCII) == [f"slot{number}_done" for number in range(5)], seed
-    assert editor.mirror.by_uri[editor.uri].text == editor.text
+    assert editor.documents.by_uri[editor.uri].text == editor.text
 
 
 @pytest.mark.parametrize("name", EDITORS)

@@ -10,7 +10,7 @@ import pytest
 from tests.support.lsp_client import Editor
 from tests.support.model_server import call, calls, hold, say, until
 from zagent_lsp.history.log import Log, LogError
-from zagent_lsp.workspace import snapshots, standing
+from zagent_lsp.workspace import buffer_state, snapshots
 from zagent_lsp.workspace.disk import ON_LOOP_BYTES
 
 EDIT = call("Edit", file_path="f", old_string="one", new_string="ONE")
@@ -125,10 +125,10 @@ async def test_a_large_buffer_is_followed_without_a_read_on_the_event_loop(scrat
         assert threading.current_thread() is not threading.main_thread()
         return real_load(*arguments)
 
-    real_load = standing.load
-    monkeypatch.setattr(standing, "load", load)
+    real_load = buffer_state.load
+    monkeypatch.setattr(buffer_state, "load", load)
     path = scratch.write("large", text := "line\n" * ON_LOOP_BYTES)
-    tracked = standing.BufferState(buffer := standing.Buffer(path, path.as_uri(), 1, f"{text}unsaved\n"))
+    tracked = buffer_state.BufferState(buffer := buffer_state.Buffer(path, path.as_uri(), 1, f"{text}unsaved\n"))
     tracked.note("opened")
     assert await tracked.refresh() == "dirty"
     scratch.write("large", f"{text}newer\n")

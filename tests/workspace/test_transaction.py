@@ -54,6 +54,6 @@ async def test_a_failure_in_the_middle_takes_back_the_earlier_steps(files, agent
     with pytest.raises(ToolError, match="No file was changed"):
         await transaction.apply(files, [*steps, WriteStep(scratch.root / "c/under a file", append)])
     assert tree(scratch) == START and agent.seen("file_changed") and not (scratch.root / "deep").exists()
-    changes = [change.fact for change in agent.session.core.history.ledger.changes]
+    changes = [change.fact for change in agent.session.core.history.state.changes]
     assert not await files.compare(changes)
     assert not (await files.revert(changes, dry_run=False)).conflicts and tree(scratch) == START

@@ -7,15 +7,15 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from zagent_lsp.agent.core import SessionCore
-from zagent_lsp.agent.turn_config import HOUSEKEEPING
+from zagent_lsp.agent.turn_config import CONVERSATION_TOOLS
 from zagent_lsp.api.events import Decision, PermissionRequested, PermissionResolved
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.text import clean_data, clean_text
-from zagent_lsp.hooks.outcome import Outcome
+from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.permissions.verdict import Verdict
-from zagent_lsp.ports.access import Access, Answer, Query, Unasked
+from zagent_lsp.ports.access import Access, Answer, ApprovalRequest, Unanswered
 from zagent_lsp.ports.tool import ToolError
 
 
@@ -28,27 +28,29 @@ class Denied(ToolError):
 
 async def judge(core: SessionCore, call: HookCall) -> Verdict:
     """What the rules, the mode and the restrictions say. Raises `Denied`."""
-    if core.guard.is_slow(call.access, "plan" if core.restrictions else core.mode):
+    if core.policy.is_slow(call.access, "plan" if core.restrictions else core.mode):
         return await anyio.to_thread.run_sync(_verdict, core, call.name, call.access, abandon_on_cancel=True)
     return _verdict(core, call.name, call.access)
 
 
 def _verdict(core: SessionCore, tool_name: str, access: Access) -> Verdict:
-    gate = core.guard
-    verdict = gate.judge(tool_name, access, core.mode)
+    policy = core.policy
+    verdict = policy.judge(tool_name, access, core.mode)
     if verdict.effect == "deny":
         raise Denied(verdict.reason)
     for each in core.restrictions:
-        if each.read_only and gate.may_change(tool_name, access):
+        if each.read_only and policy.may_change(tool_name, access):
             raise Denied(f"{each.owner} is read-only.")
-        if gate.touches(each.denied, tool_name, access):
+        if policy.touches(each.denied, tool_name, access):
             raise Denied(f"{each.owner} may not make this call.")
-        if not (each.allowed is None or tool_name in HOUSEKEEPING or gate.covers(each.allowed, tool_name, access)):
+        if not (
+            each.allowed is None or tool_name in CONVERSATION_TOOLS or policy.covers(each.allowed, tool_name, access)
+        ):
             raise Denied(f"{each.owner} may use only: {', '.join(each.allowed) or 'no tools'}.")
     return verdict
 
 
-def with_hook(verdict: Verdict, hook: Outcome) -> Verdict:
+def with_hook(verdict: Verdict, hook: HookResult) -> Verdict:
     match hook.decision:
         case "deny":
             raise Denied(f"a hook denied it: {hook.reason or 'no reason given'}", hook.halt)
@@ -66,25 +68,27 @@ async def permit(
     core: SessionCore,
     call: HookCall,
     title: str,
-    hook: Outcome,
+    hook: HookResult,
     preview: Callable[[], Awaitable[str]] | None = None,
-) -> Outcome:
+) -> HookResult:
     """Returns what a PermissionRequest hook said, if one ran. Raises `Denied`."""
     if with_hook(await judge(core, call), hook).effect == "allow":
-        return Outcome()
+        return HookResult()
     # One question at a time, so that an "always" settles the like calls that wait behind it.
     async with core.asking:
         verdict = with_hook(await judge(core, call), hook)
         if verdict.effect == "allow":
-            return Outcome()
+            return HookResult()
         diff = await preview() if preview else None
         request_id = new_id("request")
         second = await core.kit.hooks.permission_request(call, request_id)
         if second.decision != "ask" and with_hook(verdict, second).effect == "allow":
             return second
-        query = Query(call.name, title, verdict.reason, call.input, verdict.risk, diff, verdict.suggested_rule)
+        query = ApprovalRequest(
+            call.name, title, verdict.reason, call.input, verdict.risk, diff, verdict.suggested_rule
+        )
         answer = await ask_user(core, call.id, query, request_id)
-        if isinstance(answer, Unasked):
+        if isinstance(answer, Unanswered):
             raise Denied(answer.feedback or "")
         if answer.decision == "deny":
             raise Denied("the user declined." + (f" They said: {answer.feedback}" if answer.feedback else ""))
@@ -103,7 +107,7 @@ async def _grant(core: SessionCore, rule: str, *, always: bool) -> None:
         core.warn_of(error, "The rule holds for this session only")
 
 
-async def ask_user(core: SessionCore, call_id: str, query: Query, request_id: str | None = None) -> Answer:
+async def ask_user(core: SessionCore, call_id: str, query: ApprovalRequest, request_id: str | None = None) -> Answer:
     """A subagent's question is put in the name of the session that the user sees."""
     root = core.root
     given: dict[str, Any] = clean_data(query.input)
@@ -118,7 +122,7 @@ async def ask_user(core: SessionCore, call_id: str, query: Query, request_id: st
         clean_text(query.title),
         query.diff and clean_text(query.diff),
         query.suggested_rule,
-        core.parentage.agent.name if core.parentage else None,
+        core.subagent.agent.name if core.subagent else None,
     )
     root.publish(request)
     decision: Decision | None = None

@@ -12,12 +12,12 @@ from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.messages import Image
-from zagent_lsp.hooks.outcome import Outcome
+from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.extension import Note
 
-MOST_ATTACHMENTS = 50
+MAX_ATTACHMENTS = 50
 EMPTY = "[It is empty.]"
 """A note with no text would read as the withdrawal of an earlier one."""
 MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,500})"|([^\s"`，。；！？、（）]{1,500}))')
@@ -32,16 +32,16 @@ async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]
     for extension in core.kit.extensions:
         whole = {core.cwd / file.path for file in files if file.lines is None}
         files += (AttachedFile(path) for path in await extension.files_to_attach(text, core) if path not in whole)
-    if len(files) > MOST_ATTACHMENTS:
-        core.publish(Warned(f"Only the first {MOST_ATTACHMENTS} of {len(files)} files are attached."))
-    for file in files[:MOST_ATTACHMENTS]:
+    if len(files) > MAX_ATTACHMENTS:
+        core.publish(Warned(f"Only the first {MAX_ATTACHMENTS} of {len(files)} files are attached."))
+    for file in files[:MAX_ATTACHMENTS]:
         path = core.cwd / file.path
         shown = (path.relative_to(core.cwd) if path.is_relative_to(core.cwd) else path).as_posix()
         try:
             # Picking a file is leave enough to read it, unless it holds secrets. A mention may have been pasted.
-            if file not in chosen or core.guard.is_denied(path) or core.guard.is_private(path):
+            if file not in chosen or core.policy.is_denied(path) or core.policy.is_private(path):
                 call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
-                await permit(core, call, f"Attach {shown}", Outcome())
+                await permit(core, call, f"Attach {shown}", HookResult())
             content = await core.files.attach(path, file.lines)
         except (UserError, OSError) as error:
             content = f"{shown} is not attached: {error}"
@@ -54,7 +54,7 @@ async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]
 
 def _mentions(text: str, core: SessionCore) -> Iterator[AttachedFile]:
     """Only what names a real file counts, so decorators and handles are left alone."""
-    for quoted, bare in list(dict.fromkeys(MENTION.findall(text)))[: MOST_ATTACHMENTS * 20]:
+    for quoted, bare in list(dict.fromkeys(MENTION.findall(text)))[: MAX_ATTACHMENTS * 20]:
         for name in dict.fromkeys([quoted or bare, bare.rstrip(".,;:!?)]'")]):
             if found := _find(name, core):
                 yield found

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 
 from zagent_lsp.agent.core import SessionCore
-from zagent_lsp.agent.tool_call import Call
+from zagent_lsp.agent.tool_call import ToolCallRun
 from zagent_lsp.base.messages import ToolMessage
 from zagent_lsp.context.meter import characters_within
 from zagent_lsp.history.entries import ResultEntry
@@ -13,8 +13,8 @@ from zagent_lsp.ports.tool import ToolResult
 from zagent_lsp.scheduler import Item, run_scheduled
 
 
-async def run_batch(core: SessionCore, reply: Reply) -> Sequence[Call]:
-    calls = {each.id: Call(core, each, cut_off=reply.cut_off) for each in reply.message.tool_calls}
+async def run_batch(core: SessionCore, reply: Reply) -> Sequence[ToolCallRun]:
+    calls = {each.id: ToolCallRun(core, each, cut_off=reply.cut_off) for each in reply.message.tool_calls}
     unrecorded = deque(calls.values())
 
     def record_finished() -> None:
@@ -52,11 +52,11 @@ async def run_batch(core: SessionCore, reply: Reply) -> Sequence[Call]:
     return list(calls.values())
 
 
-def _is_failed_edit(call: Call) -> bool:
+def _is_failed_edit(call: ToolCallRun) -> bool:
     return call.result is not None and call.result.is_error and call.name in ("Write", "Edit", "MultiEdit")
 
 
-def _entry_of(call: Call, result: ToolResult, cap: int) -> ResultEntry:
+def _entry_of(call: ToolCallRun, result: ToolResult, cap: int) -> ResultEntry:
     return ResultEntry(
         call.call_id,
         call.request.name,

@@ -9,7 +9,7 @@ from zagent_lsp.api.results import ChangedFile, RewindScope
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.history.entries import RevertEntry, RewindEntry, entry_number
 from zagent_lsp.history.state import Change
-from zagent_lsp.history.view import in_force
+from zagent_lsp.history.view import active_branch
 from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Reverted
 
@@ -17,11 +17,11 @@ from zagent_lsp.ports.files import Reverted
 async def rewind(core: SessionCore, turn_id: str, scope: RewindScope, *, dry_run: bool) -> Reverted:
     """Back to before that turn."""
     first = entry_number(_first_entry(core, turn_id))
-    if scope != "files" and all(entry.turn_id != turn_id for entry in in_force(core.history.entries)):
+    if scope != "files" and all(entry.turn_id != turn_id for entry in active_branch(core.history.entries)):
         raise UserError(f"Turn {turn_id} has already been rewound.")
     if not dry_run:
         await core.stop_subagents()
-    since = [each for each in _standing(core) if entry_number(each.entry_id) >= first and scope != "conversation"]
+    since = [each for each in _unreverted(core) if entry_number(each.entry_id) >= first and scope != "conversation"]
     reverted = await _revert(core, since, dry_run=dry_run)
     if dry_run:
         return reverted
@@ -36,12 +36,12 @@ async def rewind(core: SessionCore, turn_id: str, scope: RewindScope, *, dry_run
 
 async def undo(core: SessionCore, turn_id: str | None, *, dry_run: bool) -> Reverted:
     """Takes back one turn's file changes; with no id, those of the last turn that has any."""
-    standing = _standing(core)
-    turn_id = turn_id or next((each.turn_id for each in reversed(standing) if each.turn_id), None)
+    buffer_state = _unreverted(core)
+    turn_id = turn_id or next((each.turn_id for each in reversed(buffer_state) if each.turn_id), None)
     if turn_id is None:
         raise UserError("There is nothing to undo: no turn of this session has file changes that still stand.")
     _first_entry(core, turn_id)
-    reverted = await _revert(core, [each for each in standing if each.turn_id == turn_id], dry_run=dry_run)
+    reverted = await _revert(core, [each for each in buffer_state if each.turn_id == turn_id], dry_run=dry_run)
     if not dry_run:
         _announce(core, turn_id, "undo", reverted)
     return reverted
@@ -49,25 +49,25 @@ async def undo(core: SessionCore, turn_id: str | None, *, dry_run: bool) -> Reve
 
 async def changes(core: SessionCore, turn_id: str) -> Sequence[ChangedFile]:
     _first_entry(core, turn_id)
-    return await core.files.compare([each.fact for each in core.history.ledger.changes if each.turn_id == turn_id])
+    return await core.files.compare([each.fact for each in core.history.state.changes if each.turn_id == turn_id])
 
 
 def forget(core: SessionCore) -> None:
     """The conversation has lost its end, or all of itself."""
     core.files.forget()
     core.cross_boundary()
-    core.publish(TodosChanged(core.history.view.memo.todos))
+    core.publish(TodosChanged(core.history.view.carried.todos))
 
 
 def _first_entry(core: SessionCore, turn_id: str) -> str:
-    if turn_id not in core.history.ledger.turns:
+    if turn_id not in core.history.state.turns:
         raise BadArgument(f"Unknown turn {turn_id[:80]!r}. The session's history has the ids of its turns.")
-    return core.history.ledger.turns[turn_id]
+    return core.history.state.turns[turn_id]
 
 
-def _standing(core: SessionCore) -> list[Change]:
-    ledger = core.history.ledger
-    return [each for each in ledger.changes if each.entry_id not in ledger.reverted]
+def _unreverted(core: SessionCore) -> list[Change]:
+    state = core.history.state
+    return [each for each in state.changes if each.entry_id not in state.reverted]
 
 
 async def _revert(core: SessionCore, chosen: Sequence[Change], *, dry_run: bool) -> Reverted:

@@ -11,8 +11,8 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.context.breakdown import describe_report
 from zagent_lsp.history.entries import ResetEntry, UserEntry
-from zagent_lsp.history.view import in_force
-from zagent_lsp.ports.extension import Command, Say
+from zagent_lsp.history.view import active_branch
+from zagent_lsp.ports.extension import Command, LocalReply
 from zagent_lsp.ports.files import Reverted
 
 PROMPTS_LISTED = 10
@@ -20,8 +20,8 @@ PROMPTS_LISTED = 10
 
 def commands_of(core: SessionCore) -> dict[str, Command]:
     def command(name: str, run: Callable[[SessionCore, str], Awaitable[str]], about: str, hint: str = "") -> Command:
-        async def answer(arguments: str, _: object) -> Say:
-            return Say(await run(core, arguments))
+        async def answer(arguments: str, _: object) -> LocalReply:
+            return LocalReply(await run(core, arguments))
 
         return Command(name, about, answer, hint)
 
@@ -80,7 +80,7 @@ async def _undo(core: SessionCore, _: str) -> str:
 
 
 async def _rewind(core: SessionCore, arguments: str) -> str:
-    entries = reversed(in_force(core.history.entries))
+    entries = reversed(active_branch(core.history.entries))
     prompts = [entry for entry in entries if isinstance(entry, UserEntry) and entry.origin == "user"]
     if not prompts:
         raise UserError("There is no prompt to go back to.")

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from zagent_lsp.agent.inbox import SUBAGENT_TASK, Inbox
 from zagent_lsp.agent.tasks import TaskTable
-from zagent_lsp.agent.turn_config import HOUSEKEEPING, Kit, Restriction, Supplier
+from zagent_lsp.agent.turn_config import CONVERSATION_TOOLS, Restriction, Supplier, TurnConfig
 from zagent_lsp.agent.warm_up import WarmUp
 from zagent_lsp.api import events
 from zagent_lsp.api.bus import Bus
@@ -26,8 +26,8 @@ from zagent_lsp.context.sections import changes, in_order, is_for_text_mode
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.history import History
 from zagent_lsp.history.store import session_folder
-from zagent_lsp.hooks.outcome import Outcome
-from zagent_lsp.permissions.policy import Gate
+from zagent_lsp.hooks.outcome import HookResult
+from zagent_lsp.permissions.policy import PermissionPolicy
 from zagent_lsp.ports.extension import AgentType, Extension, Note, Section
 from zagent_lsp.ports.facts import Fact, FileChange, SkillUse
 from zagent_lsp.ports.files import Files
@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Parentage:
+class SubagentContext:
     """What makes a session a subagent."""
 
     parent: "SessionCore"
@@ -57,12 +57,12 @@ class SessionCore:
         bus: Bus,
         group: TaskGroup,
         supply: Callable[["SessionCore"], Supplier],
-        parentage: Parentage | None = None,
+        subagent: SubagentContext | None = None,
     ) -> None:
         self.id = history.path.stem
-        self.history, self.cwd, self.bus, self.parentage = history, cwd, bus, parentage
-        self.root: SessionCore = parentage.parent.root if parentage else self
-        self.depth: int = parentage.parent.depth + 1 if parentage else 0
+        self.history, self.cwd, self.bus, self.subagent = history, cwd, bus, subagent
+        self.root: SessionCore = subagent.parent.root if subagent else self
+        self.depth: int = subagent.parent.depth + 1 if subagent else 0
         self.folder = session_folder(self.root.history.path)
         self.inbox = Inbox(history, bus)
         self.tasks = TaskTable(history, self.inbox, self.spawn)
@@ -76,7 +76,7 @@ class SessionCore:
         self.asking = anyio.Lock()
         self._group = group
         self._sections: dict[Extension, Sequence[Section]] = {}
-        self._started: Kit | None = None
+        self._started: TurnConfig | None = None
         history.trace = bus
         self.supplier = supply(self)
         self.kit = self.supplier.kit()
@@ -89,8 +89,8 @@ class SessionCore:
         return self.kit.settings
 
     @property
-    def guard(self) -> Gate:
-        return self.kit.gate
+    def policy(self) -> PermissionPolicy:
+        return self.kit.policy
 
     @property
     def files(self) -> Files:
@@ -98,15 +98,15 @@ class SessionCore:
 
     @property
     def mode(self) -> Mode:
-        return self.root.history.ledger.mode or self.root.settings.mode
+        return self.root.history.state.mode or self.root.settings.mode
 
     @property
     def model_name(self) -> str | None:
-        return self.history.ledger.model or self.settings.model
+        return self.history.state.model or self.settings.model
 
     @property
     def budget(self) -> Budget:
-        learnt = self.root.history.ledger.windows.get(self.model.name) if self.model else None
+        learnt = self.root.history.state.windows.get(self.model.name) if self.model else None
         return Budget.of(self.settings.context, self.limits, learnt)
 
     @property
@@ -122,13 +122,13 @@ class SessionCore:
 
     def record(self, fact: Fact) -> None:
         self.history.append(log.FactEntry(fact, origin="tool"))
-        if isinstance(fact, FileChange) and self.parentage:
-            self.root.history.append(log.FactEntry(fact, origin="subagent", turn_id=self.parentage.root_turn_id))
+        if isinstance(fact, FileChange) and self.subagent:
+            self.root.history.append(log.FactEntry(fact, origin="subagent", turn_id=self.subagent.root_turn_id))
         if isinstance(fact, SkillUse) and (fact.allowed is not None or fact.denied):
             self.restrictions.append(Restriction(f"the skill {fact.name}", fact.allowed, fact.denied))
 
     def lift_skill_restrictions(self) -> None:
-        self.restrictions = list(self.parentage.restrictions if self.parentage else ())
+        self.restrictions = list(self.subagent.restrictions if self.subagent else ())
 
     def tell(self, notes: Iterable[Note]) -> list[str]:
         """Adds notes at the tail of the view, and returns their ids."""
@@ -137,9 +137,9 @@ class SessionCore:
 
     async def file_change_notes(self) -> list[Note]:
         """What has changed, unseen by the model, in the files that it knows."""
-        return [Note("file changes", text, "editor") for text in await self.files.drift()]
+        return [Note("file changes", text, "editor") for text in await self.files.external_changes()]
 
-    def tell_hook_context(self, event: str, outcome: Outcome) -> list[str]:
+    def tell_hook_context(self, event: str, outcome: HookResult) -> list[str]:
         return self.tell(Note(f"{event} hook", text, "hook") for text in outcome.context)
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
@@ -163,8 +163,8 @@ class SessionCore:
 
     def count_usage(self, usage: Usage) -> None:
         self.turn_usage += usage
-        if self.parentage:
-            self.parentage.parent.spend(usage)
+        if self.subagent:
+            self.subagent.parent.spend(usage)
 
     def configure(self, model: str | None = None, mode: Mode | None = None) -> None:
         self.history.append(log.SettingsEntry(model, mode, origin="user"))
@@ -179,10 +179,10 @@ class SessionCore:
     async def connect(self) -> Model:
         """The session's model. Raises `UserError` if none is set up."""
         model = await self.supplier.model(self.model_name, self.settings)
-        if model is not self.model and (setup := self.history.ledger.setup):
+        if model is not self.model and (setup := self.history.state.setup):
             model.adopt(setup.profile)
         self.limits = await model.limits()
-        if model is not self.model and not self.parentage:
+        if model is not self.model and not self.subagent:
             for notice in model.notices:
                 self.publish(events.Warned(notice))
         self.model = model
@@ -284,8 +284,8 @@ class SessionCore:
         return entry.id
 
     def _offers(self, name: str) -> bool:
-        return not self.guard.hides(name) and all(
+        return not self.policy.hides(name) and all(
             name not in each.denied
-            and (each.allowed is None or name in HOUSEKEEPING or self.guard.names_tool(each.allowed, name))
-            for each in (self.parentage.restrictions if self.parentage else ())
+            and (each.allowed is None or name in CONVERSATION_TOOLS or self.policy.names_tool(each.allowed, name))
+            for each in (self.subagent.restrictions if self.subagent else ())
         )

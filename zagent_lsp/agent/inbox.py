@@ -23,7 +23,7 @@ class Inbox:
     def __init__(self, history: History, bus: Bus) -> None:
         self._history = history
         self._bus = bus
-        self._queued = history.ledger.queued
+        self._queued = history.state.queued
         self._claimed: str | None = None
 
     def __bool__(self) -> bool:

@@ -12,12 +12,12 @@ from zagent_lsp.api.results import Attachment
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Image
 from zagent_lsp.history.entries import CommandEntry, UserEntry
-from zagent_lsp.ports.extension import Note, Say, Send
+from zagent_lsp.ports.extension import LocalReply, Note, PromptExpansion
 
 COMMAND = re.compile(r"\s*/([\w][\w:.-]*)(?:\s+(.*))?", re.DOTALL)
 
 
-class Blocked(UserError):
+class BlockedByHook(UserError):
     """A hook refused the message."""
 
 
@@ -34,9 +34,9 @@ class Accepted(NamedTuple):
         core.engine.cap_batch()
 
 
-async def take_in(
+async def accept_input(
     core: SessionCore, text: str, attachments: Sequence[Attachment], origin: Literal["user", "steering", "subagent"]
-) -> Accepted | Say:
+) -> Accepted | LocalReply:
     """Raises `UserError` for a message that is refused."""
     notes: list[Note] = []
     images = tuple(each for each in attachments if isinstance(each, Image))
@@ -47,9 +47,9 @@ async def take_in(
         # "/tmp is full" is a sentence; "/compcat" alone is a slip.
         if command is None and not match[2] and not core.files.exists(core.cwd / text.strip()):
             raise UserError(f"There is no command /{match[1][:80]}. /help lists the commands.")
-        if command and isinstance(answer := await command.run((match[2] or "").strip(), core), Say):
+        if command and isinstance(answer := await command.run((match[2] or "").strip(), core), LocalReply):
             return _answer(core, text, answer, origin)
-        if command and isinstance(answer, Send):
+        if command and isinstance(answer, PromptExpansion):
             notes.append(Note(f"command: /{command.name}", answer.text, "skill"))
     await core.connect()
     await core.refresh_sections(new_turn=origin != "steering")
@@ -57,7 +57,7 @@ async def take_in(
     if origin != "subagent":
         outcome = await core.kit.hooks.user_prompt_submit(text)
         if outcome.block is not None or outcome.halt is not None:
-            raise Blocked(f"A hook blocked the message: {outcome.block or outcome.halt or 'no reason given'}")
+            raise BlockedByHook(f"A hook blocked the message: {outcome.block or outcome.halt or 'no reason given'}")
         notes += (Note("UserPromptSubmit hook", each, "hook") for each in outcome.context)
         notes += await attach(core, text, attachments)
     for extension in core.kit.extensions:
@@ -66,7 +66,7 @@ async def take_in(
     return Accepted(UserEntry(text, images, origin=origin), notes)
 
 
-def _answer(core: SessionCore, text: str, answer: Say, origin: Literal["user", "steering"]) -> Say:
+def _answer(core: SessionCore, text: str, answer: LocalReply, origin: Literal["user", "steering"]) -> LocalReply:
     core.history.append(CommandEntry(text, answer.text, origin=origin))
     core.publish(TextDelta(answer.text if origin == "user" else f"\n\n{answer.text}\n\n"))
     return answer

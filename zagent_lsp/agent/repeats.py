@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from zagent_lsp.agent.tool_call import Call
+from zagent_lsp.agent.tool_call import ToolCallRun
 from zagent_lsp.ports.tool import COMMENTARY
 
 WARN_AFTER, STOP_AFTER = 3, 5
@@ -38,11 +38,11 @@ class RepeatTracker:
         self._known_outcomes.clear()
         self._since_news.clear()
 
-    def count(self, calls: Sequence[Call]) -> Repeats:
+    def count(self, calls: Sequence[ToolCallRun]) -> Repeats:
         calls = [call for call in calls if not _is_polling(call)]
         return Repeats(self._count_failures(calls), self._count_unchanged(calls))
 
-    def _count_failures(self, calls: Sequence[Call]) -> int:
+    def _count_failures(self, calls: Sequence[ToolCallRun]) -> int:
         failed = {_identity(call) for call in calls if call.result and call.result.is_error}
         worked = [call for call in calls if call.result and not call.result.is_error]
         # Reading the file again between two tries of the same edit is still the same loop.
@@ -53,7 +53,7 @@ class RepeatTracker:
         self._failures.update(failed)
         return max((self._failures[identity] for identity in failed), default=0)
 
-    def _count_unchanged(self, calls: Sequence[Call]) -> int:
+    def _count_unchanged(self, calls: Sequence[ToolCallRun]) -> int:
         """A cycle of any length brings no news, so each of its calls is counted once a round."""
         outcomes = {hash((_identity(call), DURATION.sub("", call.result.text))) for call in calls if call.result}
         if not outcomes <= self._known_outcomes:
@@ -63,20 +63,20 @@ class RepeatTracker:
         return max((self._since_news[outcome] for outcome in outcomes), default=0)
 
 
-def _arguments(call: Call) -> dict[str, Any]:
+def _arguments(call: ToolCallRun) -> dict[str, Any]:
     try:
         return msgspec.json.decode(call.request.arguments, type=dict[str, Any])
     except (msgspec.MsgspecError, RecursionError):
         return {"unreadable": call.request.arguments}
 
 
-def _identity(call: Call) -> int:
+def _identity(call: ToolCallRun) -> int:
     """The order of the arguments and the model's commentary make no difference."""
     arguments = {key: value for key, value in _arguments(call).items() if key not in COMMENTARY}
     return hash((call.name, msgspec.json.encode(arguments, order="sorted")))
 
 
-def _is_polling(call: Call) -> bool:
+def _is_polling(call: ToolCallRun) -> bool:
     """Waiting for something is no loop."""
     if call.name == "Bash":
         return WAITS.search(call.request.arguments) is not None

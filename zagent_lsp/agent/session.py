@@ -9,7 +9,7 @@ import anyio
 
 from zagent_lsp.agent import checkpoints
 from zagent_lsp.agent.commands import commands_of
-from zagent_lsp.agent.core import Parentage, SessionCore
+from zagent_lsp.agent.core import SessionCore, SubagentContext
 from zagent_lsp.agent.turn import Turn
 from zagent_lsp.agent.turn_config import Supplier
 from zagent_lsp.api import events
@@ -34,8 +34,7 @@ from zagent_lsp.ports.files import Reverted
 State = Literal["idle", "initializing", "context_loading", "ready", "turn_active", "ended"]
 Source = Literal["startup", "resume", "fork"]
 
-LONGEST_STEERING = 200_000
-"""Characters."""
+MAX_STEERING_CHARACTERS = 200_000
 
 LEFT_BEHIND = "it belongs to the session that this one was copied from, and no report will come here."
 LOST = "it was cut off when zagent-lsp stopped, and may have done part of its work."
@@ -48,12 +47,12 @@ async def open_session(
     bus: Bus,
     supply: Callable[[SessionCore], Supplier],
     source: Source = "startup",
-    parentage: Parentage | None = None,
+    subagent: SubagentContext | None = None,
 ) -> AsyncIterator["Session"]:
     """Everything that the session starts has ended when this is left, and its log is closed."""
     try:
         async with anyio.create_task_group() as group:
-            session = Session(SessionCore(history, cwd, bus, group, supply, parentage), source)
+            session = Session(SessionCore(history, cwd, bus, group, supply, subagent), source)
             group.start_soon(bus.pump)
             session.start()
             try:
@@ -74,7 +73,7 @@ class Session:
         self._source = source
         self._state: State = "idle"
         self._loaded = anyio.Event()
-        self._start_hooks_ran = core.parentage is not None
+        self._start_hooks_ran = core.subagent is not None
         self._turn: Turn | None = None
         self._rewinding: anyio.Event | None = None
 
@@ -129,7 +128,7 @@ class Session:
             return Steered(rejected="expected_turn_mismatch")
         if not text.strip():
             return Steered(rejected="empty_input")
-        if len(text) > LONGEST_STEERING or rough_count(text) > self.core.budget.ceiling:
+        if len(text) > MAX_STEERING_CHARACTERS or rough_count(text) > self.core.budget.ceiling:
             return Steered(rejected="input_too_large")
         pending_input_id = self.core.inbox.steer(clean_text(text))
         if interrupt:
@@ -212,7 +211,7 @@ class Session:
     async def _warm_up(self) -> None:
         """Has a local model read the context while the user types. With a turn under way, that is too late."""
         core = self.core
-        if core.model and core.limits.warms_up and not core.parentage and self.state == "ready":
+        if core.model and core.limits.warms_up and not core.subagent and self.state == "ready":
             await core.refresh_sections(new_turn=False)
             if (await core.engine.measure()).tokens <= core.budget.threshold and self.state == "ready":
                 await core.warm_up.run(core.model, core.history.view.messages(), core.specs)

@@ -74,8 +74,8 @@ def said_nothing(message: AssistantMessage, tools: Container[str]) -> bool:
 
 async def _call(core: SessionCore, model: Model, cut_short: Callable[[str], None]) -> Response:
     history, specs, listener = core.history, core.specs, _Streamer(core)
-    purpose: Purpose = "subagent" if core.parentage else "turn"
-    request = ModelRequest(history.view.messages(), specs, purpose, used_call_ids=history.ledger.call_ids)
+    purpose: Purpose = "subagent" if core.subagent else "turn"
+    request = ModelRequest(history.view.messages(), specs, purpose, used_call_ids=history.state.call_ids)
     try:
         reply, notes = await _interpret(core, await model.complete(request, listener))
     except (anyio.get_cancelled_exc_class(), ModelError) as error:
@@ -87,7 +87,7 @@ async def _call(core: SessionCore, model: Model, cut_short: Callable[[str], None
             history.append(AssistantEntry(partial, interrupted=True, origin="model"))
             cut_short(partial.text)
         raise
-    setup = history.ledger.setup
+    setup = history.state.setup
     if setup is None or (setup.profile, setup.tools) != (reply.profile, specs):
         history.append(SetupEntry(reply.profile, specs, origin="system"))
     history.append(AssistantEntry(reply.message, reply.usage, origin="model"))
@@ -95,7 +95,7 @@ async def _call(core: SessionCore, model: Model, cut_short: Callable[[str], None
     if reply.usage:
         core.count_usage(usage)
     tokens = max(core.engine.tokens, min(usage.input_tokens, core.window))
-    core.publish(events.UsageReported(usage, core.turn_usage, history.ledger.usage, tokens, core.window))
+    core.publish(events.UsageReported(usage, core.turn_usage, history.state.usage, tokens, core.window))
     return Response(reply, notes)
 
 

@@ -13,8 +13,8 @@ from zagent_lsp.ports.facts import TaskChange
 from zagent_lsp.ports.tasks import Task
 from zagent_lsp.ports.tool import ToolError
 
-MOST_RUNNING = 16
-MOST_KEPT = 100
+MAX_RUNNING_TASKS = 16
+MAX_KEPT_TASKS = 100
 
 
 class _Task:
@@ -46,9 +46,9 @@ class TaskTable:
         self._tasks: dict[str, _Task] = {}
 
     def start(self, task_id: str, description: str, run: Callable[[], Awaitable[str]], read: Callable[[], str]) -> Task:
-        if len(self.running()) >= MOST_RUNNING:
-            raise ToolError(f"{MOST_RUNNING} background tasks are running already. End one with TaskStop first.")
-        for old in [each for each in self._tasks.values() if each.outcome is not None][:-MOST_KEPT]:
+        if len(self.running()) >= MAX_RUNNING_TASKS:
+            raise ToolError(f"{MAX_RUNNING_TASKS} background tasks are running already. End one with TaskStop first.")
+        for old in [each for each in self._tasks.values() if each.outcome is not None][:-MAX_KEPT_TASKS]:
             del self._tasks[old.id]
         begun = TaskChange(task_id, clean_text(description), running=True)
         self._history.append(FactEntry(begun, origin="tool"))
@@ -88,7 +88,7 @@ class TaskTable:
 
     def give_up_logged(self, outcome: str) -> None:
         """Ends the tasks that are running only according to the log, as after a crash or in a copy."""
-        for begun in list(self._history.ledger.tasks.values()):
+        for begun in list(self._history.state.tasks.values()):
             self._end(begun, outcome)
 
     def _end(self, begun: TaskChange, outcome: str | None) -> None:

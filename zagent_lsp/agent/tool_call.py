@@ -18,9 +18,9 @@ from zagent_lsp.base.messages import ToolCall
 from zagent_lsp.base.storage import write_private
 from zagent_lsp.base.text import clean_data, clean_text, head_and_tail
 from zagent_lsp.history.log import LogError
-from zagent_lsp.hooks.outcome import Outcome
+from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.hooks.runner import HookCall
-from zagent_lsp.ports.access import Access, Answer, Edits, Harmless, Query, Reads
+from zagent_lsp.ports.access import Access, Answer, ApprovalRequest, Edits, NoAccess, Reads
 from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.tool import INERT, Action, Tool, ToolError, ToolResult, Traits
@@ -33,7 +33,7 @@ EVENT_CHARACTERS = 50_000
 PARTIAL_CHARACTERS = 4000
 
 
-class Call:
+class ToolCallRun:
     """Also the `CallContext` of its tool."""
 
     def __init__(self, core: SessionCore, request: ToolCall, *, cut_off: bool) -> None:
@@ -74,7 +74,7 @@ class Call:
 
     async def permit(self, access: Access) -> None:
         call = HookCall(self.call_id, self.name, self._input, access)
-        self._heed("PermissionRequest", await permit(self.session, call, self.title, Outcome()))
+        self._apply_hook_result("PermissionRequest", await permit(self.session, call, self.title, HookResult()))
 
     async def run(self) -> None:
         self._start()
@@ -120,7 +120,7 @@ class Call:
                 return tool
         if self.name in core.tools:
             return core.tools[self.name]
-        if core.guard.hides(self.name):
+        if core.policy.hides(self.name):
             raise Denied(f"a deny rule covers {self.name}.")
         raise ToolError(f"There is no tool named {self.name[:80]!r}. The tools are: {', '.join(core.tools)}.")
 
@@ -136,28 +136,28 @@ class Call:
         return action
 
     def _hook_call(self) -> HookCall:
-        access = self._plan.access if isinstance(self._plan, Action) else Harmless()
+        access = self._plan.access if isinstance(self._plan, Action) else NoAccess()
         return HookCall(self.call_id, self.name, self._input, access)
 
     async def _authorise(self, action: Action) -> Action:
         core, name = self.session, self.name
-        hook = Outcome()
+        hook = HookResult()
         if core.kit.hooks.wants("PreToolUse", name):
             # A deny rule comes before the hook.
             await judge(core, self._hook_call())
             if action.uses_disk:
                 await core.files.before_disk_use(None)
-            hook = self._heed("PreToolUse", await core.kit.hooks.pre_tool_use(self._hook_call()))
+            hook = self._apply_hook_result("PreToolUse", await core.kit.hooks.pre_tool_use(self._hook_call()))
             action = self._rewrite(hook) or action
         second = await permit(core, self._hook_call(), self.title, hook, action.preview)
-        if rewritten := self._rewrite(self._heed("PermissionRequest", second)):
+        if rewritten := self._rewrite(self._apply_hook_result("PermissionRequest", second)):
             action = rewritten
             await permit(core, self._hook_call(), self.title, second, action.preview)
         if self.halt is not None:
             raise Denied(f"a hook stopped the turn: {self.halt}")
         return action
 
-    def _rewrite(self, outcome: Outcome) -> Action | None:
+    def _rewrite(self, outcome: HookResult) -> Action | None:
         if outcome.updated_input is None or outcome.decision == "deny":
             return None
         self._input = clean_data(outcome.updated_input)
@@ -191,13 +191,13 @@ class Call:
             await core.files.before_disk_use(None)
         if result.is_error:
             cause = "denied" if self.denied else "error"
-            self._heed(event, await hooks.post_tool_use_failure(call, result.text, cause))
+            self._apply_hook_result(event, await hooks.post_tool_use_failure(call, result.text, cause))
         else:
-            self._heed(event, await hooks.post_tool_use(call, result))
+            self._apply_hook_result(event, await hooks.post_tool_use(call, result))
         if on_edit:
             await core.files.after_disk_use()
 
-    def _heed(self, event: str, outcome: Outcome) -> Outcome:
+    def _apply_hook_result(self, event: str, outcome: HookResult) -> HookResult:
         said = (*outcome.context, *filter(None, [outcome.block]))
         name = "permission" if event == "PermissionRequest" else f"{event} hook"
         self.notes += (Note(name, text, "hook") for text in said)
@@ -223,7 +223,7 @@ class Call:
         text = head_and_tail(result.text, LOGGED_CHARACTERS, where := await anyio.to_thread.run_sync(write))
         return ToolResult(f"{text}\n[Too long to keep here; {where}]", result.is_error, result.images, result.diff)
 
-    async def _ask(self, query: Query) -> Answer:
+    async def _ask(self, query: ApprovalRequest) -> Answer:
         return await ask_user(self.session, self.call_id, query)
 
     def _start(self) -> None:
@@ -247,8 +247,8 @@ def _parse(arguments: str, *, cut_off: bool) -> dict[str, Any]:
             parsed = json.loads(parsed, strict=False, parse_constant=str)
         parsed = clean_data(parsed)
     except (ValueError, RecursionError) as error:
-        cure = "Your reply hit the output limit: send less at a time." if cut_off else "Send the whole call again."
-        raise ToolError(f"The arguments are not valid JSON ({error}), so nothing was run. {cure}") from None
+        hint = "Your reply hit the output limit: send less at a time." if cut_off else "Send the whole call again."
+        raise ToolError(f"The arguments are not valid JSON ({error}), so nothing was run. {hint}") from None
     if parsed is not None and not isinstance(parsed, dict):
         raise ToolError("The arguments must be a JSON object, so nothing was run.")
     return parsed or {}

@@ -8,7 +8,7 @@ import anyio
 
 from zagent_lsp.agent.batch import run_batch
 from zagent_lsp.agent.core import SessionCore
-from zagent_lsp.agent.intake import Blocked, take_in
+from zagent_lsp.agent.intake import BlockedByHook, accept_input
 from zagent_lsp.agent.repeats import STOP_AFTER, WARN_AFTER, Repeats, RepeatTracker
 from zagent_lsp.agent.step import ask_model, said_nothing
 from zagent_lsp.api import events
@@ -21,7 +21,7 @@ from zagent_lsp.base.text import clean_text, head_and_tail
 from zagent_lsp.context.engine import WindowError
 from zagent_lsp.history.entries import CommandEntry, TurnEndEntry
 from zagent_lsp.history.log import LogError
-from zagent_lsp.ports.extension import Note, Say
+from zagent_lsp.ports.extension import LocalReply, Note
 from zagent_lsp.ports.model import ModelError, Reply
 
 logger = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ GOING_IN_CIRCLES = (
 NO_ANSWER = "The model gave no answer, or wrote a tool call as text. Check that the server has tool calling turned on."
 
 
-class Ended(Exception):
+class TurnAborted(Exception):
     """The turn stops short of completing."""
 
     def __init__(self, status: TurnStatus, code: str, message: str) -> None:
@@ -61,7 +61,7 @@ class Turn:
         self._nudged = False
         self._steps = self._calls = self._continued = 0
         self._repeats = RepeatTracker()
-        self._first_change = len(core.history.ledger.changes)
+        self._first_change = len(core.history.state.changes)
 
     async def result(self) -> TurnCompleted:
         await self._done.wait()
@@ -148,15 +148,15 @@ class Turn:
         core = self._core
         try:
             await prepare()
-            taken = await take_in(core, self._prompt, self._attachments, "subagent" if core.parentage else "user")
+            taken = await accept_input(core, self._prompt, self._attachments, "subagent" if core.subagent else "user")
         except (UserError, ModelError, anyio.get_cancelled_exc_class()) as error:
             # Nothing said is lost; but what a hook blocked may be a secret.
-            if not isinstance(error, Blocked | LogError):
+            if not isinstance(error, BlockedByHook | LogError):
                 reason = str(error) if isinstance(error, Exception) else "Cancelled before it was sent."
                 prompt = head_and_tail(self._prompt, REFUSED_CHARACTERS)
                 core.history.append(CommandEntry(prompt, reason, origin="user"))
             raise
-        if isinstance(taken, Say):
+        if isinstance(taken, LocalReply):
             self._text = taken.text
         else:
             self._owes_reply = True
@@ -168,18 +168,18 @@ class Turn:
         if self._steps:
             self._deliver_reports()
         while queued := core.inbox.claim():
-            newest = core.history.view.memo.newest
+            newest = core.history.view.carried.newest
             try:
-                taken = await take_in(core, queued.text, (), "steering")
+                taken = await accept_input(core, queued.text, (), "steering")
             except UserError as error:
-                core.inbox.discard(queued, "blocked" if isinstance(error, Blocked) else "failed")
+                core.inbox.discard(queued, "blocked" if isinstance(error, BlockedByHook) else "failed")
                 core.publish(events.Warned(str(error)))
                 continue
-            if not isinstance(taken, Say):
+            if not isinstance(taken, LocalReply):
                 taken.enter(core)
                 self._owes_reply = True
                 self._repeats.reset()
-            elif core.history.view.memo.newest is not newest:
+            elif core.history.view.carried.newest is not newest:
                 # The command cleared or rewound the conversation, and the request went with it.
                 self._owes_reply = self._owes_stop_hooks = False
             core.inbox.take(queued)
@@ -192,11 +192,13 @@ class Turn:
             self._owes_reply = True
 
     def _count_step(self) -> None:
-        parentage, limit = self._core.parentage, self._core.settings.tools.max_steps
-        if parentage and parentage.agent.max_steps:
-            limit = min(limit, parentage.agent.max_steps)
+        subagent, limit = self._core.subagent, self._core.settings.tools.max_steps
+        if subagent and subagent.agent.max_steps:
+            limit = min(limit, subagent.agent.max_steps)
         if self._steps >= limit:
-            raise Ended("limit", "max_steps", f"Stopped after {limit} steps. Say “go on”, or raise tools.max_steps.")
+            raise TurnAborted(
+                "limit", "max_steps", f"Stopped after {limit} steps. Say “go on”, or raise tools.max_steps."
+            )
         self._steps += 1
 
     async def _use_tools(self, reply: Reply) -> None:
@@ -205,15 +207,17 @@ class Turn:
         calls = await run_batch(self._core, reply)
         for call in calls:
             if call.halt is not None:
-                raise Ended("blocked", "hook", f"A hook stopped the turn: {call.halt or 'no reason given'}")
+                raise TurnAborted("blocked", "hook", f"A hook stopped the turn: {call.halt or 'no reason given'}")
         self._break_loop(self._repeats.count(calls))
 
     def _break_loop(self, repeats: Repeats) -> None:
         if repeats.failed >= STOP_AFTER:
-            raise Ended("limit", "repeated_failure", f"Stopped, because the same call failed {repeats.failed} times.")
+            raise TurnAborted(
+                "limit", "repeated_failure", f"Stopped, because the same call failed {repeats.failed} times."
+            )
         if repeats.unchanged > STOP_AFTER:
             message = f"Stopped, because the same call gave the same result {repeats.unchanged} times."
-            raise Ended("limit", "repeated_call", message)
+            raise TurnAborted("limit", "repeated_call", message)
         if repeats.failed == WARN_AFTER:
             self._core.tell([Note("loop", f"That exact call has failed {WARN_AFTER} times. Do something different.")])
         elif repeats.unchanged == WARN_AFTER and not repeats.failed:
@@ -222,14 +226,14 @@ class Turn:
     def _nudge(self, reply: Reply) -> None:
         if self._nudged:
             cause = "The output limit ended the reply before any answer. Raise context.max_output_tokens."
-            raise Ended("failed", "no_answer", cause if reply.cut_off else NO_ANSWER)
+            raise TurnAborted("failed", "no_answer", cause if reply.cut_off else NO_ANSWER)
         self._nudged = True
         self._core.tell([Note("reminder", TEXT_MODE_NUDGE if self._core.limits.text_mode else NUDGE)])
 
     async def _ask_stop_hooks(self) -> None:
         core = self._core
         self._owes_stop_hooks = False
-        if core.parentage or not core.kit.hooks.wants("Stop"):
+        if core.subagent or not core.kit.hooks.wants("Stop"):
             return
         await core.files.before_disk_use(None)
         outcome = await core.kit.hooks.stop(self._text, self._calls, self._continued > 0)
@@ -268,7 +272,7 @@ class Turn:
                 status, error = "failed", _explain(failure).error
             with suppress(LogError):
                 core.inbox.discard_steering("failed")
-        if changed := core.history.ledger.changes[self._first_change :]:
+        if changed := core.history.state.changes[self._first_change :]:
             core.publish(events.CheckpointCreated("files", tuple(dict.fromkeys(each.fact.path for each in changed))))
         self._result = TurnCompleted(self.id, status, self._text, core.turn_usage, error)
         release()
@@ -277,22 +281,22 @@ class Turn:
         self._done.set()
 
 
-def _explain(failure: Exception) -> Ended:
+def _explain(failure: Exception) -> TurnAborted:
     match failure:
-        case Ended():
+        case TurnAborted():
             return failure
         case ExceptionGroup():
             return _explain(failure.exceptions[0])
-        case Blocked():
-            return Ended("blocked", "hook", str(failure))
+        case BlockedByHook():
+            return TurnAborted("blocked", "hook", str(failure))
         case WindowError() | ModelError(kind="overflow"):
-            return Ended("failed", "context_overflow", str(failure))
+            return TurnAborted("failed", "context_overflow", str(failure))
         case ModelError():
-            return Ended("failed", failure.kind, str(failure))
+            return TurnAborted("failed", failure.kind, str(failure))
         case LogError():
-            return Ended("failed", "storage", str(failure))
+            return TurnAborted("failed", "storage", str(failure))
         case UserError():
-            return Ended("failed", "refused", str(failure))
+            return TurnAborted("failed", "refused", str(failure))
         case _:
             logger.error("The turn failed", exc_info=failure)
-            return Ended("failed", "internal", f"zagent-lsp met an internal error: {failure!r}")
+            return TurnAborted("failed", "internal", f"zagent-lsp met an internal error: {failure!r}")

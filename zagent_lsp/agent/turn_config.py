@@ -10,22 +10,22 @@ from zagent_lsp.config.settings import Settings
 from zagent_lsp.context.tokenizer import Tokenizer
 from zagent_lsp.hooks.runner import Hooks
 from zagent_lsp.permissions.grants import Grants
-from zagent_lsp.permissions.policy import Gate
+from zagent_lsp.permissions.policy import PermissionPolicy
 from zagent_lsp.ports.access import Answer
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.files import Files
 from zagent_lsp.ports.model import Model
 
-HOUSEKEEPING = frozenset({"TodoWrite", "Recall", "ExitPlanMode", "SendMessage"})
+CONVERSATION_TOOLS = frozenset({"TodoWrite", "Recall", "ExitPlanMode", "SendMessage"})
 """Tools that reach nothing outside the conversation. A list of allowed tools need not name them."""
 
 
 @dataclass(frozen=True, slots=True)
-class Kit:
+class TurnConfig:
     """All that follows from one reading of the settings. It holds for a whole turn."""
 
     settings: Settings
-    gate: Gate
+    policy: PermissionPolicy
     hooks: Hooks
     extensions: Sequence[Extension]
 
@@ -42,7 +42,7 @@ class Supplier(Protocol):
     @property
     def tokenizer(self) -> Tokenizer: ...
 
-    def kit(self) -> Kit:
+    def kit(self) -> TurnConfig:
         """The same object for as long as no setting changes."""
 
     def report_problems(self) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 from zagent_lsp.base.messages import Image, Mode, Usage
 from zagent_lsp.base.value import Value
 
-Rejection = Literal["no_active_turn", "expected_turn_mismatch", "empty_input", "input_too_large"]
+SteerRejection = Literal["no_active_turn", "expected_turn_mismatch", "empty_input", "input_too_large"]
 RewindScope = Literal["conversation", "files", "both"]
 
 
@@ -34,7 +34,7 @@ class Focus(Value):
 
 class Steered(Value):
     pending_input_id: str | None = None
-    rejected: Rejection | None = None
+    rejected: SteerRejection | None = None
 
 
 class SessionSummary(Value):
@@ -97,4 +97,4 @@ class Finding(Value):
     topic: str
     text: str
     level: Literal["ok", "note", "problem"] = "ok"
-    cure: str = ""
+    hint: str = ""

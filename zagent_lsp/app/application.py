@@ -12,28 +12,28 @@ import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
 
-from zagent_lsp.agent.core import Parentage, SessionCore
+from zagent_lsp.agent.core import SessionCore, SubagentContext
 from zagent_lsp.agent.session import Session, Source, open_session
 from zagent_lsp.api.bus import Bus
 from zagent_lsp.api.events import Event, Warned
 from zagent_lsp.api.results import SessionPage
-from zagent_lsp.app.builder import Outfit, Shared
+from zagent_lsp.app.builder import Outfit, Services
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.messages import Mode
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.context.tokenizer import Tokenizer
 from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
 from zagent_lsp.history.store import Store
-from zagent_lsp.mcp.hub import Hub
+from zagent_lsp.mcp.hub import ServerPool
 from zagent_lsp.ports.access import Approver
 from zagent_lsp.process.sandbox import Sandbox
 from zagent_lsp.providers.catalogue import Providers
 from zagent_lsp.workspace.workspace import Workspace
 
 PAGE_ENTRIES, PAGE_BYTES = 500, 2_000_000
-MOST_OPEN = 256
+MAX_OPEN_SESSIONS = 256
 COLLECT_AFTER_SECONDS = 2
 
 
@@ -52,8 +52,8 @@ async def open_app(
     environ = dict(environ)
     providers, failure = Providers(environ), None
     async with anyio.create_task_group() as group:
-        parts = (Places.of(environ), providers, Tokenizer(environ), Sandbox(environ), Hub(group))
-        shared = Shared(workspace, approver, environ, *parts, asks_for_trust, flags or {}, editor_settings or {})
+        parts = (AppDirs.of(environ), providers, Tokenizer(environ), Sandbox(environ), ServerPool(group))
+        shared = Services(workspace, approver, environ, *parts, asks_for_trust, flags or {}, editor_settings or {})
         app = App(shared, group, listen)
         try:
             yield app
@@ -70,9 +70,9 @@ async def open_app(
 
 
 class App:
-    def __init__(self, shared: Shared, group: TaskGroup, listen: Callable[[Event], None]) -> None:
+    def __init__(self, shared: Services, group: TaskGroup, listen: Callable[[Event], None]) -> None:
         self.shared = shared
-        self.store = Store(shared.places)
+        self.store = Store(shared.dirs)
         self.sessions: dict[str, Session] = {}
         self._group, self._listen = group, listen
         self._endings: dict[str, tuple[anyio.Event, anyio.Event]] = {}
@@ -171,8 +171,8 @@ class App:
         return await anyio.to_thread.run_sync(lambda: _page(read_entries(self.store.find(session_id)), start))
 
     def _checked(self, cwd: Path) -> Path:
-        if len(self.sessions) >= MOST_OPEN:
-            raise UserError(f"{MOST_OPEN} sessions are open. Close one first.")
+        if len(self.sessions) >= MAX_OPEN_SESSIONS:
+            raise UserError(f"{MAX_OPEN_SESSIONS} sessions are open. Close one first.")
         if not os.path.isdir(cwd):
             raise BadArgument(f"{cwd} is not a folder.")
         return cwd
@@ -215,12 +215,12 @@ class App:
         return Outfit(self.shared, core, self._open_child)
 
     @asynccontextmanager
-    async def _open_child(self, parentage: Parentage, listen: Callable[[Event], None]) -> AsyncIterator[Session]:
-        parent = parentage.parent
+    async def _open_child(self, subagent: SubagentContext, listen: Callable[[Event], None]) -> AsyncIterator[Session]:
+        parent = subagent.parent
         history = self.store.create_child(parent.folder, parent.cwd, parent.id)
         bus = Bus(history.path.stem, listen, itertools.count(1))
         try:
-            async with open_session(history, parent.cwd, bus, self._outfit, "startup", parentage) as session:
+            async with open_session(history, parent.cwd, bus, self._outfit, "startup", subagent) as session:
                 yield session
         finally:
             self._collect_soon()

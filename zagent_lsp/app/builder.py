@@ -14,26 +14,26 @@ from zagent_lsp.agent.core import SessionCore
 from zagent_lsp.agent.subagents.child import OpenChild
 from zagent_lsp.agent.subagents.extension import Subagents
 from zagent_lsp.agent.subagents.types import role
-from zagent_lsp.agent.turn_config import Kit
+from zagent_lsp.agent.turn_config import TurnConfig
 from zagent_lsp.api.events import PermissionRequested, Warned
 from zagent_lsp.api.results import Focus
 from zagent_lsp.app.project import Project
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.config import trust
-from zagent_lsp.config.app_dirs import Places, project_root
+from zagent_lsp.config.app_dirs import AppDirs, project_root
 from zagent_lsp.config.settings import Configuration, McpServerSetting, Problem, Settings, TrustRequest
 from zagent_lsp.context.focus import EditorFocus
 from zagent_lsp.context.git_state import GitState
 from zagent_lsp.context.instructions import Instructions
 from zagent_lsp.context.sections import Guidance
 from zagent_lsp.context.tokenizer import Tokenizer
-from zagent_lsp.hooks.runner import Hooks, Surroundings
+from zagent_lsp.hooks.runner import HookEnvironment, Hooks
 from zagent_lsp.mcp.extension import Mcp
-from zagent_lsp.mcp.hub import Hub
+from zagent_lsp.mcp.hub import ServerPool
 from zagent_lsp.memory.extension import Memory
 from zagent_lsp.permissions.grants import Grants
-from zagent_lsp.permissions.policy import Gate
-from zagent_lsp.ports.access import Answer, Approver, Query
+from zagent_lsp.permissions.policy import PermissionPolicy
+from zagent_lsp.ports.access import Answer, ApprovalRequest, Approver
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.model import Model
 from zagent_lsp.process.environment import ShellContext, base_environment, project_environment
@@ -47,28 +47,28 @@ from zagent_lsp.skills.library import skill_folders
 from zagent_lsp.textmode.extension import TextMode
 from zagent_lsp.tools.files import FileTools
 from zagent_lsp.tools.planning import Planning
-from zagent_lsp.tools.recall import Recollection
+from zagent_lsp.tools.recall import RecallTools
 from zagent_lsp.tools.shell import ShellTools
 from zagent_lsp.tools.web import Web
 from zagent_lsp.workspace.files import SessionFiles
 from zagent_lsp.workspace.workspace import Workspace
 
-TRUST_PATIENCE_SECONDS = 0.3
-MOST_WARNINGS = 20
+TRUST_WAIT_SECONDS = 0.3
+MAX_WARNINGS = 20
 
 
 @dataclass(slots=True)
-class Shared:
+class Services:
     """What all sessions of a process have in common."""
 
     workspace: Workspace
     approver: Approver
     environ: Mapping[str, str]
-    places: Places
+    dirs: AppDirs
     providers: Providers
     tokenizer: Tokenizer
     sandbox: Sandbox
-    hub: Hub
+    mcp_servers: ServerPool
     asks_for_trust: bool
     flags: Mapping[str, Any]
     editor_settings: Mapping[str, Any]
@@ -80,9 +80,9 @@ class Shared:
         self.login_path = LoginPath(self.environ)
 
     def project(self, cwd: Path) -> Project:
-        root = project_root(cwd, self.places.home)
+        root = project_root(cwd, self.dirs.home)
         if root not in self.projects:
-            self.projects[root] = Project(root, self.places, self.environ)
+            self.projects[root] = Project(root, self.dirs, self.environ)
         return self.projects[root]
 
     def configuration(self, project: Project) -> Configuration:
@@ -105,12 +105,12 @@ class Shared:
 class Outfit:
     """The `Supplier` of one session."""
 
-    def __init__(self, shared: Shared, core: SessionCore, open_child: OpenChild) -> None:
-        parent = core.parentage.parent.supplier if core.parentage else None
+    def __init__(self, shared: Services, core: SessionCore, open_child: OpenChild) -> None:
+        parent = core.subagent.parent.supplier if core.subagent else None
         self._parent = parent if isinstance(parent, Outfit) else None
         self._shared, self._core, self._open_child = shared, core, open_child
         self._project: Project = self._parent._project if self._parent else shared.project(core.cwd)
-        self.grants: Grants = self._parent.grants if self._parent else Grants(shared.places, core.cwd)
+        self.grants: Grants = self._parent.grants if self._parent else Grants(shared.dirs, core.cwd)
         self._subagents: set[str] = self._parent._subagents if self._parent else set()
         self.tokenizer = shared.tokenizer
         self.files = SessionFiles(shared.workspace, core, lambda: find_program("rg", self._system_env))
@@ -119,10 +119,10 @@ class Outfit:
         self._base: dict[str, str] = {}
         self._system_env: dict[str, str] = {}
         self._roots: Sequence[Path] = ()
-        self._kit: Kit | None = None
+        self._kit: TurnConfig | None = None
         self._reported: set[Problem] = set()
 
-    def kit(self) -> Kit:
+    def kit(self) -> TurnConfig:
         configuration, roots = self._shared.configuration(self._project), tuple(self._shared.workspace.roots)
         if self._kit is None or configuration is not self._configuration or roots != self._roots:
             self._configuration, self._roots = configuration, roots
@@ -132,7 +132,7 @@ class Outfit:
         return self._kit
 
     def report_problems(self) -> None:
-        self._report([*self._configuration.problems, *self._core.guard.problems])
+        self._report([*self._configuration.problems, *self._core.policy.problems])
 
     async def seek_trust(self) -> None:
         project, configuration = self._project, self._shared.configuration(self._project)
@@ -142,9 +142,9 @@ class Outfit:
         if project.trust_question is None or project.trust_question[0] != request:
             project.trust_question = (request, over := anyio.Event())
             self._core.spawn(lambda: self._ask_for_trust(request, over))
-            with anyio.move_on_after(TRUST_PATIENCE_SECONDS):
+            with anyio.move_on_after(TRUST_WAIT_SECONDS):
                 await over.wait()
-        has_model = self._core.history.ledger.model or configuration.settings.model
+        has_model = self._core.history.state.model or configuration.settings.model
         if request.names_model and not has_model and self._core.bus.turn_id and project.trust_question:
             await project.trust_question[1].wait()
 
@@ -163,7 +163,7 @@ class Outfit:
                 self._shared.asks_for_trust
                 and (await ask_user(self._core, "trust", _query(request))).decision != "deny"
             ):
-                await anyio.to_thread.run_sync(trust.grant, self._shared.places, request)
+                await anyio.to_thread.run_sync(trust.grant, self._shared.dirs, request)
                 if self._core.bus.turn_id is None:
                     self._core.reload()
             else:
@@ -175,27 +175,27 @@ class Outfit:
         finally:
             over.set()
 
-    def _make_kit(self) -> Kit:
+    def _make_kit(self) -> TurnConfig:
         core, shared, configuration = self._core, self._shared, self._configuration
-        skills = skill_folders(self._project.root, shared.places) if configuration.settings.features.skill else []
+        skills = skill_folders(self._project.root, shared.dirs) if configuration.settings.features.skill else []
         readable = [core.folder, *skills]
-        gate = Gate(
+        policy = PermissionPolicy(
             configuration,
             cwd=core.cwd,
             roots=self._roots,
-            places=shared.places,
+            dirs=shared.dirs,
             grants=self.grants,
             environ=self._base,
             readable=readable,
         )
-        around = Surroundings(
+        around = HookEnvironment(
             lambda: self._shell().program(),
             lambda trusted: self._shell().project_environment(trusted),
             self._project.root,
             core.history.path,
             core.root.id,
-            core.parentage.agent.name if core.parentage else None,
-            lambda rule, tool_name, access: gate.touches([rule], tool_name, access),
+            core.subagent.agent.name if core.subagent else None,
+            lambda rule, tool_name, access: policy.touches([rule], tool_name, access),
         )
         extensions = []
         for name, wanted, make in self._parts():
@@ -203,12 +203,12 @@ class Outfit:
                 extensions.append(self._extensions.get(name) or self._extensions.setdefault(name, make()))
             elif name == "mcp" and name in self._extensions:
                 self._extensions[name].start(core)
-        return Kit(configuration.settings, gate, Hooks(configuration.hooks, core, around), extensions)
+        return TurnConfig(configuration.settings, policy, Hooks(configuration.hooks, core, around), extensions)
 
     def _parts(self) -> Iterable[tuple[str, bool, Callable[[], Extension]]]:
         """In the order of their sections and tools."""
         core, shared, project, features = self._core, self._shared, self._project, self._configuration.settings.features
-        own_role = role(core.parentage.agent) if core.parentage else ""
+        own_role = role(core.subagent.agent) if core.subagent else ""
 
         def roots() -> Sequence[Path]:
             return self._roots
@@ -221,25 +221,29 @@ class Outfit:
 
         yield "guidance", True, lambda: Guidance(roots, own_role)
         yield "git", True, lambda: GitState(lambda: self._system_env)
-        yield "instructions", True, lambda: Instructions(shared.places, roots, lambda: core.history.view.told)
+        yield "instructions", True, lambda: Instructions(shared.dirs, roots, lambda: core.history.view.told)
         yield "focus", not core.depth, lambda: EditorFocus(lambda: shared.focus)
         yield "files", True, lambda: FileTools(self.files)
         yield "text mode", True, lambda: TextMode(self.files, lambda: shared.focus)
         yield "shell", True, shell_tools
         yield "web", True, lambda: Web(shared.environ)
         yield "planning", True, lambda: Planning(lambda mode: core.configure(mode=mode))
-        yield "recall", True, lambda: Recollection(lambda: core.history.entries)
+        yield "recall", True, lambda: RecallTools(lambda: core.history.entries)
         yield "skills", features.skill, lambda: Skills(project.library, self._report)
         yield "subagents", features.subagent, subagents
         yield "memory", features.memory, lambda: Memory(project.memory)
-        yield "mcp", features.mcp, lambda: Mcp(shared.hub, project.root, self._mcp_servers, self._server_environment)
+        yield (
+            "mcp",
+            features.mcp,
+            lambda: Mcp(shared.mcp_servers, project.root, self._mcp_servers, self._server_environment),
+        )
 
     def _mcp_servers(self) -> Sequence[McpServerSetting]:
         return self._configuration.mcp_servers if self._configuration.settings.features.mcp else ()
 
     def _shell(self) -> ShellContext:
         settings = self._configuration.settings.shell
-        return ShellContext(self._base, self._core.cwd, self._roots, self._shared.places.home, settings)
+        return ShellContext(self._base, self._core.cwd, self._roots, self._shared.dirs.home, settings)
 
     def _server_environment(self, server: McpServerSetting) -> Mapping[str, str]:
         return self._shared.server_environment(self._configuration.settings, self._core.cwd, server)
@@ -249,14 +253,14 @@ class Outfit:
             return
         fresh = [each for each in dict.fromkeys(problems) if not each.minor and each not in self._reported]
         self._reported.update(fresh)
-        for problem in fresh[:MOST_WARNINGS]:
+        for problem in fresh[:MAX_WARNINGS]:
             self._core.publish(Warned(clean_text(str(problem))))
-        if len(fresh) > MOST_WARNINGS:
-            self._core.publish(Warned(f"There are {len(fresh) - MOST_WARNINGS} more. `zagent-lsp doctor` lists them."))
+        if len(fresh) > MAX_WARNINGS:
+            self._core.publish(Warned(f"There are {len(fresh) - MAX_WARNINGS} more. `zagent-lsp doctor` lists them."))
 
 
-def _query(request: TrustRequest) -> Query:
+def _query(request: TrustRequest) -> ApprovalRequest:
     listed = "\n".join(f"- {item}" for item in request.items)
     reason = f"These settings need your trust, once. Until then they are not used:\n{listed}"
     about: dict[str, object] = {"folder": str(request.root), "items": list(request.items)}
-    return Query("Trust", f"Trust {request.root.name}", reason, about, "high")
+    return ApprovalRequest("Trust", f"Trust {request.root.name}", reason, about, "high")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from zagent_lsp.base.decoding import LARGEST_FILE, plain_lines
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.base.decoding import MAX_FILE_BYTES, plain_lines
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.load import sources
 from zagent_lsp.config.parse import parse_file
 from zagent_lsp.config.settings import Problem
@@ -14,13 +14,13 @@ from zagent_lsp.skills.library import check_text
 OWN_FOLDERS = (".zagent", ".claude", ".agents")
 
 
-def check_file(path: Path, text: str, places: Places) -> Sequence[Problem] | None:
+def check_file(path: Path, text: str, dirs: AppDirs) -> Sequence[Problem] | None:
     """None if it is no file of ours."""
-    if path.suffix not in (".toml", ".json", ".md") or len(text) > LARGEST_FILE:
+    if path.suffix not in (".toml", ".json", ".md") or len(text) > MAX_FILE_BYTES:
         return None
     root = next((folder.parent for folder in path.parents if folder.name in OWN_FOLDERS), path.parent)
-    for source in sources(root, places):
+    for source in sources(root, dirs):
         if source.path.resolve() == path.resolve():
             layer = parse_file(path, plain_lines(text).lstrip("\ufeff"), source.kind, source.base)
-            return [*layer.problems, *RuleSet(layer.rules, [root], places.home).problems]
-    return check_text(path.resolve(), text, root, places) if path.suffix == ".md" else None
+            return [*layer.problems, *RuleSet(layer.rules, [root], dirs.home).problems]
+    return check_text(path.resolve(), text, root, dirs) if path.suffix == ".md" else None

@@ -9,14 +9,14 @@ import anyio.to_thread
 import msgspec
 
 from zagent_lsp.api.results import Finding
-from zagent_lsp.app.builder import Shared
+from zagent_lsp.app.builder import Services
 from zagent_lsp.app.project import Project
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import Configuration, Problem, Settings
 from zagent_lsp.context.budget import Budget
 from zagent_lsp.mcp import hub
 from zagent_lsp.permissions.grants import Grants
-from zagent_lsp.permissions.policy import Gate
+from zagent_lsp.permissions.policy import PermissionPolicy
 from zagent_lsp.ports.model import Limits
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.system import find_program
@@ -25,7 +25,7 @@ SECRET_TABLES = ("headers", "env", "extra_body", "proxy", "base_url")
 TOKENIZER_SECONDS = 20
 
 
-async def diagnose(shared: Shared, cwd: Path) -> AsyncIterator[Finding]:
+async def diagnose(shared: Services, cwd: Path) -> AsyncIterator[Finding]:
     project = shared.project(cwd)
     configuration = shared.configuration(project)
     settings = configuration.settings
@@ -54,22 +54,22 @@ def _problems(topic: str, problems: Iterable[Problem]) -> list[Finding]:
     return [Finding(topic, str(each), "note" if each.minor else "problem") for each in dict.fromkeys(problems)]
 
 
-def _settings(shared: Shared, configuration: Configuration, cwd: Path) -> Iterator[Finding]:
+def _settings(shared: Services, configuration: Configuration, cwd: Path) -> Iterator[Finding]:
     values = dict(_flattened(msgspec.to_builtins(configuration.settings), ""))
     for key, source in configuration.origins.items():
         yield Finding("settings", f"{key} = {_shown(key, values.get(key))}  from {source}")
     if not configuration.origins:
-        yield Finding("settings", f"all defaults; yours go in {shared.places.config / 'config.toml'}")
-    grants = Grants(shared.places, cwd)
-    gate = Gate(
+        yield Finding("settings", f"all defaults; yours go in {shared.dirs.config / 'config.toml'}")
+    grants = Grants(shared.dirs, cwd)
+    policy = PermissionPolicy(
         configuration,
         cwd=cwd,
         roots=(),
-        places=shared.places,
+        dirs=shared.dirs,
         grants=grants,
         environ=shared.environment(configuration.settings),
     )
-    yield from _problems("settings", [*configuration.problems, *gate.problems])
+    yield from _problems("settings", [*configuration.problems, *policy.problems])
     for rule in configuration.rules:
         if not rule.stands_for:
             yield Finding("rules", f"{rule.effect} {rule.text}  from {rule.source}")
@@ -96,7 +96,7 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
         yield from _flattened(each, f"{path}.{key}")
 
 
-async def _tokenizer(shared: Shared) -> Finding:
+async def _tokenizer(shared: Services) -> Finding:
     tokenizer = shared.tokenizer
     tokenizer.start_loading()
     await anyio.to_thread.run_sync(tokenizer.wait, TOKENIZER_SECONDS)
@@ -105,8 +105,8 @@ async def _tokenizer(shared: Shared) -> Finding:
     return Finding("tokenizer", f"counting by a rule of thumb: {tokenizer.failure or 'the download is slow'}", "note")
 
 
-async def _programs(shared: Shared, settings: Settings, cwd: Path) -> list[Finding]:
-    shell = ShellContext(shared.environment(settings), cwd, (), shared.places.home, settings.shell)
+async def _programs(shared: Services, settings: Settings, cwd: Path) -> list[Finding]:
+    shell = ShellContext(shared.environment(settings), cwd, (), shared.dirs.home, settings.shell)
     environment = shell.system_environment()
     try:
         findings = [Finding("shell", shell.program())]
@@ -121,7 +121,7 @@ async def _programs(shared: Shared, settings: Settings, cwd: Path) -> list[Findi
     return [*findings, _sandbox(shared, settings)]
 
 
-def _sandbox(shared: Shared, settings: Settings) -> Finding:
+def _sandbox(shared: Services, settings: Settings) -> Finding:
     failure = shared.sandbox.failure
     if not settings.sandbox.enabled:
         return Finding("sandbox", f"off; {failure or 'sandbox.enabled turns it on'}")
@@ -130,7 +130,7 @@ def _sandbox(shared: Shared, settings: Settings) -> Finding:
     return Finding("sandbox", "on")
 
 
-async def _extensions(shared: Shared, project: Project, configuration: Configuration, cwd: Path) -> list[Finding]:
+async def _extensions(shared: Services, project: Project, configuration: Configuration, cwd: Path) -> list[Finding]:
     features, findings = configuration.settings.features, []
     if features.skill:
         found = await project.library.load(("skill", "command", "both"))
@@ -146,6 +146,6 @@ async def _extensions(shared: Shared, project: Project, configuration: Configura
         findings += (Finding("memory", each, "problem") for each in folder.problems.values())
     if features.mcp:
         environment = partial(shared.server_environment, configuration.settings, cwd)
-        servers = await hub.diagnose(shared.hub, configuration.mcp_servers, project.root, environment)
+        servers = await hub.diagnose(shared.mcp_servers, configuration.mcp_servers, project.root, environment)
         findings += servers or [Finding("mcp", "no servers in use")]
     return findings + [Finding(name, "off") for name, on in msgspec.structs.asdict(features).items() if not on]

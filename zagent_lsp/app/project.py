@@ -7,7 +7,7 @@ from typing import Any
 import anyio
 
 from zagent_lsp.base.storage import stamp
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.load import load_configuration
 from zagent_lsp.config.settings import Configuration, TrustRequest
 from zagent_lsp.memory.locations import memory_folders
@@ -15,13 +15,13 @@ from zagent_lsp.skills.library import Library
 
 
 class Project:
-    def __init__(self, root: Path, places: Places, environ: Mapping[str, str]) -> None:
+    def __init__(self, root: Path, dirs: AppDirs, environ: Mapping[str, str]) -> None:
         self.root = root
-        self.library = Library(root, places)
-        self.memory = memory_folders(places, root)
+        self.library = Library(root, dirs)
+        self.memory = memory_folders(dirs, root)
         self.trust_question: tuple[TrustRequest, anyio.Event] | None = None
         """The latest that was put to the user, and whether it is over. A refusal is not asked about again."""
-        self._places, self._environ = places, environ
+        self._dirs, self._environ = dirs, environ
         self._configuration = Configuration()
         self._read_at: object = None
 
@@ -29,7 +29,7 @@ class Project:
         """The same object for as long as nothing changes."""
         now = (editor, flags, [stamp(path) for path in self._configuration.files])
         if now != self._read_at:
-            fresh = load_configuration(self.root, self._places, self._environ, editor, flags)
+            fresh = load_configuration(self.root, self._dirs, self._environ, editor, flags)
             if fresh != self._configuration:
                 self._configuration = fresh
             # The stamps are from before the reading, so a write in between is noticed the next time.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from zagent_lsp.base.errors import UserError
 
-LARGEST_FILE = 1 << 20
+MAX_FILE_BYTES = 1 << 20
 MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -37,7 +37,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
     raise UserError(f"it has {max(status.st_size, limit + 1):,} bytes, and the limit is {limit:,}")
 
 
-def read_text(path: Path, limit: int = LARGEST_FILE) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """With no byte order mark and plain line feeds. Raises `OSError` or `UserError`."""
     return decode_text(read_bytes(path, limit))
 

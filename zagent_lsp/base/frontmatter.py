@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from zagent_lsp.base.errors import UserError
 
-LONGEST_HEADER = 20_000
-MOST_NESTING_MARKS = 300
+MAX_HEADER_CHARACTERS = 20_000
+MAX_NESTING_MARKS = 300
 OPENING = re.compile(r"\s*---[ \t]*\n")
 CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$\n?", re.MULTILINE)
 FIELD = re.compile(
@@ -58,8 +58,8 @@ def parse(text: str) -> Document:
     if closing is None:
         raise UserError("its frontmatter has no closing `---` line")
     header = text[opening.end() : closing.start()]
-    if len(header) > LONGEST_HEADER:
-        raise UserError(f"its frontmatter is longer than {LONGEST_HEADER:,} characters")
+    if len(header) > MAX_HEADER_CHARACTERS:
+        raise UserError(f"its frontmatter is longer than {MAX_HEADER_CHARACTERS:,} characters")
     header = COMMENT_LINE.sub("", textwrap.dedent(header.replace("\u00a0", " ")))
     fields = {key.lower(): _value(raw.rstrip()) for key, raw in FIELD.findall(header)}
     return Document(fields, text[closing.end() :].strip())
@@ -69,7 +69,7 @@ def _value(raw: str) -> Field:
     """Field by field, so that one slip does not cost the others."""
     if not raw or PLAIN.fullmatch(raw):
         return raw
-    if sum(map(raw.count, "[{-?")) <= MOST_NESTING_MARKS:
+    if sum(map(raw.count, "[{-?")) <= MAX_NESTING_MARKS:
         import yaml
 
         try:

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 CJK = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0e7f\U00020000-\U0003134f"
 TOKEN = re.compile(rf"([{CJK}]+)|([^\W_{CJK}]+)")
 CJK_RUN = re.compile(rf"[{CJK}]+")
-MOST_TERMS = 32
-MOST_CANDIDATES = 400
+MAX_TERMS = 32
+MAX_CANDIDATES = 400
 COMMON_AT = 50
 """A word in this many texts is common, and the counting stops."""
 QUERY_CHARACTERS = 4000
@@ -27,7 +27,7 @@ def words(text: str) -> list[str]:
     return found
 
 
-def terms(query: str, most: int = MOST_TERMS) -> list[str]:
+def terms(query: str, most: int = MAX_TERMS) -> list[str]:
     """The words of a query that are worth looking for. A long one has its point at the start or at the end."""
     half = QUERY_CHARACTERS // 2
     ends = query if len(query) <= QUERY_CHARACTERS else f"{query[:half]} {query[-half:]}"
@@ -88,9 +88,9 @@ class Index:
 
     def search(self, query: str, limit: int) -> list[str]:
         """Keys, best first. Whatever the query holds is text, never FTS5 syntax."""
-        phrases = [_phrase(term) for term in terms(query, MOST_CANDIDATES)]
+        phrases = [_phrase(term) for term in terms(query, MAX_CANDIDATES)]
         with self._lock:
-            if not (wanted := " OR ".join(phrases if len(phrases) <= MOST_TERMS else self._rarest(phrases))):
+            if not (wanted := " OR ".join(phrases if len(phrases) <= MAX_TERMS else self._rarest(phrases))):
                 return []
             statement = "SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank, rowid DESC LIMIT ?"
             rows = self._database.execute(statement, (wanted, limit + len(self._keys) - len(self._rows))).fetchall()
@@ -103,4 +103,4 @@ class Index:
     def _rarest(self, phrases: list[str]) -> list[str]:
         statement = "SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH ? LIMIT ?)"
         counts = {each: self._database.execute(statement, (each, COMMON_AT)).fetchone()[0] for each in phrases}
-        return sorted(filter(counts.get, phrases), key=counts.__getitem__)[:MOST_TERMS]
+        return sorted(filter(counts.get, phrases), key=counts.__getitem__)[:MAX_TERMS]

@@ -10,7 +10,7 @@ from typing import Self
 from zagent_lsp.base.value import Value
 
 
-class Places(Value):
+class AppDirs(Value):
     home: Path
     config: Path
     data: Path

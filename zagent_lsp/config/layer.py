@@ -50,5 +50,5 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
 
 def unknown(kind: str, name: str, known: Iterable[str], prefix: str = "") -> str:
     known = list(known)
-    cure = f"Did you mean `{prefix}{near}`?" if (near := nearest(name, known)) else f"Known: {', '.join(known)}."
-    return f"unknown {kind} `{prefix}{name[:100]}`. {cure}"
+    hint = f"Did you mean `{prefix}{near}`?" if (near := nearest(name, known)) else f"Known: {', '.join(known)}."
+    return f"unknown {kind} `{prefix}{name[:100]}`. {hint}"

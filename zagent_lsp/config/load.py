@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config import trust
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.layer import Layer
 from zagent_lsp.config.parse import Format, parse_file, parse_settings
 from zagent_lsp.config.parse_servers import expand
@@ -25,11 +25,11 @@ class Source(NamedTuple):
     in_project: bool
 
 
-def sources(root: Path, places: Places) -> list[Source]:
+def sources(root: Path, dirs: AppDirs) -> list[Source]:
     """Lowest priority first."""
     found = [
-        Source(places.home / ".claude/settings.json", "claude", places.home / ".claude", False),
-        Source(places.config / "config.toml", "zagent", root, False),
+        Source(dirs.home / ".claude/settings.json", "claude", dirs.home / ".claude", False),
+        Source(dirs.config / "config.toml", "zagent", root, False),
         Source(root / ".mcp.json", "mcp", root, True),
         Source(root / ".claude/settings.json", "claude", root, True),
         Source(root / ".claude/settings.local.json", "claude", root, True),
@@ -40,12 +40,12 @@ def sources(root: Path, places: Places) -> list[Source]:
 
 def load_configuration(
     root: Path,
-    places: Places,
+    dirs: AppDirs,
     environ: Mapping[str, str],
     editor: Mapping[str, Any] | None = None,
     flags: Mapping[str, Any] | None = None,
 ) -> Configuration:
-    files = sources(root, places)
+    files = sources(root, dirs)
     given = {"environment": {"model": environ.get("ZAGENT_MODEL") or None}, "editor settings": editor, "flags": flags}
     late = [Layer(name, root) for name in given]
     for layer in late:
@@ -63,9 +63,9 @@ def load_configuration(
             watched += _pin_scripts(held, root, environ)
         layers += [free, held]
         if held.values or held.rules or held.hooks or held.servers:
-            gated.setdefault(root if source.in_project else places.home / ".claude", []).append(held)
+            gated.setdefault(root if source.in_project else dirs.home / ".claude", []).append(held)
     digests = {owner: trust.digest_of(held) for owner, held in gated.items()}
-    pending = {owner: digest for owner, digest in digests.items() if not trust.is_trusted(places, owner, digest)}
+    pending = {owner: digest for owner, digest in digests.items() if not trust.is_trusted(dirs, owner, digest)}
     waiting = [layer for owner in pending for layer in gated[owner]]
     in_force = [layer for layer in layers if all(layer is not each for each in waiting)] + late
 
@@ -81,7 +81,7 @@ def load_configuration(
         {".".join(path): layer.source for layer in in_force for path in layer.values},
         TrustRequest(root, pending, items, names_model) if pending else None,
         tuple(item for owner in gated.keys() - pending for layer in gated[owner] for item in trust.describe(layer)),
-        (*dict.fromkeys(watched), *(trust.trust_file(places, owner) for owner in gated)),
+        (*dict.fromkeys(watched), *(trust.trust_file(dirs, owner) for owner in gated)),
     )
 
 

@@ -130,8 +130,8 @@ def _parse_value(layer: Layer, kind: Any, value: Any, path: tuple[str, ...]) -> 
         layer.values[path] = msgspec.to_builtins(msgspec.convert(value, kind, strict=False))
     except (msgspec.ValidationError, TypeError) as error:
         options = [each for part in (kind, *get_args(kind)) if get_origin(part) is Literal for each in get_args(part)]
-        cure = f"use one of {', '.join(options)}" if options else str(error).replace("`", "").lower()
-        layer.complain(f"`{'.'.join(path)}` has a wrong value, and is ignored: {cure}.", *path)
+        hint = f"use one of {', '.join(options)}" if options else str(error).replace("`", "").lower()
+        layer.complain(f"`{'.'.join(path)}` has a wrong value, and is ignored: {hint}.", *path)
 
 
 def _parse_claude(layer: Layer, data: Mapping[str, Any]) -> None:

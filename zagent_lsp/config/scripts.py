@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from zagent_lsp.base.decoding import LARGEST_FILE, read_bytes
+from zagent_lsp.base.decoding import MAX_FILE_BYTES, read_bytes
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import stamp
 
@@ -23,8 +23,8 @@ SOME_FOLDER = re.compile(r"""(\$\w+|\$\{[^{}]*\}|\$\([^()]*\))"?(?=/)""")
 QUOTED_WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\\.|[^\s"'\\;&|<>()])+|>""")
 BARE_WORD = re.compile(r"[\w~@+./-]+|>")
 """Two ways to split a line. `>` is a word, so that what a program writes does not seem to be given to it."""
-MOST_WORDS = 200
-MOST_FOLDERS = 4
+MAX_WORDS = 200
+MAX_FOLDERS = 4
 
 Fingerprints = tuple[tuple[str, str], ...]
 """Scripts by their path in the project, each with the digest of its bytes."""
@@ -42,14 +42,14 @@ def paths_named(root: Path, line: Sequence[str]) -> dict[Path, bool]:
     )
     words: dict[str, bool] = {}
     for reading in readings:
-        for before, word in zip(["", *reading], reading[:MOST_WORDS], strict=False):
+        for before, word in zip(["", *reading], reading[:MAX_WORDS], strict=False):
             if word and len(word) < 1000 and "\0" not in word:
                 name = os.path.expanduser(word)
                 words[name] = words.get(name, False) or INTERPRETER.fullmatch(before) is not None
     # As in `cd tools && ./check`, or `uv --directory server run main.py`.
     folders = dict.fromkeys([root, *(root / word for word in words if os.path.isdir(root / word))])
     named: dict[Path, bool] = {}
-    for folder in list(folders)[:MOST_FOLDERS]:
+    for folder in list(folders)[:MAX_FOLDERS]:
         for word, interpreted in words.items():
             path = Path(os.path.normpath(folder / word))
             named[path] = named.get(path, False) or interpreted
@@ -80,6 +80,6 @@ def _is_script(path: Path) -> bool:
 def _fingerprint(path: Path) -> str:
     """A file that is too large to read at each prompt goes by its time and size."""
     try:
-        return hashlib.sha256(read_bytes(path, LARGEST_FILE)).hexdigest()
+        return hashlib.sha256(read_bytes(path, MAX_FILE_BYTES)).hexdigest()
     except (OSError, UserError):
         return " ".join(map(str, (stamp(path) or ())[:2]))

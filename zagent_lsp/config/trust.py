@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from zagent_lsp.base.storage import read_list, update_list
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.identity import identity_of, records_of, storage_key
 from zagent_lsp.config.layer import Layer
 from zagent_lsp.config.settings import TrustRequest
@@ -20,27 +20,27 @@ SECRET_VALUE = re.compile(r"(Bearer |Basic )?[\w+=-][\w.+/=-]*")
 """Only what looks like a key is hidden, so that a command or a path cannot hide under such a name."""
 
 
-def trust_file(places: Places, owner: Path) -> Path:
-    return places.data / "trust" / f"{storage_key(owner)}.json"
+def trust_file(dirs: AppDirs, owner: Path) -> Path:
+    return dirs.data / "trust" / f"{storage_key(owner)}.json"
 
 
-def is_trusted(places: Places, owner: Path, digest: str) -> bool:
-    if digest in read_list(trust_file(places, owner), "digests"):
+def is_trusted(dirs: AppDirs, owner: Path, digest: str) -> bool:
+    if digest in read_list(trust_file(dirs, owner), "digests"):
         return True
-    return any(digest in read_list(path, "digests") for path in records_of(places.data / "trust", owner))
+    return any(digest in read_list(path, "digests") for path in records_of(dirs.data / "trust", owner))
 
 
-def grant(places: Places, request: TrustRequest) -> None:
+def grant(dirs: AppDirs, request: TrustRequest) -> None:
     for owner, digest in request.digests.items():
-        _add(trust_file(places, owner), digest, identity_of(owner))
+        _add(trust_file(dirs, owner), digest, identity_of(owner))
 
 
-def revoke(places: Places, owner: Path) -> None:
+def revoke(dirs: AppDirs, owner: Path) -> None:
     """Under all of the owner's names. Open windows watch only its present file, so that is always written."""
-    if stored := [path for path in records_of(places.data / "trust", owner) if path.exists()]:
+    if stored := [path for path in records_of(dirs.data / "trust", owner) if path.exists()]:
         for path in stored:
             update_list(path, "digests", lambda _: [])
-        update_list(trust_file(places, owner), "digests", lambda _: [], folder=str(identity_of(owner)))
+        update_list(trust_file(dirs, owner), "digests", lambda _: [], folder=str(identity_of(owner)))
 
 
 def _add(path: Path, digest: str, owner: Path) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from zagent_lsp.api.results import ContextReport
 from zagent_lsp.base.messages import ToolSpec
-from zagent_lsp.context.budget import Load
-from zagent_lsp.context.meter import Meter
+from zagent_lsp.context.budget import TokenCount
+from zagent_lsp.context.meter import TokenMeter
 from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
 from zagent_lsp.history.view import View
 
@@ -24,7 +24,7 @@ LABELS = {
 }
 
 
-def breakdown(view: View, tools: Sequence[ToolSpec], load: Load, meter: Meter) -> dict[str, int]:
+def breakdown(view: View, tools: Sequence[ToolSpec], load: TokenCount, meter: TokenMeter) -> dict[str, int]:
     """The parts add up to `load.tokens`."""
     parts: Counter[str] = Counter(system=meter.size(view.preamble[0]))
     for tool in tools:

@@ -19,7 +19,7 @@ OF_A_REJECTED_SIZE = 0.9
 ONE_RESULT = 0.25
 ONE_BATCH = 0.4
 TOKENIZER_FROM = 0.85
-LARGEST_RESULT = 25_000
+MAX_RESULT_TOKENS = 25_000
 """Tokens, however large the window."""
 
 # Shares of the room: what the threshold leaves beside the sections and the tool schemas.
@@ -59,14 +59,14 @@ class Budget(Value):
 
     @property
     def result_cap(self) -> int:
-        return min(int(self.threshold * ONE_RESULT), LARGEST_RESULT)
+        return min(int(self.threshold * ONE_RESULT), MAX_RESULT_TOKENS)
 
     @property
     def batch_cap(self) -> int:
         return int(self.threshold * ONE_BATCH)
 
 
-class Load(Value):
+class TokenCount(Value):
     """The size of a view, in tokens."""
 
     fixed: int

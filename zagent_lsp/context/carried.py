@@ -6,32 +6,32 @@ from zagent_lsp.api.wording import todo_line
 from zagent_lsp.context.meter import fit_text
 from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import UserEntry, entry_number
-from zagent_lsp.history.view import Memo
+from zagent_lsp.history.view import CarriedState
 from zagent_lsp.ports.facts import SkillUse
 from zagent_lsp.ports.tasks import Task
 
 MESSAGES_CONSIDERED = 500
 MESSAGE_FRAMING = 10
-SMALLEST_EXCERPT = 60
+MIN_EXCERPT_TOKENS = 60
 FILES_LISTED = 60
 
 
 def carried_facts(
-    memo: Memo, first_kept_id: str | None, tasks: Sequence[Task], *, for_messages: int, for_skills: int
+    carried: CarriedState, first_kept_id: str | None, tasks: Sequence[Task], *, for_messages: int, for_skills: int
 ) -> str:
     first_kept = entry_number(first_kept_id) if first_kept_id else None
-    gone = [each for each in memo.typed if first_kept is None or entry_number(each.id) < first_kept]
-    files = [path if exists else f"{path} (deleted)" for path, exists in memo.files.items()]
+    gone = [each for each in carried.typed if first_kept is None or entry_number(each.id) < first_kept]
+    files = [path if exists else f"{path} (deleted)" for path, exists in carried.files.items()]
     if len(files) > FILES_LISTED:
         files = [f"({len(files) - FILES_LISTED} earlier ones)", *files[-FILES_LISTED:]]
-    todos = "\n".join(f"- {todo_line(todo)}" for todo in memo.todos)
+    todos = "\n".join(f"- {todo_line(todo)}" for todo in carried.todos)
     parts = {
         "The user's earlier messages, word for word. What they ask still holds, unless done or changed since": (
-            _messages(gone, for_messages, newest_is_gone=len(gone) == len(memo.typed))
+            _messages(gone, for_messages, newest_is_gone=len(gone) == len(carried.typed))
         ),
-        "Files changed": fit_text("\n".join(f"- {each}" for each in files), max(for_skills, SMALLEST_EXCERPT)),
-        "To-do list (~ in progress)": fit_text(todos, max(for_messages, SMALLEST_EXCERPT)),
-        "Skills in use": _skills(list(memo.skills.values()), for_skills),
+        "Files changed": fit_text("\n".join(f"- {each}" for each in files), max(for_skills, MIN_EXCERPT_TOKENS)),
+        "To-do list (~ in progress)": fit_text(todos, max(for_messages, MIN_EXCERPT_TOKENS)),
+        "Skills in use": _skills(list(carried.skills.values()), for_skills),
         "Running in the background": "\n".join(f"- {task.id}: {task.description[:200]}" for task in tasks),
     }
     return "\n\n".join(f"## {title}\n{text}" for title, text in parts.items() if text)
@@ -50,12 +50,12 @@ def _messages(gone: Sequence[UserEntry], allowance: int, *, newest_is_gone: bool
         if (size := rough_count(gone[index].text) + MESSAGE_FRAMING) <= allowance:
             chosen[index] = gone[index].text
             allowance -= size
-        elif index == 0 and allowance >= 2 * SMALLEST_EXCERPT:
+        elif index == 0 and allowance >= 2 * MIN_EXCERPT_TOKENS:
             chosen[0] = _excerpt(gone[0], allowance // 2)
             allowance //= 2
         else:
             too_long.append(index)
-    if too_long and allowance >= SMALLEST_EXCERPT:
+    if too_long and allowance >= MIN_EXCERPT_TOKENS:
         chosen[too_long[0]] = _excerpt(gone[too_long[0]], allowance)
     lines = [f"[{gone[index].id}]\n{text}" for index, text in sorted(chosen.items())]
     if missing := len(gone) - len(chosen):

@@ -11,12 +11,12 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.value import Value
 from zagent_lsp.context import budget as shares
-from zagent_lsp.context.budget import Budget, Load
+from zagent_lsp.context.budget import Budget, TokenCount
 from zagent_lsp.context.carried import carried_facts
-from zagent_lsp.context.host import Host
-from zagent_lsp.context.meter import Meter, fit_text
+from zagent_lsp.context.host import ContextHost
+from zagent_lsp.context.meter import TokenMeter, fit_text
 from zagent_lsp.context.shrink import choose_cut, forced_cut, rigid_size, round_starts
-from zagent_lsp.context.summary import LONGEST_SUMMARY, Head, Summariser, SummaryError
+from zagent_lsp.context.summary import MAX_SUMMARY_TOKENS, Head, Summariser, SummaryError
 from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import CarriedEntry, CompactEntry, entry_number
 from zagent_lsp.history.view import Item
@@ -28,7 +28,7 @@ WORTH_ASKING = 1000
 SUMMARY_SHARE_OF_PROGRESS = 90
 
 
-class Order(Value):
+class CompactionRequest(Value):
     """What a compaction is asked to do."""
 
     trigger: CompactionTrigger
@@ -43,7 +43,9 @@ class Order(Value):
 
 
 class Compaction:
-    def __init__(self, host: Host, meter: Meter, boundary_lock: anyio.Lock, order: Order, attempts: int) -> None:
+    def __init__(
+        self, host: ContextHost, meter: TokenMeter, boundary_lock: anyio.Lock, order: CompactionRequest, attempts: int
+    ) -> None:
         self.id = new_id("compaction")
         self.order = order
         self.failure: SummaryError | None = None
@@ -55,7 +57,7 @@ class Compaction:
         self._done = anyio.Event()
         self._attempt = 1
         self._reported = (-1, "")
-        self._before = Load(0, 0, (), 0)
+        self._before = TokenCount(0, 0, (), 0)
         self._summarised: list[Item] = []
         self._kept: list[Item] = []
         self._summary_ids: list[str] = []
@@ -112,11 +114,11 @@ class Compaction:
                 return "completed", "" if summary else f"carried facts only: {self.failure or 'no summary was tried'}"
             self._retry("the view is still over the threshold")
 
-    async def _measure(self, at_least: int = 0) -> Load:
+    async def _measure(self, at_least: int = 0) -> TokenCount:
         load = await self._meter.measure(self._host.history.view, self._host.specs, self._host.budget)
-        return Load(load.fixed, load.compacted, load.sizes, max(load.tokens, at_least))
+        return TokenCount(load.fixed, load.compacted, load.sizes, max(load.tokens, at_least))
 
-    def _choose_head(self, load: Load, *, tight: bool) -> Head | None:
+    def _choose_head(self, load: TokenCount, *, tight: bool) -> Head | None:
         view, budget = self._host.history.view, self._budget
         cut = self._choose_cut(load, tight=tight)
         gain = sum(load.sizes[:cut]) * load.weight
@@ -127,7 +129,7 @@ class Compaction:
         oversized = self.order.must_shrink and not tight and 0 < allowed < load.compacted
         return Head(view.front, view.items[:cut], self._host.specs, view.summary) if worth_it or oversized else None
 
-    def _choose_cut(self, load: Load, *, tight: bool) -> int:
+    def _choose_cut(self, load: TokenCount, *, tight: bool) -> int:
         view, budget = self._host.history.view, self._budget
         room = (budget.rigid_limit - load.fixed) / load.weight
         if self.order.must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
@@ -147,20 +149,20 @@ class Compaction:
                 cut = 0
         return cut
 
-    def _spare(self, load: Load, unseen: Sequence[Item]) -> int:
+    def _spare(self, load: TokenCount, unseen: Sequence[Item]) -> int:
         """What the window has left beside all that must be sent as it is."""
         return self._budget.ceiling - load.fixed - rigid_size(unseen, self._meter.size)
 
-    def _largest_part(self, load: Load, cut: int) -> int:
+    def _largest_part(self, load: TokenCount, cut: int) -> int:
         """The most that the summary, or one kind of carried fact, may take."""
         view = self._host.history.view
         spare = self._spare(load, view.items[max(cut, view.unseen_from) :])
-        if (newest := view.memo.newest) and not any(item.entry is newest for item in view.items[cut:]):
+        if (newest := view.carried.newest) and not any(item.entry is newest for item in view.items[cut:]):
             spare -= rough_count(newest.text)
         # Where nothing would fit, cutting these short would lose them for no gain.
         return int(spare * shares.CARRIED_OF_SPARE) if spare > 0 else self._budget.ceiling
 
-    async def _summarise(self, head: Head, load: Load) -> str | None:
+    async def _summarise(self, head: Head, load: TokenCount) -> str | None:
         if not self._attempts or not head.items:
             return None
         host, began = self._host, time.monotonic()
@@ -191,10 +193,10 @@ class Compaction:
                 self.failure, self.summary_seconds = None, time.monotonic() - began
                 return summary
 
-    def _summary_length(self, load: Load) -> int:
-        return max(150, min(LONGEST_SUMMARY, load.share(self._budget, shares.SUMMARY)))
+    def _summary_length(self, load: TokenCount) -> int:
+        return max(150, min(MAX_SUMMARY_TOKENS, load.share(self._budget, shares.SUMMARY)))
 
-    async def _apply(self, head: Head, load: Load, summary: str | None) -> None:
+    async def _apply(self, head: Head, load: TokenCount, summary: str | None) -> None:
         host = self._host
         sections = await host.snapshot()
         # Read only now: the turn may have gone on while the summary was written.
@@ -203,7 +205,7 @@ class Compaction:
         first_kept_id = self._kept[0].entry.id if self._kept else None
         largest = self._largest_part(load, len(head.items))
         carried = carried_facts(
-            view.memo,
+            view.carried,
             first_kept_id,
             host.tasks.running(),
             for_messages=min(largest, load.share(self._budget, shares.CARRIED_MESSAGES)),

@@ -15,11 +15,11 @@ from zagent_lsp.api.results import ContextReport
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.context import budget as shares
 from zagent_lsp.context.breakdown import breakdown, describe_parts
-from zagent_lsp.context.budget import Load
-from zagent_lsp.context.compaction import Compaction, Order
-from zagent_lsp.context.growth import Backoff, Pace
-from zagent_lsp.context.host import Host
-from zagent_lsp.context.meter import IMAGE_TOKENS, Meter
+from zagent_lsp.context.budget import TokenCount
+from zagent_lsp.context.compaction import Compaction, CompactionRequest
+from zagent_lsp.context.growth import Backoff, GrowthEstimator
+from zagent_lsp.context.host import ContextHost
+from zagent_lsp.context.meter import IMAGE_TOKENS, TokenMeter
 from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming, rigid_size
 from zagent_lsp.context.summary import LARGE_REQUEST
 from zagent_lsp.context.suspicion import Suspicion
@@ -29,8 +29,8 @@ from zagent_lsp.ports.model import ModelError
 
 FORCED_COMPACTIONS = 2
 """For one step. The first may be cancelled."""
-LONGEST_TOKEN = 16
-"""Characters. Longer text than this for each token of the window is refused without a count."""
+MAX_TOKEN_CHARACTERS = 16
+"""Longer text than this for each token of the window is refused without a count."""
 
 
 class WindowError(UserError):
@@ -38,18 +38,18 @@ class WindowError(UserError):
 
 
 class ContextEngine:
-    def __init__(self, host: Host, tokenizer: Tokenizer) -> None:
-        self.meter = Meter(tokenizer)
+    def __init__(self, host: ContextHost, tokenizer: Tokenizer) -> None:
+        self.meter = TokenMeter(tokenizer)
         self.tokens = 0
         """The estimate of the latest request."""
         self._host = host
         self._lock = anyio.Lock(fast_acquire=True)
         self._running: Compaction | None = None
-        self._pace = Pace()
+        self._growth = GrowthEstimator()
         self._backoff = Backoff()
         self._suspicion = Suspicion()
 
-    async def measure(self) -> Load:
+    async def measure(self) -> TokenCount:
         return await self.meter.measure(self._host.history.view, self._host.specs, self._host.budget)
 
     async def report(self) -> ContextReport:
@@ -58,7 +58,7 @@ class ContextEngine:
         parts = breakdown(history.view, self._host.specs, load, self.meter)
         counter: Literal["tiktoken", "estimate"] = "tiktoken" if self.meter.tokenizer.exact else "estimate"
         stats = history.cache_stats()
-        return ContextReport(budget.window, budget.threshold, load.tokens, parts, stats, counter, history.ledger.usage)
+        return ContextReport(budget.window, budget.threshold, load.tokens, parts, stats, counter, history.state.usage)
 
     async def admit(self, text: str, images: int) -> None:
         """Refuses a message that could not be sent even if all before it were compacted away."""
@@ -69,7 +69,7 @@ class ContextEngine:
             return
         if await self._renew_sections():
             load = await self.measure()
-        if len(text) <= budget.window * LONGEST_TOKEN:
+        if len(text) <= budget.window * MAX_TOKEN_CHARACTERS:
             tokens = await self.meter.count_closely(text) + images * IMAGE_TOKENS
             load = await self.measure()
         if load.fixed >= budget.rigid_limit:
@@ -87,14 +87,14 @@ class ContextEngine:
         waited, forced = False, 0
         while True:
             async with self._lock:
-                needed = await self._relieve(forced, waited=waited)
+                needed = await self._ensure_fits(forced, waited=waited)
                 if needed is None:
                     yield
                     self._suspicion.answered = max(self._suspicion.answered, self.tokens)
                     return
             began = time.monotonic()
             await self._wait_for(needed)
-            self._pace.stood_still(time.monotonic() - began)
+            self._growth.stood_still(time.monotonic() - began)
             waited = waited or not needed.order.background
             forced += needed.order.must_shrink
 
@@ -132,7 +132,7 @@ class ContextEngine:
     async def compact(self, instructions: str | None) -> CompactionResult:
         while self._running:
             await self._running.wait()
-        return await self._wait_for(self._start(Order("manual", instructions=instructions)))
+        return await self._wait_for(self._start(CompactionRequest("manual", instructions=instructions)))
 
     def cancel_compaction(self, compaction_id: str) -> None:
         if self._running and self._running.id == compaction_id:
@@ -145,28 +145,28 @@ class ContextEngine:
 
     async def _react(self, weight: int) -> CompactionResult:
         await self.stop_compacting()
-        return await self._wait_for(self._start(Order("reactive", must_shrink=True, at_least=weight)))
+        return await self._wait_for(self._start(CompactionRequest("reactive", must_shrink=True, at_least=weight)))
 
-    async def _try_smaller(self, load: Load) -> bool:
+    async def _try_smaller(self, load: TokenCount) -> bool:
         """For a rejection that may be an overflow. If a summary request is rejected at any size, it is none."""
         smaller = self._suspicion.smaller(load)
         if limit := self._suspicion.rejected(load.tokens):
             self._host.learn_window(int(limit * shares.OF_A_REJECTED_SIZE))
         await self.stop_compacting()
-        result = await self._wait_for(self._start(Order("reactive", must_shrink=True, suspected=smaller)))
+        result = await self._wait_for(self._start(CompactionRequest("reactive", must_shrink=True, suspected=smaller)))
         if result.state in ("failed", "interrupted"):
             return False
         excess = result.true_post_compact_token_count - smaller.threshold
         return (excess > 0 and self._trim(excess)) or result.state == "completed"
 
-    async def _relieve(self, forced: int, *, waited: bool) -> Compaction | None:
+    async def _ensure_fits(self, forced: int, *, waited: bool) -> Compaction | None:
         """Takes the measures that are due. Returns a compaction that the step has to wait for, if any.
 
         `forced` counts the compactions of this step that had to shrink the view. One that the user began need not.
         """
         budget, load = self._host.budget, await self.measure()
         if not waited:
-            self._pace.step(load.tokens)
+            self._growth.step(load.tokens)
         limit = budget.ceiling if self._running else budget.threshold
         if load.tokens > budget.ceiling and await self._renew_sections():
             load = await self.measure()
@@ -174,20 +174,20 @@ class ContextEngine:
             load = await self.measure()
         if load.tokens > limit and self._mask(load):
             load = await self.measure()
-        self.tokens = self._pace.tokens = load.tokens
+        self.tokens = self._growth.tokens = load.tokens
         if load.tokens <= budget.threshold:
             if not waited and self._should_start_early(load):
-                self._start(Order("auto", background=True))
+                self._start(CompactionRequest("auto", background=True))
             return None
         fits = load.tokens <= budget.ceiling
         if self._running:
             return None if fits else self._running
         if fits:
-            return None if waited or self._backoff.active else self._start(Order("auto"))
+            return None if waited or self._backoff.active else self._start(CompactionRequest("auto"))
         if load.fixed >= budget.ceiling:
             raise self._overfilled(load)
         if forced < FORCED_COMPACTIONS:
-            return self._start(Order("auto", must_shrink=True))
+            return self._start(CompactionRequest("auto", must_shrink=True))
         # What is left is what the model has not seen.
         while load.tokens > budget.ceiling:
             if not self._trim(load.tokens - budget.threshold):
@@ -196,7 +196,7 @@ class ContextEngine:
         self.tokens = load.tokens
         return None
 
-    def _mask(self, load: Load) -> bool:
+    def _mask(self, load: TokenCount) -> bool:
         host, view = self._host, self._host.history.view
         if not host.settings.context.microcompact:
             return False
@@ -221,7 +221,7 @@ class ContextEngine:
         entry = self._host.history.append(MaskEntry(shown, origin="system"))
         self._host.publish(MicrocompactBoundaryReached(entry.id, len(shown), saved))
 
-    def _mask_last_calls(self, load: Load) -> bool:
+    def _mask_last_calls(self, load: TokenCount) -> bool:
         """The arguments that the model has just written, such as a whole file, if they leave their results no room."""
         view = self._host.history.view
         unseen = view.items[view.unseen_from :]
@@ -240,13 +240,13 @@ class ContextEngine:
             self._host.history.append(TrimEntry(shown, origin="system"))
         return bool(shown)
 
-    def _should_start_early(self, load: Load) -> bool:
+    def _should_start_early(self, load: TokenCount) -> bool:
         host, view, settings = self._host, self._host.history.view, self._host.settings.context
         if not settings.background or host.limits.single_slot or self._running or self._backoff.active:
             return False
         earliest = load.fixed + load.share(host.budget, shares.EARLIEST_SUMMARY)
         usual = load.fixed + load.share(host.budget, shares.USUAL_SUMMARY)
-        if load.tokens < max(earliest, min(usual, host.budget.threshold - self._pace.lead)):
+        if load.tokens < max(earliest, min(usual, host.budget.threshold - self._growth.lead)):
             return False
         if sum(load.sizes[: view.unseen_from]) * load.weight < load.share(host.budget, shares.MASKING_IS_ENOUGH / 2):
             return False
@@ -256,7 +256,7 @@ class ContextEngine:
         saved = plan_masking(view.items, load.sizes, load.tokens, self.meter.size).saved * load.weight
         return load.tokens - saved > load.fixed + load.share(host.budget, shares.MASKING_IS_ENOUGH)
 
-    def _start(self, order: Order) -> Compaction:
+    def _start(self, order: CompactionRequest) -> Compaction:
         attempts = self._host.settings.context.max_attempts
         # Only the model's answer to a summary request can clear a suspicion, so that one is always asked.
         if order.must_shrink and not order.suspected:
@@ -283,7 +283,7 @@ class ContextEngine:
     def _learn_from(self, compaction: Compaction) -> None:
         result, failure = compaction.result, compaction.failure
         if compaction.summary_seconds:
-            self._pace.summary_seconds = compaction.summary_seconds
+            self._growth.summary_seconds = compaction.summary_seconds
         if result is None or (compaction.order.trigger == "manual" and result.state != "completed"):
             return
         if result.state == "interrupted" or failure:
@@ -293,7 +293,7 @@ class ContextEngine:
         elif compaction.summary_seconds:
             self._backoff.succeed()
 
-    def _overfilled(self, load: Load) -> WindowError:
+    def _overfilled(self, load: TokenCount) -> WindowError:
         budget = self._host.budget
         parts = describe_parts(breakdown(self._host.history.view, self._host.specs, load, self.meter))
         return WindowError(

@@ -19,7 +19,7 @@ class EditorFocus(Extension):
 
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
         focus = self._focus()
-        if focus is None or focus == self._told or session.guard.is_denied(focus.path):
+        if focus is None or focus == self._told or session.policy.is_denied(focus.path):
             return ()
         self._told, home = focus, session.cwd.resolve()
         inside = focus.path.is_relative_to(home)
@@ -27,7 +27,7 @@ class EditorFocus(Extension):
         if focus.lines:
             said += f", with lines {focus.lines[0]}-{focus.lines[1]} selected"
             with suppress(UserError):
-                if inside and session.guard.may_read(focus.path):
+                if inside and session.policy.may_read(focus.path):
                     selection = await session.files.attach(focus.path, focus.lines)
                     said += f":\n{head_and_tail(selection, SELECTION_CHARACTERS)}" if isinstance(selection, str) else ""
         return (Note("active file", said, "editor"),)

@@ -4,12 +4,12 @@ import time
 
 SMOOTHING = 0.3
 MARGIN = 1.5
-LONGEST_STEP_SECONDS = 30
+MAX_STEP_SECONDS = 30
 """A longer gap is the user thinking, not the pace of the work."""
-FIRST_PAUSE, LONGEST_PAUSE = 4, 64
+FIRST_PAUSE, MAX_PAUSE_CHARACTERS = 4, 64
 
 
-class Pace:
+class GrowthEstimator:
     def __init__(self) -> None:
         self.tokens = 0
         self.summary_seconds = 10.0
@@ -27,7 +27,7 @@ class Pace:
         now = time.monotonic()
         if self.tokens and tokens > self.tokens:
             self._growth = _blend(self._growth, tokens - self.tokens)
-            self._step_seconds = _blend(self._step_seconds, min(now - self._last_step, LONGEST_STEP_SECONDS))
+            self._step_seconds = _blend(self._step_seconds, min(now - self._last_step, MAX_STEP_SECONDS))
         self.tokens, self._last_step = tokens, now
 
     def stood_still(self, seconds: float) -> None:
@@ -54,7 +54,7 @@ class Backoff:
         self._left = max(0, self._left - 1)
 
     def fail(self, *, ask_again: bool) -> None:
-        self._left = self._pause = min(LONGEST_PAUSE, self._pause * 2 or FIRST_PAUSE)
+        self._left = self._pause = min(MAX_PAUSE_CHARACTERS, self._pause * 2 or FIRST_PAUSE)
         self._ask_again = ask_again
 
     def succeed(self) -> None:

@@ -13,7 +13,7 @@ from zagent_lsp.ports.model import Limits, Model
 from zagent_lsp.ports.tasks import Tasks
 
 
-class Host(Protocol):
+class ContextHost(Protocol):
     @property
     def history(self) -> History: ...
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from zagent_lsp.api.events import Warned
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.config.app_dirs import Places, repository_chain
+from zagent_lsp.config.app_dirs import AppDirs, repository_chain
 from zagent_lsp.config.identity import is_other_worktree
 from zagent_lsp.ports.extension import Extension, Note, Section
 from zagent_lsp.ports.session import SessionHandle
@@ -20,8 +20,8 @@ from zagent_lsp.ports.session import SessionHandle
 NAMES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 PREFIX = "instructions: "
 IMPORT_DEPTH = 4
-MOST_FILES = 100
-LARGEST_FILE = 1 << 20
+MAX_FILES = 100
+MAX_FILE_BYTES = 1 << 20
 CODE = re.compile(r"^(```|~~~).*?(^\1|\Z)|`[^`\n]*`", re.MULTILINE | re.DOTALL)
 IMPORT = re.compile(r"(?<!\S)@([\w~./][^\s]{0,500})")
 
@@ -29,9 +29,9 @@ IMPORT = re.compile(r"(?<!\S)@([\w~./][^\s]{0,500})")
 class Instructions(Extension):
     refresh = "step"
 
-    def __init__(self, places: Places, roots: Callable[[], Sequence[Path]], told: Callable[[], Iterable[str]]) -> None:
+    def __init__(self, dirs: AppDirs, roots: Callable[[], Sequence[Path]], told: Callable[[], Iterable[str]]) -> None:
         """`told` names the sections in the view, so that a resumed session keeps those of its subfolders."""
-        self._places = places
+        self._dirs = dirs
         self._roots = roots
         self._told = told
         self._touched: dict[Path, None] = {}
@@ -73,7 +73,7 @@ class Instructions(Extension):
         project, cwd = [above[0], *roots], above[-1]
         seen: set[Path] = set()
         texts: set[str] = set()
-        own = [self._places.config / "AGENTS.md", self._places.home / ".claude/CLAUDE.md"]
+        own = [self._dirs.config / "AGENTS.md", self._dirs.home / ".claude/CLAUDE.md"]
         folders = dict.fromkeys([*above, *roots, *self._touched])
         for path in [*own, *(folder / name for folder in folders for name in NAMES)]:
             parts = list(self._read(path, None if path in own else project, seen, session, 0))
@@ -88,14 +88,14 @@ class Instructions(Extension):
         self, path: Path, within: Sequence[Path] | None, seen: set[Path], session: SessionHandle, depth: int
     ) -> Iterator[str]:
         try:
-            if not os.path.isfile(path) or (real := path.resolve()) in seen or len(seen) >= MOST_FILES:
+            if not os.path.isfile(path) or (real := path.resolve()) in seen or len(seen) >= MAX_FILES:
                 return
             seen.add(real)
             if within is not None and not any(real.is_relative_to(folder) for folder in within):
                 raise UserError("it lies outside the project")
-            if session.guard.is_denied(real) or (real.name not in NAMES and session.guard.is_private(real)):
+            if session.policy.is_denied(real) or (real.name not in NAMES and session.policy.is_private(real)):
                 raise UserError("reading it needs permission")
-            text = read_text(real, LARGEST_FILE).strip()
+            text = read_text(real, MAX_FILE_BYTES).strip()
         except (OSError, ValueError, UserError) as error:
             self._warn(f"The instructions in {path} are not loaded: {error}", session)
             return
@@ -104,7 +104,7 @@ class Instructions(Extension):
         if depth < IMPORT_DEPTH:
             for name in IMPORT.findall(CODE.sub("", text)):
                 name = name.rstrip(".,;:!?)")
-                target = self._places.home / name[2:] if name.startswith("~/") else path.parent / name
+                target = self._dirs.home / name[2:] if name.startswith("~/") else path.parent / name
                 yield from self._read(target, within, seen, session, depth + 1)
 
     def _warn(self, message: str, session: SessionHandle) -> None:

@@ -7,7 +7,7 @@ import msgspec
 
 from zagent_lsp.base.messages import AssistantMessage, Message, SystemMessage, ToolSpec
 from zagent_lsp.base.text import head_and_tail
-from zagent_lsp.context.budget import TOKENIZER_FROM, Budget, Load
+from zagent_lsp.context.budget import TOKENIZER_FROM, Budget, TokenCount
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
 from zagent_lsp.history.view import View
 
@@ -17,12 +17,12 @@ IMAGE_TOKENS = 1200
 ON_LOOP_CHARACTERS = 32_000
 """tiktoken takes about 3 ms for this much. More is counted in a thread."""
 TOKENIZER_WAIT_SECONDS = 5
-LARGEST_UNDERCOUNT = 2.0
+MAX_UNDERCOUNT_RATIO = 2.0
 
 Counted = Message | ToolSpec
 
 
-class Meter:
+class TokenMeter:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         self.undercount = 1.0
@@ -38,7 +38,7 @@ class Meter:
         if source != self._source:
             self._source, self.undercount, self.has_overflowed = source, 1.0, False
 
-    async def measure(self, view: View, tools: Sequence[ToolSpec], budget: Budget) -> Load:
+    async def measure(self, view: View, tools: Sequence[ToolSpec], budget: Budget) -> TokenCount:
         """Of the view as it is on return: it may grow while a thread counts."""
         counts = None
         while counts is None:
@@ -55,10 +55,10 @@ class Meter:
                 tokens = max(tokens, usage.input_tokens + written + int(added))
         if tokens >= budget.threshold * TOKENIZER_FROM:
             self.tokenizer.start_loading()
-        return Load(sum(counts[:fixed_count]), sum(counts[fixed_count:front_count]), sizes, tokens)
+        return TokenCount(sum(counts[:fixed_count]), sum(counts[fixed_count:front_count]), sizes, tokens)
 
     def calibrate(self, reported: int, counted: int) -> None:
-        self.undercount = min(LARGEST_UNDERCOUNT, max(1.0, reported / max(1, counted)))
+        self.undercount = min(MAX_UNDERCOUNT_RATIO, max(1.0, reported / max(1, counted)))
 
     async def count_closely(self, text: str) -> int:
         """For a decision that the rule of thumb should not make. It waits for a load, but never for a download."""

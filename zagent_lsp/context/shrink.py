@@ -12,9 +12,9 @@ from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, U
 from zagent_lsp.history.render import BULKY_ARGUMENT, render
 from zagent_lsp.history.view import Item
 
-SMALLEST_MASKED = 50
-"""Tokens. A placeholder would save next to nothing on less."""
-SMALLEST_TRIMMED = 40
+MIN_MASKED_TOKENS = 50
+"""A placeholder would save next to nothing on less."""
+MIN_TRIMMED_TOKENS = 40
 FRAME_TOKENS = 10
 
 
@@ -30,7 +30,7 @@ def plan_masking(seen: Sequence[Item], sizes: Sequence[int], wanted: float, size
     for item, before in zip(seen, sizes, strict=False):
         if saved >= wanted:
             break
-        if before >= SMALLEST_MASKED and _can_mask(item) and (gain := before - size(render(item.entry, 0))) > 0:
+        if before >= MIN_MASKED_TOKENS and _can_mask(item) and (gain := before - size(render(item.entry, 0))) > 0:
             shown[item.entry.id] = 0
             saved += gain
     return Masking(shown, saved)
@@ -52,7 +52,7 @@ def can_trim(item: Item) -> bool:
 
 def rigid_size(items: Sequence[Item], size: Callable[[Message], int]) -> int:
     """The tokens that no trimming can take from `items`."""
-    stub = SMALLEST_TRIMMED + 3 * FRAME_TOKENS
+    stub = MIN_TRIMMED_TOKENS + 3 * FRAME_TOKENS
     return sum(min(size(item.message), stub) if can_trim(item) else size(item.message) for item in items)
 
 
@@ -64,7 +64,7 @@ def plan_trimming(items: Sequence[Item], excess: int) -> dict[str, int]:
     planned = {}
     for entry, _, now in items:
         if limit is not None and isinstance(entry, ResultEntry | NoteEntry):
-            shown = characters_within(entry.text, max(limit - FRAME_TOKENS, SMALLEST_TRIMMED))
+            shown = characters_within(entry.text, max(limit - FRAME_TOKENS, MIN_TRIMMED_TOKENS))
             if shown is not None and shown + 3 * FRAME_TOKENS < (now or len(entry.text)):
                 planned[entry.id] = shown
     return planned

@@ -15,7 +15,7 @@ from zagent_lsp.base.messages import (
     Usage,
     UserMessage,
 )
-from zagent_lsp.context.meter import Meter, fit_text
+from zagent_lsp.context.meter import TokenMeter, fit_text
 from zagent_lsp.context.prompting import prompt
 from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import NoteEntry
@@ -23,9 +23,8 @@ from zagent_lsp.history.render import frame
 from zagent_lsp.history.view import Item
 from zagent_lsp.ports.model import Model, ModelError, ModelListener, ModelRequest
 
-LONGEST_SUMMARY = 3000
-"""Tokens."""
-SMALLEST_REQUEST = 1000
+MAX_SUMMARY_TOKENS = 3000
+MIN_REQUEST_TOKENS = 1000
 LARGE_REQUEST = 4000
 """Tokens. A rejection of less, in no known wording, says nothing about the window."""
 SAFE_SHARE = 0.9
@@ -56,7 +55,7 @@ class Head:
 @dataclass(slots=True)
 class Summariser:
     model: Model
-    meter: Meter
+    meter: TokenMeter
     ceiling: int
     """The largest request that the model takes. It comes down when the model rejects one."""
     length: int
@@ -87,7 +86,7 @@ class Summariser:
         """False if a smaller request would fare no better."""
         size = min(self.ceiling, self._last_size)
         may_be_overflow = error.unexplained and size >= LARGE_REQUEST
-        if size <= SMALLEST_REQUEST or not (error.kind == "overflow" or may_be_overflow):
+        if size <= MIN_REQUEST_TOKENS or not (error.kind == "overflow" or may_be_overflow):
             return False
         if error.window:
             self.learn_window(error.window)
@@ -103,7 +102,7 @@ class Summariser:
         self.length = min(self.length, room // 4)
         system = SystemMessage((SystemPart(prompt("summariser")),))
         room -= self.length + rough_count(system.text + self._order())
-        pieces = _split([_transcribe(item) for item in head.items], max(room, SMALLEST_REQUEST // 4))
+        pieces = _split([_transcribe(item) for item in head.items], max(room, MIN_REQUEST_TOKENS // 4))
         summary = fit_text(head.previous, self.length)
         for index, piece in enumerate(pieces):
             parts = [frame("earlier summary", summary) if summary else "", frame("transcript", piece), self._order()]

@@ -1,8 +1,8 @@
 """What a rejection in no known wording says about the window. One says nothing: it may object to anything."""
 
-from zagent_lsp.context.budget import Budget, Load
+from zagent_lsp.context.budget import Budget, TokenCount
 
-LEAST_ROOM = 2000
+MIN_ROOM_TOKENS = 2000
 """Tokens beside the fixed part, for a view that is made smaller on suspicion."""
 
 
@@ -13,10 +13,10 @@ class Suspicion:
         self._gap = (0, 0)
         """The largest request answered before that rejection, and the one rejected."""
 
-    def smaller(self, load: Load) -> Budget:
+    def smaller(self, load: TokenCount) -> Budget:
         """For the one try with a smaller view: half the conversation, or less if no more is known to pass."""
         half = (load.tokens + load.fixed) // 2
-        return Budget(load.tokens, load.tokens, min(half, max(self.answered, load.fixed + LEAST_ROOM)))
+        return Budget(load.tokens, load.tokens, min(half, max(self.answered, load.fixed + MIN_ROOM_TOKENS)))
 
     def rejected(self, tokens: int) -> int | None:
         """A size that the model does not take, if one limit explains this rejection, the last, and all answers."""

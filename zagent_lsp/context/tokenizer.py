@@ -11,7 +11,7 @@ from pathlib import Path
 
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.value import Value
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.network import is_offline
 
 Encode = Callable[[str], list[int]]
@@ -58,7 +58,7 @@ class Tokenizer:
         vocabulary: Vocabulary = O200K,
         build: Callable[[Path], Encode] = load_o200k,
     ) -> None:
-        self.folder = Path(environ.get("TIKTOKEN_CACHE_DIR") or Places.of(environ).cache / "tiktoken")
+        self.folder = Path(environ.get("TIKTOKEN_CACHE_DIR") or AppDirs.of(environ).cache / "tiktoken")
         self.offline = is_offline(environ)
         self.failure = ""
         self._vocabulary = vocabulary

@@ -14,7 +14,7 @@ from zagent_lsp.base.messages import Message
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry, entry_number
 from zagent_lsp.history.log import Log
-from zagent_lsp.history.state import Ledger
+from zagent_lsp.history.state import SessionState
 from zagent_lsp.history.view import View, project
 
 E = TypeVar("E", bound=Entry)
@@ -31,7 +31,7 @@ class History:
     def __init__(self, file: Log, entries: Sequence[Entry] = ()) -> None:
         self.entries = list(entries)
         self.view = project(entries)
-        self.ledger = Ledger(entries)
+        self.state = SessionState(entries)
         self.trace: Trace | None = None
         self._file = file
         self._last_number = max((entry_number(entry.id) for entry in entries), default=0)
@@ -55,7 +55,7 @@ class History:
         self._last_number += 1
         self._file.append(entry)
         self.entries.append(entry)
-        self.ledger.apply(entry)
+        self.state.apply(entry)
         if isinstance(entry, log.RewindEntry):
             self.view = project(self.entries)
         else:
@@ -80,7 +80,7 @@ class History:
 
     def cache_stats(self) -> CacheStats:
         """Providers count cached tokens, not messages, so the messages are found by their share of the text."""
-        usage, sent = self.ledger.last_usage, self.cacheable_prefix()
+        usage, sent = self.state.last_usage, self.cacheable_prefix()
         total = len(sent) + len(self.increment())
         if usage is None or usage.cached_tokens <= 0:
             return CacheStats(total, 0, False, 0)

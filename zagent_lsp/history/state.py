@@ -15,7 +15,7 @@ class Change(NamedTuple):
     fact: FileChange
 
 
-class Ledger:
+class SessionState:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.model: str | None = None
         self.mode: Mode | None = None

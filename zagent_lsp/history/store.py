@@ -15,7 +15,7 @@ from pathlib import Path
 from zagent_lsp.api.results import SessionPage, SessionSummary
 from zagent_lsp.base.errors import BadArgument
 from zagent_lsp.base.ids import new_id, timestamp
-from zagent_lsp.config.app_dirs import Places, project_key
+from zagent_lsp.config.app_dirs import AppDirs, project_key
 from zagent_lsp.config.identity import has_identity, identity_of, is_same_folder, storage_key
 from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header, UserEntry
 from zagent_lsp.history.history import History
@@ -35,8 +35,8 @@ def session_folder(log_path: Path) -> Path:
 
 
 class Store:
-    def __init__(self, places: Places) -> None:
-        self._root = places.data / "sessions"
+    def __init__(self, dirs: AppDirs) -> None:
+        self._root = dirs.data / "sessions"
         self._listing: list[tuple[int, str, str]] = []
         """Oldest first, as of the first page, so that a session that changes meanwhile is not skipped."""
 

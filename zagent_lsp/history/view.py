@@ -34,7 +34,7 @@ class Anchor(NamedTuple):
     source: str
 
 
-class Memo:
+class CarriedState:
     """What outlives a summary, because it is taken from the log."""
 
     def __init__(self) -> None:
@@ -77,7 +77,7 @@ class View:
         self.compacted: Message | None = None
         self.items: list[Item] = []
         self.anchor: Anchor | None = None
-        self.memo = Memo()
+        self.carried = CarriedState()
         self._carried = ""
         self._open_calls: dict[str, ToolCall] = {}
         self._waiting_notes: list[Item] = []
@@ -122,13 +122,13 @@ class View:
             case log.UserEntry():
                 self._settle()
                 self.items.append(Item.of(entry))
-                self.memo.typed.append(entry)
+                self.carried.typed.append(entry)
             case log.NoteEntry():
                 (self._waiting_notes if self._open_calls else self.items).append(Item.of(entry))
                 if entry.section:
                     self.told[entry.name] = entry.text
             case log.FactEntry():
-                self.memo.note(entry.fact)
+                self.carried.note(entry.fact)
             case log.MaskEntry():
                 self._mask(entry.shown)
             case log.CarriedEntry():
@@ -186,7 +186,7 @@ class View:
                 self.told[entry.name] = entry.text
 
 
-def in_force(entries: Iterable[Entry]) -> list[Entry]:
+def active_branch(entries: Iterable[Entry]) -> list[Entry]:
     """The entries that no rewind has taken back."""
     kept: list[Entry] = []
     for entry in entries:
@@ -200,13 +200,13 @@ def in_force(entries: Iterable[Entry]) -> list[Entry]:
 
 def known_tasks(entries: Iterable[Entry]) -> set[str]:
     """The background tasks that the conversation in force has started."""
-    facts = (each.fact for each in in_force(entries) if isinstance(each, log.FactEntry))
+    facts = (each.fact for each in active_branch(entries) if isinstance(each, log.FactEntry))
     return {fact.task_id for fact in facts if isinstance(fact, TaskChange) and fact.running}
 
 
 def owed_reports(entries: Sequence[Entry]) -> dict[str, log.QueuedEntry]:
     """By id, the reports that the conversation in force has yet to get, from the tasks that it started."""
-    delivered = {each.pending_input_id for each in in_force(entries) if isinstance(each, log.DequeuedEntry)}
+    delivered = {each.pending_input_id for each in active_branch(entries) if isinstance(each, log.DequeuedEntry)}
     senders = known_tasks(entries)
     return {
         each.pending_input_id: each
@@ -220,7 +220,7 @@ def project(entries: Iterable[Entry]) -> View:
     view = View()
     entries = list(entries)
     rewound = max((index + 1 for index, each in enumerate(entries) if isinstance(each, log.RewindEntry)), default=0)
-    for entry in in_force(entries[:rewound]):
+    for entry in active_branch(entries[:rewound]):
         view.apply(entry)
     view.anchor = None
     for entry in entries[rewound:]:

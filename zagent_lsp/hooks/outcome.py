@@ -10,7 +10,7 @@ from zagent_lsp.process.run import Finished
 
 Decision = Literal["allow", "deny", "ask"]
 
-LONGEST_STRING = 10_000
+MAX_STRING_CHARACTERS = 10_000
 DECISIONS: dict[str, Decision] = {
     "deny": "deny",
     "block": "deny",
@@ -21,7 +21,7 @@ DECISIONS: dict[str, Decision] = {
 }
 
 
-class Outcome(Value):
+class HookResult(Value):
     context: tuple[str, ...] = ()
     decision: Decision | None = None
     reason: str = ""
@@ -35,13 +35,13 @@ class Outcome(Value):
     failure: str = ""
 
 
-def broken(event: str, failure: str) -> Outcome:
+def broken(event: str, failure: str) -> HookResult:
     if event == "PreToolUse":
-        return Outcome(decision="ask", reason=f"A PreToolUse hook broke: {failure}", failure=failure)
-    return Outcome(failure=failure)
+        return HookResult(decision="ask", reason=f"A PreToolUse hook broke: {failure}", failure=failure)
+    return HookResult(failure=failure)
 
 
-def interpret(event: str, finished: Finished) -> Outcome:
+def interpret(event: str, finished: Finished) -> HookResult:
     stdout, stderr = finished.stdout.lstrip("\ufeff").strip(), _text(finished.stderr)
     try:
         said = _from_json(event, clean_data(json.loads(stdout))) if stdout.startswith("{") else None
@@ -50,21 +50,23 @@ def interpret(event: str, finished: Finished) -> Outcome:
             return broken(event, f"its output is not what a hook may print: {error}")
         said = None
     if finished.exit_code == 2:
-        return combine([_from_exit_2(event, stderr or (said.block or said.reason if said else "")), said or Outcome()])
+        return combine(
+            [_from_exit_2(event, stderr or (said.block or said.reason if said else "")), said or HookResult()]
+        )
     if finished.exit_code != 0:
         failure = f"it exited with {finished.exit_code}" + (f": {stderr}" if stderr else "")
-        return combine([said or Outcome(), broken(event, failure)])
+        return combine([said or HookResult(), broken(event, failure)])
     if said is None and stdout and event in ("SessionStart", "UserPromptSubmit"):
-        return Outcome((_text(stdout),))
-    return said or Outcome()
+        return HookResult((_text(stdout),))
+    return said or HookResult()
 
 
-def combine(outcomes: Sequence[Outcome]) -> Outcome:
+def combine(outcomes: Sequence[HookResult]) -> HookResult:
     """Deny beats ask, and ask beats allow."""
     order: tuple[Decision, ...] = ("deny", "ask", "allow")
     decision = next((each for each in order if any(outcome.decision == each for outcome in outcomes)), None)
     blocks = [each.block for each in outcomes if each.block is not None]
-    return Outcome(
+    return HookResult(
         tuple(text for each in outcomes for text in each.context),
         decision,
         "\n".join(dict.fromkeys(each.reason for each in outcomes if each.decision == decision and each.reason)),
@@ -76,22 +78,22 @@ def combine(outcomes: Sequence[Outcome]) -> Outcome:
     )
 
 
-def _from_exit_2(event: str, message: str) -> Outcome:
+def _from_exit_2(event: str, message: str) -> HookResult:
     match event:
         case "PreToolUse":
-            return Outcome(decision="deny", reason=message)
+            return HookResult(decision="deny", reason=message)
         case "SessionStart":
-            return Outcome(notice=message)
+            return HookResult(notice=message)
         case "PermissionRequest":
-            return Outcome()
+            return HookResult()
         case _:
-            return Outcome(block=message)
+            return HookResult(block=message)
 
 
-def _from_json(event: str, data: dict[str, Any]) -> Outcome:
+def _from_json(event: str, data: dict[str, Any]) -> HookResult:
     specific = _table(data, "hookSpecificOutput")
     context = _text(specific.get("additionalContext") or data.get("additionalContext"))
-    common = Outcome(
+    common = HookResult(
         context=(context,) if context else (),
         halt=_text(data.get("stopReason")) if data.get("continue") is False else None,
         notice=_text(data.get("systemMessage")),
@@ -101,21 +103,21 @@ def _from_json(event: str, data: dict[str, Any]) -> Outcome:
     if event == "PermissionRequest":
         return combine([_on_request(_table(specific, "decision")), common])
     blocks = data.get("decision") == "block" and event != "SessionStart"
-    return combine([common, Outcome(block=_text(data.get("reason")))]) if blocks else common
+    return combine([common, HookResult(block=_text(data.get("reason")))]) if blocks else common
 
 
-def _before_tool(data: dict[str, Any], specific: dict[str, Any]) -> Outcome:
+def _before_tool(data: dict[str, Any], specific: dict[str, Any]) -> HookResult:
     """Older hooks give `decision` and `reason`, at the top level."""
     decision = specific.get("permissionDecision") or data.get("permissionDecision") or data.get("decision")
     reason = specific.get("permissionDecisionReason") or data.get("permissionDecisionReason") or data.get("reason")
     updated = _table(specific, "updatedInput") or None
-    return Outcome(decision=_decision(decision), reason=_text(reason), updated_input=updated)
+    return HookResult(decision=_decision(decision), reason=_text(reason), updated_input=updated)
 
 
-def _on_request(verdict: dict[str, Any]) -> Outcome:
+def _on_request(verdict: dict[str, Any]) -> HookResult:
     decision, reason = _decision(verdict.get("behavior")), _text(verdict.get("message"))
     unsupported = "A hook gave updatedPermissions, which is not supported: its decision holds for this call alone."
-    return Outcome(
+    return HookResult(
         decision=decision,
         reason=reason,
         updated_input=(_table(verdict, "updatedInput") or None) if decision == "allow" else None,
@@ -139,4 +141,4 @@ def _table(data: dict[str, Any], key: str) -> dict[str, Any]:
 
 def _text(value: object) -> str:
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return head_and_tail(text.strip(), LONGEST_STRING - 100)
+    return head_and_tail(text.strip(), MAX_STRING_CHARACTERS - 100)

@@ -19,7 +19,7 @@ from zagent_lsp.base.value import Value
 from zagent_lsp.config.parse_hooks import matcher_pattern
 from zagent_lsp.config.scripts import fingerprints
 from zagent_lsp.config.settings import HookSetting
-from zagent_lsp.hooks.outcome import Outcome, broken, combine, interpret
+from zagent_lsp.hooks.outcome import HookResult, broken, combine, interpret
 from zagent_lsp.hooks.patch_calls import FILE_TOOLS, PATCH_TOOL, FileCall, file_calls
 from zagent_lsp.ports.access import Access, Edits
 from zagent_lsp.ports.session import SessionHandle
@@ -41,7 +41,7 @@ class HookCall(Value):
     access: Access
 
 
-class Surroundings(Value):
+class HookEnvironment(Value):
     """What hooks are run with."""
 
     shell: Callable[[], str]
@@ -56,7 +56,7 @@ class Surroundings(Value):
 
 
 class Hooks:
-    def __init__(self, settings: Sequence[HookSetting], session: SessionHandle, around: Surroundings) -> None:
+    def __init__(self, settings: Sequence[HookSetting], session: SessionHandle, around: HookEnvironment) -> None:
         self._hooks = [(hook, matcher_pattern(hook.matcher)) for hook in settings]
         self._session = session
         self._around = around
@@ -65,29 +65,29 @@ class Hooks:
         names = (tool_name, *FILE_TOOLS) if tool_name == PATCH_TOOL else (tool_name,)
         return bool(self._hooks) and any(self._matching(event, name) for name in names)
 
-    async def session_start(self, source: str) -> Outcome:
+    async def session_start(self, source: str) -> HookResult:
         return await self._fire(
             "SessionStart", {"source": source, "agent_name": self._around.agent_name or "main"}, source
         )
 
-    async def user_prompt_submit(self, prompt: str) -> Outcome:
+    async def user_prompt_submit(self, prompt: str) -> HookResult:
         return await self._fire("UserPromptSubmit", {"prompt": prompt})
 
-    async def stop(self, reply: str, tool_call_count: int, already_continued: bool) -> Outcome:
+    async def stop(self, reply: str, tool_call_count: int, already_continued: bool) -> HookResult:
         fields = {"last_assistant_message": reply, "tool_call_count": tool_call_count}
         return await self._fire("Stop", fields | {"stop_hook_active": already_continued})
 
-    async def pre_tool_use(self, call: HookCall) -> Outcome:
+    async def pre_tool_use(self, call: HookCall) -> HookResult:
         return await self._fire_for("PreToolUse", call, {})
 
-    async def permission_request(self, call: HookCall, request_id: str) -> Outcome:
+    async def permission_request(self, call: HookCall, request_id: str) -> HookResult:
         return await self._fire_for("PermissionRequest", call, {"request_id": request_id, "permission_suggestions": []})
 
-    async def post_tool_use(self, call: HookCall, result: ToolResult) -> Outcome:
+    async def post_tool_use(self, call: HookCall, result: ToolResult) -> HookResult:
         response = {"success": True, "output": result.text, **(result.response or {})}
         return await self._fire_for("PostToolUse", call, {"tool_response": response})
 
-    async def post_tool_use_failure(self, call: HookCall, error: str, cause: str) -> Outcome:
+    async def post_tool_use_failure(self, call: HookCall, error: str, cause: str) -> HookResult:
         return await self._fire_for("PostToolUseFailure", call, {"error": error, "cause": cause, "is_interrupt": False})
 
     def _matching(self, event: str, subject: str | None) -> list[HookSetting]:
@@ -95,12 +95,12 @@ class Hooks:
         hooks = ((hook, pattern) for hook, pattern in self._hooks if hook.event == event)
         return [hook for hook, pattern in hooks if names is None or any(map(pattern.search, names))]
 
-    async def _fire_for(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> Outcome:
+    async def _fire_for(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> HookResult:
         if call.name == PATCH_TOOL and self.wants(event, call.name):
             return await self._fire_for_patch(event, call, fields)
         return await self._fire_with(self._matching(event, call.name), event, call, fields)
 
-    async def _fire_for_patch(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> Outcome:
+    async def _fire_for_patch(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> HookResult:
         """A hook for a file tool runs once for each file. One for apply_patch and not Edit gets the whole call."""
         per_file = self._matching(event, "Edit")
         whole = [hook for hook in self._matching(event, call.name) if hook not in per_file]
@@ -116,7 +116,7 @@ class Hooks:
             outcomes = [replace(found, decision=None) if found.decision == "allow" else found for found in outcomes]
         return combine([outcome, *outcomes])
 
-    async def _fire_for_file(self, event: str, call_id: str, part: FileCall, fields: Mapping[str, Any]) -> Outcome:
+    async def _fire_for_file(self, event: str, call_id: str, part: FileCall, fields: Mapping[str, Any]) -> HookResult:
         paths = [self._absolute(part.input[key]) for key in ("file_path", "new_path") if key in part.input]
         if "tool_response" in fields:
             fields = {**fields, "tool_response": fields["tool_response"] | {"filePath": paths[-1]}}
@@ -130,7 +130,7 @@ class Hooks:
         outcome = combine(outcomes)
         if outcome.updated_input is None:
             return outcome
-        refusal = Outcome(
+        refusal = HookResult(
             decision="ask", reason="A hook gave updatedInput for one file of a patch, which is not applied."
         )
         return combine([replace(outcome, updated_input=None), refusal])
@@ -140,7 +140,7 @@ class Hooks:
 
     async def _fire_with(
         self, hooks: Sequence[HookSetting], event: str, call: HookCall, fields: Mapping[str, Any]
-    ) -> Outcome:
+    ) -> HookResult:
         paths = {key: call.input.get(key) for key in ("file_path", "new_path", "path")}
         absolute = {
             key: self._absolute(path)
@@ -150,21 +150,21 @@ class Hooks:
         tool = {"tool_name": call.name, "tool_input": call.input | absolute, "tool_use_id": call.id}
         return await self._run_all(hooks, event, tool | dict(fields), call)
 
-    async def _fire(self, event: str, fields: Mapping[str, Any], subject: str | None = None) -> Outcome:
+    async def _fire(self, event: str, fields: Mapping[str, Any], subject: str | None = None) -> HookResult:
         return await self._run_all(self._matching(event, subject), event, fields, None)
 
     async def _run_all(
         self, matching: Sequence[HookSetting], event: str, fields: Mapping[str, Any], call: HookCall | None
-    ) -> Outcome:
+    ) -> HookResult:
         hooks = {
             (hook.command, hook.args, hook.background): hook
             for hook in matching
             if hook.condition is None or (call and self._around.matches(hook.condition, call.name, call.access))
         }
         if not hooks:
-            return Outcome()
+            return HookResult()
         stdin = json.dumps(self._common(event) | dict(fields), ensure_ascii=False).encode(errors="replace") + b"\n"
-        outcomes = dict.fromkeys(hooks.values(), Outcome())
+        outcomes = dict.fromkeys(hooks.values(), HookResult())
 
         async def run(hook: HookSetting) -> None:
             outcomes[hook] = await self._run(hook, stdin)
@@ -191,10 +191,10 @@ class Hooks:
             "hook_event_name": event,
         }
 
-    async def _run(self, hook: HookSetting, stdin: bytes) -> Outcome:
+    async def _run(self, hook: HookSetting, stdin: bytes) -> HookResult:
         run_id, began, publish = new_id("hook"), time.monotonic(), self._session.publish
         state: Literal["ok", "blocked", "error", "timeout", "cancelled"] = "cancelled"
-        outcome, exit_code = Outcome(), None
+        outcome, exit_code = HookResult(), None
         timeout = hook.timeout or (PROMPT_TIMEOUT_SECONDS if hook.event == "UserPromptSubmit" else TIMEOUT_SECONDS)
         publish(HookRunStarted(run_id, hook.event, hook.command))
         try:

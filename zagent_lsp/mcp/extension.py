@@ -16,11 +16,11 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.search import Index
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.config.settings import McpServerSetting
-from zagent_lsp.mcp.hub import Hub, describe
+from zagent_lsp.mcp.hub import ServerPool, describe
 from zagent_lsp.mcp.schemas import tool_alias
 from zagent_lsp.mcp.server import Server
 from zagent_lsp.mcp.tools import McpTool, content_of
-from zagent_lsp.ports.extension import Command, Extension, Say, Section, Send, split_arguments
+from zagent_lsp.ports.extension import Command, Extension, LocalReply, PromptExpansion, Section, split_arguments
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import (
     COMMENTARY,
@@ -35,10 +35,10 @@ from zagent_lsp.ports.tool import (
 )
 
 WINDOW_SHARE = 0.2
-MOST_OFFERED = 100
+MAX_OFFERED_TOOLS = 100
 """OpenAI takes 128 tools in all."""
 HITS = 5
-LONGEST_INSTRUCTIONS = 1500
+MAX_INSTRUCTIONS_CHARACTERS = 1500
 
 
 class McpSearch(Arguments):
@@ -56,12 +56,12 @@ class McpCall(Arguments):
 class Mcp(Extension):
     def __init__(
         self,
-        hub: Hub,
+        mcp_servers: ServerPool,
         root: Path,
         settings: Callable[[], Sequence[McpServerSetting]],
         environment: Callable[[McpServerSetting], Mapping[str, str]],
     ) -> None:
-        self._hub, self._root, self._settings, self._environment = hub, root, settings, environment
+        self._pool, self._root, self._settings, self._environment = mcp_servers, root, settings, environment
         self._servers: list[Server] = []
         self._tools: dict[str, McpTool] = {}
         self._size = 0
@@ -74,7 +74,7 @@ class Mcp(Extension):
 
     def start(self, session: SessionHandle) -> None:
         wanted = sorted(self._settings(), key=lambda each: each.name)
-        self._use([self._hub.acquire(each, self._root, self._environment(each)) for each in wanted])
+        self._use([self._pool.acquire(each, self._root, self._environment(each)) for each in wanted])
         if wanted and not self._holding:
             self._holding = True
             session.spawn(self._hold)
@@ -82,23 +82,23 @@ class Mcp(Extension):
     async def prepare(self, session: SessionHandle) -> None:
         for server in self._servers:
             server.revive()
-            server.patience_ends = server.patience_ends or anyio.current_time() + self._hub.patience
+            server.wait_deadline = server.wait_deadline or anyio.current_time() + self._pool.startup_wait
         for server in self._servers:
-            with anyio.CancelScope(deadline=server.patience_ends or 0):
+            with anyio.CancelScope(deadline=server.wait_deadline or 0):
                 await server.settled.wait()
             await server.await_lists()
             if server.error:
                 how = "is running, but had an error" if server.state == "ready" else "failed"
                 self._warn(session, server, f"{how}: {server.error}. /mcp shows its state")
             elif server.state == "connecting":
-                self._warn(session, server, f"is still starting, and {self._hub.if_late}")
+                self._warn(session, server, f"is still starting, and {self._pool.if_late}")
         known = {id(tool.listed): tool for tool in self._tools.values()}
         tools = [known.get(id(each)) or McpTool(server, each) for server in self._servers for each in server.tools]
         if tools != list(self._tools.values()):
             self._tools = {tool.spec.name: tool for tool in tools}
             specs = clean_data(msgspec.to_builtins([tool.spec for tool in tools]))
             self._size = len(msgspec.json.encode(specs)) // 3
-        self._deferred = len(tools) > MOST_OFFERED or self._size > session.window * WINDOW_SHARE
+        self._deferred = len(tools) > MAX_OFFERED_TOOLS or self._size > session.window * WINDOW_SHARE
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         return self._stand_ins if self._deferred else list(self._tools.values())
@@ -138,7 +138,9 @@ class Mcp(Extension):
             return ()
         present = [server for server in self._servers if any(tool.server is server for tool in self._tools.values())]
         lines = [
-            f"{each.setting.name}: {each.instructions[:LONGEST_INSTRUCTIONS]}" for each in present if each.instructions
+            f"{each.setting.name}: {each.instructions[:MAX_INSTRUCTIONS_CHARACTERS]}"
+            for each in present
+            if each.instructions
         ]
         if self._deferred:
             counts = ", ".join(f"{each.setting.name} ({len(each.tools)} tools)" for each in present)
@@ -170,20 +172,22 @@ class Mcp(Extension):
 
     def _use(self, servers: list[Server]) -> None:
         for server in self._servers:
-            self._hub.release(server)
+            self._pool.release(server)
         self._servers = servers
 
-    async def _status(self, arguments: str, session: SessionHandle) -> Say:
+    async def _status(self, arguments: str, session: SessionHandle) -> LocalReply:
         for server in self._servers if arguments == "restart" else ():
             server.revive(now=True)
         lines = [f"- {describe(server)}" for server in self._servers]
         cost = f"The tools' schemas take about {self._size:,} tokens"
         if self._deferred:
             cost += ", so the model gets a search over them instead"
-        return Say("\n".join([*lines, "", f"{cost}."]) if lines else "No MCP server is set up, or none is trusted yet.")
+        return LocalReply(
+            "\n".join([*lines, "", f"{cost}."]) if lines else "No MCP server is set up, or none is trusted yet."
+        )
 
     def _search(self, arguments: McpSearch, context: CallContext) -> Action:
-        tools = {name: tool for name, tool in self._tools.items() if not context.session.guard.hides(name)}
+        tools = {name: tool for name, tool in self._tools.items() if not context.session.policy.hides(name)}
 
         def search() -> str:
             index = Index()
@@ -205,7 +209,7 @@ def _unknown_tool(arguments: McpCall, _: CallContext) -> Action:
     raise ToolError(f"There is no MCP tool {arguments.name[:80]!r}. Find it with McpSearch.")
 
 
-async def _send_prompt(server: Server, prompt: Any, arguments: str, _: SessionHandle) -> Send:
+async def _send_prompt(server: Server, prompt: Any, arguments: str, _: SessionHandle) -> PromptExpansion:
     """The words go to the prompt's arguments in order, and the last takes all that are left."""
     names = [each.name for each in prompt.arguments or ()]
     words, last = split_arguments(arguments), len(names) - 1
@@ -214,4 +218,4 @@ async def _send_prompt(server: Server, prompt: Any, arguments: str, _: SessionHa
     if missing := [each.name for each in prompt.arguments or () if each.required and each.name not in values]:
         raise UserError(f"The prompt {prompt.name} needs: {', '.join(missing)}.")
     result = await server.request(lambda client: client.get_prompt(prompt.name, values))
-    return Send(content_of((message.content for message in result.messages), images=False)[0])
+    return PromptExpansion(content_of((message.content for message in result.messages), images=False)[0])

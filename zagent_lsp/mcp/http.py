@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 import httpx2
 import msgspec
 
-from zagent_lsp.mcp.sanitize import LARGEST_MESSAGE, read_message
+from zagent_lsp.mcp.sanitize import MAX_MESSAGE_BYTES, read_message
 
 CONNECT_SECONDS = 30
 
@@ -17,19 +17,19 @@ def open_client(
     return httpx2.AsyncClient(
         headers={"Accept-Encoding": "identity", **(headers or {})},
         timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
-        event_hooks={"response": [_mend]},
+        event_hooks={"response": [_sanitize_response]},
     )
 
 
-async def _mend(response: httpx2.Response) -> None:
+async def _sanitize_response(response: httpx2.Response) -> None:
     kind = response.headers.get("content-type", "").lower()
     plain = response.headers.get("content-encoding", "identity") == "identity"
     if plain and kind.startswith(("application/json", "text/event-stream")):
         assert isinstance(response.stream, httpx2.AsyncByteStream)
-        response.stream = _MendedStream(response.stream, events=kind.startswith("text/"))
+        response.stream = _SanitizedStream(response.stream, events=kind.startswith("text/"))
 
 
-class _MendedStream(httpx2.AsyncByteStream):
+class _SanitizedStream(httpx2.AsyncByteStream):
     def __init__(self, source: httpx2.AsyncByteStream, *, events: bool) -> None:
         self._source, self._events = source, events
 
@@ -39,23 +39,23 @@ class _MendedStream(httpx2.AsyncByteStream):
             for piece in chunk.splitlines(keepends=True) if self._events else [chunk]:
                 held += piece
                 if self._events and piece.endswith((b"\n", b"\r")):
-                    yield await _mended_line(bytes(held))
+                    yield await _sanitize_line(bytes(held))
                     held.clear()
-            if len(held) > LARGEST_MESSAGE:
-                raise httpx2.StreamError(f"it sent a message of over {LARGEST_MESSAGE >> 20} MB")
-        yield await (_mended_line if self._events else _mended)(bytes(held))
+            if len(held) > MAX_MESSAGE_BYTES:
+                raise httpx2.StreamError(f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MB")
+        yield await (_sanitize_line if self._events else _sanitize)(bytes(held))
 
     async def aclose(self) -> None:
         await self._source.aclose()
 
 
-async def _mended_line(line: bytes) -> bytes:
+async def _sanitize_line(line: bytes) -> bytes:
     if not line.startswith(b"data:"):
         return line
     content = line.rstrip(b"\r\n")
-    return b"data:" + await _mended(content.removeprefix(b"data:")) + line[len(content) :]
+    return b"data:" + await _sanitize(content.removeprefix(b"data:")) + line[len(content) :]
 
 
-async def _mended(data: bytes) -> bytes:
+async def _sanitize(data: bytes) -> bytes:
     message = await read_message(data)
     return msgspec.json.encode(message) if message else data

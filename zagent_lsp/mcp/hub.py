@@ -11,12 +11,12 @@ from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.mcp.server import Server
 
 DIAGNOSIS_SECONDS = 15
-PATIENCE_SECONDS = 1.8
+STARTUP_WAIT_SECONDS = 1.8
 
 
-class Hub:
+class ServerPool:
     def __init__(self, group: TaskGroup) -> None:
-        self.patience = PATIENCE_SECONDS
+        self.startup_wait = STARTUP_WAIT_SECONDS
         """How long a turn waits for a server that is starting."""
         self.if_late = "joins a later turn. /mcp shows its state"
         """What the user is told of a slower one. A front end with only one turn sets both."""
@@ -48,12 +48,12 @@ def describe(server: Server) -> str:
 
 
 async def diagnose(
-    hub: Hub,
+    mcp_servers: ServerPool,
     settings: Sequence[McpServerSetting],
     cwd: Path,
     environment: Callable[[McpServerSetting], Mapping[str, str]],
 ) -> list[Finding]:
-    servers = [hub.acquire(each, cwd, environment(each)) for each in settings]
+    servers = [mcp_servers.acquire(each, cwd, environment(each)) for each in settings]
     with anyio.move_on_after(DIAGNOSIS_SECONDS):
         for server in servers:
             await server.settled.wait()
@@ -64,5 +64,5 @@ async def diagnose(
         for each in servers
     ]
     for server in servers:
-        hub.release(server)
+        mcp_servers.release(server)
     return findings

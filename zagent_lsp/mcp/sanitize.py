@@ -12,9 +12,9 @@ import anyio.to_thread
 from zagent_lsp.base.text import clean_data
 
 INTERNAL_ERROR = -32603
-LARGEST_MESSAGE = 100 << 20
-LARGEST_INLINE = 100_000
-"""Bytes. A larger message is read off the event loop."""
+MAX_MESSAGE_BYTES = 100 << 20
+MAX_INLINE_BYTES = 100_000
+"""A larger message is read off the event loop."""
 BLOCK_FIELDS: dict[str, dict[str, type]] = {
     "text": {"text": str},
     "image": {"data": str, "mimeType": str},
@@ -26,7 +26,7 @@ BLOCK_FIELDS: dict[str, dict[str, type]] = {
 
 async def read_message(data: bytes) -> dict[str, Any] | None:
     """None for what is no message: servers print banners and logs among theirs."""
-    return _read(data) if len(data) <= LARGEST_INLINE else await anyio.to_thread.run_sync(_read, data)
+    return _read(data) if len(data) <= MAX_INLINE_BYTES else await anyio.to_thread.run_sync(_read, data)
 
 
 def _read(data: bytes) -> dict[str, Any] | None:

@@ -4,10 +4,10 @@ import hashlib
 import re
 from typing import Any
 
-LONGEST_NAME = 64
-DEEPEST = 8
-MOST_NODES = 600
-LONGEST_DESCRIPTION = 1000
+MAX_NAME_CHARACTERS = 64
+MAX_DEPTH = 8
+MAX_NODES = 600
+MAX_DESCRIPTION_CHARACTERS = 1000
 TYPES = ("string", "number", "integer", "boolean", "array", "object")
 BOUNDS = ("minimum", "maximum")
 COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
@@ -20,7 +20,7 @@ def server_alias(name: str) -> str:
 def tool_alias(server: str, tool: str) -> str:
     """It depends on the two names alone, so rules keep their meaning when a server adds a tool."""
     prefix = f"mcp__{server_alias(server)}__"
-    return prefix + _legal(tool, LONGEST_NAME - len(prefix), plain=True)
+    return prefix + _legal(tool, MAX_NAME_CHARACTERS - len(prefix), plain=True)
 
 
 def _legal(name: str, longest: int, *, plain: bool) -> str:
@@ -42,7 +42,7 @@ def normalise(schema: object) -> dict[str, Any]:
 class _Normaliser:
     def __init__(self, root: dict[str, Any]) -> None:
         self._root = root
-        self._left = MOST_NODES
+        self._left = MAX_NODES
 
     def node(self, given: object, depth: int, *, at_root: bool = False) -> dict[str, Any]:
         schema = self._resolved(given)
@@ -50,7 +50,7 @@ class _Normaliser:
         options = [self._resolved(each) for key in ("anyOf", "oneOf") for each in _list(schema.get(key))[:20]]
         options = [each for each in options if each.get("type") != "null"]
         parts = [self._resolved(each) for each in _list(schema.get("allOf"))[:20]]
-        deep = depth >= DEEPEST or self._left <= 0
+        deep = depth >= MAX_DEPTH or self._left <= 0
         plain: dict[str, Any] = {}
         if len(options) > 1 and not at_root and not deep and "properties" not in schema:
             plain["anyOf"] = [self.node(each, depth + 1) for each in options]
@@ -58,7 +58,7 @@ class _Normaliser:
             schema = _merged(schema, parts, options)
             plain = self._typed(schema, "object" if at_root else _type_of(schema), depth, deep=deep)
         if isinstance(schema.get("description"), str):
-            plain["description"] = schema["description"][:LONGEST_DESCRIPTION]
+            plain["description"] = schema["description"][:MAX_DESCRIPTION_CHARACTERS]
         return plain
 
     def _typed(self, schema: dict[str, Any], kind: str, depth: int, *, deep: bool) -> dict[str, Any]:
@@ -83,7 +83,7 @@ class _Normaliser:
 
     def _resolved(self, given: object) -> dict[str, Any]:
         schema = _table(given)
-        for _ in range(DEEPEST):
+        for _ in range(MAX_DEPTH):
             if not isinstance(reference := schema.get("$ref"), str):
                 break
             target = self._root if reference.startswith("#") else {}

@@ -21,10 +21,10 @@ RESTART_WAIT_SECONDS = 15
 RELIST_WAIT_SECONDS = 1
 RELIST_PAUSE_SECONDS = 0.02
 METHOD_NOT_FOUND = -32601
-MOST_PAGES = 200
+MAX_PAGES = 200
 STDERR_KEPT = 600
-SHORTEST_SECRET = 12
-FIRST_PAUSE, LONGEST_PAUSE = 2, 300
+MIN_SECRET_CHARACTERS = 12
+FIRST_PAUSE, MAX_PAUSE_CHARACTERS = 2, 300
 
 
 class Server:
@@ -36,7 +36,7 @@ class Server:
         self.prompts: list[Any] = []
         self.instructions = ""
         self.users = 0
-        self.patience_ends: float | None = None
+        self.wait_deadline: float | None = None
         """Turns wait for a server that is starting until then, and no longer."""
         self.lifetime = anyio.CancelScope()
         self.settled = anyio.Event()
@@ -75,7 +75,7 @@ class Server:
                 if refused_version and self._handshake == "legacy":
                     self._handshake = "auto"
                     continue
-                self._pause = 0 if self.state == "ready" else min(LONGEST_PAUSE, self._pause * 2 or FIRST_PAUSE)
+                self._pause = 0 if self.state == "ready" else min(MAX_PAUSE_CHARACTERS, self._pause * 2 or FIRST_PAUSE)
                 said = " ".join(self._stderr.decode(errors="replace").split())
                 self.state, self._client, self._retry_at = "failed", None, time.monotonic() + self._pause
                 self.error = self._redact(self._why + (f". Its last output: {said}" if said else ""))
@@ -116,7 +116,7 @@ class Server:
             async with Client(
                 transport,
                 mode=self._handshake,
-                message_handler=self._hear,
+                message_handler=self._on_event,
                 client_info=Implementation(name="zagent-lsp", version=__version__),
                 validate_tool_results=False,
                 cache=None,
@@ -151,7 +151,7 @@ class Server:
         except (MCPError, ValueError) as error:
             self.error = self._redact(f"it could not list its prompts: {_reason(error)}")
 
-    async def _hear(self, message: Any) -> None:
+    async def _on_event(self, message: Any) -> None:
         if getattr(message, "method", "").endswith("/list_changed"):
             self._lists_changed.set()
             if self._relisted.is_set():
@@ -169,7 +169,7 @@ class Server:
         values = (*self.setting.env.values(), *self.setting.headers.values(), self.setting.url.partition("?")[2])
         # The last word, since a header's key comes after "Bearer".
         for word in (word for value in values for word in value.split()[-1:]):
-            if len(word) >= SHORTEST_SECRET and not word.startswith("/"):
+            if len(word) >= MIN_SECRET_CHARACTERS and not word.startswith("/"):
                 text = text.replace(word, "[hidden]")
         return text
 
@@ -179,7 +179,7 @@ async def _every_page(fetch: Callable[..., Awaitable[Any]], field: str) -> list[
 
     found: dict[str, Any] = {}
     cursors: list[str | None] = [None]
-    while len(cursors) <= MOST_PAGES:
+    while len(cursors) <= MAX_PAGES:
         try:
             page = await fetch(cursor=cursors[-1])
         except MCPError as error:

@@ -13,14 +13,14 @@ from zagent_lsp.ports.access import CallsMcp
 from zagent_lsp.ports.tool import Action, CallContext, ToolError, ToolResult, Traits
 from zagent_lsp.workspace.pages import image_of, is_image
 
-LONGEST_DESCRIPTION = 2000
-MOST_IMAGES = 4
+MAX_DESCRIPTION_CHARACTERS = 2000
+MAX_IMAGES = 4
 
 
 class McpTool:
     def __init__(self, server: Server, listed: Any) -> None:
         self.server, self.listed = server, listed
-        about = clean_text(listed.description or listed.title or listed.name)[:LONGEST_DESCRIPTION]
+        about = clean_text(listed.description or listed.title or listed.name)[:MAX_DESCRIPTION_CHARACTERS]
         self.spec = ToolSpec(tool_alias(server.setting.name, listed.name), about, normalise(listed.input_schema))
 
     def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
@@ -48,7 +48,7 @@ def content_of(blocks: Iterable[Any], *, images: bool) -> tuple[str, tuple[Image
         data, kind = getattr(part, "data", None) or getattr(part, "blob", None), getattr(part, "mime_type", None)
         if isinstance(text := getattr(part, "text", None), str):
             texts.append(text)
-        elif data and images and len(pictures) < MOST_IMAGES and (picture := _picture(data)):
+        elif data and images and len(pictures) < MAX_IMAGES and (picture := _picture(data)):
             pictures.append(picture)
             texts.append(f"[image {len(pictures)}]")
         else:

@@ -16,7 +16,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import McpServerSetting
-from zagent_lsp.mcp.sanitize import LARGEST_MESSAGE, read_message
+from zagent_lsp.mcp.sanitize import MAX_MESSAGE_BYTES, read_message
 from zagent_lsp.process.run import Sink, drain, started
 
 GOODBYE_SECONDS = 0.3
@@ -39,7 +39,7 @@ async def open_transport(
             yield sse_client(setting.url, setting.headers, httpx_client_factory=open_client)
             return
         async with await anyio.to_thread.run_sync(open_client, setting.headers) as http:
-            yield streamable_http_client(setting.url, http_client=http, max_sse_event_size=LARGEST_MESSAGE)
+            yield streamable_http_client(setting.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
         return
     env, command = {**environment, **setting.env}, os.path.expanduser(setting.command)
     program = shutil.which(cwd / command if os.path.dirname(command) else command, path=env.get("PATH"))
@@ -52,7 +52,7 @@ async def open_transport(
         anyio.create_task_group() as group,
     ):
         group.start_soon(drain, process.stderr, stderr)
-        group.start_soon(_mourn, process, died)
+        group.start_soon(_watch_exit, process, died)
         try:
             await _load_sdk()
             yield _pipes(process, died)
@@ -68,7 +68,7 @@ async def _load_sdk() -> None:
     await anyio.to_thread.run_sync(importlib.import_module, "mcp.client.sse", abandon_on_cancel=True)
 
 
-async def _mourn(process: Process, died: Callable[[str], None]) -> None:
+async def _watch_exit(process: Process, died: Callable[[str], None]) -> None:
     code = await process.wait()
     # Its last words, and its last answer, are still in the pipes.
     await anyio.sleep(0.05)
@@ -95,12 +95,12 @@ async def _read(process: Process, incoming: MemoryObjectSendStream[Any], died: C
     with incoming, suppress(*GONE):
         try:
             while True:
-                if message := await read_message(await lines.receive_until(b"\n", LARGEST_MESSAGE)):
+                if message := await read_message(await lines.receive_until(b"\n", MAX_MESSAGE_BYTES)):
                     with suppress(ValueError):
                         await incoming.send(SessionMessage(jsonrpc_message_adapter.validate_python(message)))
                 await anyio.lowlevel.checkpoint()
         except anyio.DelimiterNotFound:
-            died(f"it sent a message of over {LARGEST_MESSAGE >> 20} MB")
+            died(f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MB")
 
 
 async def _write(process: Process, to_send: MemoryObjectReceiveStream[Any]) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from zagent_lsp.base.search import COMMON, words
-from zagent_lsp.memory.folder import LONGEST_MEMORY
+from zagent_lsp.memory.folder import MAX_MEMORY_CHARACTERS
 
 SAME_SUBJECT = 0.5
 
@@ -45,7 +45,7 @@ def accepted(memories: Sequence[str], reply: str) -> dict[str, str | None]:
     for merge in proposal.merge:
         sources, text = [by_number.get(number, "") for number in sorted(set(merge.ids))], " ".join(merge.text.split())
         keeps_all = all(each and each not in changes and _words(each) <= _words(text) for each in sources)
-        if len(sources) > 1 and keeps_all and len(text) <= min(LONGEST_MEMORY, 2 * sum(map(len, sources))):
+        if len(sources) > 1 and keeps_all and len(text) <= min(MAX_MEMORY_CHARACTERS, 2 * sum(map(len, sources))):
             changes |= dict.fromkeys(sources) | {sources[-1]: text}
     for each in proposal.superseded:
         old, newer = by_number.get(each.old), by_number.get(each.by)

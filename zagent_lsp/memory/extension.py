@@ -11,10 +11,10 @@ import anyio.to_thread
 from zagent_lsp.api.events import Warned
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.memory import consolidation
-from zagent_lsp.memory.folder import LONGEST_MEMORY, RETIRED, MemoryFolder
+from zagent_lsp.memory.folder import MAX_MEMORY_CHARACTERS, RETIRED, MemoryFolder
 from zagent_lsp.memory.requests import Scope, requested
-from zagent_lsp.ports.access import Harmless, Remembers
-from zagent_lsp.ports.extension import Command, Extension, Note, Say, Section
+from zagent_lsp.ports.access import NoAccess, Remembers
+from zagent_lsp.ports.extension import Command, Extension, LocalReply, Note, Section
 from zagent_lsp.ports.facts import Remark
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.ports.session import SessionHandle
@@ -26,7 +26,7 @@ RECALLED = 3
 """From each scope."""
 CONSOLIDATE_AT = 10
 """Each time that a scope has grown by this many."""
-MOST_REQUESTS = 20
+MAX_REQUESTS = 20
 """In one prompt."""
 
 
@@ -97,7 +97,7 @@ class Memory(Extension):
                 notes.append(Note("recalled memories", f"These may bear on the request:\n{_listed(fresh)}", "memory"))
             elif found:
                 self._skip(session, "recall", "nothing relevant that is not already in the context")
-        for fact, scope in () if session.depth else requested(text)[:MOST_REQUESTS]:
+        for fact, scope in () if session.depth else requested(text)[:MAX_REQUESTS]:
             try:
                 outcome = f"{await self._save(fact, scope, session)} Do not save it again."
             except UserError as error:
@@ -150,7 +150,7 @@ class Memory(Extension):
 
         title = f"Memory {arguments.action}: {' '.join(arguments.text.split())[:200]}"
         if arguments.action == "search":
-            return Action(title, run, INERT, Harmless())
+            return Action(title, run, INERT, NoAccess())
         return Action(title, run, Traits(), Remembers(scope == "user"))
 
     async def _save(self, fact: str, scope: Scope, session: SessionHandle) -> str:
@@ -158,7 +158,7 @@ class Memory(Extension):
         if not await self._write(lambda: folder.add(fact), session):
             self._skip(session, "write", "it is remembered already")
             return "That is remembered already."
-        session.record(Remark("memory", f"saved to the {scope} scope: {fact[:LONGEST_MEMORY]}"))
+        session.record(Remark("memory", f"saved to the {scope} scope: {fact[:MAX_MEMORY_CHARACTERS]}"))
         if await anyio.to_thread.run_sync(folder.count) % CONSOLIDATE_AT == 0:
             folder.is_untidy = True
         return f"Remembered for {'all projects' if scope == 'user' else 'this project'}: {' '.join(fact.split())}"
@@ -198,25 +198,27 @@ class Memory(Extension):
         session.record(Remark("memory", f"consolidation revised {changed} in the {scope} scope; see {RETIRED}"))
         return changed
 
-    async def _remember(self, arguments: str, session: SessionHandle) -> Say:
+    async def _remember(self, arguments: str, session: SessionHandle) -> LocalReply:
         flag = re.match(r"--(user|global)\b", arguments)
         if not (fact := arguments[flag.end() :] if flag else arguments).strip():
             raise UserError("Say what to remember: /remember [--user] fact")
-        return Say(await self._save(fact, "user" if flag else "project", session))
+        return LocalReply(await self._save(fact, "user" if flag else "project", session))
 
-    async def _manage(self, arguments: str, session: SessionHandle) -> Say:
+    async def _manage(self, arguments: str, session: SessionHandle) -> LocalReply:
         verb, _, text = arguments.partition(" ")
         if verb in ("tidy", "consolidate"):
-            return Say(f"Revised {sum([await self._consolidate(scope, session) for scope in self._folders])} memories.")
+            return LocalReply(
+                f"Revised {sum([await self._consolidate(scope, session) for scope in self._folders])} memories."
+            )
         if verb == "forget":
             await self._in_each(MemoryFolder.count)
-            return Say(await self._forget(text, self._holder(text), session))
+            return LocalReply(await self._forget(text, self._holder(text), session))
         counts, indexes = await self._in_each(MemoryFolder.count), await self._in_each(MemoryFolder.index)
         parts = (
             f"{scope}: {counts.get(scope, 0)} in `{folder.path}`\n\n{_listed(indexes.get(scope, ()))}"
             for scope, folder in self._folders.items()
         )
-        return Say("\n\n".join(part.strip() for part in parts))
+        return LocalReply("\n\n".join(part.strip() for part in parts))
 
     async def _in_each(self, read: Callable[[MemoryFolder], T]) -> dict[Scope, T]:
         present = {scope: folder for scope, folder in self._folders.items() if os.path.isdir(folder.path)}
@@ -234,4 +236,4 @@ class Memory(Extension):
 
 
 def _listed(memories: Sequence[str]) -> str:
-    return "\n".join(f"- {each[:LONGEST_MEMORY]}" for each in memories)
+    return "\n".join(f"- {each[:MAX_MEMORY_CHARACTERS]}" for each in memories)

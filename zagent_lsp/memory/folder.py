@@ -19,8 +19,8 @@ from zagent_lsp.base.storage import Stamp, locked, stamp, write_private
 
 INDEX, ARCHIVE, RETIRED = "MEMORY.md", "archive.md", "retired.txt"
 HEADING = "# Memory\n\n"
-LARGEST_FILE = 32 << 20
-LONGEST_MEMORY = 2000
+MAX_FILE_BYTES = 32 << 20
+MAX_MEMORY_CHARACTERS = 2000
 INDEX_MEMORIES, INDEX_CHARACTERS = 40, 4000
 BULLET = r"(?:[-*+•]|\d+[.)])[^\S\n]"
 BLOCK = re.compile(
@@ -54,7 +54,7 @@ def in_index(memories: Sequence[str]) -> list[str]:
     """The newest, as many as the index may hold."""
     kept, room = [], INDEX_CHARACTERS
     for memory in reversed(memories[-INDEX_MEMORIES:]):
-        if (room := room - len(memory[:LONGEST_MEMORY])) < 0:
+        if (room := room - len(memory[:MAX_MEMORY_CHARACTERS])) < 0:
             break
         kept.append(memory)
     return kept[::-1]
@@ -104,8 +104,10 @@ class MemoryFolder:
     def add(self, memory: str) -> bool:
         """False if it is there already."""
         memory = " ".join(memory.split())
-        if not 0 < len(memory) <= LONGEST_MEMORY:
-            raise UserError(f"A memory has between 1 and {LONGEST_MEMORY:,} characters. Put longer notes in AGENTS.md.")
+        if not 0 < len(memory) <= MAX_MEMORY_CHARACTERS:
+            raise UserError(
+                f"A memory has between 1 and {MAX_MEMORY_CHARACTERS:,} characters. Put longer notes in AGENTS.md."
+            )
         with self._lock, locked(self.path / INDEX):
             self._refresh()
             if fingerprint(memory) in map(fingerprint, self._every()):
@@ -162,12 +164,12 @@ class MemoryFolder:
         target = self.path / file.name
         if file.name == INDEX and target.exists():
             known = {fingerprint(block.text) for block in blocks(self._read(INDEX))}
-            theirs = (block.text for block in blocks(read_text(file, LARGEST_FILE)))
+            theirs = (block.text for block in blocks(read_text(file, MAX_FILE_BYTES)))
             self._append(INDEX, [memory for memory in theirs if fingerprint(memory) not in known])
             return
         if target.exists():
             target = target.with_stem(f"{file.stem}-{file.parent.name}")
-        write_private(target, read_bytes(file, LARGEST_FILE))
+        write_private(target, read_bytes(file, MAX_FILE_BYTES))
 
     def _every(self) -> dict[str, None]:
         return dict.fromkeys(each for _, memories in list(self._files.values()) for each in memories)
@@ -200,7 +202,7 @@ class MemoryFolder:
 
     def _read(self, name: str) -> str:
         try:
-            return read_text(self.path / name, LARGEST_FILE)
+            return read_text(self.path / name, MAX_FILE_BYTES)
         except FileNotFoundError:
             return ""
         except (OSError, UserError) as error:

@@ -9,24 +9,24 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from zagent_lsp.base.messages import Mode
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.permissions.paths import PathJudge, real
 from zagent_lsp.permissions.programs import SystemPrograms
 from zagent_lsp.permissions.read_only import PROGRAMS, GitCall, Reading, reading_of
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.script import Folders, Part, Redirect, Script, parse_script
 from zagent_lsp.permissions.sensitive import is_credential
-from zagent_lsp.permissions.tracked import Untold, printed_by
+from zagent_lsp.permissions.tracked import UnknownOutput, printed_by
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.permissions.words import Word
 from zagent_lsp.permissions.wrappers import disguises, inner_scripts, spellings, suggest, unwrap
 from zagent_lsp.ports.access import RunsCommand
 from zagent_lsp.process.git import runs_programs
 
-MOST_MATCHES = 300
-MOST_WALKED = 5000
-MOST_NAMED_PARTS = 20
-DEEPEST_SHELL = 4
+MAX_GLOB_MATCHES = 300
+MAX_WALKED_PATHS = 5000
+MAX_NAMED_PARTS = 20
+MAX_SHELL_DEPTH = 4
 CHANGE_ALL = frozenset("rm rmdir mv tee touch truncate chmod chown sed mkdir shred unlink".split())
 CHANGE_LAST = frozenset("cp ln install rsync".split())
 """Programs that are known to change all their operands, or the last."""
@@ -34,15 +34,15 @@ STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
 
 class CommandJudge:
-    def __init__(self, deny: RuleSet, ask: RuleSet, paths: PathJudge, places: Places, programs: SystemPrograms) -> None:
+    def __init__(self, deny: RuleSet, ask: RuleSet, paths: PathJudge, dirs: AppDirs, programs: SystemPrograms) -> None:
         self._programs = programs
-        self._deny, self._ask, self._paths, self._places = deny, ask, paths, places
+        self._deny, self._ask, self._paths, self._dirs = deny, ask, paths, dirs
         self._names_commands = deny.mentions("Bash") or ask.mentions("Bash")
         self._hides_files = bool(deny.paths["Read"] or ask.paths["Read"])
         self._guards_files = self._hides_files or bool(deny.paths["Edit"] or ask.paths["Edit"])
 
     def parse(self, access: RunsCommand) -> Script:
-        return parse_script(access.command, frozenset({access.cwd or self._paths.cwd}), self._places.home)
+        return parse_script(access.command, frozenset({access.cwd or self._paths.cwd}), self._dirs.home)
 
     def is_read_only(self, access: RunsCommand) -> bool:
         script = self.parse(access)
@@ -78,8 +78,8 @@ class CommandJudge:
         elif any(rule.is_exact for rule in _matching(allow, [access.command])):
             yield _allowed_by_rule(access.command, mode)
         else:
-            yield _needs_leave(f"The command is not fully understood: {script.unclear}.", mode)
-            yield from (self._part(part, mode, allow, access.system_only) for part in script.parts[:MOST_NAMED_PARTS])
+            yield _needs_permission(f"The command is not fully understood: {script.unclear}.", mode)
+            yield from (self._part(part, mode, allow, access.system_only) for part in script.parts[:MAX_NAMED_PARTS])
 
     def touched_by(self, rules: RuleSet, access: RunsCommand) -> bool:
         script = self.parse(access)
@@ -101,10 +101,10 @@ class CommandJudge:
         hidden = (not script.parts and script.unclear) or any(_program_is_unknown(part) for part in script.parts)
         for part in script.parts:
             for inner in inner_scripts(part):
-                if inner.value is None or depth >= DEEPEST_SHELL:
+                if inner.value is None or depth >= MAX_SHELL_DEPTH:
                     hidden = True
                 else:
-                    parsed = parse_script(inner.value, part.folders, self._places.home)
+                    parsed = parse_script(inner.value, part.folders, self._dirs.home)
                     yield from self._by_rules(inner.value, parsed, depth + 1)
         if self._names_commands and (hidden or script.incomplete):
             yield Verdict("ask", "What the command runs cannot be told, and a rule may forbid it.", "high", firm=True)
@@ -143,7 +143,7 @@ class CommandJudge:
                         reason = f"git may print {self._paths.show(path)}, which {rule} covers."
                         yield Verdict("ask", reason, "high", firm=True)
                         return
-            except Untold:
+            except UnknownOutput:
                 reason = "Which files git would print cannot be told, and a rule may hide one."
                 yield Verdict("ask", reason, "high", firm=True)
 
@@ -167,7 +167,7 @@ class CommandJudge:
             if allowed:
                 return _allowed_by_rule(texts[0], mode)
             listed = bool(words) and any(" ".join(each.text for each in words[:n]) in PROGRAMS for n in (1, 2))
-            return _needs_leave(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
+            return _needs_permission(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
         verdict = strictest(self._reads(reading, part.folders, mode, allow))
         if verdict.effect == "ask" and not verdict.firm and verdict.suggested_rule is None:
             return Verdict("ask", verdict.reason, "high", suggest(assignments, words, exact=True))
@@ -202,7 +202,7 @@ class CommandJudge:
         tops = [path for word in reading.paths for path in _expand(word, folders) or () if os.path.isdir(path)]
         below = (path for top in tops for path in self._paths.walk(top, skip_hidden=reading.skips_hidden))
         for count, path in enumerate(below):
-            if count >= MOST_WALKED:
+            if count >= MAX_WALKED_PATHS:
                 if self._hides_files or not reading.skips_hidden:
                     yield Verdict("ask", "It searches more files than can be checked. Grep needs no leave.", "high")
                 return
@@ -222,12 +222,12 @@ class CommandJudge:
         if target.value in STREAMS:
             return ALLOW
         if target.pattern or (paths := _expand(target, redirect.folders)) is None or target.text.startswith("/dev/"):
-            return _needs_leave(f"Where `{target.raw[:80]}` leads cannot be told.", mode)
+            return _needs_permission(f"Where `{target.raw[:80]}` leads cannot be told.", mode)
         judge = self._paths.edit if redirect.writes else self._paths.read
         return strictest(judge(path, mode, allow) for path in paths)
 
 
-def _needs_leave(reason: str, mode: Mode, suggestion: str | None = None) -> Verdict:
+def _needs_permission(reason: str, mode: Mode, suggestion: str | None = None) -> Verdict:
     if mode == "plan":
         return Verdict("deny", f"{reason} Only read-only commands run now: {PLAN_MODE}")
     return Verdict("ask", reason, "high", suggestion)
@@ -254,7 +254,7 @@ def _git_folders(reading: Reading, part: Part) -> Folders:
 def _as_the_shell_passes(word: Word, folder: Path) -> list[str]:
     names = _matches(word.pattern, folder) if word.pattern else []
     if names is None:
-        raise Untold
+        raise UnknownOutput
     return names or [word.text]
 
 
@@ -294,8 +294,8 @@ def _matches(pattern: str, folder: Path) -> list[str] | None:
     for depth, step in enumerate(steps, 1):
         if depth == len(steps) or glob.has_magic(step):
             so_far = "/".join(steps[:depth]) + ("/" if depth < len(steps) else "")
-            names = list(islice(glob.iglob(so_far, root_dir=folder), MOST_MATCHES + 1))
-            if len(names) > MOST_MATCHES:
+            names = list(islice(glob.iglob(so_far, root_dir=folder), MAX_GLOB_MATCHES + 1))
+            if len(names) > MAX_GLOB_MATCHES:
                 return None
     # Such a name would be taken for a flag.
     return None if any(name.startswith("-") for name in names) else names

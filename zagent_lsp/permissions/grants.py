@@ -6,16 +6,16 @@ from pathlib import Path
 import anyio.to_thread
 
 from zagent_lsp.base.storage import Stamp, read_list, stamp, update_list
-from zagent_lsp.config.app_dirs import Places, project_key
+from zagent_lsp.config.app_dirs import AppDirs, project_key
 from zagent_lsp.config.identity import identity_of, records_of
 
 
 class Grants:
     """The rules are relative to the session's folder, so they hold in the same folder of every worktree."""
 
-    def __init__(self, places: Places, root: Path) -> None:
+    def __init__(self, dirs: AppDirs, root: Path) -> None:
         self._root, self._identity = root, identity_of(root)
-        self.path = places.data / "grants" / f"{project_key(self._identity)}.json"
+        self.path = dirs.data / "grants" / f"{project_key(self._identity)}.json"
         self._session: tuple[str, ...] = ()
         self._rules: tuple[str, ...] = ()
         self._read_at: tuple[list[Stamp], int] = ([], 0)

@@ -8,13 +8,13 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from zagent_lsp.base.messages import Mode
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.sensitive import AUTORUN_NAMES, HOME_AUTORUN, is_autorun, is_credential
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule
 from zagent_lsp.process.repository import find_repository
 
-MOST_MOVED = 1000
+MAX_MOVED_PATHS = 1000
 
 
 class PathJudge:
@@ -25,7 +25,7 @@ class PathJudge:
         *,
         cwd: Path,
         roots: Sequence[Path],
-        places: Places,
+        dirs: AppDirs,
         readable: Sequence[Path],
         programs: Sequence[Path],
     ) -> None:
@@ -34,8 +34,8 @@ class PathJudge:
         self._deny, self._ask = deny, ask
         self.roots = list(dict.fromkeys(real(root) for root in (cwd, *roots)))
         self._readable = [real(folder) for folder in readable]
-        self._places, self._programs = places, programs
-        self._own_folders = (real(places.config), real(places.data))
+        self._dirs, self._programs = dirs, programs
+        self._own_folders = (real(dirs.config), real(dirs.data))
 
     def protected(self) -> frozenset[Path]:
         """What decides what runs although its name does not say so, such as the folder in git's `core.hooksPath`."""
@@ -44,10 +44,10 @@ class PathJudge:
 
     @cached_property
     def _always_protected(self) -> frozenset[Path]:
-        places = self._places
-        paths = [places.config, places.data, *self._programs, *(places.home / name for name in HOME_AUTORUN)]
+        dirs = self._dirs
+        paths = [dirs.config, dirs.data, *self._programs, *(dirs.home / name for name in HOME_AUTORUN)]
         # Where `.claude` or `.bashrc` is a link, its target is the settings.
-        named = (os.path.join(folder, name) for folder in (*self.roots, places.home) for name in AUTORUN_NAMES)
+        named = (os.path.join(folder, name) for folder in (*self.roots, dirs.home) for name in AUTORUN_NAMES)
         paths += map(Path, filter(os.path.islink, named))
         return frozenset(map(real, paths))
 
@@ -109,7 +109,7 @@ class PathJudge:
         members = (Path(parent, name) for parent, _, names in os.walk(source) for name in names)
         protected = self.protected()
         # A larger folder is refused by the tool.
-        for member in islice(members, MOST_MOVED):
+        for member in islice(members, MAX_MOVED_PATHS):
             for path in (folder / member.relative_to(source) for folder in folders):
                 if rule := self.rule_for("Edit", path, path):
                     yield by_rule(rule, f"changing {self.show(path)}", "high")

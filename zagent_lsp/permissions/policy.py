@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from zagent_lsp.base.messages import Mode
-from zagent_lsp.config.app_dirs import Places, project_root
+from zagent_lsp.config.app_dirs import AppDirs, project_root
 from zagent_lsp.config.scripts import scripts_named
 from zagent_lsp.config.settings import Configuration, RuleSetting
 from zagent_lsp.permissions.commands import CommandJudge
@@ -18,25 +18,25 @@ from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet
 from zagent_lsp.permissions.sensitive import is_credential
 from zagent_lsp.permissions.survey import Survey
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
-from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, Harmless, Reads, Remembers, RunsCommand
+from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, NoAccess, Reads, Remembers, RunsCommand
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.mounts import GuardedPaths
 
 
-class Gate:
+class PermissionPolicy:
     def __init__(
         self,
         configuration: Configuration,
         *,
         cwd: Path,
         roots: Sequence[Path],
-        places: Places,
+        dirs: AppDirs,
         grants: Grants,
         environ: Mapping[str, str],
         readable: Sequence[Path] = (),
     ) -> None:
         """`readable` are folders outside the workspace that need no leave to read: the session's own, and skills."""
-        self._cwd, self._roots, self._places, self._grants = cwd, [cwd, *roots], places, grants
+        self._cwd, self._roots, self._dirs, self._grants = cwd, [cwd, *roots], dirs, grants
         by_effect = {
             name: [each for each in configuration.rules if each.effect == name] for name in ("allow", "ask", "deny")
         }
@@ -51,15 +51,15 @@ class Gate:
             [RuleSetting("ask", h.condition, h.source, cwd, h.line) for h in configuration.hooks if h.condition]
         )
         self.problems = [*self._deny.problems, *asking.problems, *self._allow.problems, *conditions.problems]
-        project = project_root(cwd, places.home)
+        project = project_root(cwd, dirs.home)
         scripts = [path for hook in configuration.hooks for path in scripts_named(project, hook.command_line)]
-        system = SystemPrograms(ShellContext(environ, cwd, roots, places.home, configuration.settings.shell))
+        system = SystemPrograms(ShellContext(environ, cwd, roots, dirs.home, configuration.settings.shell))
         programs = [*scripts, *system.folders]
         self._paths = PathJudge(
-            self._deny, self._ask, cwd=cwd, roots=roots, places=places, readable=readable, programs=programs
+            self._deny, self._ask, cwd=cwd, roots=roots, dirs=dirs, readable=readable, programs=programs
         )
-        self._commands = CommandJudge(self._deny, self._ask, self._paths, places, system)
-        self._survey = Survey(self._deny, self._paths, places, self.is_private)
+        self._commands = CommandJudge(self._deny, self._ask, self._paths, dirs, system)
+        self._survey = Survey(self._deny, self._paths, dirs, self.is_private)
 
     def is_slow(self, access: Access, mode: Mode) -> bool:
         """`judge` may walk folders or wait for git, so it belongs in a thread."""
@@ -73,8 +73,8 @@ class Gate:
             return by_rule(rule, tool_name, "high")
         verdict = self._judge_access(tool_name, access, mode)
         rule = self._ask.whole(tool_name, server)
-        if rule and verdict.effect != "deny" and not (rule.tool == "*" and isinstance(access, Harmless)):
-            return by_rule(rule, tool_name, "low" if isinstance(access, Reads | Harmless) else "high")
+        if rule and verdict.effect != "deny" and not (rule.tool == "*" and isinstance(access, NoAccess)):
+            return by_rule(rule, tool_name, "low" if isinstance(access, Reads | NoAccess) else "high")
         return verdict
 
     def may_change(self, tool_name: str, access: Access) -> bool:
@@ -171,7 +171,7 @@ class Gate:
         ):
             return ALLOW
         match access:
-            case Harmless() | Remembers(user_scope=False):
+            case NoAccess() | Remembers(user_scope=False):
                 return ALLOW
             case Remembers():
                 return Verdict(
@@ -209,7 +209,7 @@ class Gate:
         return self._given[key]
 
     def _rule_set(self, settings: Sequence[RuleSetting]) -> RuleSet:
-        return RuleSet(settings, self._roots, self._places.home)
+        return RuleSet(settings, self._roots, self._dirs.home)
 
 
 def _subject(access: Access) -> str:
@@ -218,7 +218,7 @@ def _subject(access: Access) -> str:
             return (urlsplit(access.url).hostname or "").rstrip(".")
         case Remembers():
             return "user" if access.user_scope else "project"
-        case Harmless():
+        case NoAccess():
             return access.subject
         case _:
             return ""

@@ -17,8 +17,8 @@ from zagent_lsp.permissions.words import Word, read_word
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-LONGEST_COMMAND = 10_000
-MOST_FOLDERS = 16
+MAX_COMMAND_CHARACTERS = 10_000
+MAX_FOLDERS = 16
 SEQUENCES = frozenset(
     "program subshell compound_statement do_group if_statement elif_clause else_clause pipeline "
     "negated_command while_statement command_substitution process_substitution".split()
@@ -77,8 +77,8 @@ def _bash() -> "Language":
 def parse_script(command: str, folders: Folders, home: Path) -> Script:
     from tree_sitter import Parser
 
-    if len(command) > LONGEST_COMMAND:
-        return Script(unclear=f"it is longer than {LONGEST_COMMAND:,} characters", incomplete=True)
+    if len(command) > MAX_COMMAND_CHARACTERS:
+        return Script(unclear=f"it is longer than {MAX_COMMAND_CHARACTERS:,} characters", incomplete=True)
     source = command.encode(errors="replace")
     # A parser of its own, since several threads may be judging.
     root = Parser(_bash()).parse(_for_the_parser(source)).root_node
@@ -171,7 +171,7 @@ class _Reader:
         if not words or words[0].value != "cd":
             return folders, folders
         target = words[1] if len(words) == 2 else Word("", None)
-        if target.value is None or target.pattern or target.value.startswith("-") or len(folders) > MOST_FOLDERS:
+        if target.value is None or target.pattern or target.value.startswith("-") or len(folders) > MAX_FOLDERS:
             self.doubt("where `cd` goes is not known")
             return folders, folders
         moved = frozenset(Path(os.path.normpath(each / target.value)) for each in folders)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.config.app_dirs import Places, repository_chain
+from zagent_lsp.config.app_dirs import AppDirs, repository_chain
 from zagent_lsp.permissions.paths import PathJudge, real
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.sensitive import (
@@ -41,8 +41,8 @@ class Listing(NamedTuple):
 class Survey:
     """Walks the workspace for one set of deny rules, and remembers its listings for the next walk."""
 
-    def __init__(self, deny: RuleSet, paths: PathJudge, places: Places, is_private: Callable[[Path], bool]) -> None:
-        self._paths, self._places, self._is_private = paths, places, is_private
+    def __init__(self, deny: RuleSet, paths: PathJudge, dirs: AppDirs, is_private: Callable[[Path], bool]) -> None:
+        self._paths, self._dirs, self._is_private = paths, dirs, is_private
         self._hiding, self._rules = set(deny.paths["Read"]), deny.paths["Read"] + deny.paths["Edit"]
         self._listings: dict[str, Listing] = {}
 
@@ -65,9 +65,9 @@ class Survey:
         return found
 
     def _fixed_paths(self) -> GuardedPaths:
-        roots, places = self._paths.roots, self._places
-        own = [real(places.config), real(places.data)]
-        private = [*own, *(real(places.home / name) for name in HOME_CREDENTIALS)]
+        roots, dirs = self._paths.roots, self._dirs
+        own = [real(dirs.config), real(dirs.data)]
+        private = [*own, *(real(dirs.home / name) for name in HOME_CREDENTIALS)]
         outside = (path for path in private if not any(root.is_relative_to(path) for root in roots))
         return GuardedPaths(
             hidden={path for path in outside if not holds_only_settings(path)},

@@ -24,24 +24,27 @@ NAMES_INSTEAD = {
 }
 
 
-class Untold(Exception):
+class UnknownOutput(Exception):
     """git would not say, or not in time."""
 
 
 def printed_by(call: GitCall, operands: Sequence[str], folder: Path, env: Mapping[str, str]) -> Iterator[Path]:
-    """Every file whose text it may print, among other paths. `operands` have their globs expanded. Raises `Untold`."""
+    """Every file whose text it may print, among other paths. Raises `UnknownOutput`.
+
+    `operands` have their globs expanded.
+    """
     prints_lines = _prints_lines(call)
     if not (prints_lines or (operands and call.name in ("git show", "git cat-file"))):
         return
     if runs_programs(folder, env):
-        raise Untold
+        raise UnknownOutput
     found = git_folder(folder)
     top = found.parent if found else folder
     objects = _trees_and_blobs(operands, folder, env) if found else {}
     for name, kind in objects.items():
         # An object that is named by its hash has no path, and the paths in a tree do not start at the top.
         if (kind == "blob" and ":" not in name) or (kind == "tree" and call.name in ("git diff", "git grep")):
-            raise Untold
+            raise UnknownOutput
         yield from (base / path for path in _after_colons(name) for base in (top, folder))
     rest = [each for each in operands if each not in objects]
     if prints_lines and not (objects and (call.name == "git diff" or not rest)):
@@ -66,7 +69,7 @@ def _after_colons(name: str) -> list[str]:
 def _trees_and_blobs(operands: Sequence[str], folder: Path, env: Mapping[str, str]) -> dict[str, str]:
     names = list(dict.fromkeys(end for each in operands for end in (each, *re.split(r"\.\.\.?(?!/)", each)) if end))
     if any("\n" in each for each in names):
-        raise Untold
+        raise UnknownOutput
     kinds = _ask(["cat-file", "--batch-check=%(objecttype)"], folder, env, names).split("\n") if names else []
     return {name: kind for name, kind in zip(names, kinds, strict=False) if kind in ("tree", "blob")}
 
@@ -76,4 +79,4 @@ def _ask(arguments: Sequence[str], folder: Path, env: Mapping[str, str], lines: 
         # 1 is "they differ" to diff, and "no match" to grep.
         return run_git(arguments, folder, env, stdin="".join(f"{line}\n" for line in lines), ok=(0, 1))
     except GitError:
-        raise Untold from None
+        raise UnknownOutput from None

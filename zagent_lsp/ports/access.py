@@ -8,7 +8,7 @@ from zagent_lsp.base.value import Value
 from zagent_lsp.process.mounts import GuardedPaths
 
 
-class Harmless(Value):
+class NoAccess(Value):
     """Touches only the session's own state."""
 
     subject: str = ""
@@ -52,7 +52,7 @@ class Remembers(Value):
     user_scope: bool
 
 
-Access = Harmless | Reads | Edits | RunsCommand | Fetches | CallsMcp | Remembers
+Access = NoAccess | Reads | Edits | RunsCommand | Fetches | CallsMcp | Remembers
 
 
 class Answer(Value):
@@ -60,7 +60,7 @@ class Answer(Value):
     feedback: str | None = None
 
 
-class Unasked(Answer):
+class Unanswered(Answer):
     """A denial that is not the user's. Its feedback says why nobody answered."""
 
 
@@ -69,7 +69,7 @@ class Approver(Protocol):
         """Waits for as long as the user takes. A dismissal or an error is a denial; cancelling withdraws it."""
 
 
-class Guard(Protocol):
+class Policy(Protocol):
     """The rules in force, for tools that meet paths or addresses as they go."""
 
     def may_read(self, path: Path) -> bool:
@@ -94,7 +94,7 @@ class Guard(Protocol):
         """What a sandbox must hide or keep read-only. It walks the disk: call it in a thread."""
 
 
-class Query(Value):
+class ApprovalRequest(Value):
     """A question that a tool puts to the user, apart from the permission to run."""
 
     tool_name: str

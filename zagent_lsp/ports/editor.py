@@ -18,14 +18,14 @@ class Buffer:
     text: str
 
 
-class Abilities(Value):
+class Capabilities(Value):
     save: bool = False
     reload: bool = False
     diagnostics: bool = False
     navigation: bool = False
 
 
-class Place(Value):
+class Location(Value):
     """A line of a file, counted from 1, and what is there."""
 
     path: Path
@@ -33,7 +33,7 @@ class Place(Value):
     text: str
 
 
-class Complaint(Place):
+class Diagnostic(Location):
     """Another language server's diagnostic."""
 
     severity: Literal["error", "warning", "information", "hint"]
@@ -44,7 +44,7 @@ BufferEvent = Literal["opened", "changed", "saved", "closed"]
 
 class Editor(Protocol):
     @property
-    def abilities(self) -> Abilities: ...
+    def capabilities(self) -> Capabilities: ...
 
     def buffer(self, path: Path) -> Buffer | None: ...
 
@@ -72,7 +72,7 @@ class Editor(Protocol):
 
     async def reload(self, buffer: Buffer) -> bool: ...
 
-    async def diagnostics(self, path: Path | None, wait_seconds: float = 0) -> Sequence[Complaint]: ...
+    async def diagnostics(self, path: Path | None, wait_seconds: float = 0) -> Sequence[Diagnostic]: ...
 
     async def navigate(
         self,
@@ -80,5 +80,5 @@ class Editor(Protocol):
         path: Path | None,
         at: tuple[int, str] | None,
         query: str | None,
-    ) -> Sequence[Place]:
+    ) -> Sequence[Location]:
         """`at` is a line's number and its text up to the symbol."""

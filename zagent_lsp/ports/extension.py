@@ -41,13 +41,13 @@ class Interpretation(Value):
     """What the model must hear and answer, such as why a block was not applied."""
 
 
-class Say(Value):
+class LocalReply(Value):
     """A command's answer to the user. No model is called."""
 
     text: str
 
 
-class Send(Value):
+class PromptExpansion(Value):
     """A command that goes on to the model: the user's message stays as typed, and `text` comes with it."""
 
     text: str
@@ -58,7 +58,7 @@ class Command:
     name: str
     """Without the slash."""
     description: str
-    run: Callable[[str, SessionHandle], Awaitable[Say | Send]]
+    run: Callable[[str, SessionHandle], Awaitable[LocalReply | PromptExpansion]]
     """Gets what follows the name. Raises `UserError`."""
     argument_hint: str = ""
 

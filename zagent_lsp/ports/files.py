@@ -7,10 +7,10 @@ from typing import Protocol
 from zagent_lsp.api.results import ChangedFile
 from zagent_lsp.base.messages import Image
 from zagent_lsp.base.value import Value
-from zagent_lsp.ports.access import Answer, Query
+from zagent_lsp.ports.access import Answer, ApprovalRequest
 from zagent_lsp.ports.facts import FileChange
 
-Ask = Callable[[Query], Awaitable[Answer]]
+Ask = Callable[[ApprovalRequest], Awaitable[Answer]]
 
 
 class Reverted(Value):
@@ -27,14 +27,14 @@ class Files(Protocol):
     async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
         """A file, its lines first to last (from 1), or a folder's listing, as Read gives it. Raises `ToolError`."""
 
-    async def drift(self) -> Sequence[str]:
+    async def external_changes(self) -> Sequence[str]:
         """What changed behind the model's back, and which of its edits missed the disk. Called before every step."""
 
     async def before_disk_use(self, ask: Ask | None) -> Sequence[str]:
         """Save the session's edits, and warn the user of any that miss the disk.
 
         With `ask`, edits that are mixed with the user's text can be saved too, and what the model should know is
-        returned. Without it, that comes with the next `drift`.
+        returned. Without it, that comes with the next `external_changes`.
         """
 
     async def after_disk_use(self) -> None:

@@ -7,7 +7,7 @@ from typing import Protocol
 from zagent_lsp.api.events import Payload
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.ports.access import Guard
+from zagent_lsp.ports.access import Policy
 from zagent_lsp.ports.facts import Fact
 from zagent_lsp.ports.files import Files
 from zagent_lsp.ports.model import Limits
@@ -56,7 +56,7 @@ class SessionHandle(Protocol):
     def tasks(self) -> Tasks: ...
 
     @property
-    def guard(self) -> Guard: ...
+    def policy(self) -> Policy: ...
 
     def publish(self, payload: Payload) -> None: ...
 

@@ -10,7 +10,7 @@ import msgspec
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Image, ToolSpec
 from zagent_lsp.base.value import Value
-from zagent_lsp.ports.access import Access, Harmless
+from zagent_lsp.ports.access import Access, NoAccess
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
 
@@ -51,7 +51,7 @@ class Action:
     """One line for people, such as "Edit src/app.py"."""
     run: Callable[[], Awaitable[ToolResult]]
     traits: Traits = INERT
-    access: Access = field(default_factory=Harmless)
+    access: Access = field(default_factory=NoAccess)
     preview: Callable[[], Awaitable[str]] | None = None
     """The diff for a prompt. It raises `ToolError` if the call would fail, so that nobody is asked in vain."""
     uses_disk: bool = False

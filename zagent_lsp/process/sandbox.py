@@ -106,11 +106,11 @@ class Sandbox:
                 yield from ("--setenv", variable, f"/tmp/{usual}")
 
     @contextmanager
-    def _temporary_files(self, places: Sequence[Path], redirects: Sequence[Path]) -> Iterator[Path]:
-        """Makes a placeholder folder wherever one of `places` is missing, and yields a scratch folder."""
+    def _temporary_files(self, dirs: Sequence[Path], redirects: Sequence[Path]) -> Iterator[Path]:
+        """Makes a placeholder folder wherever one of `dirs` is missing, and yields a scratch folder."""
         scratch = Path("/tmp", new_id("zagent-sandbox"))
         with self._lock:
-            held = [path for path in dict.fromkeys(places) if path in self._placeholders or not os.path.lexists(path)]
+            held = [path for path in dict.fromkeys(dirs) if path in self._placeholders or not os.path.lexists(path)]
             cleaner = _start_cleaner([scratch, *held, *redirects])
             self._placeholders.update(held)
             for path in held:

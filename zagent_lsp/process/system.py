@@ -104,7 +104,7 @@ else:
 
         def __init__(self, leader: int) -> None:
             self._leader, self._began = leader, time.monotonic()
-            self._tell_watchdog("+")
+            self._notify_watchdog("+")
 
         def has_members(self) -> bool:
             if sys.platform != "linux":
@@ -120,7 +120,7 @@ else:
 
         def end(self) -> None:
             self._signal(signal.SIGKILL)
-            self._tell_watchdog("-")
+            self._notify_watchdog("-")
 
         def _signal(self, number: int) -> None:
             """On Linux, also those that, like `timeout`, moved to a group of their own within the session."""
@@ -142,7 +142,7 @@ else:
                     return range(self._leader + 1, self._leader + since + 1)
             return map(int, filter(str.isdecimal, os.listdir("/proc")))
 
-        def _tell_watchdog(self, change: str) -> None:
+        def _notify_watchdog(self, change: str) -> None:
             with suppress(OSError):
                 _watchdog()[1].write(f"{change} {self._leader}\n".encode())
 

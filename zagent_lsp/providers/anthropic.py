@@ -15,8 +15,18 @@ from zagent_lsp.base.messages import (
     UserMessage,
 )
 from zagent_lsp.ports.model import ModelListener
-from zagent_lsp.providers.errors import TOO_LONG, Rejection, classify
-from zagent_lsp.providers.profile import NO_IMAGES, Once, Shape, arguments_object, body, encode, join, offered, short_id
+from zagent_lsp.providers.errors import TOO_LONG, ProviderError, classify
+from zagent_lsp.providers.profile import (
+    NO_IMAGES,
+    RequestProfile,
+    SerializationCache,
+    arguments_object,
+    body,
+    encode,
+    join,
+    offered,
+    short_id,
+)
 from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
 
 PATH = "/v1/messages"
@@ -27,17 +37,19 @@ THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 6000, "high": 12_000
 PLAIN_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
-def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
+def render(
+    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], once: SerializationCache[Any]
+) -> bytes:
     """There are four breakpoints to spend: the stable system text, the last standing block, the last step, the end."""
 
     def make(message: Message) -> list[bytes]:
-        return [encode(block) for block in _blocks(message, shape)]
+        return [encode(block) for block in _blocks(message, profile)]
 
     system: list[bytes] = []
     turns: list[tuple[bytes, list[bytes]]] = []
     marks: dict[str, tuple[list[bytes], int]] = {}
     for message in messages:
-        blocks = once.get(message, shape.quirks, make)
+        blocks = once.get(message, profile.quirks, make)
         if isinstance(message, SystemMessage):
             system = list(blocks)
             marks["system"] = (system, max(0, sum(part.cache == "stable" for part in message.parts) - 1))
@@ -49,28 +61,28 @@ def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec],
         if isinstance(message, UserMessage) and message.cache_point:
             marks["standing"] = (turns[-1][1], len(turns[-1][1]) - 1)
     ends = [(blocks, len(blocks) - 1) for role, blocks in turns[-3:] if role == b"user"]
-    for blocks, index in [*marks.values(), *ends] if "no_cache_control" not in shape.quirks else ():
+    for blocks, index in [*marks.values(), *ends] if "no_cache_control" not in profile.quirks else ():
         if blocks and not blocks[index].endswith(BREAKPOINT):
             blocks[index] = blocks[index][:-1] + BREAKPOINT
     fields = {
-        "model": shape.model,
+        "model": profile.model,
         "stream": True,
-        "max_tokens": shape.max_tokens,
-        **_thinking(shape),
-        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, shape)) else None,
+        "max_tokens": profile.max_tokens,
+        **_thinking(profile),
+        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, profile)) else None,
         "system": join(system) if system else None,
     }
     encoded = [b'{"role":"%b","content":[%b]}' % (role, b",".join(blocks)) for role, blocks in turns]
-    return body(fields, shape, "messages", encoded)
+    return body(fields, profile, "messages", encoded)
 
 
-def _thinking(shape: Shape) -> dict[str, Any]:
-    if shape.effort in (None, "none") or "no_effort" in shape.quirks:
+def _thinking(profile: RequestProfile) -> dict[str, Any]:
+    if profile.effort in (None, "none") or "no_effort" in profile.quirks:
         return {}
-    if "thinking_budget" not in shape.quirks:
-        effort = "low" if shape.effort == "minimal" else shape.effort
+    if "thinking_budget" not in profile.quirks:
+        effort = "low" if profile.effort == "minimal" else profile.effort
         return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
-    budget = min(THINKING_BUDGETS[shape.effort or "low"], (shape.max_tokens or 0) * 3 // 4)
+    budget = min(THINKING_BUDGETS[profile.effort or "low"], (profile.max_tokens or 0) * 3 // 4)
     return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= THINKING_BUDGETS["minimal"] else {}
 
 
@@ -86,21 +98,21 @@ def _text(text: str) -> dict[str, Any]:
     return {"type": "text", "text": text if text.strip() else "…"}
 
 
-def _content(text: str, images: Sequence[Image], shape: Shape) -> list[dict[str, Any]]:
-    if images and "no_images" in shape.quirks:
+def _content(text: str, images: Sequence[Image], profile: RequestProfile) -> list[dict[str, Any]]:
+    if images and "no_images" in profile.quirks:
         return [_text(f"{text}\n{NO_IMAGES}")]
     sources = ({"type": "base64", "media_type": each.media_type, "data": each.data} for each in images)
     return [*({"type": "image", "source": source} for source in sources), _text(text)]
 
 
-def _blocks(message: Message, shape: Shape) -> list[dict[str, Any]]:
+def _blocks(message: Message, profile: RequestProfile) -> list[dict[str, Any]]:
     match message:
         case SystemMessage():
             return [_text(part.text) for part in message.parts]
         case UserMessage():
-            return _content(message.text, message.images, shape)
+            return _content(message.text, message.images, profile)
         case ToolMessage():
-            content = _content(message.text, message.images, shape) if message.images else message.text
+            content = _content(message.text, message.images, profile) if message.images else message.text
             result = {"type": "tool_result", "tool_use_id": _plain(message.call_id), "content": content}
             return [result | ({"is_error": True} if message.is_error else {})]
         case AssistantMessage():
@@ -114,7 +126,7 @@ def _blocks(message: Message, shape: Shape) -> list[dict[str, Any]]:
                 }
                 for call in message.tool_calls
             )
-            if message.source == shape.source and "no_reasoning" not in shape.quirks:
+            if message.source == profile.source and "no_reasoning" not in profile.quirks:
                 for position, block in reversed((message.opaque or {}).get("thinking", ())):
                     blocks.insert(min(position, len(blocks) - 1), block)
             return blocks
@@ -205,9 +217,9 @@ class AnthropicReader(Reader):
 
     def _finish(self, reason: str) -> None:
         if reason == "model_context_window_exceeded":
-            raise Rejection("overflow", TOO_LONG)
+            raise ProviderError("overflow", TOO_LONG)
         if reason == "refusal":
-            raise Rejection("fatal", "The model refused to go on. Rephrase, or change the model.")
+            raise ProviderError("fatal", "The model refused to go on. Rephrase, or change the model.")
         if reason:
             self.finished, self.cut_off = True, reason == "max_tokens"
             blocks = ((thought.position, thought.block()) for thought in self._thoughts)

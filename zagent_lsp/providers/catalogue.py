@@ -8,18 +8,18 @@ import anyio.to_thread
 
 from zagent_lsp.api.results import Finding
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.network import is_offline
 from zagent_lsp.config.settings import Settings
 from zagent_lsp.providers.discovery import TITLES, advice, chat_models, discover, models_url
 from zagent_lsp.providers.endpoint import PRESETS, Endpoint, resolve
-from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection
+from zagent_lsp.providers.errors import MAX_MESSAGE_CHARACTERS, ProviderError
 from zagent_lsp.providers.remote import RemoteModel
 from zagent_lsp.providers.sdk import load_sdk
 
 PROBED = ("ollama", "lmstudio", "llamacpp")
 CANDIDATES = 8
-MOST_CHOICES = 500
+MAX_CHOICES = 500
 DIAGNOSIS_SECONDS = 5
 
 
@@ -45,12 +45,12 @@ class Providers:
             # A name works as a setting only if it leads back to the same endpoint.
             prefix = model.name.removesuffix(model.endpoint.model) if model.name not in settings.models else None
             names += [prefix + each for each in await self._list(model)] if prefix is not None else []
-        return tuple(dict.fromkeys(names))[:MOST_CHOICES]
+        return tuple(dict.fromkeys(names))[:MAX_CHOICES]
 
     async def listed(self, source: str, settings: Settings) -> tuple[str, ...]:
         """The models at a table's endpoint or a preset's (`NAME/`), as that server names them."""
         label = source if source in settings.models else f"{source}?"
-        return tuple(await self._list(self._model(resolve(label, settings, self._environ))))[:MOST_CHOICES]
+        return tuple(await self._list(self._model(resolve(label, settings, self._environ))))[:MAX_CHOICES]
 
     async def warm_up(self, settings: Settings) -> None:
         with suppress(UserError):
@@ -68,19 +68,19 @@ class Providers:
         findings = [Finding("model", f"{endpoint.model} at {endpoint.address} ({endpoint.api} API, {key})")]
         try:
             listing = await model.connection.fetch(models_url(endpoint, model.connection), timeout=DIAGNOSIS_SECONDS)
-        except Rejection as rejection:
-            said = endpoint.redact(str(rejection))[:LONGEST_MESSAGE]
+        except ProviderError as rejection:
+            said = endpoint.redact(str(rejection))[:MAX_MESSAGE_CHARACTERS]
             if rejection.kind == "auth":
-                cure = f"Check {endpoint.key_variable or 'api_key_env'}."
-                return [*findings, Finding("endpoint", f"the key was refused: {said}", "problem", cure)], model
+                hint = f"Check {endpoint.key_variable or 'api_key_env'}."
+                return [*findings, Finding("endpoint", f"the key was refused: {said}", "problem", hint)], model
             if rejection.status is None:
                 return [*findings, Finding("endpoint", said, "problem")], model
             findings.append(Finding("endpoint", f"answers, but lists no models (HTTP {rejection.status})", "note"))
         else:
             names = [each["id"].removeprefix("models/").removesuffix(":latest") for each in chat_models(listing)]
             if len(names) > 1 and endpoint.model.removesuffix(":latest") not in names:
-                cure = f"It lists: {', '.join(names[:10])}."
-                findings.append(Finding("endpoint", f"answers, but does not list {endpoint.model}", "note", cure))
+                hint = f"It lists: {', '.join(names[:10])}."
+                findings.append(Finding("endpoint", f"answers, but does not list {endpoint.model}", "note", hint))
             else:
                 findings.append(Finding("endpoint", "answers"))
         await model.limits()
@@ -127,7 +127,7 @@ class Providers:
             "No model is set up. Start Ollama, LM Studio or llama.cpp, or name one:\n"
             f"  export ZAGENT_MODEL={keyed}/NAME {PRESETS[keyed].keys[0]}=..."
             "  (any other server: ZAGENT_MODEL=NAME OPENAI_BASE_URL=https://HOST/v1)\n"
-            f'  or put model = "{keyed}/NAME" in {Places.of(self._environ).config / "config.toml"}; '
+            f'  or put model = "{keyed}/NAME" in {AppDirs.of(self._environ).config / "config.toml"}; '
             "`zagent-lsp doctor` checks it."
         )
 

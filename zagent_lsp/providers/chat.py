@@ -15,11 +15,11 @@ from zagent_lsp.base.messages import (
     UserMessage,
 )
 from zagent_lsp.ports.model import ModelListener
-from zagent_lsp.providers.errors import FILTERED, TOO_LONG, Rejection, classify
+from zagent_lsp.providers.errors import FILTERED, TOO_LONG, ProviderError, classify
 from zagent_lsp.providers.profile import (
     NO_IMAGES,
-    Once,
-    Shape,
+    RequestProfile,
+    SerializationCache,
     arguments_text,
     body,
     data_url,
@@ -28,7 +28,16 @@ from zagent_lsp.providers.profile import (
     offered,
     short_id,
 )
-from zagent_lsp.providers.reader import LONGEST_NAME, DraftCall, ObjectScanner, Reader, number, string, table, tables
+from zagent_lsp.providers.reader import (
+    MAX_NAME_CHARACTERS,
+    DraftCall,
+    ObjectScanner,
+    Reader,
+    number,
+    string,
+    table,
+    tables,
+)
 
 PATH = "/chat/completions"
 BRIDGE = encode({"role": "assistant", "content": "I have the results."})
@@ -39,36 +48,38 @@ MAX_HELD_CHARACTERS = 1000
 """Of blank text, while it may still turn out to precede a <think>."""
 
 
-def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
-    quirks = shape.quirks
-    always = "always_reasoning" in quirks or _has_sent_reasoning_content(shape, messages)
+def render(
+    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], once: SerializationCache[Any]
+) -> bytes:
+    quirks = profile.quirks
+    always = "always_reasoning" in quirks or _has_sent_reasoning_content(profile, messages)
     variant = (quirks, always)
     bridged = "bridge" in quirks or "alternate" in quirks
 
     def make(message: Message) -> bytes:
-        return encode(_message(message, shape, always_reasoning=always))
+        return encode(_message(message, profile, always_reasoning=always))
 
     parts, after_result = [], False
-    for message in _arranged(messages, shape):
+    for message in _arranged(messages, profile):
         if bridged and after_result and type(message) is UserMessage:
             parts.append(BRIDGE)
         after_result = type(message) is ToolMessage
         parts.append(once.get(message, variant, make))
     newer = ("max_completion_tokens" in quirks) != ("other_max_tokens" in quirks)
     fields = {
-        "model": shape.model,
+        "model": profile.model,
         "stream": True,
         "stream_options": None if "no_stream_options" in quirks else {"include_usage": True},
-        "max_completion_tokens" if newer else "max_tokens": shape.max_tokens,
-        "reasoning_effort": None if "no_effort" in quirks else shape.effort,
-        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, shape)) else None,
+        "max_completion_tokens" if newer else "max_tokens": profile.max_tokens,
+        "reasoning_effort": None if "no_effort" in quirks else profile.effort,
+        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, profile)) else None,
     }
-    return body(fields, shape, "messages", parts)
+    return body(fields, profile, "messages", parts)
 
 
-def _has_sent_reasoning_content(shape: Shape, messages: Sequence[Message]) -> bool:
+def _has_sent_reasoning_content(profile: RequestProfile, messages: Sequence[Message]) -> bool:
     """A provider that has, wants the field back on every assistant message."""
-    own = (each for each in messages if type(each) is AssistantMessage and each.source == shape.source)
+    own = (each for each in messages if type(each) is AssistantMessage and each.source == profile.source)
     return any(each.opaque and each.opaque.get("field") == "reasoning_content" for each in own)
 
 
@@ -76,11 +87,11 @@ def _tool(tool: ToolSpec) -> bytes:
     return encode({"type": "function", "function": tool})
 
 
-def _arranged(messages: Sequence[Message], shape: Shape) -> list[Message]:
+def _arranged(messages: Sequence[Message], profile: RequestProfile) -> list[Message]:
     """A tool message cannot hold an image, so a user message after the results does."""
     arranged: list[Message] = []
     images: tuple[Image, ...] = ()
-    merge = "alternate" in shape.quirks
+    merge = "alternate" in profile.quirks
     for index, message in enumerate(messages):
         arranged.append(message)
         if isinstance(message, ToolMessage):
@@ -93,46 +104,46 @@ def _arranged(messages: Sequence[Message], shape: Shape) -> list[Message]:
     return arranged
 
 
-def _message(message: Message, shape: Shape, *, always_reasoning: bool) -> dict[str, Any]:
+def _message(message: Message, profile: RequestProfile, *, always_reasoning: bool) -> dict[str, Any]:
     match message:
         case SystemMessage():
             return {"role": "system", "content": message.text}
-        case UserMessage() if message.images and "no_images" not in shape.quirks:
+        case UserMessage() if message.images and "no_images" not in profile.quirks:
             images = [{"type": "image_url", "image_url": {"url": data_url(each)}} for each in message.images]
             return {"role": "user", "content": [{"type": "text", "text": message.text or "See the image."}, *images]}
         case UserMessage():
             text = f"{message.text}\n{NO_IMAGES}" if message.images else message.text
             return {"role": "user", "content": text or "."}
         case ToolMessage():
-            return {"role": "tool", "tool_call_id": _wire_id(message.call_id, shape), "content": message.text}
+            return {"role": "tool", "tool_call_id": _wire_id(message.call_id, profile), "content": message.text}
         case AssistantMessage():
-            return _assistant(message, shape, always_reasoning=always_reasoning)
+            return _assistant(message, profile, always_reasoning=always_reasoning)
 
 
-def _assistant(message: AssistantMessage, shape: Shape, *, always_reasoning: bool) -> dict[str, Any]:
-    takes_reasoning = "no_reasoning" not in shape.quirks
-    echo = takes_reasoning and message.source == shape.source
-    no_text = "" if "text_content" in shape.quirks else None
+def _assistant(message: AssistantMessage, profile: RequestProfile, *, always_reasoning: bool) -> dict[str, Any]:
+    takes_reasoning = "no_reasoning" not in profile.quirks
+    echo = takes_reasoning and message.source == profile.source
+    no_text = "" if "text_content" in profile.quirks else None
     wire: dict[str, Any] = {"role": "assistant", "content": message.text or (no_text if message.tool_calls else "…")}
     opaque = dict(message.opaque or {}) if echo else {}
     if field := string(opaque.pop("field", None)):
         wire[field] = message.reasoning
     if always_reasoning and takes_reasoning:
         wire.setdefault("reasoning_content", message.reasoning if echo else "")
-    calls = [_call(call, shape, echo=echo) for call in message.tool_calls]
-    if calls and "borrowed_signature" in shape.quirks:
+    calls = [_call(call, profile, echo=echo) for call in message.tool_calls]
+    if calls and "borrowed_signature" in profile.quirks:
         calls[0].setdefault("extra_content", BORROWED_SIGNATURE)
     return wire | opaque | ({"tool_calls": calls} if calls else {})
 
 
-def _call(call: ToolCall, shape: Shape, *, echo: bool) -> dict[str, Any]:
+def _call(call: ToolCall, profile: RequestProfile, *, echo: bool) -> dict[str, Any]:
     function = {"name": call.name, "arguments": arguments_text(call.arguments)}
     opaque = call.opaque if echo else None
-    return {"id": _wire_id(call.id, shape), "type": "function", "function": function, **(opaque or {})}
+    return {"id": _wire_id(call.id, profile), "type": "function", "function": function, **(opaque or {})}
 
 
-def _wire_id(call_id: str, shape: Shape) -> str:
-    return short_id(call_id) if "short_ids" in shape.quirks else call_id
+def _wire_id(call_id: str, profile: RequestProfile) -> str:
+    return short_id(call_id) if "short_ids" in profile.quirks else call_id
 
 
 class ChatReader(Reader):
@@ -245,7 +256,7 @@ class ChatReader(Reader):
             call = self._by_index[index] = self._by_index[None] = self.begin_call()
         call.id = call.id or call_id
         if name != call.name and not (call.name and call.pieces):
-            call.name = (call.name + name)[:LONGEST_NAME]
+            call.name = (call.name + name)[:MAX_NAME_CHARACTERS]
         if piece := arguments if isinstance(arguments, str) or arguments is None else encode(arguments).decode():
             if call.pieces == ["{}"] and piece.startswith("{"):
                 call.pieces, call.scanner = [], ObjectScanner()
@@ -255,11 +266,11 @@ class ChatReader(Reader):
 
     def _finish(self, reason: str) -> None:
         if reason == "model_context_window_exceeded":
-            raise Rejection("overflow", TOO_LONG)
+            raise ProviderError("overflow", TOO_LONG)
         if reason in ("error", "network_error", "insufficient_system_resource", "abort"):
-            raise Rejection("transient", f"The provider broke off its reply ({reason}).")
+            raise ProviderError("transient", f"The provider broke off its reply ({reason}).")
         if reason in ("content_filter", "sensitive"):
-            raise Rejection("fatal", FILTERED)
+            raise ProviderError("fatal", FILTERED)
         self.finished, self.cut_off = True, reason in ("length", "max_tokens", "model_length")
 
 

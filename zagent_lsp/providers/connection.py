@@ -16,7 +16,7 @@ from zagent_lsp import __version__
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.network import proxy_for
 from zagent_lsp.providers.endpoint import Endpoint
-from zagent_lsp.providers.errors import Rejection, classify
+from zagent_lsp.providers.errors import ProviderError, classify
 from zagent_lsp.providers.sdk import load_sdk
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Connection:
 
     @asynccontextmanager
     async def post(self, path: str, content: bytes, purpose: str) -> AsyncIterator[AsyncIterator[bytes]]:
-        """Raises `Rejection`. Leaving early closes the connection, which is how a server learns to stop."""
+        """Raises `ProviderError`. Leaving early closes the connection, which is how a server learns to stop."""
         import httpx2
 
         sdk, headers = self._sdk, {"X-Zagent-Purpose": purpose, "Accept": "text/event-stream, application/json"}
@@ -69,7 +69,7 @@ class Connection:
         try:
             yield response.aiter_bytes()
         except (httpx2.HTTPError, sdk.APIConnectionError) as error:
-            raise Rejection("transient", f"The connection broke: {error or type(error).__name__}") from None
+            raise ProviderError("transient", f"The connection broke: {error or type(error).__name__}") from None
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
@@ -78,7 +78,7 @@ class Connection:
         """A small JSON document, or None for any failure."""
         try:
             return await self.fetch(url, body)
-        except (Rejection, UserError):
+        except (ProviderError, UserError):
             return None
 
     async def fetch(self, url: str, body: Mapping[str, str] | None = None, timeout: float = LOOKUP_SECONDS) -> Any:
@@ -100,7 +100,7 @@ class Connection:
         except (httpx2.HTTPError, TimeoutError) as error:
             raise self._unreachable(error) from None
         except (ValueError, RecursionError):
-            raise Rejection("fatal", "The answer is not JSON.", status=200) from None
+            raise ProviderError("fatal", "The answer is not JSON.", status=200) from None
 
     def _open(self) -> None:
         endpoint, table = self._endpoint, self._endpoint.table
@@ -159,13 +159,13 @@ class Connection:
             return endpoint.table.proxy or None
         return proxy_for(self.base_url, self._environ)
 
-    def _unreachable(self, error: BaseException) -> Rejection:
+    def _unreachable(self, error: BaseException) -> ProviderError:
         import httpx2
 
         reason = str(error) or type(error).__name__
         if "CERTIFICATE" in reason.upper():
-            return Rejection("fatal", f"Its certificate is not trusted ({reason}). Set ca_file or SSL_CERT_FILE.")
+            return ProviderError("fatal", f"Its certificate is not trusted ({reason}). Set ca_file or SSL_CERT_FILE.")
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | TimeoutError):
-            cure = "Check that the server is running, and check the base URL and any proxy."
-            return Rejection("transient", f"Cannot connect ({reason}). {cure}", most_retries=2)
-        return Rejection("transient", f"The connection broke: {reason}")
+            hint = "Check that the server is running, and check the base URL and any proxy."
+            return ProviderError("transient", f"Cannot connect ({reason}). {hint}", most_retries=2)
+        return ProviderError("transient", f"The connection broke: {reason}")

@@ -29,7 +29,7 @@ HOW_TO_RAISE = {
 NOT_FOR_CHAT = re.compile(r"embed|rerank|whisper|tts|dall-e|moderation|\bbge", re.IGNORECASE)
 
 
-class Served(Value):
+class ServerInfo(Value):
     server: str = ""
     """Which of the local servers it is, if one."""
     window: int | None = None
@@ -49,7 +49,7 @@ def chat_models(listing: Any) -> list[dict[str, Any]]:
     return [each for each in models if string(each.get("id")) and not NOT_FOR_CHAT.search(each["id"])]
 
 
-async def discover(endpoint: Endpoint, connection: Connection) -> Served:
+async def discover(endpoint: Endpoint, connection: Connection) -> ServerInfo:
     models = chat_models(await connection.look_up(models_url(endpoint, connection)))
     names = (endpoint.model, f"{endpoint.model}:latest", f"models/{endpoint.model}")
     model = next((each for each in models if each["id"] in names), models[0] if len(models) == 1 else {})
@@ -65,14 +65,14 @@ async def discover(endpoint: Endpoint, connection: Connection) -> Served:
         case "lmstudio":
             return await _ask_lmstudio(connection, root, endpoint.model)
         case _:
-            return Served(
+            return ServerInfo(
                 server, window, images=_lists(table(model.get("architecture")).get("input_modalities"), "image")
             )
 
 
-async def _ask_llamacpp(connection: Connection, root: str, listed_window: int | None) -> Served:
+async def _ask_llamacpp(connection: Connection, root: str, listed_window: int | None) -> ServerInfo:
     props = table(await connection.look_up(f"{root}/props"))
-    return Served(
+    return ServerInfo(
         "llamacpp",
         window=number(table(props.get("default_generation_settings")).get("n_ctx")) or listed_window,
         tools=table(props.get("chat_template_caps")).get("supports_tools"),
@@ -82,12 +82,12 @@ async def _ask_llamacpp(connection: Connection, root: str, listed_window: int | 
     )
 
 
-async def _ask_ollama(connection: Connection, root: str, name: str, listed_window: int | None) -> Served:
+async def _ask_ollama(connection: Connection, root: str, name: str, listed_window: int | None) -> ServerInfo:
     shown = table(await connection.look_up(f"{root}/api/show", {"model": name}))
     running = tables(table(await connection.look_up(f"{root}/api/ps")).get("models"))
     loaded = next((each for each in running if each.get("name") in (name, f"{name}:latest")), {})
     fixed = re.search(r"num_ctx\s+(\d{1,9})", string(shown.get("parameters")))
-    return Served(
+    return ServerInfo(
         "ollama",
         window=number(loaded.get("context_length")) or (int(fixed[1]) if fixed else listed_window),
         tools=_lists(shown.get("capabilities"), "tools"),
@@ -97,10 +97,10 @@ async def _ask_ollama(connection: Connection, root: str, name: str, listed_windo
     )
 
 
-async def _ask_lmstudio(connection: Connection, root: str, name: str) -> Served:
+async def _ask_lmstudio(connection: Connection, root: str, name: str) -> ServerInfo:
     listed = chat_models(await connection.look_up(f"{root}/api/v0/models"))
     model = next((each for each in listed if each["id"] == name), {})
-    return Served(
+    return ServerInfo(
         "lmstudio",
         window=number(model.get("loaded_context_length")) or None,
         tools=_lists(model.get("capabilities"), "tool_use"),
@@ -110,16 +110,16 @@ async def _ask_lmstudio(connection: Connection, root: str, name: str) -> Served:
     )
 
 
-def _lists(abilities: object, ability: str) -> bool | None:
+def _lists(capabilities: object, ability: str) -> bool | None:
     """None if the server does not say."""
-    return ability in abilities if isinstance(abilities, list) else None
+    return ability in capabilities if isinstance(capabilities, list) else None
 
 
 def text_mode_notice(label: str) -> str:
     return f"{label} cannot call tools, so it works in text mode: its edits and commands are read from its Markdown."
 
 
-def advice(served: Served, label: str, tool_calls: str = "auto") -> list[str]:
+def advice(served: ServerInfo, label: str, tool_calls: str = "auto") -> list[str]:
     notes = []
     if served.window and served.window < SMALL_WINDOW:
         notes.append(

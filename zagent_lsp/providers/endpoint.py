@@ -42,7 +42,7 @@ PRESETS = {
 }
 ALIASES = {"glm": "zai", "moonshot": "kimi", "dashscope": "qwen", "google": "gemini", "llama.cpp": "llamacpp"}
 LOCAL = ("ollama", "lmstudio", "llamacpp", "vllm")
-SHORTEST_SECRET = 8
+MIN_SECRET_CHARACTERS = 8
 
 
 class Endpoint(Value):
@@ -88,7 +88,7 @@ class Endpoint(Value):
         parts = urlsplit(self.base_url)
         headers = [word for value in self.table.headers.values() for word in value.split()[-1:]]
         for secret in (self.key, parts.password, parts.query, urlsplit(self.table.proxy or "").password, *headers):
-            if secret and len(secret) >= SHORTEST_SECRET:
+            if secret and len(secret) >= MIN_SECRET_CHARACTERS:
                 text = text.replace(secret, "[key]")
         return text
 

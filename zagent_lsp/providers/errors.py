@@ -10,10 +10,10 @@ from typing import Any
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.ports.model import ErrorKind
 
-LONGEST_MESSAGE = 600
+MAX_MESSAGE_CHARACTERS = 600
 FILTERED = "The provider's content filter stopped the reply. Rephrase, or change the model."
 TOO_LONG = "The conversation is longer than the model's window."
-SMALLEST_WINDOW = 500
+MIN_WINDOW_TOKENS = 500
 """A smaller figure is a misreading, and a session that learnt it could send nothing."""
 N = r"(\d[\d,]*[kK]?)"
 QUOTED_REQUEST = re.compile(r"""['"]input\\?['"]: ?""")
@@ -58,7 +58,7 @@ NOT_ABOUT_SIZE = re.compile(
 REFUSED_KEY = re.compile(r"api[_ -]?key|authentication|unauthorized", re.IGNORECASE)
 
 
-class Rejection(Exception):
+class ProviderError(Exception):
     def __init__(
         self,
         kind: ErrorKind,
@@ -77,7 +77,7 @@ class Rejection(Exception):
         self.retry_after: float | None = None
 
 
-def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> Rejection:
+def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> ProviderError:
     """`status` is None for an error inside a stream, which may carry a code of its own."""
     message, code = _unwrap(body, 0)
     detail = f"{message} {body if isinstance(body, str) else json.dumps(body, ensure_ascii=False)}"[:20_000]
@@ -87,11 +87,11 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     explained = THROTTLED.search(own) or NOT_ABOUT_SIZE.search(own)
     unexplained = kind in ("fatal", "output_reserve") and status in (400, 413, 422) and not explained
     shown = " ".join(clean_text(re.sub(r"<[^>]{0,200}>", " ", message) if "</" in message else message).split())
-    rejection = Rejection(kind, shown or f"HTTP {status}", status=status, unexplained=unexplained)
+    rejection = ProviderError(kind, shown or f"HTTP {status}", status=status, unexplained=unexplained)
     rejection.detail = detail
     if kind in ("overflow", "output_reserve"):
         window, rejection.prompt_tokens = _first_number(WINDOW, own), _first_number(PROMPT, own)
-        rejection.window = window if window and window >= SMALLEST_WINDOW else None
+        rejection.window = window if window and window >= MIN_WINDOW_TOKENS else None
     rejection.retry_after = _retry_after(headers or {}, detail)
     return rejection
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 NO_IMAGES = "[An image is left out: this model takes none.]"
 
 
-class Shape(Value):
+class RequestProfile(Value):
     api: Api
     model: str
     source: str
@@ -44,7 +44,7 @@ def join(parts: Iterable[bytes]) -> msgspec.Raw:
     return msgspec.Raw(b"[%b]" % b",".join(parts))
 
 
-def body(fields: Mapping[str, Any], shape: Shape, key: str, messages: Sequence[bytes]) -> bytes:
+def body(fields: Mapping[str, Any], shape: RequestProfile, key: str, messages: Sequence[bytes]) -> bytes:
     """The messages come last, so that one request is a prefix of the next up to its closing brackets."""
     given = {**fields, **shape.extra_body}
     merged = {name: value for name, value in given.items() if value is not None and name != key}
@@ -55,7 +55,7 @@ def body(fields: Mapping[str, Any], shape: Shape, key: str, messages: Sequence[b
     return b"".join(pieces)
 
 
-def offered(tools: Sequence[ToolSpec], shape: Shape) -> list[ToolSpec]:
+def offered(tools: Sequence[ToolSpec], shape: RequestProfile) -> list[ToolSpec]:
     return [tool for tool in tools if f"without:{tool.name}" not in shape.quirks]
 
 
@@ -90,7 +90,7 @@ def short_id(call_id: str) -> str:
     return call_id if plain else hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
 
 
-class Once(Generic[T]):
+class SerializationCache(Generic[T]):
     """Remembers how each message was serialised, for as long as the message lives."""
 
     def __init__(self) -> None:

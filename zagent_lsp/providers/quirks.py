@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from zagent_lsp.base.messages import ToolSpec
-from zagent_lsp.providers.errors import MENTIONS_OUTPUT, Rejection
-from zagent_lsp.providers.profile import Shape, offered
+from zagent_lsp.providers.errors import MENTIONS_OUTPUT, ProviderError
+from zagent_lsp.providers.profile import RequestProfile, offered
 
 UNWANTED = (
     r"(?=.*(unsupported|not supported|not support|not permitted|not allowed|unknown|unrecognized|unexpected|extra))"
@@ -42,10 +42,10 @@ LESSONS = {
 }
 BAD_SCHEMA = re.compile(r"schema|parameters|function_declarations|\.description", re.IGNORECASE)
 TOOL_INDEX = re.compile(r"(?:function_declarations|tools)[.\[](\d{1,4})")
-SMALLEST_OUTPUT = 256
+MIN_OUTPUT_TOKENS = 256
 
 
-def learn(shape: Shape, rejection: Rejection, tools: Sequence[ToolSpec]) -> Shape | None:
+def learn(shape: RequestProfile, rejection: ProviderError, tools: Sequence[ToolSpec]) -> RequestProfile | None:
     """The shape to try next, or None if the rejection teaches nothing."""
     if rejection.kind in ("overflow", "output_reserve"):
         lowered = _lower_output(shape, rejection)
@@ -62,7 +62,7 @@ def learn(shape: Shape, rejection: Rejection, tools: Sequence[ToolSpec]) -> Shap
     return replace(shape, quirks=(*shape.quirks, quirk)) if quirk else None
 
 
-def _applies(quirk: str, shape: Shape, rejection: Rejection) -> bool:
+def _applies(quirk: str, shape: RequestProfile, rejection: ProviderError) -> bool:
     if rejection.status == 500 and quirk not in ("alternate", "no_images"):
         return False
     if quirk == "other_max_tokens":
@@ -78,10 +78,10 @@ def _bad_tool(said: str, tools: Sequence[ToolSpec]) -> str | None:
     return next((f"without:{tool.name}" for tool in named if tool.name.startswith("mcp__")), None)
 
 
-def _lower_output(shape: Shape, rejection: Rejection) -> Shape | None:
+def _lower_output(shape: RequestProfile, rejection: ProviderError) -> RequestProfile | None:
     """Only where the room kept for the reply is the trouble, and not the input."""
     now, window = shape.max_tokens, rejection.window
-    if now is None or now <= SMALLEST_OUTPUT:
+    if now is None or now <= MIN_OUTPUT_TOKENS:
         return None
     if window:
         free = window - (rejection.prompt_tokens or 0)
@@ -93,4 +93,4 @@ def _lower_output(shape: Shape, rejection: Rejection) -> Shape | None:
         lowered = max((each for each in named if each < now), default=now // 2)
     else:
         return None
-    return replace(shape, max_tokens=max(SMALLEST_OUTPUT, lowered), lowered_from=shape.lowered_from or now)
+    return replace(shape, max_tokens=max(MIN_OUTPUT_TOKENS, lowered), lowered_from=shape.lowered_from or now)

@@ -12,11 +12,11 @@ import msgspec
 from zagent_lsp.base.messages import AssistantMessage, ToolCall, Usage
 from zagent_lsp.base.text import clean_data, clean_text
 from zagent_lsp.ports.model import ModelListener
-from zagent_lsp.providers.errors import Rejection
+from zagent_lsp.providers.errors import ProviderError
 from zagent_lsp.providers.profile import is_whole_object
 
-LARGEST_STREAM = 256 << 20
-LARGEST_EVENT = 16 << 20
+MAX_STREAM_BYTES = 256 << 20
+MAX_EVENT_BYTES = 16 << 20
 MAX_REPLY_CHARACTERS = 4_000_000
 """Text, reasoning and arguments together: some times what any model can write at once."""
 MIN_PIECE_CHARACTERS = 8
@@ -24,8 +24,8 @@ MIN_PIECE_CHARACTERS = 8
 MAX_REPARSED_BYTES = 32 << 20
 """An event that spans lines is parsed again at each of them."""
 JSON_STRUCTURE = re.compile(r'["{}\\]')
-MOST_CALLS = 256
-LONGEST_NAME = 64
+MAX_CALLS = 256
+MAX_NAME_CHARACTERS = 64
 
 
 def decode(data: bytes) -> Any:
@@ -67,8 +67,8 @@ class Events:
     def feed(self, chunk: bytes) -> Iterator[Any]:
         """Yields each event's JSON, and None for `[DONE]`."""
         self._total += len(chunk)
-        if self._total > LARGEST_STREAM or len(self._rest) + len(self._data) + len(self.other) > LARGEST_EVENT:
-            raise Rejection("fatal", "The reply is too large to be real.")
+        if self._total > MAX_STREAM_BYTES or len(self._rest) + len(self._data) + len(self.other) > MAX_EVENT_BYTES:
+            raise ProviderError("fatal", "The reply is too large to be real.")
         self._rest += chunk
         if b"\n" not in chunk and b"\r" not in chunk:
             return
@@ -100,7 +100,7 @@ class Events:
             except (ValueError, RecursionError):
                 reparsed = self._data.count(b"\n") * len(self._data)
                 if reparsed > MAX_REPARSED_BYTES or not self._data.startswith((b"{", b"[")):
-                    raise Rejection("transient", "The stream holds something that is not JSON.") from None
+                    raise ProviderError("transient", "The stream holds something that is not JSON.") from None
                 self._data += b"\n"
                 return
             self._data = b""
@@ -199,7 +199,7 @@ class Reader:
         """Counts something that is kept."""
         self.size += max(characters, MIN_PIECE_CHARACTERS)
         if self.size > MAX_REPLY_CHARACTERS:
-            raise Rejection(
+            raise ProviderError(
                 "fatal",
                 "The reply is too large to be real, and was stopped: the model seems to be in a loop. "
                 "Try again, or set max_output_tokens.",
@@ -218,8 +218,8 @@ class Reader:
             self._listener.reasoning(delta)
 
     def begin_call(self, call_id: str = "", name: str = "") -> DraftCall:
-        if len(self.calls) >= MOST_CALLS:
-            raise Rejection("fatal", f"The model made more than {MOST_CALLS} calls in one reply.")
+        if len(self.calls) >= MAX_CALLS:
+            raise ProviderError("fatal", f"The model made more than {MAX_CALLS} calls in one reply.")
         self.grow(len(call_id) + len(name))
         self.calls.append(DraftCall(call_id, name))
         return self.calls[-1]
@@ -232,7 +232,7 @@ class Reader:
     def message(self, source: str, used_ids: Container[str]) -> AssistantMessage:
         whole = all(call.name and is_whole_object(call.arguments) for call in self.calls)
         if not self.finished and not (self.closed and whole):
-            raise Rejection("transient", "The stream ended before the reply did.")
+            raise ProviderError("transient", "The stream ended before the reply did.")
         calls: dict[str, ToolCall] = {}
         distinct = {(each.id or index, each.name, each.arguments): each for index, each in enumerate(self.calls)}
         for draft in distinct.values():
@@ -243,11 +243,11 @@ class Reader:
                 # Cut off before its arguments began, it must not pass for a call that has none.
                 arguments = clean_text(draft.arguments) or ("{" if self.cut_off and draft is self.calls[-1] else "{}")
                 # Providers check the names of past calls too, so a garbled one would fail every later request.
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", draft.name[:LONGEST_NAME]) or "unnamed"
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", draft.name[:MAX_NAME_CHARACTERS]) or "unnamed"
                 calls[call_id] = ToolCall(call_id, name, arguments, clean_data(draft.opaque) or None)
         text, reasoning = "".join(self._text), "".join(self._reasoning)
         if not (text.strip() or reasoning.strip() or calls):
-            raise Rejection("transient", "The model sent an empty reply.", unexplained=True, most_retries=2)
+            raise ProviderError("transient", "The model sent an empty reply.", unexplained=True, most_retries=2)
         return AssistantMessage(text, tuple(calls.values()), reasoning, source, clean_data(self.opaque) or None)
 
     def _whole(self, delta: str) -> str:

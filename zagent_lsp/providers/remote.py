@@ -26,19 +26,19 @@ from zagent_lsp.ports.model import (
 )
 from zagent_lsp.providers.anthropic import DEFAULT_MAX_TOKENS
 from zagent_lsp.providers.connection import Connection
-from zagent_lsp.providers.discovery import HOW_TO_RAISE, Served, advice, discover, text_mode_notice
+from zagent_lsp.providers.discovery import HOW_TO_RAISE, ServerInfo, advice, discover, text_mode_notice
 from zagent_lsp.providers.endpoint import LOCAL, Endpoint
-from zagent_lsp.providers.errors import LONGEST_MESSAGE, Rejection
+from zagent_lsp.providers.errors import MAX_MESSAGE_CHARACTERS, ProviderError
 from zagent_lsp.providers.prices import Listing, may_be_listed
-from zagent_lsp.providers.profile import Once, Shape
+from zagent_lsp.providers.profile import RequestProfile, SerializationCache
 from zagent_lsp.providers.quirks import learn
 from zagent_lsp.providers.reader import Reader
 from zagent_lsp.providers.render import WIRES, render_body
 from zagent_lsp.providers.runaway import RunawayError, RunawayWatch
 from zagent_lsp.providers.stream import read_stream
 
-FIRST_DELAY, LONGEST_DELAY = 0.5, 30.0
-LONGEST_RETRY_AFTER = 300
+FIRST_DELAY, MAX_DELAY_CHARACTERS = 0.5, 30.0
+MAX_RETRY_AFTER_SECONDS = 300
 SLOW_SECONDS = 30
 NO_TOOLS = re.compile(r"does not support tools|tools param requires --jinja|--enable-auto-tool-choice")
 """How Ollama, llama.cpp and vLLM refuse tool schemas."""
@@ -60,62 +60,62 @@ class RemoteModel:
         self.source = hashlib.sha256(f"{endpoint.api} {endpoint.address} {endpoint.model}".encode()).hexdigest()[:12]
         self.notices = list(notices)
         self.connection = Connection(endpoint, environ)
-        self.served: Served | None = None
+        self.served: ServerInfo | None = None
         self._wire = WIRES[endpoint.api]
-        self._once: Once[Any] = Once()
+        self._once: SerializationCache[Any] = SerializationCache()
         self._listing: Listing | None = None
         self._discovering = anyio.Lock()
         self._warned_of_truncation = self._looked_again = False
         output = endpoint.max_output_tokens or (DEFAULT_MAX_TOKENS if endpoint.api == "anthropic" else None)
         quirks = PRESET_QUIRKS.get(endpoint.preset, ()) + ("no_images",) * (endpoint.table.images is False)
-        self._shape = Shape(
+        self._profile = RequestProfile(
             endpoint.api, endpoint.model, self.source, output, None, endpoint.effort, endpoint.table.extra_body, quirks
         )
-        self._shape = replace(self._shape, text_mode=endpoint.table.tool_calls == "text")
+        self._profile = replace(self._profile, text_mode=endpoint.table.tool_calls == "text")
 
     async def limits(self) -> Limits:
         if self.served is None:
             await self._discover()
-        served, table = self.served or Served(), self.endpoint.table
+        served, table = self.served or ServerInfo(), self.endpoint.table
         window = table.window or served.window or (self._listing.window if self._listing else None)
-        images = table.images or (served.images is not False and "no_images" not in self._shape.quirks)
+        images = table.images or (served.images is not False and "no_images" not in self._profile.quirks)
         return Limits(
             window,
-            self._shape.max_tokens,
+            self._profile.max_tokens,
             images,
             served.single_slot,
             label=self.name,
             model_id=self.endpoint.model,
-            text_mode=self._shape.text_mode,
+            text_mode=self._profile.text_mode,
             is_local=self.endpoint.is_loopback or served.server in LOCAL,
             warms_up=served.runs_model_itself and self.endpoint.is_private,
         )
 
     def adopt(self, profile: Profile) -> None:
         try:
-            logged, now = msgspec.convert(profile, Shape), self._shape
+            logged, now = msgspec.convert(profile, RequestProfile), self._profile
         except msgspec.ValidationError:
             return
         if logged.source == now.source:
             quirks = dict.fromkeys((*logged.quirks, *now.quirks))
             if self.endpoint.table.images:
                 quirks.pop("no_images", None)
-            self._shape = replace(now, quirks=tuple(quirks))
+            self._profile = replace(now, quirks=tuple(quirks))
             if logged.lowered_from and logged.lowered_from == now.max_tokens:
-                self._shape = replace(self._shape, max_tokens=logged.max_tokens, lowered_from=logged.lowered_from)
+                self._profile = replace(self._profile, max_tokens=logged.max_tokens, lowered_from=logged.lowered_from)
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> Reply:
         await self.connection.open()
         retries = 0
         while True:
-            shape = self._shape
+            shape = self._profile
             reader = self._wire.reader(RunawayWatch(listener) if shape.text_mode else listener)
             try:
                 return await self._attempt(shape, reader, request, listener)
-            except Rejection as rejection:
-                said = self.endpoint.redact(str(rejection))[:LONGEST_MESSAGE]
+            except ProviderError as rejection:
+                said = self.endpoint.redact(str(rejection))[:MAX_MESSAGE_CHARACTERS]
                 if self.endpoint.table.tool_calls == "auto" and not shape.text_mode and NO_TOOLS.search(said):
-                    self._shape = replace(self._shape, text_mode=True)
+                    self._profile = replace(self._profile, text_mode=True)
                     listener.warning(text_mode_notice(self.name))
                     raise ToolsUnsupportedError("fatal", said) from None
                 if self._learn(shape, rejection, request, listener):
@@ -134,14 +134,16 @@ class RemoteModel:
     async def warm_up(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> None:
         # A template needs a user's message at the end. All before it is what the real request will begin with.
         prompt = [*messages, UserMessage(".")]
-        shape = replace(self._shape, max_tokens=1, extra_body=_without_output_limit(self._shape.extra_body))
-        with suppress(Rejection, UserError):
+        shape = replace(self._profile, max_tokens=1, extra_body=_without_output_limit(self._profile.extra_body))
+        with suppress(ProviderError, UserError):
             await self.connection.open()
             response = self.connection.post(self._wire.path, render_body(shape, prompt, tools, self._once), "warmup")
             reader = self._wire.reader(ModelListener())
             await read_stream(response, reader, self.endpoint.table.timeouts, on_first_event=lambda: None)
 
-    async def _attempt(self, shape: Shape, reader: Reader, request: ModelRequest, listener: ModelListener) -> Reply:
+    async def _attempt(
+        self, shape: RequestProfile, reader: Reader, request: ModelRequest, listener: ModelListener
+    ) -> Reply:
         content = render_body(shape, request.messages, request.tools, self._once)
         slow = asyncio.create_task(self._warn_when_slow(listener))
         try:
@@ -152,7 +154,7 @@ class RemoteModel:
             listener.warning(f"{self.name} began to repeat itself, so its reply was stopped there.")
             message = AssistantMessage(runaway.text, source=shape.source)
         except RecursionError:
-            raise Rejection("fatal", "The reply is nested too deeply to be real.") from None
+            raise ProviderError("fatal", "The reply is nested too deeply to be real.") from None
         finally:
             slow.cancel()
         usage = reader.usage
@@ -165,15 +167,17 @@ class RemoteModel:
         await asyncio.sleep(SLOW_SECONDS)
         listener.warning(f"Still waiting for {self.name} to answer ({SLOW_SECONDS} s so far).")
 
-    def _learn(self, tried: Shape, rejection: Rejection, request: ModelRequest, listener: ModelListener) -> bool:
+    def _learn(
+        self, tried: RequestProfile, rejection: ProviderError, request: ModelRequest, listener: ModelListener
+    ) -> bool:
         better = learn(tried, rejection, request.tools)
         if better is None:
             return False
         quirk = better.quirks[-1] if better.quirks != tried.quirks else ""
         if quirk == "no_images" and not any(getattr(each, "images", ()) for each in request.messages):
             return False
-        if self._shape is tried:
-            self._shape = better
+        if self._profile is tried:
+            self._profile = better
             if rejection.window and self.served:
                 self.served = replace(self.served, window=rejection.window)
             if quirk.startswith("without:"):
@@ -183,15 +187,15 @@ class RemoteModel:
                 listener.warning(f"{self.name} takes no {LOSSES[quirk]}; going on without.")
         return True
 
-    def _delay(self, rejection: Rejection, retries: int) -> float | None:
+    def _delay(self, rejection: ProviderError, retries: int) -> float | None:
         most = min(self.endpoint.table.max_retries, rejection.most_retries or 1 << 30)
         if rejection.kind not in ("transient", "rate_limit") or retries >= most:
             return None
         if rejection.retry_after is not None:
-            return rejection.retry_after if rejection.retry_after <= LONGEST_RETRY_AFTER else None
-        return min(LONGEST_DELAY, FIRST_DELAY * float(2 ** min(retries, 10))) * random.uniform(0.8, 1.2)
+            return rejection.retry_after if rejection.retry_after <= MAX_RETRY_AFTER_SECONDS else None
+        return min(MAX_DELAY_CHARACTERS, FIRST_DELAY * float(2 ** min(retries, 10))) * random.uniform(0.8, 1.2)
 
-    def _failure(self, rejection: Rejection, said: str) -> ModelError:
+    def _failure(self, rejection: ProviderError, said: str) -> ModelError:
         endpoint = self.endpoint
         key = (
             f"Check the key in {endpoint.key_variable}."
@@ -199,23 +203,23 @@ class RemoteModel:
             else f"No key was sent: set {endpoint.key_variable or 'api_key_env in the table of this model'}."
         )
         wait = f"in {minutes:.0f} minutes" if (minutes := (rejection.retry_after or 0) / 60) > 1 else "later"
-        cures = {
+        hints = {
             "auth": f"The key was refused. {key}",
             "quota": "Check the account's credit and limits, or choose another model.",
             "rate_limit": f"Try again {wait}, or choose another model.",
             "output_reserve": "Lower max_output_tokens.",
         }
-        cure = cures.get(rejection.kind, "")
+        hint = hints.get(rejection.kind, "")
         if rejection.status == 404 or 300 <= (rejection.status or 0) < 400:
-            cure = f"Check the model's name ({endpoint.model}) and the base URL, which usually ends in /v1."
+            hint = f"Check the model's name ({endpoint.model}) and the base URL, which usually ends in /v1."
         elif rejection.status == 413 and rejection.kind == "fatal":
-            cure = "Set context.window below this provider's limit for one request."
+            hint = "Set context.window below this provider's limit for one request."
         elif NO_TOOLS.search(said):
-            cure = 'Set tool_calls = "text" in the table of this model, or choose one that can call tools.'
+            hint = 'Set tool_calls = "text" in the table of this model, or choose one that can call tools.'
         status = f" (HTTP {rejection.status})" if rejection.status else ""
         return ModelError(
             rejection.kind,
-            f"{self.name} at {endpoint.address}{status}: {said.rstrip('.')}. {cure}".strip(),
+            f"{self.name} at {endpoint.address}{status}: {said.rstrip('.')}. {hint}".strip(),
             window=rejection.window,
             prompt_tokens=rejection.prompt_tokens,
             unexplained=rejection.unexplained,
@@ -229,13 +233,13 @@ class RemoteModel:
                     self._listing = await anyio.to_thread.run_sync(Listing, self.endpoint, abandon_on_cancel=True)
                 self.notices += advice(served, self.name, self.endpoint.table.tool_calls)
                 if served.tools is False and self.endpoint.table.tool_calls == "auto":
-                    self._shape = replace(self._shape, text_mode=True)
+                    self._profile = replace(self._profile, text_mode=True)
                 self.served = served
 
     async def _check_window(
         self, request: ModelRequest, body_bytes: int, usage: Usage | None, listener: ModelListener
     ) -> None:
-        served = self.served or Served()
+        served = self.served or ServerInfo()
         # These load a model on first use, and only then say what window it has.
         if served.server in ("ollama", "lmstudio") and served.window is None and not self._looked_again:
             self._looked_again = True

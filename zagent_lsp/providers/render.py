@@ -9,14 +9,14 @@ from zagent_lsp.base.messages import Message, ToolSpec
 from zagent_lsp.ports.model import ModelListener, Profile
 from zagent_lsp.providers import anthropic, chat, responses
 from zagent_lsp.providers.endpoint import Api
-from zagent_lsp.providers.profile import Once, Shape
+from zagent_lsp.providers.profile import RequestProfile, SerializationCache
 from zagent_lsp.providers.reader import Reader
 from zagent_lsp.providers.text_only import without_tool_messages
 
 
 class Wire(NamedTuple):
     path: str
-    render: Callable[[Shape, Sequence[Message], Sequence[ToolSpec], Once[Any]], bytes]
+    render: Callable[[RequestProfile, Sequence[Message], Sequence[ToolSpec], SerializationCache[Any]], bytes]
     reader: Callable[[ModelListener], Reader]
 
 
@@ -27,11 +27,13 @@ WIRES: dict[Api, Wire] = {
 }
 
 
-def render_body(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
-    if shape.text_mode:
+def render_body(
+    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], once: SerializationCache[Any]
+) -> bytes:
+    if profile.text_mode:
         messages, tools = without_tool_messages(messages), ()
-    return WIRES[shape.api].render(shape, messages, tools, once)
+    return WIRES[profile.api].render(profile, messages, tools, once)
 
 
 def render_request(profile: Profile, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> bytes:
-    return render_body(msgspec.convert(profile, Shape), messages, tools, Once())
+    return render_body(msgspec.convert(profile, RequestProfile), messages, tools, SerializationCache())

@@ -14,11 +14,11 @@ from zagent_lsp.base.messages import (
     UserMessage,
 )
 from zagent_lsp.ports.model import ModelListener
-from zagent_lsp.providers.errors import FILTERED, Rejection, classify
+from zagent_lsp.providers.errors import FILTERED, ProviderError, classify
 from zagent_lsp.providers.profile import (
     NO_IMAGES,
-    Once,
-    Shape,
+    RequestProfile,
+    SerializationCache,
     arguments_text,
     body,
     data_url,
@@ -30,25 +30,27 @@ from zagent_lsp.providers.profile import (
 from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
 
 PATH = "/responses"
-LONGEST_ID = 64
+MAX_ID_CHARACTERS = 64
 
 
-def render(shape: Shape, messages: Sequence[Message], tools: Sequence[ToolSpec], once: Once[Any]) -> bytes:
+def render(
+    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], once: SerializationCache[Any]
+) -> bytes:
     def make(message: Message) -> bytes:
-        return encode(_items(message, shape))[1:-1]
+        return encode(_items(message, profile))[1:-1]
 
-    reasoning = {"effort": shape.effort} | ({} if "no_summary" in shape.quirks else {"summary": "auto"})
+    reasoning = {"effort": profile.effort} | ({} if "no_summary" in profile.quirks else {"summary": "auto"})
     fields = {
-        "model": shape.model,
+        "model": profile.model,
         "stream": True,
         "store": False,
-        "include": None if "no_reasoning" in shape.quirks else ["reasoning.encrypted_content"],
-        "max_output_tokens": shape.max_tokens,
-        "reasoning": reasoning if shape.effort and "no_effort" not in shape.quirks else None,
+        "include": None if "no_reasoning" in profile.quirks else ["reasoning.encrypted_content"],
+        "max_output_tokens": profile.max_tokens,
+        "reasoning": reasoning if profile.effort and "no_effort" not in profile.quirks else None,
         "instructions": messages[0].text if messages and isinstance(messages[0], SystemMessage) else None,
-        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, shape)) else None,
+        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, profile)) else None,
     }
-    return body(fields, shape, "input", [part for each in messages if (part := once.get(each, shape.quirks, make))])
+    return body(fields, profile, "input", [part for each in messages if (part := once.get(each, profile.quirks, make))])
 
 
 def _tool(tool: ToolSpec) -> bytes:
@@ -58,27 +60,27 @@ def _tool(tool: ToolSpec) -> bytes:
 
 
 def _wire_id(call_id: str) -> str:
-    return call_id if len(call_id) <= LONGEST_ID else short_id(call_id)
+    return call_id if len(call_id) <= MAX_ID_CHARACTERS else short_id(call_id)
 
 
-def _content(text: str, images: Sequence[Image], shape: Shape) -> str | list[dict[str, str]]:
-    if not images or "no_images" in shape.quirks:
+def _content(text: str, images: Sequence[Image], profile: RequestProfile) -> str | list[dict[str, str]]:
+    if not images or "no_images" in profile.quirks:
         return f"{text}\n{NO_IMAGES}" if images else text
     pictures = ({"type": "input_image", "image_url": data_url(each), "detail": "auto"} for each in images)
     return [{"type": "input_text", "text": text}, *pictures]
 
 
-def _items(message: Message, shape: Shape) -> list[dict[str, Any]]:
+def _items(message: Message, profile: RequestProfile) -> list[dict[str, Any]]:
     match message:
         case SystemMessage():
             return []
         case UserMessage():
-            return [{"role": "user", "content": _content(message.text, message.images, shape)}]
+            return [{"role": "user", "content": _content(message.text, message.images, profile)}]
         case ToolMessage():
-            output = _content(message.text, message.images, shape)
+            output = _content(message.text, message.images, profile)
             return [{"type": "function_call_output", "call_id": _wire_id(message.call_id), "output": output}]
         case AssistantMessage():
-            opaque = (message.opaque or {}) if message.source == shape.source else {}
+            opaque = (message.opaque or {}) if message.source == profile.source else {}
             phase = {"phase": opaque["phase"]} if "phase" in opaque else {}
             items = [{"role": "assistant", "content": message.text, **phase}] if message.text else []
             items += (
@@ -91,14 +93,14 @@ def _items(message: Message, shape: Shape) -> list[dict[str, Any]]:
                 for call in message.tool_calls
             )
             # Reasoning with nothing after it is rejected.
-            return [*opaque.get("reasoning", ()), *items] if items and "no_reasoning" not in shape.quirks else items
+            return [*opaque.get("reasoning", ()), *items] if items and "no_reasoning" not in profile.quirks else items
 
 
 class ResponsesReader(Reader):
     def __init__(self, listener: ModelListener) -> None:
         super().__init__(listener)
         self._calls: dict[str, DraftCall] = {}
-        self._places: set[str] = set()
+        self._dirs: set[str] = set()
         self._streamed_text = False
         self._saw_items = False
 
@@ -110,8 +112,8 @@ class ResponsesReader(Reader):
             self.started = True
         elif kind.startswith(("output_item.", "reasoning")):
             self.started = False
-        if kind == "output_item.added" and place not in self._places:
-            self._places.add(place)
+        if kind == "output_item.added" and place not in self._dirs:
+            self._dirs.add(place)
             self.grow(len(place))
         match kind:
             case "output_text.delta" | "refusal.delta":
@@ -140,7 +142,7 @@ class ResponsesReader(Reader):
             raise classify(None, {"error": document.get("error") or "The response failed."})
         reason = table(document.get("incomplete_details")).get("reason")
         if reason == "content_filter":
-            raise Rejection("fatal", FILTERED)
+            raise ProviderError("fatal", FILTERED)
         if not self._saw_items:
             for index, item in enumerate(tables(document.get("output"))):
                 self._take_item(str(index), item)

@@ -10,8 +10,8 @@ from typing import Any
 import anyio
 
 from zagent_lsp.config.settings import Timeouts
-from zagent_lsp.providers.errors import Rejection, classify
-from zagent_lsp.providers.reader import LARGEST_EVENT, Events, Reader, decode, table
+from zagent_lsp.providers.errors import ProviderError, classify
+from zagent_lsp.providers.reader import MAX_EVENT_BYTES, Events, Reader, decode, table
 
 USAGE_SECONDS = 2.0
 """How long a finished reply waits for its usage."""
@@ -45,10 +45,10 @@ class Watchdog:
             self._keep_alives, self._kept_alive = keep_alives, now
         if reader.finished or reader.closed:
             return
-        if self._fruitless_bytes > LARGEST_EVENT:
-            raise Rejection("fatal", f"The server sent {LARGEST_EVENT >> 20} MB that add nothing to the reply.")
+        if self._fruitless_bytes > MAX_EVENT_BYTES:
+            raise ProviderError("fatal", f"The server sent {MAX_EVENT_BYTES >> 20} MB that add nothing to the reply.")
         if now - self._began > max(MAX_REPLY_SECONDS, 2 * self._timeouts.first_byte):
-            raise Rejection("fatal", "The reply has gone on for hours, and was stopped. Set max_output_tokens.")
+            raise ProviderError("fatal", "The reply has gone on for hours, and was stopped. Set max_output_tokens.")
 
     @property
     def deadline(self) -> float:
@@ -58,10 +58,10 @@ class Watchdog:
             return self._progressed + USAGE_SECONDS
         return self._timeout()[0]
 
-    def error(self) -> Rejection:
+    def error(self) -> ProviderError:
         _, name, seconds = self._timeout()
         came = "Nothing but keep-alives or empty events came" if self._fruitless_bytes else "Nothing came"
-        return Rejection("transient", f"{came} for {seconds:g} s (timeouts.{name}).", most_retries=2)
+        return ProviderError("transient", f"{came} for {seconds:g} s (timeouts.{name}).", most_retries=2)
 
     def _timeout(self) -> tuple[float, str, float]:
         """The deadline, with the name and the value of the setting behind it."""
@@ -81,7 +81,7 @@ async def read_stream(
     timeouts: Timeouts,
     on_first_event: Callable[[], object],
 ) -> None:
-    """Opens `response` and feeds its events to `reader`. Raises `Rejection`."""
+    """Opens `response` and feeds its events to `reader`. Raises `ProviderError`."""
     events, watchdog = Events(), Watchdog(reader, timeouts)
     count = pings = 0
     try:
@@ -100,7 +100,7 @@ async def read_stream(
                     # Moving a timer costs as much as reading an event, so it waits until the move matters.
                     if abs((deadline := watchdog.deadline) - scope.deadline) > DEADLINE_SLACK_SECONDS:
                         scope.deadline = deadline
-    except Rejection as rejection:
+    except ProviderError as rejection:
         if not (reader.finished and str(rejection).startswith("The connection broke")):
             raise
     if scope.cancelled_caught and not (reader.finished or reader.closed):
@@ -108,7 +108,7 @@ async def read_stream(
     for event in events.feed(b"\n"):
         _take_event(event, reader)
     if events.is_torn and (reader.closed or not reader.finished):
-        raise Rejection("transient", "The stream holds something that is not JSON.")
+        raise ProviderError("transient", "The stream holds something that is not JSON.")
     if count == 0 and events.other:
         _take_document(bytes(events.other), reader)
 
@@ -127,7 +127,9 @@ def _take_document(data: bytes, reader: Reader) -> None:
         rejection = classify(None, data[:2000].decode(errors="replace"))
         if rejection.kind != "transient":
             raise rejection from None
-        raise Rejection("fatal", f"The answer is not a model's: {str(rejection)[:120]}. Check the base URL.") from None
+        raise ProviderError(
+            "fatal", f"The answer is not a model's: {str(rejection)[:120]}. Check the base URL."
+        ) from None
     if not isinstance(document, dict):
         raise classify(None, document)
     reader.take_document(document)

@@ -10,8 +10,8 @@ from typing import ClassVar
 
 from zagent_lsp.base.search import terms
 from zagent_lsp.config.settings import Problem
-from zagent_lsp.ports.access import Harmless
-from zagent_lsp.ports.extension import Command, Extension, Section, Send
+from zagent_lsp.ports.access import NoAccess
+from zagent_lsp.ports.extension import Command, Extension, PromptExpansion, Section
 from zagent_lsp.ports.facts import SkillUse
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
@@ -20,8 +20,8 @@ from zagent_lsp.skills.library import Library
 
 CATALOGUE_SHARE = 0.05
 """Of the window."""
-MOST_BUNDLED = 50
-MOST_SUGGESTED = 8
+MAX_BUNDLED_FILES = 50
+MAX_SUGGESTIONS = 8
 
 
 class Load(Arguments):
@@ -41,7 +41,7 @@ class Skills(Extension):
     async def prepare(self, session: SessionHandle) -> None:
         found = await self._library.load(("skill", "command", "both"))
         self._skills = {
-            name: each for name, each in sorted(found.skills.items()) if not session.guard.is_denied(each.path)
+            name: each for name, each in sorted(found.skills.items()) if not session.policy.is_denied(each.path)
         }
         self._report(found.problems)
 
@@ -83,7 +83,7 @@ class Skills(Extension):
             return ToolResult(_load(skill, arguments.args, context.session))
 
         # It runs alone, so that its narrowing holds for the calls after it.
-        return Action(f"Skill {name}", run, Traits(read_only=True), Harmless(name))
+        return Action(f"Skill {name}", run, Traits(read_only=True), NoAccess(name))
 
     def _nearest(self, query: str) -> str:
         words = terms(query)
@@ -92,17 +92,17 @@ class Skills(Extension):
             text = f"{skill.name} {skill.description}".lower()
             return sum(word in text for word in words), difflib.SequenceMatcher(None, query, skill.name).quick_ratio()
 
-        best = sorted(self._for_model(), key=rank, reverse=True)[:MOST_SUGGESTED]
+        best = sorted(self._for_model(), key=rank, reverse=True)[:MAX_SUGGESTIONS]
         return "\n".join(f"- {each.name}: {each.description[:200]}" for each in best)
 
 
-async def _send(skill: Skill, arguments: str, session: SessionHandle) -> Send:
-    return Send(_load(skill, arguments, session))
+async def _send(skill: Skill, arguments: str, session: SessionHandle) -> PromptExpansion:
+    return PromptExpansion(_load(skill, arguments, session))
 
 
 def _load(skill: Skill, arguments: str, session: SessionHandle) -> str:
     text = fill(skill, arguments)
-    if skill.bundled and (files := list(islice(_bundled_files(skill), MOST_BUNDLED))):
+    if skill.bundled and (files := list(islice(_bundled_files(skill), MAX_BUNDLED_FILES))):
         text += f"\n\nThis skill's folder is {skill.path.parent}, with: {', '.join(files)}"
     if skill.allowed is not None:
         text += f"\n\nFor the rest of this turn only these tools work: {', '.join(skill.allowed) or 'none'}."

@@ -15,7 +15,7 @@ from zagent_lsp.ports.extension import AgentType, split_arguments
 
 Kind = Literal["skill", "command", "agent", "both"]
 
-LONGEST_DESCRIPTION = 1024
+MAX_DESCRIPTION_CHARACTERS = 1024
 ALLOWED = ("tools", "allowed-tools", "allowed_tools", "allowedtools")
 DISALLOWED = ("disallowed-tools", "disallowedtools", "disallowed_tools")
 COMMON_FIELDS = ("name", "description", "license", "compatibility", "metadata", "version", *ALLOWED, *DISALLOWED)
@@ -81,7 +81,7 @@ def parse(path: Path, text: str, kind: Kind, default_name: str) -> Parsed:
         problems.append(problem("it has no `description`, so its first line is used.", minor=True))
     if "!`" in document.body:
         problems.append(problem("!`command` is not run when this loads; the model is shown it as text.", minor=True))
-    description = description[:LONGEST_DESCRIPTION]
+    description = description[:MAX_DESCRIPTION_CHARACTERS]
     skill = _skill(document, name, description, path, bundled=kind == "skill") if kind != "agent" else None
     return Parsed(skill, _agent(document, name, description) if kind in ("agent", "both") else None, tuple(problems))
 

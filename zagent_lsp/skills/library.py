@@ -12,18 +12,18 @@ import anyio.to_thread
 from zagent_lsp.base.decoding import plain_lines, read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import Stamp, stamp
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.ports.extension import AgentType
 from zagent_lsp.skills.formats import Kind, Parsed, Skill, parse
 
-LARGEST_FILE = 256 << 10
-MOST_FILES = 10_000
-DEEPEST = 3
+MAX_FILE_BYTES = 256 << 10
+MAX_FILES = 10_000
+MAX_FOLDER_DEPTH = 3
 KINDS: dict[str, Kind] = {"skills": "skill", "commands": "command", "agents": "agent"}
 
 
-class Shelf(NamedTuple):
+class SearchFolder(NamedTuple):
     folder: Path
     kind: Kind
 
@@ -34,38 +34,42 @@ class Found(NamedTuple):
     problems: list[Problem]
 
 
-def shelves(root: Path | None, places: Places) -> list[Shelf]:
+def search_folders(root: Path | None, dirs: AppDirs) -> list[SearchFolder]:
     """Of two with one name, the first wins: the project's before the user's, ours before another tool's."""
     project = [root / ".zagent", root / ".agents", root / ".claude"] if root else []
-    owners = [*project, places.config, places.home / ".agents", places.home / ".claude"]
+    owners = [*project, dirs.config, dirs.home / ".agents", dirs.home / ".claude"]
     found = [
-        Shelf(owner / name, kind)
+        SearchFolder(owner / name, kind)
         for owner in owners
         for name, kind in KINDS.items()
         if owner.name != ".agents" or kind == "skill"
     ]
-    return list(dict.fromkeys([*found, Shelf(places.home / ".zcode/agents", "both")]))
+    return list(dict.fromkeys([*found, SearchFolder(dirs.home / ".zcode/agents", "both")]))
 
 
-def skill_folders(root: Path, places: Places) -> list[Path]:
+def skill_folders(root: Path, dirs: AppDirs) -> list[Path]:
     """Where a skill's bundled files may be read without leave.
 
     The user's links are followed, and a project's are not.
     """
-    own = [shelf.folder for shelf in shelves(None, places) if shelf.kind == "skill" and os.path.isdir(shelf.folder)]
+    own = [
+        shelf.folder for shelf in search_folders(None, dirs) if shelf.kind == "skill" and os.path.isdir(shelf.folder)
+    ]
     linked = [
         each
         for folder in own
         for each in folder.glob("*")
         if os.path.islink(each) and os.path.isfile(each / "SKILL.md")
     ]
-    project = [shelf.folder for shelf in shelves(root, places) if shelf.kind == "skill" and os.path.isdir(shelf.folder)]
+    project = [
+        shelf.folder for shelf in search_folders(root, dirs) if shelf.kind == "skill" and os.path.isdir(shelf.folder)
+    ]
     return own + linked + [folder for folder in project if folder.resolve() == folder]
 
 
-def check_text(path: Path, text: str, root: Path, places: Places) -> Sequence[Problem] | None:
+def check_text(path: Path, text: str, root: Path, dirs: AppDirs) -> Sequence[Problem] | None:
     """None if it is not one of these files."""
-    for folder, kind in shelves(root, places):
+    for folder, kind in search_folders(root, dirs):
         named_so = path.name.lower() == "skill.md" if kind == "skill" else path.suffix == ".md"
         if named_so and path.is_relative_to(folder.resolve()):
             return parse(path, plain_lines(text).lstrip("\ufeff"), kind, "name").problems
@@ -73,18 +77,18 @@ def check_text(path: Path, text: str, root: Path, places: Places) -> Sequence[Pr
 
 
 class Library:
-    def __init__(self, root: Path, places: Places) -> None:
-        self._shelves = shelves(root, places)
+    def __init__(self, root: Path, dirs: AppDirs) -> None:
+        self._shelves = search_folders(root, dirs)
         self._parsed: dict[str, tuple[Stamp, Parsed]] = {}
 
     async def load(self, kinds: Sequence[Kind]) -> Found:
         present = [shelf for shelf in self._shelves if shelf.kind in kinds and os.path.isdir(shelf.folder)]
         return await anyio.to_thread.run_sync(self._load, present) if present else Found({}, {}, [])
 
-    def _load(self, present: Sequence[Shelf]) -> Found:
+    def _load(self, present: Sequence[SearchFolder]) -> Found:
         found = Found({}, {}, [])
         for folder, kind in present:
-            for path, name in islice(_files(str(folder), kind, ()), MOST_FILES):
+            for path, name in islice(_files(str(folder), kind, ()), MAX_FILES):
                 known = self._parsed.get(path)
                 if known is None or known[0] != stamp(path):
                     known = self._parsed[path] = (stamp(path), _read(Path(path), kind, name))
@@ -110,7 +114,7 @@ def _files(folder: str, kind: Kind, above: tuple[str, ...]) -> Iterator[tuple[st
             return
         for entry in entries:
             stem, suffix = os.path.splitext(entry.name)
-            if entry.is_dir() and len(above) < DEEPEST and entry.name != "node_modules":
+            if entry.is_dir() and len(above) < MAX_FOLDER_DEPTH and entry.name != "node_modules":
                 yield from _files(entry.path, kind, (*above, entry.name))
             elif suffix.lower() == ".md" and stem.upper() != "README" and not (kind == "skill" and above):
                 yield entry.path, ":".join((*above, stem)) if kind == "command" else stem
@@ -122,6 +126,6 @@ def _read(path: Path, kind: Kind, name: str) -> Parsed:
         if path.is_symlink() and path.resolve().suffix.lower() != ".md":
             raise UserError("it is a link to something that is not Markdown")
         loose = kind == "skill" and path.name.lower() != "skill.md"
-        return parse(path, read_text(path, LARGEST_FILE), "command" if loose else kind, name)
+        return parse(path, read_text(path, MAX_FILE_BYTES), "command" if loose else kind, name)
     except (OSError, UserError, RuntimeError) as error:
         return Parsed(problems=(Problem(str(path), f"not loaded: {getattr(error, 'strerror', None) or error}."),))

@@ -108,7 +108,7 @@ class TextMode(Extension):
             return []
         self._has_listed_files, paths = True, self._progress.project_files
         shallowest = await anyio.to_thread.run_sync(lambda: sorted(paths, key=lambda path: (len(path.parts), path)))
-        names = [self._files.name(path) for path in shallowest[:MAX_LISTED_FILES] if session.guard.may_read(path)]
+        names = [self._files.name(path) for path in shallowest[:MAX_LISTED_FILES] if session.policy.may_read(path)]
         if len(paths) > MAX_LISTED_FILES:
             names.append(f"[{len(paths) - MAX_LISTED_FILES:,} more]")
         return [Note("project files", "\n".join(names), "editor")] if names else []
@@ -183,7 +183,7 @@ class TextMode(Extension):
     def _test_call(self, test_files: Sequence[Path], session: SessionHandle) -> list[ToolCall]:
         progress = self._progress
         command = checks.check_command(progress.prompt, progress.commands, test_files, session.cwd.resolve())
-        if command is None or not progress.can_test or session.guard.hides("Bash"):
+        if command is None or not progress.can_test or session.policy.hides("Bash"):
             return []
         call = tool_call("Bash", command=command)
         progress.check_id = call.id
@@ -193,7 +193,7 @@ class TextMode(Extension):
         self, translation: Translation, examples: Sequence[Block], session: SessionHandle
     ) -> list[str]:
         """For a reply that seems meant to change a file. A model that repeats its finished work needs no answer."""
-        progress, knowledge = self._progress, self._files.knowledge
+        progress, reads = self._progress, self._files.reads
         if session.mode == "plan" or (progress.has_edited and not progress.tests_fail) or progress.checks >= MAX_CHECKS:
             return []
         if names := ", ".join(translation.unchanged):
@@ -203,8 +203,8 @@ class TextMode(Extension):
                 f"That is the code that {names} has now, so nothing changed. If a change is needed, write different "
                 "code. To remove lines, write a diff block."
             ]
-        for path in reversed(knowledge.known_paths() if examples else []):
-            if any(_may_be_change(block, path, knowledge.known_text(path) or "") for block in examples):
+        for path in reversed(reads.known_paths() if examples else []):
+            if any(_may_be_change(block, path, reads.known_text(path) or "") for block in examples):
                 return [NO_PATH.format(path=self._files.name(path))]
         return []
 

@@ -90,7 +90,7 @@ class RelatedFiles:
 
     async def _text(self, path: Path) -> str:
         real = Path(os.path.realpath(path))
-        if any(map(real.is_relative_to, self._files.roots)) and self._files.session.guard.may_read(path):
+        if any(map(real.is_relative_to, self._files.roots)) and self._files.session.policy.may_read(path):
             with suppress(ToolError):
                 content = await self._files.workspace.read(real, path.name)
                 return content.plain if content else ""

@@ -66,7 +66,7 @@ class Translation:
         files, real = self._files, Path(os.path.realpath(path))
         name = files.name(path)
         # The block is merged into the text that the model saw. What the user has typed since is then left alone.
-        known = files.knowledge.known_text(real) if files.exists(path) else ""
+        known = files.reads.known_text(real) if files.exists(path) else ""
         if known is None:
             self._show_first(name, 1)
         before = self._texts.get(real, known)
@@ -74,7 +74,7 @@ class Translation:
         if after == before and files.exists(path):
             self.unchanged.append(name)
             return
-        if known.strip() and (line := files.knowledge.first_unseen_line(real, known, after)):
+        if known.strip() and (line := files.reads.first_unseen_line(real, known, after)):
             self._show_first(name, line)
         if not before.strip():
             self.calls.append(tool_call("Write", file_path=name, content=after))
@@ -96,9 +96,9 @@ class Translation:
         path = self._files.locate(name)
         if self._files.exists(path) or (os.path.dirname(name) and path.parent.is_dir()):
             return path
-        shown = [known for known in self._files.knowledge.known_paths() if known.name == path.name]
+        shown = [known for known in self._files.reads.known_paths() if known.name == path.name]
         if len(shown) != 1:
             return path
-        same_code = defined_names(code) & defined_names(self._files.knowledge.known_text(shown[0]) or "")
+        same_code = defined_names(code) & defined_names(self._files.reads.known_text(shown[0]) or "")
         asked_for = name in self._prompt and (os.path.dirname(name) or not same_code)
         return path if asked_for else shown[0]

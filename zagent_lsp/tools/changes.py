@@ -7,7 +7,7 @@ from pathlib import Path
 import anyio.to_thread
 
 from zagent_lsp.base.decoding import plain_lines
-from zagent_lsp.ports.editor import Complaint
+from zagent_lsp.ports.editor import Diagnostic
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.tools.intelligence import introduced
 from zagent_lsp.workspace import guards, notebooks, pdf, syntax
@@ -25,8 +25,8 @@ class Target:
         self.path = files.locate(given)
         self.real = Path(os.path.realpath(self.path))
         self.name = files.name(self.real)
-        files.knowledge.reached_by(self.real, self.path)
-        self.may_quote = files.knowledge.may_quote(self.real)
+        files.reads.reached_by(self.real, self.path)
+        self.may_quote = files.reads.may_quote(self.real)
         """Whether a result may hold the file's text. Permission to edit a file is not permission to read it."""
 
     def overwrite(self, text: str, edit_tool: str) -> Rewrite:
@@ -64,7 +64,7 @@ class Target:
 
         return rewrite
 
-    async def describe(self, edited: Edited, known_errors: Sequence[Complaint] | None) -> str:
+    async def describe(self, edited: Edited, known_errors: Sequence[Diagnostic] | None) -> str:
         """`known_errors` are the editor's, from before the edit."""
         if not edited.diff:
             return f"{self.name} already has that content."
@@ -77,13 +77,13 @@ class Target:
 
         done, syntax_errors = await anyio.to_thread.run_sync(compare)
         errors = await introduced(self._files, self.real, [] if edited.created else known_errors)
-        return "\n".join(filter(None, [done, edited.drift, syntax_errors, errors if self.may_quote else ""]))
+        return "\n".join(filter(None, [done, edited.external_changes, syntax_errors, errors if self.may_quote else ""]))
 
     def _check_overwrite(self, old: str, new: str, edit_tool: str) -> None:
         # An unread file is refused before the other guards compare anything with its text.
-        self._files.knowledge.require_seen(self.real, self.name, old, old, edit_tool)
+        self._files.reads.require_seen(self.real, self.name, old, old, edit_tool)
         guards.refuse_line_numbers(self.real, old, new)
-        self._files.knowledge.require_seen(self.real, self.name, old, new, edit_tool)
+        self._files.reads.require_seen(self.real, self.name, old, new, edit_tool)
         if old:
             guards.refuse_elision(old, new)
 

@@ -62,7 +62,7 @@ class CommandRun:
         session, stack = self._session, ExitStack()
 
         def prepare() -> tuple[Watch, list[str]]:
-            guarded = session.guard.guarded_paths()
+            guarded = session.policy.guarded_paths()
             watch = Watch(guarded, self._shell.system_environment())
             return watch, stack.enter_context(
                 sandbox.confine(self._shell, session.settings.sandbox, guarded, self._cwd)
@@ -89,8 +89,8 @@ class CommandRun:
                 await self._report_new_paths(watch)
 
     async def _report_new_paths(self, watch: Watch) -> None:
-        guard = self._session.guard
-        if paths := await anyio.to_thread.run_sync(lambda: watch.new_paths(guard.guarded_paths())):
+        policy = self._session.policy
+        if paths := await anyio.to_thread.run_sync(lambda: watch.new_paths(policy.guarded_paths())):
             names = ", ".join(map(self._show, paths[:MAX_NAMED_PATHS]))
             more = f" and {len(paths) - MAX_NAMED_PATHS} more" if len(paths) > MAX_NAMED_PATHS else ""
             what = f"Protected files appeared while a sandboxed command ran: {names}{more}."

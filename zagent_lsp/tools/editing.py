@@ -24,12 +24,12 @@ from zagent_lsp.tools import apply_patch
 from zagent_lsp.tools.changes import Target, preview_if_readable
 from zagent_lsp.tools.intelligence import errors_in
 from zagent_lsp.workspace import guards, matching, moving, notebooks
-from zagent_lsp.workspace.disk import LARGEST_FILE, shared_identity
+from zagent_lsp.workspace.disk import MAX_FILE_BYTES, shared_identity
 from zagent_lsp.workspace.files import SessionFiles
 from zagent_lsp.workspace.matching import NotFoundError
 from zagent_lsp.workspace.workspace import Rewrite
 
-MOST_EDITS = 200
+MAX_EDITS = 200
 
 PATH_ALIASES = dict.fromkeys("path filePath filepath file filename target_file notebook_path".split(), "file_path")
 REPLACEMENT_ALIASES = {
@@ -160,8 +160,8 @@ def _write(files: SessionFiles, edit_tool: str, arguments: Write, _: CallContext
 
 def _replace(files: SessionFiles, given: str, edits: Sequence[Replacement]) -> Action:
     target = Target(files, given)
-    if not 0 < len(edits) <= MOST_EDITS:
-        raise ToolError(f"Give between 1 and {MOST_EDITS} edits.")
+    if not 0 < len(edits) <= MAX_EDITS:
+        raise ToolError(f"Give between 1 and {MAX_EDITS} edits.")
 
     def change(text: str) -> str:
         for number, edit in enumerate(edits, 1):
@@ -188,8 +188,8 @@ def _apply(target: Target, text: str, edit: Replacement) -> str:
         raise ToolError(
             f"old_string matches {places} place(s), and expected_replacements is {edit.expected_replacements}."
         )
-    if len(text) + len(new) * places > 2 * LARGEST_FILE:
-        raise ToolError(f"The file would grow past {2 * LARGEST_FILE >> 20} MB.")
+    if len(text) + len(new) * places > 2 * MAX_FILE_BYTES:
+        raise ToolError(f"The file would grow past {2 * MAX_FILE_BYTES >> 20} MB.")
     result = matching.replace(text, old, new, every=every)
     # Where old_string has Read's line numbers too, both have lost them. In a table they are the rows' own.
     if "\t" in new and not matching.LINE_NUMBER.search(old) and not matching.LINE_NUMBER.search(text):

@@ -25,7 +25,7 @@ class FileTools(Extension):
         self._files = files
         self._reading, self._intelligence = reading_tools(files), intelligence_tools(files)
         self._editing: dict[bool, Sequence[Tool]] = {}
-        files.knowledge.may_read = self._may_read
+        files.reads.may_read = self._may_read
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         patches = uses_patches(session)
@@ -35,13 +35,13 @@ class FileTools(Extension):
 
     async def on_paths(self, paths: Sequence[Path], session: SessionHandle) -> Sequence[Note]:
         """Pages that together exceed a batch's share of the window have just been trimmed."""
-        knowledge = self._files.knowledge
+        reads = self._files.reads
         budget = Budget.of(session.settings.context, session.limits, session.window)
-        if (limit := fair_limit(knowledge.pending_page_bytes(), budget.batch_cap * BYTES_PER_TOKEN)) is not None:
-            knowledge.pages_were_cut(limit)
+        if (limit := fair_limit(reads.pending_page_bytes(), budget.batch_cap * BYTES_PER_TOKEN)) is not None:
+            reads.pages_were_cut(limit)
         return ()
 
     def _may_read(self, path: Path) -> bool:
         """Reading outside the workspace asks too."""
         inside = any(map(Path(os.path.realpath(path)).is_relative_to, self._files.roots))
-        return inside and self._files.session.guard.may_read(path)
+        return inside and self._files.session.policy.may_read(path)

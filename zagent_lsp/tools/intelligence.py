@@ -15,15 +15,15 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta
 
 from zagent_lsp.ports.access import Reads
-from zagent_lsp.ports.editor import Complaint, Place
+from zagent_lsp.ports.editor import Diagnostic, Location
 from zagent_lsp.ports.tool import UNLISTED, Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
 from zagent_lsp.tools.reading import reads
 from zagent_lsp.workspace import listing
 from zagent_lsp.workspace.files import SessionFiles
 
 FRESH_SECONDS = 1.5
-MOST_SHOWN = 100
-MOST_INTRODUCED = 10
+MAX_SHOWN_LOCATIONS = 100
+MAX_NEW_ERRORS = 10
 
 
 class Diagnostics(Arguments):
@@ -44,22 +44,22 @@ class Navigate(Arguments):
 
 
 def intelligence_tools(files: SessionFiles) -> Sequence[Tool]:
-    abilities = files.workspace.abilities
+    capabilities = files.workspace.capabilities
     diagnostics = "The errors and warnings that the editor shows, for a file, a folder or all."
     navigate = "Ask the editor where a symbol is defined or used, or list a file's or the project's symbols."
     tools: list[Tool] = []
-    if abilities.diagnostics:
+    if capabilities.diagnostics:
         tools.append(TypedTool("Diagnostics", diagnostics, Diagnostics, partial(_diagnostics, files)))
-    if abilities.navigation:
+    if capabilities.navigation:
         tools.append(TypedTool("Navigate", navigate, Navigate, partial(_navigate, files)))
     return tools
 
 
-async def errors_in(files: SessionFiles, path: Path, wait_seconds: float = 0) -> Sequence[Complaint] | None:
+async def errors_in(files: SessionFiles, path: Path, wait_seconds: float = 0) -> Sequence[Diagnostic] | None:
     """None if they cannot be known: other servers see only what is open."""
     editor = files.workspace.editor
     with suppress(ToolError):
-        if editor and editor.abilities.diagnostics and editor.buffer(path):
+        if editor and editor.capabilities.diagnostics and editor.buffer(path):
             return [
                 each
                 for each in await editor.diagnostics(path, wait_seconds)
@@ -68,20 +68,20 @@ async def errors_in(files: SessionFiles, path: Path, wait_seconds: float = 0) ->
     return None
 
 
-async def introduced(files: SessionFiles, path: Path, known: Sequence[Complaint] | None) -> str:
+async def introduced(files: SessionFiles, path: Path, known: Sequence[Diagnostic] | None) -> str:
     """Errors are compared by their text, since an edit moves lines."""
     old, new = Counter(each.text for each in known or ()), []
     for error in await errors_in(files, path, FRESH_SECONDS) or ():
         old[error.text] -= 1
         new += [error] * (old[error.text] < 0)
     heading = "The editor shows these errors in the file:" if known is None else "The edit introduced these errors:"
-    return f"{heading}\n{_listed(files, new, MOST_INTRODUCED)}" if new else ""
+    return f"{heading}\n{_listed(files, new, MAX_NEW_ERRORS)}" if new else ""
 
 
-def _listed(files: SessionFiles, places: Sequence[Place], most: int = MOST_SHOWN) -> str:
+def _listed(files: SessionFiles, places: Sequence[Location], most: int = MAX_SHOWN_LOCATIONS) -> str:
     lines = []
     for each in places[:most]:
-        severity = f"{each.severity}: " if isinstance(each, Complaint) else ""
+        severity = f"{each.severity}: " if isinstance(each, Diagnostic) else ""
         lines.append(f"{files.name(each.path)}:{each.line}: {severity}{' '.join(each.text[:400].split())}")
     return "\n".join(lines + [f"[{len(places) - most:,} more]"] * (len(places) > most))
 
@@ -107,7 +107,7 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
         folders = [path] if path else files.roots
 
         def is_covered(candidate: Path) -> bool:
-            return any(map(candidate.is_relative_to, folders)) and context.session.guard.may_read(candidate)
+            return any(map(candidate.is_relative_to, folders)) and context.session.policy.may_read(candidate)
 
         problems = _problems([complaint for complaint in found if is_covered(complaint.path)])
         known = {complaint.path for complaint in found} | {buffer.path for buffer in files.workspace.editor.buffers()}
@@ -117,7 +117,7 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
     return Action(f"Diagnostics {files.name(path) if path else ''}".strip(), run, reads(given), Reads(tuple(given)))
 
 
-def _problems(found: Sequence[Complaint]) -> list[Complaint]:
+def _problems(found: Sequence[Diagnostic]) -> list[Diagnostic]:
     """Errors, then warnings. Hints would bury them."""
     problems = [complaint for complaint in found if complaint.severity in ("error", "warning")]
     return sorted(problems, key=lambda complaint: (complaint.severity != "error", complaint.path, complaint.line))
@@ -149,9 +149,9 @@ def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) ->
         if path and path.is_dir():
             raise ToolError(f"{files.name(path)} is a folder. Name a file, or give only a symbol.")
         found = await (_find_in_file(files, _existing(files, path), arguments) if path else _find(files, arguments))
-        guard = context.session.guard
-        places = [each for each in found if not guard.is_denied(each.path)]
-        shown = [await _with_text(files, each) for each in places[:MOST_SHOWN]] + places[MOST_SHOWN:]
+        policy = context.session.policy
+        places = [each for each in found if not policy.is_denied(each.path)]
+        shown = [await _with_text(files, each) for each in places[:MAX_SHOWN_LOCATIONS]] + places[MAX_SHOWN_LOCATIONS:]
         return ToolResult(
             _listed(files, shown) or "Nothing was found. No language server may be running for it; try Grep."
         )
@@ -160,7 +160,7 @@ def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) ->
     return Action(title, run, reads(given), Reads(tuple(given)))
 
 
-async def _find_in_file(files: SessionFiles, path: Path, arguments: Navigate) -> Sequence[Place]:
+async def _find_in_file(files: SessionFiles, path: Path, arguments: Navigate) -> Sequence[Location]:
     assert files.workspace.editor
     if arguments.action == "symbols":
         outline = await files.workspace.editor.navigate("symbols", path, None, None)
@@ -169,7 +169,7 @@ async def _find_in_file(files: SessionFiles, path: Path, arguments: Navigate) ->
     return await files.workspace.editor.navigate(arguments.action, path, at, None)
 
 
-async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Place]:
+async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Location]:
     """With no file to start from, the project's symbols say where the name is declared."""
     editor = files.workspace.editor
     assert editor
@@ -184,7 +184,7 @@ async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Place]:
         return declared
     readable = [place for place in declared if _is_readable(files, place.path)]
     if len(readable) != 1:
-        places = _listed(files, [place for place in declared if not files.session.guard.is_denied(place.path)])
+        places = _listed(files, [place for place in declared if not files.session.policy.is_denied(place.path)])
         raise ToolError(f"Send the file_path and line of the {name[:80]!r} that you mean:\n{places}")
     at = await _position(files, readable[0].path, name, readable[0].line)
     return await editor.navigate("references", readable[0].path, at, None)
@@ -213,16 +213,16 @@ async def _position(files: SessionFiles, path: Path, symbol: str, line: int, cha
 
 def _is_readable(files: SessionFiles, path: Path) -> bool:
     """Reading it would need no permission."""
-    return any(map(path.is_relative_to, files.roots)) and files.session.guard.may_read(path)
+    return any(map(path.is_relative_to, files.roots)) and files.session.policy.may_read(path)
 
 
-async def _with_text(files: SessionFiles, place: Place) -> Place:
+async def _with_text(files: SessionFiles, place: Location) -> Location:
     """Adds the line itself, where it may be read."""
     if place.text or not _is_readable(files, place.path):
         return place
     with suppress(ToolError):
         if content := await files.workspace.read(place.path, ""):
-            return Place(
+            return Location(
                 place.path, place.line, "".join(content.plain.split("\n", place.line)[place.line - 1 : place.line])
             )
     return place

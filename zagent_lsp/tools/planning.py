@@ -7,7 +7,7 @@ from msgspec import field
 
 from zagent_lsp.api.events import TodosChanged
 from zagent_lsp.base.messages import Mode, Todo
-from zagent_lsp.ports.access import Query
+from zagent_lsp.ports.access import ApprovalRequest
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.facts import TodoList
 from zagent_lsp.ports.session import SessionHandle
@@ -23,7 +23,7 @@ from zagent_lsp.ports.tool import (
     TypedTool,
 )
 
-MOST_TODOS = 100
+MAX_TODOS = 100
 
 
 class Item(Arguments):
@@ -71,7 +71,7 @@ class Planning(Extension):
             if context.session.mode != "plan":
                 raise ToolError("Plan mode is off. Go ahead with the work.")
             reason = "Allow starts the work. Always also accepts its edits without asking."
-            query = Query(
+            query = ApprovalRequest(
                 "ExitPlanMode", "Approve the plan", reason, {"plan": arguments.plan}, "medium", None, "acceptEdits"
             )
             answer = await context.ask(query)
@@ -87,8 +87,8 @@ class Planning(Extension):
 
 
 def _write_todos(arguments: TodoWrite, context: CallContext) -> Action:
-    if len(arguments.todos) > MOST_TODOS:
-        raise ToolError(f"A list has at most {MOST_TODOS} items. Group them.")
+    if len(arguments.todos) > MAX_TODOS:
+        raise ToolError(f"A list has at most {MAX_TODOS} items. Group them.")
     todos = tuple(Todo(" ".join(each.content.split())[:500], each.status) for each in arguments.todos)
     done = sum(each.status == "completed" for each in todos)
 

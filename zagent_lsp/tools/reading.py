@@ -172,7 +172,7 @@ class Selection:
         for base in self.bases:
             for start in self._filter.starts(base):
                 # A pattern is no request for permission: what it may not read is filtered out, as anywhere else.
-                allowed = start if files.session.guard.may_read(base / start) else ""
+                allowed = start if files.session.policy.may_read(base / start) else ""
                 self._starts[base / allowed] = allowed
         self.named = list(self._starts)
         """Where the search starts, with links not resolved."""
@@ -200,8 +200,8 @@ class Selection:
 
     async def unsaved(self) -> dict[str, str]:
         """The text of the buffers below the tops that differ from disk."""
-        standings = self._files.workspace.standings()
-        texts = {each.buffer.path: each.buffer.text for each in standings if each.state in ("dirty", "conflict")}
+        buffer_states = self._files.workspace.buffer_states()
+        texts = {each.buffer.path: each.buffer.text for each in buffer_states if each.state in ("dirty", "conflict")}
 
         def is_listed(path: Path) -> bool:
             return any(path.is_relative_to(top) and listing.is_listed(path, top) for top in self.tops)
@@ -211,14 +211,14 @@ class Selection:
 
     async def explain_miss(self, verdict: str, *, reads_text: bool) -> ToolResult:
         """Adds what was not searched, so that the model does not conclude too much."""
-        guard = self._files.session.guard
+        policy = self._files.session.policy
 
         def skipped() -> Iterator[str]:
             for path, left_out in listing.survey(self.tops):
                 is_folder = path.endswith(os.sep)
                 if not (left_out or reads_text) or not (is_folder or self.matches(path)):
                     continue
-                if (left_out or not guard.may_read(Path(path))) and not guard.is_denied(Path(path)):
+                if (left_out or not policy.may_read(Path(path))) and not policy.is_denied(Path(path)):
                     yield self._files.name(Path(path)) + ("/" if is_folder else "")
 
         names = await anyio.to_thread.run_sync(lambda: ", ".join(islice(skipped(), MAX_SKIPPED_NAMES)))
@@ -235,7 +235,7 @@ class Selection:
                 os.scandir(os.path.join(top, ".")).close()
             elif top.is_file():
                 top.open("rb").close()
-            elif not self._files.workspace.standing(top):
+            elif not self._files.workspace.buffer_state(top):
                 top.stat()
                 raise ToolError(f"{name} is not a file or a folder.")
         except OSError as error:
@@ -244,7 +244,7 @@ class Selection:
 
 def _glob(files: SessionFiles, arguments: Glob, context: CallContext) -> Action:
     selection = Selection(files, arguments.path, [arguments.pattern.strip() or "*"])
-    guard = context.session.guard
+    policy = context.session.policy
 
     async def run() -> ToolResult:
         selection.resolve()
@@ -252,7 +252,7 @@ def _glob(files: SessionFiles, arguments: Glob, context: CallContext) -> Action:
         unsaved = [path for path in await selection.unsaved() if not os.path.exists(path)]
 
         def choose() -> list[str]:
-            found = sorted(p for p in [*unsaved, *on_disk] if selection.matches(p) and not guard.is_denied(Path(p)))
+            found = sorted(p for p in [*unsaved, *on_disk] if selection.matches(p) and not policy.is_denied(Path(p)))
             return sorted(found, key=_age) if len(found) <= MAX_FILES_SORTED_BY_AGE else found
 
         found = await anyio.to_thread.run_sync(choose, abandon_on_cancel=True)
@@ -268,10 +268,10 @@ def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
     if not arguments.pattern or "\0" in arguments.pattern or len(arguments.pattern) > 5000:
         raise ToolError("The pattern must have between 1 and 5,000 characters.")
     selection = Selection(files, arguments.path, globs.split_list(arguments.glob), arguments.type)
-    guard = context.session.guard
+    policy = context.session.policy
 
     def admits(path: str) -> bool:
-        return selection.matches(path) and (Path(path) in selection.tops or guard.may_read(Path(path)))
+        return selection.matches(path) and (Path(path) in selection.tops or policy.may_read(Path(path)))
 
     async def run() -> ToolResult:
         selection.resolve()

@@ -60,7 +60,7 @@ def _readable(arguments: str) -> str:
         return arguments
 
 
-class Recollection(Extension):
+class RecallTools(Extension):
     def __init__(self, entries: Callable[[], Sequence[Entry]]) -> None:
         self._entries = entries
         self._index: Index | None = None

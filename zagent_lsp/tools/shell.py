@@ -35,10 +35,10 @@ from zagent_lsp.process.sandbox import Sandbox
 from zagent_lsp.tools.command_run import CommandRun
 from zagent_lsp.tools.task_tools import task_tools, unit_hint
 
-DEFAULT_MS, LONGEST_MS = 120_000, 3_600_000
-LONGEST_COMMAND = 100_000
-"""Bytes. Linux takes 128 KiB in one argument."""
-LONGEST_OUTPUT = 30_000
+DEFAULT_MS, MAX_MS_CHARACTERS = 120_000, 3_600_000
+MAX_COMMAND_BYTES = 100_000
+"""Linux takes 128 KiB in one argument."""
+MAX_OUTPUT_CHARACTERS = 30_000
 CHARACTERS_PER_TOKEN = 4
 OUTPUT_FOLDER = "output"
 NOT_FOUND_EXIT_CODE = 127
@@ -106,8 +106,8 @@ class ShellTools(Extension):
         session = context.session
         sandbox = self._sandbox if session.settings.sandbox.enabled and self._sandbox.failure is None else None
         access = self._access(arguments, session, confined=sandbox is not None)
-        asked_limit = arguments.max_output_tokens * CHARACTERS_PER_TOKEN or LONGEST_OUTPUT
-        limit = min(LONGEST_OUTPUT, asked_limit, context.result_limit - 700)
+        asked_limit = arguments.max_output_tokens * CHARACTERS_PER_TOKEN or MAX_OUTPUT_CHARACTERS
+        limit = min(MAX_OUTPUT_CHARACTERS, asked_limit, context.result_limit - 700)
         task_id, summary = new_id("shell"), " ".join(arguments.command.split())
 
         def output(live: Callable[[str], None] | None) -> Output:
@@ -125,7 +125,7 @@ class ShellTools(Extension):
             return code, command.notes
 
         async def run() -> ToolResult:
-            kept, timeout_ms = output(context.output), min(arguments.timeout or DEFAULT_MS, LONGEST_MS)
+            kept, timeout_ms = output(context.output), min(arguments.timeout or DEFAULT_MS, MAX_MS_CHARACTERS)
             code, notes = await execute(kept, timeout_ms)
             text = kept.read(limit).rstrip()
             await _make_room(kept, session)
@@ -151,9 +151,9 @@ class ShellTools(Extension):
 
     def _access(self, arguments: Bash, session: SessionHandle, *, confined: bool) -> RunsCommand:
         command, settings = arguments.command, session.settings.sandbox
-        if not command.strip() or "\0" in command or len(command.encode()) > LONGEST_COMMAND:
+        if not command.strip() or "\0" in command or len(command.encode()) > MAX_COMMAND_BYTES:
             raise ToolError(
-                f"The command must be text of at most {LONGEST_COMMAND:,} bytes. Write a long script to a file."
+                f"The command must be text of at most {MAX_COMMAND_BYTES:,} bytes. Write a long script to a file."
             )
         if confined and (arguments.disable_sandbox or arguments.sandbox_permissions != "use_default"):
             raise ToolError(
@@ -169,7 +169,7 @@ class ShellTools(Extension):
             cwd=None if cwd == session.cwd.resolve() else cwd,
         )
         # Where every command may run, none depends on the read-only list.
-        system_only = session.mode != "bypassPermissions" and session.guard.is_read_only(access)
+        system_only = session.mode != "bypassPermissions" and session.policy.is_read_only(access)
         return replace(access, system_only=system_only)
 
 

@@ -35,9 +35,9 @@ if TYPE_CHECKING:
 Resolve = Callable[[str], Awaitable[Sequence[str]]]
 
 SECONDS = 30
-MOST_REDIRECTS = 5
-LARGEST_BODY = 2 << 20
-LONGEST_PAGE = 100_000
+MAX_REDIRECTS = 5
+MAX_BODY_BYTES = 2 << 20
+MAX_PAGE_CHARACTERS = 100_000
 NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -74,7 +74,7 @@ class Web(Extension):
     async def _fetch(self, url: str, arguments: WebFetch, context: CallContext) -> ToolResult:
         import httpx2
 
-        for _ in range(MOST_REDIRECTS + 1):
+        for _ in range(MAX_REDIRECTS + 1):
             try:
                 with anyio.fail_after(SECONDS):
                     response, body = await self._get(url, context)
@@ -84,20 +84,20 @@ class Web(Extension):
             if not (response.is_redirect and "location" in response.headers):
                 kind, charset = response.headers.get("content-type", "").lower(), response.charset_encoding
                 text = await anyio.to_thread.run_sync(_markdown, body, kind, charset, abandon_on_cancel=True)
-                text = _excerpt(text, arguments, is_cut=len(body) >= LARGEST_BODY)
+                text = _excerpt(text, arguments, is_cut=len(body) >= MAX_BODY_BYTES)
                 status = f"[HTTP {response.status_code}]\n" if response.is_error else ""
                 return ToolResult(status + text, response.is_error)
             origin, url = urlsplit(url).hostname, _checked(urljoin(url, response.headers["location"]))
             if urlsplit(url).hostname != origin:
                 await context.permit(Fetches(url))
-        raise ToolError(f"The address redirects more than {MOST_REDIRECTS} times.")
+        raise ToolError(f"The address redirects more than {MAX_REDIRECTS} times.")
 
     async def _get(self, url: str, context: CallContext) -> tuple["httpx2.Response", bytes]:
         import httpx2
 
         parts = urlsplit(url)
         host = (parts.hostname or "").rstrip(".")
-        named = context.session.guard.names_host(host)
+        named = context.session.policy.names_host(host)
         if is_offline(self._environ) and not named:
             raise ToolError(
                 f"{host} is refused: ZAGENT_OFFLINE is set, and like a private address it needs the allow rule "
@@ -122,16 +122,16 @@ class Web(Extension):
         async with client, client.stream("GET", target, headers=headers, extensions={"sni_hostname": host}) as response:
             async for chunk in response.aiter_raw():
                 body += chunk
-                if len(body) >= LARGEST_BODY or response.is_redirect:
+                if len(body) >= MAX_BODY_BYTES or response.is_redirect:
                     break
-        return response, _unpacked(bytes(body[:LARGEST_BODY]), response.headers.get("content-encoding", ""))
+        return response, _unpacked(bytes(body[:MAX_BODY_BYTES]), response.headers.get("content-encoding", ""))
 
 
 def _excerpt(page: str, arguments: WebFetch, *, is_cut: bool) -> str:
     """The part that was asked for. The calling model is the one that answers `prompt`, so it is handed back."""
     if arguments.offset > len(page):
         raise ToolError(f"`offset` is past the end: the page has {len(page):,} characters.")
-    end = arguments.offset + LONGEST_PAGE
+    end = arguments.offset + MAX_PAGE_CHARACTERS
     text = page[arguments.offset : end]
     if end < len(page):
         text += f"\n[The page is longer. Go on with offset={end}.]"
@@ -165,7 +165,7 @@ def _unpacked(body: bytes, encoding: str) -> bytes:
     import zlib
 
     try:
-        return zlib.decompressobj(47).decompress(body, LARGEST_BODY) if encoding in ("gzip", "deflate") else body
+        return zlib.decompressobj(47).decompress(body, MAX_BODY_BYTES) if encoding in ("gzip", "deflate") else body
     except zlib.error:
         raise ToolError("The page is compressed, and damaged.") from None
 

@@ -38,7 +38,7 @@ def plain_text(text: str) -> str:
     return plain_lines(text).removeprefix("\ufeff")
 
 
-def essence(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Editors differ on the byte order mark, line ends and the final newline."""
     return plain_text(text).removesuffix("\n")
 
@@ -122,7 +122,9 @@ class BufferState:
     def holds_users_text(self) -> bool:
         if not self.is_modified:
             return False
-        return self.edit is None or self.edit.mixed or essence(self.edit.text) != essence(self.buffer.text)
+        return (
+            self.edit is None or self.edit.mixed or normalize_text(self.edit.text) != normalize_text(self.buffer.text)
+        )
 
     async def refresh(self) -> State:
         """The state, for a file of any size."""
@@ -212,7 +214,9 @@ class BufferState:
             file = load(self.buffer.path, "")
         except ToolError:
             return None
-        return _decode_like_editor(file, essence(shown), self.encoding) if file else _Reading(None, self.encoding)
+        return (
+            _decode_like_editor(file, normalize_text(shown), self.encoding) if file else _Reading(None, self.encoding)
+        )
 
 
 def _is_large(file_stamp: Stamp) -> bool:
@@ -229,13 +233,13 @@ def _same_file_text(first: str | None, second: str | None) -> bool:
 
 
 def _decode_like_editor(file: DiskFile, shown: str, last_encoding: str | None) -> _Reading:
-    if file.mark or file.data.isascii() or essence(file.text) == shown:
+    if file.mark or file.data.isascii() or normalize_text(file.text) == shown:
         return _Reading(plain_text(file.text), file.encoding)
     if "\ufffd" in shown and "\ufffd" not in file.text:
         return _Reading(plain_text(file.data.decode(errors="replace")), last_encoding, garbled=True)
     for encoding in filter(None, (last_encoding, "latin-1", "cp1252", "cp1251", *MULTIBYTE)):
         with suppress(UnicodeError):
-            if essence(text := file.data.decode(encoding)) == shown:
+            if normalize_text(text := file.data.decode(encoding)) == shown:
                 return _Reading(plain_text(text), encoding)
     if last_encoding and file.encoding != "utf-8":
         return _Reading(plain_text(file.data.decode(last_encoding, "replace")), last_encoding)

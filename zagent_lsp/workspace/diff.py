@@ -18,7 +18,7 @@ from zagent_lsp.ports.tool import ToolError
 SMALL = 250_000
 """The product of two lengths up to which difflib is quick."""
 CONTEXT = 3
-LONGEST_DIFF = 200_000
+MAX_DIFF_CHARACTERS = 200_000
 MAX_APPROVAL_CHARACTERS = 16_000_000
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -177,7 +177,7 @@ def with_line_ends(original: str, plain: str) -> str:
 
 def unified(old: str | None, new: str | None, name: str, context: int = CONTEXT) -> str:
     """Of plain texts. None is no file. The middle of a very long diff is left out."""
-    return head_and_tail(_whole_diff(old, new, name, context), LONGEST_DIFF)
+    return head_and_tail(_whole_diff(old, new, name, context), MAX_DIFF_CHARACTERS)
 
 
 def unified_for_approval(old: str | None, new: str | None, name: str) -> str:

@@ -18,13 +18,13 @@ from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import common_ends, with_line_ends
 from zagent_lsp.workspace.locks import folder_lock
 
-LARGEST_FILE = 20 << 20
-LARGEST_FOR_EDITOR = 1 << 20
+MAX_FILE_BYTES = 20 << 20
+MAX_EDITOR_BYTES = 1 << 20
 ON_LOOP_BYTES = 256 << 10
 """Less than this is handled faster than a thread can be woken."""
 DECLARATION = re.compile(r"(?:[ \t]*(?:#.*)?\n)??[ \t]*#.*coding[:=].*|<\?xml[^>]*")
 """Where Python, Ruby and XML look for a file's encoding. Elsewhere the word may be about something else."""
-CURES = {"the limit is": " Use Grep, or a command such as `head`.", "it is a folder": " Use Glob."}
+HINTS = {"the limit is": " Use Grep, or a command such as `head`.", "it is a folder": " Use Glob."}
 
 
 class DiskFile(NamedTuple):
@@ -55,7 +55,7 @@ class DiskFile(NamedTuple):
         clean = self.encoding == "utf-8" and (
             self.text.isascii() or len(self.text.encode(errors="ignore")) == len(self.data) - len(self.mark)
         )
-        return uniform and clean and len(self.data) <= LARGEST_FOR_EDITOR and "\0" not in self.text
+        return uniform and clean and len(self.data) <= MAX_EDITOR_BYTES and "\0" not in self.text
 
     def encode(self, plain: str, name: str) -> bytes:
         if self.encoding is None:
@@ -70,8 +70,8 @@ class DiskFile(NamedTuple):
                 f"{name} does not read back the same as {self.encoding}, so an edit would damage it. It is unchanged."
             )
         if self.encoding != "utf-8" and (lacking := _lacking(self.encoding, plain)):
-            cure = "Use an escape or another character."
-            raise ToolError(f"{name} is in {self.encoding}, which has no {lacking!r}. It is unchanged. {cure}")
+            hint = "Use an escape or another character."
+            raise ToolError(f"{name} is in {self.encoding}, which has no {lacking!r}. It is unchanged. {hint}")
         return self.mark + with_line_ends(self.text, plain).encode(self.encoding, errors)
 
 
@@ -84,12 +84,12 @@ def _lacking(encoding: str, text: str) -> str | None:
 def load(path: Path, name: str) -> DiskFile | None:
     taken_at = stamp(path)
     try:
-        return DiskFile.of(read_bytes(path, LARGEST_FILE), taken_at)
+        return DiskFile.of(read_bytes(path, MAX_FILE_BYTES), taken_at)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, UserError) as error:
-        cure = next((cure for sign, cure in CURES.items() if sign in str(error)), "")
-        raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{cure}") from None
+        hint = next((hint for sign, hint in HINTS.items() if sign in str(error)), "")
+        raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{hint}") from None
 
 
 def missing_folders(path: Path) -> int:

@@ -23,7 +23,7 @@ from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, listing, undo, viewing
 from zagent_lsp.workspace.buffer_state import BufferState
 from zagent_lsp.workspace.diff import unified, unified_for_approval
-from zagent_lsp.workspace.read_tracker import Knowledge
+from zagent_lsp.workspace.read_tracker import ReadTracker
 from zagent_lsp.workspace.saving import Saving
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots, bytes_of
 from zagent_lsp.workspace.unsaved import UnsavedEdits
@@ -38,14 +38,14 @@ ROLLBACK_TIMEOUT_SECONDS = 20
 class Edited(NamedTuple):
     created: bool
     diff: str
-    drift: str
+    external_changes: str
     """What had changed in the file before the edit, unseen by the model."""
     before: str | None
     """The text that was edited, with LF line ends and no byte order mark. None if the file is new."""
     after: str
 
 
-async def despite_cancel(work: Callable[[], Awaitable[T]]) -> T:
+async def run_shielded(work: Callable[[], Awaitable[T]]) -> T:
     """A change that is under way gets a moment to land and be recorded, or undo would not know of it."""
     outcome: list[T | Exception] = []
     scope, done = anyio.CancelScope(shield=True), anyio.Event()
@@ -73,7 +73,7 @@ async def despite_cancel(work: Callable[[], Awaitable[T]]) -> T:
 class SessionFiles:
     def __init__(self, workspace: Workspace, session: SessionHandle, ripgrep: Callable[[], str | None]) -> None:
         self.workspace, self.session, self.ripgrep = workspace, session, ripgrep
-        self.knowledge = Knowledge(workspace)
+        self.reads = ReadTracker(workspace)
         self.snapshots = Snapshots(session.folder)
         root_files = session.root.files if session.depth else None
         self.unsaved: UnsavedEdits = (
@@ -104,8 +104,8 @@ class SessionFiles:
     def exists(self, path: Path) -> bool:
         if os.path.exists(path):
             return True
-        standing = self.workspace.standing(Path(os.path.realpath(path)))
-        return standing is not None and standing.is_modified
+        buffer_state = self.workspace.buffer_state(Path(os.path.realpath(path)))
+        return buffer_state is not None and buffer_state.is_modified
 
     async def show(self, given: Path, first: int, count: int | None, limit: int) -> str | Image:
         return await viewing.show(self, given, first, count, limit)
@@ -115,9 +115,9 @@ class SessionFiles:
 
     async def check_editable(self, path: Path) -> None:
         """Raises `ToolError` if the file's buffer cannot take an edit. `path` is real."""
-        if standing := self.workspace.standing(path):
-            with self._telling_user():
-                await self.workspace.check_editable(standing, self.name(path))
+        if buffer_state := self.workspace.buffer_state(path):
+            with self._warning_user():
+                await self.workspace.check_editable(buffer_state, self.name(path))
 
     async def preview(self, given: Path, rewrite: Rewrite) -> str:
         path = Path(os.path.realpath(given))
@@ -137,7 +137,7 @@ class SessionFiles:
         """Changes or creates one file. Its undo record is also added to `journal`."""
         path = Path(os.path.realpath(given))
         async with self.changing([path], journal) as made:
-            edited = await despite_cancel(lambda: self._edit(path, rewrite, made))
+            edited = await run_shielded(lambda: self._edit(path, rewrite, made))
         if edited.diff:
             await self._follow_file(path)
         return edited
@@ -150,7 +150,7 @@ class SessionFiles:
         made: list[FileChange] = []
         try:
             async with self.workspace.locked(paths):
-                with self._telling_user():
+                with self._warning_user():
                     yield made
         except LogError:
             await self.roll_back(made)
@@ -182,16 +182,16 @@ class SessionFiles:
         moved_from = clean_text(str(origin)) if origin else None
         self.session.publish(FileChanged(clean_text(str(path)), path.as_uri(), kind, clean_text(diff), moved_from))
 
-    async def drift(self) -> Sequence[str]:
+    async def external_changes(self) -> Sequence[str]:
         await self.workspace.refresh()
-        return [*await self.saving.notes(), *await self.knowledge.drift()]
+        return [*await self.saving.notes(), *await self.reads.external_changes()]
 
     async def before_disk_use(self, ask: Ask | None) -> Sequence[str]:
         return await self.saving.before_disk_use(ask)
 
     async def after_disk_use(self) -> None:
-        for standing in self.workspace.standings():
-            await self.workspace.catch_up(standing)
+        for buffer_state in self.workspace.buffer_states():
+            await self.workspace.catch_up(buffer_state)
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
         unsaved = await self.unsaved.review()
@@ -209,10 +209,10 @@ class SessionFiles:
 
     async def find(self, query: str) -> Sequence[str]:
         found = await self._finder.find(self.roots, self._home, query, self.ripgrep())
-        return [name for name in found if not self.session.guard.is_denied(self._home / name)]
+        return [name for name in found if not self.session.policy.is_denied(self._home / name)]
 
     def forget(self) -> None:
-        self.knowledge.forget()
+        self.reads.forget()
         self.saving.forget()
 
     async def _edit(self, path: Path, rewrite: Rewrite, made: list[FileChange]) -> Edited:
@@ -244,16 +244,16 @@ class SessionFiles:
         self.announce(path, "modified" if before else "created", diff)
         if unsaved:
             await self.saving.track(unsaved)
-        return Edited(before is None, diff, self.knowledge.edited(path, name, old, after), old, after)
+        return Edited(before is None, diff, self.reads.edited(path, name, old, after), old, after)
 
     async def _follow_file(self, path: Path) -> None:
         """After a write under an outdated buffer: has the editor reload it, or else tells the user, once."""
-        if standing := self.workspace.standing(path):
-            await self.workspace.catch_up(standing)
-        standing = self.workspace.standing(path)
-        if standing and await standing.refresh() == "behind" and standing.on_disk is not None:
-            if standing not in self._stale_buffers or self._stale_buffers[standing] != standing.base:
-                self._stale_buffers[standing] = standing.base
+        if buffer_state := self.workspace.buffer_state(path):
+            await self.workspace.catch_up(buffer_state)
+        buffer_state = self.workspace.buffer_state(path)
+        if buffer_state and await buffer_state.refresh() == "behind" and buffer_state.on_disk is not None:
+            if buffer_state not in self._stale_buffers or self._stale_buffers[buffer_state] != buffer_state.base:
+                self._stale_buffers[buffer_state] = buffer_state.base
                 self._warn(f"The agent changed {self.name(path)} on disk, and the editor shows older text. Reload it.")
 
     def _warn(self, message: str) -> None:
@@ -262,7 +262,7 @@ class SessionFiles:
     async def _reformatted(self, path: Path, before: str, after: str) -> None:
         """What saving did is part of the agent's change, so an undo takes it back too."""
         texts = [plain_lines(each).encode(errors="replace") for each in (before, after)]
-        self.knowledge.blame(path, "when the editor saved it (format on save)")
+        self.reads.blame(path, "when the editor saved it (format on save)")
         try:
             old, new = await anyio.to_thread.run_sync(lambda: [self.snapshots.put(each) for each in texts])
         except ToolError as error:
@@ -271,7 +271,7 @@ class SessionFiles:
             self.session.record(FileChange(str(path), old, new, encoding=FROM_BUFFER))
 
     @contextmanager
-    def _telling_user(self) -> Iterator[None]:
+    def _warning_user(self) -> Iterator[None]:
         try:
             yield
         except UserActionRequiredError as error:

@@ -11,10 +11,10 @@ from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import common_ends
 
 LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
-LONGEST_LOOSE_MATCH = 20_000
+MAX_LOOSE_MATCH_CHARACTERS = 20_000
 LINES_SEARCHED = 50_000
 LINES_SHOWN = 12
-MOST_PLACES = 10
+MAX_LISTED_MATCHES = 10
 TAB_WIDTH = 4
 MAX_RESTYLED_TOKENS = 1000
 MAX_NAMED_CHARACTERS = 5
@@ -47,7 +47,7 @@ def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
     first = text.find(old)
     if first >= 0 and not every and text.find(old, first + 1) >= 0:
         starts = (found.start() for found in re.finditer(f"(?={re.escape(old)})", text))
-        raise _ambiguous(text, list(islice(starts, MOST_PLACES)), "Add lines around it, or set replace_all.")
+        raise _ambiguous(text, list(islice(starts, MAX_LISTED_MATCHES)), "Add lines around it, or set replace_all.")
     if first >= 0:
         return text.replace(old, new)
     # In a table whose rows begin with a number and a tab, those are not Read's line numbers.
@@ -55,8 +55,8 @@ def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
         return replace(text, LINE_NUMBER.sub("", old), LINE_NUMBER.sub("", new), every=every)
     places = _loose_matches(text, old)
     if len(places) > 1:
-        cure = "Its whitespace differs from theirs: quote it exactly, or add lines around it."
-        raise _ambiguous(text, [found.start() for found in places], cure)
+        hint = "Its whitespace differs from theirs: quote it exactly, or add lines around it."
+        raise _ambiguous(text, [found.start() for found in places], hint)
     if places and (result := _replace_loosely(text, places[0], old, new)) is not None:
         return result
     if (result := _replace_look_alikes(text, old, new, every=every)) is not None:
@@ -71,7 +71,7 @@ def _replace_look_alikes(text: str, old: str, new: str, *, every: bool) -> str |
     plain_text, plain_old = text.translate(LOOK_ALIKES), old.translate(LOOK_ALIKES)
     starts = [found.start() for found in re.finditer(re.escape(plain_old), plain_text)]
     if len(starts) > 1 and not every:
-        raise _ambiguous(text, starts[:MOST_PLACES], "Add lines around it, or set replace_all.")
+        raise _ambiguous(text, starts[:MAX_LISTED_MATCHES], "Add lines around it, or set replace_all.")
     restyled = {actual: _restyled(new, old, actual) for actual in {text[at : at + len(old)] for at in starts}}
     if not starts or None in restyled.values():
         return None
@@ -94,22 +94,22 @@ def _restyled(new: str, old: str, actual: str) -> str | None:
     return actual[:start] + "".join(middle) + actual[len(actual) - end :]
 
 
-def _ambiguous(text: str, offsets: list[int], cure: str) -> ToolError:
+def _ambiguous(text: str, offsets: list[int], hint: str) -> ToolError:
     lines = ", ".join(str(text.count("\n", 0, offset) + 1) for offset in offsets)
-    count = f"{len(offsets)} or more" if len(offsets) == MOST_PLACES else len(offsets)
-    return ToolError(f"old_string matches {count} places (lines {lines}). {cure}")
+    count = f"{len(offsets)} or more" if len(offsets) == MAX_LISTED_MATCHES else len(offsets)
+    return ToolError(f"old_string matches {count} places (lines {lines}). {hint}")
 
 
 def _loose_matches(text: str, old: str) -> list[re.Match[str]]:
     """Where `old` stands with other spaces and tabs. It never begins or ends in the middle of a word."""
     old = old.strip()
     # The regex can take quadratic time over a text that repeats itself, and this check cannot.
-    if not old or len(old) > LONGEST_LOOSE_MATCH or " ".join(old.split()) not in " ".join(text.split()):
+    if not old or len(old) > MAX_LOOSE_MATCH_CHARACTERS or " ".join(old.split()) not in " ".join(text.split()):
         return []
     lines = (r"[ \t]++".join(map(re.escape, re.findall(r"[^ \t]+", line))) for line in old.split("\n"))
     start, end = (r"\b" if re.match(r"\w", edge, re.ASCII) else "" for edge in (old[0], old[-1]))
     pattern = start + r"[ \t]*+\n[ \t]*+".join(lines) + end
-    return list(islice(re.finditer(pattern, text, re.ASCII), MOST_PLACES))
+    return list(islice(re.finditer(pattern, text, re.ASCII), MAX_LISTED_MATCHES))
 
 
 def _indent(line: str) -> str:

@@ -15,12 +15,12 @@ from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import BufferState
 from zagent_lsp.workspace.diff import MAX_APPROVAL_CHARACTERS, unified, unified_for_approval
-from zagent_lsp.workspace.disk import LARGEST_FILE, missing_folders
-from zagent_lsp.workspace.files import SessionFiles, despite_cancel
+from zagent_lsp.workspace.disk import MAX_FILE_BYTES, missing_folders
+from zagent_lsp.workspace.files import SessionFiles, run_shielded
 from zagent_lsp.workspace.workspace import sized
 
-MOST_FILES = 1000
-MOST_BYTES = 100 << 20
+MAX_FILES = 1000
+MAX_BYTES = 100 << 20
 TYPING_DELAY_SECONDS = 0.3
 """An editor reports typing a moment late."""
 
@@ -55,8 +55,8 @@ async def relocate(
     if _open_below(files, path):
         await anyio.sleep(TYPING_DELAY_SECONDS)
     diff = await _diff(files, path, new_path, unified)
-    for standing in _open_below(files, path):
-        await files.saving.save(standing)
+    for buffer_state in _open_below(files, path):
+        await files.saving.save(buffer_state)
     members = await anyio.to_thread.run_sync(_members, files, path, new_path)
     async with files.changing([*members, new_path or path], journal) as made:
         changes = await anyio.to_thread.run_sync(lambda: [_removal(files, each) for each in members])
@@ -68,10 +68,10 @@ async def relocate(
             finally:
                 gone = [each for each in changes if not os.path.lexists(each.path)]
                 for change in gone:
-                    files.knowledge.drop(Path(change.path))
+                    files.reads.drop(Path(change.path))
                 files.record(_with_arrivals(gone, path, new_path, new_folders), made)
 
-        await despite_cancel(carry_out)
+        await run_shielded(carry_out)
     if new_path:
         files.announce(new_path, "moved", "", path)
     else:
@@ -113,12 +113,12 @@ def _members(files: SessionFiles, path: Path, new_path: Path | None) -> list[Pat
     for parent, folders, names in os.walk(path):
         links = [each for each in folders if Path(parent, each).is_symlink()]
         members += (Path(parent, each) for each in names + links)
-        if len(members) > MOST_FILES or ".git" in folders:
+        if len(members) > MAX_FILES or ".git" in folders:
             raise ToolError(
-                f"{name} holds a repository or over {MOST_FILES:,} files, too much to keep for undo. Use Bash."
+                f"{name} holds a repository or over {MAX_FILES:,} files, too much to keep for undo. Use Bash."
             )
-    if sum(each.lstat().st_size for each in members) > MOST_BYTES:
-        raise ToolError(f"{name} holds over {MOST_BYTES >> 20} MB, too much to keep for undo. Use Bash.")
+    if sum(each.lstat().st_size for each in members) > MAX_BYTES:
+        raise ToolError(f"{name} holds over {MAX_BYTES >> 20} MB, too much to keep for undo. Use Bash.")
     return members
 
 
@@ -126,19 +126,19 @@ def _removal(files: SessionFiles, path: Path) -> FileChange:
     if path.is_symlink():
         return FileChange(str(path), files.snapshots.put(os.fsencode(link := os.readlink(path))), None, link=link)
     try:
-        data = read_bytes(path, LARGEST_FILE)
+        data = read_bytes(path, MAX_FILE_BYTES)
     except UserError as error:
         raise ToolError(f"{files.name(path)} cannot be kept for undo: {error}. Use Bash.") from None
     return FileChange(str(path), files.snapshots.put(data), None, stat.S_IMODE(path.stat().st_mode))
 
 
 def _open_below(files: SessionFiles, path: Path) -> list[BufferState]:
-    return [each for each in files.workspace.standings() if each.buffer.path.is_relative_to(path)]
+    return [each for each in files.workspace.buffer_states() if each.buffer.path.is_relative_to(path)]
 
 
 def refuse_unsaved(files: SessionFiles, path: Path, *, even_ours: bool = False) -> None:
     for each in _open_below(files, path):
-        cannot_save = even_ours or not files.workspace.abilities.save
+        cannot_save = even_ours or not files.workspace.capabilities.save
         if each.holds_users_text or (cannot_save and each.is_modified):
             raise ToolError(
                 f"{files.name(each.buffer.path)} has unsaved text in the editor. Ask the user to save or close it."

@@ -6,13 +6,15 @@ from itertools import count, islice
 
 from zagent_lsp.workspace.diff import SMALL, splices
 
-MOST_EXACT = 100
+MAX_EXACT_DISTANCE = 100
 """Up to this many typed or deleted characters, the answer is exact."""
 
 
 def is_nearer(text: str, first: str, second: str) -> bool:
     """Whether fewer characters part `text` from `first` than from `second`."""
-    for from_first, from_second in islice(zip(_reaches(first, text), _reaches(second, text), strict=True), MOST_EXACT):
+    for from_first, from_second in islice(
+        zip(_reaches(first, text), _reaches(second, text), strict=True), MAX_EXACT_DISTANCE
+    ):
         if from_first or from_second:
             return not from_second
     return _rough_distance(first, text) < _rough_distance(second, text)

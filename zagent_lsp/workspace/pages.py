@@ -9,9 +9,9 @@ from zagent_lsp.api.wording import fenced
 from zagent_lsp.base.messages import Image
 from zagent_lsp.ports.tool import ToolError
 
-MOST_LINES = 2000
-LONGEST_LINE = 2000
-LARGEST_IMAGE = 3_750_000
+MAX_LINES = 2000
+MAX_LINE_CHARACTERS = 2000
+MAX_IMAGE_BYTES = 3_750_000
 """In base64 that is the 5 MB that providers take."""
 SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg", b"GIF87a": "gif", b"GIF89a": "gif"}
 READ_ON = re.compile(r"Read on with offset=(\d+)\.")
@@ -35,8 +35,8 @@ def is_image(data: bytes) -> bool:
 
 
 def image_of(data: bytes, name: str) -> Image:
-    if len(data) > LARGEST_IMAGE:
-        limit = f"the limit for an image is {LARGEST_IMAGE:,}"
+    if len(data) > MAX_IMAGE_BYTES:
+        limit = f"the limit for an image is {MAX_IMAGE_BYTES:,}"
         raise ToolError(f"{name} has {len(data):,} bytes, and {limit}. Scale it down.")
     return Image(f"image/{_image_kind(data)}", base64.b64encode(data).decode())
 
@@ -47,9 +47,9 @@ def page(text: str, first: int, count: int | None, limit: int) -> Page:
     first = max(1, len(lines) + first + 1 if first < 0 else first)
     if first > len(lines):
         return Page(f"[The file has {len(lines):,} lines.]" if lines else "[The file is empty.]", [])
-    wanted = lines[first - 1 : first - 1 + min(count or MOST_LINES, MOST_LINES * 5)]
+    wanted = lines[first - 1 : first - 1 + min(count or MAX_LINES, MAX_LINES * 5)]
     # A few long lines, such as prose or a log's, are shown whole while the page has room.
-    longest = max(LONGEST_LINE, (limit - 200) // (1 if text.isascii() else 3) // len(wanted))
+    longest = max(MAX_LINE_CHARACTERS, (limit - 200) // (1 if text.isascii() else 3) // len(wanted))
     shown: list[str] = []
     whole_lines = []
     room = limit - 200

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace.buffer_state import essence
+from zagent_lsp.workspace.buffer_state import normalize_text
 from zagent_lsp.workspace.diff import unified
 from zagent_lsp.workspace.disk import ON_LOOP_BYTES
 from zagent_lsp.workspace.line_changes import changed_lines
 from zagent_lsp.workspace.notebooks import editable_text
 from zagent_lsp.workspace.workspace import Workspace, sized
 
-MOST_WATCHED = 40
-LARGEST_WATCHED = 300_000
+MAX_WATCHED_FILES = 40
+MAX_WATCHED_CHARACTERS = 300_000
 MAX_DIFF_CHARACTERS = 1200
 MAX_FILES_WITH_DIFFS = 3
 UNKNOWN_CAUSE = "outside your edits (the user, a formatter or a command)"
@@ -37,7 +37,7 @@ class _Watched:
     cause: str = UNKNOWN_CAUSE
 
 
-class Knowledge:
+class ReadTracker:
     """Tracks one session's reads, line by line. Paths are real, and a notebook's text is its cells' source."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -59,7 +59,7 @@ class Knowledge:
 
     def saw(self, path: Path, name: str, text: str, version: object, lines: Iterable[int], page_bytes: int) -> None:
         """A page showed these `lines` of `text` in full. They count from 0."""
-        digest = hash(essence(text))
+        digest = hash(normalize_text(text))
         seen = self._seen.get(path)
         if seen is None or seen.digest != digest:
             seen = self._seen[path] = _Seen(digest, bytearray(_line_count(text)))
@@ -84,12 +84,12 @@ class Knowledge:
         before, after = before and editable_text(path, before), editable_text(path, after)
         seen = self._seen.get(path)
         if before is None or not before.strip():
-            self._seen[path] = _Seen(hash(essence(after)), bytearray(SEEN * _line_count(after)))
-        elif seen and seen.digest == hash(essence(before)):
-            self._seen[path] = _Seen(hash(essence(after)), _carry_over(seen.lines, before, after))
+            self._seen[path] = _Seen(hash(normalize_text(after)), bytearray(SEEN * _line_count(after)))
+        elif seen and seen.digest == hash(normalize_text(before)):
+            self._seen[path] = _Seen(hash(normalize_text(after)), _carry_over(seen.lines, before, after))
         known = self._watched.get(path)
         self._watch(path, name, after, None)
-        if known is None or before is None or essence(known.text) == essence(before):
+        if known is None or before is None or normalize_text(known.text) == normalize_text(before):
             return ""
         return self._with_diff(path, known, before) or _names_only([name], known.cause)
 
@@ -100,7 +100,7 @@ class Knowledge:
         seen = self._seen.get(path)
         if seen is None:
             raise ToolError(f"{name} exists and you have not read it. Read it first, or use {edit_tool}.")
-        if seen.digest != hash(essence(text)):
+        if seen.digest != hash(normalize_text(text)):
             raise ToolError(f"{name} has changed since you read it. Read it again first, or use {edit_tool}.")
         if unseen := _unseen_dropped(seen, text, new_text):
             raise ToolError(
@@ -120,7 +120,7 @@ class Knowledge:
     def first_unseen_line(self, path: Path, text: str, new_text: str) -> int | None:
         """Where the model would have to read before `new_text` may take the place of `text`. None if nowhere."""
         seen = self._seen.get(path)
-        if seen is None or seen.digest != hash(essence(text)):
+        if seen is None or seen.digest != hash(normalize_text(text)):
             return 1
         return next(iter(_unseen_dropped(seen, text, new_text)), None)
 
@@ -137,7 +137,7 @@ class Knowledge:
         if known := self._watched.get(path):
             known.cause = cause
 
-    async def drift(self) -> list[str]:
+    async def external_changes(self) -> list[str]:
         """Called before each request. Many changes or large ones, as a formatter makes, are only named."""
         self._confirm_pages()
         reports: list[str] = []
@@ -153,7 +153,7 @@ class Knowledge:
             if text is None:
                 reports.append(f"{known.name} has been deleted or moved.")
                 self.drop(path)
-            elif essence(text) != essence(known.text):
+            elif normalize_text(text) != normalize_text(known.text):
                 changed.append((path, known, text))
             else:
                 known.cause = UNKNOWN_CAUSE
@@ -178,16 +178,18 @@ class Knowledge:
 
     def _watch(self, path: Path, name: str, text: str, version: object) -> None:
         self._watched.pop(path, None)
-        if len(text) <= LARGEST_WATCHED:
+        if len(text) <= MAX_WATCHED_CHARACTERS:
             self._watched[path] = _Watched(name, text, version)
-        if len(self._watched) > MOST_WATCHED:
+        if len(self._watched) > MAX_WATCHED_FILES:
             del self._watched[next(iter(self._watched))]
 
     def _with_diff(self, path: Path, known: _Watched, text: str) -> str | None:
         """None if the diff is large, or the read rules keep the file's text from the model."""
-        if len(text) > LARGEST_WATCHED or not self.may_quote(path):
+        if len(text) > MAX_WATCHED_CHARACTERS or not self.may_quote(path):
             return None
-        diff = unified(essence(known.text) + "\n", essence(text) + "\n", known.name, context=1).split("\n", 2)[2]
+        diff = unified(normalize_text(known.text) + "\n", normalize_text(text) + "\n", known.name, context=1).split(
+            "\n", 2
+        )[2]
         if len(diff) > MAX_DIFF_CHARACTERS:
             return None
         return f"{known.name} has changed {known.cause}. Keep these changes:\n{diff}"
@@ -203,14 +205,14 @@ def _unseen_dropped(seen: _Seen, text: str, new_text: str) -> list[int]:
     """The numbers of the lines that `new_text` drops and that the model has not seen in full."""
     if seen.lines.count(SEEN) == len(seen.lines):
         return []
-    old, new = essence(text) + "\n", essence(new_text) + "\n"
+    old, new = normalize_text(text) + "\n", normalize_text(new_text) + "\n"
     lines = old.split("\n")
     dropped = (line for hunk in changed_lines(old, new) for line in range(hunk.start, hunk.end))
     return [line + 1 for line in dropped if seen.lines[line : line + 1] != SEEN and lines[line].strip()]
 
 
 def _line_count(text: str) -> int:
-    return essence(text).count("\n") + 1
+    return normalize_text(text).count("\n") + 1
 
 
 def _carry_over(lines: bytearray, before: str, after: str) -> bytearray:
@@ -218,7 +220,7 @@ def _carry_over(lines: bytearray, before: str, after: str) -> bytearray:
     if lines.count(SEEN) == len(lines):
         return bytearray(SEEN * _line_count(after))
     carried, at = bytearray(), 0
-    for hunk in changed_lines(essence(before) + "\n", essence(after) + "\n", ON_LOOP_BYTES):
+    for hunk in changed_lines(normalize_text(before) + "\n", normalize_text(after) + "\n", ON_LOOP_BYTES):
         state = UNSEEN if UNSEEN in lines[hunk.start : hunk.end] else SEEN
         carried += lines[at : hunk.start] + state * (hunk.new_end - hunk.new_start)
         at = hunk.end

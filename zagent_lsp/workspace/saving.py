@@ -10,10 +10,10 @@ from typing import NamedTuple
 import anyio
 
 from zagent_lsp.api.events import Warned
-from zagent_lsp.ports.access import Query
+from zagent_lsp.ports.access import ApprovalRequest
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
-from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, essence
+from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, normalize_text
 from zagent_lsp.workspace.locks import folder_lock
 from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Workspace
@@ -125,7 +125,7 @@ class Saving:
             await self._workspace.wait_until(
                 lambda: tracked.state == "clean" or editor.buffer(buffer.path) is None, SETTLE_SECONDS
             )
-            if own and tracked.state == "clean" and essence(buffer.text) != essence(before):
+            if own and tracked.state == "clean" and normalize_text(buffer.text) != normalize_text(before):
                 await self._reformatted(buffer.path, before, buffer.text)
 
     async def _due(self, ask: Ask | None) -> list[AgentEdit]:
@@ -142,7 +142,7 @@ class Saving:
     async def _save_all(self, edits: Sequence[AgentEdit], ask: Ask | None) -> None:
         if self._session.settings.edits.save == "never":
             return
-        if not self._workspace.abilities.save:
+        if not self._workspace.capabilities.save:
             await self._wait_for_user([edit for edit in edits if not edit.save_declined], ask)
             return
         savable = self._savable(edits)
@@ -163,7 +163,7 @@ class Saving:
             f"A command needs the agent's edits on disk, and saving {names} also saves your own changes. "
             "If you do not save, the command runs on the old text."
         )
-        answer = await ask(Query("Save", f"Save {names}", reason, _files(edits), "low", None, "Save(*)"))
+        answer = await ask(ApprovalRequest("Save", f"Save {names}", reason, _files(edits), "low", None, "Save(*)"))
         self._always = answer.decision in ("allowSession", "allowAlways")
         for edit in edits:
             edit.save_declined = answer.decision == "deny"
@@ -191,7 +191,7 @@ class Saving:
                 f"Save these files, so that the command sees the edits: {names}. It goes on when you do. Any "
                 "answer runs it anyway."
             )
-            await ask(Query("Save", f"Save {names}", reason, _files(waiting), "low"))
+            await ask(ApprovalRequest("Save", f"Save {names}", reason, _files(waiting), "low"))
             for edit in waiting:
                 edit.save_declined = True
             race.cancel_scope.cancel()
@@ -204,7 +204,7 @@ class Saving:
             return CONFLICT
         if self._session.settings.edits.save == "never":
             return TURNED_OFF
-        if not self._workspace.abilities.save:
+        if not self._workspace.capabilities.save:
             return CANNOT_SAVE
         return MIXED if self._needs_permission(tracked) else SAVE_FAILED
 
@@ -223,7 +223,7 @@ class Saving:
         return [(obstacle, self._names(group)) for obstacle, group in paths.items()]
 
     def _modified_buffers(self) -> list[str]:
-        modified = [tracked.buffer.path for tracked in self._workspace.standings() if tracked.is_modified]
+        modified = [tracked.buffer.path for tracked in self._workspace.buffer_states() if tracked.is_modified]
         names = self._names([path for path in modified if self._matters_to_commands(path)])
         told, self._buffers_told = self._buffers_told, names
         if not names or names == told:
@@ -232,7 +232,7 @@ class Saving:
 
     def _matters_to_commands(self, path: Path) -> bool:
         is_near = any(path.is_relative_to(root.resolve()) for root in (self._session.cwd, *self._workspace.roots))
-        return is_near and not path.name.endswith(".zagent.md") and self._session.guard.may_read(path)
+        return is_near and not path.name.endswith(".zagent.md") and self._session.policy.may_read(path)
 
     def _names(self, paths: Sequence[Path]) -> str:
         names = list(dict.fromkeys(map(self._name, paths)))

@@ -85,7 +85,7 @@ async def _roll_back(files: SessionFiles, journal: Sequence[FileChange]) -> list
     # The log only grows, so the way back is recorded as changes too.
     for change in reversed(journal):
         if change.path not in left:
-            files.knowledge.blame(Path(change.path), "because your failed change was taken back")
+            files.reads.blame(Path(change.path), "because your failed change was taken back")
             files.session.record(
                 FileChange(change.path, change.after, change.before, None, change.link, change.encoding)
             )

@@ -14,7 +14,7 @@ from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk
-from zagent_lsp.workspace.buffer_state import AgentEdit, essence
+from zagent_lsp.workspace.buffer_state import AgentEdit, normalize_text
 from zagent_lsp.workspace.diff import merge, unified
 from zagent_lsp.workspace.disk import DiskFile
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots
@@ -37,7 +37,7 @@ class Version(NamedTuple):
     def equals(self, other: "Version") -> bool:
         if self.text is None or other.text is None:
             return (self.data, self.link) == (other.data, other.link)
-        return essence(self.text) == essence(other.text)
+        return normalize_text(self.text) == normalize_text(other.text)
 
 
 def _version(snapshots: Snapshots, change: FileChange, digest: str | None) -> Version | None:
@@ -177,9 +177,9 @@ class Undo:
         mode = next((each.mode for each in changes if each.mode is not None), None)
         if (now is None or mode is not None) and wanted and wanted.data is None and wanted.text is not None:
             wanted = await anyio.to_thread.run_sync(_as_it_was_saved, self._snapshots, changes, wanted.text, name)
-        standing = workspace.standing(path)
-        if standing and wanted:
-            await workspace.check_editable(standing, name)
+        buffer_state = workspace.buffer_state(path)
+        if buffer_state and wanted:
+            await workspace.check_editable(buffer_state, name)
         if dry_run:
             return
         if wanted != now:
@@ -199,11 +199,11 @@ class Undo:
         """No edit turns a link into a file, or gives a buffer the encoding of the file that it has replaced."""
         if wanted is None or wanted.link is not None or now.link is not None:
             return True
-        standing = self._workspace.standing(path)
-        if not (replaced and standing and wanted.data is not None):
+        buffer_state = self._workspace.buffer_state(path)
+        if not (replaced and buffer_state and wanted.data is not None):
             return False
         fits = await anyio.to_thread.run_sync(_saves_as, path, wanted, self._name(path))
-        return not fits and standing.state == "clean"
+        return not fits and buffer_state.state == "clean"
 
     async def _put(
         self, path: Path, wanted: Version, changes: Sequence[FileChange], present: Content | None, mode: int | None

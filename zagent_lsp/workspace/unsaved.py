@@ -42,7 +42,7 @@ class UnsavedEdits:
 
     def holder(self, edit: AgentEdit) -> BufferState | None:
         """The buffer in which the edit waits to be saved. None once it is saved or lost."""
-        tracked = self._workspace.standing(edit.path)
+        tracked = self._workspace.buffer_state(edit.path)
         return tracked if tracked and tracked.is_modified and tracked.edit is edit else None
 
     async def add(self, edit: AgentEdit) -> None:
@@ -69,7 +69,7 @@ class UnsavedEdits:
 
     async def _follow(self, edit: AgentEdit) -> AgentEdit:
         """Looks on disk and in the present buffer for an edit whose own buffer was closed, reloaded or forgotten."""
-        tracked = self._workspace.standing(edit.path)
+        tracked = self._workspace.buffer_state(edit.path)
         if tracked:
             await tracked.refresh()
         if edit.saved or self.holder(edit):

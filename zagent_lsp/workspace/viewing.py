@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from zagent_lsp.workspace.files import SessionFiles
 
 ATTACHMENT_BYTES = 200_000
-MOST_LISTED = 200
+MAX_LISTED_NAMES = 200
 
 
 async def show(files: "SessionFiles", given: Path, first: int, count: int | None, limit: int) -> str | Image:
@@ -42,9 +42,9 @@ async def show(files: "SessionFiles", given: Path, first: int, count: int | None
     editable, (text, lines) = await sized(len(content.plain), lambda: _page(path, content.plain, first, count, limit))
     if files.session.limits.text_mode:
         text = as_block(text, name)
-    files.knowledge.reached_by(path, given)
-    files.knowledge.saw(path, name, editable, version, lines, len(text.encode(errors="replace")))
-    if content.standing and content.standing.state == "conflict":
+    files.reads.reached_by(path, given)
+    files.reads.saw(path, name, editable, version, lines, len(text.encode(errors="replace")))
+    if content.buffer_state and content.buffer_state.state == "conflict":
         return f"{text}\n[This is the editor's unsaved text. The file on disk has changed too.]"
     return text
 
@@ -65,10 +65,10 @@ def _page(path: Path, text: str, first: int, count: int | None, limit: int) -> t
 async def attach(files: "SessionFiles", path: Path, lines: tuple[int, int] | None = None) -> str | Image:
     if path.is_dir():
         found = await listing.list_files([path.resolve()], files.ripgrep())
-        shown = (each for each in map(Path, found[: 10 * MOST_LISTED]) if not files.session.guard.is_denied(each))
-        names = sorted(map(files.name, shown))[:MOST_LISTED]
-        if len(found) > MOST_LISTED:
-            names.append(f"[{len(found) - MOST_LISTED:,} more]")
+        shown = (each for each in map(Path, found[: 10 * MAX_LISTED_NAMES]) if not files.session.policy.is_denied(each))
+        names = sorted(map(files.name, shown))[:MAX_LISTED_NAMES]
+        if len(found) > MAX_LISTED_NAMES:
+            names.append(f"[{len(found) - MAX_LISTED_NAMES:,} more]")
         return "\n".join(names)
     first, last = sorted(lines) if lines else (1, None)
     limit = min(ATTACHMENT_BYTES, files.session.window * 3 // 4)

@@ -14,10 +14,10 @@ import anyio.to_thread
 
 from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.storage import stamp
-from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Editor
+from zagent_lsp.ports.editor import Buffer, BufferEvent, Capabilities, Editor
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk
-from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, essence, plain_text
+from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, normalize_text, plain_text
 from zagent_lsp.workspace.diff import with_line_ends
 from zagent_lsp.workspace.disk import ON_LOOP_BYTES, DiskFile
 
@@ -35,7 +35,7 @@ class Content(NamedTuple):
     plain: str
     file: DiskFile | None
     """Where it comes from the disk."""
-    standing: BufferState | None = None
+    buffer_state: BufferState | None = None
 
     @property
     def is_binary(self) -> bool:
@@ -71,21 +71,21 @@ class Workspace:
     def __init__(self, roots: Sequence[Path], editor: Editor | None = None) -> None:
         self.roots = roots
         self.editor = editor
-        self._standings: dict[Buffer, BufferState] = {}
+        self._buffer_states: dict[Buffer, BufferState] = {}
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         if editor:
             editor.watch(self._note)
 
     @property
-    def abilities(self) -> Abilities:
-        return self.editor.abilities if self.editor else Abilities()
+    def capabilities(self) -> Capabilities:
+        return self.editor.capabilities if self.editor else Capabilities()
 
-    def standings(self) -> list[BufferState]:
-        return list(self._standings.values())
+    def buffer_states(self) -> list[BufferState]:
+        return list(self._buffer_states.values())
 
-    def standing(self, path: Path) -> BufferState | None:
+    def buffer_state(self, path: Path) -> BufferState | None:
         buffer = self.editor.buffer(path) if self.editor else None
-        return self._standings.get(buffer) if buffer else None
+        return self._buffer_states.get(buffer) if buffer else None
 
     def version_of(self, path: Path) -> object:
         """Changes whenever the content may have. Cheap."""
@@ -94,8 +94,8 @@ class Workspace:
 
     async def refresh(self) -> None:
         """Brings the state of every buffer up to date, those of large files too."""
-        for standing in self.standings():
-            await standing.refresh()
+        for buffer_state in self.buffer_states():
+            await buffer_state.refresh()
 
     async def wait_until(self, condition: Callable[[], bool], seconds: float) -> bool:
         """For a condition on the states of buffers."""
@@ -107,13 +107,13 @@ class Workspace:
 
     async def read(self, path: Path, name: str) -> Content | None:
         """`path` is real. An unmodified buffer loses to a file that is newer, missing or wrongly decoded."""
-        if standing := self.standing(path):
-            state = await standing.refresh()
-            shows_file = state == "clean" and standing.on_disk is not None and not standing.garbled
+        if buffer_state := self.buffer_state(path):
+            state = await buffer_state.refresh()
+            shows_file = state == "clean" and buffer_state.on_disk is not None and not buffer_state.garbled
             if shows_file or state in ("dirty", "conflict"):
-                return Content(plain_text(standing.buffer.text), None, standing)
+                return Content(plain_text(buffer_state.buffer.text), None, buffer_state)
         file = await sized((stamp(path) or (0, 0))[1], lambda: disk.load(path, name))
-        return Content(file.plain, file, standing) if file else None
+        return Content(file.plain, file, buffer_state) if file else None
 
     @asynccontextmanager
     async def locked(self, paths: Iterable[Path]) -> AsyncIterator[None]:
@@ -129,33 +129,35 @@ class Workspace:
 
         `rewrite` runs again if the text moves meanwhile. `prepare` runs before each attempt to write, and may refuse.
         """
-        via_editor = via_editor or self.abilities.save
+        via_editor = via_editor or self.capabilities.save
         for attempt in range(ATTEMPTS):
-            standing = self.standing(path)
-            if standing and await self._takes_edits(standing, name):
+            buffer_state = self.buffer_state(path)
+            if buffer_state and await self._takes_edits(buffer_state, name):
                 # Most tries follow a refusal at once: that is when an editor has just reported what it held back.
-                changed = await self._change_buffer(standing, name, rewrite, prepare, patient=attempt % 4 == 3)
-            elif standing is self.standing(path):
-                changed = await self._change_file(path, name, rewrite, prepare, via_editor=via_editor and not standing)
+                changed = await self._change_buffer(buffer_state, name, rewrite, prepare, patient=attempt % 4 == 3)
+            elif buffer_state is self.buffer_state(path):
+                changed = await self._change_file(
+                    path, name, rewrite, prepare, via_editor=via_editor and not buffer_state
+                )
             else:
                 continue
             if changed:
                 return changed
         raise ToolError(f"{name} kept changing, so it was left as it is. Try again in a moment.")
 
-    async def catch_up(self, standing: BufferState) -> None:
+    async def catch_up(self, buffer_state: BufferState) -> None:
         """Has an unmodified buffer take the file's newer text, if the editor can reload."""
 
         def caught_up() -> bool:
-            return standing.state != "behind" or not self._is_open(standing)
+            return buffer_state.state != "behind" or not self._is_open(buffer_state)
 
-        if self.editor and self.abilities.reload and await standing.refresh() == "behind":
-            if standing.on_disk is not None and await self.editor.reload(standing.buffer):
+        if self.editor and self.capabilities.reload and await buffer_state.refresh() == "behind":
+            if buffer_state.on_disk is not None and await self.editor.reload(buffer_state.buffer):
                 await self.wait_until(caught_up, CONFIRM_SECONDS)
 
-    async def check_editable(self, standing: BufferState, name: str) -> None:
-        state = await standing.refresh()
-        if standing.garbled:
+    async def check_editable(self, buffer_state: BufferState, name: str) -> None:
+        state = await buffer_state.refresh()
+        if buffer_state.garbled:
             raise UserActionRequiredError(
                 f"The editor shows {name} in the wrong encoding, and saving would damage it.",
                 "Reopen it in the right one, or close it.",
@@ -166,32 +168,32 @@ class Workspace:
                 "Save or reload it there, so that the agent can edit it.",
             )
 
-    async def _takes_edits(self, standing: BufferState, name: str) -> bool:
+    async def _takes_edits(self, buffer_state: BufferState, name: str) -> bool:
         """False for a buffer that stays behind its file: the editor would refuse to save it, so the file is edited."""
-        await self.catch_up(standing)
-        await self.check_editable(standing, name)
-        return standing.state != "behind" and self._is_open(standing)
+        await self.catch_up(buffer_state)
+        await self.check_editable(buffer_state, name)
+        return buffer_state.state != "behind" and self._is_open(buffer_state)
 
     async def _change_buffer(
-        self, standing: BufferState, name: str, rewrite: Rewrite, prepare: Prepare | None, *, patient: bool
+        self, buffer_state: BufferState, name: str, rewrite: Rewrite, prepare: Prepare | None, *, patient: bool
     ) -> Changed | None:
         assert self.editor
-        buffer = standing.buffer
+        buffer = buffer_state.buffer
         # Someone who types without a break outruns every round trip, so wait for a pause.
         for _ in range(10 if patient else 0):
             version = buffer.version
             if not await self.editor.wait_until(lambda: buffer.version != version, PAUSE_SECONDS):  # noqa: B023
                 break
-        text, mixed = buffer.text, standing.holds_users_text
+        text, mixed = buffer.text, buffer_state.holds_users_text
         before = await self.read(buffer.path, name)
 
         def compute() -> tuple[str, str]:
             after = plain_lines(rewrite(before))
-            self._check_encodable(standing, after, name)
+            self._check_encodable(buffer_state, after, name)
             return after, ("\ufeff" if text.startswith("\ufeff") else "") + with_line_ends(text, after)
 
         after, new_text = await sized(len(text), compute)
-        if before is None and not essence(after):
+        if before is None and not normalize_text(after):
             # An empty buffer would stay unmodified, and so no save would create its file.
             return await self._change_file(buffer.path, name, rewrite, prepare, via_editor=False)
         changed = Changed(before, after, None)
@@ -199,16 +201,16 @@ class Workspace:
             return changed
         if prepare:
             await prepare(changed)
-        if buffer.text is not text or not self._is_open(standing) or standing.state in ("behind", "conflict"):
+        if buffer.text is not text or not self._is_open(buffer_state) or buffer_state.state in ("behind", "conflict"):
             return None
         if not await self.editor.replace(buffer, new_text):
             return None
-        return changed._replace(unsaved=standing.note_edit(before.plain if before else "", after, mixed=mixed))
+        return changed._replace(unsaved=buffer_state.note_edit(before.plain if before else "", after, mixed=mixed))
 
     async def _change_file(
         self, path: Path, name: str, rewrite: Rewrite, prepare: Prepare | None, *, via_editor: bool
     ) -> Changed | None:
-        standing = self.standing(path)
+        buffer_state = self.buffer_state(path)
         before = await self.read(path, name)
         file = before.file if before else None
         if before and not file:
@@ -220,7 +222,9 @@ class Workspace:
             return plain_lines(after), new, via_editor and _suits_editor(path, file, new)
 
         def buffer_is_in_the_way() -> bool:
-            return self.standing(path) is not standing or (standing is not None and standing.is_modified)
+            return self.buffer_state(path) is not buffer_state or (
+                buffer_state is not None and buffer_state.is_modified
+            )
 
         after, new, suits_editor = await anyio.to_thread.run_sync(compute)
         changed = Changed(before, after, new.data)
@@ -230,7 +234,7 @@ class Workspace:
             await prepare(changed)
         try:
             if suits_editor and not buffer_is_in_the_way() and await self._through_editor(path, file, new):
-                if opened := self.standing(path):
+                if opened := self.buffer_state(path):
                     await opened.refresh()
                     return changed._replace(unsaved=opened.note_edit(file.plain if file else "", after, mixed=False))
                 return changed
@@ -246,24 +250,24 @@ class Workspace:
         path.parent.mkdir(parents=True, exist_ok=True)
         return await self.editor.edit_unopened(path, before.text if before else None, after.text)
 
-    def _check_encodable(self, standing: BufferState, text: str, name: str) -> None:
-        encoding = standing.encoding or "utf-8"
+    def _check_encodable(self, buffer_state: BufferState, text: str, name: str) -> None:
+        encoding = buffer_state.encoding or "utf-8"
         try:
             text.encode(encoding, "surrogatepass" if encoding.startswith("utf") else "strict")
         except UnicodeEncodeError as error:
-            if (character := error.object[error.start]) not in standing.buffer.text:
+            if (character := error.object[error.start]) not in buffer_state.buffer.text:
                 raise ToolError(
-                    f"{name} is in {standing.encoding}, which has no {character!r}. It is unchanged."
+                    f"{name} is in {buffer_state.encoding}, which has no {character!r}. It is unchanged."
                 ) from None
 
-    def _is_open(self, standing: BufferState) -> bool:
-        return standing.buffer in self._standings
+    def _is_open(self, buffer_state: BufferState) -> bool:
+        return buffer_state.buffer in self._buffer_states
 
     def _note(self, event: BufferEvent, buffer: Buffer) -> None:
         if event == "closed":
-            self._standings.pop(buffer, None)
+            self._buffer_states.pop(buffer, None)
         else:
-            self._standings.setdefault(buffer, BufferState(buffer)).note(event)
+            self._buffer_states.setdefault(buffer, BufferState(buffer)).note(event)
 
 
 def _suits_editor(path: Path, before: DiskFile | None, after: DiskFile) -> bool:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
-from zagent_lsp.agent.core import Parentage
+from zagent_lsp.agent.core import SubagentContext
 from zagent_lsp.agent.session import Session
 from zagent_lsp.api import events
 from zagent_lsp.api.events import Event, TurnCompleted, TurnError
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import NO_USAGE
 
-OpenChild = Callable[[Parentage, Callable[[Event], None]], AbstractAsyncContextManager[Session]]
+OpenChild = Callable[[SubagentContext, Callable[[Event], None]], AbstractAsyncContextManager[Session]]
 
 FORWARDED = (
     events.FileChanged,
@@ -26,8 +26,8 @@ RECENT_CALLS = 20
 
 
 class Child:
-    def __init__(self, open_child: OpenChild, parentage: Parentage, call_id: str, description: str) -> None:
-        self._open_child, self._parentage = open_child, parentage
+    def __init__(self, open_child: OpenChild, subagent: SubagentContext, call_id: str, description: str) -> None:
+        self._open_child, self._subagent = open_child, subagent
         self._call_id, self._description = call_id, description
         self._titles: dict[str, str] = {}
         self._recent: list[str] = []
@@ -38,12 +38,12 @@ class Child:
         return "\n".join(recent)
 
     async def run(self, prompt: str, model: str | None, *, background: bool) -> TurnCompleted:
-        parent, task_id = self._parentage.parent, self._parentage.task_id
+        parent, task_id = self._subagent.parent, self._subagent.task_id
         result = TurnCompleted("", "cancelled", "", NO_USAGE)
         session = None
         try:
-            async with self._open_child(self._parentage, self._hear) as session:
-                name = self._parentage.agent.name
+            async with self._open_child(self._subagent, self._on_event) as session:
+                name = self._subagent.agent.name
                 parent.publish(
                     events.SubagentSpawned(task_id, self._call_id, session.id, name, self._description, background)
                 )
@@ -55,11 +55,11 @@ class Child:
         finally:
             if session:
                 text = result.text or (result.error.message if result.error else "")
-                parent.publish(events.SubagentStopped(task_id, result.status, text, session.core.history.ledger.usage))
+                parent.publish(events.SubagentStopped(task_id, result.status, text, session.core.history.state.usage))
         return result
 
-    def _hear(self, event: Event) -> None:
-        payload, parent, task_id = event.payload, self._parentage.parent, self._parentage.task_id
+    def _on_event(self, event: Event) -> None:
+        payload, parent, task_id = event.payload, self._subagent.parent, self._subagent.task_id
         if isinstance(payload, FORWARDED):
             parent.publish(payload)
         elif isinstance(payload, events.ToolStarted):

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from zagent_lsp.agent.core import Parentage, SessionCore
+from zagent_lsp.agent.core import SessionCore, SubagentContext
 from zagent_lsp.agent.inbox import SUBAGENT_TASK
 from zagent_lsp.agent.subagents.child import Child, OpenChild, report
 from zagent_lsp.agent.subagents.types import FOREIGN_MODELS, OTHER_NAMES, built_in
@@ -14,7 +14,7 @@ from zagent_lsp.api.events import SubagentMessage
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.config.settings import Problem
-from zagent_lsp.ports.access import Harmless
+from zagent_lsp.ports.access import NoAccess
 from zagent_lsp.ports.extension import AgentType, Extension, Section
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import (
@@ -30,12 +30,12 @@ from zagent_lsp.ports.tool import (
 )
 from zagent_lsp.skills.library import Library
 
-DEEPEST = 2
-MOST_RUNNING = 16
+MAX_DEPTH = 2
+MAX_RUNNING_AGENTS = 16
 """Below one session of the user's, at all depths together."""
-MOST_MESSAGES = 50
-LONGEST_MESSAGE = 10_000
-MOST_LISTED = 100
+MAX_MESSAGES = 50
+MAX_MESSAGE_CHARACTERS = 10_000
+MAX_LISTED_AGENTS = 100
 
 
 class Agent(Arguments):
@@ -84,12 +84,12 @@ class Subagents(Extension):
         self._complain(found.problems)
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
-        return [self._agent] * (session.depth < DEEPEST) + [self._send] * (session.depth > 0)
+        return [self._agent] * (session.depth < MAX_DEPTH) + [self._send] * (session.depth > 0)
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         length = max(60, session.window // 8 // max(1, len(self._own)))
-        lines = [f"- {each.name}: {each.description[:length]}" for each in list(self._own.values())[:MOST_LISTED]]
-        offered = lines and session.depth < DEEPEST and not session.limits.text_mode
+        lines = [f"- {each.name}: {each.description[:length]}" for each in list(self._own.values())[:MAX_LISTED_AGENTS]]
+        offered = lines and session.depth < MAX_DEPTH and not session.limits.text_mode
         return (Section("agents", "\n".join(["More subagent types, for the Agent tool:", *lines])),) if offered else ()
 
     def _plan(self, arguments: Agent, context: CallContext) -> Action:
@@ -107,19 +107,24 @@ class Subagents(Extension):
 
         # Children run side by side; the workspace's locks order their writes.
         return Action(
-            f"Agent {agent.name}: {description}", run, Traits(True, False, True, "workspace"), Harmless(agent.name)
+            f"Agent {agent.name}: {description}", run, Traits(True, False, True, "workspace"), NoAccess(agent.name)
         )
 
     async def _start(
         self, agent: AgentType, model: str | None, arguments: Agent, description: str, call_id: str
     ) -> ToolResult:
         core, task_id = self._core, new_id(SUBAGENT_TASK)
-        if len(self._running) >= MOST_RUNNING:
-            raise ToolError(f"{MOST_RUNNING} subagents are running already. Wait for one, or do the work yourself.")
+        if len(self._running) >= MAX_RUNNING_AGENTS:
+            raise ToolError(
+                f"{MAX_RUNNING_AGENTS} subagents are running already. Wait for one, or do the work yourself."
+            )
         own = Restriction(f"the {agent.name} agent", agent.tools, agent.disallowed_tools, agent.read_only)
-        turn_id = core.parentage.root_turn_id if core.parentage else core.bus.turn_id
+        turn_id = core.subagent.root_turn_id if core.subagent else core.bus.turn_id
         child = Child(
-            self._open_child, Parentage(core, agent, task_id, turn_id, (*core.restrictions, own)), call_id, description
+            self._open_child,
+            SubagentContext(core, agent, task_id, turn_id, (*core.restrictions, own)),
+            call_id,
+            description,
         )
         background = arguments.background or agent.background
 
@@ -163,14 +168,14 @@ class Subagents(Extension):
 
     def _plan_message(self, arguments: SendMessage, _: CallContext) -> Action:
         async def run() -> ToolResult:
-            parentage, text = self._core.parentage, head_and_tail(arguments.text, LONGEST_MESSAGE)
-            assert parentage
-            if self._messages >= MOST_MESSAGES:
-                raise ToolError(f"You have sent {MOST_MESSAGES} messages. Put the rest in your report.")
+            subagent, text = self._core.subagent, head_and_tail(arguments.text, MAX_MESSAGE_CHARACTERS)
+            assert subagent
+            if self._messages >= MAX_MESSAGES:
+                raise ToolError(f"You have sent {MAX_MESSAGES} messages. Put the rest in your report.")
             self._messages += 1
-            parentage.parent.publish(SubagentMessage(parentage.task_id, text))
-            parentage.parent.inbox.report(
-                parentage.task_id, f"A message from your {parentage.agent.name} subagent: {text}"
+            subagent.parent.publish(SubagentMessage(subagent.task_id, text))
+            subagent.parent.inbox.report(
+                subagent.task_id, f"A message from your {subagent.agent.name} subagent: {text}"
             )
             return ToolResult("Sent.")
 

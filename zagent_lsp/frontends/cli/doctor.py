@@ -32,7 +32,7 @@ async def _examine() -> int:
         async for finding in diagnose(app.shared, cwd):
             mark, style = MARKS[finding.level]
             out.write(f"{mark:5}", style)
-            text = f"{finding.text}\n{finding.cure}" if finding.cure else finding.text
+            text = f"{finding.text}\n{finding.hint}" if finding.hint else finding.text
             out.write(f"{finding.topic:10}" + text.replace("\n", f"\n{INDENT}") + "\n")
             problems += finding.level == "problem"
     out.line(f"{problems} to fix." if problems else "Nothing to fix.", "bold")

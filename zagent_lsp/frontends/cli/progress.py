@@ -9,7 +9,7 @@ from zagent_lsp.api import events
 from zagent_lsp.api.events import Event, PermissionRequested
 from zagent_lsp.api.wording import subject_of, todo_line
 from zagent_lsp.frontends.cli.terminal import Terminal
-from zagent_lsp.ports.access import Answer, Unasked
+from zagent_lsp.ports.access import Answer, Unanswered
 
 DIFF_LINES = 40
 OUTPUT_LINES = 6
@@ -60,7 +60,7 @@ class Progress:
 
     async def ask(self, request: PermissionRequested) -> Answer:
         if not (sys.stdin and sys.stdin.isatty()):
-            return Unasked("deny", NOBODY_TO_ASK)
+            return Unanswered("deny", NOBODY_TO_ASK)
         async with self._asking:
             who = f"{request.agent_name} asks: " if request.agent_name else ""
             self.note(f"  {who}{request.reason} ({request.risk_level} risk)", "yellow")

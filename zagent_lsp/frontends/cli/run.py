@@ -24,7 +24,7 @@ from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.cli import stdin
 from zagent_lsp.frontends.cli.progress import Progress
 from zagent_lsp.history.entries import AssistantEntry, MaskEntry, NoteEntry
-from zagent_lsp.mcp.hub import Hub
+from zagent_lsp.mcp.hub import ServerPool
 from zagent_lsp.memory.extension import Memory
 from zagent_lsp.workspace.workspace import Workspace
 
@@ -83,7 +83,7 @@ async def _run(
     async with open_app(
         workspace=workspace, approver=progress, listen=listen, environ=os.environ, asks_for_trust=False
     ) as app:
-        _set_patience(app.shared.hub)
+        _set_startup_wait(app.shared.mcp_servers)
         session = await _open_session(app, arguments)
         turn = session.start_turn(prompt, attachments)
         _on_signal(turn.cancel)
@@ -111,11 +111,13 @@ def _on_signal(stop: Callable[[], None]) -> None:
             asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop)
 
 
-def _set_patience(hub: Hub) -> None:
+def _set_startup_wait(mcp_servers: ServerPool) -> None:
     """There is no later turn for a slow server to join."""
     if (seconds := _seconds_in(MCP_WAIT)) is not None:
-        hub.patience = seconds
-    hub.if_late = f"this run goes without its tools. To wait longer than {hub.patience:g} s, set {MCP_WAIT}=SECONDS"
+        mcp_servers.startup_wait = seconds
+    mcp_servers.if_late = (
+        f"this run goes without its tools. To wait longer than {mcp_servers.startup_wait:g} s, set {MCP_WAIT}=SECONDS"
+    )
 
 
 async def _wind_up(session: Session, progress: Progress) -> None:

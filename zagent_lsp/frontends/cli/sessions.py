@@ -10,7 +10,7 @@ from pathlib import Path
 from zagent_lsp.api.wording import fenced
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import head_and_tail
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.frontends.cli.terminal import Terminal
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.history import past_steps
@@ -21,7 +21,7 @@ RESULT_CHARACTERS = 1000
 
 
 def main(arguments: argparse.Namespace) -> int:
-    store, out = Store(Places.of(os.environ)), Terminal(sys.stdout)
+    store, out = Store(AppDirs.of(os.environ)), Terminal(sys.stdout)
     if arguments.action in (None, "list"):
         _list(store, None if getattr(arguments, "all", False) else [Path.cwd()], out)
         return 0

@@ -15,7 +15,7 @@ import msgspec
 
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 
 SERVER, PROGRAM = "zagent", "zagent-lsp"
 SNIPPETS = {"emacs": "emacs/zagent.el", "nvim": "nvim.lua"}
@@ -76,7 +76,7 @@ def _lacking_ours(built_in: dict[str, Servers], own: Languages) -> Iterator[tupl
 def _helix_folder(environ: Mapping[str, str]) -> Path:
     if os.name == "nt" and "APPDATA" in environ:
         return Path(environ["APPDATA"]) / "helix"
-    return Places.of(environ).config.with_name("helix")
+    return AppDirs.of(environ).config.with_name("helix")
 
 
 def _users_languages(path: Path) -> Languages:

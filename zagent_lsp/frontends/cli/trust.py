@@ -6,20 +6,20 @@ import sys
 from pathlib import Path
 
 from zagent_lsp.config import trust
-from zagent_lsp.config.app_dirs import Places, project_root
+from zagent_lsp.config.app_dirs import AppDirs, project_root
 from zagent_lsp.config.load import load_configuration
 from zagent_lsp.frontends.cli.terminal import Terminal
 
 
 def main(arguments: argparse.Namespace) -> int:
-    places, out = Places.of(os.environ), Terminal(sys.stdout)
-    root = project_root(Path.cwd(), places.home)
+    dirs, out = AppDirs.of(os.environ), Terminal(sys.stdout)
+    root = project_root(Path.cwd(), dirs.home)
     if arguments.revoke:
-        for owner in (root, places.home / ".claude"):
-            trust.revoke(places, owner)
+        for owner in (root, dirs.home / ".claude"):
+            trust.revoke(dirs, owner)
         out.line(f"Revoked the trust in {root}, and in the hooks in ~/.claude.")
         return 0
-    configuration = load_configuration(root, places, os.environ)
+    configuration = load_configuration(root, dirs, os.environ)
     request = configuration.untrusted
     for problem in configuration.problems:
         if not problem.minor:
@@ -41,6 +41,6 @@ def main(arguments: argparse.Namespace) -> int:
         if out.read_line().lower() not in ("y", "yes"):
             out.line("Not trusted. `zagent-lsp trust --yes` trusts without asking.")
             return 1
-    trust.grant(places, request)
+    trust.grant(dirs, request)
     out.line("Trusted. You will be asked again if any of it changes.")
     return 0

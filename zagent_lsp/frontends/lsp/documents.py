@@ -48,7 +48,7 @@ def selected_lines(where: Range | None) -> tuple[int, int] | None:
     return max(0, first.line) + 1, max(0, first.line, last.line - (last.character == 0)) + 1
 
 
-class Mirror:
+class DocumentStore:
     def __init__(self, encoding: str = "utf-16") -> None:
         self.encoding = encoding
         self.has_returns_in_lines = False

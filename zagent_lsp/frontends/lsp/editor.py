@@ -18,12 +18,12 @@ from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.frontends.lsp import protocol
-from zagent_lsp.frontends.lsp.documents import Mirror, path_of, real_path_of
+from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of, real_path_of
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.frontends.lsp.rpc import Connection
-from zagent_lsp.ports.editor import Abilities, Buffer, BufferEvent, Complaint, Place
+from zagent_lsp.ports.editor import Buffer, BufferEvent, Capabilities, Diagnostic, Location
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace.buffer_state import essence
+from zagent_lsp.workspace.buffer_state import normalize_text
 from zagent_lsp.workspace.diff import Splice, splices, with_line_ends
 from zagent_lsp.workspace.nearness import is_nearer
 from zagent_lsp.workspace.workspace import sized
@@ -44,28 +44,28 @@ class LspEditor:
     def __init__(
         self,
         client: Connection,
-        mirror: Mirror,
-        abilities: Abilities,
+        documents: DocumentStore,
+        capabilities: Capabilities,
         name: str,
         roots: Callable[[], Sequence[Path]],
     ) -> None:
-        self.abilities = abilities
+        self.capabilities = capabilities
         self.editing: dict[Buffer, str] = {}
         """Buffers with an edit under way, and what each should become."""
-        self._client, self._mirror, self._name, self._roots = client, mirror, name, roots
+        self._client, self._documents, self._name, self._roots = client, documents, name, roots
         self._landed: set[Buffer] = set()
         self._stirred: anyio.Event | None = None
-        mirror.has_returns_in_lines = name == "Neovim"
-        mirror.watch(self._notice)
+        documents.has_returns_in_lines = name == "Neovim"
+        documents.watch(self._notice)
 
     def buffer(self, path: Path) -> Buffer | None:
-        return self._mirror.at(path)
+        return self._documents.at(path)
 
     def buffers(self) -> Sequence[Buffer]:
-        return list(self._mirror.by_uri.values())
+        return list(self._documents.by_uri.values())
 
     def watch(self, listener: Callable[[BufferEvent, Buffer], None]) -> None:
-        self._mirror.watch(listener)
+        self._documents.watch(listener)
 
     def uri_of(self, path: Path) -> str:
         """As the editor spells it, or it would open the file a second time under its real name."""
@@ -102,7 +102,7 @@ class LspEditor:
             return buffer.version != version or buffer.text != before or not self._is_open(buffer)
 
         def landed() -> bool:
-            if buffer in self._landed or (moved() and essence(buffer.text) == essence(expected)):
+            if buffer in self._landed or (moved() and normalize_text(buffer.text) == normalize_text(expected)):
                 return True
             return buffer.text != before and is_nearer(buffer.text, expected, before)
 
@@ -121,7 +121,7 @@ class LspEditor:
             self._landed.discard(buffer)
 
     async def edit_unopened(self, path: Path, before: str | None, after: str) -> bool:
-        if essence(after) == essence(before or ""):
+        if normalize_text(after) == normalize_text(before or ""):
             # The mirror could not show that such an edit, to line ends alone, had arrived.
             return False
         uri = self.uri_of(path)
@@ -133,22 +133,26 @@ class LspEditor:
 
         def in_buffer() -> bool:
             buffer = self.buffer(path)
-            return buffer is not None and essence(buffer.text) != essence(before or "")
+            return buffer is not None and normalize_text(buffer.text) != normalize_text(before or "")
 
         async def arrives(seconds: float) -> bool:
             for _ in range(round(seconds / POLL_SECONDS)):
                 if await self.wait_until(in_buffer, POLL_SECONDS):
                     return True
-                if not self.buffer(path) and await anyio.to_thread.run_sync(_on_disk, path) == essence(after):
+                if not self.buffer(path) and await anyio.to_thread.run_sync(_on_disk, path) == normalize_text(after):
                     return True
             return False
 
         if not await arrives(LATE_SECONDS * 2):
             # The editor holds the file, and has not told us of it.
-            if not (self.abilities.save and await self.save(path) and await arrives(LATE_SECONDS)):
+            if not (self.capabilities.save and await self.save(path) and await arrives(LATE_SECONDS)):
                 raise ToolError("The editor took the edit but has not shown it. Read the file to see.")
         # Neovim gives a new file a blank line of its own, and an editor may choose other line ends.
-        if (buffer := self.buffer(path)) and before is None and essence(buffer.text) == essence(after) + "\n":
+        if (
+            (buffer := self.buffer(path))
+            and before is None
+            and normalize_text(buffer.text) == normalize_text(after) + "\n"
+        ):
             await self.replace(buffer, with_line_ends(buffer.text, after))
         return True
 
@@ -182,13 +186,13 @@ class LspEditor:
             ).reloaded
         return False
 
-    async def diagnostics(self, path: Path | None, wait_seconds: float = 0) -> Sequence[Complaint]:
+    async def diagnostics(self, path: Path | None, wait_seconds: float = 0) -> Sequence[Diagnostic]:
         params = protocol.DiagnosticsParams(self.uri_of(path) if path else None, int(wait_seconds * 1000))
         found = (
             await self._ask("editor/diagnostics", params, protocol.DiagnosticsResult, wait_seconds + 3)
         ).diagnostics
         return [
-            Complaint(where, each.range.start.line + 1, _describe(each), SEVERITIES.get(each.severity, "error"))
+            Diagnostic(where, each.range.start.line + 1, _describe(each), SEVERITIES.get(each.severity, "error"))
             for each in found
             if each.source != "zagent" and (where := real_path_of(each.uri))
         ]
@@ -199,12 +203,12 @@ class LspEditor:
         path: Path | None,
         at: tuple[int, str] | None,
         query: str | None,
-    ) -> Sequence[Place]:
-        position = Position(at[0] - 1, self._mirror.width(at[1])) if at else None
+    ) -> Sequence[Location]:
+        position = Position(at[0] - 1, self._documents.width(at[1])) if at else None
         params = protocol.NavigateParams(action, self.uri_of(path) if path else None, position, query)
         found = (await self._ask("editor/navigate", params, protocol.NavigateResult)).locations
         return [
-            Place(where, each.range.start.line + 1, " ".join(filter(None, [each.kind, each.name])))
+            Location(where, each.range.start.line + 1, " ".join(filter(None, [each.kind, each.name])))
             for each in found
             if (where := real_path_of(each.uri))
         ]
@@ -232,7 +236,7 @@ class LspEditor:
             return msgspec.convert(_without_nulls(answer), result, strict=False)
         except (JsonRpcException, TimeoutError, msgspec.ValidationError) as error:
             if isinstance(error, JsonRpcMethodNotFound) and method.startswith("document/"):
-                self.abilities = msgspec.structs.replace(self.abilities, **{method.partition("/")[2]: False})
+                self.capabilities = msgspec.structs.replace(self.capabilities, **{method.partition("/")[2]: False})
             raise ToolError(f"The editor did not answer zagent/{method}: {error or 'it took too long'}.") from None
 
     async def _apply(self, *document_changes: dict[str, Any]) -> str | None:
@@ -257,11 +261,11 @@ class LspEditor:
             if changes
             else []
         )
-        places = self._mirror.positions(text, [offset for each in changes for offset in (each.start, each.end)])
+        places = self._documents.positions(text, [offset for each in changes for offset in (each.start, each.end)])
         return [_text_edit(next(places), next(places), each.text) for each in changes]
 
     def _is_open(self, buffer: Buffer) -> bool:
-        return self._mirror.by_uri.get(buffer.uri) is buffer
+        return self._documents.by_uri.get(buffer.uri) is buffer
 
     def _notice(self, _: BufferEvent, buffer: Buffer) -> None:
         if self.editing.get(buffer) == buffer.text:
@@ -303,7 +307,7 @@ def _document_edit(uri: str, version: int | None, edits: Sequence[dict[str, Any]
 
 def _on_disk(path: Path) -> str | None:
     with suppress(OSError, UserError):
-        return essence(read_text(path, 2 << 20))
+        return normalize_text(read_text(path, 2 << 20))
     return None
 
 

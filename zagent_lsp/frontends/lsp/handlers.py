@@ -55,24 +55,24 @@ def register_documents(server: Server) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def did_open(params: types.DidOpenTextDocumentParams) -> None:
         document = params.text_document
-        server.mirror.open(document.uri, document.version, document.text)
+        server.documents.open(document.uri, document.version, document.text)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
     def did_change(raw_params: Any) -> None:
         params, host = msgspec.convert(raw_params, DidChangeParams), server.host
-        buffer = server.mirror.by_uri.get(params.text_document.uri)
-        server.mirror.change(params.text_document.uri, params.text_document.version, params.content_changes)
+        buffer = server.documents.by_uri.get(params.text_document.uri)
+        server.documents.change(params.text_document.uri, params.text_document.version, params.content_changes)
         if host.ready.is_set() and buffer not in host.editor.editing:
             where = params.content_changes[-1].range if params.content_changes else None
             host.notices.see(buffer, where.start.line if where else 0)
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def did_save(params: types.DidSaveTextDocumentParams) -> None:
-        server.mirror.save(params.text_document.uri)
+        server.documents.save(params.text_document.uri)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def did_close(params: types.DidCloseTextDocumentParams) -> None:
-        server.mirror.close(params.text_document.uri)
+        server.documents.close(params.text_document.uri)
 
 
 def register_plain_features(server: Server) -> None:

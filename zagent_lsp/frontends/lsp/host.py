@@ -18,7 +18,7 @@ from zagent_lsp.app.application import open_app
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.lsp.approvals import Approvals
-from zagent_lsp.frontends.lsp.documents import Mirror, path_of, real_path_of, selected_lines
+from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of, real_path_of, selected_lines
 from zagent_lsp.frontends.lsp.editor import LspEditor
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chats import Chats
@@ -34,16 +34,16 @@ logger = logging.getLogger(__name__)
 
 SETTINGS_SECONDS = 2
 WARM_UP_DELAY_SECONDS = 0.05
-LARGEST_BACKLOG = 64 << 20
+MAX_BACKLOG_BYTES = 64 << 20
 ERROR, WARNING, INFORMATION = 1, 2, 3
 
 
 class Host:
     def __init__(
-        self, client: Connection, mirror: Mirror, environ: Mapping[str, str], backlog: Callable[[], int]
+        self, client: Connection, documents: DocumentStore, environ: Mapping[str, str], backlog: Callable[[], int]
     ) -> None:
         initialize_params = client.initialize_params or {}
-        self._client, self._mirror, self._environ, self._backlog = client, mirror, environ, backlog
+        self._client, self._documents, self._environ, self._backlog = client, documents, environ, backlog
         announced = capability(initialize_params, "experimental", "zagent")
         features = ClientFeatures(
             *(isinstance(announced, dict) and announced.get(name) is True for name in ClientFeatures.__struct_fields__)
@@ -53,7 +53,7 @@ class Host:
         self._can_pull = capability(initialize_params, "workspace", "configuration") is True
         self._can_refresh_lenses = capability(initialize_params, "workspace", "codeLens", "refreshSupport") is True
         self._options = _section(initialize_params.get("initializationOptions"))
-        self.editor = LspEditor(client, mirror, features, name, lambda: self.workspace.roots)
+        self.editor = LspEditor(client, documents, features, name, lambda: self.workspace.roots)
         self.workspace: Workspace = Workspace(_roots(initialize_params), self.editor)
         self._approvals = Approvals(
             client, self._show_question, self._questions_changed, has_prompt=features.permission
@@ -78,10 +78,10 @@ class Host:
                 self._group, self.app.shared.focus = group, self._focus
                 self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn)
                 self.notices = Notices(
-                    self._client, self._mirror, self.app.shared.places, self._approvals.open.values, self._chat_path
+                    self._client, self._documents, self.app.shared.dirs, self._approvals.open.values, self._chat_path
                 )
                 self.features = Features(
-                    self.app, self._mirror, self._chats, self._approvals, self.notices, self.spawn, self._inform
+                    self.app, self._documents, self._chats, self._approvals, self.notices, self.spawn, self._inform
                 )
                 for work in (*self._early, self._warm_up):
                     self.spawn(work)
@@ -145,13 +145,13 @@ class Host:
         if self.ready.is_set():
             self.app.shared.focus = self._focus
             line = params.selection.start.line if params.selection else 0
-            self.notices.see(self._mirror.at(path) if path else None, line)
+            self.notices.see(self._documents.at(path) if path else None, line)
 
     def _listen(self, event: Event) -> None:
         self._client.notify("zagent/event", event)
         try:
             for part in (self.progress, self._chats, self.features):
-                part.hear(event)
+                part.on_event(event)
         except Exception:
             logger.exception("Showing %s failed", event.type)
         if isinstance(event.payload, events.TurnStarted | events.TurnCompleted):
@@ -159,7 +159,11 @@ class Host:
         if isinstance(event.payload, events.Warned) and not self._has_plugin and not self._chats.of(event.session_id):
             self._inform(event.payload.message, WARNING)
         # Events are never dropped, so what makes them has to stop.
-        if self._backlog() > LARGEST_BACKLOG and event.turn_id and (session := self.app.sessions.get(event.session_id)):
+        if (
+            self._backlog() > MAX_BACKLOG_BYTES
+            and event.turn_id
+            and (session := self.app.sessions.get(event.session_id))
+        ):
             session.cancel()
 
     async def _warm_up(self) -> None:

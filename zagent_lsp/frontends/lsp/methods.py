@@ -23,8 +23,8 @@ from zagent_lsp.frontends.lsp.server import Server
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.workspace.pages import image_of, is_image
 
-MOST_ATTACHMENTS = 100
-LONGEST_ATTACHED_TEXT = 1_000_000
+MAX_ATTACHMENTS = 100
+MAX_ATTACHED_TEXT_CHARACTERS = 1_000_000
 
 
 def attachment_of(given: p.AttachmentParams) -> Attachment:
@@ -37,9 +37,9 @@ def attachment_of(given: p.AttachmentParams) -> Attachment:
             raise BadArgument("An attachment's `data` must be a PNG, JPEG, GIF or WebP image in base64.")
         return image_of(data, given.name or "The image")
     if given.text is not None:
-        if len(given.text) > LONGEST_ATTACHED_TEXT:
+        if len(given.text) > MAX_ATTACHED_TEXT_CHARACTERS:
             raise BadArgument(
-                f"An attached text has at most {LONGEST_ATTACHED_TEXT:,} characters. Attach it as a file."
+                f"An attached text has at most {MAX_ATTACHED_TEXT_CHARACTERS:,} characters. Attach it as a file."
             )
         return AttachedText(given.name or given.path or given.uri or "text", given.text)
     path = Path(given.path) if given.path and "\0" not in given.path else None
@@ -125,8 +125,8 @@ def register_conversation(server: Server) -> None:
 
     @server.request("zagent/turn/run")
     async def run(params: p.RunParams) -> TurnCompleted:
-        if len(params.attachments or ()) > MOST_ATTACHMENTS:
-            raise BadArgument(f"A prompt takes at most {MOST_ATTACHMENTS} attachments.")
+        if len(params.attachments or ()) > MAX_ATTACHMENTS:
+            raise BadArgument(f"A prompt takes at most {MAX_ATTACHMENTS} attachments.")
         attachments = [attachment_of(given) for given in params.attachments or ()]
         turn = session(params.session_id).start_turn(params.text, attachments)
         try:

@@ -54,7 +54,7 @@ class Progress:
         finally:
             self._offered = [each for each in self._offered if each != (session_id, token)]
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         match payload := event.payload:
             case events.CompactStarted(state="started", compaction_id=key):
                 token = self._take_offer(event.session_id) if payload.trigger == "manual" else None

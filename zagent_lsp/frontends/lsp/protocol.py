@@ -16,13 +16,13 @@ from zagent_lsp.base.messages import Mode
 from zagent_lsp.base.value import Value
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.ports.access import Answer
-from zagent_lsp.ports.editor import Abilities
+from zagent_lsp.ports.editor import Capabilities
 from zagent_lsp.ports.files import Reverted
 
 PROTOCOL_VERSION = 1
 
 
-class ClientFeatures(Abilities):
+class ClientFeatures(Capabilities):
     """`capabilities.experimental.zagent` of the client."""
 
     permission: bool = False

@@ -14,7 +14,7 @@ from pygls.lsp.server import LanguageServer
 
 from zagent_lsp import __version__
 from zagent_lsp.base.errors import BadArgument, UserError
-from zagent_lsp.frontends.lsp.documents import Mirror
+from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.host import Host
 from zagent_lsp.frontends.lsp.rpc import Connection, make_converter
 from zagent_lsp.frontends.lsp.stdio import Stdio
@@ -35,7 +35,7 @@ class Server(LanguageServer):
 
     def __init__(self, stdio: Stdio, environ: Mapping[str, str]) -> None:
         super().__init__("zagent-lsp", __version__, protocol_cls=Connection, converter_factory=make_converter)
-        self.mirror = Mirror()
+        self.documents = DocumentStore()
         self.left = anyio.Event()
         """The editor has gone, or has told us to exit."""
         self._stdio, self._environ = stdio, environ
@@ -94,8 +94,8 @@ class Server(LanguageServer):
     def begin(self) -> None:
         """`initialize` has come, so the app can open."""
         encoding = self.workspace.position_encoding or types.PositionEncodingKind.Utf16
-        self.mirror.encoding = getattr(encoding, "value", encoding)
-        self._host = Host(self.protocol, self.mirror, self._environ, lambda: self._stdio.backlog)
+        self.documents.encoding = getattr(encoding, "value", encoding)
+        self._host = Host(self.protocol, self.documents, self._environ, lambda: self._stdio.backlog)
         self._begun.set()
 
     async def close_sessions(self) -> None:

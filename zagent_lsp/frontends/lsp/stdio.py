@@ -15,8 +15,8 @@ from contextlib import suppress
 
 from zagent_lsp.base.text import clean_data
 
-LARGEST_FRAME = 128 << 20
-LARGEST_HEADER = 8192
+MAX_FRAME_BYTES = 128 << 20
+MAX_HEADER_BYTES = 8192
 FRAMES_AHEAD = 256
 LENGTH = re.compile(rb"content-length[ \t]*:[ \t]*(\d{1,18})[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
 HEADER_END = re.compile(rb"\r?\n\r?\n")
@@ -49,15 +49,15 @@ class Frames:
                 yield body
             else:
                 return
-        del self._data[:-LARGEST_HEADER]
+        del self._data[:-MAX_HEADER_BYTES]
 
     def _take_header(self, header: bytes) -> Iterator[BadFrame]:
-        lengths = LENGTH.findall(header[-LARGEST_HEADER:])
+        lengths = LENGTH.findall(header[-MAX_HEADER_BYTES:])
         if not lengths:
             if header.strip():
                 yield BadFrame("A frame has no valid Content-Length header.")
-        elif (length := int(lengths[-1])) > LARGEST_FRAME:
-            yield BadFrame(f"A frame of {length:,} bytes is over the limit of {LARGEST_FRAME:,}.")
+        elif (length := int(lengths[-1])) > MAX_FRAME_BYTES:
+            yield BadFrame(f"A frame of {length:,} bytes is over the limit of {MAX_FRAME_BYTES:,}.")
             # Its body is passed over by the search for the next header: JSON holds no blank line.
         else:
             self._length = length

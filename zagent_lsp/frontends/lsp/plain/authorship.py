@@ -12,12 +12,12 @@ from zagent_lsp.api import events
 from zagent_lsp.api.events import Event
 from zagent_lsp.app.application import App
 from zagent_lsp.base.text import head_and_tail
-from zagent_lsp.frontends.lsp.documents import Mirror
+from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.history.entries import UserEntry
 from zagent_lsp.ports.editor import Buffer
 
-MOST_CHANGES = 200
+MAX_CHANGES = 200
 """For each file."""
 TURNS_RESTORED = 20
 PROMPT_CHARACTERS = 500
@@ -36,13 +36,13 @@ class Change(NamedTuple):
 
 
 class Authorship:
-    def __init__(self, app: App, mirror: Mirror, spawn: Spawn) -> None:
-        self._app, self._mirror, self._spawn = app, mirror, spawn
-        self._changes: dict[Path, deque[Change]] = defaultdict(lambda: deque(maxlen=MOST_CHANGES))
+    def __init__(self, app: App, documents: DocumentStore, spawn: Spawn) -> None:
+        self._app, self._documents, self._spawn = app, documents, spawn
+        self._changes: dict[Path, deque[Change]] = defaultdict(lambda: deque(maxlen=MAX_CHANGES))
         self._authors: dict[str, Author] = {}
         """By session, the turn that is running or ran last."""
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         match payload := event.payload:
             case events.TurnInputReceived():
                 self._authors[event.session_id] = _author(event.session_id, event.turn_id or "", payload.text)
@@ -61,11 +61,11 @@ class Authorship:
         """A line that occurs more than once has to have its neighbours too."""
         if buffer.path not in self._changes:
             return None
-        line = self._mirror.line(buffer, number)
+        line = self._documents.line(buffer, number)
         candidates = [each for each in reversed(self._changes[buffer.path]) if line in each.lines]
         if not candidates:
             return None
-        around = (self._mirror.line(buffer, number - 1) if number else "", self._mirror.line(buffer, number + 1))
+        around = (self._documents.line(buffer, number - 1) if number else "", self._documents.line(buffer, number + 1))
         if exact := next((each for each in candidates if around in each.lines[line]), None):
             return exact.author
         return candidates[0].author if _is_unique(line, buffer.text) else None
@@ -80,22 +80,22 @@ class Authorship:
             self._changes[path.resolve()].append(Change(author, lines))
 
     def _forget_undone(self, event: Event, rewind: events.RewindTriggered) -> None:
-        turns = list(self._app.session(event.session_id).core.history.ledger.turns)
+        turns = list(self._app.session(event.session_id).core.history.state.turns)
         # What `/undo` itself writes back is the user's old text, not the agent's.
         undone = {rewind.target_turn_id, event.turn_id}
         if rewind.scope != "undo" and rewind.target_turn_id in turns:
             undone.update(turns[turns.index(rewind.target_turn_id) :])
         for path in (Path(each).resolve() for each in rewind.files):
             kept = (each for each in self._changes[path] if each.author.turn_id not in undone)
-            self._changes[path] = deque(kept, maxlen=MOST_CHANGES)
+            self._changes[path] = deque(kept, maxlen=MAX_CHANGES)
 
     async def _restore(self, session_id: str) -> None:
         if (session := self._app.sessions.get(session_id)) is None:
             return
-        ledger = session.core.history.ledger
-        standing = (each.turn_id for each in ledger.changes if each.turn_id and each.entry_id not in ledger.reverted)
+        state = session.core.history.state
+        buffer_state = (each.turn_id for each in state.changes if each.turn_id and each.entry_id not in state.reverted)
         prompts = {each.turn_id: each.text for each in reversed(session.entries) if isinstance(each, UserEntry)}
-        for turn_id in list(dict.fromkeys(standing))[-TURNS_RESTORED:]:
+        for turn_id in list(dict.fromkeys(buffer_state))[-TURNS_RESTORED:]:
             author = _author(session_id, turn_id, prompts.get(turn_id, ""))
             for file in await session.changes(turn_id):
                 self._note(Path(file.path), file.diff, author)

@@ -31,7 +31,7 @@ ATTEMPTS = 40
 """At one edit, when the user keeps typing first."""
 REFUSALS = 3
 """In a row. Then the text waits until there is more of it."""
-LARGEST_FILE = 64 << 20
+MAX_FILE_BYTES = 64 << 20
 
 
 class Chat:
@@ -57,13 +57,13 @@ class Chat:
         return self.buffer.text if self.buffer else ""
 
     def text_on_disk(self) -> str:
-        return read_text(self.path, LARGEST_FILE) if self.path.exists() else chat_text.NEW_FILE
+        return read_text(self.path, MAX_FILE_BYTES) if self.path.exists() else chat_text.NEW_FILE
 
-    def hear(self, payload: events.Payload) -> None:
+    def on_event(self, payload: events.Payload) -> None:
         self._queue(self._narrator.tell(payload))
         if isinstance(payload, events.TurnSteerDiscarded):
             self._spawn(partial(self.add_to_draft, payload.text))
-        elif isinstance(payload, events.TurnCompleted) and self._editor.abilities.save:
+        elif isinstance(payload, events.TurnCompleted) and self._editor.capabilities.save:
             self._spawn(self._save)
 
     def remark(self, text: str) -> None:

@@ -52,10 +52,10 @@ class Chats:
         candidates = (self.current, *reversed(self._chats.values()))
         return next((chat for chat in candidates if chat and chat.session_id == session_id), None)
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if (chat := self.of(event.session_id)) is None:
             return
-        chat.hear(event.payload)
+        chat.on_event(event.payload)
         turn_id = event.turn_id or ""
         match payload := event.payload:
             case events.TurnStarted():

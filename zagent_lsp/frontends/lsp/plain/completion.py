@@ -5,7 +5,7 @@ from typing import Any
 
 from lsprotocol import types
 
-from zagent_lsp.frontends.lsp.documents import Mirror
+from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.plain.commands import mention
@@ -15,11 +15,11 @@ COMMAND = re.compile(r"\s*(/[\w:.-]*)")
 FILE = re.compile(r"(?<![\w@])(@[^\s@]*)$")
 
 
-async def complete(mirror: Mirror, chats: Chats, params: types.CompletionParams) -> dict[str, Any] | None:
-    buffer, cursor = mirror.find(params.text_document.uri), Position(params.position.line, params.position.character)
+async def complete(documents: DocumentStore, chats: Chats, params: types.CompletionParams) -> dict[str, Any] | None:
+    buffer, cursor = documents.find(params.text_document.uri), Position(params.position.line, params.position.character)
     if buffer is None or not chat_text.is_chat(buffer.path):
         return None
-    start, end = mirror.span(buffer, Range(Position(cursor.line, 0), cursor))
+    start, end = documents.span(buffer, Range(Position(cursor.line, 0), cursor))
     before = buffer.text[start:end]
     if (typed := COMMAND.fullmatch(before) or FILE.search(before)) is None:
         return None
@@ -29,7 +29,7 @@ async def complete(mirror: Mirror, chats: Chats, params: types.CompletionParams)
     else:
         commands = await session.commands()
         details = {f"/{each.name}": f"{each.argument_hint} {each.description}".strip() for each in commands}
-    replaced = Range(Position(cursor.line, mirror.width(before[: typed.start(1)])), cursor)
+    replaced = Range(Position(cursor.line, documents.width(before[: typed.start(1)])), cursor)
     items = [
         {
             "label": label,

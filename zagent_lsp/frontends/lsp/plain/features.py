@@ -15,9 +15,9 @@ from zagent_lsp.api.wording import fenced
 from zagent_lsp.app.application import App
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.approvals import Approvals
-from zagent_lsp.frontends.lsp.documents import LINE_END, Mirror
-from zagent_lsp.frontends.lsp.plain import chat_text, completion
-from zagent_lsp.frontends.lsp.plain.actions import Offer, Reported
+from zagent_lsp.frontends.lsp.documents import LINE_END, DocumentStore
+from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion
+from zagent_lsp.frontends.lsp.plain.actions import ActionOffer, Reported
 from zagent_lsp.frontends.lsp.plain.authorship import Authorship
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chats import Chats
@@ -27,7 +27,7 @@ from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.ports.editor import Buffer
 
 QUICK_FIX, REFACTOR = "quickfix", "refactor"
-MOST_LENSES = 50
+MAX_LENSES = 50
 
 
 class Document(Value):
@@ -49,22 +49,28 @@ class Features:
     def __init__(
         self,
         app: App,
-        mirror: Mirror,
+        documents: DocumentStore,
         chats: Chats,
         approvals: Approvals,
         notices: Notices,
         spawn: Spawn,
         inform: Callable[[str], None],
     ) -> None:
-        self._app, self._mirror, self._chats, self._approvals, self._notices = app, mirror, chats, approvals, notices
-        self._authorship = Authorship(app, mirror, spawn)
-        self.hear = self._authorship.hear
+        self._app, self._documents, self._chats, self._approvals, self._notices = (
+            app,
+            documents,
+            chats,
+            approvals,
+            notices,
+        )
+        self._authorship = Authorship(app, documents, spawn)
+        self.on_event = self._authorship.on_event
         self.execute = Commands(app, chats, approvals, spawn, inform).execute
-        self.complete = partial(completion.complete, mirror, chats)
+        self.complete = partial(completion.complete, documents, chats)
 
     async def code_actions(self, params: Any) -> list[dict[str, Any]]:
         given = msgspec.convert(params, ActionParams)
-        buffer, only = self._mirror.find(given.text_document.uri), given.context.only
+        buffer, only = self._documents.find(given.text_document.uri), given.context.only
         self._notices.see(buffer, given.range.start.line)
         if buffer and chat_text.is_chat(buffer.path):
             offered = [(QUICK_FIX, each) for each in self._in_chat(buffer)]
@@ -75,14 +81,14 @@ class Features:
         return [{"title": each.title, "kind": kind, "command": each} for kind, each in wanted]
 
     async def code_lenses(self, params: types.CodeLensParams) -> list[dict[str, Any]]:
-        if (buffer := self._mirror.find(params.text_document.uri)) is None:
+        if (buffer := self._documents.find(params.text_document.uri)) is None:
             return []
         if chat_text.is_chat(buffer.path):
             return [_lens(chat_text.input_line(buffer.text), each) for each in self._in_chat(buffer)]
-        return list(islice(_comment_lenses(buffer), MOST_LENSES)) if "zagent:" in buffer.text else []
+        return list(islice(_comment_lenses(buffer), MAX_LENSES)) if "zagent:" in buffer.text else []
 
     async def hover(self, params: types.HoverParams) -> dict[str, Any] | None:
-        buffer = self._mirror.find(params.text_document.uri)
+        buffer = self._documents.find(params.text_document.uri)
         self._notices.see(buffer, params.position.line)
         if not (author := buffer and self._authorship.of(buffer, params.position.line)):
             return None
@@ -90,7 +96,7 @@ class Features:
         text = f"zagent wrote this for the prompt:\n\n{fenced(author.prompt)}\n\n{advice}"
         return {"contents": {"kind": "markdown", "value": text}}
 
-    def _in_chat(self, buffer: Buffer) -> list[Offer]:
+    def _in_chat(self, buffer: Buffer) -> list[ActionOffer]:
         """Someone who has typed a message expects Send at the top, and must not allow a command by habit."""
         answers, send = actions.answers(self._approvals.open.values()), actions.send(buffer)
         start, end = chat_text.draft(buffer.text)
@@ -98,13 +104,13 @@ class Features:
         session = self._app.sessions.get(self._chats.at(buffer.path).session_id or "")
         return [*offered, actions.stop(session.id)] if session and session.active_turn_id else offered
 
-    def _in_source(self, buffer: Buffer, given: ActionParams) -> Iterator[tuple[str, Offer]]:
+    def _in_source(self, buffer: Buffer, given: ActionParams) -> Iterator[tuple[str, ActionOffer]]:
         line = given.range.start.line
-        if run := actions.for_comment(buffer, line, self._mirror.line(buffer, line)):
+        if run := actions.for_comment(buffer, line, self._documents.line(buffer, line)):
             yield QUICK_FIX, run
         if others := [each for each in given.context.diagnostics if each.source != SOURCE]:
             yield QUICK_FIX, actions.for_diagnostics(buffer, others)
-        start, end = self._mirror.span(buffer, given.range)
+        start, end = self._documents.span(buffer, given.range)
         # Helix's bare cursor is a selection of one character.
         if len(buffer.text[start:end].strip()) > 1:
             yield from ((REFACTOR, each) for each in actions.for_selection(buffer, given.range))
@@ -118,5 +124,5 @@ def _comment_lenses(buffer: Buffer) -> Iterator[dict[str, Any]]:
             yield _lens(number, offer)
 
 
-def _lens(line: int, offer: Offer) -> dict[str, Any]:
+def _lens(line: int, offer: ActionOffer) -> dict[str, Any]:
     return {"range": Range(Position(line, 0), Position(line, 0)), "command": offer}

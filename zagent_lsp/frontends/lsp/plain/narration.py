@@ -13,7 +13,7 @@ from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.frontends.lsp.plain import markdown
 from zagent_lsp.frontends.lsp.plain.chat_text import AGENT, YOU
 from zagent_lsp.history import entries as log
-from zagent_lsp.history.view import in_force
+from zagent_lsp.history.view import active_branch
 
 GAP = "\n\n"
 RESULT_LINES, RESULT_COLUMNS, DIFF_CHARACTERS = 12, 300, 20_000
@@ -53,7 +53,7 @@ class Narrator:
     def missed_by(self, transcript: str, entries: Sequence[log.Entry]) -> str:
         """What brings a transcript up to date. One that breaks off in mid-sentence goes on from there."""
         self._last_call = ""
-        missed = "".join([*map(_logged, _unshown(transcript, in_force(entries))), *self._reply])
+        missed = "".join([*map(_logged, _unshown(transcript, active_branch(entries))), *self._reply])
         questions = (block for key, block in self._questions.items() if key not in transcript)
         return missed[_overlap(transcript, missed) :] + "".join(questions)
 

@@ -7,10 +7,10 @@ from typing import Any
 from lsprotocol import types
 
 from zagent_lsp.app.checking import check_file
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.frontends.lsp.approvals import HOW_TO_ANSWER, Question, summary
-from zagent_lsp.frontends.lsp.documents import Mirror, path_of
+from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.frontends.lsp.rpc import Connection
@@ -18,26 +18,26 @@ from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 SOURCE = "zagent"
 ERROR, WARNING, INFORMATION = 1, 2, 3
-MOST_FAULTS = 200
+MAX_FAULTS = 200
 
 
 class Notices:
     def __init__(
         self,
         client: Connection,
-        mirror: Mirror,
-        places: Places,
+        documents: DocumentStore,
+        dirs: AppDirs,
         questions: Callable[[], Iterable[Question]],
         chat_path: Callable[[str], Path | None],
     ) -> None:
         self._working: tuple[Buffer, int] | None = None
         """The file that the user was last seen in, and the line."""
-        self._client, self._mirror, self._places = client, mirror, places
+        self._client, self._documents, self._dirs = client, documents, dirs
         self._questions, self._chat_path = questions, chat_path
         self._faults: dict[Buffer, list[dict[str, Any]]] = {}
         self._published: dict[str, list[dict[str, Any]]] = {}
-        mirror.watch(self._notice)
-        for buffer in list(mirror.by_uri.values()):
+        documents.watch(self._notice)
+        for buffer in list(documents.by_uri.values()):
             self._notice("opened", buffer)
 
     def see(self, buffer: Buffer | None, line: int) -> None:
@@ -63,11 +63,11 @@ class Notices:
         self._published = wanted
 
     def _places_for(self, question: Question) -> Sequence[tuple[Buffer, int]]:
-        places = [self._working] if self._working else []
+        dirs = [self._working] if self._working else []
         path = self._chat_path(question.request.session_id)
-        if chat := path and self._mirror.at(path):
-            places.append((chat, chat_text.input_line(chat.text)))
-        return places
+        if chat := path and self._documents.at(path):
+            dirs.append((chat, chat_text.input_line(chat.text)))
+        return dirs
 
     def _notice(self, event: BufferEvent, buffer: Buffer) -> None:
         if event == "closed":
@@ -82,14 +82,14 @@ class Notices:
         self.refresh()
 
     def _check(self, buffer: Buffer) -> None:
-        problems = check_file(path_of(buffer.uri) or buffer.path, buffer.text, self._places)
+        problems = check_file(path_of(buffer.uri) or buffer.path, buffer.text, self._dirs)
         if problems is not None:
-            self._faults[buffer] = [self._fault(buffer, each) for each in problems[:MOST_FAULTS]]
+            self._faults[buffer] = [self._fault(buffer, each) for each in problems[:MAX_FAULTS]]
 
     def _forget(self, buffer: Buffer) -> None:
         self._faults.pop(buffer, None)
         if self._working and self._working[0] is buffer:
-            others = (each for each in reversed(self._mirror.by_uri.values()) if not chat_text.is_chat(each.path))
+            others = (each for each in reversed(self._documents.by_uri.values()) if not chat_text.is_chat(each.path))
             self._working = next(((each, 0) for each in others), None)
 
     def _fault(self, buffer: Buffer, problem: Problem) -> dict[str, Any]:
@@ -99,5 +99,5 @@ class Notices:
 
     def _diagnostic(self, buffer: Buffer, line: int, severity: int, message: str) -> dict[str, Any]:
         line = max(0, min(line, buffer.text.count("\n")))
-        whole = Range(Position(line, 0), Position(line, self._mirror.width(self._mirror.line(buffer, line))))
+        whole = Range(Position(line, 0), Position(line, self._documents.width(self._documents.line(buffer, line))))
         return {"range": whole, "severity": severity, "source": SOURCE, "message": message}
