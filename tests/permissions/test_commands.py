@@ -75,7 +75,9 @@ def judge(scratch, command, mode="default", **rules):
 
 def test_everyday_read_only_commands_need_no_prompt(scratch):
     assert len(EVERYDAY) == 50
-    assert [each for each in EVERYDAY if judge(scratch, each).effect != "allow"] == ["awk '{print $1}' README.md"]
+    assert [command for command in EVERYDAY if judge(scratch, command).effect != "allow"] == [
+        "awk '{print $1}' README.md"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -161,7 +163,7 @@ def test_everyday_read_only_commands_need_no_prompt(scratch):
             "echo " + "$(echo " * 900 + ")" * 900,
         ),
     ],
-    ids=lambda each: each[:30],
+    ids=lambda command: command[:30],
 )
 def test_these_ask_even_with_echo_allowed(scratch, command):
     rules = [] if "TOKEN" in command else ["Bash(echo *)"]
@@ -215,7 +217,7 @@ def test_a_deny_rule_holds_in_every_mode(scratch, command):
 
 def test_a_redirect_counts_as_an_edit_unless_the_shell_expands_its_target_again(scratch):
     commands = ("echo a > '$(touch M)'", "echo a >&log", "echo a >&'$(touch M)'")
-    assert [judge(scratch, each, "acceptEdits").effect for each in commands] == ["allow", "allow", "ask"]
+    assert [judge(scratch, command, "acceptEdits").effect for command in commands] == ["allow", "allow", "ask"]
 
 
 def test_a_hidden_program_asks_where_a_rule_could_forbid_it(scratch):
@@ -225,7 +227,7 @@ def test_a_hidden_program_asks_where_a_rule_could_forbid_it(scratch):
 
 def test_plan_mode_runs_only_what_reads(scratch):
     effects = [
-        judge(scratch, each, "plan", allow=["Bash"]).effect for each in ("git log", "make", "ls > f", "cat .env")
+        judge(scratch, command, "plan", allow=["Bash"]).effect for command in ("git log", "make", "ls > f", "cat .env")
     ]
     assert effects == ["allow", "deny", "deny", "ask"]
 
@@ -233,7 +235,7 @@ def test_plan_mode_runs_only_what_reads(scratch):
 def test_a_projects_own_ls_or_bare_repository_is_not_read_only(scratch):
     scratch.write("node_modules/.bin/ls", "")
     scratch.write("vendor/HEAD", ""), scratch.write("vendor/objects/x", ""), scratch.write("--output=M", "")
-    assert {judge(scratch, each).effect for each in ("ls", "cd vendor && git status", "git log *")} == {"ask"}
+    assert {judge(scratch, command).effect for command in ("ls", "cd vendor && git status", "git log *")} == {"ask"}
 
 
 @pytest.mark.parametrize(
@@ -351,7 +353,9 @@ def test_no_command_that_the_rules_allow_writes_the_marker(scratch):
     bash, policy, chance = need_program("bash"), make_policy(scratch, allow=["Bash(echo *)"]), random.Random(7)
     scratch.write("f", "b\na\n")
     commands = dict.fromkeys(grammar(chance) for _ in range(12_000))
-    allowed = [each for each in commands if policy.judge("Bash", RunsCommand(each), "default").effect == "allow"]
+    allowed = [
+        command for command in commands if policy.judge("Bash", RunsCommand(command), "default").effect == "allow"
+    ]
     for command in allowed:
         subprocess.run(
             [bash, "-c", command],
@@ -362,7 +366,7 @@ def test_no_command_that_the_rules_allow_writes_the_marker(scratch):
             timeout=20,
         )
         assert not (scratch.root / "M").exists(), command
-    assert len(allowed) > 500 and sum("touch M" in each for each in allowed) > 50
+    assert len(allowed) > 500 and sum("touch M" in command for command in allowed) > 50
 
 
 def test_a_damaged_command_gets_a_verdict_and_the_rule_that_is_offered_allows_it(scratch):
@@ -370,7 +374,7 @@ def test_a_damaged_command_gets_a_verdict_and_the_rule_that_is_offered_allows_it
     marks = [*"; & | ( ) { } $( ` ' \" \\ # $ = < > * ? [ ] é <<E rm secret".split(), " ", "\n", "a" * 300]
     policy = make_policy(scratch, **rules)
     for _ in range(600):
-        command = chance.choice([each for each in EVERYDAY if not each.startswith("git")])
+        command = chance.choice([command for command in EVERYDAY if not command.startswith("git")])
         for _ in range(chance.randint(1, 3)):
             at = chance.randint(0, len(command))
             command = command[:at] + chance.choice(marks) + command[at:]

@@ -76,7 +76,7 @@ def test_deny_beats_ask_beats_allow_for_every_kind_of_tool(scratch):
         (f"mcp__{server}__{name}", CallsMcp(server))
         for server, name in (("db", "read"), ("db", "drop"), ("evil", "x"), ("dbx", "x"))
     ]
-    effects = [policy.judge(*each, "default").effect for each in (*fetches, *mcp, ("Bash", RunsCommand("git push")))]
+    effects = [policy.judge(*call, "default").effect for call in (*fetches, *mcp, ("Bash", RunsCommand("git push")))]
     assert effects == ["allow", "deny", "ask", "allow", "ask", "deny", "ask", "ask"]
 
 
@@ -114,7 +114,7 @@ def test_no_rule_crashes_and_no_deny_rule_allows(scratch, text, tool):
                 ("Bash", RunsCommand(f"grep -r x {'a' * 300} ..")),
                 ("Read", Reads((scratch.folder / "a",))),
             )
-            verdicts = [policy.judge(*each, "default").effect for each in accesses]
+            verdicts = [policy.judge(*call, "default").effect for call in accesses]
             assert effect == "allow" or "allow" not in verdicts
 
 
@@ -131,7 +131,7 @@ def test_no_rule_crashes_and_no_deny_rule_allows(scratch, text, tool):
 )
 def test_an_allow_rule_covers_its_pattern_and_no_more(scratch, pattern, allowed, not_allowed):
     policy = make_policy(scratch, allow=[f"Edit({pattern})"])
-    effects = [policy.judge("Edit", Edits((scratch.root / each,)), "default").effect for each in (allowed, not_allowed)]
+    effects = [policy.judge("Edit", Edits((scratch.root / name,)), "default").effect for name in (allowed, not_allowed)]
     assert effects == ["allow", "ask"]
 
 
@@ -181,7 +181,7 @@ async def test_how_long_an_answer_holds(agent, model, scratch, decision, prompts
     await agent.run()
     await agent.start(mode="default")
     await agent.use("Bash", command="mkdir c")
-    assert len(agent.asked) == prompts and sorted(each.name for each in scratch.root.iterdir()) == ["a", "b", "c"]
+    assert len(agent.asked) == prompts and sorted(path.name for path in scratch.root.iterdir()) == ["a", "b", "c"]
 
 
 async def test_a_denied_tool_is_not_offered_and_a_denied_file_not_attached(agent, model, scratch):
@@ -215,10 +215,10 @@ anyio.run(main)
 
 def test_four_windows_save_rules_and_memories_at_once_and_lose_none(scratch):
     windows = [
-        subprocess.Popen([sys.executable, "-c", WINDOW, str(each)], cwd=scratch.root, env=scratch.env)
-        for each in range(4)
+        subprocess.Popen([sys.executable, "-c", WINDOW, str(number)], cwd=scratch.root, env=scratch.env)
+        for number in range(4)
     ]
-    assert [each.wait(120) for each in windows] == [0] * 4
+    assert [window.wait(120) for window in windows] == [0] * 4
     (grants,) = scratch.home.rglob("grants/*.json")
     memories = [
         line

@@ -20,8 +20,8 @@ time.sleep(int(sys.argv[1]))
 SERVER = f"""
 import anyio, os, sys
 from zagent_lsp.process.run import stream
-argv, heard = [sys.executable, "-c", {PARENT!r}, "90"], lambda _: open("heard", "w").close()
-anyio.run(lambda: stream(argv, cwd=".", env=os.environ, timeout=90, stdout=heard))
+argv, printed = [sys.executable, "-c", {PARENT!r}, "90"], lambda _: open("printed", "w").close()
+anyio.run(lambda: stream(argv, cwd=".", env=os.environ, timeout=90, stdout=printed))
 """
 
 
@@ -45,7 +45,7 @@ async def test_a_child_does_not_outlive_its_command(scratch, how):
     else:
         with subprocess.Popen([sys.executable, "-c", SERVER], cwd=scratch.root, env=scratch.env) as server:
             assert is_alive(await child_of(scratch))
-            await until((scratch.root / "heard").exists)
+            await until((scratch.root / "printed").exists)
             server.kill()
     pid = await child_of(scratch)
     await until(lambda: not is_alive(pid))

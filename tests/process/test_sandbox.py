@@ -61,7 +61,7 @@ async def test_neither_a_port_nor_a_socket_can_be_reached(agent, scratch, monkey
             "socket.socket(socket.AF_UNIX).connect_ex('s'))",
         )
         codes = (await agent.use("Bash", command=f"{os.path.realpath(sys.executable)} try.py")).output.split()
-    assert len(codes) == 2 and all(int(each) for each in codes)
+    assert len(codes) == 2 and all(int(code) for code in codes)
 
 
 async def test_if_it_cannot_start_commands_ask_even_in_bypass(agent, scratch):

@@ -28,7 +28,7 @@ async def sleeper(scratch):
 async def test_output_streams_and_the_exit_code_is_told(agent):
     result = await agent.use("Bash", command=r"echo out; printf '\033[31m10%%\r99%%\n\377' >&2; exit 3")
     assert (result.output, result.is_error) == ("out\n99%\n\ufffd\n[Exit code 3]", True)
-    assert "".join(each.text for each in agent.seen("tool_output")).startswith("out\n")
+    assert "".join(event.text for event in agent.seen("tool_output")).startswith("out\n")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ async def test_a_flood_is_bounded_everywhere_and_its_file_can_be_read(agent, scr
     output = (await agent.use("Bash", command="seq 1000000")).output
     spill = output.partition(" are in ")[2].split(" ...]")[0]
     assert output.startswith("1\n2\n") and output.endswith("1000000") and len(output) < 31_000
-    assert os.path.getsize(spill) == 1 << 20 and sum(len(each.text) for each in agent.seen("tool_output")) < 3 << 20
+    assert os.path.getsize(spill) == 1 << 20 and sum(len(event.text) for event in agent.seen("tool_output")) < 3 << 20
     await agent.session.configure(mode="default")
     assert (await agent.use("Read", file_path=spill, offset=50_000, limit=1)).output.startswith(
         "50000\t50000"
@@ -145,8 +145,8 @@ async def test_a_background_task_is_read_stopped_and_reported(agent, model, scra
     assert model.last.text.count("ended: ") == 1 and "Exit code 4" in model.last.text
 
 
-@pytest.mark.parametrize(("how", "told"), [("kill", "cut off"), ("close", "stopped"), ("fork", "copied from")])
-async def test_the_model_hears_once_of_a_task_that_it_would_wait_for_in_vain(editor, model, scratch, how, told):
+@pytest.mark.parametrize(("how", "reason"), [("kill", "cut off"), ("close", "stopped"), ("fork", "copied from")])
+async def test_the_model_is_notified_once_of_a_task_that_it_would_wait_for_in_vain(editor, model, scratch, how, reason):
     await editor.start()
     await editor.use("Bash", command=SLEEPER, run_in_background=True)
     await sleeper(scratch)
@@ -160,7 +160,7 @@ async def test_the_model_hears_once_of_a_task_that_it_would_wait_for_in_vain(edi
         await editor.start()
         await editor.ask("session/resume")
         await editor.run()
-    assert model.last.text.count(") ended: ") == 1 and told in model.last.text.partition(") ended: ")[2]
+    assert model.last.text.count(") ended: ") == 1 and reason in model.last.text.partition(") ended: ")[2]
 
 
 async def test_a_task_of_a_rewound_turn_reports_no_more(agent, model, scratch):

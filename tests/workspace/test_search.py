@@ -14,7 +14,7 @@ def engine(request, scratch):
         need_program("rg")
     else:
         scratch.env["PATH"] = os.pathsep.join(
-            each for each in scratch.env["PATH"].split(os.pathsep) if not shutil.which("rg", path=each)
+            folder for folder in scratch.env["PATH"].split(os.pathsep) if not shutil.which("rg", path=folder)
         )
     scratch.write(".gitignore", "build/\n*.log\n!keep.log\n")
     scratch.write("src/.gitignore", "gen.py\n")
@@ -61,14 +61,14 @@ async def test_grep_honours_gitignore_and_leaves_secrets_out(agent):
 async def test_grep_reads_other_encodings_and_takes_its_pattern_as_text(agent, scratch):
     for encoding in ("gbk", "utf-16", "utf-8-sig"):
         scratch.write(f"{encoding}.txt", "中文注释 --files\n".encode(encoding))
-    expected = [f"{each}.txt:1:中文注释 --files" for each in ("gbk", "utf-16", "utf-8-sig")]
+    expected = [f"{encoding}.txt:1:中文注释 --files" for encoding in ("gbk", "utf-16", "utf-8-sig")]
     assert await found(agent, "Grep", pattern="^中文") == await found(agent, "Grep", pattern="--files") == expected
     assert "within one line" in (await agent.use("Grep", pattern=r"one\s*\nNeedle")).output
     assert "not a valid regular expression" in (await agent.use("Grep", pattern="a(")).output
 
 
 async def test_a_pattern_that_runs_too_long_is_stopped(agent, scratch, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.workspace.grep.PATTERN_SECONDS", 0.2)
+    monkeypatch.setattr("zagent_lsp.workspace.grep.PATTERN_TIMEOUT_SECONDS", 0.2)
     scratch.write("slow", "a" * 60 + "!")
     assert "ran too long" in (await agent.use("Grep", pattern=r"^(?=a)(a|aa)+$")).output
 

@@ -25,9 +25,9 @@ LINES = re.compile(r"(.+?)(?:#L?|:)(\d{1,9})(?:-L?(\d{1,9}))?")
 
 
 async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]) -> list[Note]:
-    texts = [each for each in attachments if isinstance(each, AttachedText)]
-    notes = [Note(f"attached: {each.name}", each.text or EMPTY, "editor") for each in texts]
-    chosen = [each for each in attachments if isinstance(each, AttachedFile)]
+    texts = [item for item in attachments if isinstance(item, AttachedText)]
+    notes = [Note(f"attached: {item.name}", item.text or EMPTY, "editor") for item in texts]
+    chosen = [item for item in attachments if isinstance(item, AttachedFile)]
     files = list(dict.fromkeys([*chosen, *_mentions(text, core)]))
     for extension in core.kit.extensions:
         whole = {core.cwd / file.path for file in files if file.lines is None}
@@ -38,7 +38,7 @@ async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]
         path = core.cwd / file.path
         shown = (path.relative_to(core.cwd) if path.is_relative_to(core.cwd) else path).as_posix()
         try:
-            # Picking a file is leave enough to read it, unless it holds secrets. A mention may have been pasted.
+            # Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted.
             if file not in chosen or core.policy.is_denied(path) or core.policy.is_private(path):
                 call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
                 await permit(core, call, f"Attach {shown}", HookResult())

@@ -13,24 +13,26 @@ SELECTION_CHARACTERS = 4000
 
 
 class EditorFocus(Extension):
+    """Adds the active file and the selection to a prompt."""
+
     def __init__(self, focus: Callable[[], Focus | None]) -> None:
         self._focus = focus
-        self._told: Focus | None = None
+        self._reported: Focus | None = None
 
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
         focus = self._focus()
-        if focus is None or focus == self._told or session.policy.is_denied(focus.path):
+        if focus is None or focus == self._reported or session.policy.is_denied(focus.path):
             return ()
-        self._told, home = focus, session.cwd.resolve()
+        self._reported, home = focus, session.cwd.resolve()
         inside = focus.path.is_relative_to(home)
-        said = f"The user is looking at {focus.path.relative_to(home).as_posix() if inside else focus.path}"
+        note = f"The user is looking at {focus.path.relative_to(home).as_posix() if inside else focus.path}"
         if focus.lines:
-            said += f", with lines {focus.lines[0]}-{focus.lines[1]} selected"
+            note += f", with lines {focus.lines[0]}-{focus.lines[1]} selected"
             with suppress(UserError):
                 if inside and session.policy.may_read(focus.path):
                     selection = await session.files.attach(focus.path, focus.lines)
-                    said += f":\n{head_and_tail(selection, SELECTION_CHARACTERS)}" if isinstance(selection, str) else ""
-        return (Note("active file", said, "editor"),)
+                    note += f":\n{head_and_tail(selection, SELECTION_CHARACTERS)}" if isinstance(selection, str) else ""
+        return (Note("active file", note, "editor"),)
 
     def on_boundary(self) -> None:
-        self._told = None
+        self._reported = None

@@ -22,6 +22,8 @@ STATUS = ("--no-optional-locks", "-c", "core.fsmonitor=false", "status", "--shor
 
 
 class GitState(Extension):
+    """Adds `git status` to the context, refreshed for each turn."""
+
     def __init__(self, environment: Callable[[], Mapping[str, str]]) -> None:
         self._environment = environment
         self._text = ""

@@ -19,7 +19,7 @@ from zagent_lsp.permissions.sensitive import is_credential
 from zagent_lsp.permissions.tracked import UnknownOutput, printed_by
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.permissions.words import Word
-from zagent_lsp.permissions.wrappers import disguises, inner_scripts, spellings, suggest, unwrap
+from zagent_lsp.permissions.wrappers import command_variants, inner_scripts, spellings, suggest, unwrap
 from zagent_lsp.ports.access import RunsCommand
 from zagent_lsp.process.git import runs_programs
 
@@ -34,6 +34,8 @@ STREAMS = frozenset({"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr"})
 
 
 class CommandJudge:
+    """Gives the verdict for a shell command."""
+
     def __init__(self, deny: RuleSet, ask: RuleSet, paths: PathJudge, dirs: AppDirs, programs: SystemPrograms) -> None:
         self._programs = programs
         self._deny, self._ask, self._paths, self._dirs = deny, ask, paths, dirs
@@ -48,12 +50,11 @@ class CommandJudge:
         script = self.parse(access)
         return not script.unclear and all(self._reading(part, helpers=False) for part in script.parts)
 
-    def is_moot(self, mode: Mode) -> bool:
-        """Any command may run."""
+    def allows_everything(self, mode: Mode) -> bool:
         return mode == "bypassPermissions" and not (self._names_commands or self._guards_files)
 
     def judge(self, access: RunsCommand, mode: Mode, allow: RuleSet) -> Verdict:
-        if self.is_moot(mode):
+        if self.allows_everything(mode):
             return ALLOW
         script = self.parse(access)
         verdicts = list(self._by_rules(access.command, script, 0))
@@ -83,18 +84,18 @@ class CommandJudge:
 
     def touched_by(self, rules: RuleSet, access: RunsCommand) -> bool:
         script = self.parse(access)
-        texts = (text for part in script.parts for text in disguises(part))
+        texts = (text for part in script.parts for text in command_variants(part))
         return bool(script.unclear or rules.for_text("Bash", texts))
 
     def covered_by(self, rules: RuleSet, access: RunsCommand) -> bool:
         script = self.parse(access)
-        writes = any(each.writes and each.target.value not in STREAMS for each in script.redirects)
+        writes = any(redirect.writes and redirect.target.value not in STREAMS for redirect in script.redirects)
         parts = (rules.for_text("Bash", spellings(*unwrap(part))) for part in script.parts)
         return not script.unclear and not writes and all(parts)
 
     def _by_rules(self, command: str, script: Script, depth: int) -> Iterator[Verdict]:
         """Deny and ask rules, which hold in every mode and inside the sandbox."""
-        texts = [command.strip(), *(text for part in script.parts for text in disguises(part))]
+        texts = [command.strip(), *(text for part in script.parts for text in command_variants(part))]
         for rules in (self._deny, self._ask):
             if rule := rules.for_text("Bash", texts):
                 yield by_rule(rule, "this command", "high")
@@ -107,12 +108,16 @@ class CommandJudge:
                     parsed = parse_script(inner.value, part.folders, self._dirs.home)
                     yield from self._by_rules(inner.value, parsed, depth + 1)
         if self._names_commands and (hidden or script.incomplete):
-            yield Verdict("ask", "What the command runs cannot be told, and a rule may forbid it.", "high", firm=True)
+            yield Verdict(
+                "ask", "What the command runs cannot be determined, and a rule may forbid it.", "high", firm=True
+            )
         if self._guards_files:
             yield from self._files_by_rules(script)
 
     def _files_by_rules(self, script: Script) -> Iterator[Verdict]:
-        named = [(each.target, each.folders, "Edit" if each.writes else "Read") for each in script.redirects]
+        named = [
+            (redirect.target, redirect.folders, "Edit" if redirect.writes else "Read") for redirect in script.redirects
+        ]
         for part in script.parts:
             words = unwrap(part)[1]
             reading = reading_of(words) if words else None
@@ -134,7 +139,7 @@ class CommandJudge:
                     yield by_rule(rule, self._paths.show(target), "high")
 
     def _tracked(self, call: GitCall, folders: Folders) -> Iterator[Verdict]:
-        """git prints files that it is not told the names of, and ones that are no longer on disk."""
+        """Checks the files that git would print: the command need not name them, and they need not be on disk."""
         for folder in filter(os.path.isdir, folders):
             try:
                 operands = [name for word in call.operands for name in _as_the_shell_passes(word, folder)]
@@ -144,7 +149,7 @@ class CommandJudge:
                         yield Verdict("ask", reason, "high", firm=True)
                         return
             except UnknownOutput:
-                reason = "Which files git would print cannot be told, and a rule may hide one."
+                reason = "Which files git would print cannot be determined, and a rule may hide one."
                 yield Verdict("ask", reason, "high", firm=True)
 
     def _secrets_named(self, script: Script, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
@@ -166,7 +171,7 @@ class CommandJudge:
         if reading is None or (words[0].text == "git" and not self._git_is_safe(reading, part)):
             if allowed:
                 return _allowed_by_rule(texts[0], mode)
-            listed = bool(words) and any(" ".join(each.text for each in words[:n]) in PROGRAMS for n in (1, 2))
+            listed = bool(words) and any(" ".join(word.text for word in words[:n]) in PROGRAMS for n in (1, 2))
             return _needs_permission(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
         verdict = strictest(self._reads(reading, part.folders, mode, allow))
         if verdict.effect == "ask" and not verdict.firm and verdict.suggested_rule is None:
@@ -191,7 +196,7 @@ class CommandJudge:
             if word.value in STREAMS or word.value == "-":
                 continue
             if (paths := _expand(word, folders)) is None:
-                yield Verdict("ask", f"What `{word.raw[:80]}` stands for cannot be told.", "high")
+                yield Verdict("ask", f"What `{word.raw[:80]}` stands for cannot be determined.", "high")
             for path in paths or ():
                 yield self._paths.read(path, mode, allow, contents=reading.kind != "names")
         if reading.kind == "tree":
@@ -204,7 +209,9 @@ class CommandJudge:
         for count, path in enumerate(below):
             if count >= MAX_WALKED_PATHS:
                 if self._hides_files or not reading.skips_hidden:
-                    yield Verdict("ask", "It searches more files than can be checked. Grep needs no leave.", "high")
+                    yield Verdict(
+                        "ask", "It searches more files than can be checked. Grep needs no permission.", "high"
+                    )
                 return
             link = os.path.islink(path)
             if not link and not reading.opens(path.name):
@@ -222,7 +229,7 @@ class CommandJudge:
         if target.value in STREAMS:
             return ALLOW
         if target.pattern or (paths := _expand(target, redirect.folders)) is None or target.text.startswith("/dev/"):
-            return _needs_permission(f"Where `{target.raw[:80]}` leads cannot be told.", mode)
+            return _needs_permission(f"Where `{target.raw[:80]}` leads cannot be determined.", mode)
         judge = self._paths.edit if redirect.writes else self._paths.read
         return strictest(judge(path, mode, allow) for path in paths)
 
@@ -271,7 +278,7 @@ def _operands(words: Sequence[Word]) -> Iterator[tuple[Word, str]]:
 
 
 def _expand(word: Word, folders: Folders) -> list[Path] | None:
-    """None where it cannot be told."""
+    """The paths that a word stands for. None if they are not known."""
     if word.value is None or "\0" in word.value or len(word.value) > 4000:
         return None
     paths = [folder / word.value for folder in folders]

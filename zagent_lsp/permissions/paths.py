@@ -18,6 +18,8 @@ MAX_MOVED_PATHS = 1000
 
 
 class PathJudge:
+    """Gives the verdict for reading or changing one path."""
+
     def __init__(
         self,
         deny: RuleSet,
@@ -64,7 +66,7 @@ class PathJudge:
             # A rule for a whole folder was not written with its secrets in mind.
             if any(is_credential(Path("/", (rule.specifier or "").replace("*", "x"))) for rule in rules):
                 return ALLOW
-            if not any(each.is_exact and each.specifier and each.specifier.endswith(target.name) for each in rules):
+            if not any(rule.is_exact and rule.specifier and rule.specifier.endswith(target.name) for rule in rules):
                 return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Read", target))
         if rules or allow.whole("Read") or allow.whole(tool):
             return ALLOW
@@ -94,7 +96,7 @@ class PathJudge:
             reason = f"{shown} decides what runs on this machine: settings, start-up files, hooks or git's own files."
             return Verdict("ask", reason, "high")
         rules = list(allow.for_path("Edit", target))
-        if is_secret(path, target) and not any(each.is_exact for each in rules):
+        if is_secret(path, target) and not any(rule.is_exact for rule in rules):
             return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Edit", target))
         if rules or allow.whole("Edit") or allow.whole(tool) or (inside and mode == "acceptEdits"):
             return ALLOW
@@ -122,8 +124,8 @@ class PathJudge:
         for rules in (self._deny, self._ask):
             if rule := rules.whole(family) or (rules is self._deny and rules.whole("Read")):
                 return rule
-            for each in dict.fromkeys((family, "Read")):
-                if rule := next((rule for name in names for rule in rules.for_path(each, name)), None):
+            for kind in dict.fromkeys((family, "Read")):
+                if rule := next((rule for name in names for rule in rules.for_path(kind, name)), None):
                     return rule
         return None
 
@@ -135,8 +137,8 @@ class PathJudge:
 
     def walk(self, folder: Path, *, skip_hidden: bool = False) -> Iterator[Path]:
         for parent, folders, files in os.walk(folder):
-            folders[:] = [each for each in folders if each != ".git" and not (skip_hidden and each.startswith("."))]
-            yield from (Path(parent, each) for each in folders + files if not (skip_hidden and each.startswith(".")))
+            folders[:] = [name for name in folders if name != ".git" and not (skip_hidden and name.startswith("."))]
+            yield from (Path(parent, name) for name in folders + files if not (skip_hidden and name.startswith(".")))
 
     def _is_protected(self, path: Path, protected: frozenset[Path]) -> bool:
         root = next((root for root in self.roots if path.is_relative_to(root)), None)

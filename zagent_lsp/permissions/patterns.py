@@ -15,16 +15,18 @@ Step = Callable[[str], object] | None
 
 
 class PathPattern:
+    """A compiled gitignore pattern."""
+
     def __init__(self, text: str, *, fold_case: bool) -> None:
         """Raises `ValueError`."""
-        names = [each for each in text.split("/") if each]
+        names = [name for name in text.split("/") if name]
         if names and "/" not in text.rstrip("/"):
             names.insert(0, "**")
         self._only_below = text.endswith("/")
         self._one_level = text.endswith("/*")
         if names[-1:] == ["**"]:
             names[-1:], self._only_below = ["*"] if self._only_below else [], True
-        self._steps = [_step(each, re.IGNORECASE if fold_case else 0) for each in names]
+        self._steps = [_step(name, re.IGNORECASE if fold_case else 0) for name in names]
 
     def last_step(self) -> Step:
         """The test for the name of the outermost path that it matches. None if that can have any name."""

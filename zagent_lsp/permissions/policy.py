@@ -1,4 +1,4 @@
-"""The rules in force for one session. Deny comes first, then ask, then the mode and the allow rules."""
+"""The permission policy of one session. Deny comes first, then ask, then the mode and the allow rules."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -24,6 +24,8 @@ from zagent_lsp.process.mounts import GuardedPaths
 
 
 class PermissionPolicy:
+    """Decides, for one session, whether a call is allowed, asks or is denied."""
+
     def __init__(
         self,
         configuration: Configuration,
@@ -35,14 +37,14 @@ class PermissionPolicy:
         environ: Mapping[str, str],
         readable: Sequence[Path] = (),
     ) -> None:
-        """`readable` are folders outside the workspace that need no leave to read: the session's own, and skills."""
+        """`readable` are folders outside the workspace that are free to read: the session's own, and skills."""
         self._cwd, self._roots, self._dirs, self._grants = cwd, [cwd, *roots], dirs, grants
         by_effect = {
-            name: [each for each in configuration.rules if each.effect == name] for name in ("allow", "ask", "deny")
+            name: [rule for rule in configuration.rules if rule.effect == name] for name in ("allow", "ask", "deny")
         }
         self._deny, asking = self._rule_set(by_effect["deny"]), self._rule_set(by_effect["ask"])
-        instead = self._deny.instead + asking.instead
-        self._ask = self._rule_set(by_effect["ask"] + instead) if instead else asking
+        fallbacks = self._deny.fallbacks + asking.fallbacks
+        self._ask = self._rule_set(by_effect["ask"] + fallbacks) if fallbacks else asking
         self._allowed = by_effect["allow"]
         self._granted: tuple[str, ...] = ()
         self._allow = self._rule_set(self._allowed)
@@ -62,9 +64,9 @@ class PermissionPolicy:
         self._survey = Survey(self._deny, self._paths, dirs, self.is_private)
 
     def is_slow(self, access: Access, mode: Mode) -> bool:
-        """`judge` may walk folders or wait for git, so it belongs in a thread."""
+        """Whether `judge` may walk folders or wait for git, and so belongs in a thread."""
         if isinstance(access, RunsCommand):
-            return not self._commands.is_moot(mode)
+            return not self._commands.allows_everything(mode)
         return isinstance(access, Edits) and any(map(os.path.isdir, access.paths[:1]))
 
     def judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
@@ -92,7 +94,7 @@ class PermissionPolicy:
         return bool(edits or self._deny.whole(tool_name, server))
 
     def covers(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
-        """Every part of the call is matched."""
+        """Whether the rules match every part of the call."""
         given = self._given_rules(rules, tighten=False)
         if self._names_whole(given, tool_name, access):
             return True
@@ -104,11 +106,13 @@ class PermissionPolicy:
         return self._specific(given, tool_name, access) is not None
 
     def touches(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
-        """Some part of the call is matched, or may be."""
+        """Whether the rules match, or may match, some part of the call."""
         if not rules:
             return False
         given = self._given_rules(rules, tighten=True)
-        if self._names_whole(given, tool_name, access) or any(each.text in (tool_name, "*") for each in given.instead):
+        if self._names_whole(given, tool_name, access) or any(
+            setting.text in (tool_name, "*") for setting in given.fallbacks
+        ):
             return True
         if isinstance(access, RunsCommand):
             return given.mentions("Bash") and self._commands.touched_by(given, access)

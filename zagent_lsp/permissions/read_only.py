@@ -13,6 +13,8 @@ Operands = Literal["none", "text", "names", "files", "tree"]
 
 
 class GitCall(NamedTuple):
+    """A read-only git subcommand with its parsed arguments."""
+
     name: str
     flags: frozenset[str]
     options: Sequence[str]
@@ -22,6 +24,8 @@ class GitCall(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """What a read-only command reads."""
+
     kind: Operands
     paths: Sequence[Word] = ()
     skips_hidden: bool = False
@@ -34,11 +38,13 @@ class Reading(NamedTuple):
 
     def opens(self, name: str) -> bool:
         if self.only:
-            return any(fnmatchcase(name, each) for each in self.only)
-        return not any(fnmatchcase(name, each) for each in self.never)
+            return any(fnmatchcase(name, value) for value in self.only)
+        return not any(fnmatchcase(name, value) for value in self.never)
 
 
 class Usage(NamedTuple):
+    """The operands and flags with which a program is read-only."""
+
     operands: Operands
     switches: str = ""
     """Short flags that take no value."""
@@ -182,15 +188,17 @@ def reading_of(words: Sequence[Word]) -> Reading | None:
     """What the command reads, or None if it is not known to do nothing else."""
     name, arguments = words[0].value, list(words[1:])
     if name == "echo" or (name == "printf" and arguments and PLAIN_FORMAT.fullmatch(arguments[0].value or "")):
-        secret = any(each.value is None and SECRET_VARIABLE.search(each.raw) for each in arguments)
+        secret = any(word.value is None and SECRET_VARIABLE.search(word.raw) for word in arguments)
         return None if secret else _text(arguments)
-    if name is None or " " in name or any(each.value is None for each in arguments):
+    if name is None or " " in name or any(word.value is None for word in arguments):
         return None
-    values = [each.text for each in arguments]
+    values = [word.text for word in arguments]
     if VERSION_QUERY.fullmatch(" ".join([name, *values])) or (name == "command" and values[:1] in (["-v"], ["-V"])):
         return Reading("none")
     if name == "date":
-        return Reading("none") if all(each in ("-u", "-I", "-R") or each.startswith("+") for each in values) else None
+        return (
+            Reading("none") if all(value in ("-u", "-I", "-R") or value.startswith("+") for value in values) else None
+        )
     if name == "find":
         return _find(arguments)
     return _git(arguments) if name == "git" else _listed(name, arguments)
@@ -198,31 +206,31 @@ def reading_of(words: Sequence[Word]) -> Reading | None:
 
 def _text(arguments: Sequence[Word]) -> Reading:
     """The program reads nothing, but the shell lists names for a glob."""
-    return Reading("names", [each for each in arguments if each.pattern])
+    return Reading("names", [word for word in arguments if word.pattern])
 
 
 def _git(arguments: Sequence[Word]) -> Reading | None:
     if len(arguments) > 1 and arguments[0].text == "-C":
         folder = arguments[1].text
-        reading = _git(arguments[2:]) if not any(each.pattern or each.text == "-C" for each in arguments[1:]) else None
+        reading = _git(arguments[2:]) if not any(word.pattern or word.text == "-C" for word in arguments[1:]) else None
         if reading is None:
             return None
-        paths = [Word(each.raw, posixpath.join(folder, each.text)) for each in reading.paths]
+        paths = [Word(word.raw, posixpath.join(folder, word.text)) for word in reading.paths]
         return reading._replace(paths=paths, git_folder=folder)
     if arguments and arguments[0].text == "--no-pager":
         arguments = arguments[1:]
-    values = [each.text for each in arguments]
+    values = [word.text for word in arguments]
     if GIT_QUERY.fullmatch(" ".join(values)):
         return Reading("none")
     if values[:1] == ["status"]:
-        arguments = [each for each in arguments if each.text not in UNTRACKED_MODES]
+        arguments = [word for word in arguments if word.text not in UNTRACKED_MODES]
     length = 2 if " ".join(["git", *values[:2]]) in PROGRAMS else 1
     name, arguments = " ".join(["git", *values[:length]]), arguments[length:]
     if (reading := _listed(name, arguments)) is None or (split := _split(PROGRAMS[name], arguments)) is None:
         return None
-    trailing = {id(each) for each in arguments if each.text == "--"} | set(map(id, split[1]))
-    options = [each.text for each in arguments if id(each) not in trailing]
-    operands = [each for each in arguments if id(each) in trailing]
+    trailing = {id(word) for word in arguments if word.text == "--"} | set(map(id, split[1]))
+    options = [word.text for word in arguments if id(word) not in trailing]
+    operands = [word for word in arguments if id(word) in trailing]
     return reading._replace(git=GitCall(name, frozenset(split[0]), options, operands))
 
 
@@ -231,7 +239,7 @@ def _listed(name: str, arguments: Sequence[Word]) -> Reading | None:
     if usage is None or (split := _split(usage, arguments)) is None:
         return None
     kind, (flags, operands) = usage.operands, split
-    has_glob = any(each.pattern for each in operands)
+    has_glob = any(word.pattern for word in operands)
     match name:
         case _ if name in SEARCHES:
             return _search(name, kind, flags, operands)
@@ -240,7 +248,7 @@ def _listed(name: str, arguments: Sequence[Word]) -> Reading | None:
         case "uniq" if len(operands) > 1 or has_glob:
             # Its second operand is where it writes.
             return None
-        case "[" | "test" if has_glob or any("[" in each.text for each in operands):
+        case "[" | "test" if has_glob or any("[" in word.text for word in operands):
             return None
         case "ls" | "du" | "tree":
             return Reading(kind, operands or [HERE])
@@ -248,7 +256,7 @@ def _listed(name: str, arguments: Sequence[Word]) -> Reading | None:
             return _text(operands)
         case _ if name.startswith("git ") and kind == "files":
             # `REVISION:PATH` shows a file too.
-            shown = [Word(each.raw, each.text.rpartition(":")[2]) for each in operands if ":" in each.text]
+            shown = [Word(word.raw, word.text.rpartition(":")[2]) for word in operands if ":" in word.text]
             return Reading(kind, operands + shown)
         case _ if kind == "none" and operands:
             return None
@@ -270,7 +278,7 @@ def _search(name: str, kind: Operands, flags: Flags, operands: list[Word]) -> Re
     skips_hidden = name == "rg" and not (flags.keys() & {"u", "hidden", "g", "glob", "iglob"} or types & {"sh", "all"})
     only, never = flags.get("include", []), flags.get("exclude", [])
     # Where both are given their order decides, and fnmatch does not read every glob as grep does.
-    if (only and never) or any(set(each) & set("[\\/") for each in only + never):
+    if (only and never) or any(set(value) & set("[\\/") for value in only + never):
         only = never = []
     return Reading("tree", operands or [HERE], skips_hidden, only, never)
 
@@ -342,7 +350,7 @@ def _take_value(flag: str, word: Word | None, flags: Flags) -> bool:
 
 
 def _find(arguments: Sequence[Word]) -> Reading | None:
-    start = next((i for i, each in enumerate(arguments) if each.text[:1] in ("-", "(", "!")), len(arguments))
+    start = next((i for i, word in enumerate(arguments) if word.text[:1] in ("-", "(", "!")), len(arguments))
     rest = iter(arguments[start:])
     globs = []
     for word in rest:

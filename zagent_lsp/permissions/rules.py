@@ -30,6 +30,8 @@ FOLDS_CASE = sys.platform != "linux"
 
 
 class Rule:
+    """One parsed permission rule."""
+
     def __init__(
         self, setting: RuleSetting, tool: str, specifier: str | None, roots: Sequence[Path], home: Path
     ) -> None:
@@ -38,16 +40,16 @@ class Rule:
         self._tightens = setting.effect != "allow"
         self._folds_case = self._tightens and FOLDS_CASE
         fragments = re.split(r"[*?/\\]|\[.*\]", specifier or "") if tool in READERS | EDITORS else [""]
-        self.fragment = max((each for each in fragments if each not in (".", "..", "~")), key=len, default="").lower()
+        self.fragment = max(
+            (fragment for fragment in fragments if fragment not in (".", "..", "~")), key=len, default=""
+        ).lower()
         """Text that every matching path holds: a quick way to rule most paths out."""
 
     def __str__(self) -> str:
         setting = self.setting
         if setting.stands_for:
             place = f"{setting.source}:{setting.line}" if setting.line else setting.source
-            return (
-                f"{setting.stands_for} at {place} cannot be read and may forbid this. Mend it to stop these questions"
-            )
+            return f"{setting.stands_for} at {place} cannot be read and may forbid this. Fix it to stop these questions"
         return f"the {setting.effect} rule {setting.text} ({setting.source})"
 
     @property
@@ -114,7 +116,7 @@ class Rule:
             found = [(root, text) for root in {*self._roots, self.setting.base}]
             if "/" not in text.rstrip("/") or text.startswith("**/"):
                 found.append((top, text))
-        return [each for folder, pattern in found for each in _descend(folder, pattern, follow=self._tightens)]
+        return [anchor for folder, pattern in found for anchor in _descend(folder, pattern, follow=self._tightens)]
 
     @cached_property
     def _patterns(self) -> list[tuple[str, PathPattern]]:
@@ -149,7 +151,7 @@ def _descend(folder: Path, pattern: str, *, follow: bool) -> Iterator[tuple[Path
         real = Path(os.path.realpath(folder))
     else:
         real = Path(os.path.realpath(base), folder.relative_to(base)) if folder.is_relative_to(base) else folder
-    yield from ((each, pattern) for each in {folder, real})
+    yield from ((name, pattern) for name in {folder, real})
 
 
 def _wildcard_match(pieces: Sequence[str], text: str) -> bool:
@@ -172,7 +174,7 @@ class RuleSet:
     def __init__(self, settings: Iterable[RuleSetting], roots: Sequence[Path], home: Path) -> None:
         """The first of `roots` is the session's folder."""
         self.problems: list[Problem] = []
-        self.instead: list[RuleSetting] = []
+        self.fallbacks: list[RuleSetting] = []
         """Ask rules that stand in for deny and ask rules that cannot be read."""
         self.paths: dict[str, list[Rule]] = {"Read": [], "Edit": []}
         self._bare: dict[str, Rule] = {}
@@ -185,10 +187,10 @@ class RuleSet:
     def whole(self, tool_name: str, server: str = "") -> Rule | None:
         """The rule that names the tool with nothing in brackets."""
         rule = self._bare.get(tool_name) or (self._bare.get(f"mcp__{server}") if server else None)
-        return rule or next((each for each in self._starred if fnmatchcase(tool_name, each.tool)), None)
+        return rule or next((starred for starred in self._starred if fnmatchcase(tool_name, starred.tool)), None)
 
     def mentions(self, tool_name: str) -> bool:
-        """Some call of the tool could match."""
+        """Whether some call of the tool could match."""
         family = "Read" if tool_name in READERS else "Edit" if tool_name in EDITORS else ""
         server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
         by_family = bool(self.paths.get(family)) or (tool_name in EDIT_VARIANTS and "Edit" in self._bare)
@@ -237,7 +239,7 @@ class RuleSet:
             self.problems.append(Problem(setting.source, message + ending, setting.line))
             if setting.effect != "allow" and tool:
                 what = f"the rule `{setting.text[:200]}`"
-                self.instead.append(RuleSetting("ask", tool, setting.source, setting.base, setting.line, what))
+                self.fallbacks.append(RuleSetting("ask", tool, setting.source, setting.base, setting.line, what))
             return
         self._index(rule)
 

@@ -58,6 +58,8 @@ class Redirect(Value):
 
 @dataclass(slots=True)
 class Script:
+    """The simple commands and redirects of a shell command."""
+
     parts: list[Part] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
     unclear: str = ""
@@ -84,13 +86,13 @@ def parse_script(command: str, folders: Folders, home: Path) -> Script:
     root = Parser(_bash()).parse(_for_the_parser(source)).root_node
     reader = _Reader(source, home)
     if root.has_error or source[: root.start_byte].strip() or source[root.end_byte :].strip():
-        reader.lose_track("it does not parse")
+        reader.mark_incomplete("it does not parse")
     try:
         reader.statement(root, folders)
     except RecursionError:
-        reader.lose_track("it is nested too deeply")
+        reader.mark_incomplete("it is nested too deeply")
     if CONTROL_CHARACTER.search(command) or ODD_SPACING.search(reader.code.decode(errors="replace")):
-        reader.lose_track("it holds a control character, an unusual space or a split word")
+        reader.mark_incomplete("it holds a control character, an unusual space or a split word")
     return reader.script
 
 
@@ -103,6 +105,8 @@ def _for_the_parser(source: bytes) -> bytes:
 
 
 class _Reader:
+    """Walks a syntax tree and fills in a `Script`."""
+
     def __init__(self, source: bytes, home: Path) -> None:
         self.script = Script()
         self.code = bytearray(source)
@@ -110,11 +114,11 @@ class _Reader:
         self._source = source
         self._home = home
 
-    def doubt(self, reason: str) -> None:
+    def mark_unclear(self, reason: str) -> None:
         self.script.unclear = self.script.unclear or reason
 
-    def lose_track(self, reason: str) -> None:
-        self.doubt(reason)
+    def mark_incomplete(self, reason: str) -> None:
+        self.mark_unclear(reason)
         self.script.incomplete = True
 
     def statement(self, node: "Node", folders: Folders) -> tuple[Folders, Folders]:
@@ -141,16 +145,16 @@ class _Reader:
                 after = self.statement(body, folders)[1] if body else folders
             case kind:
                 if kind not in SEQUENCES or (kind == "compound_statement" and self._text(node).startswith("((")):
-                    self.doubt(f"`{self._text(node)[:40]}` is not understood")
+                    self.mark_unclear(f"`{self._text(node)[:40]}` is not understood")
                 self._check_gaps(node, rb"(?:\s|\\\n)*")
                 after = folders
                 for child in node.children:
                     if child.type == "comment" and self._source[child.start_byte - 1 : child.start_byte].strip():
-                        self.lose_track("a `#` may or may not begin a comment")
+                        self.mark_incomplete("a `#` may or may not begin a comment")
                     if child.type not in PUNCTUATION:
                         after = self.statement(child, after)[1]
         if after != folders and node.type in ("for_statement", "while_statement"):
-            self.doubt("it changes folder in a loop")
+            self.mark_unclear("it changes folder in a loop")
         return after, after
 
     def _command(self, node: "Node", folders: Folders) -> tuple[Folders, Folders]:
@@ -163,19 +167,19 @@ class _Reader:
                 words += self._redirect(child, folders)
                 continue
             if before and before.end_byte == child.start_byte:
-                self.lose_track("two words touch")
+                self.mark_incomplete("two words touch")
             (assignments if child.type == "variable_assignment" else words).append(self._word(child, folders))
         self.script.parts.append(Part(tuple(assignments), tuple(words), folders))
         if words and words[0].raw in KEYWORDS:
-            self.lose_track(f"`{words[0].raw}` is not understood there")
+            self.mark_incomplete(f"`{words[0].raw}` is not understood there")
         if not words or words[0].value != "cd":
             return folders, folders
         target = words[1] if len(words) == 2 else Word("", None)
         if target.value is None or target.pattern or target.value.startswith("-") or len(folders) > MAX_FOLDERS:
-            self.doubt("where `cd` goes is not known")
+            self.mark_unclear("where `cd` goes is not known")
             return folders, folders
-        moved = frozenset(Path(os.path.normpath(each / target.value)) for each in folders)
-        moved |= {Path(os.path.realpath(each / target.value)) for each in folders}
+        moved = frozenset(Path(os.path.normpath(folder / target.value)) for folder in folders)
+        moved |= {Path(os.path.realpath(folder / target.value)) for folder in folders}
         # In a pipeline or after `||` or `!`, success does not mean that the shell has moved.
         certain = not self._source[: node.start_byte].rstrip().endswith((b"|", b"|&", b"!"))
         return (moved if certain else moved | folders), moved | folders
@@ -183,7 +187,7 @@ class _Reader:
     def _test_words(self, node: "Node") -> list["Node"]:
         """`[ ... ]` is a command like any other. `[[ ... ]]` can evaluate its operands."""
         if node.type == "test_command" and node.children[0].type != "[":
-            self.doubt("`[[ ]]` is not understood")
+            self.mark_unclear("`[[ ]]` is not understood")
         if node.type not in ("test_command", "unary_expression", "binary_expression"):
             return [node]
         self._check_gaps(node, BLANK.pattern)
@@ -197,7 +201,7 @@ class _Reader:
         for child in node.children:
             # The parser hangs the words that follow a redirect on it. They are the command's.
             if child != body and (stray := self._redirect(child, after)):
-                self.doubt("arguments follow a redirect")
+                self.mark_unclear("arguments follow a redirect")
                 if last >= 0:
                     part = self.script.parts[last]
                     self.script.parts[last] = Part(part.assignments, (*part.words, *stray), part.folders)
@@ -208,14 +212,14 @@ class _Reader:
             self._heredoc(node, folders)
             return []
         self._check_gaps(node, BLANK.pattern)
-        words = [self._word(each, folders) for each in node.named_children if each.type != "file_descriptor"]
-        operator = next((each.type for each in node.children if not each.is_named), "")
+        words = [self._word(child, folders) for child in node.named_children if child.type != "file_descriptor"]
+        operator = next((child.type for child in node.children if not child.is_named), "")
         if node.type == "herestring_redirect" or operator in (">&-", "<&-"):
             return words[node.type == "herestring_redirect" :]
         if not words or operator not in (">", ">>", ">|", "&>", "&>>", ">&", "<", "<&"):
-            self.doubt(f"the redirect `{self._text(node)[:40]}` is not understood")
+            self.mark_unclear(f"the redirect `{self._text(node)[:40]}` is not understood")
         elif operator.endswith("&") and not re.fullmatch(r"[\w./-]+", words[0].raw):
-            self.lose_track("the shell expands the word after `>&` twice")
+            self.mark_incomplete("the shell expands the word after `>&` twice")
         elif not (operator.endswith("&") and re.fullmatch(r"[0-9]+|-", words[0].raw)):
             self.script.redirects.append(Redirect(words[0], ">" in operator, folders))
         return words[1:]
@@ -229,7 +233,7 @@ class _Reader:
         # The parser ends it at a line that only begins with the terminator. The shell reads on, and expands.
         ends_line = self._source[node.end_byte : node.end_byte + 1] in (b"", b"\n")
         if not (start and ends_once and ends_line and (start["quote"] or not re.search(r"[$`\\]", rest))):
-            self.lose_track("a here-document may run commands")
+            self.mark_incomplete("a here-document may run commands")
         # Inside `$( )`, some versions of bash join continued lines before they look for the terminator.
         elif start["end"] not in map(str.strip, rest.replace("\\\n", "").split("\n")[:-1]):
             size = len(rest.encode())
@@ -237,19 +241,19 @@ class _Reader:
         for child in node.named_children:
             if child.type.endswith("_redirect"):
                 if self._redirect(child, folders):
-                    self.doubt("arguments follow a redirect")
+                    self.mark_unclear("arguments follow a redirect")
             elif child.type == "heredoc_body":
                 self._expansions(child, folders)
             elif child.type not in ("heredoc_start", "heredoc_end"):
                 if "\n" in self._text(child) or self.statement(child, folders)[1] != folders:
-                    self.lose_track("what follows a here-document is not understood")
+                    self.mark_incomplete("what follows a here-document is not understood")
 
     def _word(self, node: "Node", folders: Folders) -> Word:
         raw = self._text(node)
         word = read_word(raw, self._home)
         if raw.endswith("}") and self._source[node.end_byte : node.end_byte + 1] in (b"<", b">"):
             # `{name}>file` sets a variable, and evaluates its subscript.
-            self.lose_track("a redirect may set a variable")
+            self.mark_incomplete("a redirect may set a variable")
         rest, at = b"", node.start_byte
         for inner in self._expansions(node, folders):
             rest, at = rest + self._source[at : inner.start_byte] + b"_", inner.end_byte
@@ -257,7 +261,7 @@ class _Reader:
         if word.value is None:
             plain = (rest + self._source[at : node.end_byte]).decode(errors="replace")
             if read_word(re.sub(r"[{}~\[]", "_", plain), self._home).value is None:
-                self.doubt(f"`{raw[:40]}` is not understood")
+                self.mark_unclear(f"`{raw[:40]}` is not understood")
                 self.script.incomplete |= "`" in plain or "(" in plain
         return word
 
@@ -268,7 +272,7 @@ class _Reader:
             self.statement(node, folders)
             nested = text.startswith("`") and ("\\" in text or text.count("`") != 2)
             if nested:
-                self.lose_track("it has backquotes within backquotes")
+                self.mark_incomplete("it has backquotes within backquotes")
             return [] if nested or text.startswith("$((") else [node]
         if node.type in ("simple_expansion", "expansion") and PLAIN_EXPANSION.fullmatch(text.lstrip()):
             return [node]
@@ -276,13 +280,13 @@ class _Reader:
 
     def _local_variable(self, name: "Node | None") -> None:
         if name is None or not LOCAL_VARIABLE.fullmatch(self._text(name)):
-            self.doubt("it sets a variable that may change what runs")
+            self.mark_unclear("it sets a variable that may change what runs")
 
     def _check_gaps(self, node: "Node", blank: bytes) -> None:
         """The parser skips some text that the shell does not."""
         for before, after in zip(node.children, node.children[1:], strict=False):
             if not re.fullmatch(blank, self._source[before.end_byte : after.start_byte]):
-                self.lose_track("it does not parse cleanly")
+                self.mark_incomplete("it does not parse cleanly")
 
     def _text(self, node: "Node") -> str:
         return self._source[node.start_byte : node.end_byte].decode(errors="replace")

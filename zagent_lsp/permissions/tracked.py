@@ -46,9 +46,9 @@ def printed_by(call: GitCall, operands: Sequence[str], folder: Path, env: Mappin
         if (kind == "blob" and ":" not in name) or (kind == "tree" and call.name in ("git diff", "git grep")):
             raise UnknownOutput
         yield from (base / path for path in _after_colons(name) for base in (top, folder))
-    rest = [each for each in operands if each not in objects]
+    rest = [operand for operand in operands if operand not in objects]
     if prints_lines and not (objects and (call.name == "git diff" or not rest)):
-        options = [each for each in call.options if each != "--check"]
+        options = [option for option in call.options if option != "--check"]
         output = _ask([*call.name.split()[1:], *options, *NAMES_INSTEAD[call.name], *rest], folder, env)
         for name in dict.fromkeys(output.split("\0")):
             yield from (top / path for path in (name, *_after_colons(name)) if path)
@@ -67,8 +67,10 @@ def _after_colons(name: str) -> list[str]:
 
 
 def _trees_and_blobs(operands: Sequence[str], folder: Path, env: Mapping[str, str]) -> dict[str, str]:
-    names = list(dict.fromkeys(end for each in operands for end in (each, *re.split(r"\.\.\.?(?!/)", each)) if end))
-    if any("\n" in each for each in names):
+    names = list(
+        dict.fromkeys(end for operand in operands for end in (operand, *re.split(r"\.\.\.?(?!/)", operand)) if end)
+    )
+    if any("\n" in operand for operand in names):
         raise UnknownOutput
     kinds = _ask(["cat-file", "--batch-check=%(objecttype)"], folder, env, names).split("\n") if names else []
     return {name: kind for name, kind in zip(names, kinds, strict=False) if kind in ("tree", "blob")}

@@ -12,6 +12,8 @@ RISKS: tuple[Risk, ...] = ("low", "medium", "high")
 
 
 class Verdict(Value):
+    """Whether a call is allowed, asks or is denied, and why."""
+
     effect: Literal["allow", "ask", "deny"]
     reason: str = ""
     risk: Risk = "low"
@@ -40,11 +42,11 @@ def strictest(verdicts: Iterable[Verdict]) -> Verdict:
             asks.append(verdict)
     if not asks:
         return ALLOW
-    rules = dict.fromkeys(each.suggested_rule for each in asks)
+    rules = dict.fromkeys(ask.suggested_rule for ask in asks)
     return Verdict(
         "ask",
-        " ".join(list(dict.fromkeys(each.reason for each in asks))[:5]),
-        max((each.risk for each in asks), key=RISKS.index),
+        " ".join(list(dict.fromkeys(ask.reason for ask in asks))[:5]),
+        max((ask.risk for ask in asks), key=RISKS.index),
         None if None in rules else "\n".join(filter(None, rules)),
-        any(each.firm for each in asks),
+        any(ask.firm for ask in asks),
     )

@@ -1,6 +1,6 @@
-"""What the shell will make of one word.
+"""Unquotes one shell word.
 
-It is read again here, strictly, so that a parser's slip cannot hide anything.
+This is stricter than the parser, so that a fault of the parser cannot hide anything.
 """
 
 import glob
@@ -13,6 +13,8 @@ PIECE = re.compile(r"""'([^']*)'|"((?:[^"\\$`]|\\.|\$(?=["\s/|)]))*)"|\\(.)|([^\
 
 
 class Word(Value):
+    """One shell word, as written and as the program receives it."""
+
     raw: str
     value: str | None
     """None where it depends on a variable, a command's output or braces."""

@@ -23,7 +23,7 @@ WRAPPERS = {
     "noglob": "",
     "xargs": "",
 }
-"""With the arguments of their own that leave them harmless."""
+"""Programs that only run another, each with a pattern for its own harmless arguments."""
 RUNNERS = frozenset(WRAPPERS) | frozenset(
     "sudo doas su env exec eval setsid ionice chroot flock watch strace find parallel busybox coproc".split()
 )
@@ -43,7 +43,7 @@ WITH_SUBCOMMANDS = frozenset(
 )
 MORE_ARGUMENTS = Word('"$@"', None)
 STANDARD_INPUT = Word("-", None)
-LATEST_START = 50
+MAX_RUNNER_WORDS = 50
 """How far into the words of `sudo` and the like a command is looked for."""
 
 
@@ -51,28 +51,28 @@ def unwrap(part: Part) -> tuple[Sequence[Word], Sequence[Word]]:
     """The assignments that matter, and the command inside any harmless wrappers."""
     words = list(part.words)
     while len(words) > 1 and (own := WRAPPERS.get(words[0].raw)) is not None:
-        found = re.match(own, "".join(f"{each.raw} " for each in words[1:]))
+        found = re.match(own, "".join(f"{word.raw} " for word in words[1:]))
         inner = words[1 + len(found[0].split()) :] if found else []
         if not inner or inner[0].text.startswith("-") or inner[0].value in ("cd", None) or "=" in inner[0].text:
             break
         words = [*inner, MORE_ARGUMENTS] if words[0].raw == "xargs" else inner
-    return [each for each in part.assignments if not HARMLESS_VARIABLE.fullmatch(each.raw)], words
+    return [word for word in part.assignments if not HARMLESS_VARIABLE.fullmatch(word.raw)], words
 
 
 def spellings(assignments: Sequence[Word], words: Sequence[Word]) -> list[str]:
     """For allow rules: as written, and with the quotes taken off."""
-    texts = [" ".join(each.raw for each in (*assignments, *words))]
+    texts = [" ".join(word.raw for word in (*assignments, *words))]
     if not assignments and words and words[0].value and not re.search(r"[\s=]", words[0].value):
-        texts.append(" ".join(each.text for each in words))
+        texts.append(" ".join(word.text for word in words))
     return texts
 
 
-def disguises(part: Part) -> Iterator[str]:
+def command_variants(part: Part) -> Iterator[str]:
     """For deny and ask rules: every command that the part might come down to."""
-    texts = [each.text for each in part.words]
-    yield " ".join(each.raw for each in (*part.assignments, *part.words))
+    texts = [word.text for word in part.words]
+    yield " ".join(word.raw for word in (*part.assignments, *part.words))
     runs_others = bool(texts) and PurePath(texts[0]).name in RUNNERS
-    for start in range(min(len(texts), LATEST_START if runs_others else 1)):
+    for start in range(min(len(texts), MAX_RUNNER_WORDS if runs_others else 1)):
         name, rest = PurePath(texts[start]).name, texts[start + 1 :]
         yield " ".join(texts[start:])
         yield " ".join([name, *rest])
@@ -84,19 +84,19 @@ def disguises(part: Part) -> Iterator[str]:
 
 def inner_scripts(part: Part) -> list[Word]:
     """The text that `bash -c`, `eval` and the like are given to run."""
-    names = [PurePath(each.text).name for each in part.words]
+    names = [PurePath(word.text).name for word in part.words]
     for index, name in enumerate(names if names and names[0] in RUNNERS else names[:1]):
         rest = part.words[index + 1 :]
-        operands = [each for each in rest if not each.text.startswith("-")]
+        operands = [word for word in rest if not word.text.startswith("-")]
         if name in ("eval", "watch") and rest:
-            text = " ".join(each.text for each in rest)
-            return [Word(text, None if any(each.value is None for each in rest) else text)]
-        if name == "trap" or (name == "env" and any(each.text in ("-S", "--split-string") for each in rest)):
+            text = " ".join(word.text for word in rest)
+            return [Word(text, None if any(word.value is None for word in rest) else text)]
+        if name == "trap" or (name == "env" and any(word.text in ("-S", "--split-string") for word in rest)):
             return operands
         if name in SHELLS or name == "su":
-            if any(re.fullmatch(r"-\w*c\w*", each.text) for each in rest):
+            if any(re.fullmatch(r"-\w*c\w*", word.text) for word in rest):
                 return operands
-            reads_input = not operands and not any(each.text == "--version" for each in rest)
+            reads_input = not operands and not any(word.text == "--version" for word in rest)
             return [STANDARD_INPUT] if reads_input and names[0] not in ("find", "command") else []
     return []
 
@@ -111,9 +111,9 @@ def suggest(assignments: Sequence[Word], words: Sequence[Word], *, exact: bool) 
     is_interpreter = PurePath(words[0].text).name in SHELLS or INTERPRETER.fullmatch(PurePath(words[0].text).name)
     if is_interpreter and operands[:1] in ([], ["-"], ["/dev/stdin"]) and reading_of(words) is None:
         return None
-    if not (exact or assignments) and (prefix := _prefix([each.raw for each in words])):
+    if not (exact or assignments) and (prefix := _prefix([word.raw for word in words])):
         return f"Bash({' '.join(prefix)} *)"
-    if "\n" in whole or any(each.value is None for each in words):
+    if "\n" in whole or any(word.value is None for word in words):
         return None
     return "Bash(" + whole.replace("*", "\\*") + ")"
 
@@ -130,7 +130,7 @@ def _prefix(words: Sequence[str]) -> list[str] | None:
         return None
     elif name in WITH_SUBCOMMANDS:
         length = 3 if words[1:2] in (["run"], ["compose"]) or name in ("gh", "aws", "gcloud", "az") else 2
-        if any(each.startswith("-") for each in words[1:length]):
+        if any(text.startswith("-") for text in words[1:length]):
             return None
     prefix = list(words[:length])
-    return prefix if len(prefix) == length and all(re.fullmatch(r"[\w@:./+-]+", each) for each in prefix) else None
+    return prefix if len(prefix) == length and all(re.fullmatch(r"[\w@:./+-]+", text) for text in prefix) else None

@@ -44,15 +44,17 @@ def project_programs(cwd: Path) -> list[Path]:
     """The project's own program folders, from `cwd` up to the top of its repository."""
     names = (f".venv/{SCRIPTS}", f"venv/{SCRIPTS}", "node_modules/.bin")
     candidates = (os.path.join(folder, name) for folder in repository_chain(cwd) for name in names)
-    return [Path(each) for each in candidates if os.path.isdir(each)]
+    return [Path(folder) for folder in candidates if os.path.isdir(folder)]
 
 
 def base_environment(environ: Mapping[str, str], hidden: Collection[str], kept: Collection[str] = ()) -> dict[str, str]:
     """The user's environment, without the `hidden` variables and our own virtual environment."""
     env = {name: value for name, value in environ.items() if name in kept or not (name in hidden or name in DROPPED)}
     own = os.path.realpath(sys.prefix) if sys.prefix != sys.base_prefix else None
-    folders = [each for each in env.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(each)]
-    folders = [each for each in folders if not own or os.path.realpath(os.path.dirname(each.rstrip("/\\"))) != own]
+    folders = [folder for folder in env.get("PATH", os.defpath).split(os.pathsep) if os.path.isabs(folder)]
+    folders = [
+        folder for folder in folders if not own or os.path.realpath(os.path.dirname(folder.rstrip("/\\"))) != own
+    ]
     if own and os.path.realpath(env.get("VIRTUAL_ENV", os.sep)) == own:
         del env["VIRTUAL_ENV"]
     return env | UNATTENDED | {"PATH": os.pathsep.join(folders) or os.defpath}

@@ -12,15 +12,17 @@ from zagent_lsp.base.text import head_and_tail
 
 KEPT_BYTES = 32 << 10
 """Of the start, and again of the end."""
-FILES_KEPT, DAYS_KEPT = 20, 7
+MAX_FILES, MAX_AGE_DAYS = 20, 7
 LIVE_BYTES, LIVE_SECONDS = 8 << 10, 0.05
 ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[\x00-\x08\x0e-\x1f]")
 
 
 class Output:
+    """Collects one command's output, and streams a throttled copy to the user."""
+
     def __init__(self, spill: Path, spill_limit: int, live: Callable[[str], None] | None = None) -> None:
         self._spill, self._spill_limit, self._live = spill, spill_limit, live
-        self._spilt: int | None = None
+        self._bytes_in_file: int | None = None
         self._head, self._tail = bytearray(), bytearray()
         self._unread = self._total = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -28,10 +30,10 @@ class Output:
 
     @property
     def has_file(self) -> bool:
-        return self._spilt is not None
+        return self._bytes_in_file is not None
 
     def write(self, chunk: bytes) -> bool:
-        if self._unread + len(chunk) > 2 * KEPT_BYTES or self._spilt is not None:
+        if self._unread + len(chunk) > 2 * KEPT_BYTES or self._bytes_in_file is not None:
             self._write_to_file(chunk)
         self._total += len(chunk)
         self._unread += len(chunk)
@@ -48,8 +50,8 @@ class Output:
         text = _readable(self._head + self._tail) if not missing else ""
         if missing or len(text) > limit:
             self._write_to_file(b"")
-            kept = "all of it is" if self._total <= self._spill_limit else f"the first {self._spilt:,} are"
-            note = f"{self._total:,} bytes in all" + (f"; {kept} in {self._spill}" if self._spilt else "")
+            kept = "all of it is" if self._total <= self._spill_limit else f"the first {self._bytes_in_file:,} are"
+            note = f"{self._total:,} bytes in all" + (f"; {kept} in {self._spill}" if self._bytes_in_file else "")
             if missing:
                 start, end = _readable(self._head)[: limit * 2 // 5], _readable(self._tail)[-limit * 3 // 5 :]
                 text = f"{start}\n[... output left out; {note} ...]\n{end}"
@@ -60,13 +62,13 @@ class Output:
 
     def _write_to_file(self, chunk: bytes) -> None:
         with suppress(OSError, ValueError):
-            if self._spilt is None:
-                self._spilt, chunk = 0, bytes(self._head + self._tail) + chunk
+            if self._bytes_in_file is None:
+                self._bytes_in_file, chunk = 0, bytes(self._head + self._tail) + chunk
                 make_private_folder(self._spill.parent)
                 self._spill.touch(0o600)
-            if chunk := chunk[: self._spill_limit - self._spilt]:
+            if chunk := chunk[: self._spill_limit - self._bytes_in_file]:
                 with self._spill.open("ab") as file:
-                    self._spilt += file.write(chunk)
+                    self._bytes_in_file += file.write(chunk)
 
     def _show(self, chunk: bytes) -> None:
         if self._live is None:
@@ -75,16 +77,16 @@ class Output:
             self._live_until, self._live_left = now + LIVE_SECONDS, LIVE_BYTES
         if self._live_left > 0:
             text = ESCAPES.sub("", self._decoder.decode(chunk[: self._live_left]))
-            self._live(text + "\n[...]\n" * (len(chunk) > self._live_left))
+            self._live(f"{text}\n[...]\n" if len(chunk) > self._live_left else text)
             self._live_left -= len(chunk)
 
 
 def sweep(own: Path, every: Iterable[Path]) -> None:
     """Deletes all but the newest files in one session's folder of output, and the old ones in any session's."""
     with suppress(OSError):
-        for file in sorted(own.iterdir(), key=lambda each: -each.stat().st_mtime)[FILES_KEPT:]:
+        for file in sorted(own.iterdir(), key=lambda file: -file.stat().st_mtime)[MAX_FILES:]:
             file.unlink()
-    oldest = time.time() - DAYS_KEPT * 86_400
+    oldest = time.time() - MAX_AGE_DAYS * 86_400
     for folder in every:
         with suppress(OSError):
             for file in folder.iterdir():
@@ -93,7 +95,7 @@ def sweep(own: Path, every: Iterable[Path]) -> None:
 
 
 def _readable(data: bytearray) -> str:
-    """As a terminal would leave it: no colours, and only the last state of a progress bar."""
+    """The text as a terminal would show it: no colours, and only the last state of a progress bar."""
     text = ESCAPES.sub("", data.decode(errors="replace"))
     if "\r" not in text:
         return text

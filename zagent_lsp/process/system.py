@@ -87,7 +87,7 @@ if sys.platform == "win32":
         """Git Bash. The bash.exe on PATH is often the door to WSL, which sees other paths."""
         git = find_program("git", environ)
         near = [folder / "bin" / "bash.exe" for folder in Path(git).parents[:3]] if git else []
-        return next((str(each) for each in near if each.is_file()), None)
+        return next((str(path) for path in near if path.is_file()), None)
 
 else:
     SCRIPTS = "bin"

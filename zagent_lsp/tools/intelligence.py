@@ -61,29 +61,32 @@ async def errors_in(files: SessionFiles, path: Path, wait_seconds: float = 0) ->
     with suppress(ToolError):
         if editor and editor.capabilities.diagnostics and editor.buffer(path):
             return [
-                each
-                for each in await editor.diagnostics(path, wait_seconds)
-                if each.severity == "error" and each.path == path
+                diagnostic
+                for diagnostic in await editor.diagnostics(path, wait_seconds)
+                if diagnostic.severity == "error" and diagnostic.path == path
             ]
     return None
 
 
 async def introduced(files: SessionFiles, path: Path, known: Sequence[Diagnostic] | None) -> str:
     """Errors are compared by their text, since an edit moves lines."""
-    old, new = Counter(each.text for each in known or ()), []
+    old, new = Counter(diagnostic.text for diagnostic in known or ()), []
     for error in await errors_in(files, path, FRESH_SECONDS) or ():
         old[error.text] -= 1
-        new += [error] * (old[error.text] < 0)
+        if old[error.text] < 0:
+            new.append(error)
     heading = "The editor shows these errors in the file:" if known is None else "The edit introduced these errors:"
     return f"{heading}\n{_listed(files, new, MAX_NEW_ERRORS)}" if new else ""
 
 
-def _listed(files: SessionFiles, places: Sequence[Location], most: int = MAX_SHOWN_LOCATIONS) -> str:
+def _listed(files: SessionFiles, locations: Sequence[Location], limit: int = MAX_SHOWN_LOCATIONS) -> str:
     lines = []
-    for each in places[:most]:
-        severity = f"{each.severity}: " if isinstance(each, Diagnostic) else ""
-        lines.append(f"{files.name(each.path)}:{each.line}: {severity}{' '.join(each.text[:400].split())}")
-    return "\n".join(lines + [f"[{len(places) - most:,} more]"] * (len(places) > most))
+    for location in locations[:limit]:
+        severity = f"{location.severity}: " if isinstance(location, Diagnostic) else ""
+        lines.append(f"{files.name(location.path)}:{location.line}: {severity}{' '.join(location.text[:400].split())}")
+    if len(locations) > limit:
+        lines.append(f"[{len(locations) - limit:,} more]")
+    return "\n".join(lines)
 
 
 def _existing(files: SessionFiles, path: Path) -> Path:
@@ -102,15 +105,15 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
         file = _existing(files, path) if path and not path.is_dir() else None
         found = await files.workspace.editor.diagnostics(file, FRESH_SECONDS if file else 0)
         if file:
-            problems = _problems([complaint for complaint in found if complaint.path == file])
+            problems = _problems([diagnostic for diagnostic in found if diagnostic.path == file])
             return ToolResult(_listed(files, problems) or "No diagnostics. No language server may be running for it.")
         folders = [path] if path else files.roots
 
         def is_covered(candidate: Path) -> bool:
             return any(map(candidate.is_relative_to, folders)) and context.session.policy.may_read(candidate)
 
-        problems = _problems([complaint for complaint in found if is_covered(complaint.path)])
-        known = {complaint.path for complaint in found} | {buffer.path for buffer in files.workspace.editor.buffers()}
+        problems = _problems([diagnostic for diagnostic in found if is_covered(diagnostic.path)])
+        known = {diagnostic.path for diagnostic in found} | {buffer.path for buffer in files.workspace.editor.buffers()}
         coverage = await _coverage(files, folders, set(filter(is_covered, known)))
         return ToolResult(f"{_listed(files, problems) or 'No errors or warnings.'}\n{coverage}")
 
@@ -119,8 +122,8 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
 
 def _problems(found: Sequence[Diagnostic]) -> list[Diagnostic]:
     """Errors, then warnings. Hints would bury them."""
-    problems = [complaint for complaint in found if complaint.severity in ("error", "warning")]
-    return sorted(problems, key=lambda complaint: (complaint.severity != "error", complaint.path, complaint.line))
+    problems = [diagnostic for diagnostic in found if diagnostic.severity in ("error", "warning")]
+    return sorted(problems, key=lambda diagnostic: (diagnostic.severity != "error", diagnostic.path, diagnostic.line))
 
 
 async def _coverage(files: SessionFiles, folders: Sequence[Path], checked: set[Path]) -> str:
@@ -150,8 +153,10 @@ def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) ->
             raise ToolError(f"{files.name(path)} is a folder. Name a file, or give only a symbol.")
         found = await (_find_in_file(files, _existing(files, path), arguments) if path else _find(files, arguments))
         policy = context.session.policy
-        places = [each for each in found if not policy.is_denied(each.path)]
-        shown = [await _with_text(files, each) for each in places[:MAX_SHOWN_LOCATIONS]] + places[MAX_SHOWN_LOCATIONS:]
+        locations = [location for location in found if not policy.is_denied(location.path)]
+        shown = [await _with_text(files, location) for location in locations[:MAX_SHOWN_LOCATIONS]] + locations[
+            MAX_SHOWN_LOCATIONS:
+        ]
         return ToolResult(
             _listed(files, shown) or "Nothing was found. No language server may be running for it; try Grep."
         )
@@ -164,7 +169,7 @@ async def _find_in_file(files: SessionFiles, path: Path, arguments: Navigate) ->
     assert files.workspace.editor
     if arguments.action == "symbols":
         outline = await files.workspace.editor.navigate("symbols", path, None, None)
-        return [place for place in outline if arguments.symbol.lower() in place.text.lower()]
+        return [location for location in outline if arguments.symbol.lower() in location.text.lower()]
     at = await _position(files, path, arguments.symbol, arguments.line or 0, arguments.character)
     return await files.workspace.editor.navigate(arguments.action, path, at, None)
 
@@ -177,15 +182,17 @@ async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Location]:
         return await editor.navigate("symbols", None, None, arguments.symbol)
     name = _short_name(arguments.symbol)
     symbols = await editor.navigate("symbols", None, None, name)
-    declared = [place for place in symbols if _whole_word(name).search(place.text)]
+    declared = [location for location in symbols if _whole_word(name).search(location.text)]
     if not declared:
         raise ToolError(f"The editor lists no symbol {name[:80]!r}. Find it with Grep, and send its file_path too.")
     if arguments.action == "definition":
         return declared
-    readable = [place for place in declared if _is_readable(files, place.path)]
+    readable = [location for location in declared if _is_readable(files, location.path)]
     if len(readable) != 1:
-        places = _listed(files, [place for place in declared if not files.session.policy.is_denied(place.path)])
-        raise ToolError(f"Send the file_path and line of the {name[:80]!r} that you mean:\n{places}")
+        locations = _listed(
+            files, [location for location in declared if not files.session.policy.is_denied(location.path)]
+        )
+        raise ToolError(f"Send the file_path and line of the {name[:80]!r} that you mean:\n{locations}")
     at = await _position(files, readable[0].path, name, readable[0].line)
     return await editor.navigate("references", readable[0].path, at, None)
 
@@ -216,13 +223,15 @@ def _is_readable(files: SessionFiles, path: Path) -> bool:
     return any(map(path.is_relative_to, files.roots)) and files.session.policy.may_read(path)
 
 
-async def _with_text(files: SessionFiles, place: Location) -> Location:
+async def _with_text(files: SessionFiles, location: Location) -> Location:
     """Adds the line itself, where it may be read."""
-    if place.text or not _is_readable(files, place.path):
-        return place
+    if location.text or not _is_readable(files, location.path):
+        return location
     with suppress(ToolError):
-        if content := await files.workspace.read(place.path, ""):
+        if content := await files.workspace.read(location.path, ""):
             return Location(
-                place.path, place.line, "".join(content.plain.split("\n", place.line)[place.line - 1 : place.line])
+                location.path,
+                location.line,
+                "".join(content.plain.split("\n", location.line)[location.line - 1 : location.line]),
             )
-    return place
+    return location

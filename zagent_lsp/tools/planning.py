@@ -49,6 +49,8 @@ class ExitPlanMode(Arguments):
 
 
 class Planning(Extension):
+    """Offers TodoWrite and ExitPlanMode."""
+
     def __init__(self, switch_mode: Callable[[Mode], None]) -> None:
         self._switch_mode = switch_mode
         self._tools: Sequence[Tool] = (
@@ -89,8 +91,8 @@ class Planning(Extension):
 def _write_todos(arguments: TodoWrite, context: CallContext) -> Action:
     if len(arguments.todos) > MAX_TODOS:
         raise ToolError(f"A list has at most {MAX_TODOS} items. Group them.")
-    todos = tuple(Todo(" ".join(each.content.split())[:500], each.status) for each in arguments.todos)
-    done = sum(each.status == "completed" for each in todos)
+    todos = tuple(Todo(" ".join(todo.content.split())[:500], todo.status) for todo in arguments.todos)
+    done = sum(todo.status == "completed" for todo in todos)
 
     async def run() -> ToolResult:
         context.session.record(TodoList(todos))

@@ -201,7 +201,9 @@ class Selection:
     async def unsaved(self) -> dict[str, str]:
         """The text of the buffers below the tops that differ from disk."""
         buffer_states = self._files.workspace.buffer_states()
-        texts = {each.buffer.path: each.buffer.text for each in buffer_states if each.state in ("dirty", "conflict")}
+        texts = {
+            state.buffer.path: state.buffer.text for state in buffer_states if state.state in ("dirty", "conflict")
+        }
 
         def is_listed(path: Path) -> bool:
             return any(path.is_relative_to(top) and listing.is_listed(path, top) for top in self.tops)
@@ -349,7 +351,7 @@ def _page(lines: Sequence[str], offset: int, available: int, total: str, result_
 
 def _real(paths: Sequence[Path]) -> tuple[Path, ...]:
     """Taken again when a call runs: an earlier call of the batch may have changed a link."""
-    return tuple(Path(os.path.realpath(each)) for each in paths)
+    return tuple(Path(os.path.realpath(path)) for path in paths)
 
 
 def _age(path: str) -> float:

@@ -15,7 +15,7 @@ from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import UNLISTED, Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
 
-HITS = 8
+DEFAULT_HITS = 8
 EXCERPT_CHARACTERS = 300
 
 
@@ -54,13 +54,16 @@ def _readable(arguments: str) -> str:
     try:
         fields = msgspec.json.decode(arguments, type=dict).items()
         return "\n".join(
-            f"{key}: {each if isinstance(each, str) else msgspec.json.encode(each).decode()}" for key, each in fields
+            f"{key}: {value if isinstance(value, str) else msgspec.json.encode(value).decode()}"
+            for key, value in fields
         )
     except (msgspec.MsgspecError, RecursionError):
         return arguments
 
 
 class RecallTools(Extension):
+    """Offers Recall, and keeps its search index."""
+
     def __init__(self, entries: Callable[[], Sequence[Entry]]) -> None:
         self._entries = entries
         self._index: Index | None = None
@@ -82,14 +85,14 @@ class RecallTools(Extension):
             return (
                 self._fetch(arguments, context.result_limit)
                 if arguments.entry_id
-                else await self._search(arguments.query, arguments.offset, arguments.limit or HITS)
+                else await self._search(arguments.query, arguments.offset, arguments.limit or DEFAULT_HITS)
             )
 
         return Action(f"Recall {(arguments.entry_id or arguments.query)[:100]}", run)
 
     def _fetch(self, arguments: Recall, limit: int) -> ToolResult:
         wanted = "e" + arguments.entry_id.strip("[] ").removeprefix("e")
-        entry = next((each for each in self._entries() if each.id == wanted), None)
+        entry = next((entry for entry in self._entries() if entry.id == wanted), None)
         text = entry.text if isinstance(entry, log.ResultEntry) else _describe(entry)[1] if entry else ""
         if not text:
             raise ToolError(f"There is no text in an entry {arguments.entry_id[:40]!r}. Search with a query instead.")
@@ -98,8 +101,9 @@ class RecallTools(Extension):
             start = max(0, text.lower().find(arguments.query.lower()) - limit // 10)
         part = text[start : start + limit].encode()[: max(200, limit - 200)].decode(errors="ignore")
         end = start + len(part)
-        more = f"\n[Characters {start:,}-{end:,} of {len(text):,}. Go on with offset={end}.]" * (end < len(text))
-        return ToolResult(part + more, images=getattr(entry, "images", ()))
+        if end < len(text):
+            part += f"\n[Characters {start:,}-{end:,} of {len(text):,}. Go on with offset={end}.]"
+        return ToolResult(part, images=getattr(entry, "images", ()))
 
     async def _search(self, query: str, offset: int, limit: int) -> ToolResult:
         def search(new: Sequence[Entry]) -> list[str]:

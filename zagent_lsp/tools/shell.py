@@ -35,7 +35,7 @@ from zagent_lsp.process.sandbox import Sandbox
 from zagent_lsp.tools.command_run import CommandRun
 from zagent_lsp.tools.task_tools import task_tools, unit_hint
 
-DEFAULT_MS, MAX_MS_CHARACTERS = 120_000, 3_600_000
+DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS = 120_000, 3_600_000
 MAX_COMMAND_BYTES = 100_000
 """Linux takes 128 KiB in one argument."""
 MAX_OUTPUT_CHARACTERS = 30_000
@@ -125,10 +125,10 @@ class ShellTools(Extension):
             return code, command.notes
 
         async def run() -> ToolResult:
-            kept, timeout_ms = output(context.output), min(arguments.timeout or DEFAULT_MS, MAX_MS_CHARACTERS)
+            kept, timeout_ms = output(context.output), min(arguments.timeout or DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS)
             code, notes = await execute(kept, timeout_ms)
             text = kept.read(limit).rstrip()
-            await _make_room(kept, session)
+            await _delete_old_output(kept, session)
             if code != 0:
                 notes.insert(0, _ending(code, timeout_ms))
             response = {"stdout": text, "stderr": "", "exit_code": code, "interrupted": code is None}
@@ -140,7 +140,7 @@ class ShellTools(Extension):
 
             async def work() -> str:
                 code, notes = await execute(kept, arguments.timeout)
-                await _make_room(kept, session)
+                await _delete_old_output(kept, session)
                 return " ".join([f"{_ending(code, arguments.timeout)}. TaskOutput has its output.", *notes])
 
             session.tasks.start(task_id, summary[:100], work, lambda: kept.read(limit))
@@ -183,7 +183,7 @@ def _command_line(command: object) -> object:
             return command
 
 
-async def _make_room(output: Output, session: SessionHandle) -> None:
+async def _delete_old_output(output: Output, session: SessionHandle) -> None:
     if output.has_file:
         every = session.folder.parent.glob(f"*/{OUTPUT_FOLDER}")
         with anyio.CancelScope(shield=True):

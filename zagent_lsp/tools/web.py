@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 Resolve = Callable[[str], Awaitable[Sequence[str]]]
 
-SECONDS = 30
+TIMEOUT_SECONDS = 30
 MAX_REDIRECTS = 5
 MAX_BODY_BYTES = 2 << 20
 MAX_PAGE_CHARACTERS = 100_000
@@ -48,7 +48,7 @@ class WebFetch(Arguments):
 
 
 async def resolve_by_dns(host: str) -> Sequence[str]:
-    return [str(each[4][0]) for each in await anyio.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+    return [str(info[4][0]) for info in await anyio.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
 
 
 def is_public(address: str) -> bool:
@@ -59,6 +59,8 @@ def is_public(address: str) -> bool:
 
 
 class Web(Extension):
+    """Offers WebFetch."""
+
     def __init__(self, environ: Mapping[str, str], resolve: Resolve = resolve_by_dns) -> None:
         self._environ, self._resolve = environ, resolve
         self._tool = TypedTool("WebFetch", "Fetch a web page as Markdown.", WebFetch, self._plan)
@@ -76,10 +78,10 @@ class Web(Extension):
 
         for _ in range(MAX_REDIRECTS + 1):
             try:
-                with anyio.fail_after(SECONDS):
+                with anyio.fail_after(TIMEOUT_SECONDS):
                     response, body = await self._get(url, context)
             except (httpx2.HTTPError, httpx2.InvalidURL, OSError) as error:
-                cause = str(error) or f"no answer in {SECONDS} s"
+                cause = str(error) or f"no answer in {TIMEOUT_SECONDS} s"
                 raise ToolError(f"Cannot fetch {url[:200]}: {cause}.") from None
             if not (response.is_redirect and "location" in response.headers):
                 kind, charset = response.headers.get("content-type", "").lower(), response.charset_encoding
@@ -108,7 +110,7 @@ class Web(Extension):
             raise ToolError(f"{host} is a private address. Only the allow rule WebFetch(domain:{host}) opens it.")
         proxy = proxy_for(url, self._environ) if all(map(is_public, addresses)) else None
         # An IPv4 address first: a name such as localhost often has an IPv6 one that nothing listens on.
-        target = url if proxy else httpx2.URL(url).copy_with(host=min(addresses, key=lambda each: ":" in each))
+        target = url if proxy else httpx2.URL(url).copy_with(host=min(addresses, key=lambda address: ":" in address))
         headers = {
             "Host": parts.netloc,
             "User-Agent": f"zagent-lsp/{__version__}",
@@ -116,7 +118,7 @@ class Web(Extension):
             "Accept-Encoding": "identity",
         }
         client = await anyio.to_thread.run_sync(
-            lambda: httpx2.AsyncClient(trust_env=False, proxy=proxy, timeout=SECONDS)
+            lambda: httpx2.AsyncClient(trust_env=False, proxy=proxy, timeout=TIMEOUT_SECONDS)
         )
         body = bytearray()
         async with client, client.stream("GET", target, headers=headers, extensions={"sni_hostname": host}) as response:

@@ -21,8 +21,8 @@ from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, listing
 from zagent_lsp.workspace.disk import DiskFile
 
-SECONDS = 20
-PATTERN_SECONDS = 3
+TIMEOUT_SECONDS = 20
+PATTERN_TIMEOUT_SECONDS = 3
 """For one file."""
 MAX_COUNTED_MATCHES = 20_000
 """Python stops counting this far past the lines that are wanted."""
@@ -39,6 +39,8 @@ class Hit(NamedTuple):
 
 
 class Search(NamedTuple):
+    """The parameters of one search."""
+
     pattern: str
     tops: Sequence[Path]
     admits: Callable[[str], bool]
@@ -64,7 +66,7 @@ class Matches(NamedTuple):
 
 async def grep(search: Search, buffers: Mapping[str, str], ripgrep: str | None) -> Matches:
     """`buffers` stand in for their files."""
-    deadline = time.monotonic() + SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     try:
         if ripgrep and (found := await _grep_with_ripgrep(search, buffers, ripgrep, deadline)):
             return found
@@ -173,7 +175,7 @@ def _grep_in_python(search: Search, paths: Iterable[str], buffers: Mapping[str, 
         if total > search.max_lines + MAX_COUNTED_MATCHES:
             return found._replace(stopped_early=True)
         text = plain_lines(buffers[path]) if path in buffers else _text_on_disk(path)
-        if not text or compiled.search(text, timeout=PATTERN_SECONDS, concurrent=True) is None:
+        if not text or compiled.search(text, timeout=PATTERN_TIMEOUT_SECONDS, concurrent=True) is None:
             continue
         lines = text.removesuffix("\n").split("\n")
         spans = list(islice(_matching_spans(text, lines, compiled, search), 1 if search.first_only else None))
@@ -220,12 +222,12 @@ def _matching_spans(text: str, lines: Sequence[str], compiled: Any, search: Sear
     """One for each matching line; in a multiline search, one for each match."""
     if search.multiline:
         starts = [0, *accumulate(len(line) + 1 for line in lines[:-1])]
-        for match in compiled.finditer(text, timeout=PATTERN_SECONDS, concurrent=True):
+        for match in compiled.finditer(text, timeout=PATTERN_TIMEOUT_SECONDS, concurrent=True):
             last = max(match.start(), match.end() - 1)
             covered = range(bisect_right(starts, match.start()) - 1, bisect_right(starts, last))
             yield Span(covered, match[0].removesuffix("\n").split("\n"))
         return
-    deadline = time.monotonic() + PATTERN_SECONDS
+    deadline = time.monotonic() + PATTERN_TIMEOUT_SECONDS
     for index, line in enumerate(lines):
         timeout = max(0.001, deadline - time.monotonic())
         if compiled.search(line, timeout=timeout, concurrent=True):
@@ -251,7 +253,7 @@ def _shorten(line: str, compiled: Any) -> str:
     """A long line is shown around its match."""
     if len(line) <= SHOWN_CHARACTERS:
         return line
-    found = compiled.search(line, timeout=PATTERN_SECONDS, concurrent=True)
+    found = compiled.search(line, timeout=PATTERN_TIMEOUT_SECONDS, concurrent=True)
     start = max(0, found.start() - SHOWN_CHARACTERS // 3) if found else 0
     end = start + SHOWN_CHARACTERS
     return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")

@@ -23,7 +23,7 @@ from zagent_lsp.config.app_dirs import repository_chain
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.process.run import stream
 
-SECONDS = 20
+TIMEOUT_SECONDS = 20
 MAX_OUTPUT_BYTES = 50_000_000
 MAX_FOLDERS_SURVEYED, MAX_FILES_SURVEYED = 200, 100
 """The files are counted for each folder."""
@@ -37,8 +37,8 @@ Ignores = tuple[tuple[str, Any], ...]
 
 def outermost(folders: Sequence[Path], home: Path) -> list[Path]:
     """Without repeats and folders inside another. A session in a subfolder searches that subfolder."""
-    kept = [each for each in dict.fromkeys(folders) if each == home or not home.is_relative_to(each)]
-    return [each for each in kept if not any(each != other and each.is_relative_to(other) for other in kept)]
+    kept = [folder for folder in dict.fromkeys(folders) if folder == home or not home.is_relative_to(folder)]
+    return [folder for folder in kept if not any(folder != other and folder.is_relative_to(other) for other in kept)]
 
 
 def ripgrep_options(top: Path) -> tuple[str, ...]:
@@ -70,7 +70,8 @@ def _with_own(ignores: Ignores, folder: str) -> Ignores:
 
 def _ignored(ignores: Ignores, path: str, *, is_folder: bool) -> bool:
     for folder, patterns in reversed(ignores):
-        verdict = patterns.check_file(path[len(folder) :].replace(os.sep, "/") + "/" * is_folder).include
+        name = path[len(folder) :].replace(os.sep, "/")
+        verdict = patterns.check_file(f"{name}/" if is_folder else name).include
         if verdict is not None:
             return bool(verdict)
     return False
@@ -153,12 +154,12 @@ def survey(tops: Sequence[Path]) -> Iterator[tuple[str, bool]]:
 
 async def list_files(tops: Sequence[Path], ripgrep: str | None) -> list[str]:
     found: list[str] = []
-    deadline = time.monotonic() + SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     try:
         for top in tops:
             found += await _list_one(top, ripgrep, deadline)
     except TimeoutError:
-        raise ToolError(f"There are too many files to list in {SECONDS} s. Name a smaller folder.") from None
+        raise ToolError(f"There are too many files to list in {TIMEOUT_SECONDS} s. Name a smaller folder.") from None
     return found if len(tops) == 1 else list(dict.fromkeys(found))
 
 
@@ -213,10 +214,10 @@ class Finder:
     async def find(self, roots: Sequence[Path], home: Path, query: str, ripgrep: str | None) -> list[str]:
         if time.monotonic() > self._stale_at:
             prefix = f"{home}{os.sep}"
-            self._names = [each.removeprefix(prefix).replace(os.sep, "/") for each in await list_files(roots, ripgrep)]
+            self._names = [path.removeprefix(prefix).replace(os.sep, "/") for path in await list_files(roots, ripgrep)]
             self._stale_at = time.monotonic() + FRESH_SECONDS
         query, names = query.lower()[:200], self._names
-        scattered = re.compile("".join(f"[^{re.escape(each)}]*+{re.escape(each)}" for each in query))
+        scattered = re.compile("".join(f"[^{re.escape(letter)}]*+{re.escape(letter)}" for letter in query))
 
         def rank(name: str) -> tuple[bool, bool, bool, int, str]:
             lowered = name.lower()

@@ -1,4 +1,4 @@
-"""What the model has seen of each file, so that it hears of changes and never overwrites what it has not seen."""
+"""What the model has seen of each file, so that it is told of changes and never overwrites what it has not seen."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

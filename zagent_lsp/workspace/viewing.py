@@ -65,7 +65,7 @@ def _page(path: Path, text: str, first: int, count: int | None, limit: int) -> t
 async def attach(files: "SessionFiles", path: Path, lines: tuple[int, int] | None = None) -> str | Image:
     if path.is_dir():
         found = await listing.list_files([path.resolve()], files.ripgrep())
-        shown = (each for each in map(Path, found[: 10 * MAX_LISTED_NAMES]) if not files.session.policy.is_denied(each))
+        shown = (file for file in map(Path, found[: 10 * MAX_LISTED_NAMES]) if not files.session.policy.is_denied(file))
         names = sorted(map(files.name, shown))[:MAX_LISTED_NAMES]
         if len(found) > MAX_LISTED_NAMES:
             names.append(f"[{len(found) - MAX_LISTED_NAMES:,} more]")
