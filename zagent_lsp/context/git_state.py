@@ -14,7 +14,7 @@ from zagent_lsp.process.repository import git_folder
 from zagent_lsp.process.run import capture
 from zagent_lsp.process.system import find_program
 
-TIMEOUT_SECONDS = 0.2
+WAIT_SECONDS = 0.2
 """After this the turn goes on with the last known state."""
 TIMEOUT_SECONDS = 10
 LINES = 20
@@ -33,7 +33,7 @@ class GitState(Extension):
         if self._looking is None and git_folder(session.cwd):
             self._looking = done = anyio.Event()
             session.spawn(lambda: self._look(session.cwd, done))
-            with anyio.move_on_after(TIMEOUT_SECONDS):
+            with anyio.move_on_after(WAIT_SECONDS):
                 await done.wait()
         return (Section("git", self._text, "system", "dynamic"),)
 
