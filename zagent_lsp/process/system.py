@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -14,9 +13,6 @@ from typing import IO, Any, cast
 
 from zagent_lsp.base.errors import UserError
 
-FEW_IDS = 100
-UNWRAPPED_SECONDS = 0.2
-"""Process ids cannot go all the way round in this time."""
 WATCHDOG = """
 trap '' HUP INT TERM
 groups=' '
@@ -103,13 +99,13 @@ else:
         """A process and all that it starts. The watchdog ends them even if we are killed outright."""
 
         def __init__(self, leader: int) -> None:
-            self._leader, self._began = leader, time.monotonic()
+            self._leader = leader
             self._notify_watchdog("+")
 
         def has_members(self) -> bool:
             if sys.platform != "linux":
                 return is_running(-self._leader)
-            for pid in self._possible_members():
+            for pid in _process_ids():
                 with suppress(OSError):
                     if os.getsid(pid) == self._leader and b") Z " not in Path(f"/proc/{pid}/stat").read_bytes():
                         return True
@@ -127,20 +123,12 @@ else:
             with suppress(OSError):
                 os.killpg(self._leader, number)
             if sys.platform == "linux":
-                for pid in self._possible_members():
+                for pid in _process_ids():
                     try:
                         if os.getsid(pid) == self._leader and os.getpgid(pid) != self._leader:
                             os.kill(pid, number)
                     except OSError:
                         continue
-
-        def _possible_members(self) -> Iterable[int]:
-            """Ids are given out in order, so a short command's are the few after its own. That spares listing all."""
-            with suppress(OSError, ValueError), open("/proc/sys/kernel/ns_last_pid", "rb", buffering=0) as last:
-                since = int(last.read(20)) - self._leader
-                if 0 <= since < FEW_IDS and time.monotonic() - self._began < UNWRAPPED_SECONDS:
-                    return range(self._leader + 1, self._leader + since + 1)
-            return map(int, filter(str.isdecimal, os.listdir("/proc")))
 
         def _notify_watchdog(self, change: str) -> None:
             with suppress(OSError):
@@ -153,6 +141,10 @@ else:
         except (OSError, OverflowError):
             return False
         return True
+
+    def _process_ids() -> Iterable[int]:
+        """All processes, on Linux."""
+        return map(int, filter(str.isdecimal, os.listdir("/proc")))
 
     @cache
     def _watchdog() -> tuple["subprocess.Popen[bytes]", IO[bytes]]:
