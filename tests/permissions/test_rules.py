@@ -201,11 +201,11 @@ async def test_a_folder_cannot_be_moved_to_get_at_a_denied_file(agent, scratch):
 WINDOW = """
 import anyio, os, sys
 from pathlib import Path
-from zagent_lsp.config.app_dirs import Places
+from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.memory.locations import memory_folders
 from zagent_lsp.permissions.grants import Grants
 async def main():
-    places = Places.of(os.environ)
+    places = AppDirs.of(os.environ)
     for number in range(50):
         await Grants(places, Path.cwd()).add(f"Bash(w{sys.argv[1]}-{number})", always=True)
         memory_folders(places, Path.cwd())["project"].add(f"fact {sys.argv[1]}-{number}")
