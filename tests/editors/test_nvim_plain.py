@@ -89,7 +89,7 @@ async def test_a_whole_turn(nvim, model, scratch):
     await choose(nvim, "zagent asks: Save calc.py", 2)
     await nvim.shows("The command saw it.")
     last.release()
-    await nvim.shows("The sign is mended.")
+    await nvim.shows("The sign is fixed.")
     stories.assert_the_tools_saw_the_buffer(model)
 
     await send(nvim, "Thanks")

@@ -12,7 +12,7 @@ from tests.support.scratch import need_program
 pytestmark = pytest.mark.xdist_group("editors")
 
 PROGRAMS = Path(os.environ.get("ZAGENT_CI_PROGRAMS", Path.home() / ".cache/zagent-ci"))
-FREE = {"mode": "bypassPermissions"}
+BYPASS = {"mode": "bypassPermissions"}
 
 
 def answer(nvim, key):
@@ -69,14 +69,14 @@ def test_reasoning_and_tool_output_are_folded_while_the_user_types(nvim, scratch
     nvim.see("A bold reply")
     assert all(words in nvim.screen for words in ("✓ Read a.txt", "▸ Reasoning", "To do 1/2", "● Second job"))
     assert not any(words in nvim.screen for words in ("the file's text", "hidden thought"))
-    assert (nvim.place, nvim.draft) == (("prompt", "i"), "a draft")
+    assert (nvim.buffer_and_mode, nvim.draft) == (("prompt", "i"), "a draft")
 
     nvim.keys("<Esc><C-w>t<C-w>lgg")
-    nvim.until(lambda: nvim.place == ("chat", "n"))
+    nvim.until(lambda: nvim.buffer_and_mode == ("chat", "n"))
     nvim.keys(":call search('Read a.txt')<CR><CR>")
     nvim.see("the file's text")
     nvim.keys("q:Zagent<CR>")
-    nvim.until(lambda: nvim.place == ("prompt", "i"))
+    nvim.until(lambda: nvim.buffer_and_mode == ("prompt", "i"))
     assert "✓ Read a.txt" in nvim.screen
     assert "the file's text" not in nvim.screen
 
@@ -91,7 +91,7 @@ def test_a_question_never_takes_the_keyboard(nvim, model, scratch):
     nvim.see("touch made")
     nvim.keys("ga<CR>y<CR>")
     nvim.until(lambda: nvim.text("a.txt") == "yes ga\ny\n")
-    assert (nvim.place, nvim.state["state"]) == (("a.txt", "i"), "waiting")
+    assert (nvim.buffer_and_mode, nvim.state["state"]) == (("a.txt", "i"), "waiting")
 
     nvim.keys("<Esc>:Zagent deny use make instead<CR>")
     nvim.wait_for("ready")
@@ -138,10 +138,10 @@ def test_a_diff_that_closes_moves_only_a_user_who_is_in_it(nvim, model, scratch)
     nvim.see("Before")
     answer(nvim, "ga")
     nvim.see("Write b.txt?")
-    assert nvim.place[0] == "first"
+    assert nvim.buffer_and_mode[0] == "first"
     nvim.keys(":Zagent diff<CR>:tablast<CR>:Zagent allow<CR>")
     nvim.wait_for("ready")
-    assert (nvim.place[0], nvim.lua("return vim.fn.tabpagenr('$')")) == ("last", 2)
+    assert (nvim.buffer_and_mode[0], nvim.lua("return vim.fn.tabpagenr('$')")) == ("last", 2)
 
 
 def test_steering_is_queued_withdrawn_and_given_back(nvim, model):
@@ -160,7 +160,7 @@ def test_steering_is_queued_withdrawn_and_given_back(nvim, model):
     nvim.keys("<C-s>")
     nvim.see("» drop this")
     nvim.keys("<Esc>")
-    nvim.until(lambda: nvim.place[1] == "n")
+    nvim.until(lambda: nvim.buffer_and_mode[1] == "n")
     nvim.keys("<C-c>")
     nvim.see("Cancelled.")
     assert nvim.draft == "drop this"
@@ -175,7 +175,7 @@ def test_selections_files_diagnostics_and_focus_reach_the_model(nvim, model, scr
     assert "three" not in model.last.text.partition("my notes.txt")[2]
 
     nvim.keys("ggVG")
-    nvim.until(lambda: nvim.place[1] == "V")
+    nvim.until(lambda: nvim.buffer_and_mode[1] == "V")
     nvim.model.script(say("ok"))
     nvim.lua("require('zagent').ask('this?')")
     nvim.until(lambda: len(nvim.events("TurnCompleted")) == 2)
@@ -216,7 +216,7 @@ def test_completion_of_subcommands_slash_commands_and_files(nvim, scratch):
 
 def test_pickers_rewind_undo_and_past_sessions(nvim, model, scratch):
     scratch.configure(f'[models.other]\nname = "big"\nbase_url = "{model.url}"\n')
-    nvim.start(settings=FREE)
+    nvim.start(settings=BYPASS)
     nvim.run(call("Write", file_path="a.txt", content="a\n"), say("Wrote a"), prompt="first prompt")
     nvim.run(call("Write", file_path="b.txt", content="b\n"), say("Wrote b"), prompt="second prompt")
     nvim.run(call("Write", file_path="c.txt", content="c\n"), say("Wrote c"), prompt="third prompt")
@@ -226,7 +226,7 @@ def test_pickers_rewind_undo_and_past_sessions(nvim, model, scratch):
     nvim.pick("third", "conversation and the files")
     nvim.command("Zagent rewind")
     nvim.see("Took back the changes to c.txt")
-    assert [each.name for each in scratch.root.glob("*.txt")] == ["b.txt"]
+    assert [path.name for path in scratch.root.glob("*.txt")] == ["b.txt"]
     assert (nvim.draft, "Wrote b" in nvim.chat, "Wrote c" in nvim.chat) == ("third prompt", True, False)
 
     nvim.command("Zagent new")
@@ -329,7 +329,7 @@ def test_the_chat_survives_deletion_in_mid_stream_and_does_not_pull_a_reader_dow
     nvim.command("bwipeout! zagent://chat")
     nvim.until(lambda: nvim.lua("return vim.fn.winnr('$')") == 1)
     nvim.keys(":Zagent<CR><Esc><C-w>k")
-    nvim.until(lambda: nvim.chat.count("early") == 100 and nvim.place[0] == "chat")
+    nvim.until(lambda: nvim.chat.count("early") == 100 and nvim.buffer_and_mode[0] == "chat")
     nvim.keys("5G")
     nvim.until(lambda: nvim.lua("return vim.fn.line('.')") == 5)
     first.release()
@@ -369,7 +369,7 @@ def test_a_long_command_says_how_much_is_out_of_sight_and_a_tiny_screen_is_no_er
     nvim.command("Zagent close")
     nvim.rpc.ui_try_resize(20, 4)
     nvim.command("Zagent")
-    nvim.told("Make room")
+    nvim.see_notification("Make room")
     nvim.rpc.ui_try_resize(160, 45)
     nvim.command("Zagent")
     nvim.see("touch made")
@@ -397,7 +397,7 @@ def test_mistakes_are_named(nvim):
     ]:
         nvim.lua("notices = {}")
         nvim.command(f"Zagent {line}")
-        nvim.told(message)
+        nvim.see_notification(message)
     nvim.run(say("Still works"))
 
 

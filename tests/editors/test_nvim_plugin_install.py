@@ -36,7 +36,7 @@ def test_a_documented_set_up_gives_the_command_help_and_health(nvim, scratch, se
     nvim.command("Zagent ask hello")
     nvim.until(lambda: "done" in nvim.chat)
     nvim.command("help zagent-keys")
-    assert nvim.place[0] == "zagent.txt"
+    assert nvim.buffer_and_mode[0] == "zagent.txt"
     nvim.command("checkhealth zagent")
     nvim.until(lambda: "finds no problem" in nvim.text("health://"))
     assert "WARNING" not in nvim.text("health://")

@@ -26,7 +26,7 @@ def test_an_edit_reports_only_the_errors_that_it_introduced(nvim, scratch, visib
     start_beside(nvim, [sys.executable, "-m", "ruff", "server"], "python")
     if visible:
         nvim.command("edit a.py")
-    listed, _, broken, mended, created, everything = nvim.run(
+    listed, _, broken, fixed, created, everything = nvim.run(
         call("Diagnostics", file_path="a.py"),
         call("Read", file_path="a.py"),
         edit("a.py", "print(", "y = new_fault\nprint("),
@@ -37,7 +37,7 @@ def test_an_edit_reports_only_the_errors_that_it_introduced(nvim, scratch, visib
     assert listed.startswith("a.py:1: error: Undefined name `old_fault`")
     assert "The edit introduced these errors:\na.py:1: error: Undefined name `new_fault`" in broken
     assert "old_fault" not in broken
-    assert "error" not in mended
+    assert "error" not in fixed
     assert "pkg/b.py:1: error:" in created
     assert (everything.count("old_fault"), "new_fault" in everything, "pkg/b.py" in everything) == (1, False, True)
 
@@ -67,7 +67,7 @@ def test_navigation_and_published_diagnostics(nvim, scratch):
     assert "lib.lua:3: Function M.greet" in outline
     assert "lib.lua:3:" in anywhere
     assert "The edit introduced these errors:\nmain.lua:2: error:" in broken
-    assert nvim.place == ("", "n")
+    assert nvim.buffer_and_mode == ("", "n")
 
 
 def test_with_no_other_server_the_tools_say_so(nvim, scratch):
@@ -75,4 +75,4 @@ def test_with_no_other_server_the_tools_say_so(nvim, scratch):
     results = nvim.start().run(
         call("Diagnostics", file_path="a.py"), call("Navigate", action="definition", file_path="a.py", symbol="x")
     )
-    assert [each.split(".")[0] for each in results] == ["No diagnostics", "Nothing was found"]
+    assert [result.split(".")[0] for result in results] == ["No diagnostics", "Nothing was found"]

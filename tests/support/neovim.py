@@ -42,6 +42,8 @@ return table.concat(rows, "\\n")
 
 
 class Neovim:
+    """An embedded Neovim in a scratch project, with helpers that type keys and wait for the screen."""
+
     def __init__(self, program, scratch, model):
         self.program, self.scratch, self.model = program, scratch, model
         self.rpc = None
@@ -91,7 +93,7 @@ class Neovim:
     def see(self, words):
         self.until(lambda: words in self.screen)
 
-    def told(self, words):
+    def see_notification(self, words):
         self.until(lambda: words in self.notices)
 
     def wait_for(self, state):
@@ -108,7 +110,7 @@ class Neovim:
         self.until(lambda: len(self.events("TurnCompleted")) > turns)
         self.wait_for("ready")
         assert self.events("TurnCompleted")[-1]["status"] == "completed", self.screen
-        return [each["output"] for each in self.events("ToolFinished")[calls:]]
+        return [result["output"] for result in self.events("ToolFinished")[calls:]]
 
     def pick(self, *labels):
         self.lua("picks = ...", labels)
@@ -139,6 +141,6 @@ class Neovim:
         return "\n".join(self.lua("return _G.notices or {}"))
 
     @property
-    def place(self):
+    def buffer_and_mode(self):
         """The current buffer and the mode."""
         return tuple(self.lua("return { vim.fn.expand('%:t'), vim.fn.mode() }"))

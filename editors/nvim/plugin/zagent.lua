@@ -1,7 +1,7 @@
 -- Defines `:Zagent`. Nothing else loads until it is used.
 
-vim.api.nvim_create_user_command("Zagent", function(given)
-  require("zagent.command").run(given)
+vim.api.nvim_create_user_command("Zagent", function(command)
+  require("zagent.command").run(command)
 end, {
   desc = "The zagent coding agent",
   nargs = "*",

@@ -1,4 +1,4 @@
--- What the subcommands of `:Zagent` do. Each runs as a task, and raises a message for the user if it cannot.
+-- The subcommands of `:Zagent`. Each runs in a coroutine, and an error that it raises is shown to the user.
 
 local context = require("zagent.editor.context")
 local diff = require("zagent.diff")
@@ -10,7 +10,7 @@ local text = require("zagent.text")
 
 local api = vim.api
 
-local MOST_SESSIONS = 200
+local MAX_SESSIONS = 200
 local SCOPES =
   { both = "The conversation and the files", conversation = "The conversation only", files = "The files only" }
 local MODES = {
@@ -28,45 +28,45 @@ local NEXT_MODE = { default = "acceptEdits", acceptEdits = "plan" }
 ---@field first? integer The range, if one was given.
 ---@field last? integer
 
----@type table<string, async fun(app: zagent.App, given: zagent.Arguments)>
+---@type table<string, async fun(app: zagent.App, args: zagent.Arguments)>
 local M = {}
 
 --- The current buffer, or from the panel the file that the user came from.
 ---@param app zagent.App
----@param given zagent.Arguments
+---@param args zagent.Arguments
 ---@return integer
-local function source(app, given)
-  if app.panel:has_focus() and not given.first then
+local function source_buffer(app, args)
+  if app.panel:has_focus() and not args.first then
     return app.focus:file() or error("No file is open.", 0)
   end
   return api.nvim_get_current_buf()
 end
 
 ---@param app zagent.App
----@param given zagent.Arguments
+---@param args zagent.Arguments
 ---@return string
-local function diagnostics(app, given)
-  return context.diagnostics(app:root(), not given.bang and source(app, given) or nil, given.first, given.last)
+local function diagnostics(app, args)
+  return context.diagnostics(app:root(), not args.bang and source_buffer(app, args) or nil, args.first, args.last)
 end
 
 ---@param prompt zagent.Entry
 ---@return string
 local function prompt_label(prompt)
-  return text.brief(prompt.text, 80)
+  return text.truncate(prompt.text, 80)
 end
 
 --- The last turn that changed files, or with a bang the one that the user picks.
 ---@async
 ---@param app zagent.App
----@param given zagent.Arguments
+---@param args zagent.Arguments
 ---@return zagent.Entry?
-local function changing_turn(app, given)
+local function changing_turn(app, args)
   app.session:ready()
   local prompts = log.prompts_with_changes(app.session:entries())
   if #prompts == 0 then
     error("No turn has changed a file.", 0)
   end
-  if given.bang then
+  if args.bang then
     return task.select("Which turn?", prompts, prompt_label)
   end
   return prompts[1]
@@ -79,7 +79,7 @@ local function report_reverted(app, outcome)
     return vim
       .iter(files)
       :map(function(path)
-        return paths.name(app:root(), path)
+        return paths.display(app:root(), path)
       end)
       :join(", ")
   end
@@ -109,37 +109,37 @@ function M.toggle(app)
   end
 end
 
-function M.ask(app, given)
-  if given.text == "" then
-    (given.first and M.add or M.open)(app, given)
-    return
+function M.ask(app, args)
+  if args.text == "" then
+    local action = args.first and M.add or M.open
+    return action(app, args)
   end
-  local selection = given.first and context.buffer(app:root(), source(app, given), given.first, given.last)
-  app:ask(table.concat({ given.text, selection }, "\n"), given.bang)
+  local selection = args.first and context.buffer(app:root(), source_buffer(app, args), args.first, args.last)
+  app:ask(table.concat({ args.text, selection }, "\n"), args.bang)
 end
 
-function M.send(app, given)
-  app:submit(given.bang)
+function M.send(app, args)
+  app:submit(args.bang)
 end
 
-function M.add(app, given)
-  if given.text == "" then
-    app.prompt:add(context.buffer(app:root(), source(app, given), given.first, given.last))
+function M.add(app, args)
+  if args.text == "" then
+    app.prompt:add(context.buffer(app:root(), source_buffer(app, args), args.first, args.last))
   else
-    local path = paths.absolute((given.text:gsub("\\ ", " ")))
+    local path = paths.absolute((args.text:gsub("\\ ", " ")))
     local mention = (vim.uv.fs_stat(path) or vim.fn.bufloaded(path) == 1) and context.file(app:root(), path)
-    app.prompt:add(mention or error(("There is no file %s to add."):format(given.text), 0))
+    app.prompt:add(mention or error(("There is no file %s to add."):format(args.text), 0))
   end
   app:show(true)
 end
 
-function M.diagnostics(app, given)
-  app.prompt:add(diagnostics(app, given))
+function M.diagnostics(app, args)
+  app.prompt:add(diagnostics(app, args))
   app:show(true)
 end
 
-function M.fix(app, given)
-  app:ask(vim.trim("Fix these diagnostics. " .. given.text) .. "\n" .. diagnostics(app, given))
+function M.fix(app, args)
+  app:ask(vim.trim("Fix these diagnostics. " .. args.text) .. "\n" .. diagnostics(app, args))
 end
 
 function M.cancel(app)
@@ -153,19 +153,19 @@ function M.withdraw(app)
   end
 end
 
-function M.allow(app, given)
-  local decision = ({ [""] = "allow", session = "allowSession", always = "allowAlways" })[given.text]
+function M.allow(app, args)
+  local decision = ({ [""] = "allow", session = "allowSession", always = "allowAlways" })[args.text]
   app.approvals:answer(app.approvals:first(), decision or error("Use :Zagent allow [session|always].", 0))
 end
 
-function M.deny(app, given)
-  app.approvals:answer(app.approvals:first(), "deny", given.text)
+function M.deny(app, args)
+  app.approvals:answer(app.approvals:first(), "deny", args.text)
 end
 
 --- The edit that waits for an answer, or else what a turn changed.
-function M.diff(app, given)
+function M.diff(app, args)
   local request = app.approvals.waiting[1]
-  if request and not given.bang then
+  if request and not args.bang then
     local name = request.input.file_path
     if not (request.diff and request.diff:find("\n@@") and type(name) == "string") then
       error("This request is not an edit to one file. The question shows all of it.", 0)
@@ -180,43 +180,43 @@ function M.diff(app, given)
     end
     return
   end
-  local prompt = changing_turn(app, given)
+  local prompt = changing_turn(app, args)
   local files = prompt and app.session:request("turn/changes", { turnId = prompt.turnId }).files or {}
   local file = #files <= 1 and files[1]
     or #files > 1
-      and task.select("Which file?", files, function(each)
-        return paths.name(app:root(), each.path)
+      and task.select("Which file?", files, function(changed)
+        return paths.display(app:root(), changed.path)
       end)
   if file then
     diff.open(file.path, text.lines(file.before or ""), text.lines(file.after or ""), "q close ")
   end
 end
 
-function M.compact(app, given)
+function M.compact(app, args)
   app:show(false)
-  app.session:request("session/compact", { instructions = given.text ~= "" and given.text or nil })
+  app.session:request("session/compact", { instructions = args.text ~= "" and args.text or nil })
 end
 
 function M.context(app)
   app:ask("/context")
 end
 
-function M.undo(app, given)
+function M.undo(app, args)
   app.session:require_idle()
-  local prompt = changing_turn(app, given)
+  local prompt = changing_turn(app, args)
   if prompt then
     report_reverted(app, app.session:request("turn/undo", { turnId = prompt.turnId }))
   end
 end
 
-function M.rewind(app, given)
+function M.rewind(app, args)
   local session = app.session
-  if given.text ~= "" and not SCOPES[given.text] then
+  if args.text ~= "" and not SCOPES[args.text] then
     error("Use :Zagent rewind [both|conversation|files].", 0)
   end
   session:require_idle()
   session:ready()
-  local prompts = log.prompts(log.in_force(session:entries()))
+  local prompts = log.prompts(log.active_branch(session:entries()))
   if #prompts == 0 then
     error("There is no prompt to go back to.", 0)
   end
@@ -224,21 +224,21 @@ function M.rewind(app, given)
   if not prompt then
     return
   end
-  local scope = given.text ---@type string?
+  local scope = args.text ---@type string?
   if scope == "" then
     local plan = session:request("session/rewind", { turnId = prompt.turnId, scope = "both", dryRun = true })
     local count = #plan.files + #plan.conflicts
     local title = ("Take back what? (changed files: %d)"):format(count)
     scope = count == 0 and "conversation"
-      or task.select(title, { "both", "conversation", "files" }, function(each)
-        return SCOPES[each]
+      or task.select(title, { "both", "conversation", "files" }, function(name)
+        return SCOPES[name]
       end)
   end
   if scope then
     local outcome = session:request("session/rewind", { turnId = prompt.turnId, scope = scope })
     session:catch_up()
     if scope ~= "files" then
-      app.prompt:give_back(prompt.text)
+      app.prompt:restore_draft(prompt.text)
     end
     report_reverted(app, outcome)
   end
@@ -264,31 +264,33 @@ end
 
 ---@async
 ---@param app zagent.App
----@param most integer
+---@param limit integer
 ---@return { sessionId: string, title: string, updatedAt: string }[]
-local function past_sessions(app, most)
+local function past_sessions(app, limit)
   local sessions, cursor = {}, nil
   repeat
     local page = app.connection:request("session/list", { cursor = cursor })
     cursor = page.cursor
-    for _, each in ipairs(page.sessions) do
-      vim.list_extend(sessions, each.blank and {} or { each })
+    for _, session in ipairs(page.sessions) do
+      if not session.blank then
+        table.insert(sessions, session)
+      end
     end
-  until not cursor or #sessions >= most
+  until not cursor or #sessions >= limit
   return #sessions > 0 and sessions or error("This project has no past session.", 0)
 end
 
-function M.resume(app, given)
-  local id = given.text ~= "" and given.text or past_sessions(app, 1)[1].sessionId
+function M.resume(app, args)
+  local id = args.text ~= "" and args.text or past_sessions(app, 1)[1].sessionId
   app.session:switch("session/resume", { sessionId = id })
   app:show(true)
 end
 
 function M.sessions(app)
   app.session:require_idle()
-  local picked = task.select("Resume which session?", past_sessions(app, MOST_SESSIONS), function(each)
-    local current = each.sessionId == app.session.id and " (current)" or ""
-    return ("%s  %s%s"):format(each.updatedAt:sub(1, 10), text.brief(each.title, 80), current)
+  local picked = task.select("Resume which session?", past_sessions(app, MAX_SESSIONS), function(session)
+    local current = session.sessionId == app.session.id and " (current)" or ""
+    return ("%s  %s%s"):format(session.updatedAt:sub(1, 10), text.truncate(session.title, 80), current)
   end)
   if picked then
     M.resume(app, { text = picked.sessionId })
@@ -305,9 +307,9 @@ local function choose(app, setting, name)
     if #choices[setting .. "s"] == 0 then
       error("No model is on offer. Name one with :Zagent model NAME, or see :checkhealth zagent.", 0)
     end
-    name = task.select(("Which %s?"):format(setting), choices[setting .. "s"], function(each)
-      local about = setting == "mode" and MODES[each] and ": " .. MODES[each] or ""
-      return each .. about .. (each == choices[setting] and " (current)" or "")
+    name = task.select(("Which %s?"):format(setting), choices[setting .. "s"], function(choice)
+      local about = setting == "mode" and MODES[choice] and ": " .. MODES[choice] or ""
+      return choice .. about .. (choice == choices[setting] and " (current)" or "")
     end)
   end
   if name then
@@ -315,15 +317,15 @@ local function choose(app, setting, name)
   end
 end
 
-function M.model(app, given)
-  choose(app, "model", given.text)
+function M.model(app, args)
+  choose(app, "model", args.text)
 end
 
-function M.mode(app, given)
-  if given.text ~= "" and not MODES[given.text] then
+function M.mode(app, args)
+  if args.text ~= "" and not MODES[args.text] then
     error("Use :Zagent mode [plan|default|acceptEdits|bypassPermissions].", 0)
   end
-  choose(app, "mode", given.text)
+  choose(app, "mode", args.text)
 end
 
 function M.next_mode(app)

@@ -1,4 +1,4 @@
--- Builds the parts and joins them: the server's requests go to the editor, and the session's state to the screen.
+-- The plugin's root object. It creates the other parts, routes the server's requests and refreshes the panel.
 
 local Approvals = require("zagent.approvals")
 local Connection = require("zagent.connection")
@@ -21,9 +21,9 @@ local tray = require("zagent.chat.tray")
 
 local api = vim.api
 
-local MOST_RESTARTS = 3
-local RESTART_WINDOW_MILLISECONDS = 60000
-local REFRESH_MILLISECONDS = 15
+local MAX_RESTARTS = 3
+local RESTART_WINDOW_MS = 60000
+local REFRESH_MS = 15
 
 ---@class zagent.App
 ---@field config zagent.Config
@@ -37,7 +37,7 @@ local REFRESH_MILLISECONDS = 15
 ---@field package documents zagent.Documents
 ---@field package diagnostics zagent.Diagnostics
 ---@field package crashes integer[]
----@field package must_show boolean A question waits, and the panel has not opened for it yet.
+---@field package must_open_panel boolean A question waits, and the panel has not opened for it yet.
 ---@field package shown? zagent.Status
 ---@field package refresh_soon fun()
 local App = {}
@@ -46,10 +46,10 @@ App.__index = App
 ---@param config zagent.Config
 ---@return zagent.App
 function App.new(config)
-  local self = setmetatable({ config = config, crashes = {}, previews = {}, must_show = false }, App)
+  local self = setmetatable({ config = config, crashes = {}, previews = {}, must_open_panel = false }, App)
   local group = api.nvim_create_augroup("zagent", {})
-  self.refresh_soon = task.throttled(REFRESH_MILLISECONDS, function()
-    self:announce()
+  self.refresh_soon = task.throttled(REFRESH_MS, function()
+    self:emit_status()
     task.run(function()
       self:refresh()
     end)
@@ -72,18 +72,18 @@ function App.new(config)
   end)
   self.session = Session.new(self.connection, {
     changed = self.refresh_soon,
-    heard = function(event)
-      self:react(event)
+    on_event = function(event)
+      self:emit_user_event(event)
     end,
-    give_back = function(unsent)
-      self.prompt:give_back(unsent)
+    restore_draft = function(unsent)
+      self.prompt:restore_draft(unsent)
     end,
   })
   self.approvals = Approvals.new(function(settled)
     if settled then
       self:close_preview(settled)
     end
-    self.must_show = #self.approvals.waiting > 0
+    self.must_open_panel = #self.approvals.waiting > 0
     self.refresh_soon()
   end)
   local function prepare(buffer)
@@ -127,8 +127,8 @@ end
 ---@package
 ---@return table<string, fun(params: any): any>
 function App:handlers()
-  --- The server goes on as soon as it has the answer, so it must have the buffers' text first.
-  local function in_step(answer)
+  --- Sends pending buffer changes before the answer, because the server continues as soon as it has the answer.
+  local function after_sync(answer)
     self.focus:report()
     return answer
   end
@@ -137,23 +137,23 @@ function App:handlers()
   end
   return {
     ["zagent/event"] = function(event)
-      self.session:hear(event)
+      self.session:on_event(event)
       -- A subagent's question ends in its own session.
       if event.type == "permission_resolved" then
         self.approvals:answer(event.payload, "deny")
       end
     end,
     ["zagent/permission/request"] = function(request)
-      return in_step(self.approvals:ask(request))
+      return after_sync(self.approvals:ask(request))
     end,
     ["workspace/applyEdit"] = function(params)
-      return in_step(edits.apply(self.documents, params, encoding()))
+      return after_sync(edits.apply(self.documents, params, encoding()))
     end,
     ["zagent/document/save"] = function(params)
-      return in_step({ saved = self.documents:save(params.uri) })
+      return after_sync({ saved = self.documents:save(params.uri) })
     end,
     ["zagent/document/reload"] = function(params)
-      return in_step({ reloaded = self.documents:reload(vim.uri_to_bufnr(params.uri)) })
+      return after_sync({ reloaded = self.documents:reload(vim.uri_to_bufnr(params.uri)) })
     end,
     ["zagent/editor/diagnostics"] = function(params)
       local buffer = params.uri and self.documents:load(params.uri)
@@ -182,8 +182,8 @@ function App:commands()
       self:show(true)
     end,
     ["zagent.ask"] = function(command)
-      local words, uri, range = unpack(command.arguments or {})
-      self:ask(table.concat({ words, mention(uri, range) }, "\n"))
+      local message, uri, range = unpack(command.arguments or {})
+      self:ask(table.concat({ message, mention(uri, range) }, "\n"))
     end,
     ["zagent.attach"] = function(command)
       self.prompt:add(mention(unpack(command.arguments or {})) or "")
@@ -194,7 +194,7 @@ end
 
 ---@package
 ---@param event zagent.Event
-function App:react(event)
+function App:emit_user_event(event)
   local kind = event.type
   if kind == "turn_completed" and event.payload.status ~= "cancelled" and not self.panel:is_visible() then
     task.notify(
@@ -215,9 +215,9 @@ function App:recover(failure)
     return
   end
   table.insert(self.crashes, 1, vim.uv.now())
-  self.crashes[MOST_RESTARTS + 2] = nil
-  local earliest = self.crashes[MOST_RESTARTS + 1]
-  if earliest and vim.uv.now() - earliest < RESTART_WINDOW_MILLISECONDS then
+  self.crashes[MAX_RESTARTS + 2] = nil
+  local earliest = self.crashes[MAX_RESTARTS + 1]
+  if earliest and vim.uv.now() - earliest < RESTART_WINDOW_MS then
     self.session.transcript:notice(failure .. " It keeps stopping; :Zagent restart tries again.", "ZagentError")
     return
   end
@@ -233,12 +233,18 @@ end
 ---@return zagent.Status
 function App:status()
   local session, questions = self.session, #self.approvals.waiting
-  local state = questions > 0 and "waiting"
-    or session.held and "starting"
-    or not self.connection.client and (self.connection.root and "stopped" or "off")
-    or session.compacting and "compacting"
-    or session.running and "working"
-    or "ready"
+  local state = "ready"
+  if questions > 0 then
+    state = "waiting"
+  elseif session.held then
+    state = "starting"
+  elseif not self.connection.client then
+    state = self.connection.root and "stopped" or "off"
+  elseif session.compacting then
+    state = "compacting"
+  elseif session.running then
+    state = "working"
+  end
   return {
     state = state,
     questions = questions,
@@ -251,9 +257,9 @@ function App:status()
   }
 end
 
---- Tells status lines of a new state.
+--- Fires `ZagentStatus` and redraws status lines if the status has changed.
 ---@package
-function App:announce()
+function App:emit_status()
   local now = self:status()
   if not vim.deep_equal(now, self.shown) then
     self.shown = now
@@ -268,8 +274,8 @@ function App:refresh()
   if vim.fn.getcmdwintype() ~= "" then
     return
   end
-  if self.must_show then
-    self.must_show = false
+  if self.must_open_panel then
+    self.must_open_panel = false
     self.panel:open()
   end
   local now, request = self:status(), self.approvals.waiting[1]
@@ -277,10 +283,10 @@ function App:refresh()
   local header = Panel.label("  zagent ", "ZagentKey")
     .. Panel.label(status.summary(now), "ZagentBar")
     .. "%=%<"
-    .. Panel.label(" " .. text.brief(now.model or "", 40) .. spent .. " ", "ZagentBar")
+    .. Panel.label(" " .. text.truncate(now.model or "", 40) .. spent .. " ", "ZagentBar")
   local shown = request and tray.question(request, now.questions) or tray.progress(self.session)
-  local first_step = not self.panel:has_focus() and " :Zagent →" or vim.fn.mode() == "i" and " <Esc> →" or nil
-  self.panel:update(header, shown, keys.hints(self.config.keys, request, self.session.running, first_step))
+  local focus_hint = not self.panel:has_focus() and " :Zagent →" or vim.fn.mode() == "i" and " <Esc> →" or nil
+  self.panel:update(header, shown, keys.hints(self.config.keys, request, self.session.running, focus_hint))
 end
 
 --- Opens the panel, and a session behind it.
@@ -299,13 +305,13 @@ function App:show(enter)
   end)
 end
 
----@param words string
+---@param message string
 ---@param interrupt? boolean
-function App:ask(words, interrupt)
-  if words:find("%S") then
+function App:ask(message, interrupt)
+  if message:find("%S") then
     self.focus:report()
     task.run(function()
-      self.session:send(words, interrupt)
+      self.session:send(message, interrupt)
     end)
     -- Last, since a panel that has no room must not cost the prompt.
     self.panel:open()

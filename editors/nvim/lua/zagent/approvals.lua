@@ -1,4 +1,4 @@
--- The permission requests that wait, oldest first. Each is answered exactly once, and never by default with an allow.
+-- The queue of unanswered permission requests, oldest first. Each is answered exactly once, and the default is deny.
 
 local task = require("zagent.task")
 
@@ -23,7 +23,7 @@ local task = require("zagent.task")
 local Approvals = {}
 Approvals.__index = Approvals
 
----@param changed fun(settled: zagent.PermissionRequest?) With no argument, a request has come.
+---@param changed fun(settled: zagent.PermissionRequest?) Called with the answered request, or with nil for a new one.
 ---@return zagent.Approvals
 function Approvals.new(changed)
   return setmetatable({ waiting = {}, replies = {}, first_since = 0, changed = changed }, Approvals)
@@ -51,21 +51,21 @@ function Approvals:shown_for()
   return vim.uv.now() - self.first_since
 end
 
----@param request { requestId: string, suggestedRule?: string } One that is over already is left alone.
+---@param request { requestId: string, suggestedRule?: string } Ignored if it is already answered.
 ---@param decision zagent.Decision
 ---@param feedback? string
 function Approvals:answer(request, decision, feedback)
   if (decision == "allowSession" or decision == "allowAlways") and not request.suggestedRule then
     error("This request can only be allowed once.", 0)
   end
-  for index, each in ipairs(self.waiting) do
-    if each.requestId == request.requestId then
-      local reply = self.replies[each.requestId]
-      self.replies[each.requestId] = nil
+  for index, waiting in ipairs(self.waiting) do
+    if waiting.requestId == request.requestId then
+      local reply = self.replies[waiting.requestId]
+      self.replies[waiting.requestId] = nil
       table.remove(self.waiting, index)
       self.first_since = index == 1 and vim.uv.now() or self.first_since
       reply({ decision = decision, feedback = feedback ~= "" and feedback or nil })
-      return self.changed(each)
+      return self.changed(waiting)
     end
   end
 end

@@ -34,12 +34,12 @@ local SUBCOMMANDS = {
   withdraw = {},
 }
 
----@param given vim.api.keyset.create_user_command.command_args
-function M.run(given)
-  local name, rest = given.args:match("^%s*(%S*)(.*)$")
-  local arguments = { text = vim.trim(rest), bang = given.bang }
-  if given.range > 0 then
-    arguments.first, arguments.last = given.line1, given.line2
+---@param command vim.api.keyset.create_user_command.command_args
+function M.run(command)
+  local name, rest = command.args:match("^%s*(%S*)(.*)$")
+  local arguments = { text = vim.trim(rest), bang = command.bang }
+  if command.range > 0 then
+    arguments.first, arguments.last = command.line1, command.line2
   end
   name = name ~= "" and name or arguments.first and "add" or "open"
   task.run(function()
@@ -59,8 +59,8 @@ function M.complete(word, line)
   if name == "add" then
     return vim.fn.getcompletion(word, "file")
   end
-  local words = vim.tbl_filter(function(each)
-    return vim.startswith(each, word)
+  local words = vim.tbl_filter(function(candidate)
+    return vim.startswith(candidate, word)
   end, name and (SUBCOMMANDS[name] or {}) or vim.tbl_keys(SUBCOMMANDS))
   table.sort(words)
   return words

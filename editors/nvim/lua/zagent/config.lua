@@ -1,4 +1,4 @@
--- The options and their defaults. A bad option is named and left out, and the rest still hold.
+-- The options and their defaults. An invalid option is reported and ignored; the others still apply.
 
 local M = {}
 
@@ -54,7 +54,7 @@ end
 
 ---@param value any
 ---@return boolean
-local function is_word(value)
+local function is_nonempty_string(value)
   return type(value) == "string" and value ~= ""
 end
 
@@ -66,7 +66,8 @@ end
 local function requirement(name, value, default)
   local ok, wanted = type(value) == type(default), "a " .. type(default)
   if name == "cmd" then
-    ok, wanted = vim.islist(value) and #value > 0 and vim.iter(value):all(is_word), 'a list such as { "zagent-lsp" }'
+    ok, wanted =
+      vim.islist(value) and #value > 0 and vim.iter(value):all(is_nonempty_string), 'a list such as { "zagent-lsp" }'
   elseif name == "panel.side" then
     ok, wanted = value == "left" or value == "right", '"left" or "right"'
   elseif name == "panel.width" then
@@ -74,7 +75,7 @@ local function requirement(name, value, default)
   elseif name == "panel.prompt_height" then
     ok, wanted = ok and value >= 1 and value < 1000 and value % 1 == 0, "a whole number of lines"
   elseif vim.startswith(name, "keys.") then
-    ok, wanted = value == false or is_word(value), "a key or false"
+    ok, wanted = value == false or is_nonempty_string(value), "a key or false"
   end
   return not ok and wanted or nil
 end

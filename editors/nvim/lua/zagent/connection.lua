@@ -1,11 +1,11 @@
--- One server on the built-in LSP client. Every request ends, with a result or an error, even if the server dies.
+-- The connection to the server, on Neovim's LSP client. Every request gets a result or an error, even if the server dies.
 
 local paths = require("zagent.paths")
 local task = require("zagent.task")
 
 local PROTOCOL_VERSION = 1
 local START_SECONDS = 30
-local STOP_MILLISECONDS = 3000
+local STOP_MS = 3000
 
 ---@class zagent.ConnectionHooks
 ---@field handlers table<string, fun(params: any): any> The server's requests and notifications.
@@ -29,8 +29,8 @@ Connection.__index = Connection
 ---@return any
 local function without_nulls(value)
   if type(value) == "table" then
-    for key, each in pairs(value) do
-      value[key] = without_nulls(each)
+    for key, field in pairs(value) do
+      value[key] = without_nulls(field)
     end
   end
   if value ~= vim.NIL then
@@ -41,7 +41,7 @@ end
 --- The message for a server that is not installed. Nil if it is.
 ---@param program string
 ---@return string?
-function Connection.missing(program)
+function Connection.missing_program_error(program)
   if vim.fn.executable(program) == 1 then
     return nil
   end
@@ -120,7 +120,7 @@ function Connection:stop()
         if self.client == client then
           client.rpc.terminate()
         end
-      end, STOP_MILLISECONDS)
+      end, STOP_MS)
     end)
   end
 end
@@ -130,7 +130,7 @@ end
 ---@return vim.lsp.Client
 function Connection:launch()
   local cmd = vim.list_extend({ vim.fs.normalize(self.config.cmd[1]) }, self.config.cmd, 2)
-  local missing = Connection.missing(cmd[1])
+  local missing = Connection.missing_program_error(cmd[1])
   if missing then
     error(missing, 0)
   end

@@ -21,8 +21,12 @@ local function hunks_of(diff)
     if start then
       table.insert(hunks, { start = tonumber(start) + (count == "0" and 1 or 0), old = {}, new = {} })
     elseif hunk then
-      vim.list_extend(hunk.old, { (mark == " " or mark == "-") and line:sub(2) or nil })
-      vim.list_extend(hunk.new, { (mark == " " or mark == "+") and line:sub(2) or nil })
+      if mark == " " or mark == "-" then
+        table.insert(hunk.old, line:sub(2))
+      end
+      if mark == " " or mark == "+" then
+        table.insert(hunk.new, line:sub(2))
+      end
     end
   end
   return hunks

@@ -2,12 +2,12 @@
 
 local M = {}
 
-local DOCTOR_MILLISECONDS = 20000
+local DOCTOR_MS = 20000
 
 ---@param config zagent.Config
 local function check_server(config)
   local cmd = vim.list_extend({ vim.fs.normalize(config.cmd[1]) }, config.cmd, 2)
-  local missing = require("zagent.connection").missing(cmd[1])
+  local missing = require("zagent.connection").missing_program_error(cmd[1])
   if missing then
     return vim.health.error(missing)
   end
@@ -17,7 +17,7 @@ local function check_server(config)
   end, cmd)
   local options = { cwd = require("zagent").app():root(), env = config.env, text = true }
   local ok, result = pcall(function()
-    return vim.system(vim.list_extend(cmd, { "doctor" }), options):wait(DOCTOR_MILLISECONDS)
+    return vim.system(vim.list_extend(cmd, { "doctor" }), options):wait(DOCTOR_MS)
   end)
   if not ok or not result then
     return vim.health.error("It does not run: " .. tostring(result))

@@ -11,12 +11,12 @@ local M = {}
 --- Without the turns that were rewound.
 ---@param entries zagent.Entry[]
 ---@return zagent.Entry[]
-function M.in_force(entries)
+function M.active_branch(entries)
   local kept = {}
   for _, entry in ipairs(entries) do
     if entry.type == "rewind" then
-      for index, each in ipairs(kept) do
-        if each.turnId == entry.targetTurnId then
+      for index, earlier in ipairs(kept) do
+        if earlier.turnId == entry.targetTurnId then
           kept = vim.list_slice(kept, 1, index - 1)
           break
         end

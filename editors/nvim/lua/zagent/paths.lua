@@ -11,22 +11,22 @@ function M.absolute(path, folder)
   return vim.fs.normalize(vim.fs.abspath(joined), { expand_env = false })
 end
 
---- The way from `folder` to `path`: "." for the folder itself, and nil for what is outside it.
+--- `path` relative to `folder`: "." for the folder itself, and nil if it is outside.
 ---@param folder string
 ---@param path string
 ---@return string?
-function M.below(folder, path)
+function M.relative(folder, path)
   folder, path = M.absolute(folder), M.absolute(path, folder)
   local prefix = folder:gsub("/?$", "/", 1)
   return path == folder and "." or vim.startswith(path, prefix) and path:sub(#prefix + 1) or nil
 end
 
---- As the user and the model are shown it.
+--- The path as the user and the model see it: relative if it is inside `root`.
 ---@param root string
 ---@param path string
 ---@return string
-function M.name(root, path)
-  return M.below(root, path) or path
+function M.display(root, path)
+  return M.relative(root, path) or path
 end
 
 return M

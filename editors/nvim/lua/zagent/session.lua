@@ -24,8 +24,8 @@ local REJECTIONS = {
 
 ---@class zagent.SessionHooks
 ---@field changed fun()
----@field heard fun(event: zagent.Event)
----@field give_back fun(text: string)
+---@field on_event fun(event: zagent.Event)
+---@field restore_draft fun(text: string)
 
 ---@class zagent.Session
 ---@field id? string
@@ -125,7 +125,7 @@ function Session:load(method, params)
   local held = self.held or {}
   self.held = nil
   for _, event in ipairs(held) do
-    self:hear(event)
+    self:on_event(event)
   end
   self.hooks.changed()
   if not ok then
@@ -151,7 +151,7 @@ end
 ---@async
 ---@param entries zagent.Entry[]
 function Session:replay(entries)
-  entries = log.in_force(entries)
+  entries = log.active_branch(entries)
   self.transcript:clear()
   self.todos = log.todos(entries)
   for index, entry in ipairs(entries) do
@@ -203,7 +203,7 @@ function Session:send(text, interrupt)
   end)
   self.running = false
   if not self.accepted or (ok and outcome.status == "blocked") then
-    self.hooks.give_back(text)
+    self.hooks.restore_draft(text)
   end
   if not ok then
     self.transcript:notice(outcome, "ZagentError")
@@ -223,7 +223,7 @@ function Session:steer(text, interrupt)
     return false
   end
   if not ok or outcome.rejected then
-    self.hooks.give_back(text)
+    self.hooks.restore_draft(text)
     error(ok and (REJECTIONS[outcome.rejected] or outcome.rejected) or outcome, 0)
   end
   return true
@@ -238,14 +238,14 @@ function Session:cancel()
 end
 
 ---@param event zagent.Event
-function Session:hear(event)
+function Session:on_event(event)
   if self.held then
     table.insert(self.held, event)
   elseif event.sessionId == self.id then
     narration.event(self.transcript, event)
     if event.type ~= "text_delta" and event.type ~= "reasoning_delta" and event.type ~= "tool_output" then
       self:track(event.type, event.payload)
-      self.hooks.heard(event)
+      self.hooks.on_event(event)
       self.hooks.changed()
     end
   end
@@ -266,11 +266,11 @@ function Session:track(kind, payload)
   elseif kind == "turn_steer_queued" then
     table.insert(self.queued, payload)
   elseif kind == "turn_steer_drained" or kind == "turn_steer_discarded" then
-    self.queued = vim.tbl_filter(function(each)
-      return each.pendingInputId ~= payload.pendingInputId
+    self.queued = vim.tbl_filter(function(input)
+      return input.pendingInputId ~= payload.pendingInputId
     end, self.queued)
     if kind == "turn_steer_discarded" then
-      self.hooks.give_back(payload.text)
+      self.hooks.restore_draft(payload.text)
     end
   elseif kind == "compact_started" or kind == "compact_completed" or kind == "compact_failed" then
     self.compacting = kind == "compact_started" and not payload.background

@@ -1,4 +1,4 @@
--- The state of the agent, in words.
+-- Formats the agent's status for the window bar and for status lines.
 
 local text = require("zagent.text")
 

@@ -1,4 +1,4 @@
--- Coroutines over callbacks, so that a sequence of requests reads in order and Neovim never waits for one.
+-- Async helpers built on coroutines, so that a sequence of requests reads in order and never blocks Neovim.
 
 local M = {}
 

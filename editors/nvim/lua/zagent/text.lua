@@ -9,16 +9,16 @@ function M.lines(text)
   return text == "" and {} or vim.split(text, "\n", { plain = true })
 end
 
---- On one line, and cut to `most` characters.
+--- Joins the text into one line of at most `limit` characters.
 ---@param text string
----@param most integer
+---@param limit integer
 ---@return string
-function M.brief(text, most)
-  local line = vim.trim((text:sub(1, most * 8):gsub("[%z\1-\32]+", " ")))
-  return vim.fn.strchars(line) > most and vim.fn.strcharpart(line, 0, most - 1) .. "…" or line
+function M.truncate(text, limit)
+  local line = vim.trim((text:sub(1, limit * 8):gsub("[%z\1-\32]+", " ")))
+  return vim.fn.strchars(line) > limit and vim.fn.strcharpart(line, 0, limit - 1) .. "…" or line
 end
 
---- As a Markdown code block that nothing in the text can end.
+--- Wraps the text in a Markdown fence that is longer than any fence inside it.
 ---@param text string
 ---@param language string
 ---@return string

@@ -6,7 +6,7 @@ local task = require("zagent.task")
 local M = {}
 
 --- A key pressed twice must not answer the next question unseen.
-local READING_MILLISECONDS = 300
+local ANSWER_DELAY_MS = 300
 local DECISIONS = { allow = "allow", allow_session = "allowSession", allow_always = "allowAlways", deny = "deny" }
 
 ---@param buffer integer
@@ -22,7 +22,7 @@ local function map(buffer, modes, key, name, action)
   end
 end
 
---- They work in Normal mode only, so nothing that the user types as text can answer a question.
+--- Maps the keys that answer a question, in Normal mode only, so that nothing typed as text can answer one.
 ---@param app zagent.App
 ---@param buffer integer
 function M.map_answers(app, buffer)
@@ -30,7 +30,7 @@ function M.map_answers(app, buffer)
   for name, decision in pairs(DECISIONS) do
     map(buffer, "n", keys[name], name, function()
       local request = approvals:first()
-      if approvals:shown_for() >= READING_MILLISECONDS then
+      if approvals:shown_for() >= ANSWER_DELAY_MS then
         approvals:answer(request, decision)
       end
     end)
@@ -79,9 +79,9 @@ end
 ---@param keys table<string, string|false>
 ---@param request zagent.PermissionRequest?
 ---@param running boolean
----@param first_step? string What gets the user to where the answer keys work.
+---@param focus_hint? string What gets the user to where the answer keys work.
 ---@return string
-function M.hints(keys, request, running, first_step)
+function M.hints(keys, request, running, focus_hint)
   local hints =
     { { keys.send, running and "steer" or "send" }, { running and keys.cancel, "cancel" }, { keys.help, "help" } }
   if request then
@@ -93,7 +93,7 @@ function M.hints(keys, request, running, first_step)
       { request.suggestedRule ~= nil and keys.allow_always, "always" },
     }
   end
-  local bar = Panel.label(" " .. (request and first_step or ""), "ZagentKey")
+  local bar = Panel.label(" " .. (request and focus_hint or ""), "ZagentKey")
   for _, hint in ipairs(hints) do
     if hint[1] then
       bar = bar .. Panel.label(" " .. hint[1], "ZagentKey") .. Panel.label(" " .. hint[2] .. " ", "ZagentBar")

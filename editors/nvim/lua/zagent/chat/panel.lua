@@ -1,11 +1,11 @@
--- The column of windows: chat, tray and prompt. Only `focus` moves the cursor into it, and only the user calls that.
+-- The panel, a column of three windows: chat, tray and prompt. It takes the cursor only when the user asks for it.
 
 local scratch = require("zagent.chat.scratch")
 
 local api = vim.api
 
-local MOST_PROGRESS_LINES = 8
-local MOST_PROMPT_LINES = 12
+local MAX_PROGRESS_LINES = 8
+local MAX_PROMPT_LINES = 12
 local WINDOW_OPTIONS = {
   breakindent = true,
   breakindentopt = "list:-1",
@@ -65,19 +65,19 @@ local function split(buffer, placement, options)
   for name, value in pairs(vim.tbl_extend("force", WINDOW_OPTIONS, options)) do
     api.nvim_set_option_value(name, value, { win = window, scope = "local" })
   end
-  -- The window bars say what there is to say. A status line that all windows share is the user's.
+  -- The window bars replace the status lines. A global status line is left alone.
   if vim.o.laststatus ~= 3 then
     vim.wo[window][0].statusline = " "
   end
   return window
 end
 
---- Text for 'winbar', in which nothing is an item.
----@param words string
+--- Highlighted text for 'winbar', with `%` escaped.
+---@param message string
 ---@param group string
 ---@return string
-function Panel.label(words, group)
-  return ("%%#%s#%s"):format(group, (words:gsub("%%", "%%%%")))
+function Panel.label(message, group)
+  return ("%%#%s#%s"):format(group, (message:gsub("%%", "%%%%")))
 end
 
 ---@param config zagent.Config
@@ -188,7 +188,7 @@ end
 ---@package
 function Panel:fit_prompt()
   if self:is_open() then
-    local wanted = math.min(api.nvim_win_text_height(self.windows.prompt, {}).all, MOST_PROMPT_LINES)
+    local wanted = math.min(api.nvim_win_text_height(self.windows.prompt, {}).all, MAX_PROMPT_LINES)
     local height = math.max(wanted, self.config.panel.prompt_height) + 1
     if height ~= api.nvim_win_get_height(self.windows.prompt) then
       self:resize(height)
@@ -268,7 +268,7 @@ function Panel:show_tray(tray)
     windows.tray = split(self.tray_buffer, { split = "below", win = windows.chat, height = 2 }, options)
   end
   local needed = api.nvim_win_text_height(windows.tray, {}).all
-  local height = math.min(needed, tray.group == "ZagentQuestion" and math.floor(vim.o.lines / 2) or MOST_PROGRESS_LINES)
+  local height = math.min(needed, tray.group == "ZagentQuestion" and math.floor(vim.o.lines / 2) or MAX_PROGRESS_LINES)
   local more = needed > height and (" ↓ %d more lines "):format(needed - height) or ""
   vim.wo[windows.tray][0].winbar = Panel.label("  " .. tray.title, tray.group) .. "%<%=" .. more
   self:resize(prompt_height, height + 1)

@@ -55,7 +55,7 @@ end
 ---@param draft string
 function Prompt:set(draft)
   local lines = vim.split(draft, "\n", { plain = true })
-  typing.around(self:ensure(), function()
+  typing.preserve(self:ensure(), function()
     api.nvim_buf_set_lines(self.buffer, 0, -1, true, lines)
     for _, window in ipairs(vim.fn.win_findbuf(self.buffer)) do
       api.nvim_win_set_cursor(window, { #lines, #lines[#lines] })
@@ -82,13 +82,13 @@ function Prompt:add(addition)
   self:set(draft .. gap .. addition .. (is_block and "\n" or " "))
 end
 
---- It goes above the draft, so that someone who is typing is not disturbed.
+--- Puts unsent text back, above the draft, so that someone who is typing is not disturbed.
 ---@param unsent string
-function Prompt:give_back(unsent)
+function Prompt:restore_draft(unsent)
   if self:draft() == "" then
     self:set(unsent)
   else
-    typing.around(self.buffer, function()
+    typing.preserve(self.buffer, function()
       api.nvim_buf_set_lines(self.buffer, 0, 0, true, text.lines(unsent))
     end)
   end
@@ -120,7 +120,7 @@ end
 ---@async
 ---@param word string
 ---@return table[]
-function Prompt:offers(word)
+function Prompt:completions(word)
   if vim.startswith(word, "@") then
     return vim
       .iter(self.session:request("session/files", { query = word:sub(2) }).paths)
@@ -133,7 +133,7 @@ function Prompt:offers(word)
     .iter(self.session:request("session/commands").commands)
     :map(function(command)
       local name = "/" .. command.name
-      return vim.startswith(name, word) and { word = name, menu = text.brief(command.description, 50) } or nil
+      return vim.startswith(name, word) and { word = name, menu = text.truncate(command.description, 50) } or nil
     end)
     :totable()
 end
@@ -143,7 +143,7 @@ function Prompt:complete()
   local word = self:word()
   if word then
     task.run(function()
-      local ok, items = pcall(self.offers, self, word)
+      local ok, items = pcall(self.completions, self, word)
       if ok and self:word() == word then
         vim.fn.complete(vim.fn.col(".") - #word, items)
       end

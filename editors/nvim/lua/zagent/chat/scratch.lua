@@ -5,7 +5,7 @@ local api = vim.api
 local M = {}
 
 ---@param name string The buffer is `zagent://NAME`, and its file type `zagent-NAME`.
----@param previous integer What is left of an earlier one, which would hold the name.
+---@param previous integer The earlier buffer of that name, which is deleted.
 ---@param prepare fun(buffer: integer) Runs before the user's FileType autocommands, so that those win.
 ---@return integer
 function M.create(name, previous, prepare)

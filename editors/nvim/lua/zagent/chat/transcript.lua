@@ -4,8 +4,8 @@
 local text = require("zagent.text")
 
 --- Neovim lays out a whole wrapped line at every redraw, so longer ones are broken.
-local LONGEST_LINE = 1000
-local MOST_FOLDED_LINES = 2000
+local MAX_LINE_BYTES = 1000
+local MAX_FOLDED_LINES = 2000
 local TITLE_CHARACTERS = 160
 
 ---@class zagent.Block
@@ -34,8 +34,8 @@ local function append(lines, added)
   local index = math.max(#lines, 1)
   for line in vim.gsplit((lines[index] or "") .. added:gsub("\r", ""), "\n", { plain = true }) do
     local at = 1
-    while #line - at >= LONGEST_LINE do
-      local limit = at + LONGEST_LINE
+    while #line - at >= MAX_LINE_BYTES do
+      local limit = at + MAX_LINE_BYTES
       local space = line:sub(limit - 80, limit - 1):match(".*() ")
       local cut = space and limit - 80 + space or limit + math.max(vim.str_utf_start(line, limit), -3)
       lines[index], index, at = line:sub(at, cut - 1), index + 1, cut
@@ -153,7 +153,7 @@ end
 ---@param title string
 ---@param body string
 function Transcript:aside(title, body)
-  local line = "▸ " .. text.brief(title, TITLE_CHARACTERS)
+  local line = "▸ " .. text.truncate(title, TITLE_CHARACTERS)
   self:add({ title = line, group = "ZagentMuted", lines = lines_of(body), style = "ZagentMuted", folded = true })
 end
 
@@ -163,7 +163,7 @@ end
 function Transcript:begin_call(id, title, command)
   self:end_step()
   self:turn_to("zagent")
-  local label = text.brief(title, TITLE_CHARACTERS)
+  local label = text.truncate(title, TITLE_CHARACTERS)
   self.calls[id] = self:add({
     label = label,
     title = "● " .. label,
@@ -188,12 +188,12 @@ function Transcript:call_output(id, output)
   local block = self.calls[id]
   if block then
     append(block.lines, without_colours(output))
-    if #block.lines > MOST_FOLDED_LINES then
-      block.lines = vim.list_slice(block.lines, #block.lines - MOST_FOLDED_LINES / 2)
+    if #block.lines > MAX_FOLDED_LINES then
+      block.lines = vim.list_slice(block.lines, #block.lines - MAX_FOLDED_LINES / 2)
     end
     if block.group == "ZagentRunning" then
       local latest = block.lines[#block.lines] ~= "" and block.lines[#block.lines] or block.lines[#block.lines - 1]
-      block.title = ("● %s  %s"):format(block.label, text.brief(latest or "", 60))
+      block.title = ("● %s  %s"):format(block.label, text.truncate(latest or "", 60))
     end
     self.changed(block)
   end
@@ -208,7 +208,7 @@ function Transcript:end_call(id, output, failed, diff)
   if not block then
     return
   end
-  local detail = failed and text.brief(output, 80) or ""
+  local detail = failed and text.truncate(output, 80) or ""
   block.lines = lines_of((block.command or "") .. without_colours(output))
   if diff and diff ~= "" then
     local marks = { ["+"] = 0, ["-"] = 0 }
@@ -218,9 +218,9 @@ function Transcript:end_call(id, output, failed, diff)
     detail = marks["+"] + marks["-"] > 0 and ("+%d -%d"):format(marks["+"], marks["-"]) or ""
     block.lines, block.style = vim.list_extend(lines_of(diff), block.lines, 2), "diff"
   end
-  if #block.lines > MOST_FOLDED_LINES then
-    local note = ("[%d more lines]"):format(#block.lines - MOST_FOLDED_LINES)
-    block.lines = vim.list_extend(vim.list_slice(block.lines, 1, MOST_FOLDED_LINES), { note })
+  if #block.lines > MAX_FOLDED_LINES then
+    local note = ("[%d more lines]"):format(#block.lines - MAX_FOLDED_LINES)
+    block.lines = vim.list_extend(vim.list_slice(block.lines, 1, MAX_FOLDED_LINES), { note })
   end
   block.title = vim.trim(("%s %s  %s"):format(failed and "✗" or "✓", block.label, detail))
   block.group = failed and "ZagentError" or "ZagentTool"

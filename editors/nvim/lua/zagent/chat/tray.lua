@@ -1,4 +1,4 @@
--- What stands between the chat and the prompt: a waiting question, or else the to-do list and queued steering. Pure.
+-- Builds the content of the tray, the window between the chat and the prompt: a question, or else the turn's progress.
 
 local View = require("zagent.chat.view")
 local text = require("zagent.text")
@@ -27,7 +27,7 @@ local function add(tray, whole, group)
   end
 end
 
---- Nothing that is to be allowed is cut or cleaned.
+--- The command or diff is shown unshortened and unchanged, since the user approves exactly that.
 ---@param request zagent.PermissionRequest
 ---@param waiting integer
 ---@return zagent.Tray
@@ -36,7 +36,7 @@ function M.question(request, waiting)
   local tray = {
     title = ("%s%s?%s"):format(
       request.agentName and request.agentName .. ": " or "",
-      text.brief(title, 200),
+      text.truncate(title, 200),
       waiting > 1 and (" (1 of %d)"):format(waiting) or ""
     ),
     group = "ZagentQuestion",
@@ -77,12 +77,12 @@ function M.progress(session)
     tray.title = ("To do %d/%d"):format(done, #session.todos)
     for index, todo in ipairs(session.todos) do
       local mark = TODO_MARKS[todo.status] or TODO_MARKS.pending
-      add(tray, mark[1] .. text.brief(todo.content, 200), mark[2])
+      add(tray, mark[1] .. text.truncate(todo.content, 200), mark[2])
       tray.line = tray.line or todo.status ~= "completed" and index or nil
     end
   end
   for _, input in ipairs(session.queued) do
-    add(tray, "» " .. text.brief(input.text, 200), "ZagentUser")
+    add(tray, "» " .. text.truncate(input.text, 200), "ZagentUser")
     tray.line = #tray.lines
   end
   return #tray.lines > 0 and tray or nil

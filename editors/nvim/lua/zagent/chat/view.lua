@@ -7,8 +7,8 @@ local task = require("zagent.task")
 
 local api = vim.api
 
-local FRAME_MILLISECONDS = 30
-local SLICE_NANOSECONDS = 3e6
+local FRAME_MS = 30
+local SLICE_NS = 3e6
 local DIFF_GROUPS = { ["+"] = "ZagentAdded", ["-"] = "ZagentRemoved", ["@"] = "ZagentMuted" }
 
 ---@class zagent.Drawn Where a block is in the buffer.
@@ -37,7 +37,7 @@ View.__index = View
 function View.new(transcript, prepare)
   local self = setmetatable({ transcript = transcript, buffer = -1, prepare = prepare }, View)
   self.namespace = api.nvim_create_namespace("zagent.chat")
-  self.draw_soon = task.throttled(FRAME_MILLISECONDS, function()
+  self.draw_soon = task.throttled(FRAME_MS, function()
     self:draw()
   end)
   transcript.changed = function(block, first_line)
@@ -166,7 +166,7 @@ function View:draw()
   local following = vim.tbl_filter(function(window)
     return self:is_following(window)
   end, windows)
-  local deadline, index = vim.uv.hrtime() + SLICE_NANOSECONDS, self.first_stale
+  local deadline, index = vim.uv.hrtime() + SLICE_NS, self.first_stale
   -- Blocks that are in the buffer already are all visited, since their rows may have moved.
   while index <= #self.drawn or (index <= #blocks and vim.uv.hrtime() < deadline) do
     local drawn, above = self.drawn[index], self.drawn[index - 1]
@@ -220,14 +220,14 @@ end
 ---@package
 function View:decorate()
   local namespace, deadline = self.namespace, 0
-  local redraw_soon = task.throttled(FRAME_MILLISECONDS, function()
+  local redraw_soon = task.throttled(FRAME_MS, function()
     if api.nvim_buf_is_loaded(self.buffer) then
       api.nvim__redraw({ buf = self.buffer, valid = false, flush = false })
     end
   end)
   api.nvim_set_decoration_provider(namespace, {
     on_win = function(_, _, buffer)
-      deadline = vim.uv.hrtime() + SLICE_NANOSECONDS
+      deadline = vim.uv.hrtime() + SLICE_NS
       return buffer == self.buffer
     end,
     on_line = function(_, _, buffer, row)

@@ -1,4 +1,4 @@
--- Puts a file, a selection or diagnostics into words for a prompt. The server reads a mentioned file from its buffer.
+-- Formats a file, a selection or diagnostics as prompt text. The server reads a mentioned file from its buffer.
 
 local Documents = require("zagent.editor.documents")
 local paths = require("zagent.paths")
@@ -8,7 +8,7 @@ local api = vim.api
 
 local M = {}
 
-local MOST_DIAGNOSTICS = 50
+local MAX_DIAGNOSTICS = 50
 
 ---@param root string
 ---@param path string
@@ -17,7 +17,7 @@ local MOST_DIAGNOSTICS = 50
 ---@return string?
 function M.file(root, path, first, last)
   local lines = not first and "" or first == last and ":" .. first or (":%d-%d"):format(first, last)
-  return text.mention(paths.name(root, path) .. lines)
+  return text.mention(paths.display(root, path) .. lines)
 end
 
 --- A buffer that is no file, such as a terminal, is quoted instead.
@@ -41,8 +41,8 @@ end
 ---@param last? integer
 ---@return string
 function M.diagnostics(root, buffer, first, last)
-  local found = vim.tbl_filter(function(each)
-    return not first or (each.end_lnum + 1 >= first and each.lnum + 1 <= last)
+  local found = vim.tbl_filter(function(diagnostic)
+    return not first or (diagnostic.end_lnum + 1 >= first and diagnostic.lnum + 1 <= last)
   end, vim.diagnostic.get(buffer))
   if #found == 0 then
     error("There are no diagnostics here.", 0)
@@ -51,17 +51,17 @@ function M.diagnostics(root, buffer, first, last)
     local field = one.severity ~= other.severity and "severity" or one.bufnr ~= other.bufnr and "bufnr" or "lnum"
     return one[field] < other[field]
   end)
-  local lines = vim.tbl_map(function(each)
+  local lines = vim.tbl_map(function(diagnostic)
     return ("- %s:%d: %s: %s%s"):format(
-      paths.name(root, api.nvim_buf_get_name(each.bufnr)),
-      each.lnum + 1,
-      vim.diagnostic.severity[each.severity]:lower(),
-      text.brief(each.message, 400),
-      each.source and (" [%s]"):format(each.source) or ""
+      paths.display(root, api.nvim_buf_get_name(diagnostic.bufnr)),
+      diagnostic.lnum + 1,
+      vim.diagnostic.severity[diagnostic.severity]:lower(),
+      text.truncate(diagnostic.message, 400),
+      diagnostic.source and (" [%s]"):format(diagnostic.source) or ""
     )
-  end, vim.list_slice(found, 1, MOST_DIAGNOSTICS))
-  if #found > MOST_DIAGNOSTICS then
-    table.insert(lines, ("- and %d more"):format(#found - MOST_DIAGNOSTICS))
+  end, vim.list_slice(found, 1, MAX_DIAGNOSTICS))
+  if #found > MAX_DIAGNOSTICS then
+    table.insert(lines, ("- and %d more"):format(#found - MAX_DIAGNOSTICS))
   end
   return table.concat(lines, "\n")
 end

@@ -2,7 +2,7 @@
 
 local api = vim.api
 
-local LARGEST_BYTES = 16 * 1024 * 1024
+local MAX_BUFFER_BYTES = 16 * 1024 * 1024
 
 ---@class zagent.Documents
 ---@field package connection zagent.Connection
@@ -20,16 +20,16 @@ function Documents.names_file(buffer)
     and vim.startswith(vim.uri_from_bufnr(buffer), "file://")
 end
 
---- Whether the server is shown it.
+--- Whether the buffer is one that is attached to the server: a loaded file that is not too large.
 ---@param buffer integer
 ---@return boolean
 function Documents.is_file(buffer)
   return api.nvim_buf_is_loaded(buffer)
     and Documents.names_file(buffer)
-    and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= LARGEST_BYTES
+    and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= MAX_BUFFER_BYTES
 end
 
---- A buffer that this adds is named as the user would have named it.
+--- The file's buffer. A new one gets a name relative to the current directory.
 ---@param uri string
 ---@return integer
 function Documents.buffer_of(uri)

@@ -20,7 +20,7 @@ end
 --- An autocommand, or the user's 'fileencodings', can make a buffer differ from the file that it has just read.
 ---@param buffer integer
 ---@return boolean
-local function shows_disk(buffer)
+local function matches_disk(buffer)
   local file, line_end = io.open(api.nvim_buf_get_name(buffer), "rb"), Documents.LINE_ENDS[vim.bo[buffer].fileformat]
   if not file then
     return false
@@ -42,7 +42,7 @@ end
 ---@param encoding "utf-8"|"utf-16"|"utf-32"
 local function splice(buffer, edits, encoding)
   local could_gain_newline = not vim.bo[buffer].endofline and last_line(buffer) ~= ""
-  local function place(position)
+  local function byte_position(position)
     local line = api.nvim_buf_get_lines(buffer, position.line, position.line + 1, true)[1]
     return position.line, vim.str_byteindex(line, encoding, position.character, false)
   end
@@ -51,10 +51,10 @@ local function splice(buffer, edits, encoding)
   if reaches_end then
     api.nvim_buf_set_lines(buffer, -1, -1, true, { "" })
   end
-  for each in vim.iter(edits):rev() do
-    local top, left = place(each.range.start)
-    local bottom, right = place(each.range["end"])
-    local new = vim.bo[buffer].fileformat == "unix" and each.newText or each.newText:gsub("\r\n?", "\n")
+  for text_edit in vim.iter(edits):rev() do
+    local top, left = byte_position(text_edit.range.start)
+    local bottom, right = byte_position(text_edit.range["end"])
+    local new = vim.bo[buffer].fileformat == "unix" and text_edit.newText or text_edit.newText:gsub("\r\n?", "\n")
     api.nvim_buf_set_text(buffer, top, left, bottom, right, vim.split(new, "\n", { plain = true }))
   end
   if (reaches_end or could_gain_newline) and last_line(buffer) == "" then
@@ -85,7 +85,7 @@ local function edit(documents, change, encoding, is_new)
   if not documents:is_attached(buffer) then
     error("the buffer is not an ordinary file", 0)
   end
-  if not (loaded or is_new or shows_disk(buffer)) then
+  if not (loaded or is_new or matches_disk(buffer)) then
     error("the buffer differs from the file", 0)
   end
   close_undo_step(buffer)
@@ -95,7 +95,7 @@ local function edit(documents, change, encoding, is_new)
     api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
   else
     local had_final_newline = vim.bo[buffer].endofline
-    typing.around(buffer, function()
+    typing.preserve(buffer, function()
       splice(buffer, change.edits, encoding)
     end)
     if vim.bo[buffer].endofline ~= had_final_newline then
@@ -116,7 +116,7 @@ local function create(path)
   vim.uv.fs_close(assert(vim.uv.fs_open(path, "wx", tonumber("666", 8))))
 end
 
---- The buffers of this file or folder, each with the way from there to its file.
+--- The buffers of this file or folder, each with its path relative to `path`.
 ---@param path string
 ---@return table<integer, string>
 local function buffers_below(path)
@@ -127,7 +127,7 @@ local function buffers_below(path)
   for _, buffer in ipairs(api.nvim_list_bufs()) do
     local name = api.nvim_buf_get_name(buffer)
     if Documents.names_file(buffer) then
-      found[buffer] = paths.below(real, vim.uv.fs_realpath(name) or name)
+      found[buffer] = paths.relative(real, vim.uv.fs_realpath(name) or name)
     end
   end
   return found

@@ -5,7 +5,7 @@ local task = require("zagent.task")
 
 local api = vim.api
 
-local DELAY_MILLISECONDS = 200
+local DELAY_MS = 200
 
 ---@class zagent.Focus
 ---@field package connection zagent.Connection
@@ -19,24 +19,24 @@ Focus.__index = Focus
 ---@return zagent.Focus
 function Focus.new(connection, group)
   local self = setmetatable({ connection = connection }, Focus)
-  local report_soon = task.throttled(DELAY_MILLISECONDS, function()
+  local report_soon = task.throttled(DELAY_MS, function()
     self:report()
   end)
   api.nvim_create_autocmd({ "BufEnter", "CursorMoved", "ModeChanged" }, {
     group = group,
     callback = function()
-      if self:look() then
+      if self:update() then
         report_soon()
       end
     end,
   })
-  self:look()
+  self:update()
   return self
 end
 
 ---@package
 ---@return boolean changed
-function Focus:look()
+function Focus:update()
   local buffer = api.nvim_get_current_buf()
   -- Loading or saving a hidden buffer enters it for a moment, in a window of this type.
   if vim.fn.win_gettype() == "autocmd" or not Documents.is_file(buffer) then

@@ -4,9 +4,9 @@ local peers = require("zagent.editor.peers")
 
 local M = {}
 
-local START_MILLISECONDS = 5000
-local ANSWER_MILLISECONDS = 10000
-local MOST = 2000
+local START_MS = 5000
+local ANSWER_MS = 10000
+local MAX_LOCATIONS = 2000
 
 ---@class zagent.NavigateParams
 ---@field action "definition"|"references"|"symbols"
@@ -16,20 +16,21 @@ local MOST = 2000
 ---@param params zagent.NavigateParams
 ---@param buffer integer?
 ---@param encoding "utf-8"|"utf-16"|"utf-32" That of `params.position`.
----@return zagent.Question[]
-local function questions_for(params, buffer, encoding)
+---@return zagent.PeerRequest[]
+local function requests_for(params, buffer, encoding)
   local symbols = buffer and "textDocument/documentSymbol" or "workspace/symbol"
   local method = params.action == "symbols" and symbols or "textDocument/" .. params.action
   return vim.tbl_map(function(client)
-    local asked = buffer and { textDocument = { uri = vim.uri_from_bufnr(buffer) } } or { query = params.query or "" }
+    local peer_params = buffer and { textDocument = { uri = vim.uri_from_bufnr(buffer) } }
+      or { query = params.query or "" }
     if buffer and params.position then
       local row = params.position.line
       local line = vim.api.nvim_buf_get_lines(buffer, row, row + 1, false)[1] or ""
       local byte = vim.str_byteindex(line, encoding, params.position.character, false)
-      asked.position = { line = row, character = vim.str_utfindex(line, client.offset_encoding, byte, false) }
-      asked.context = params.action == "references" and { includeDeclaration = true } or nil
+      peer_params.position = { line = row, character = vim.str_utfindex(line, client.offset_encoding, byte, false) }
+      peer_params.context = params.action == "references" and { includeDeclaration = true } or nil
     end
-    return { client = client, method = method, params = asked, buffer = buffer }
+    return { client = client, method = method, params = peer_params, buffer = buffer }
   end, peers.clients({ bufnr = buffer, method = method }))
 end
 
@@ -40,19 +41,19 @@ end
 ---@return table[]
 function M.locate(params, buffer, encoding)
   if buffer then
-    peers.await_start(buffer, vim.uv.now() + START_MILLISECONDS)
+    peers.await_start(buffer, vim.uv.now() + START_MS)
   end
-  local questions, found, seen = questions_for(params, buffer, encoding), {}, {}
-  peers.ask(questions, ANSWER_MILLISECONDS)
+  local requests, found, seen = requests_for(params, buffer, encoding), {}, {}
+  peers.request_all(requests, ANSWER_MS)
 
   -- An item is a Location, a LocationLink, a DocumentSymbol, a SymbolInformation or a WorkspaceSymbol.
   local function add(item, parent)
-    local place = item.location or item
-    local uri = place.targetUri or place.uri or vim.uri_from_bufnr(buffer or 0)
-    local range = place.targetSelectionRange or place.selectionRange or place.range or peers.lines(0, 0)
+    local location = item.location or item
+    local uri = location.targetUri or location.uri or vim.uri_from_bufnr(buffer or 0)
+    local range = location.targetSelectionRange or location.selectionRange or location.range or peers.lines(0, 0)
     local name = item.name and (parent and parent .. "." or "") .. item.name
     local key = table.concat({ uri, range.start.line, name }, "\n")
-    if not seen[key] and #found < MOST then
+    if not seen[key] and #found < MAX_LOCATIONS then
       seen[key] = true
       local kind = vim.lsp.protocol.SymbolKind[item.kind or 0]
       table.insert(
@@ -64,8 +65,8 @@ function M.locate(params, buffer, encoding)
       add(child, name)
     end
   end
-  for _, question in ipairs(questions) do
-    local result = question.result or {}
+  for _, request in ipairs(requests) do
+    local result = request.result or {}
     for _, item in ipairs((vim.islist(result) or not next(result)) and result or { result }) do
       add(item)
     end

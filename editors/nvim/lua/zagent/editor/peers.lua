@@ -5,7 +5,7 @@ local task = require("zagent.task")
 local M = {}
 
 --- A config with a `root_dir` function attaches its server a moment after the buffer loads.
-local ATTACH_MILLISECONDS = 30
+local ATTACH_MS = 30
 
 ---@param filter vim.lsp.get_clients.Filter
 ---@return vim.lsp.Client[]
@@ -21,41 +21,41 @@ end
 ---@param deadline integer On the clock of `vim.uv.now()`.
 function M.await_start(buffer, deadline)
   repeat
-    task.sleep(ATTACH_MILLISECONDS)
+    task.sleep(ATTACH_MS)
     local starting = #M.clients({ bufnr = buffer, _uninitialized = true }) > #M.clients({ bufnr = buffer })
   until not starting or vim.uv.now() >= deadline
 end
 
----@class zagent.Question
+---@class zagent.PeerRequest
 ---@field client vim.lsp.Client
 ---@field method string
 ---@field params table
 ---@field buffer? integer
 ---@field result? any
 
---- Asks all at once, and fills in each `result` that comes in time.
+--- Sends all the requests at once, and fills in each `result` that comes in time.
 ---@async
----@param questions zagent.Question[]
+---@param requests zagent.PeerRequest[]
 ---@param milliseconds integer
-function M.ask(questions, milliseconds)
-  local left, over = #questions, false
+function M.request_all(requests, milliseconds)
+  local pending, timed_out = #requests, false
   task.await(function(done)
-    for _, each in ipairs(questions) do
+    for _, request in ipairs(requests) do
       local function answered(_, result)
-        each.result = not over and result ~= vim.NIL and result or nil
-        left = left - 1
-        if left == 0 then
+        request.result = not timed_out and result ~= vim.NIL and result or nil
+        pending = pending - 1
+        if pending == 0 then
           done()
         end
       end
       ---@diagnostic disable-next-line: param-type-mismatch
-      if not each.client:request(each.method, each.params, answered, each.buffer) then
+      if not request.client:request(request.method, request.params, answered, request.buffer) then
         answered()
       end
     end
-    vim.defer_fn(done, left > 0 and milliseconds or 0)
+    vim.defer_fn(done, pending > 0 and milliseconds or 0)
   end)
-  over = true
+  timed_out = true
 end
 
 --- The server reads only lines, so columns are not converted between encodings.

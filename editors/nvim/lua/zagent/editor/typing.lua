@@ -1,5 +1,5 @@
--- Changes the buffer that the user is working in. Neovim moves the cursor with the text, but neither the start of a
--- completion nor the other end of a selection, so the next key would replace lines that the user never meant.
+-- Preserves the user's selection and completion while their buffer is changed. Neovim moves the cursor with the text,
+-- but neither the start of a completion nor the other end of a selection, so the next key would replace other lines.
 
 local api = vim.api
 
@@ -22,7 +22,7 @@ end
 
 ---@param buffer integer
 ---@param change fun()
-function M.around(buffer, change)
+function M.preserve(buffer, change)
   local mode = buffer == api.nvim_get_current_buf() and vim.fn.mode(1) or ""
   if mode:find("^[iR]v?c") then
     end_completion()
