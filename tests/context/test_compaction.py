@@ -32,7 +32,7 @@ async def test_a_long_turn_keeps_its_instructions_and_shows_every_result(agent, 
     assert (await agent.run(f"Read them all. {RULE}")).status == "completed"
     sent = model.sent()
     assert not model.rejections
-    assert all(RULE in each.text and "Never touch db/." in each.text for each in sent)
+    assert all(RULE in request.text and "Never touch db/." in request.text for request in sent)
     assert all(f"MARK{index}!" in sent[index + 1].results[-1] for index in range(60))
     boundaries = len(agent.seen("compact_boundary") + agent.seen("microcompact_boundary"))
     assert 0 < breaks(sent) <= boundaries <= 25
@@ -115,9 +115,11 @@ async def test_a_history_too_long_for_one_summary_request_goes_in_pieces(agent, 
     await talk(agent, model, 12, 7000)
     settings(scratch, model, window=128_000, served=8000, min_retain_rounds=1)
     assert (await agent.session.compact()).state == "completed"
-    accepted = [each for each in model.sent("summary") if len(each.raw) // 4 <= 8000]
-    percentages = [each.percentage for each in agent.seen("compact_progress")]
-    assert len(accepted) > 2 and all(any(f"answer {index} " in each.text for each in accepted) for index in range(11))
+    accepted = [request for request in model.sent("summary") if len(request.raw) // 4 <= 8000]
+    percentages = [report.percentage for report in agent.seen("compact_progress")]
+    assert len(accepted) > 2 and all(
+        any(f"answer {index} " in request.text for request in accepted) for index in range(11)
+    )
     assert percentages == sorted(percentages) and len(set(percentages)) > 3
 
 
@@ -141,7 +143,7 @@ async def test_a_server_with_one_slot_gets_no_background_summary(agent, model, s
     settings(scratch, model, microcompact=False)
     model.script(*reads(scratch, 15))
     await agent.run()
-    assert {each.background for each in agent.seen("compact_started")} == {False}
+    assert {event.background for event in agent.seen("compact_started")} == {False}
 
 
 async def test_stale_usage_does_not_compact_for_ever(agent, model, scratch):
@@ -201,7 +203,9 @@ async def test_results_and_batches_are_capped_and_the_rest_is_reachable(agent, m
         calls(*reads(scratch, 20, 10_000)), calls(call("Read", file_path="line"), call("Grep", pattern="NEEDLE"))
     )
     await agent.run()
-    assert not model.rejections and all(f"MARK{index}!" in each for index, each in enumerate(model.sent()[1].results))
+    assert not model.rejections and all(
+        f"MARK{index}!" in result for index, result in enumerate(model.sent()[1].results)
+    )
     assert "NEEDLE" in model.last.results[-1]
     entry_id = model.sent()[1].results[0].split("Recall ")[1].split()[0]
     assert prose(10_000, 0).split("\n")[60] in (await agent.use("Recall", entry_id=entry_id)).output
@@ -230,7 +234,7 @@ async def test_commands_sent_during_a_turn_run_at_the_next_step(agent, model, sc
     held.release()
     assert (await turn.result()).text == "went on"
     assert "keep the API notes" in model.sent("summary")[0].text and "/compact" not in model.last.text
-    assert "tool schemas" in "".join(each.text for each in agent.seen("text_delta"))
+    assert "tool schemas" in "".join(event.text for event in agent.seen("text_delta"))
 
 
 async def test_a_compaction_while_a_tool_waits_leaves_its_call_and_result_together(agent, model, scratch):
@@ -243,7 +247,7 @@ async def test_a_compaction_while_a_tool_waits_leaves_its_call_and_result_togeth
     assert [(await agent.session.compact()).state for _ in range(2)] == ["completed", "skipped"]
     agent.answer = "allow"
     await turn.result()
-    assert [each["role"] for each in model.last.messages] == ["system", "user", "assistant", "tool", "tool"]
+    assert [message["role"] for message in model.last.messages] == ["system", "user", "assistant", "tool", "tool"]
 
 
 async def test_clear_empties_the_view_and_not_the_log(agent, model):
@@ -255,7 +259,7 @@ async def test_clear_empties_the_view_and_not_the_log(agent, model):
     held.release()
     assert (await turn.result()).status == "completed"
     await agent.run("fresh")
-    assert [each["role"] for each in model.last.messages] == ["system", "user"]
+    assert [message["role"] for message in model.last.messages] == ["system", "user"]
     assert any(getattr(entry, "text", "") == "old words" for entry in agent.session.entries)
 
 
@@ -297,7 +301,7 @@ async def test_whatever_happens_each_request_is_valid_fits_and_has_the_newest_me
         )
         prompt, before = f"prompt {number}\n{prose(plan.choice([0, 0, window // 2]), number)}", len(model.sent())
         assert (await agent.run(prompt)).status == "completed"
-        assert all(prompt in each.text for each in model.sent()[before:])
+        assert all(prompt in request.text for request in model.sent()[before:])
         with anyio.move_on_after(plan.choice([0, 0, 5])):
             await agent.session.compact()
         if plan.random() < 0.2:

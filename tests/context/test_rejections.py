@@ -85,7 +85,7 @@ async def test_rejections_that_no_one_limit_explains_teach_no_window(agent, mode
 @pytest.mark.parametrize(
     ("rejection", "tries_a_summary"),
     [
-        *((each, True) for each in UNKNOWN),
+        *((error, True) for error in UNKNOWN),
         (fail(400, "mokc is not a valid model ID"), False),
         (fail(400, json.dumps({"code": "content_filter"})), False),
     ],

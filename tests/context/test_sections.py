@@ -11,9 +11,11 @@ async def test_sections_come_in_their_order_in_one_system_message(agent, model, 
     scratch.write(".claude/skills/s/SKILL.md", "---\ndescription: A skill\n---\nBody")
     await agent.run("/remember tabs are best")
     await agent.run("go")
-    system, context = (each["content"] for each in model.last.messages[:2])
-    dirs = [system.index(each) for each in ("You are zagent", "Be brief", "Recall", "Mode: default", "Working folder")]
-    assert dirs == sorted(dirs)
+    system, context = (message["content"] for message in model.last.messages[:2])
+    positions = [
+        system.index(phrase) for phrase in ("You are zagent", "Be brief", "Recall", "Mode: default", "Working folder")
+    ]
+    assert positions == sorted(positions)
     assert context.index("Project rule.") < context.index("A skill") < context.index("tabs are best")
 
 

@@ -97,7 +97,7 @@ async def test_a_summary_request_shrinks_at_a_rejection_in_any_wording(agent, mo
     await talk(agent, model, 14, size=12_000)
     model.always(lambda request: fail(400, "nope") if len(request.raw) > 16_000 else say("brief"), purpose="summary")
     assert (await agent.session.compact()).state == "completed"
-    sizes = [len(each.raw) for each in model.sent("summary") if len(each.raw) > 16_000]
+    sizes = [len(request.raw) for request in model.sent("summary") if len(request.raw) > 16_000]
     assert sizes == sorted(set(sizes), reverse=True)
 
 
@@ -133,8 +133,8 @@ async def test_a_view_that_grows_while_it_is_counted_is_measured_as_it_ends_up()
                 anyio.from_thread.run_sync(view.apply, UserEntry("more", id="e2"), token=loop_token)
             return 1
 
-    load = await TokenMeter(Tokenizer()).measure(view, (), Budget.of(ContextSettings(), Limits(), None))
-    assert len(load.sizes) == len(view.items) == 2
+    count = await TokenMeter(Tokenizer()).measure(view, (), Budget.of(ContextSettings(), Limits(), None))
+    assert len(count.sizes) == len(view.items) == 2
 
 
 async def test_compactions_that_the_user_asks_for_do_not_use_up_those_that_a_step_needs(agent, model, scratch):

@@ -15,7 +15,7 @@ from zagent_lsp.context.tokenizer import Tokenizer, Vocabulary, rough_count
 
 
 def by_bytes(_):
-    ranks = {bytes([each]): each for each in range(256)}
+    ranks = {bytes([byte]): byte for byte in range(256)}
     return tiktoken.Encoding(
         "bytes", pat_str=r"\s+(?!\S)|\s+|\S+", mergeable_ranks=ranks, special_tokens={"<|endoftext|>": 256}
     ).encode_ordinary
@@ -50,7 +50,7 @@ def test_a_fair_limit_is_the_largest_that_fits(sizes, total):
     limit = fair_limit(sizes, total)
     assert (limit is None) == (sum(sizes) <= total)
     if limit is not None:
-        assert sum(min(each, limit) for each in sizes) <= total < sum(min(each, limit + 1) for each in sizes)
+        assert sum(min(size, limit) for size in sizes) <= total < sum(min(size, limit + 1) for size in sizes)
 
 
 @given(st.lists(st.tuples(st.sampled_from("a汉😀"), st.integers(0, 900))), st.integers(40, 500))

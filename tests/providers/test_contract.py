@@ -49,7 +49,7 @@ async def test_reasoning_streams_and_goes_back_after_a_restart(api, agent, model
         "responses": b'"sealed:let me see"',
         "anthropic": b'"signed:let me see"',
     }
-    assert "".join(each.text for each in agent.seen("reasoning_delta")) == "let me see"
+    assert "".join(event.text for event in agent.seen("reasoning_delta")) == "let me see"
     assert echo[api] in model.last.raw and b'"high"' in model.last.raw
 
 
@@ -71,8 +71,8 @@ async def test_a_cut_stream_runs_nothing_and_is_tried_again(api, agent, model, s
     whole = wires.EVENTS[api](say("partial"), [("c", "Write", json.dumps({"file_path": "M", "content": "x"}))], None)
     cut = max(
         index
-        for index, each in enumerate(whole)
-        if "file_path" in str(each) and "content" not in str(each).replace("content_block", "")
+        for index, event in enumerate(whole)
+        if "file_path" in str(event) and "content" not in str(event).replace("content_block", "")
     )
     model.script(Raw(chunks=whole[: cut + 1], then=then), say("whole"))
     assert (await agent.run()).text == "whole" and not agent.seen("tool_started")
@@ -143,7 +143,7 @@ async def test_responses_is_stateless_and_not_strict(agent, model):
     await agent.run()
     body = model.last.body
     assert (body["store"], body["include"]) == (False, ["reasoning.encrypted_content"]) and not any(
-        each["strict"] for each in body["tools"]
+        tool["strict"] for tool in body["tools"]
     )
 
 

@@ -16,7 +16,7 @@ from zagent_lsp.history.entries import AssistantEntry
 from zagent_lsp.history.log import decode_line, encode_line
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import ProviderError, classify
-from zagent_lsp.providers.reader import Events, table
+from zagent_lsp.providers.reader import SseParser, as_dict
 from zagent_lsp.providers.render import WIRES, render_request
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -28,11 +28,11 @@ def piece(name=None, arguments=None, **fields):
 
 
 def read(chunks, api="chat"):
-    events, reader = Events(), WIRES[api].reader(ModelListener())
+    events, reader = SseParser(), WIRES[api].reader(ModelListener())
     for chunk in chunks:
         for event in events.feed(chunk if isinstance(chunk, bytes) else wires.event(chunk)):
             if event:
-                reader.take(table(event))
+                reader.handle_event(as_dict(event))
     return reader.message("source", ()), reader.usage
 
 
@@ -69,9 +69,9 @@ def read(chunks, api="chat"):
 )
 def test_tool_call_deltas(chunks, expected):
     message, _ = read([*chunks, END])
-    ids = [each.id for each in message.tool_calls]
+    ids = [tool_call.id for tool_call in message.tool_calls]
     assert (
-        [each.name + each.arguments for each in message.tool_calls] == expected
+        [tool_call.name + tool_call.arguments for tool_call in message.tool_calls] == expected
         and all(ids)
         and len(set(ids)) == len(ids)
     )
@@ -95,7 +95,7 @@ def test_odd_chunks_keep_text_and_usage():
 @given(st.integers(1, 30))
 def test_leading_think_tags_are_reasoning(count):
     message, _ = read(
-        [*(delta(content=each) for each in wires.pieces("\n<think>a < b</think>Use <think>.", count)), END]
+        [*(delta(content=text) for text in wires.pieces("\n<think>a < b</think>Use <think>.", count)), END]
     )
     assert (message.reasoning, message.text) == ("a < b", "Use <think>.")
 
@@ -122,7 +122,7 @@ def test_however_a_stream_is_cut_the_message_is_the_same(api, text, reasoning, v
     cuts = [0, *sorted(data.draw(st.lists(st.integers(0, len(whole)), max_size=20))), len(whole)]
     message, _ = read([whole[start:end] for start, end in itertools.pairwise(cuts)], api)
     assert (message.text, message.reasoning) == (f"x{text}", reasoning)
-    assert [(each.id, each.name, each.arguments) for each in message.tool_calls] == named
+    assert [(tool_call.id, tool_call.name, tool_call.arguments) for tool_call in message.tool_calls] == named
 
 
 @pytest.mark.parametrize("api", WIRES)
@@ -132,11 +132,11 @@ def test_a_stream_damaged_at_random_is_a_sorted_error_or_a_reply_that_the_log_ke
     events[:0] = [delta(reasoning_details=[{"type": "t", "text": "a"}], extra_content={"a": 1})] * 2 * (api == "chat")
     profile = {"api": api, "model": "m", "source": "source"}
     for _ in range(500):
-        changed = (b"data: %b\n\n" % json.dumps(damaged_value(each, chance, 0.03)).encode() for each in events)
+        changed = (b"data: %b\n\n" % json.dumps(damaged_value(event, chance, 0.03)).encode() for event in events)
         try:
             message, usage = read([damaged_bytes(b"".join(changed), chance)], api)
-        except ProviderError as rejection:
-            assert rejection.kind in ("transient", "fatal")
+        except ProviderError as error:
+            assert error.kind in ("transient", "fatal")
         else:
             logged = decode_line(encode_line(AssistantEntry(message, usage))).message
             assert json.loads(sent := render_request(profile, [message], ()))
@@ -257,8 +257,8 @@ ERRORS = [
 
 @pytest.mark.parametrize(("status", "body", "kind", "window"), ERRORS, ids=range(len(ERRORS)))
 def test_errors_are_sorted(status, body, kind, window):
-    rejection = classify(status, body)
-    assert (rejection.kind, rejection.window) == (kind, window)
+    error = classify(status, body)
+    assert (error.kind, error.window) == (kind, window)
 
 
 @pytest.mark.parametrize("value", ["soon", "²", "Mon, 1 Jan 2020 00:00:99999999999999999999999 GMT"])
@@ -267,11 +267,11 @@ def test_a_retry_after_that_cannot_be_read_is_passed_over(value):
 
 
 def assistants(request):
-    return [each for each in request.messages if each["role"] == "assistant"]
+    return [message for message in request.messages if message["role"] == "assistant"]
 
 
 def pairs(request):
-    roles = [each["role"] for each in request.messages]
+    roles = [message["role"] for message in request.messages]
     return set(itertools.pairwise(roles))
 
 
@@ -287,15 +287,22 @@ DEMANDS = [
     (lambda r: "reasoning_effort" in r.body, "Unrecognized request argument supplied: reasoning_effort"),
     (lambda r: b"reasoning_content" in r.raw, "property 'reasoning_content' is unsupported"),
     (
-        lambda r: any(not re.fullmatch(r"[a-zA-Z0-9]{9}", each.get("tool_call_id", "a" * 9)) for each in r.messages),
+        lambda r: any(
+            not re.fullmatch(r"[a-zA-Z0-9]{9}", message.get("tool_call_id", "a" * 9)) for message in r.messages
+        ),
         "Tool call id was X but must be a-z, A-Z, 0-9, with a length of 9.",
     ),
     (lambda r: ("tool", "user") in pairs(r), "Unexpected role 'user' after role 'tool'"),
     (lambda r: ("user", "user") in pairs(r), "Conversation roles must alternate user/assistant"),
     (lambda r: b"image_url" in r.raw, "Invalid content type. image_url is only supported by certain models."),
-    (lambda r: any(each["content"] is None for each in r.messages), "messages[3].content must be a string, not null"),
     (
-        lambda r: any("extra_content" not in each["tool_calls"][0] for each in assistants(r) if "tool_calls" in each),
+        lambda r: any(message["content"] is None for message in r.messages),
+        "messages[3].content must be a string, not null",
+    ),
+    (
+        lambda r: any(
+            "extra_content" not in message["tool_calls"][0] for message in assistants(r) if "tool_calls" in message
+        ),
         [{"error": {"message": "Function call is missing a thought_signature in functionCall parts."}}],
     ),
     (lambda r: r.body["max_tokens"] > 8192, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
@@ -313,13 +320,11 @@ DEMANDS = [
 
 
 @pytest.mark.parametrize(("objects", "complaint"), DEMANDS, ids=range(len(DEMANDS)))
-async def test_a_rejection_is_learnt_from_once_and_remembered_after_a_restart(
-    agent, model, scratch, objects, complaint
-):
+async def test_a_rejection_is_learnt_from_once_and_remembered_after_a_restart(agent, model, scratch, objects, refusal):
     scratch.configure('reasoning_effort = "low"\n[context]\nmax_output_tokens = 32768')
     scratch.write("a.png", b"\x89PNG\r\n\x1a\n\0\0"), scratch.write("AGENTS.md", "rule")
     replies = iter([Step(reasoning="hm", calls=[("Read", {"file_path": "a.png"})]), say("one"), say("two")])
-    model.always(lambda request: fail(400, complaint) if objects(request) else next(replies))
+    model.always(lambda request: fail(400, refusal) if objects(request) else next(replies))
     assert (await agent.run()).text == "one"
     await agent.restart()
     assert (await agent.run()).text == "two"
@@ -334,13 +339,13 @@ async def test_reasoning_content_is_on_every_assistant_message_once_the_provider
     model.script(say("plain"), Step(reasoning="hm", calls=[("Glob", {"pattern": "*"})]), say("plain"))
     for _ in range(3):
         await agent.run()
-    assert [each["reasoning_content"] for each in assistants(model.last)] == ["", "hm", ""]
+    assert [message["reasoning_content"] for message in assistants(model.last)] == ["", "hm", ""]
 
 
 async def test_signatures_and_details_are_replayed_in_place_and_repeated_ids_told_apart(agent, model):
     signed = piece("Glob", '{"pattern":"*"}', id="Glob:0", extra_content={"vertex": {"thought_signature": "S"}})
     details = [
-        delta(reasoning=each, reasoning_details=[{"type": "reasoning.text", "index": 0, "text": each}]) for each in "ab"
+        delta(reasoning=text, reasoning_details=[{"type": "reasoning.text", "index": 0, "text": text}]) for text in "ab"
     ]
     model.script(*[stream(*details, signed, END)] * 2)
     await agent.run()
@@ -396,7 +401,7 @@ async def test_a_server_that_wants_the_older_name_of_the_output_limit_gets_it(ag
     refusal = {"loc": ["body", "max_completion_tokens"], "msg": "Extra inputs are not permitted", "input": 900}
     model.script(fail(422, {"detail": [refusal]}))
     await agent.run()
-    assert [[key for key in each.body if "max" in key] for each in model.requests] == [
+    assert [[key for key in request.body if "max" in key] for request in model.requests] == [
         ["max_completion_tokens"],
         ["max_tokens"],
     ]

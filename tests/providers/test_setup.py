@@ -42,7 +42,7 @@ def test_a_name_leads_to_its_endpoint_and_a_key_only_to_its_own(name, environ, e
 
 
 @pytest.mark.parametrize(
-    ("name", "environ", "cure"),
+    ("name", "environ", "hint"),
     [("groq/x", {}, "GROQ_API_KEY"), ("x", {"OPENAI_BASE_URL": "localhost:80"}, "https://HOST/v1")],
 )
 def test_what_is_missing_is_named(name, environ, hint):
@@ -88,10 +88,10 @@ async def test_with_no_model_set_a_local_server_is_found_and_checked(agent, mode
     """The usual ports are moved to our mocks, so that nothing else is contacted."""
     monkeypatch.setattr("zagent_lsp.providers.catalogue.is_offline", lambda _: False)
     del scratch.env["OPENAI_BASE_URL"], scratch.env["ZAGENT_MODEL"]
-    scratch.env |= {f"{each}_BASE_URL": model.url if each == server else closed_port() for each in LOCAL_SERVERS}
-    model.documents, said = LOCAL_SERVERS[server]
+    scratch.env |= {f"{name}_BASE_URL": model.url if name == server else closed_port() for name in LOCAL_SERVERS}
+    model.documents, phrases = LOCAL_SERVERS[server]
     assert (await agent.run()).status == "completed" and "authorization" not in model.last.headers
-    assert all(each in agent.warnings for each in said) and (await agent.session.context()).window == 8192
+    assert all(phrase in agent.warnings for phrase in phrases) and (await agent.session.context()).window == 8192
 
 
 async def test_offline_nothing_is_probed(agent, model, scratch):
@@ -121,7 +121,7 @@ async def test_summaries_and_subagents_can_have_models_of_their_own(agent, model
     model.script(call("Agent", description="d", prompt="p"))
     await agent.run()
     await agent.session.compact()
-    assert {each.purpose: each.body["model"] for each in model.requests} == {
+    assert {request.purpose: request.body["model"] for request in model.requests} == {
         "turn": "mock",
         "subagent": "helper",
         "summary": "small",
@@ -135,7 +135,7 @@ async def test_a_proxy_carries_the_request(agent, model, scratch):
     assert (await agent.run()).status == "completed" and model.last.path == "http://model.invalid/v1/chat/completions"
 
 
-async def test_a_private_ca_is_trusted_by_setting_and_named_as_the_cure(agent, scratch):
+async def test_a_private_ca_is_trusted_by_setting_and_named_as_the_fix(agent, scratch):
     key, certificate = scratch.folder / "key.pem", scratch.folder / "ca.pem"
     request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()
     subprocess.run(

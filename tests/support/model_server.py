@@ -66,7 +66,7 @@ def call(name, /, **arguments):
 
 
 def calls(*steps, text=""):
-    return Step(text, calls=[each for step in steps for each in step.calls])
+    return Step(text, calls=[pair for step in steps for pair in step.calls])
 
 
 def fail(status, message="", headers=None):
@@ -121,6 +121,8 @@ class Recorded:
 
 
 class ModelServer:
+    """An HTTP server that answers each request with the next scripted step, and records what it was sent."""
+
     def __init__(self, window=None, keep=True, strict=True):
         self.window, self._strict = window, strict
         self.requests, self.rejections = [], []
@@ -155,7 +157,7 @@ class ModelServer:
         self._always[purpose] = step
 
     def sent(self, purpose="turn"):
-        return [each for each in self.requests if each.purpose == purpose]
+        return [request for request in self.requests if request.purpose == purpose]
 
     @property
     def last(self):
@@ -166,9 +168,9 @@ class ModelServer:
             self.requests.append(request)
             if not self._keep:
                 del self.requests[:-1]
-            if complaint := (self._strict and _invalid(request)) or self._overflow(request):
-                self.rejections.append(complaint)
-                return fail(400, complaint)
+            if refusal := (self._strict and _invalid(request)) or self._overflow(request):
+                self.rejections.append(refusal)
+                return fail(400, refusal)
             queue = self._queued[request.purpose]
             step = queue.popleft() if queue else self._always.get(request.purpose, say("done"))
         return step(request) if callable(step) else step
@@ -214,11 +216,11 @@ def _invalid(request):
             break
         if not message.get("content") and not message.get("tool_calls"):
             return "A message is empty."
-        for each in message.get("tool_calls", ()):
-            if each["id"] in seen or not isinstance(json.loads(each["function"]["arguments"]), dict):
+        for tool_call in message.get("tool_calls", ()):
+            if tool_call["id"] in seen or not isinstance(json.loads(tool_call["function"]["arguments"]), dict):
                 return "A tool call has a repeated id, or arguments that are no object."
-            seen.add(each["id"])
-            waiting.add(each["id"])
+            seen.add(tool_call["id"])
+            waiting.add(tool_call["id"])
     return "An assistant message with 'tool_calls' must be followed by tool messages." if waiting else None
 
 
@@ -271,7 +273,7 @@ class _Handler(BaseHTTPRequestHandler):
         for chunk in raw.chunks if raw.pause else ():
             time.sleep(raw.pause)
             self._chunks([chunk])
-        self._chunks([*(() if raw.pause else raw.chunks), *[b""] * (raw.then == "end")])
+        self._chunks([*(() if raw.pause else raw.chunks), *([b""] if raw.then == "end" else [])])
         if raw.then == "stall":
             self._park(threading.Event())
         elif raw.then == "drop":
@@ -287,5 +289,5 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def _chunks(self, chunks):
-        encoded = (each if isinstance(each, bytes) else wires.event(each) for each in chunks)
-        self.wfile.write(b"".join(b"%x\r\n%b\r\n" % (len(each), each) for each in encoded))
+        encoded = (chunk if isinstance(chunk, bytes) else wires.event(chunk) for chunk in chunks)
+        self.wfile.write(b"".join(b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in encoded))

@@ -19,16 +19,16 @@ def pieces(text, count):
 
 
 def chat(step, calls, usage):
-    deltas = [{"reasoning_content": each} for each in pieces(step.reasoning, step.pieces)]
-    deltas += [{"content": each} for each in pieces(step.text, step.pieces)]
+    deltas = [{"reasoning_content": piece} for piece in pieces(step.reasoning, step.pieces)]
+    deltas += [{"content": piece} for piece in pieces(step.text, step.pieces)]
     for index, (call_id, name, arguments) in enumerate(calls):
         deltas.append({"tool_calls": [{"index": index, "id": call_id, "type": "function", "function": {"name": name}}]})
         deltas += [
-            {"tool_calls": [{"index": index, "function": {"arguments": each}}]}
-            for each in pieces(arguments, step.pieces)
+            {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
+            for piece in pieces(arguments, step.pieces)
         ]
     finish = "tool_calls" if calls and step.finish == "stop" else step.finish
-    events = [{"choices": [{"index": 0, "delta": each}]} for each in deltas] + [
+    events = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas] + [
         {"choices": [{"delta": {}, "finish_reason": finish}]}
     ]
     if usage:
@@ -39,12 +39,13 @@ def chat(step, calls, usage):
 
 def responses(step, calls, usage):
     events = [
-        {"type": "response.reasoning_summary_text.delta", "delta": each} for each in pieces(step.reasoning, step.pieces)
+        {"type": "response.reasoning_summary_text.delta", "delta": piece}
+        for piece in pieces(step.reasoning, step.pieces)
     ]
     if step.reasoning:
         item = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": f"sealed:{step.reasoning}"}
         events.append({"type": "response.output_item.done", "output_index": 0, "item": item})
-    events += [{"type": "response.output_text.delta", "delta": each} for each in pieces(step.text, step.pieces)]
+    events += [{"type": "response.output_text.delta", "delta": piece} for piece in pieces(step.text, step.pieces)]
     if step.text:
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step.text}]}
         events.append({"type": "response.output_item.done", "output_index": 1, "item": item})
@@ -55,8 +56,8 @@ def responses(step, calls, usage):
         )
         events.append({"type": "response.output_item.added", "item": item | {"arguments": ""}, **at})
         events += [
-            {"type": "response.function_call_arguments.delta", "delta": each, **at}
-            for each in pieces(arguments, step.pieces)
+            {"type": "response.function_call_arguments.delta", "delta": piece, **at}
+            for piece in pieces(arguments, step.pieces)
         ]
         events.append({"type": "response.output_item.done", "item": item | {"arguments": arguments}, **at})
     counts = usage and {
@@ -73,7 +74,7 @@ def responses(step, calls, usage):
 def anthropic(step, calls, usage):
     blocks = []
     if step.reasoning:
-        thoughts = [{"type": "thinking_delta", "thinking": each} for each in pieces(step.reasoning, step.pieces)]
+        thoughts = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(step.reasoning, step.pieces)]
         blocks.append(
             (
                 {"type": "thinking", "thinking": ""},
@@ -84,17 +85,17 @@ def anthropic(step, calls, usage):
         blocks.append(
             (
                 {"type": "text", "text": ""},
-                [{"type": "text_delta", "text": each} for each in pieces(step.text, step.pieces)],
+                [{"type": "text_delta", "text": piece} for piece in pieces(step.text, step.pieces)],
             )
         )
     for call_id, name, arguments in calls:
-        parts = [{"type": "input_json_delta", "partial_json": each} for each in pieces(arguments, step.pieces)]
+        parts = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces(arguments, step.pieces)]
         blocks.append(({"type": "tool_use", "id": call_id, "name": name, "input": {}}, parts))
     counts = usage and {"input_tokens": usage["input"] - usage["cached"], "cache_read_input_tokens": usage["cached"]}
     events = [{"type": "message_start", "message": {"usage": counts}}]
     for index, (block, deltas) in enumerate(blocks):
         events.append({"type": "content_block_start", "index": index, "content_block": block})
-        events += [{"type": "content_block_delta", "index": index, "delta": each} for each in deltas]
+        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
     reason = "max_tokens" if step.finish == "length" else "tool_use" if calls else "end_turn"
     ending = {
@@ -111,7 +112,7 @@ EVENTS = {"chat": chat, "responses": responses, "anthropic": anthropic}
 def text_of(message):
     content = message.get("content") or ""
     text = content if isinstance(content, str) else "\n".join(part.get("text", "") for part in content)
-    return text + "".join(each["function"]["arguments"] for each in message.get("tool_calls", ()))
+    return text + "".join(call["function"]["arguments"] for call in message.get("tool_calls", ()))
 
 
 def as_chat(api, body):

@@ -24,7 +24,7 @@ LABELS = {
 }
 
 
-def breakdown(view: View, tools: Sequence[ToolSpec], load: TokenCount, meter: TokenMeter) -> dict[str, int]:
+def breakdown(view: View, tools: Sequence[ToolSpec], count: TokenCount, meter: TokenMeter) -> dict[str, int]:
     """The parts add up to `load.tokens`."""
     parts: Counter[str] = Counter(system=meter.size(view.preamble[0]))
     for tool in tools:
@@ -35,10 +35,10 @@ def breakdown(view: View, tools: Sequence[ToolSpec], load: TokenCount, meter: To
         share = tokens * len(section.text) // max(1, characters)
         parts[section.name.partition(":")[0]] += share
         tokens, characters = tokens - share, characters - len(section.text)
-    parts["summary"] = load.compacted
-    for item, size in zip(view.items, load.sizes, strict=False):
+    parts["summary"] = count.compacted
+    for item, size in zip(view.items, count.sizes, strict=False):
         parts[KINDS[type(item.entry)]] += size
-    parts["other"] = load.tokens - parts.total()
+    parts["other"] = count.tokens - parts.total()
     return {name: size for name, size in parts.items() if size}
 
 

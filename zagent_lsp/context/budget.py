@@ -10,10 +10,10 @@ DEFAULT_WINDOW = 128_000
 DEFAULT_RESERVE = 4096
 
 RIGID_SHARE = 0.95
-"""Of the ceiling. The rest is for the least that a compaction leaves behind."""
+"""The share of the ceiling for what cannot shrink. The rest is for the summary that a compaction leaves."""
 
-OF_A_REJECTED_SIZE = 0.9
-"""The window, where a rejection names none."""
+WINDOW_OF_REJECTED_SIZE = 0.9
+"""The share of a rejected request's size that becomes the window, if the error names none."""
 
 # Shares of the threshold.
 ONE_RESULT = 0.25
@@ -25,7 +25,7 @@ MAX_RESULT_TOKENS = 25_000
 # Shares of the room: what the threshold leaves beside the sections and the tool schemas.
 AFTER_MASKING = 0.25
 MASKING_IS_ENOUGH = 0.6
-WORTH_A_BOUNDARY = 0.1
+MIN_GAIN = 0.1
 KEPT_ROUNDS = 0.35
 KEPT_STEPS = 0.15
 CARRIED_MESSAGES = 0.2
@@ -35,19 +35,21 @@ EARLIEST_SUMMARY = 0.55
 USUAL_SUMMARY = 0.85
 
 CARRIED_OF_SPARE = 0.25
-"""Of what a very large prompt leaves of the window, the most for the summary and for each kind of carried fact."""
+"""The summary, and each kind of carried fact, may take this share of the room that a very large prompt leaves."""
 
 
 class Budget(Value):
+    """The token limits that follow from a model's window."""
+
     window: int
     ceiling: int
     """The largest request that leaves room for the reply."""
     threshold: int
 
     @classmethod
-    def of(cls, settings: ContextSettings, limits: Limits, learnt: int | None) -> "Budget":
+    def of(cls, settings: ContextSettings, limits: Limits, learnt_window: int | None) -> "Budget":
         window = settings.window or limits.window or DEFAULT_WINDOW
-        window = min(window, learnt or window)
+        window = min(window, learnt_window or window)
         reserve = limits.max_output_tokens or settings.max_output_tokens or min(DEFAULT_RESERVE, window // 8)
         ceiling = window - min(reserve, window // 2)
         return cls(window, ceiling, min(int(window * settings.compact_threshold), ceiling))
@@ -97,7 +99,7 @@ class TokenCount(Value):
 def fair_limit(sizes: Sequence[int], total: int) -> int | None:
     """The largest limit for each size at which they add up to `total`, or None if they need none."""
     for index, size in enumerate(sorted(sizes)):
-        if size > (each := total // (len(sizes) - index)):
-            return max(0, each)
+        if size > (share := total // (len(sizes) - index)):
+            return max(0, share)
         total -= size
     return None

@@ -20,16 +20,16 @@ def carried_facts(
     carried: CarriedState, first_kept_id: str | None, tasks: Sequence[Task], *, for_messages: int, for_skills: int
 ) -> str:
     first_kept = entry_number(first_kept_id) if first_kept_id else None
-    gone = [each for each in carried.typed if first_kept is None or entry_number(each.id) < first_kept]
+    dropped = [entry for entry in carried.typed if first_kept is None or entry_number(entry.id) < first_kept]
     files = [path if exists else f"{path} (deleted)" for path, exists in carried.files.items()]
     if len(files) > FILES_LISTED:
         files = [f"({len(files) - FILES_LISTED} earlier ones)", *files[-FILES_LISTED:]]
     todos = "\n".join(f"- {todo_line(todo)}" for todo in carried.todos)
     parts = {
         "The user's earlier messages, word for word. What they ask still holds, unless done or changed since": (
-            _messages(gone, for_messages, newest_is_gone=len(gone) == len(carried.typed))
+            _messages(dropped, for_messages, newest_is_dropped=len(dropped) == len(carried.typed))
         ),
-        "Files changed": fit_text("\n".join(f"- {each}" for each in files), max(for_skills, MIN_EXCERPT_TOKENS)),
+        "Files changed": fit_text("\n".join(f"- {file}" for file in files), max(for_skills, MIN_EXCERPT_TOKENS)),
         "To-do list (~ in progress)": fit_text(todos, max(for_messages, MIN_EXCERPT_TOKENS)),
         "Skills in use": _skills(list(carried.skills.values()), for_skills),
         "Running in the background": "\n".join(f"- {task.id}: {task.description[:200]}" for task in tasks),
@@ -37,28 +37,28 @@ def carried_facts(
     return "\n\n".join(f"## {title}\n{text}" for title, text in parts.items() if text)
 
 
-def _messages(gone: Sequence[UserEntry], allowance: int, *, newest_is_gone: bool) -> str:
-    """The newest of all stays whole at any price. Then the first, then the rest from newest to oldest."""
-    if not gone:
+def _messages(dropped: Sequence[UserEntry], allowance: int, *, newest_is_dropped: bool) -> str:
+    """The newest message always stays whole. The allowance goes to the first, then the rest from newest to oldest."""
+    if not dropped:
         return ""
-    chosen = {len(gone) - 1: gone[-1].text} if newest_is_gone else {}
-    order = [0, *range(len(gone) - 1, max(0, len(gone) - MESSAGES_CONSIDERED), -1)]
+    chosen = {len(dropped) - 1: dropped[-1].text} if newest_is_dropped else {}
+    order = [0, *range(len(dropped) - 1, max(0, len(dropped) - MESSAGES_CONSIDERED), -1)]
     too_long = []
     for index in order:
         if index in chosen:
             continue
-        if (size := rough_count(gone[index].text) + MESSAGE_FRAMING) <= allowance:
-            chosen[index] = gone[index].text
+        if (size := rough_count(dropped[index].text) + MESSAGE_FRAMING) <= allowance:
+            chosen[index] = dropped[index].text
             allowance -= size
         elif index == 0 and allowance >= 2 * MIN_EXCERPT_TOKENS:
-            chosen[0] = _excerpt(gone[0], allowance // 2)
+            chosen[0] = _excerpt(dropped[0], allowance // 2)
             allowance //= 2
         else:
             too_long.append(index)
     if too_long and allowance >= MIN_EXCERPT_TOKENS:
-        chosen[too_long[0]] = _excerpt(gone[too_long[0]], allowance)
-    lines = [f"[{gone[index].id}]\n{text}" for index, text in sorted(chosen.items())]
-    if missing := len(gone) - len(chosen):
+        chosen[too_long[0]] = _excerpt(dropped[too_long[0]], allowance)
+    lines = [f"[{dropped[index].id}]\n{text}" for index, text in sorted(chosen.items())]
+    if missing := len(dropped) - len(chosen):
         lines.append(f"({missing} more did not fit; Recall searches them.)")
     return "\n\n".join(lines)
 

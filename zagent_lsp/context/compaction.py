@@ -23,7 +23,7 @@ from zagent_lsp.history.view import Item
 from zagent_lsp.ports.model import ModelError
 
 RETRY_SECONDS = 0.25
-WORTH_ASKING = 1000
+MIN_MANUAL_GAIN_TOKENS = 1000
 """Tokens. A manual compaction goes into the retained rounds if they hold this much before the last."""
 SUMMARY_SHARE_OF_PROGRESS = 90
 
@@ -38,16 +38,18 @@ class CompactionRequest(Value):
     instructions: str | None = None
     at_least: int = 0
     """What a provider's rejection shows the view to weigh, whatever we count."""
-    suspected: Budget | None = None
+    trial_budget: Budget | None = None
     """The budget to meet after a rejection that may or may not be an overflow."""
 
 
 class Compaction:
+    """Summarises the older part of the view, with retries, and reports its progress as events."""
+
     def __init__(
-        self, host: ContextHost, meter: TokenMeter, boundary_lock: anyio.Lock, order: CompactionRequest, attempts: int
+        self, host: ContextHost, meter: TokenMeter, boundary_lock: anyio.Lock, request: CompactionRequest, attempts: int
     ) -> None:
         self.id = new_id("compaction")
-        self.order = order
+        self.request = request
         self.failure: SummaryError | None = None
         self.summary_seconds = 0.0
         self.result: CompactionResult | None = None
@@ -66,8 +68,8 @@ class Compaction:
 
     @property
     def _budget(self) -> Budget:
-        known, suspected = self._host.budget, self.order.suspected
-        return suspected if suspected and suspected.threshold < known.threshold else known
+        known, trial_budget = self._host.budget, self.request.trial_budget
+        return trial_budget if trial_budget and trial_budget.threshold < known.threshold else known
 
     def cancel(self) -> None:
         self._scope.cancel()
@@ -80,7 +82,7 @@ class Compaction:
     async def run(self) -> None:
         state: CompactionState = "interrupted"
         reason = "cancelled"
-        self._announce("started")
+        self._publish_state("started")
         try:
             with self._scope:
                 state, reason = await self._compact()
@@ -95,74 +97,74 @@ class Compaction:
 
     async def _compact(self) -> tuple[CompactionState, str]:
         async with self._boundary_lock:
-            load = self._before = await self._measure(self.order.at_least)
-            head = self._choose_head(load, tight=False)
+            count = self._before = await self._measure(self.request.at_least)
+            head = self._choose_head(count, tight=False)
         if head is None:
             return "skipped", "there is nothing to gain"
         while True:
-            summary = await self._summarise(head, load)
-            disproved = self.order.suspected and self.failure and self.failure.at_any_size
-            if summary is None and (disproved or not self.order.must_shrink):
+            summary = await self._summarise(head, count)
+            disproved = self.request.trial_budget and self.failure and self.failure.at_any_size
+            if summary is None and (disproved or not self.request.must_shrink):
                 return "failed", str(self.failure)
             self._report(95, "Applying")
             async with self._boundary_lock:
-                await self._apply(head, load, summary)
-                load = await self._measure()
-                over = load.tokens > self._budget.threshold and self._attempt < self._attempts
-                head = self._choose_head(load, tight=True) if over else None
+                await self._apply(head, count, summary)
+                count = await self._measure()
+                over = count.tokens > self._budget.threshold and self._attempt < self._attempts
+                head = self._choose_head(count, tight=True) if over else None
             if head is None:
                 return "completed", "" if summary else f"carried facts only: {self.failure or 'no summary was tried'}"
             self._retry("the view is still over the threshold")
 
     async def _measure(self, at_least: int = 0) -> TokenCount:
-        load = await self._meter.measure(self._host.history.view, self._host.specs, self._host.budget)
-        return TokenCount(load.fixed, load.compacted, load.sizes, max(load.tokens, at_least))
+        count = await self._meter.measure(self._host.history.view, self._host.specs, self._host.budget)
+        return TokenCount(count.fixed, count.compacted, count.sizes, max(count.tokens, at_least))
 
-    def _choose_head(self, load: TokenCount, *, tight: bool) -> Head | None:
+    def _choose_head(self, count: TokenCount, *, tight: bool) -> Head | None:
         view, budget = self._host.history.view, self._budget
-        cut = self._choose_cut(load, tight=tight)
-        gain = sum(load.sizes[:cut]) * load.weight
-        optional = self.order.trigger == "auto" and not self.order.must_shrink
-        worth_it = cut > 0 and (not optional or gain >= load.share(budget, shares.WORTH_A_BOUNDARY))
+        cut = self._choose_cut(count, tight=tight)
+        gain = sum(count.sizes[:cut]) * count.weight
+        optional = self.request.trigger == "auto" and not self.request.must_shrink
+        worth_it = cut > 0 and (not optional or gain >= count.share(budget, shares.MIN_GAIN))
         # What was carried under a larger window, or beside a smaller prompt, can be too much with nothing else to cut.
-        allowed = min(load.share(budget, shares.MASKING_IS_ENOUGH), self._spare(load, view.items[view.unseen_from :]))
-        oversized = self.order.must_shrink and not tight and 0 < allowed < load.compacted
+        allowed = min(count.share(budget, shares.MASKING_IS_ENOUGH), self._spare(count, view.items[view.unseen_from :]))
+        oversized = self.request.must_shrink and not tight and 0 < allowed < count.compacted
         return Head(view.front, view.items[:cut], self._host.specs, view.summary) if worth_it or oversized else None
 
-    def _choose_cut(self, load: TokenCount, *, tight: bool) -> int:
+    def _choose_cut(self, count: TokenCount, *, tight: bool) -> int:
         view, budget = self._host.history.view, self._budget
-        room = (budget.rigid_limit - load.fixed) / load.weight
-        if self.order.must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
+        room = (budget.rigid_limit - count.fixed) / count.weight
+        if self.request.must_shrink and (forced := forced_cut(view.items, view.unseen_from, self._meter.size, room)):
             return forced
         cut = choose_cut(
             view.items,
-            load.sizes,
+            count.sizes,
             unseen_from=view.unseen_from,
             rounds=0 if tight else self._host.settings.context.min_retain_rounds,
-            for_rounds=load.share(budget, shares.KEPT_ROUNDS) / load.weight,
-            for_steps=load.share(budget, shares.KEPT_STEPS) / load.weight,
+            for_rounds=count.share(budget, shares.KEPT_ROUNDS) / count.weight,
+            for_steps=count.share(budget, shares.KEPT_STEPS) / count.weight,
         )
-        if cut == 0 and self.order.trigger != "auto":
+        if cut == 0 and self.request.trigger != "auto":
             last_round = max(round_starts(view.items), default=0)
             cut = min(last_round or len(view.items), view.unseen_from)
-            if self.order.trigger == "manual" and sum(load.sizes[:cut]) < WORTH_ASKING:
+            if self.request.trigger == "manual" and sum(count.sizes[:cut]) < MIN_MANUAL_GAIN_TOKENS:
                 cut = 0
         return cut
 
-    def _spare(self, load: TokenCount, unseen: Sequence[Item]) -> int:
+    def _spare(self, count: TokenCount, unseen: Sequence[Item]) -> int:
         """What the window has left beside all that must be sent as it is."""
-        return self._budget.ceiling - load.fixed - rigid_size(unseen, self._meter.size)
+        return self._budget.ceiling - count.fixed - rigid_size(unseen, self._meter.size)
 
-    def _largest_part(self, load: TokenCount, cut: int) -> int:
+    def _largest_part(self, count: TokenCount, cut: int) -> int:
         """The most that the summary, or one kind of carried fact, may take."""
         view = self._host.history.view
-        spare = self._spare(load, view.items[max(cut, view.unseen_from) :])
+        spare = self._spare(count, view.items[max(cut, view.unseen_from) :])
         if (newest := view.carried.newest) and not any(item.entry is newest for item in view.items[cut:]):
             spare -= rough_count(newest.text)
         # Where nothing would fit, cutting these short would lose them for no gain.
         return int(spare * shares.CARRIED_OF_SPARE) if spare > 0 else self._budget.ceiling
 
-    async def _summarise(self, head: Head, load: TokenCount) -> str | None:
+    async def _summarise(self, head: Head, count: TokenCount) -> str | None:
         if not self._attempts or not head.items:
             return None
         host, began = self._host, time.monotonic()
@@ -173,9 +175,9 @@ class Compaction:
             model,
             self._meter,
             ceiling=budget.ceiling,
-            length=self._summary_length(load),
+            length=self._summary_length(count),
             timeout=host.settings.context.summary_timeout,
-            instructions=self.order.instructions,
+            instructions=self.request.instructions,
             spend=host.spend,
             learn_window=host.learn_window if own else lambda _: None,
             report=lambda done, message: self._report(int(done * SUMMARY_SHARE_OF_PROGRESS), message),
@@ -185,7 +187,7 @@ class Compaction:
                 summary = await summariser.summarise(head, extend_prefix=own and self.failure is None)
             except SummaryError as error:
                 self.failure = error
-                if error.hopeless or self._attempt >= self._attempts:
+                if error.permanent or self._attempt >= self._attempts:
                     return None
                 self._retry(str(error))
                 await anyio.sleep(RETRY_SECONDS * (self._attempt - 1))
@@ -193,27 +195,27 @@ class Compaction:
                 self.failure, self.summary_seconds = None, time.monotonic() - began
                 return summary
 
-    def _summary_length(self, load: TokenCount) -> int:
-        return max(150, min(MAX_SUMMARY_TOKENS, load.share(self._budget, shares.SUMMARY)))
+    def _summary_length(self, count: TokenCount) -> int:
+        return max(150, min(MAX_SUMMARY_TOKENS, count.share(self._budget, shares.SUMMARY)))
 
-    async def _apply(self, head: Head, load: TokenCount, summary: str | None) -> None:
+    async def _apply(self, head: Head, count: TokenCount, summary: str | None) -> None:
         host = self._host
         sections = await host.snapshot()
         # Read only now: the turn may have gone on while the summary was written.
         view = host.history.view
         self._kept = view.items[len(head.items) :]
         first_kept_id = self._kept[0].entry.id if self._kept else None
-        largest = self._largest_part(load, len(head.items))
+        largest = self._largest_part(count, len(head.items))
         carried = carried_facts(
             view.carried,
             first_kept_id,
             host.tasks.running(),
-            for_messages=min(largest, load.share(self._budget, shares.CARRIED_MESSAGES)),
-            for_skills=min(largest, load.share(self._budget, shares.CARRIED_SKILLS)),
+            for_messages=min(largest, count.share(self._budget, shares.CARRIED_MESSAGES)),
+            for_skills=min(largest, count.share(self._budget, shares.CARRIED_SKILLS)),
         )
         carried_id = host.history.append(CarriedEntry(carried, origin="system")).id if carried else None
-        summary = fit_text(summary or head.previous, min(largest, self._summary_length(load)))
-        boundary = CompactEntry(summary, first_kept_id, sections, self.order.trigger, carried_id, origin="system")
+        summary = fit_text(summary or head.previous, min(largest, self._summary_length(count)))
+        boundary = CompactEntry(summary, first_kept_id, sections, self.request.trigger, carried_id, origin="system")
         boundary = host.history.append(boundary)
         self._summarised += head.items
         self._summary_ids.append(boundary.id)
@@ -224,10 +226,10 @@ class Compaction:
 
     def _retry(self, reason: str) -> None:
         self._attempt += 1
-        self._announce("retrying", reason)
+        self._publish_state("retrying", reason)
 
-    def _announce(self, state: CompactionState, reason: str = "") -> None:
-        trigger, background = self.order.trigger, self.order.background
+    def _publish_state(self, state: CompactionState, reason: str = "") -> None:
+        trigger, background = self.request.trigger, self.request.background
         self._host.publish(events.CompactStarted(self.id, state, trigger, self._attempt, background, reason))
 
     def _report(self, percentage: int, message: str) -> None:
@@ -242,7 +244,7 @@ class Compaction:
         self.result = CompactionResult(
             self.id,
             state,
-            self.order.trigger,
+            self.request.trigger,
             pre_compact_token_count=(self._before.tokens or after.tokens) - (self._before.fixed or after.fixed),
             post_compact_token_count=after.tokens - after.fixed,
             true_post_compact_token_count=after.tokens,
@@ -258,7 +260,9 @@ class Compaction:
             reason=reason,
         )
         failed = state in ("failed", "interrupted")
-        self._host.publish(events.CompactFailed(self.id, state, self.order.trigger, reason) if failed else self.result)
+        self._host.publish(
+            events.CompactFailed(self.id, state, self.request.trigger, reason) if failed else self.result
+        )
         self._done.set()
 
 

@@ -21,7 +21,7 @@ from zagent_lsp.context.growth import Backoff, GrowthEstimator
 from zagent_lsp.context.host import ContextHost
 from zagent_lsp.context.meter import IMAGE_TOKENS, TokenMeter
 from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming, rigid_size
-from zagent_lsp.context.summary import LARGE_REQUEST
+from zagent_lsp.context.summary import LARGE_REQUEST_TOKENS
 from zagent_lsp.context.suspicion import Suspicion
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
 from zagent_lsp.history.entries import AssistantEntry, ContextEntry, MaskEntry, NoteEntry, TrimEntry
@@ -38,6 +38,8 @@ class WindowError(UserError):
 
 
 class ContextEngine:
+    """Checks one session's view before each model call, and shrinks it when it nears the window."""
+
     def __init__(self, host: ContextHost, tokenizer: Tokenizer) -> None:
         self.meter = TokenMeter(tokenizer)
         self.tokens = 0
@@ -54,27 +56,27 @@ class ContextEngine:
 
     async def report(self) -> ContextReport:
         history, budget = self._host.history, self._host.budget
-        load = await self.measure()
-        parts = breakdown(history.view, self._host.specs, load, self.meter)
+        count = await self.measure()
+        parts = breakdown(history.view, self._host.specs, count, self.meter)
         counter: Literal["tiktoken", "estimate"] = "tiktoken" if self.meter.tokenizer.exact else "estimate"
         stats = history.cache_stats()
-        return ContextReport(budget.window, budget.threshold, load.tokens, parts, stats, counter, history.state.usage)
+        return ContextReport(budget.window, budget.threshold, count.tokens, parts, stats, counter, history.state.usage)
 
     async def admit(self, text: str, images: int) -> None:
         """Refuses a message that could not be sent even if all before it were compacted away."""
         budget = self._host.budget
         tokens = rough_count(text) + images * IMAGE_TOKENS
-        load = await self.measure()
-        if load.fixed + tokens <= budget.threshold:
+        count = await self.measure()
+        if count.fixed + tokens <= budget.threshold:
             return
         if await self._renew_sections():
-            load = await self.measure()
+            count = await self.measure()
         if len(text) <= budget.window * MAX_TOKEN_CHARACTERS:
             tokens = await self.meter.count_closely(text) + images * IMAGE_TOKENS
-            load = await self.measure()
-        if load.fixed >= budget.rigid_limit:
-            raise self._overfilled(load)
-        if tokens > (room := budget.rigid_limit - load.fixed):
+            count = await self.measure()
+        if count.fixed >= budget.rigid_limit:
+            raise self._window_error(count)
+        if tokens > (room := budget.rigid_limit - count.fixed):
             raise WindowError(
                 f"This message takes about {tokens:,} tokens, and the {budget.window:,}-token window has room for "
                 f"{room:,}. Shorten it, or save it as a file and name the file."
@@ -94,9 +96,10 @@ class ContextEngine:
                     return
             began = time.monotonic()
             await self._wait_for(needed)
-            self._growth.stood_still(time.monotonic() - began)
-            waited = waited or not needed.order.background
-            forced += needed.order.must_shrink
+            self._growth.exclude_wait(time.monotonic() - began)
+            waited = waited or not needed.request.background
+            if needed.request.must_shrink:
+                forced += 1
 
     def cap_batch(self) -> None:
         """Trims the results and notes that the model has yet to see, if together they take more than a batch may."""
@@ -108,26 +111,26 @@ class ContextEngine:
 
     async def recover(self, error: ModelError) -> bool:
         """Learns from a provider's rejection of the view, and shrinks it. False if it would be sent as before."""
-        host, load = self._host, await self.measure()
-        large = load.messages >= LARGE_REQUEST
+        host, count = self._host, await self.measure()
+        large = count.messages >= LARGE_REQUEST_TOKENS
         if error.kind != "overflow":
-            return large and await self._try_smaller(load)
+            return large and await self._try_smaller(count)
         if error.window:
             host.learn_window(error.window)
         elif large:
-            host.learn_window(int(load.tokens * shares.OF_A_REJECTED_SIZE))
+            host.learn_window(int(count.tokens * shares.WINDOW_OF_REJECTED_SIZE))
         weight = max(error.prompt_tokens or 0, host.budget.ceiling + 1)
         if error.prompt_tokens:
-            self.meter.calibrate(error.prompt_tokens, load.counted)
+            self.meter.calibrate(error.prompt_tokens, count.counted)
         self.meter.has_overflowed = True
-        masked = self._mask_last_calls(load)
-        result = await self._react(weight)
+        masked = self._mask_last_calls(count)
+        result = await self._compact_after_overflow(weight)
         if result.state == "interrupted":
-            result = await self._react(weight)
+            result = await self._compact_after_overflow(weight)
         # Over the ceiling, the next step takes its own measures, or says what fills the window.
-        if masked or result.state == "completed" or load.tokens > host.budget.ceiling:
+        if masked or result.state == "completed" or count.tokens > host.budget.ceiling:
             return True
-        return self._trim(max(load.tokens - host.budget.threshold, load.messages // 2))
+        return self._trim(max(count.tokens - host.budget.threshold, count.messages // 2))
 
     async def compact(self, instructions: str | None) -> CompactionResult:
         while self._running:
@@ -143,17 +146,19 @@ class ContextEngine:
             running.cancel()
             await running.wait()
 
-    async def _react(self, weight: int) -> CompactionResult:
+    async def _compact_after_overflow(self, weight: int) -> CompactionResult:
         await self.stop_compacting()
         return await self._wait_for(self._start(CompactionRequest("reactive", must_shrink=True, at_least=weight)))
 
-    async def _try_smaller(self, load: TokenCount) -> bool:
+    async def _try_smaller(self, count: TokenCount) -> bool:
         """For a rejection that may be an overflow. If a summary request is rejected at any size, it is none."""
-        smaller = self._suspicion.smaller(load)
-        if limit := self._suspicion.rejected(load.tokens):
-            self._host.learn_window(int(limit * shares.OF_A_REJECTED_SIZE))
+        smaller = self._suspicion.smaller(count)
+        if limit := self._suspicion.rejected(count.tokens):
+            self._host.learn_window(int(limit * shares.WINDOW_OF_REJECTED_SIZE))
         await self.stop_compacting()
-        result = await self._wait_for(self._start(CompactionRequest("reactive", must_shrink=True, suspected=smaller)))
+        result = await self._wait_for(
+            self._start(CompactionRequest("reactive", must_shrink=True, trial_budget=smaller))
+        )
         if result.state in ("failed", "interrupted"):
             return False
         excess = result.true_post_compact_token_count - smaller.threshold
@@ -164,45 +169,45 @@ class ContextEngine:
 
         `forced` counts the compactions of this step that had to shrink the view. One that the user began need not.
         """
-        budget, load = self._host.budget, await self.measure()
+        budget, count = self._host.budget, await self.measure()
         if not waited:
-            self._growth.step(load.tokens)
+            self._growth.step(count.tokens)
         limit = budget.ceiling if self._running else budget.threshold
-        if load.tokens > budget.ceiling and await self._renew_sections():
-            load = await self.measure()
-        if load.tokens > budget.ceiling and self._mask_last_calls(load):
-            load = await self.measure()
-        if load.tokens > limit and self._mask(load):
-            load = await self.measure()
-        self.tokens = self._growth.tokens = load.tokens
-        if load.tokens <= budget.threshold:
-            if not waited and self._should_start_early(load):
+        if count.tokens > budget.ceiling and await self._renew_sections():
+            count = await self.measure()
+        if count.tokens > budget.ceiling and self._mask_last_calls(count):
+            count = await self.measure()
+        if count.tokens > limit and self._mask(count):
+            count = await self.measure()
+        self.tokens = self._growth.tokens = count.tokens
+        if count.tokens <= budget.threshold:
+            if not waited and self._should_start_early(count):
                 self._start(CompactionRequest("auto", background=True))
             return None
-        fits = load.tokens <= budget.ceiling
+        fits = count.tokens <= budget.ceiling
         if self._running:
             return None if fits else self._running
         if fits:
             return None if waited or self._backoff.active else self._start(CompactionRequest("auto"))
-        if load.fixed >= budget.ceiling:
-            raise self._overfilled(load)
+        if count.fixed >= budget.ceiling:
+            raise self._window_error(count)
         if forced < FORCED_COMPACTIONS:
             return self._start(CompactionRequest("auto", must_shrink=True))
         # What is left is what the model has not seen.
-        while load.tokens > budget.ceiling:
-            if not self._trim(load.tokens - budget.threshold):
-                raise self._overfilled(load)
-            load = await self.measure()
-        self.tokens = load.tokens
+        while count.tokens > budget.ceiling:
+            if not self._trim(count.tokens - budget.threshold):
+                raise self._window_error(count)
+            count = await self.measure()
+        self.tokens = count.tokens
         return None
 
-    def _mask(self, load: TokenCount) -> bool:
+    def _mask(self, count: TokenCount) -> bool:
         host, view = self._host, self._host.history.view
         if not host.settings.context.microcompact:
             return False
-        wanted = (load.tokens - load.fixed - load.share(host.budget, shares.AFTER_MASKING)) / load.weight
-        shown, saved = plan_masking(view.items[: view.unseen_from], load.sizes, wanted, self.meter.size)
-        if not shown or saved * load.weight < load.share(host.budget, shares.WORTH_A_BOUNDARY):
+        wanted = (count.tokens - count.fixed - count.share(host.budget, shares.AFTER_MASKING)) / count.weight
+        shown, saved = plan_masking(view.items[: view.unseen_from], count.sizes, wanted, self.meter.size)
+        if not shown or saved * count.weight < count.share(host.budget, shares.MIN_GAIN):
             return False
         self._log_masking(shown, saved)
         return True
@@ -221,13 +226,13 @@ class ContextEngine:
         entry = self._host.history.append(MaskEntry(shown, origin="system"))
         self._host.publish(MicrocompactBoundaryReached(entry.id, len(shown), saved))
 
-    def _mask_last_calls(self, load: TokenCount) -> bool:
+    def _mask_last_calls(self, count: TokenCount) -> bool:
         """The arguments that the model has just written, such as a whole file, if they leave their results no room."""
         view = self._host.history.view
         unseen = view.items[view.unseen_from :]
         if not unseen or not isinstance(unseen[0].entry, AssistantEntry):
             return False
-        if load.fixed + rigid_size(unseen, self.meter.size) <= self._host.budget.threshold:
+        if count.fixed + rigid_size(unseen, self.meter.size) <= self._host.budget.threshold:
             return False
         shown, _ = plan_masking(unseen[:1], [self.meter.size(unseen[0].message)], 1, self.meter.size)
         if shown:
@@ -240,28 +245,28 @@ class ContextEngine:
             self._host.history.append(TrimEntry(shown, origin="system"))
         return bool(shown)
 
-    def _should_start_early(self, load: TokenCount) -> bool:
+    def _should_start_early(self, count: TokenCount) -> bool:
         host, view, settings = self._host, self._host.history.view, self._host.settings.context
         if not settings.background or host.limits.single_slot or self._running or self._backoff.active:
             return False
-        earliest = load.fixed + load.share(host.budget, shares.EARLIEST_SUMMARY)
-        usual = load.fixed + load.share(host.budget, shares.USUAL_SUMMARY)
-        if load.tokens < max(earliest, min(usual, host.budget.threshold - self._growth.lead)):
+        earliest = count.fixed + count.share(host.budget, shares.EARLIEST_SUMMARY)
+        usual = count.fixed + count.share(host.budget, shares.USUAL_SUMMARY)
+        if count.tokens < max(earliest, min(usual, host.budget.threshold - self._growth.lead)):
             return False
-        if sum(load.sizes[: view.unseen_from]) * load.weight < load.share(host.budget, shares.MASKING_IS_ENOUGH / 2):
+        if sum(count.sizes[: view.unseen_from]) * count.weight < count.share(host.budget, shares.MASKING_IS_ENOUGH / 2):
             return False
         if not settings.microcompact:
             return True
         # The unseen results count as masked too: they will have been seen by the time that the threshold is reached.
-        saved = plan_masking(view.items, load.sizes, load.tokens, self.meter.size).saved * load.weight
-        return load.tokens - saved > load.fixed + load.share(host.budget, shares.MASKING_IS_ENOUGH)
+        saved = plan_masking(view.items, count.sizes, count.tokens, self.meter.size).saved * count.weight
+        return count.tokens - saved > count.fixed + count.share(host.budget, shares.MASKING_IS_ENOUGH)
 
-    def _start(self, order: CompactionRequest) -> Compaction:
+    def _start(self, request: CompactionRequest) -> Compaction:
         attempts = self._host.settings.context.max_attempts
         # Only the model's answer to a summary request can clear a suspicion, so that one is always asked.
-        if order.must_shrink and not order.suspected:
+        if request.must_shrink and not request.trial_budget:
             attempts = self._backoff.attempts(attempts)
-        compaction = self._running = Compaction(self._host, self.meter, self._lock, order, attempts)
+        compaction = self._running = Compaction(self._host, self.meter, self._lock, request, attempts)
 
         async def run() -> None:
             try:
@@ -284,7 +289,7 @@ class ContextEngine:
         result, failure = compaction.result, compaction.failure
         if compaction.summary_seconds:
             self._growth.summary_seconds = compaction.summary_seconds
-        if result is None or (compaction.order.trigger == "manual" and result.state != "completed"):
+        if result is None or (compaction.request.trigger == "manual" and result.state != "completed"):
             return
         if result.state == "interrupted" or failure:
             self._backoff.fail(ask_again=result.state != "interrupted" and not (failure and failure.slow))
@@ -293,11 +298,11 @@ class ContextEngine:
         elif compaction.summary_seconds:
             self._backoff.succeed()
 
-    def _overfilled(self, load: TokenCount) -> WindowError:
+    def _window_error(self, count: TokenCount) -> WindowError:
         budget = self._host.budget
-        parts = describe_parts(breakdown(self._host.history.view, self._host.specs, load, self.meter))
+        parts = describe_parts(breakdown(self._host.history.view, self._host.specs, count, self.meter))
         return WindowError(
-            f"The request takes about {load.tokens:,} tokens and cannot shrink further, but the "
+            f"The request takes about {count.tokens:,} tokens and cannot shrink further, but the "
             f"{budget.window:,}-token window has room for {budget.ceiling:,}: {parts}. Shorten the project's "
             "instructions, turn off MCP servers or features, or use a model with a larger window (context.window)."
         )

@@ -6,10 +6,12 @@ SMOOTHING = 0.3
 MARGIN = 1.5
 MAX_STEP_SECONDS = 30
 """A longer gap is the user thinking, not the pace of the work."""
-FIRST_PAUSE, MAX_PAUSE_CHARACTERS = 4, 64
+FIRST_PAUSE_STEPS, MAX_PAUSE_STEPS = 4, 64
 
 
 class GrowthEstimator:
+    """Estimates how fast the view grows, so that a background summary can start in time."""
+
     def __init__(self) -> None:
         self.tokens = 0
         self.summary_seconds = 10.0
@@ -30,7 +32,7 @@ class GrowthEstimator:
             self._step_seconds = _blend(self._step_seconds, min(now - self._last_step, MAX_STEP_SECONDS))
         self.tokens, self._last_step = tokens, now
 
-    def stood_still(self, seconds: float) -> None:
+    def exclude_wait(self, seconds: float) -> None:
         self._last_step += seconds
 
 
@@ -39,7 +41,7 @@ def _blend(average: float, value: float) -> float:
 
 
 class Backoff:
-    """Counted in steps. The pause doubles with each failure in a row."""
+    """Pauses compaction after a failure, for a number of steps that doubles with each failure in a row."""
 
     def __init__(self) -> None:
         self._pause = 0
@@ -54,7 +56,7 @@ class Backoff:
         self._left = max(0, self._left - 1)
 
     def fail(self, *, ask_again: bool) -> None:
-        self._left = self._pause = min(MAX_PAUSE_CHARACTERS, self._pause * 2 or FIRST_PAUSE)
+        self._left = self._pause = min(MAX_PAUSE_STEPS, self._pause * 2 or FIRST_PAUSE_STEPS)
         self._ask_again = ask_again
 
     def succeed(self) -> None:
@@ -62,4 +64,6 @@ class Backoff:
 
     def attempts(self, usual: int) -> int:
         """For a compaction that cannot be put off. A summary that hung or was cancelled is not asked for again."""
-        return int(self._ask_again) if self.active else usual
+        if not self.active:
+            return usual
+        return 1 if self._ask_again else 0

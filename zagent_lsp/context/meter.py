@@ -23,6 +23,8 @@ Counted = Message | ToolSpec
 
 
 class TokenMeter:
+    """Counts the tokens of messages and tool schemas, and corrects the total by the provider's last report."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         self.undercount = 1.0
@@ -76,19 +78,19 @@ class TokenMeter:
         if self._exact != self.tokenizer.exact:
             self._exact, self._known = self.tokenizer.exact, {}
         known = self._known
-        new = [each for each in things if id(each) not in known]
+        new = [thing for thing in things if id(thing) not in known]
 
         def count_new() -> dict[int, tuple[Counted, int]]:
-            return {id(each): (each, self._count(each)) for each in new}
+            return {id(thing): (thing, self._count(thing)) for thing in new}
 
-        if self._exact and sum(len(_text(each)) for each in new) > ON_LOOP_CHARACTERS:
+        if self._exact and sum(len(_text(thing)) for thing in new) > ON_LOOP_CHARACTERS:
             counted = await anyio.to_thread.run_sync(count_new)
             self._known.update(counted)
             return None
         known.update(count_new())
         if len(known) > len(things):
-            self._known = {id(each): known[id(each)] for each in things}
-        return [known[id(each)][1] for each in things]
+            self._known = {id(thing): known[id(thing)] for thing in things}
+        return [known[id(thing)][1] for thing in things]
 
     def _count(self, thing: Counted) -> int:
         tokens = FRAMING_TOKENS + self.tokenizer.count(_text(thing))

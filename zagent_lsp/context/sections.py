@@ -24,12 +24,12 @@ def is_for_text_mode(sections: Iterable[Section]) -> bool:
     return any(section.name == TEXT_MODE_GUIDANCE for section in sections)
 
 
-def changes(told: Mapping[str, str], sections: Sequence[Section], *, complete: bool) -> list[NoteEntry]:
+def changes(sent: Mapping[str, str], sections: Sequence[Section], *, complete: bool) -> list[NoteEntry]:
     """Notes for the tail. Only a `complete` list of sections shows that one is gone."""
     now = {section.name: section.text for section in sections}
     if complete:
-        now |= {name: "" for name in told if name not in now}
-    changed = {name: text for name, text in now.items() if told.get(name, "") != text}
+        now |= {name: "" for name in sent if name not in now}
+    changed = {name: text for name, text in now.items() if sent.get(name, "") != text}
     return [NoteEntry(name, text, section=True, origin="system") for name, text in changed.items()]
 
 

@@ -25,17 +25,19 @@ from zagent_lsp.ports.model import Model, ModelError, ModelListener, ModelReques
 
 MAX_SUMMARY_TOKENS = 3000
 MIN_REQUEST_TOKENS = 1000
-LARGE_REQUEST = 4000
+LARGE_REQUEST_TOKENS = 4000
 """Tokens. A rejection of less, in no known wording, says nothing about the window."""
 SAFE_SHARE = 0.9
-TRANSCRIPT_PART = 2000
+MAX_TRANSCRIPT_PART_TOKENS = 2000
 """Tokens of one result or call in a flattened transcript."""
 
 
 class SummaryError(Exception):
-    def __init__(self, reason: str, *, hopeless: bool = False, slow: bool = False, at_any_size: bool = False) -> None:
+    """No usable summary was produced."""
+
+    def __init__(self, reason: str, *, permanent: bool = False, slow: bool = False, at_any_size: bool = False) -> None:
         super().__init__(reason)
-        self.hopeless = hopeless
+        self.permanent = permanent
         """Another attempt would fail the same way."""
         self.slow = slow
         self.at_any_size = at_any_size
@@ -44,7 +46,7 @@ class SummaryError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Head:
-    """What is to be summarised."""
+    """The older part of a view, which is to be summarised."""
 
     front: Sequence[Message]
     items: Sequence[Item]
@@ -54,6 +56,8 @@ class Head:
 
 @dataclass(slots=True)
 class Summariser:
+    """Asks a model for a summary, in one request or in pieces that fit its window."""
+
     model: Model
     meter: TokenMeter
     ceiling: int
@@ -73,19 +77,19 @@ class Summariser:
             try:
                 if extend_prefix:
                     extend_prefix = False
-                    messages = [*head.front, *(item.message for item in head.items), UserMessage(self._order())]
+                    messages = [*head.front, *(item.message for item in head.items), UserMessage(self._request_text())]
                     if self._size(messages, head.tools) <= self.ceiling:
-                        return await self._ask(messages, head.tools, 0, 1, "Summarising")
+                        return await self._request_summary(messages, head.tools, 0, 1, "Summarising")
                 return await self._in_pieces(head)
             except ModelError as error:
                 if not self._lower_ceiling(error):
-                    hopeless = error.kind in ("auth", "quota", "overflow")
-                    raise SummaryError(str(error), hopeless=hopeless, at_any_size=error.unexplained) from None
+                    permanent = error.kind in ("auth", "quota", "overflow")
+                    raise SummaryError(str(error), permanent=permanent, at_any_size=error.unexplained) from None
 
     def _lower_ceiling(self, error: ModelError) -> bool:
         """False if a smaller request would fare no better."""
         size = min(self.ceiling, self._last_size)
-        may_be_overflow = error.unexplained and size >= LARGE_REQUEST
+        may_be_overflow = error.unexplained and size >= LARGE_REQUEST_TOKENS
         if size <= MIN_REQUEST_TOKENS or not (error.kind == "overflow" or may_be_overflow):
             return False
         if error.window:
@@ -101,21 +105,25 @@ class Summariser:
         room = int(self.ceiling * SAFE_SHARE / self.meter.undercount)
         self.length = min(self.length, room // 4)
         system = SystemMessage((SystemPart(prompt("summariser")),))
-        room -= self.length + rough_count(system.text + self._order())
+        room -= self.length + rough_count(system.text + self._request_text())
         pieces = _split([_transcribe(item) for item in head.items], max(room, MIN_REQUEST_TOKENS // 4))
         summary = fit_text(head.previous, self.length)
         for index, piece in enumerate(pieces):
-            parts = [frame("earlier summary", summary) if summary else "", frame("transcript", piece), self._order()]
+            parts = [
+                frame("earlier summary", summary) if summary else "",
+                frame("transcript", piece),
+                self._request_text(),
+            ]
             request: list[Message] = [system, UserMessage("\n\n".join(filter(None, parts)))]
             label = f"Summarising part {index + 1} of {len(pieces)}" if len(pieces) > 1 else "Summarising"
-            summary = await self._ask(request, (), index / len(pieces), 1 / len(pieces), label)
+            summary = await self._request_summary(request, (), index / len(pieces), 1 / len(pieces), label)
         return summary
 
-    def _order(self) -> str:
-        order = prompt("summarise").format(words=max(50, self.length // 3))
-        return f"{order}\n\nThe user asks of this summary: {self.instructions}" if self.instructions else order
+    def _request_text(self) -> str:
+        text = prompt("summarise").format(words=max(50, self.length // 3))
+        return f"{text}\n\nThe user asks of this summary: {self.instructions}" if self.instructions else text
 
-    async def _ask(
+    async def _request_summary(
         self, messages: Sequence[Message], tools: Sequence[ToolSpec], start: float, span: float, label: str
     ) -> str:
         listener = _Progress(self.length, lambda done: self.report(start + span * done, label))
@@ -152,12 +160,15 @@ class _Progress(ModelListener):
 def _transcribe(item: Item) -> str:
     match message := item.message:
         case AssistantMessage():
-            calls = (f"\n[call {each.name}] {fit_text(each.arguments, TRANSCRIPT_PART)}" for each in message.tool_calls)
+            calls = (
+                f"\n[call {call.name}] {fit_text(call.arguments, MAX_TRANSCRIPT_PART_TOKENS)}"
+                for call in message.tool_calls
+            )
             return f"[assistant] {message.text}{''.join(calls)}"
         case ToolMessage():
-            return f"[{'error' if message.is_error else 'result'}] {fit_text(message.text, TRANSCRIPT_PART)}"
+            return f"[{'error' if message.is_error else 'result'}] {fit_text(message.text, MAX_TRANSCRIPT_PART_TOKENS)}"
         case _ if isinstance(item.entry, NoteEntry):
-            return f"[note: {item.entry.name}] {fit_text(item.entry.text, TRANSCRIPT_PART)}"
+            return f"[note: {item.entry.name}] {fit_text(item.entry.text, MAX_TRANSCRIPT_PART_TOKENS)}"
         case _:
             return f"[user] {message.text}"
 

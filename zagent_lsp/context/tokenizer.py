@@ -16,7 +16,7 @@ from zagent_lsp.config.network import is_offline
 
 Encode = Callable[[str], list[int]]
 
-SLICE = 16_384
+SLICE_CHARACTERS = 16_384
 """Characters. tiktoken panics on a very long run of spaces; slices move a count by about 0.03%."""
 DOWNLOAD_SECONDS = 30
 DOWNLOAD_BYTES = 16 << 20
@@ -52,6 +52,8 @@ def load_o200k(folder: Path) -> Encode:
 
 
 class Tokenizer:
+    """Counts tokens: by an estimate at first, and with tiktoken once its vocabulary has loaded."""
+
     def __init__(
         self,
         environ: Mapping[str, str],
@@ -77,7 +79,9 @@ class Tokenizer:
     def count(self, text: str) -> int:
         if (encode := self._encode) is None:
             return rough_count(text)
-        return sum(len(encode(text[start : start + SLICE])) for start in range(0, len(text), SLICE))
+        return sum(
+            len(encode(text[start : start + SLICE_CHARACTERS])) for start in range(0, len(text), SLICE_CHARACTERS)
+        )
 
     def start_loading(self) -> None:
         if self._loader is None:
@@ -93,13 +97,13 @@ class Tokenizer:
         path = self.folder / self._vocabulary.file_name
         try:
             # Checked here, because tiktoken would answer a bad file with a download that has no time-out.
-            if not (path.is_file() and self._is_genuine(path.read_bytes())):
+            if not (path.is_file() and self._has_right_checksum(path.read_bytes())):
                 self._download(path)
             self._encode = self._build(self.folder)
         except Exception as error:
             self.failure = str(error)
 
-    def _is_genuine(self, data: bytes) -> bool:
+    def _has_right_checksum(self, data: bytes) -> bool:
         return hashlib.sha256(data).hexdigest() == self._vocabulary.sha256
 
     def _download(self, path: Path) -> None:
@@ -109,7 +113,7 @@ class Tokenizer:
 
         with urlopen(self._vocabulary.url, timeout=DOWNLOAD_SECONDS) as response:
             data = response.read(DOWNLOAD_BYTES)
-        if not self._is_genuine(data):
+        if not self._has_right_checksum(data):
             raise OSError("the downloaded vocabulary has the wrong checksum")
         self.folder.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(new_id("draft"))

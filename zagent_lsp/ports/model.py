@@ -1,4 +1,4 @@
-"""A model, as the runtime sees it: messages in, one whole reply out, or a sorted error."""
+"""A model, as the runtime sees it: messages in, one whole reply out, or a classified error."""
 
 from collections.abc import Container, Sequence
 from typing import Any, Literal, Protocol
@@ -9,7 +9,7 @@ from zagent_lsp.base.value import Value
 Purpose = Literal["turn", "subagent", "summary", "memory", "warmup"]
 ErrorKind = Literal["overflow", "output_reserve", "rate_limit", "quota", "auth", "transient", "fatal"]
 Profile = dict[str, Any]
-"""All that shapes a request's body besides its messages and tools: API, model, limits, learnt quirks. It is logged,
+"""All that decides a request's body besides its messages and tools: API, model, limits, learnt quirks. It is logged,
 so it is plain JSON and holds no key or header."""
 
 
@@ -53,7 +53,7 @@ class Limits(Value):
 
 
 class ModelError(Exception):
-    """A call that failed for good. The message names the cause and the cure, and holds no key."""
+    """A call that failed for good. The message names the cause and the fix, and holds no key."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class ToolsUnsupportedError(ModelError):
 
 
 class ModelListener:
-    """Hears a reply as it streams. This one ignores it."""
+    """Receives a reply as it streams. This base class ignores it."""
 
     def text(self, delta: str) -> None: ...
 

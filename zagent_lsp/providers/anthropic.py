@@ -24,10 +24,10 @@ from zagent_lsp.providers.profile import (
     body,
     encode,
     join,
-    offered,
+    offered_tools,
     short_id,
 )
-from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
+from zagent_lsp.providers.reader import DraftCall, Reader, as_count, as_dict, as_dicts, as_str
 
 PATH = "/v1/messages"
 DEFAULT_MAX_TOKENS = 16_000
@@ -38,9 +38,9 @@ PLAIN_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
 def render(
-    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], once: SerializationCache[Any]
+    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], cache: SerializationCache[Any]
 ) -> bytes:
-    """There are four breakpoints to spend: the stable system text, the last standing block, the last step, the end."""
+    """The four cache breakpoints follow the stable system text, the instructions, the last step and the end."""
 
     def make(message: Message) -> list[bytes]:
         return [encode(block) for block in _blocks(message, profile)]
@@ -49,7 +49,7 @@ def render(
     turns: list[tuple[bytes, list[bytes]]] = []
     marks: dict[str, tuple[list[bytes], int]] = {}
     for message in messages:
-        blocks = once.get(message, profile.quirks, make)
+        blocks = cache.get(message, profile.quirks, make)
         if isinstance(message, SystemMessage):
             system = list(blocks)
             marks["system"] = (system, max(0, sum(part.cache == "stable" for part in message.parts) - 1))
@@ -59,7 +59,7 @@ def render(
             turns.append((role, []))
         turns[-1][1].extend(blocks)
         if isinstance(message, UserMessage) and message.cache_point:
-            marks["standing"] = (turns[-1][1], len(turns[-1][1]) - 1)
+            marks["instructions"] = (turns[-1][1], len(turns[-1][1]) - 1)
     ends = [(blocks, len(blocks) - 1) for role, blocks in turns[-3:] if role == b"user"]
     for blocks, index in [*marks.values(), *ends] if "no_cache_control" not in profile.quirks else ():
         if blocks and not blocks[index].endswith(BREAKPOINT):
@@ -69,7 +69,9 @@ def render(
         "stream": True,
         "max_tokens": profile.max_tokens,
         **_thinking(profile),
-        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, profile)) else None,
+        "tools": join(cache.get(tool, None, _tool) for tool in kept)
+        if (kept := offered_tools(tools, profile))
+        else None,
         "system": join(system) if system else None,
     }
     encoded = [b'{"role":"%b","content":[%b]}' % (role, b",".join(blocks)) for role, blocks in turns]
@@ -90,7 +92,7 @@ def _tool(tool: ToolSpec) -> bytes:
     return encode({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
 
 
-def _plain(name: str) -> str:
+def _wire_name(name: str) -> str:
     return name if PLAIN_NAME.fullmatch(name) else short_id(name)
 
 
@@ -101,7 +103,7 @@ def _text(text: str) -> dict[str, Any]:
 def _content(text: str, images: Sequence[Image], profile: RequestProfile) -> list[dict[str, Any]]:
     if images and "no_images" in profile.quirks:
         return [_text(f"{text}\n{NO_IMAGES}")]
-    sources = ({"type": "base64", "media_type": each.media_type, "data": each.data} for each in images)
+    sources = ({"type": "base64", "media_type": image.media_type, "data": image.data} for image in images)
     return [*({"type": "image", "source": source} for source in sources), _text(text)]
 
 
@@ -113,15 +115,15 @@ def _blocks(message: Message, profile: RequestProfile) -> list[dict[str, Any]]:
             return _content(message.text, message.images, profile)
         case ToolMessage():
             content = _content(message.text, message.images, profile) if message.images else message.text
-            result = {"type": "tool_result", "tool_use_id": _plain(message.call_id), "content": content}
+            result = {"type": "tool_result", "tool_use_id": _wire_name(message.call_id), "content": content}
             return [result | ({"is_error": True} if message.is_error else {})]
         case AssistantMessage():
             blocks = [_text(message.text)] if message.text.strip() or not message.tool_calls else []
             blocks += (
                 {
                     "type": "tool_use",
-                    "id": _plain(call.id),
-                    "name": _plain(call.name),
+                    "id": _wire_name(call.id),
+                    "name": _wire_name(call.name),
                     "input": arguments_object(call.arguments),
                 }
                 for call in message.tool_calls
@@ -140,10 +142,12 @@ class DraftThought:
         self.pieces: dict[str, list[str]] = {}
 
     def block(self) -> dict[str, Any]:
-        return self.start | {key: string(self.start.get(key)) + "".join(pieces) for key, pieces in self.pieces.items()}
+        return self.start | {key: as_str(self.start.get(key)) + "".join(pieces) for key, pieces in self.pieces.items()}
 
 
 class AnthropicReader(Reader):
+    """Reads a Messages API stream: content blocks of text, thinking and tool use."""
+
     def __init__(self, listener: ModelListener) -> None:
         super().__init__(listener)
         self._blocks: dict[str, DraftCall | DraftThought] = {}
@@ -156,61 +160,61 @@ class AnthropicReader(Reader):
         """Thinking that is not displayed sends nothing but pings."""
         return self._is_thinking or super().may_hold_back
 
-    def take(self, event: dict[str, Any]) -> None:
-        kind, index, delta = event.get("type"), str(event.get("index")), table(event.get("delta"))
+    def handle_event(self, event: dict[str, Any]) -> None:
+        kind, index, delta = event.get("type"), str(event.get("index")), as_dict(event.get("delta"))
         if kind == "error" or event.get("error"):
             raise classify(None, event)
         if kind == "content_block_delta":
             self._extend(self._blocks.get(index), delta)
             self.started = self.size > 0
         elif kind == "content_block_start":
-            self._begin(index, table(event.get("content_block")))
+            self._begin(index, as_dict(event.get("content_block")))
         elif kind == "message_start":
-            self._count(table(table(event.get("message")).get("usage")))
+            self._count(as_dict(as_dict(event.get("message")).get("usage")))
         elif kind == "message_delta":
-            self._count(table(event.get("usage")))
-            self._finish(string(delta.get("stop_reason")))
+            self._count(as_dict(event.get("usage")))
+            self._finish(as_str(delta.get("stop_reason")))
         elif kind == "message_stop":
             self._finish("" if self.finished else "end_turn")
             self.closed = True
 
-    def take_document(self, document: dict[str, Any]) -> None:
+    def handle_document(self, document: dict[str, Any]) -> None:
         if document.get("type") != "message":
             raise classify(None, document)
-        for index, block in enumerate(tables(document.get("content"))):
+        for index, block in enumerate(as_dicts(document.get("content"))):
             self._begin(str(index), block)
-        self._count(table(document.get("usage")))
-        self._finish(string(document.get("stop_reason")) or "end_turn")
+        self._count(as_dict(document.get("usage")))
+        self._finish(as_str(document.get("stop_reason")) or "end_turn")
 
     def _begin(self, index: str, block: dict[str, Any]) -> None:
         self._is_thinking = block.get("type") in ("thinking", "redacted_thinking")
         if block.get("type") == "tool_use":
-            call = self._blocks[index] = self.begin_call(string(block.get("id")), string(block.get("name")))
+            call = self._blocks[index] = self.begin_call(as_str(block.get("id")), as_str(block.get("name")))
             self.extend_call(call, encode(block["input"]).decode() if block.get("input") else "")
         elif self._is_thinking:
             self.grow(len(encode(block)))
             thought = self._blocks[index] = DraftThought(bool(self._text) + len(self.calls), block)
             self._thoughts.append(thought)
-            self.think(string(block.get("thinking")))
+            self.add_reasoning(as_str(block.get("thinking")))
         else:
-            self.say(string(block.get("text")))
+            self.add_text(as_str(block.get("text")))
 
     def _extend(self, block: DraftCall | DraftThought | None, delta: dict[str, Any]) -> None:
         if isinstance(block, DraftCall):
-            self.extend_call(block, string(delta.get("partial_json")))
+            self.extend_call(block, as_str(delta.get("partial_json")))
         elif block is None:
-            self.say(string(delta.get("text")))
+            self.add_text(as_str(delta.get("text")))
         else:
-            if thinking := string(delta.get("thinking")):
-                self.think(thinking)
+            if thinking := as_str(delta.get("thinking")):
+                self.add_reasoning(thinking)
                 block.pieces.setdefault("thinking", []).append(thinking)
-            if signature := string(delta.get("signature")):
+            if signature := as_str(delta.get("signature")):
                 self.grow(len(signature))
                 block.pieces.setdefault("signature", []).append(signature)
 
     def _count(self, usage: dict[str, Any]) -> None:
-        self._counts |= {key: number(value) for key, value in usage.items() if number(value)}
-        read, written = (self._counts.get(f"cache_{each}_input_tokens", 0) for each in ("read", "creation"))
+        self._counts |= {key: as_count(value) for key, value in usage.items() if as_count(value)}
+        read, written = (self._counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
         if self._counts:
             sent = self._counts.get("input_tokens", 0) + read + written
             self.usage = Usage(sent, self._counts.get("output_tokens", 0), read, written)

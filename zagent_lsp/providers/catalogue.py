@@ -11,7 +11,7 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.network import is_offline
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.providers.discovery import TITLES, advice, chat_models, discover, models_url
+from zagent_lsp.providers.discovery import TITLES, chat_models, discover, models_url, server_warnings
 from zagent_lsp.providers.endpoint import PRESETS, Endpoint, resolve
 from zagent_lsp.providers.errors import MAX_MESSAGE_CHARACTERS, ProviderError
 from zagent_lsp.providers.remote import RemoteModel
@@ -24,6 +24,8 @@ DIAGNOSIS_SECONDS = 5
 
 
 class Providers:
+    """Opens models by name, finds a local one when none is set, and lists what endpoints serve."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         self._environ = environ
         self._models: list[RemoteModel] = []
@@ -44,7 +46,7 @@ class Providers:
             model = await self.open(settings.model, settings)
             # A name works as a setting only if it leads back to the same endpoint.
             prefix = model.name.removesuffix(model.endpoint.model) if model.name not in settings.models else None
-            names += [prefix + each for each in await self._list(model)] if prefix is not None else []
+            names += [prefix + name for name in await self._list(model)] if prefix is not None else []
         return tuple(dict.fromkeys(names))[:MAX_CHOICES]
 
     async def listed(self, source: str, settings: Settings) -> tuple[str, ...]:
@@ -68,16 +70,16 @@ class Providers:
         findings = [Finding("model", f"{endpoint.model} at {endpoint.address} ({endpoint.api} API, {key})")]
         try:
             listing = await model.connection.fetch(models_url(endpoint, model.connection), timeout=DIAGNOSIS_SECONDS)
-        except ProviderError as rejection:
-            said = endpoint.redact(str(rejection))[:MAX_MESSAGE_CHARACTERS]
-            if rejection.kind == "auth":
+        except ProviderError as error:
+            reason = endpoint.redact(str(error))[:MAX_MESSAGE_CHARACTERS]
+            if error.kind == "auth":
                 hint = f"Check {endpoint.key_variable or 'api_key_env'}."
-                return [*findings, Finding("endpoint", f"the key was refused: {said}", "problem", hint)], model
-            if rejection.status is None:
-                return [*findings, Finding("endpoint", said, "problem")], model
-            findings.append(Finding("endpoint", f"answers, but lists no models (HTTP {rejection.status})", "note"))
+                return [*findings, Finding("endpoint", f"the key was refused: {reason}", "problem", hint)], model
+            if error.status is None:
+                return [*findings, Finding("endpoint", reason, "problem")], model
+            findings.append(Finding("endpoint", f"answers, but lists no models (HTTP {error.status})", "note"))
         else:
-            names = [each["id"].removeprefix("models/").removesuffix(":latest") for each in chat_models(listing)]
+            names = [entry["id"].removeprefix("models/").removesuffix(":latest") for entry in chat_models(listing)]
             if len(names) > 1 and endpoint.model.removesuffix(":latest") not in names:
                 hint = f"It lists: {', '.join(names[:10])}."
                 findings.append(Finding("endpoint", f"answers, but does not list {endpoint.model}", "note", hint))
@@ -99,13 +101,13 @@ class Providers:
 
     async def _list(self, model: RemoteModel) -> list[str]:
         listing = await model.connection.look_up(models_url(model.endpoint, model.connection))
-        return [each["id"] for each in chat_models(listing)]
+        return [entry["id"] for entry in chat_models(listing)]
 
     async def _find(self, settings: Settings) -> RemoteModel:
         if len(settings.models) == 1:
             return self._model(resolve(next(iter(settings.models)), settings, self._environ))
         prefixes = [""] if self._environ.get("OPENAI_BASE_URL") else []
-        prefixes += [] if prefixes or is_offline(self._environ) else [f"{each}/" for each in PROBED]
+        prefixes += [] if prefixes or is_offline(self._environ) else [f"{preset}/" for preset in PROBED]
         for prefix in prefixes:
             probe = self._model(resolve(f"{prefix}?", settings, self._environ))
             names = (await self._list(probe))[:CANDIDATES]
@@ -121,7 +123,7 @@ class Providers:
 
     def _nothing_set_up(self) -> UserError:
         """Its example is a provider whose key the user already has."""
-        with_key = (name for name, each in PRESETS.items() if any(map(self._environ.get, each.keys)))
+        with_key = (name for name, preset in PRESETS.items() if any(map(self._environ.get, preset.keys)))
         keyed = next((name for name in with_key if name != "openai"), "openai")
         return UserError(
             "No model is set up. Start Ollama, LM Studio or llama.cpp, or name one:\n"
@@ -136,6 +138,6 @@ async def _best(models: list[RemoteModel]) -> RemoteModel:
     """One that can call tools, and of those one that is already loaded."""
     if len(models) == 1:
         return models[0]
-    served = [await discover(model.endpoint, model.connection) for model in models]
-    ranks = [(each.tools is False, each.window is None, bool(advice(each, ""))) for each in served]
+    server_info = [await discover(model.endpoint, model.connection) for model in models]
+    ranks = [(info.tools is False, info.window is None, bool(server_warnings(info, ""))) for info in server_info]
     return models[ranks.index(min(ranks))]

@@ -25,7 +25,7 @@ from zagent_lsp.providers.profile import (
     data_url,
     encode,
     join,
-    offered,
+    offered_tools,
     short_id,
 )
 from zagent_lsp.providers.reader import (
@@ -33,10 +33,10 @@ from zagent_lsp.providers.reader import (
     DraftCall,
     ObjectScanner,
     Reader,
-    number,
-    string,
-    table,
-    tables,
+    as_count,
+    as_dict,
+    as_dicts,
+    as_str,
 )
 
 PATH = "/chat/completions"
@@ -49,7 +49,7 @@ MAX_HELD_CHARACTERS = 1000
 
 
 def render(
-    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], once: SerializationCache[Any]
+    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], cache: SerializationCache[Any]
 ) -> bytes:
     quirks = profile.quirks
     always = "always_reasoning" in quirks or _has_sent_reasoning_content(profile, messages)
@@ -60,11 +60,11 @@ def render(
         return encode(_message(message, profile, always_reasoning=always))
 
     parts, after_result = [], False
-    for message in _arranged(messages, profile):
+    for message in _rearrange(messages, profile):
         if bridged and after_result and type(message) is UserMessage:
             parts.append(BRIDGE)
         after_result = type(message) is ToolMessage
-        parts.append(once.get(message, variant, make))
+        parts.append(cache.get(message, variant, make))
     newer = ("max_completion_tokens" in quirks) != ("other_max_tokens" in quirks)
     fields = {
         "model": profile.model,
@@ -72,22 +72,24 @@ def render(
         "stream_options": None if "no_stream_options" in quirks else {"include_usage": True},
         "max_completion_tokens" if newer else "max_tokens": profile.max_tokens,
         "reasoning_effort": None if "no_effort" in quirks else profile.effort,
-        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, profile)) else None,
+        "tools": join(cache.get(tool, None, _tool) for tool in kept)
+        if (kept := offered_tools(tools, profile))
+        else None,
     }
     return body(fields, profile, "messages", parts)
 
 
 def _has_sent_reasoning_content(profile: RequestProfile, messages: Sequence[Message]) -> bool:
-    """A provider that has, wants the field back on every assistant message."""
-    own = (each for each in messages if type(each) is AssistantMessage and each.source == profile.source)
-    return any(each.opaque and each.opaque.get("field") == "reasoning_content" for each in own)
+    """A provider that sends `reasoning_content` wants the field back on every assistant message."""
+    own = (message for message in messages if type(message) is AssistantMessage and message.source == profile.source)
+    return any(message.opaque and message.opaque.get("field") == "reasoning_content" for message in own)
 
 
 def _tool(tool: ToolSpec) -> bytes:
     return encode({"type": "function", "function": tool})
 
 
-def _arranged(messages: Sequence[Message], profile: RequestProfile) -> list[Message]:
+def _rearrange(messages: Sequence[Message], profile: RequestProfile) -> list[Message]:
     """A tool message cannot hold an image, so a user message after the results does."""
     arranged: list[Message] = []
     images: tuple[Image, ...] = ()
@@ -109,7 +111,7 @@ def _message(message: Message, profile: RequestProfile, *, always_reasoning: boo
         case SystemMessage():
             return {"role": "system", "content": message.text}
         case UserMessage() if message.images and "no_images" not in profile.quirks:
-            images = [{"type": "image_url", "image_url": {"url": data_url(each)}} for each in message.images]
+            images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
             return {"role": "user", "content": [{"type": "text", "text": message.text or "See the image."}, *images]}
         case UserMessage():
             text = f"{message.text}\n{NO_IMAGES}" if message.images else message.text
@@ -126,7 +128,7 @@ def _assistant(message: AssistantMessage, profile: RequestProfile, *, always_rea
     no_text = "" if "text_content" in profile.quirks else None
     wire: dict[str, Any] = {"role": "assistant", "content": message.text or (no_text if message.tool_calls else "…")}
     opaque = dict(message.opaque or {}) if echo else {}
-    if field := string(opaque.pop("field", None)):
+    if field := as_str(opaque.pop("field", None)):
         wire[field] = message.reasoning
     if always_reasoning and takes_reasoning:
         wire.setdefault("reasoning_content", message.reasoning if echo else "")
@@ -147,6 +149,8 @@ def _wire_id(call_id: str, profile: RequestProfile) -> str:
 
 
 class ChatReader(Reader):
+    """Reads a Chat Completions stream, in any of the dialects that compatible servers send."""
+
     def __init__(self, listener: ModelListener) -> None:
         super().__init__(listener)
         self._by_index: dict[object, DraftCall] = {}
@@ -156,60 +160,60 @@ class ChatReader(Reader):
         self._details: list[dict[str, Any]] = []
         self._detail_texts: dict[tuple[int, str], list[str]] = {}
 
-    def take(self, event: dict[str, Any]) -> None:
+    def handle_event(self, event: dict[str, Any]) -> None:
         if event.get("error") or event.get("object") == "error":
             raise classify(None, event)
         choices = event.get("choices")
-        if not choices and any(string(event.get(key)) for key in ("message", "msg", "detail")):
+        if not choices and any(as_str(event.get(key)) for key in ("message", "msg", "detail")):
             raise classify(None, event)
-        choice = table(choices[0]) if choices and isinstance(choices, list) else {}
-        if usage := event.get("usage") or choice.get("usage") or table(event.get("x_groq")).get("usage"):
-            self.usage = _usage(table(usage)) or self.usage
-        if delta := table(choice.get("delta") or (None if self._text or self.calls else choice.get("message"))):
-            self._take_delta(delta)
+        choice = as_dict(choices[0]) if choices and isinstance(choices, list) else {}
+        if usage := event.get("usage") or choice.get("usage") or as_dict(event.get("x_groq")).get("usage"):
+            self.usage = _usage(as_dict(usage)) or self.usage
+        if delta := as_dict(choice.get("delta") or (None if self._text or self.calls else choice.get("message"))):
+            self._handle_delta(delta)
             self.started = self.size > 0
         if choice.get("error"):
             raise classify(None, choice)
         if reason := choice.get("finish_reason"):
             self._finish(str(reason))
 
-    def take_document(self, document: dict[str, Any]) -> None:
+    def handle_document(self, document: dict[str, Any]) -> None:
         if not document.get("choices"):
             raise classify(None, document)
-        self.take(document)
+        self.handle_event(document)
         self.closed = True
 
     def message(self, source: str, used_ids: Container[str]) -> AssistantMessage:
-        (self.think if self._thinking else self.say)(self._held)
+        (self.add_reasoning if self._thinking else self.add_text)(self._held)
         for (index, key), pieces in self._detail_texts.items():
             self._details[index][key] = "".join(pieces)
         if self._details:
             self.opaque["reasoning_details"] = self._details
         return super().message(source, used_ids)
 
-    def _take_delta(self, delta: dict[str, Any]) -> None:
+    def _handle_delta(self, delta: dict[str, Any]) -> None:
         for field in ("reasoning_content", "reasoning"):
-            if thought := string(delta.get(field)):
+            if thought := as_str(delta.get(field)):
                 self.opaque.setdefault("field", field)
-                self.think(thought)
+                self.add_reasoning(thought)
                 break
         content = delta.get("content") or delta.get("refusal")
         if isinstance(content, str):
             self._content(content)
         elif content:
-            for part in tables(content):
-                self.think("".join(string(each.get("text")) for each in tables(part.get("thinking"))))
-                self._content(string(part.get("text")))
+            for part in as_dicts(content):
+                self.add_reasoning("".join(as_str(thought.get("text")) for thought in as_dicts(part.get("thinking"))))
+                self._content(as_str(part.get("text")))
         if details := delta.get("reasoning_details"):
-            for piece in tables(details):
-                self._take_detail(piece)
+            for piece in as_dicts(details):
+                self._handle_detail(piece)
         if extra := delta.get("extra_content"):
             self.opaque["extra_content"] = extra
         if calls := delta.get("tool_calls"):
-            for each in tables(calls):
-                self._take_call(each)
+            for call in as_dicts(calls):
+                self._handle_call(call)
 
-    def _take_detail(self, piece: dict[str, Any]) -> None:
+    def _handle_detail(self, piece: dict[str, Any]) -> None:
         """OpenRouter streams each block of reasoning in pieces, and wants it back whole."""
         last = self._details[-1] if self._details else None
         if last is None or "data" in piece or any(last.get(name) != piece.get(name) for name in ("type", "index")):
@@ -217,16 +221,16 @@ class ChatReader(Reader):
             self._details.append(dict(piece))
             return
         key = "summary" if "summary" in piece else "text"
-        pieces = self._detail_texts.setdefault((len(self._details) - 1, key), [string(last.get(key))])
+        pieces = self._detail_texts.setdefault((len(self._details) - 1, key), [as_str(last.get(key))])
         last |= {name: value for name, value in piece.items() if value}
-        if text := string(piece.get(key)):
+        if text := as_str(piece.get(key)):
             self.grow(len(text))
             pieces.append(text)
 
     def _content(self, text: str) -> None:
         """Local servers without a reasoning parser leave the thoughts at the start of the text."""
         if self._thinking is False:
-            self.say(text)
+            self.add_text(text)
             return
         text, self._held = self._held + text, ""
         if self._thinking is None:
@@ -240,16 +244,16 @@ class ChatReader(Reader):
             self._thinking = not end
             if not end and (tag := thought.rfind("<")) >= 0 and END_THINK.startswith(thought[tag:]):
                 thought, self._held = thought[:tag], thought[tag:]
-            self.think(thought)
-        self.say(text)
+            self.add_reasoning(thought)
+        self.add_text(text)
 
-    def _take_call(self, delta: dict[str, Any]) -> None:
-        function = table(delta.get("function"))
-        call_id, name, arguments = str(delta.get("id") or ""), string(function.get("name")), function.get("arguments")
+    def _handle_call(self, delta: dict[str, Any]) -> None:
+        function = as_dict(delta.get("function"))
+        call_id, name, arguments = str(delta.get("id") or ""), as_str(function.get("name")), function.get("arguments")
         index = str(delta["index"]) if delta.get("index") is not None else None
         call = self._by_index.get(index)
         if index is None and call_id and not name:
-            call = next((each for each in reversed(self.calls) if each.id == call_id), call)
+            call = next((draft for draft in reversed(self.calls) if draft.id == call_id), call)
         if call is None and not (call_id or name) and self.calls:
             call = self.calls[-1]
         if call is None or _begins_another(call, call_id, name, arguments):
@@ -282,15 +286,15 @@ def _begins_another(call: DraftCall, call_id: str, name: str, arguments: object)
 
 
 def _usage(usage: dict[str, Any]) -> Usage | None:
-    sent, written = table(usage.get("prompt_tokens_details")), table(usage.get("completion_tokens_details"))
+    sent, written = as_dict(usage.get("prompt_tokens_details")), as_dict(usage.get("completion_tokens_details"))
     cached = sent.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")
     cost = usage.get("cost")
     counted = Usage(
-        number(usage.get("prompt_tokens")),
-        number(usage.get("completion_tokens")),
-        number(cached),
-        number(sent.get("cache_write_tokens")),
-        number(written.get("reasoning_tokens")),
+        as_count(usage.get("prompt_tokens")),
+        as_count(usage.get("completion_tokens")),
+        as_count(cached),
+        as_count(sent.get("cache_write_tokens")),
+        as_count(written.get("reasoning_tokens")),
         float(cost) if isinstance(cost, int | float) and 0 <= cost < 1e6 else None,
     )
     return counted if counted.input_tokens or counted.output_tokens else None

@@ -7,7 +7,7 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, urlsplit, urlunsplit
 
 import anyio
 import anyio.to_thread
@@ -27,10 +27,12 @@ ANTHROPIC_VERSION = "2023-06-01"
 
 
 class Connection:
+    """The HTTP client for one endpoint, with its key, proxy and certificates. It opens at first use."""
+
     def __init__(self, endpoint: Endpoint, environ: Mapping[str, str]) -> None:
         self._endpoint, self._environ = endpoint, environ
         parts = urlsplit(endpoint.base_url)
-        self.base_url = parts._replace(query="").geturl()
+        self.base_url = urlunsplit((parts.scheme, parts.netloc, parts.path, "", ""))
         if endpoint.api == "anthropic":
             self.base_url = self.base_url.removesuffix("/messages").removesuffix("/v1")
         self._query = dict(parse_qsl(parts.query))
@@ -167,5 +169,5 @@ class Connection:
             return ProviderError("fatal", f"Its certificate is not trusted ({reason}). Set ca_file or SSL_CERT_FILE.")
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | TimeoutError):
             hint = "Check that the server is running, and check the base URL and any proxy."
-            return ProviderError("transient", f"Cannot connect ({reason}). {hint}", most_retries=2)
+            return ProviderError("transient", f"Cannot connect ({reason}). {hint}", max_retries=2)
         return ProviderError("transient", f"The connection broke: {reason}")

@@ -6,7 +6,7 @@ from typing import Any
 from zagent_lsp.base.value import Value
 from zagent_lsp.providers.connection import Connection
 from zagent_lsp.providers.endpoint import LOCAL, Endpoint
-from zagent_lsp.providers.reader import number, string, table, tables
+from zagent_lsp.providers.reader import as_count, as_dict, as_dicts, as_str
 
 SMALL_WINDOW = 16_000
 WINDOW_FIELDS = (
@@ -30,6 +30,8 @@ NOT_FOR_CHAT = re.compile(r"embed|rerank|whisper|tts|dall-e|moderation|\bbge", r
 
 
 class ServerInfo(Value):
+    """What a server reports about one model. None means that it does not say."""
+
     server: str = ""
     """Which of the local servers it is, if one."""
     window: int | None = None
@@ -41,21 +43,21 @@ class ServerInfo(Value):
 
 
 def models_url(endpoint: Endpoint, connection: Connection) -> str:
-    return f"{connection.base_url}{'/v1' * (endpoint.api == 'anthropic')}/models"
+    return connection.base_url + ("/v1/models" if endpoint.api == "anthropic" else "/models")
 
 
 def chat_models(listing: Any) -> list[dict[str, Any]]:
-    models = tables(listing if isinstance(listing, list) else table(listing).get("data"))
-    return [each for each in models if string(each.get("id")) and not NOT_FOR_CHAT.search(each["id"])]
+    models = as_dicts(listing if isinstance(listing, list) else as_dict(listing).get("data"))
+    return [model for model in models if as_str(model.get("id")) and not NOT_FOR_CHAT.search(model["id"])]
 
 
 async def discover(endpoint: Endpoint, connection: Connection) -> ServerInfo:
     models = chat_models(await connection.look_up(models_url(endpoint, connection)))
     names = (endpoint.model, f"{endpoint.model}:latest", f"models/{endpoint.model}")
-    model = next((each for each in models if each["id"] in names), models[0] if len(models) == 1 else {})
-    server = endpoint.preset if endpoint.preset in LOCAL else OWNERS.get(string(model.get("owned_by")), "")
-    windows = (table(model.get("meta")).get("n_ctx"), *map(model.get, WINDOW_FIELDS))
-    window = next(filter(None, map(number, windows)), None)
+    model = next((entry for entry in models if entry["id"] in names), models[0] if len(models) == 1 else {})
+    server = endpoint.preset if endpoint.preset in LOCAL else OWNERS.get(as_str(model.get("owned_by")), "")
+    windows = (as_dict(model.get("meta")).get("n_ctx"), *map(model.get, WINDOW_FIELDS))
+    window = next(filter(None, map(as_count, windows)), None)
     root = connection.base_url.removesuffix("/v1")
     match server:
         case "llamacpp":
@@ -66,32 +68,34 @@ async def discover(endpoint: Endpoint, connection: Connection) -> ServerInfo:
             return await _ask_lmstudio(connection, root, endpoint.model)
         case _:
             return ServerInfo(
-                server, window, images=_lists(table(model.get("architecture")).get("input_modalities"), "image")
+                server,
+                window,
+                images=_has_capability(as_dict(model.get("architecture")).get("input_modalities"), "image"),
             )
 
 
 async def _ask_llamacpp(connection: Connection, root: str, listed_window: int | None) -> ServerInfo:
-    props = table(await connection.look_up(f"{root}/props"))
+    props = as_dict(await connection.look_up(f"{root}/props"))
     return ServerInfo(
         "llamacpp",
-        window=number(table(props.get("default_generation_settings")).get("n_ctx")) or listed_window,
-        tools=table(props.get("chat_template_caps")).get("supports_tools"),
-        images=table(props.get("modalities")).get("vision"),
+        window=as_count(as_dict(props.get("default_generation_settings")).get("n_ctx")) or listed_window,
+        tools=as_dict(props.get("chat_template_caps")).get("supports_tools"),
+        images=as_dict(props.get("modalities")).get("vision"),
         single_slot=props.get("total_slots") == 1,
         runs_model_itself=bool(props),
     )
 
 
 async def _ask_ollama(connection: Connection, root: str, name: str, listed_window: int | None) -> ServerInfo:
-    shown = table(await connection.look_up(f"{root}/api/show", {"model": name}))
-    running = tables(table(await connection.look_up(f"{root}/api/ps")).get("models"))
-    loaded = next((each for each in running if each.get("name") in (name, f"{name}:latest")), {})
-    fixed = re.search(r"num_ctx\s+(\d{1,9})", string(shown.get("parameters")))
+    shown = as_dict(await connection.look_up(f"{root}/api/show", {"model": name}))
+    running = as_dicts(as_dict(await connection.look_up(f"{root}/api/ps")).get("models"))
+    loaded = next((entry for entry in running if entry.get("name") in (name, f"{name}:latest")), {})
+    fixed = re.search(r"num_ctx\s+(\d{1,9})", as_str(shown.get("parameters")))
     return ServerInfo(
         "ollama",
-        window=number(loaded.get("context_length")) or (int(fixed[1]) if fixed else listed_window),
-        tools=_lists(shown.get("capabilities"), "tools"),
-        images=_lists(shown.get("capabilities"), "vision"),
+        window=as_count(loaded.get("context_length")) or (int(fixed[1]) if fixed else listed_window),
+        tools=_has_capability(shown.get("capabilities"), "tools"),
+        images=_has_capability(shown.get("capabilities"), "vision"),
         single_slot=True,
         runs_model_itself=bool(shown) and not shown.get("remote_host") and not name.endswith((":cloud", "-cloud")),
     )
@@ -99,35 +103,35 @@ async def _ask_ollama(connection: Connection, root: str, name: str, listed_windo
 
 async def _ask_lmstudio(connection: Connection, root: str, name: str) -> ServerInfo:
     listed = chat_models(await connection.look_up(f"{root}/api/v0/models"))
-    model = next((each for each in listed if each["id"] == name), {})
+    model = next((entry for entry in listed if entry["id"] == name), {})
     return ServerInfo(
         "lmstudio",
-        window=number(model.get("loaded_context_length")) or None,
-        tools=_lists(model.get("capabilities"), "tool_use"),
+        window=as_count(model.get("loaded_context_length")) or None,
+        tools=_has_capability(model.get("capabilities"), "tool_use"),
         images=model.get("type") == "vlm" if model else None,
         single_slot=True,
         runs_model_itself=bool(model),
     )
 
 
-def _lists(capabilities: object, ability: str) -> bool | None:
+def _has_capability(capabilities: object, capability: str) -> bool | None:
     """None if the server does not say."""
-    return ability in capabilities if isinstance(capabilities, list) else None
+    return capability in capabilities if isinstance(capabilities, list) else None
 
 
 def text_mode_notice(label: str) -> str:
     return f"{label} cannot call tools, so it works in text mode: its edits and commands are read from its Markdown."
 
 
-def advice(served: ServerInfo, label: str, tool_calls: str = "auto") -> list[str]:
+def server_warnings(server_info: ServerInfo, label: str, tool_calls: str = "auto") -> list[str]:
     notes = []
-    if served.window and served.window < SMALL_WINDOW:
+    if server_info.window and server_info.window < SMALL_WINDOW:
         notes.append(
-            f"{label} is served with only {served.window:,} tokens, too few for real work. "
-            f"{HOW_TO_RAISE[served.server]}"
+            f"{label} is served with only {server_info.window:,} tokens, too few for real work. "
+            f"{HOW_TO_RAISE[server_info.server]}"
         )
-    if served.tools is False and tool_calls == "auto":
+    if server_info.tools is False and tool_calls == "auto":
         notes.append(text_mode_notice(label))
-    elif served.tools is False and tool_calls == "native":
+    elif server_info.tools is False and tool_calls == "native":
         notes.append(f'{label} cannot call tools, so it cannot read or edit files. Set its tool_calls to "text".')
     return notes

@@ -1,9 +1,9 @@
-"""From a model's name to where it is served. A key goes only to the address that it belongs to."""
+"""Resolves a model's name to its address, API and key. A key goes only to the address that it belongs to."""
 
 import ipaddress
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import urlsplit, urlunsplit
 
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.value import Value
@@ -13,6 +13,8 @@ Api = Literal["chat", "responses", "anthropic"]
 
 
 class Preset(NamedTuple):
+    """A built-in provider: its address, the variables that may hold its key, and its API."""
+
     base_url: str
     keys: tuple[str, ...] = ()
     api: Api = "chat"
@@ -46,6 +48,8 @@ MIN_SECRET_CHARACTERS = 8
 
 
 class Endpoint(Value):
+    """Where one model is served, and the user's settings for it."""
+
     label: str
     """The model as the user names it."""
     model: str
@@ -99,7 +103,9 @@ def preset_url(name: str, environ: Mapping[str, str]) -> str:
     if name == "azure" and (url := environ.get("AZURE_OPENAI_ENDPOINT")):
         return f"{url.rstrip('/')}/openai/v1"
     if name == "ollama" and (host := environ.get("OLLAMA_HOST", "").replace("0.0.0.0", "127.0.0.1").rstrip("/")):
-        return f"{host if '://' in host else 'http://' + host + ':11434' * (':' not in host)}/v1"
+        if "://" in host:
+            return f"{host}/v1"
+        return f"http://{host}/v1" if ":" in host else f"http://{host}:11434/v1"
     return PRESETS[name].base_url
 
 
@@ -111,10 +117,10 @@ def resolve(label: str, settings: Settings, environ: Mapping[str, str]) -> Endpo
         model, api, base_url = model.partition("/")[2], api or PRESETS[preset].api, preset_url(preset, environ)
         if not base_url:
             raise UserError(f"{label} needs AZURE_OPENAI_ENDPOINT, such as https://NAME.openai.azure.com.")
-    base_url = _checked(base_url or preset_url("anthropic" if api == "anthropic" else "openai", environ), label)
-    owner = preset or next((each for each in PRESETS if _origin(preset_url(each, environ)) == _origin(base_url)), "")
+    base_url = _validate_url(base_url or preset_url("anthropic" if api == "anthropic" else "openai", environ), label)
+    owner = preset or next((name for name in PRESETS if _origin(preset_url(name, environ)) == _origin(base_url)), "")
     variables = (table.api_key_env,) if table.api_key_env else PRESETS[owner].keys if owner else ()
-    variable = next((each for each in variables if environ.get(each)), variables[0] if variables else "")
+    variable = next((name for name in variables if environ.get(name)), variables[0] if variables else "")
     key = environ.get(variable, "").strip()
     hosted = owner and _origin(PRESETS[owner].base_url) == _origin(base_url)
     if table.api_key_env and not table.api_key_env.isidentifier():
@@ -151,7 +157,7 @@ def _origin(url: str) -> tuple[str, ...]:
     return tuple(url.lower().partition("?")[0].split("/")[:3])
 
 
-def _checked(url: str, label: str) -> str:
+def _validate_url(url: str, label: str) -> str:
     try:
         parts = urlsplit(url.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.strip().isprintable()
@@ -160,4 +166,4 @@ def _checked(url: str, label: str) -> str:
     if not valid:
         raise UserError(f"The base URL of {label} is not an address. Write it like https://HOST/v1.")
     path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/responses")
-    return parts._replace(path=path).geturl()
+    return urlunsplit((parts.scheme, parts.netloc, path, parts.query, parts.fragment))

@@ -1,4 +1,4 @@
-"""Sorts a provider's error by what can be done about it. Throttling is ruled out first: it speaks of tokens too."""
+"""Classifies a provider's error by what can be done about it: retry, compact, change the request, or give up."""
 
 import json
 import re
@@ -17,7 +17,7 @@ MIN_WINDOW_TOKENS = 500
 """A smaller figure is a misreading, and a session that learnt it could send nothing."""
 N = r"(\d[\d,]*[kK]?)"
 QUOTED_REQUEST = re.compile(r"""['"]input\\?['"]: ?""")
-"""Where a validator begins to quote the request back. What was said there must not sort the error."""
+"""Where a validator begins to quote the request back. The quoted text must not affect the classification."""
 QUOTA = re.compile(
     r"insufficient[_ ](quota|balance|credits|funds)|credit balance|billing_|exceeded_current_quota|arrearage|"
     r"exceeded your current quota(?!.*retry in)|余额不足|spend(ing)? limit|more credits",
@@ -59,6 +59,8 @@ REFUSED_KEY = re.compile(r"api[_ -]?key|authentication|unauthorized", re.IGNOREC
 
 
 class ProviderError(Exception):
+    """One failed attempt at a request, before any retry."""
+
     def __init__(
         self,
         kind: ErrorKind,
@@ -66,10 +68,10 @@ class ProviderError(Exception):
         *,
         status: int | None = None,
         unexplained: bool = False,
-        most_retries: int | None = None,
+        max_retries: int | None = None,
     ) -> None:
         super().__init__(message)
-        self.kind, self.status, self.unexplained, self.most_retries = kind, status, unexplained, most_retries
+        self.kind, self.status, self.unexplained, self.max_retries = kind, status, unexplained, max_retries
         self.detail = message
         """All that the provider said, codes and fields included."""
         self.window: int | None = None
@@ -87,16 +89,17 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     explained = THROTTLED.search(own) or NOT_ABOUT_SIZE.search(own)
     unexplained = kind in ("fatal", "output_reserve") and status in (400, 413, 422) and not explained
     shown = " ".join(clean_text(re.sub(r"<[^>]{0,200}>", " ", message) if "</" in message else message).split())
-    rejection = ProviderError(kind, shown or f"HTTP {status}", status=status, unexplained=unexplained)
-    rejection.detail = detail
+    error = ProviderError(kind, shown or f"HTTP {status}", status=status, unexplained=unexplained)
+    error.detail = detail
     if kind in ("overflow", "output_reserve"):
-        window, rejection.prompt_tokens = _first_number(WINDOW, own), _first_number(PROMPT, own)
-        rejection.window = window if window and window >= MIN_WINDOW_TOKENS else None
-    rejection.retry_after = _retry_after(headers or {}, detail)
-    return rejection
+        window, error.prompt_tokens = _first_number(WINDOW, own), _first_number(PROMPT, own)
+        error.window = window if window and window >= MIN_WINDOW_TOKENS else None
+    error.retry_after = _retry_after(headers or {}, detail)
+    return error
 
 
 def _kind(status: int | None, detail: str) -> ErrorKind:
+    """Throttling is ruled out before overflow, because its messages mention tokens too."""
     if status == 402 or QUOTA.search(detail):
         return "quota"
     if status == 429 or THROTTLED.search(detail):

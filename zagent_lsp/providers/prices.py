@@ -12,12 +12,12 @@ from zagent_lsp.providers.endpoint import LOCAL, PRESETS, Endpoint
 SOLD_MODELS = re.compile(r"gpt|\bo\d|claude|gemini|deepseek|glm|kimi|moonshot|qwen|stral|grok|minimax", re.IGNORECASE)
 
 
-def may_be_listed(endpoint: Endpoint, server: str) -> bool:
+def may_have_price(endpoint: Endpoint, server: str) -> bool:
     return server not in LOCAL and bool(endpoint.preset or SOLD_MODELS.search(endpoint.model))
 
 
-class Listing:
-    """Blocks while the library loads."""
+class PriceEntry:
+    """One model's entry in the price library. Making one blocks while the library loads."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         from genai_prices.data_snapshot import get_snapshot

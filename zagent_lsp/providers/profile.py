@@ -1,4 +1,4 @@
-"""The profile: all that shapes a request's body besides its messages and tools. It is logged, so its fields stay."""
+"""The request profile, and the JSON helpers that the three APIs share to build a body from it."""
 
 import hashlib
 import json
@@ -20,6 +20,8 @@ NO_IMAGES = "[An image is left out: this model takes none.]"
 
 
 class RequestProfile(Value):
+    """All that decides a request's body besides its messages and tools. It is logged, so its fields must stay."""
+
     api: Api
     model: str
     source: str
@@ -44,19 +46,15 @@ def join(parts: Iterable[bytes]) -> msgspec.Raw:
     return msgspec.Raw(b"[%b]" % b",".join(parts))
 
 
-def body(fields: Mapping[str, Any], shape: RequestProfile, key: str, messages: Sequence[bytes]) -> bytes:
+def body(fields: Mapping[str, Any], profile: RequestProfile, key: str, messages: Sequence[bytes]) -> bytes:
     """The messages come last, so that one request is a prefix of the next up to its closing brackets."""
-    given = {**fields, **shape.extra_body}
+    given = {**fields, **profile.extra_body}
     merged = {name: value for name, value in given.items() if value is not None and name != key}
-    pieces = [encode(merged)[:-1], b',"%b":[' % key.encode()]
-    for message in messages:
-        pieces += (message, b",")
-    pieces[-1 if messages else len(pieces) :] = [b"]}"]
-    return b"".join(pieces)
+    return b'%b,"%b":[%b]}' % (encode(merged).removesuffix(b"}"), key.encode(), b",".join(messages))
 
 
-def offered(tools: Sequence[ToolSpec], shape: RequestProfile) -> list[ToolSpec]:
-    return [tool for tool in tools if f"without:{tool.name}" not in shape.quirks]
+def offered_tools(tools: Sequence[ToolSpec], profile: RequestProfile) -> list[ToolSpec]:
+    return [tool for tool in tools if f"without:{tool.name}" not in profile.quirks]
 
 
 def data_url(image: Image) -> str:

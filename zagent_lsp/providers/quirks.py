@@ -1,4 +1,4 @@
-"""Learns from a rejection what this server wants otherwise. Each lesson is learnt once, so the retries end."""
+"""Works out from a server's error how to change the request. Each quirk is tried once, so the retries end."""
 
 import re
 from collections.abc import Sequence
@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from zagent_lsp.base.messages import ToolSpec
 from zagent_lsp.providers.errors import MENTIONS_OUTPUT, ProviderError
-from zagent_lsp.providers.profile import RequestProfile, offered
+from zagent_lsp.providers.profile import RequestProfile, offered_tools
 
 UNWANTED = (
     r"(?=.*(unsupported|not supported|not support|not permitted|not allowed|unknown|unrecognized|unexpected|extra))"
 )
-LESSONS = {
+QUIRK_PATTERNS = {
     "chat": (
         ("other_max_tokens", rf"{UNWANTED}.*max_(completion_)?tokens"),
         ("no_stream_options", r".*(stream_options|include_usage)"),
@@ -45,52 +45,54 @@ TOOL_INDEX = re.compile(r"(?:function_declarations|tools)[.\[](\d{1,4})")
 MIN_OUTPUT_TOKENS = 256
 
 
-def learn(shape: RequestProfile, rejection: ProviderError, tools: Sequence[ToolSpec]) -> RequestProfile | None:
-    """The shape to try next, or None if the rejection teaches nothing."""
-    if rejection.kind in ("overflow", "output_reserve"):
-        lowered = _lower_output(shape, rejection)
-        if lowered or rejection.kind == "overflow":
+def learn(profile: RequestProfile, error: ProviderError, tools: Sequence[ToolSpec]) -> RequestProfile | None:
+    """The profile to try next, or None if the error suggests no change."""
+    if error.kind in ("overflow", "output_reserve"):
+        lowered = _lower_output(profile, error)
+        if lowered or error.kind == "overflow":
             return lowered
-    if rejection.kind not in ("fatal", "output_reserve") and rejection.status != 500:
+    if error.kind not in ("fatal", "output_reserve") and error.status != 500:
         return None
     # Validators quote the request back, and what the user wrote must not teach anything.
-    said = f"{rejection} {' '.join(re.findall(r'.(?:param|loc).: (.{0,80})', rejection.detail))}"[:2000]
-    quirk = _bad_tool(said, offered(tools, shape))
-    lessons = (name for name, pattern in LESSONS[shape.api] if re.match(pattern, said, re.IGNORECASE | re.DOTALL))
-    untried = (name for name in lessons if name not in shape.quirks and _applies(name, shape, rejection))
+    reason = f"{error} {' '.join(re.findall(r'.(?:param|loc).: (.{0,80})', rejection.detail))}"[:2000]
+    quirk = _bad_tool(reason, offered_tools(tools, profile))
+    matching = (
+        name for name, pattern in QUIRK_PATTERNS[profile.api] if re.match(pattern, reason, re.IGNORECASE | re.DOTALL)
+    )
+    untried = (name for name in matching if name not in profile.quirks and _applies(name, profile, error))
     quirk = quirk or next(untried, None)
-    return replace(shape, quirks=(*shape.quirks, quirk)) if quirk else None
+    return replace(profile, quirks=(*profile.quirks, quirk)) if quirk else None
 
 
-def _applies(quirk: str, shape: RequestProfile, rejection: ProviderError) -> bool:
-    if rejection.status == 500 and quirk not in ("alternate", "no_images"):
+def _applies(quirk: str, profile: RequestProfile, error: ProviderError) -> bool:
+    if error.status == 500 and quirk not in ("alternate", "no_images"):
         return False
     if quirk == "other_max_tokens":
-        return shape.max_tokens is not None
-    return shape.effort is not None or quirk not in ("no_effort", "no_summary", "thinking_budget")
+        return profile.max_tokens is not None
+    return profile.effort is not None or quirk not in ("no_effort", "no_summary", "thinking_budget")
 
 
-def _bad_tool(said: str, tools: Sequence[ToolSpec]) -> str | None:
-    if not BAD_SCHEMA.search(said):
+def _bad_tool(reason: str, tools: Sequence[ToolSpec]) -> str | None:
+    if not BAD_SCHEMA.search(reason):
         return None
-    named = [tool for tool in tools if re.search(rf"\b{re.escape(tool.name)}(?![\w-])", said)]
-    named += (tools[int(index)] for index in reversed(TOOL_INDEX.findall(said)) if int(index) < len(tools))
+    named = [tool for tool in tools if re.search(rf"\b{re.escape(tool.name)}(?![\w-])", reason)]
+    named += (tools[int(index)] for index in reversed(TOOL_INDEX.findall(reason)) if int(index) < len(tools))
     return next((f"without:{tool.name}" for tool in named if tool.name.startswith("mcp__")), None)
 
 
-def _lower_output(shape: RequestProfile, rejection: ProviderError) -> RequestProfile | None:
+def _lower_output(profile: RequestProfile, error: ProviderError) -> RequestProfile | None:
     """Only where the room kept for the reply is the trouble, and not the input."""
-    now, window = shape.max_tokens, rejection.window
+    now, window = profile.max_tokens, error.window
     if now is None or now <= MIN_OUTPUT_TOKENS:
         return None
     if window:
-        free = window - (rejection.prompt_tokens or 0)
+        free = window - (error.prompt_tokens or 0)
         lowered = min(window // 4, free)
-        if now <= window // 4 or free < window // 8 or not (MENTIONS_OUTPUT.search(rejection.detail) or now >= window):
+        if now <= window // 4 or free < window // 8 or not (MENTIONS_OUTPUT.search(error.detail) or now >= window):
             return None
-    elif rejection.kind == "output_reserve":
-        named = [int(each) for each in re.findall(r"\d{4,7}", str(rejection).replace(",", ""))]
-        lowered = max((each for each in named if each < now), default=now // 2)
+    elif error.kind == "output_reserve":
+        named = [int(digits) for digits in re.findall(r"\d{4,7}", str(error).replace(",", ""))]
+        lowered = max((figure for figure in named if figure < now), default=now // 2)
     else:
         return None
-    return replace(shape, max_tokens=max(MIN_OUTPUT_TOKENS, lowered), lowered_from=shape.lowered_from or now)
+    return replace(profile, max_tokens=max(MIN_OUTPUT_TOKENS, lowered), lowered_from=profile.lowered_from or now)

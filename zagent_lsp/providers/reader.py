@@ -36,24 +36,24 @@ def decode(data: bytes) -> Any:
         return json.loads(data.decode(errors="replace"), strict=False)
 
 
-def table(value: object) -> dict[str, Any]:
+def as_dict(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def tables(value: object) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+def as_dicts(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def string(value: object) -> str:
+def as_str(value: object) -> str:
     return value if isinstance(value, str) else ""
 
 
-def number(value: object) -> int:
+def as_count(value: object) -> int:
     return int(value) if isinstance(value, int | float) and 0 <= value < 1 << 40 else 0
 
 
-class Events:
-    """Only CR and LF end a line. U+2028 and NEL, at which `str.splitlines` splits, are text."""
+class SseParser:
+    """Splits bytes into server-sent events. Only CR and LF end a line: U+2028 and NEL are text."""
 
     def __init__(self) -> None:
         self._rest = bytearray()
@@ -77,7 +77,7 @@ class Events:
         for line in lines:
             line = line.removeprefix(b"\xef\xbb\xbf")
             if line.startswith(b"data:"):
-                yield from self._take(line[5:].strip())
+                yield from self._parse_data(line[5:].strip())
             elif line.startswith(b"error:"):
                 yield {"error": line[6:].decode(errors="replace")}
             elif line.startswith(b":"):
@@ -89,7 +89,7 @@ class Events:
     def is_torn(self) -> bool:
         return bool(self._data)
 
-    def _take(self, data: bytes) -> Iterator[Any]:
+    def _parse_data(self, data: bytes) -> Iterator[Any]:
         """An event may span several lines, and some servers leave out the blank line between two."""
         if data == b"[DONE]":
             yield None
@@ -159,7 +159,7 @@ class DraftCall:
 
 
 class Reader:
-    """Subclasses turn their API's events into calls of `say`, `think`, `begin_call` and `extend_call`."""
+    """Builds one reply from a stream. A subclass for each API maps its events to `add_text`, `begin_call` and so on."""
 
     def __init__(self, listener: ModelListener) -> None:
         self.started = False
@@ -177,10 +177,10 @@ class Reader:
         self._listener = listener
         self._text: list[str] = []
         self._reasoning: list[str] = []
-        self._half = ""
+        self._pending_surrogate = ""
 
     @property
-    def has_spoken(self) -> bool:
+    def has_output(self) -> bool:
         return bool(self._text or self._reasoning)
 
     @property
@@ -188,10 +188,10 @@ class Reader:
         """The server may be at work on something that it sends only when it is whole, such as a long argument."""
         return bool(self.calls)
 
-    def take(self, event: dict[str, Any]) -> None:
+    def handle_event(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
 
-    def take_document(self, document: dict[str, Any]) -> None:
+    def handle_document(self, document: dict[str, Any]) -> None:
         """A whole reply that was not streamed."""
         raise NotImplementedError
 
@@ -205,14 +205,14 @@ class Reader:
                 "Try again, or set max_output_tokens.",
             )
 
-    def say(self, delta: str) -> None:
-        if delta := self._whole(delta):
+    def add_text(self, delta: str) -> None:
+        if delta := self._join_surrogates(delta):
             self.grow(len(delta))
             self._text.append(delta)
             self._listener.text(delta)
 
-    def think(self, delta: str) -> None:
-        if delta := self._whole(delta):
+    def add_reasoning(self, delta: str) -> None:
+        if delta := self._join_surrogates(delta):
             self.grow(len(delta))
             self._reasoning.append(delta)
             self._listener.reasoning(delta)
@@ -234,7 +234,7 @@ class Reader:
         if not self.finished and not (self.closed and whole):
             raise ProviderError("transient", "The stream ended before the reply did.")
         calls: dict[str, ToolCall] = {}
-        distinct = {(each.id or index, each.name, each.arguments): each for index, each in enumerate(self.calls)}
+        distinct = {(call.id or index, call.name, call.arguments): call for index, call in enumerate(self.calls)}
         for draft in distinct.values():
             if draft.name or draft.pieces:
                 call_id = clean_text(draft.id)
@@ -247,16 +247,16 @@ class Reader:
                 calls[call_id] = ToolCall(call_id, name, arguments, clean_data(draft.opaque) or None)
         text, reasoning = "".join(self._text), "".join(self._reasoning)
         if not (text.strip() or reasoning.strip() or calls):
-            raise ProviderError("transient", "The model sent an empty reply.", unexplained=True, most_retries=2)
+            raise ProviderError("transient", "The model sent an empty reply.", unexplained=True, max_retries=2)
         return AssistantMessage(text, tuple(calls.values()), reasoning, source, clean_data(self.opaque) or None)
 
-    def _whole(self, delta: str) -> str:
+    def _join_surrogates(self, delta: str) -> str:
         """Holds back the first half of a surrogate pair."""
-        if delta.isascii() and not self._half:
+        if delta.isascii() and not self._pending_surrogate:
             return delta
         if not delta:
             return ""
-        delta, self._half = self._half + delta, ""
+        delta, self._pending_surrogate = self._pending_surrogate + delta, ""
         if "\ud800" <= delta[-1] <= "\udbff":
-            delta, self._half = delta[:-1], delta[-1]
+            delta, self._pending_surrogate = delta[:-1], delta[-1]
         return clean_text(delta)

@@ -28,11 +28,11 @@ WIRES: dict[Api, Wire] = {
 
 
 def render_body(
-    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], once: SerializationCache[Any]
+    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], cache: SerializationCache[Any]
 ) -> bytes:
     if profile.text_mode:
         messages, tools = without_tool_messages(messages), ()
-    return WIRES[profile.api].render(profile, messages, tools, once)
+    return WIRES[profile.api].render(profile, messages, tools, cache)
 
 
 def render_request(profile: Profile, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> bytes:

@@ -24,17 +24,17 @@ from zagent_lsp.providers.profile import (
     data_url,
     encode,
     join,
-    offered,
+    offered_tools,
     short_id,
 )
-from zagent_lsp.providers.reader import DraftCall, Reader, number, string, table, tables
+from zagent_lsp.providers.reader import DraftCall, Reader, as_count, as_dict, as_dicts, as_str
 
 PATH = "/responses"
 MAX_ID_CHARACTERS = 64
 
 
 def render(
-    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], once: SerializationCache[Any]
+    profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], cache: SerializationCache[Any]
 ) -> bytes:
     def make(message: Message) -> bytes:
         return encode(_items(message, profile))[1:-1]
@@ -48,9 +48,13 @@ def render(
         "max_output_tokens": profile.max_tokens,
         "reasoning": reasoning if profile.effort and "no_effort" not in profile.quirks else None,
         "instructions": messages[0].text if messages and isinstance(messages[0], SystemMessage) else None,
-        "tools": join(once.get(tool, None, _tool) for tool in kept) if (kept := offered(tools, profile)) else None,
+        "tools": join(cache.get(tool, None, _tool) for tool in kept)
+        if (kept := offered_tools(tools, profile))
+        else None,
     }
-    return body(fields, profile, "input", [part for each in messages if (part := once.get(each, profile.quirks, make))])
+    return body(
+        fields, profile, "input", [part for message in messages if (part := cache.get(message, profile.quirks, make))]
+    )
 
 
 def _tool(tool: ToolSpec) -> bytes:
@@ -66,8 +70,8 @@ def _wire_id(call_id: str) -> str:
 def _content(text: str, images: Sequence[Image], profile: RequestProfile) -> str | list[dict[str, str]]:
     if not images or "no_images" in profile.quirks:
         return f"{text}\n{NO_IMAGES}" if images else text
-    pictures = ({"type": "input_image", "image_url": data_url(each), "detail": "auto"} for each in images)
-    return [{"type": "input_text", "text": text}, *pictures]
+    parts = ({"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in images)
+    return [{"type": "input_text", "text": text}, *parts]
 
 
 def _items(message: Message, profile: RequestProfile) -> list[dict[str, Any]]:
@@ -97,86 +101,88 @@ def _items(message: Message, profile: RequestProfile) -> list[dict[str, Any]]:
 
 
 class ResponsesReader(Reader):
+    """Reads a Responses API stream: output items of text, reasoning and function calls."""
+
     def __init__(self, listener: ModelListener) -> None:
         super().__init__(listener)
         self._calls: dict[str, DraftCall] = {}
-        self._dirs: set[str] = set()
+        self._added_items: set[str] = set()
         self._streamed_text = False
         self._saw_items = False
 
-    def take(self, event: dict[str, Any]) -> None:
-        kind, item = string(event.get("type")).removeprefix("response."), table(event.get("item"))
-        place = str(event.get("output_index", event.get("item_id") or item.get("id")))
+    def handle_event(self, event: dict[str, Any]) -> None:
+        kind, item = as_str(event.get("type")).removeprefix("response."), as_dict(event.get("item"))
+        position = str(event.get("output_index", event.get("item_id") or item.get("id")))
         # A reasoning model may be silent for minutes before and between its thoughts.
         if kind in ("output_text.delta", "function_call_arguments.delta") and event.get("delta"):
             self.started = True
         elif kind.startswith(("output_item.", "reasoning")):
             self.started = False
-        if kind == "output_item.added" and place not in self._dirs:
-            self._dirs.add(place)
-            self.grow(len(place))
+        if kind == "output_item.added" and position not in self._added_items:
+            self._added_items.add(position)
+            self.grow(len(position))
         match kind:
             case "output_text.delta" | "refusal.delta":
                 self._streamed_text = True
-                self.say(string(event.get("delta")))
+                self.add_text(as_str(event.get("delta")))
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
-                self.think(string(event.get("delta")))
+                self.add_reasoning(as_str(event.get("delta")))
             case "reasoning_summary_part.added" if self._reasoning:
-                self.think("\n\n")
+                self.add_reasoning("\n\n")
             case "output_item.added" if item.get("type") == "function_call":
-                self._call(place, item)
-            case "function_call_arguments.delta" if place in self._calls:
-                self.extend_call(self._calls[place], string(event.get("delta")))
+                self._call(position, item)
+            case "function_call_arguments.delta" if position in self._calls:
+                self.extend_call(self._calls[position], as_str(event.get("delta")))
             case "output_item.done":
                 self._saw_items = True
-                self._take_item(place, item)
+                self._handle_item(position, item)
             case "completed" | "incomplete" | "failed" | "done":
-                self.take_document(table(event.get("response")))
+                self.handle_document(as_dict(event.get("response")))
             case _ if kind == "error" or event.get("error"):
                 raise classify(None, event)
             case _:
                 pass
 
-    def take_document(self, document: dict[str, Any]) -> None:
+    def handle_document(self, document: dict[str, Any]) -> None:
         if document.get("error") or document.get("status") == "failed":
             raise classify(None, {"error": document.get("error") or "The response failed."})
-        reason = table(document.get("incomplete_details")).get("reason")
+        reason = as_dict(document.get("incomplete_details")).get("reason")
         if reason == "content_filter":
             raise ProviderError("fatal", FILTERED)
         if not self._saw_items:
-            for index, item in enumerate(tables(document.get("output"))):
-                self._take_item(str(index), item)
-        if usage := table(document.get("usage")):
-            cached = table(usage.get("input_tokens_details")).get("cached_tokens")
-            thought = number(table(usage.get("output_tokens_details")).get("reasoning_tokens"))
-            sent, written = number(usage.get("input_tokens")), number(usage.get("output_tokens"))
-            self.usage = Usage(sent, written, number(cached), reasoning_tokens=thought)
+            for index, item in enumerate(as_dicts(document.get("output"))):
+                self._handle_item(str(index), item)
+        if usage := as_dict(document.get("usage")):
+            cached = as_dict(usage.get("input_tokens_details")).get("cached_tokens")
+            thought = as_count(as_dict(usage.get("output_tokens_details")).get("reasoning_tokens"))
+            sent, written = as_count(usage.get("input_tokens")), as_count(usage.get("output_tokens"))
+            self.usage = Usage(sent, written, as_count(cached), reasoning_tokens=thought)
         self.finished = self.closed = True
         self.cut_off = reason is not None
 
-    def _take_item(self, place: str, item: dict[str, Any]) -> None:
-        match string(item.get("type")):
+    def _handle_item(self, position: str, item: dict[str, Any]) -> None:
+        match as_str(item.get("type")):
             case "function_call":
-                call = self._call(place, item)
-                if arguments := string(item.get("arguments")):
+                call = self._call(position, item)
+                if arguments := as_str(item.get("arguments")):
                     if (added := len(arguments) - len(call.arguments)) > 0:
                         self.grow(added)
                     call.pieces = [arguments]
             case "reasoning" if item.get("encrypted_content"):
                 kept = {key: item[key] for key in ("type", "id", "encrypted_content") if key in item}
                 self.grow(len(encode(item)))
-                self.opaque.setdefault("reasoning", []).append(kept | {"summary": tables(item.get("summary"))})
+                self.opaque.setdefault("reasoning", []).append(kept | {"summary": as_dicts(item.get("summary"))})
             case "message":
                 if item.get("phase"):
                     self.opaque["phase"] = item["phase"]
                 if not self._streamed_text:
-                    for part in tables(item.get("content")):
-                        self.say(string(part.get("text") or part.get("refusal")))
+                    for part in as_dicts(item.get("content")):
+                        self.add_text(as_str(part.get("text") or part.get("refusal")))
             case _:
                 pass
 
-    def _call(self, place: str, item: dict[str, Any]) -> DraftCall:
-        call_id = string(item.get("call_id"))
-        if place not in self._calls or (call_id and self._calls[place].id != call_id):
-            self._calls[place] = self.begin_call(call_id, string(item.get("name")))
-        return self._calls[place]
+    def _call(self, position: str, item: dict[str, Any]) -> DraftCall:
+        call_id = as_str(item.get("call_id"))
+        if position not in self._calls or (call_id and self._calls[position].id != call_id):
+            self._calls[position] = self.begin_call(call_id, as_str(item.get("name")))
+        return self._calls[position]

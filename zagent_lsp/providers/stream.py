@@ -11,7 +11,7 @@ import anyio
 
 from zagent_lsp.config.settings import Timeouts
 from zagent_lsp.providers.errors import ProviderError, classify
-from zagent_lsp.providers.reader import MAX_EVENT_BYTES, Events, Reader, decode, table
+from zagent_lsp.providers.reader import MAX_EVENT_BYTES, Reader, SseParser, as_dict, decode
 
 USAGE_SECONDS = 2.0
 """How long a finished reply waits for its usage."""
@@ -31,21 +31,21 @@ class Watchdog:
         self._reader, self._timeouts = reader, timeouts
         self._began = self._progressed = self._kept_alive = anyio.current_time()
         self._state = (reader.size, reader.finished, reader.closed)
-        self._keep_alives = self._fruitless_bytes = 0
+        self._keep_alives = self._idle_bytes = 0
 
     def observe(self, chunk_bytes: int, keep_alives: int) -> None:
         """Call it after each chunk, with the number of keep-alives so far."""
         reader, now = self._reader, anyio.current_time()
         if (state := (reader.size, reader.finished, reader.closed)) != self._state:
-            self._state, self._fruitless_bytes = state, 0
+            self._state, self._idle_bytes = state, 0
             self._progressed = self._kept_alive = now
         else:
-            self._fruitless_bytes += chunk_bytes
+            self._idle_bytes += chunk_bytes
         if keep_alives != self._keep_alives:
             self._keep_alives, self._kept_alive = keep_alives, now
         if reader.finished or reader.closed:
             return
-        if self._fruitless_bytes > MAX_EVENT_BYTES:
+        if self._idle_bytes > MAX_EVENT_BYTES:
             raise ProviderError("fatal", f"The server sent {MAX_EVENT_BYTES >> 20} MB that add nothing to the reply.")
         if now - self._began > max(MAX_REPLY_SECONDS, 2 * self._timeouts.first_byte):
             raise ProviderError("fatal", "The reply has gone on for hours, and was stopped. Set max_output_tokens.")
@@ -60,8 +60,8 @@ class Watchdog:
 
     def error(self) -> ProviderError:
         _, name, seconds = self._timeout()
-        came = "Nothing but keep-alives or empty events came" if self._fruitless_bytes else "Nothing came"
-        return ProviderError("transient", f"{came} for {seconds:g} s (timeouts.{name}).", most_retries=2)
+        came = "Nothing but keep-alives or empty events came" if self._idle_bytes else "Nothing came"
+        return ProviderError("transient", f"{came} for {seconds:g} s (timeouts.{name}).", max_retries=2)
 
     def _timeout(self) -> tuple[float, str, float]:
         """The deadline, with the name and the value of the setting behind it."""
@@ -82,7 +82,7 @@ async def read_stream(
     on_first_event: Callable[[], object],
 ) -> None:
     """Opens `response` and feeds its events to `reader`. Raises `ProviderError`."""
-    events, watchdog = Events(), Watchdog(reader, timeouts)
+    events, watchdog = SseParser(), Watchdog(reader, timeouts)
     count = pings = 0
     try:
         with anyio.CancelScope(deadline=watchdog.deadline) as scope:
@@ -91,45 +91,43 @@ async def read_stream(
                     for event in events.feed(chunk):
                         if count == 0:
                             on_first_event()
-                        if table(event).get("type") in ("ping", "keepalive"):
+                        if as_dict(event).get("type") in ("ping", "keepalive"):
                             pings += 1
-                        _take_event(event, reader)
+                        _dispatch_event(event, reader)
                         if (count := count + 1) % EVENTS_AT_ONCE == 0:
                             await anyio.sleep(PAUSE_SECONDS)
                     watchdog.observe(len(chunk), pings + events.comments)
                     # Moving a timer costs as much as reading an event, so it waits until the move matters.
                     if abs((deadline := watchdog.deadline) - scope.deadline) > DEADLINE_SLACK_SECONDS:
                         scope.deadline = deadline
-    except ProviderError as rejection:
-        if not (reader.finished and str(rejection).startswith("The connection broke")):
+    except ProviderError as error:
+        if not (reader.finished and str(error).startswith("The connection broke")):
             raise
     if scope.cancelled_caught and not (reader.finished or reader.closed):
         raise watchdog.error()
     for event in events.feed(b"\n"):
-        _take_event(event, reader)
+        _dispatch_event(event, reader)
     if events.is_torn and (reader.closed or not reader.finished):
         raise ProviderError("transient", "The stream holds something that is not JSON.")
     if count == 0 and events.other:
-        _take_document(bytes(events.other), reader)
+        _dispatch_document(bytes(events.other), reader)
 
 
-def _take_event(event: Any, reader: Reader) -> None:
+def _dispatch_event(event: Any, reader: Reader) -> None:
     if event is None:
         reader.closed = True
     else:
-        reader.take(table(event[0] if isinstance(event, list) and event else event))
+        reader.handle_event(as_dict(event[0] if isinstance(event, list) and event else event))
 
 
-def _take_document(data: bytes, reader: Reader) -> None:
+def _dispatch_document(data: bytes, reader: Reader) -> None:
     try:
         document = decode(data)
     except (ValueError, RecursionError):
-        rejection = classify(None, data[:2000].decode(errors="replace"))
-        if rejection.kind != "transient":
-            raise rejection from None
-        raise ProviderError(
-            "fatal", f"The answer is not a model's: {str(rejection)[:120]}. Check the base URL."
-        ) from None
+        error = classify(None, data[:2000].decode(errors="replace"))
+        if error.kind != "transient":
+            raise error from None
+        raise ProviderError("fatal", f"The answer is not a model's: {str(error)[:120]}. Check the base URL.") from None
     if not isinstance(document, dict):
         raise classify(None, document)
-    reader.take_document(document)
+    reader.handle_document(document)
