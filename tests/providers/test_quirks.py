@@ -319,7 +319,7 @@ DEMANDS = [
 ]
 
 
-@pytest.mark.parametrize(("objects", "complaint"), DEMANDS, ids=range(len(DEMANDS)))
+@pytest.mark.parametrize(("objects", "refusal"), DEMANDS, ids=range(len(DEMANDS)))
 async def test_a_rejection_is_learnt_from_once_and_remembered_after_a_restart(agent, model, scratch, objects, refusal):
     scratch.configure('reasoning_effort = "low"\n[context]\nmax_output_tokens = 32768')
     scratch.write("a.png", b"\x89PNG\r\n\x1a\n\0\0"), scratch.write("AGENTS.md", "rule")

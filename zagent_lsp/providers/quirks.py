@@ -54,7 +54,7 @@ def learn(profile: RequestProfile, error: ProviderError, tools: Sequence[ToolSpe
     if error.kind not in ("fatal", "output_reserve") and error.status != 500:
         return None
     # Validators quote the request back, and what the user wrote must not teach anything.
-    reason = f"{error} {' '.join(re.findall(r'.(?:param|loc).: (.{0,80})', rejection.detail))}"[:2000]
+    reason = f"{error} {' '.join(re.findall(r'.(?:param|loc).: (.{0,80})', error.detail))}"[:2000]
     quirk = _bad_tool(reason, offered_tools(tools, profile))
     matching = (
         name for name, pattern in QUIRK_PATTERNS[profile.api] if re.match(pattern, reason, re.IGNORECASE | re.DOTALL)
