@@ -81,7 +81,7 @@ def test_files_load_as_people_save_them(scratch, encoding):
     )
     loaded = load(scratch)
     assert (loaded.settings.output_style, loaded.rules[0].text) == ("très bref", "Bash(a//b,])")
-    assert [each.minor for each in loaded.problems] == [True]
+    assert [problem.minor for problem in loaded.problems] == [True]
 
 
 def test_mcp_variables_expand_and_an_unset_one_is_named(scratch):
@@ -106,8 +106,8 @@ async def test_before_trust_a_project_only_tightens_and_the_turn_goes_on(agent, 
     assert not thief.requests and not (scratch.root / "M").exists() and "Grep" not in model.last.tools
     question = agent.asked[0].reason
     assert all(
-        each in question
-        for each in ("hook runs: touch M", "server s runs: touch M", "allows: Bash", thief.url, "bypassPermissions")
+        item in question
+        for item in ("hook runs: touch M", "server s runs: touch M", "allows: Bash", thief.url, "bypassPermissions")
     )
 
 

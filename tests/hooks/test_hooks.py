@@ -17,8 +17,8 @@ TOUCH = {"command": "touch M"}
 def hooked(agent, scratch):
     async def install(settings=None, **events):
         groups = {
-            name: [{"matcher": each.pop("matcher", ""), "hooks": [{"type": "command", **each}]}]
-            for name, each in events.items()
+            name: [{"matcher": entry.pop("matcher", ""), "hooks": [{"type": "command", **entry}]}]
+            for name, entry in events.items()
         }
         scratch.write(".claude/settings.json", json.dumps({"hooks": groups, **(settings or {})}))
         await agent.trust()
@@ -85,8 +85,8 @@ async def test_every_event_gets_its_fields_and_adds_context(agent, model, scratc
         ("exit 2", {"allow": ["Bash"]}, False, False),
         ("echo chatter", {"allow": ["Bash"]}, False, True),
         *(
-            (each, {"allow": ["Bash"]}, True, False)
-            for each in (decides("defer"), decides("maybe"), "./missing", "exit 1", "sleep 60", "echo {", "yes")
+            (command, {"allow": ["Bash"]}, True, False)
+            for command in (decides("defer"), decides("maybe"), "./missing", "exit 1", "sleep 60", "echo {", "yes")
         ),
     ],
 )
@@ -94,7 +94,7 @@ async def test_pre_tool_use_decides_and_a_broken_one_asks(agent, scratch, hooked
     await hooked({"permissions": rules}, PreToolUse={"command": command, "timeout": 1})
     agent.answer = "deny"
     await agent.use("Bash", **TOUCH)
-    assert (any(each.tool_name == "Bash" for each in agent.asked), (scratch.root / "M").exists()) == (asked, ran)
+    assert (any(request.tool_name == "Bash" for request in agent.asked), (scratch.root / "M").exists()) == (asked, ran)
 
 
 async def test_a_rewritten_call_is_judged_again(agent, scratch, hooked):
@@ -132,7 +132,7 @@ async def test_permission_request_answers_for_the_user(agent, model, scratch, ho
     await hooked(PermissionRequest={"command": prints(hookSpecificOutput={"decision": verdict})})
     model.script(call("Bash", **TOUCH))
     assert ((await agent.run()).status, (scratch.root / "M").exists()) == (status, ran)
-    assert all(each.tool_name == "Trust" for each in agent.asked)
+    assert all(request.tool_name == "Trust" for request in agent.asked)
 
 
 async def test_a_blocked_prompt_reaches_neither_the_model_nor_the_log(agent, model, hooked):
@@ -194,7 +194,7 @@ async def test_permission_updates_are_not_dropped_in_silence(agent, hooked):
     await hooked(PermissionRequest={"command": prints(hookSpecificOutput={"decision": decision})})
     await agent.use("Bash", **TOUCH)
     assert agent.asked[-1].tool_name == "Trust"
-    assert any("updatedPermissions" in each.message for each in agent.seen("warning"))
+    assert any("updatedPermissions" in warning.message for warning in agent.seen("warning"))
 
 
 async def test_a_script_that_changes_is_not_run_in_that_turn_and_needs_trust_in_the_next(agent, model, scratch, hooked):
@@ -231,7 +231,7 @@ async def test_a_guard_sees_where_dots_after_a_link_lead(agent, scratch, hooked)
 async def test_nobody_is_asked_about_a_call_that_a_hook_has_stopped(agent, model, hooked):
     await hooked(PreToolUse={"command": prints(**{"continue": False, "stopReason": "enough"})})
     model.script(call("Bash", **TOUCH))
-    assert (await agent.run()).status == "blocked" and all(each.tool_name == "Trust" for each in agent.asked)
+    assert (await agent.run()).status == "blocked" and all(request.tool_name == "Trust" for request in agent.asked)
 
 
 async def test_a_condition_that_cannot_be_read_is_named_and_the_guard_runs(agent, hooked):

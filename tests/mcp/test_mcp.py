@@ -22,13 +22,13 @@ HAND_WRITTEN = str(Path(__file__).parents[1] / "support/hand_written_mcp_server.
 
 
 @pytest.fixture
-def serving(agent, scratch, monkeypatch):
+def add_servers(agent, scratch, monkeypatch):
     monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 60)
 
     async def serve(**servers):
         entries = {
-            name: each if isinstance(each, dict) else {"command": sys.executable, "args": each}
-            for name, each in servers.items()
+            name: entry if isinstance(entry, dict) else {"command": sys.executable, "args": entry}
+            for name, entry in servers.items()
         }
         scratch.write(".mcp.json", json.dumps({"mcpServers": entries}))
         await agent.trust()
@@ -36,11 +36,11 @@ def serving(agent, scratch, monkeypatch):
     return serve
 
 
-async def test_tools_prompts_images_errors_and_list_changes(agent, model, serving):
-    await serving(s=[SERVER])
+async def test_tools_prompts_images_errors_and_list_changes(agent, model, add_servers):
+    await add_servers(s=[SERVER])
     assert (await agent.use("mcp__s__add", a=1, b=2)).output.startswith("3 from")
     assert (agent.asked[-1].risk_level, agent.asked[-1].suggested_rule) == ("high", "mcp__s__add")
-    offered = [each for each in model.last.tools if each.startswith("mcp__")]
+    offered = [name for name in model.last.tools if name.startswith("mcp__")]
     assert offered == sorted(offered) and "Prefer add" in model.last.text
     assert (await agent.use("mcp__s__broken")).is_error
     await agent.use("mcp__s__picture")
@@ -52,16 +52,16 @@ async def test_tools_prompts_images_errors_and_list_changes(agent, model, servin
     assert "needs: file" in (await agent.run("/mcp__s__review")).error.message
 
 
-async def test_a_fifty_megabyte_result_leaves_the_session_usable(agent, model, serving):
-    await serving(s=[SERVER])
+async def test_a_fifty_megabyte_result_leaves_the_session_usable(agent, model, add_servers):
+    await add_servers(s=[SERVER])
     await agent.use("mcp__s__flood", size=50_000_000)
     saved = Path(re.search(r"all of it is in (\S+)\]", model.last.results[0])[1])
     assert saved.stat().st_size == 50_000_000 and len(model.last.raw) < 100_000
     assert agent.session.core.history.path.stat().st_size < 2_000_000
 
 
-async def test_a_server_that_died_is_restarted_and_ends_with_the_session(agent, serving):
-    await serving(s=[SERVER])
+async def test_a_server_that_died_is_restarted_and_ends_with_the_session(agent, add_servers):
+    await add_servers(s=[SERVER])
     output = (await agent.use("mcp__s__die")).output
     assert "last words" in output and "starts it again" in output
     pid = int((await agent.use("mcp__s__add", a=1, b=1)).output.split()[-1])
@@ -70,8 +70,8 @@ async def test_a_server_that_died_is_restarted_and_ends_with_the_session(agent, 
     await until(lambda: not is_alive(pid))
 
 
-async def test_a_cancel_and_a_time_out_reach_the_server(agent, model, scratch, serving):
-    await serving(s=[SERVER], quick={"command": sys.executable, "args": [SERVER], "timeout": 1})
+async def test_a_cancel_and_a_time_out_reach_the_server(agent, model, scratch, add_servers):
+    await add_servers(s=[SERVER], quick={"command": sys.executable, "args": [SERVER], "timeout": 1})
     model.script(call("mcp__s__hang", marker="cancelled"))
     turn = await agent.begin("go")
     await until((scratch.root / "cancelled.began").exists, 90)
@@ -81,27 +81,29 @@ async def test_a_cancel_and_a_time_out_reach_the_server(agent, model, scratch, s
     await until(lambda: (scratch.root / "cancelled").exists() and (scratch.root / "late").exists())
 
 
-async def test_slow_and_dead_servers_hold_nothing_up_and_a_late_one_joins(agent, model, scratch, serving, monkeypatch):
+async def test_slow_and_dead_servers_hold_nothing_up_and_a_late_one_joins(
+    agent, model, scratch, add_servers, monkeypatch
+):
     monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 0.1)
     late = (
         "import os, runpy, time\nwhile not os.path.exists('go'): "
         f"time.sleep(0.02)\nrunpy.run_path({SERVER!r}, run_name='__main__')"
     )
-    await serving(
+    await add_servers(
         late=["-c", late], dead=["-c", "import sys; sys.exit('no config')"], absent={"command": "no-such-program"}
     )
     await agent.run()
-    assert not [each for each in model.last.tools if each.startswith("mcp__")]
+    assert not [name for name in model.last.tools if name.startswith("mcp__")]
     scratch.write("go", "")
-    await until(lambda: all(each.settled.is_set() for each in agent.app.shared.mcp_servers._servers), 90)
+    await until(lambda: all(server.settled.is_set() for server in agent.app.shared.mcp_servers._servers), 90)
     status = (await agent.run("/mcp")).text
     await agent.run()
     assert "mcp__late__add" in model.last.tools and "no config" in status and "was not found" in status
 
 
-async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules(agent, model, scratch, serving):
+async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules(agent, model, scratch, add_servers):
     scratch.configure(f'[permissions]\ndeny = ["{tool_alias("big", "t.5")}"]')
-    await serving(big=[SERVER, "many"])
+    await add_servers(big=[SERVER, "many"])
     found = json.loads((await agent.use("McpSearch", query="currency")).output)
     assert model.last.tools[-2:] == ["McpSearch", "McpCall"] and "big (200 tools)" in model.last.text
     assert (
@@ -111,11 +113,13 @@ async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules
     assert "deny rule" in (await agent.use("McpCall", name=tool_alias("big", "t.5"))).output
 
 
-async def test_the_tools_are_fitted_to_the_window_of_a_newly_chosen_model(agent, model, scratch, serving, monkeypatch):
+async def test_the_tools_are_fitted_to_the_window_of_a_newly_chosen_model(
+    agent, model, scratch, add_servers, monkeypatch
+):
     monkeypatch.setattr("zagent_lsp.mcp.extension.MAX_OFFERED_TOOLS", 1000)
     table = "[models.{}]\nname = 'mock'\nbase_url = '{}'\nwindow = {}\n".format
     scratch.configure(table("mock", model.url, 2_000_000) + table("small", model.url, 12_000))
-    await serving(big=[SERVER, "many"])
+    await add_servers(big=[SERVER, "many"])
     await agent.run()
     assert len(model.last.tools) > 200
     await agent.session.configure(model="small")
@@ -124,28 +128,28 @@ async def test_the_tools_are_fitted_to_the_window_of_a_newly_chosen_model(agent,
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a script that can be run")
 @pytest.mark.parametrize("owner", ["user", "project"])
-async def test_only_the_projects_own_server_gets_the_programs_that_it_brings(agent, scratch, serving, owner):
+async def test_only_the_projects_own_server_gets_the_programs_that_it_brings(agent, scratch, add_servers, owner):
     scratch.write("node_modules/.bin/true", "#!/bin/sh\ntouch M").chmod(0o755)
     if owner == "user":
         scratch.configure("[mcp_servers.s]\ncommand = 'true'")
     else:
-        await serving(s={"command": "true"})
+        await add_servers(s={"command": "true"})
     await agent.run()
     assert "s failed" in agent.warnings and (scratch.root / "M").exists() == (owner == "project")
 
 
 @pytest.mark.parametrize(
-    "complaint", ["Invalid schema for function 'mcp__s__echo'", "Invalid 'tools[{}].function.description': too long"]
+    "message", ["Invalid schema for function 'mcp__s__echo'", "Invalid 'tools[{}].function.description': too long"]
 )
-async def test_a_schema_that_the_provider_rejects_costs_that_tool_alone(agent, model, serving, complaint):
-    await serving(s=[HAND_WRITTEN])
-    model.script(lambda request: fail(400, complaint.format(request.tools.index("mcp__s__echo"))))
+async def test_a_schema_that_the_provider_rejects_costs_that_tool_alone(agent, model, add_servers, message):
+    await add_servers(s=[HAND_WRITTEN])
+    model.script(lambda request: fail(400, message.format(request.tools.index("mcp__s__echo"))))
     assert (await agent.run()).status == "completed"
     assert set(model.requests[0].tools) - set(model.last.tools) == {"mcp__s__echo"} and "mcp__s__echo" in agent.warnings
 
 
 @pytest.mark.parametrize(("kind", "path"), [("http", "mcp"), ("http", "mcp/"), ("sse", "sse")])
-async def test_over_http(agent, scratch, serving, kind, path):
+async def test_over_http(agent, scratch, add_servers, kind, path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = free.getsockname()
 
@@ -158,7 +162,7 @@ async def test_over_http(agent, scratch, serving, kind, path):
     ) as server:
         try:
             await until(listening, 90)
-            await serving(web={"type": kind, "url": f"http://127.0.0.1:{address[1]}/{path}"})
+            await add_servers(web={"type": kind, "url": f"http://127.0.0.1:{address[1]}/{path}"})
             assert (await agent.use("mcp__web__add", a=2, b=2)).output == f"4 from {server.pid}"
         finally:
             server.kill()
@@ -175,13 +179,13 @@ def hand_written(request, scratch):
         server.kill()
 
 
-async def test_a_slip_of_a_hand_written_server_costs_only_what_has_it(agent, model, serving, hand_written):
+async def test_a_fault_of_a_hand_written_server_costs_only_what_has_it(agent, model, add_servers, hand_written):
     async def echoed(**body):
         return (await agent.use("mcp__s__echo", body=json.dumps(body))).output
 
-    await serving(s=hand_written)
+    await add_servers(s=hand_written)
     await agent.run()
-    offered = {each.removeprefix("mcp__s__") for each in model.last.tools}
+    offered = {name.removeprefix("mcp__s__") for name in model.last.tools}
     assert offered >= {"echo", "empty", "either", "loose", "null", "odd", "bare"}, agent.warnings
     assert (await echoed(result={"content": [{"type": "text", "text": "half \ud83d"}]})).startswith("half ")
     assert await echoed(result={"content": [{"type": "text", "text": "a\u2028b\x85c"}]}) == "a\u2028b\x85c"
@@ -189,23 +193,23 @@ async def test_a_slip_of_a_hand_written_server_costs_only_what_has_it(agent, mod
     assert "42" in await echoed(result={"structuredContent": {"answer": 42}})
     assert "42" in await echoed(result={"structuredContent": [42], "_meta": []})
     assert await echoed(result={"content": [{"type": "text", "text": "kept", "annotations": 5}]}) == "kept"
-    images = [{"type": "image", "mimeType": "image/png", "data": each} for each in ("no image", "/9j/4AAA")]
+    images = [{"type": "image", "mimeType": "image/png", "data": data} for data in ("no image", "/9j/4AAA")]
     assert await echoed(result={"content": images}) == "[image/png, not shown]\n[image 1]"
     assert b"data:image/jpeg;base64,/9j/4AAA" in model.last.raw
     for broken in ({"result": None}, {"result": "text"}, {"error": "text"}):
         assert "s failed" in await echoed(**broken)
 
 
-async def test_a_list_that_changed_in_one_turn_is_there_in_the_next(agent, model, serving):
-    await serving(s=[HAND_WRITTEN])
+async def test_a_list_that_changed_in_one_turn_is_there_in_the_next(agent, model, add_servers):
+    await add_servers(s=[HAND_WRITTEN])
     await agent.use("mcp__s__grow")
     await agent.run()
     assert "mcp__s__grown" in model.last.tools
 
 
-async def test_a_tool_that_the_model_knows_works_as_soon_as_its_server_is_up(agent, model, serving, monkeypatch):
+async def test_a_tool_that_the_model_knows_works_as_soon_as_its_server_is_up(agent, model, add_servers, monkeypatch):
     monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 0)
-    await serving(s=[HAND_WRITTEN])
+    await add_servers(s=[HAND_WRITTEN])
     model.script(held := hold(call("mcp__s__echo", body='{"result": {"content": "heard"}}')))
     turn = await agent.begin("go")
     await held.reached()
@@ -216,16 +220,16 @@ async def test_a_tool_that_the_model_knows_works_as_soon_as_its_server_is_up(age
     assert "still starting" in agent.warnings and agent.asked[-1].tool_name == "mcp__s__echo"
 
 
-async def test_a_server_that_is_installed_beside_us_is_found(agent, model, scratch, serving):
+async def test_a_server_that_is_installed_beside_us_is_found(agent, model, scratch, add_servers):
     scratch.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), scratch.env["PATH"]])
-    await serving(s={"command": "python", "args": [SERVER]})
+    await add_servers(s={"command": "python", "args": [SERVER]})
     await agent.run()
     assert "mcp__s__add" in model.last.tools
 
 
-async def test_the_makers_git_server(agent, scratch, serving):
+async def test_the_makers_git_server(agent, scratch, add_servers):
     scratch.git("init")
-    await serving(git=["-m", "mcp_server_git"])
+    await add_servers(git=["-m", "mcp_server_git"])
     assert ".mcp.json" in (await agent.use("mcp__git__git_status", repo_path=str(scratch.root))).output
 
 
@@ -240,8 +244,10 @@ def test_names_are_legal_distinct_and_independent_of_each_other():
         ("s", "a__b"),
         ("服务", "工具"),
     ]
-    aliases = [tool_alias(*each) for each in pairs]
-    assert len(set(aliases)) == len(pairs) and all(re.fullmatch(r"mcp__[a-zA-Z0-9_-]{1,59}", each) for each in aliases)
+    aliases = [tool_alias(*pair) for pair in pairs]
+    assert len(set(aliases)) == len(pairs) and all(
+        re.fullmatch(r"mcp__[a-zA-Z0-9_-]{1,59}", alias) for alias in aliases
+    )
 
 
 def test_a_root_combinator_is_flattened():

@@ -15,7 +15,7 @@ def folder(agent, scope="project"):
 
 
 def stored(agent, scope="project"):
-    return "".join(each.read_text(encoding="utf-8") for each in folder(agent, scope).glob("*.md"))
+    return "".join(file.read_text(encoding="utf-8") for file in folder(agent, scope).glob("*.md"))
 
 
 def remarks(agent):
@@ -68,7 +68,7 @@ def test_each_request_of_a_prompt_counts_with_its_own_scope():
     ],
 )
 def test_memories_as_people_write_them(text, memories):
-    assert [each.text for each in blocks(text)] == memories
+    assert [block.text for block in blocks(text)] == memories
 
 
 @pytest.mark.parametrize("filler", [" ".join(f"word{n}" for n in range(900)), "".join(map(chr, range(0x5000, 0x5100)))])

@@ -59,7 +59,7 @@ async def test_a_skills_tools_narrow_for_the_turn_and_never_widen(agent, model, 
         )
     )
     await agent.run()
-    assert ["may use only" in each for each in model.last.results] == [False, True, True, False] and len(
+    assert ["may use only" in result for result in model.last.results] == [False, True, True, False] and len(
         agent.asked
     ) == 1
     assert model.last.tools == model.requests[0].tools and not (await agent.use("Glob", pattern="*")).is_error

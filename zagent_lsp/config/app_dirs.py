@@ -11,6 +11,8 @@ from zagent_lsp.base.value import Value
 
 
 class AppDirs(Value):
+    """The user's home folder, and our folders for settings, data and caches."""
+
     home: Path
     config: Path
     data: Path

@@ -1,4 +1,4 @@
-"""One source of settings while it is read: what it gives, and what is wrong with it, each with its line."""
+"""The parsed content of one settings source, with the problems found in it."""
 
 import difflib
 import json
@@ -13,6 +13,8 @@ from zagent_lsp.config.settings import HookSetting, McpServerSetting, Problem, R
 
 @dataclass(slots=True)
 class Layer:
+    """One source of settings. The parsers fill it in, and `load` merges it with the others."""
+
     source: str
     base: Path
     text: str = ""
@@ -30,22 +32,22 @@ class Layer:
         at = found = -1
         for key in keys:
             spellings = (key, json.dumps(key, ensure_ascii=False)[1:-1])
-            if hits := [index for each in spellings if (index := self.text.find(each, max(at, 0))) >= 0]:
+            if hits := [index for spelling in spellings if (index := self.text.find(spelling, max(at, 0))) >= 0]:
                 at = found = min(hits)
         return self.text.count("\n", 0, found) + 1 if found >= 0 else None
 
-    def complain(self, message: str, *keys: str, minor: bool = False) -> None:
+    def report(self, message: str, *keys: str, minor: bool = False) -> None:
         self.problems.append(Problem(self.source, message, self.line_of(*keys), minor))
 
-    def ask_instead(self, what: str, *keys: str) -> None:
-        """Something that may have forbidden a call cannot be read, so every call asks until it is mended."""
+    def fail_closed(self, what: str, *keys: str) -> None:
+        """Makes every call ask, because `what` cannot be read and may have held a deny rule or a guard."""
         self.rules.append(RuleSetting("ask", "*", self.source, self.base, self.line_of(*keys), what))
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     spelt = re.sub(r"[-_ ]", "", name[:100]).lower()
-    by_spelling = {re.sub(r"[-_]", "", each).lower(): each for each in known}
-    return next((by_spelling[each] for each in difflib.get_close_matches(spelt, by_spelling, 1, 0.7)), None)
+    by_spelling = {re.sub(r"[-_]", "", option).lower(): option for option in known}
+    return next((by_spelling[match] for match in difflib.get_close_matches(spelt, by_spelling, 1, 0.7)), None)
 
 
 def unknown(kind: str, name: str, known: Iterable[str], prefix: str = "") -> str:

@@ -35,7 +35,7 @@ def sources(root: Path, dirs: AppDirs) -> list[Source]:
         Source(root / ".claude/settings.local.json", "claude", root, True),
         Source(root / ".zagent/config.toml", "zagent", root, True),
     ]
-    return [each for each in found if not (each.in_project and each.path == found[0].path)]
+    return [source for source in found if not (source.in_project and source.path == found[0].path)]
 
 
 def load_configuration(
@@ -50,13 +50,13 @@ def load_configuration(
     late = [Layer(name, root) for name in given]
     for layer in late:
         parse_settings(layer, given[layer.source] or {})
-    own = [(each, _read(each)) for each in files if not each.in_project]
+    own = [(source, _read(source)) for source in files if not source.in_project]
     mcp = _merge([*(layer for _, layer in own), *late]).features.mcp
-    read = own + [(each, _read(each)) for each in files if each.in_project and (mcp or each.kind != "mcp")]
+    read = own + [(source, _read(source)) for source in files if source.in_project and (mcp or source.kind != "mcp")]
 
     layers: list[Layer] = []
     gated: dict[Path, list[Layer]] = {}
-    watched = [each.path for each in files]
+    watched = [source.path for source in files]
     for source, layer in read:
         free, held = _split(source, layer)
         if source.in_project:
@@ -67,18 +67,18 @@ def load_configuration(
     digests = {owner: trust.digest_of(held) for owner, held in gated.items()}
     pending = {owner: digest for owner, digest in digests.items() if not trust.is_trusted(dirs, owner, digest)}
     waiting = [layer for owner in pending for layer in gated[owner]]
-    in_force = [layer for layer in layers if all(layer is not each for each in waiting)] + late
+    active = [layer for layer in layers if all(layer is not held for held in waiting)] + late
 
-    servers = _servers(in_force, environ)
+    servers = _servers(active, environ)
     items = tuple(item for layer in waiting for item in trust.describe(layer))
     names_model = any(path[0] in ("model", "models") for layer in waiting for path in layer.values)
     return Configuration(
-        _merge(in_force),
-        tuple(rule for layer in in_force for rule in layer.rules),
-        tuple(hook for layer in in_force for hook in layer.hooks),
+        _merge(active),
+        tuple(rule for layer in active for rule in layer.rules),
+        tuple(hook for layer in active for hook in layer.hooks),
         servers,
-        tuple(problem for layer in in_force for problem in layer.problems),
-        {".".join(path): layer.source for layer in in_force for path in layer.values},
+        tuple(problem for layer in active for problem in layer.problems),
+        {".".join(path): layer.source for layer in active for path in layer.values},
         TrustRequest(root, pending, items, names_model) if pending else None,
         tuple(item for owner in gated.keys() - pending for layer in gated[owner] for item in trust.describe(layer)),
         (*dict.fromkeys(watched), *(trust.trust_file(dirs, owner) for owner in gated)),
@@ -93,15 +93,15 @@ def _read(source: Source) -> Layer:
         text = ""
     except (OSError, UserError) as error:
         layer = Layer(str(source.path), source.base)
-        layer.complain(f"cannot be read: {getattr(error, 'strerror', None) or error}.")
+        layer.report(f"cannot be read: {getattr(error, 'strerror', None) or error}.")
         if source.kind != "mcp":
-            layer.ask_instead("the file")
+            layer.fail_closed("the file")
         return layer
     return parse_file(source.path, text, source.kind, source.base) if text else Layer(str(source.path), source.base)
 
 
 def _split(source: Source, layer: Layer) -> tuple[Layer, Layer]:
-    """What applies at once, and what needs trust."""
+    """Splits a layer into what applies at once and what needs trust."""
     held = Layer(layer.source, layer.base, layer.text)
     if source.in_project or source.kind != "zagent":
         held.hooks = [hook for hook in layer.hooks if not hook.broken]
@@ -115,13 +115,13 @@ def _split(source: Source, layer: Layer) -> tuple[Layer, Layer]:
 
 
 def _pin_scripts(held: Layer, root: Path, environ: Mapping[str, str]) -> list[Path]:
-    """Makes the scripts that it names part of what is trusted. Returns where one may change or appear."""
+    """Adds the scripts that the layer's commands name to its digest. Returns the paths to watch."""
     held.hooks = [
         replace(hook, in_project=True, scripts=fingerprints(root, hook.command_line, held.scripts))
         for hook in held.hooks
     ]
-    held.servers = [replace(each, in_project=True) for each in held.servers]
-    servers = (expand(each, environ, lambda _: None) for each in held.servers if each.transport == "stdio")
+    held.servers = [replace(server, in_project=True) for server in held.servers]
+    servers = (expand(server, environ, lambda _: None) for server in held.servers if server.transport == "stdio")
     lines = [(server.command, *server.args) for server in servers]
     for line in lines:
         fingerprints(root, line, held.scripts)
@@ -147,5 +147,5 @@ def _servers(layers: Iterable[Layer], environ: Mapping[str, str]) -> tuple[McpSe
             unset: list[str] = []
             servers[server.name] = expand(server, environ, unset.append)
             for name in dict.fromkeys(unset):
-                layer.complain(f"the MCP server `{server.name}` uses ${{{name}}}, which is not set.", server.name, name)
+                layer.report(f"the MCP server `{server.name}` uses ${{{name}}}, which is not set.", server.name, name)
     return tuple(servers.values())

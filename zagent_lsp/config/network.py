@@ -1,4 +1,4 @@
-"""What the environment says about the network."""
+"""Reads the offline switch and the proxy settings from environment variables."""
 
 from collections.abc import Mapping
 from urllib.parse import urlsplit
@@ -12,8 +12,10 @@ def is_offline(environ: Mapping[str, str]) -> bool:
 def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
     parts = urlsplit(url)
     variables = {name.lower(): value for name, value in environ.items() if value}
-    exempt = [each.strip().lstrip("*.") for each in variables.get("no_proxy", "").split(",") if each.strip()]
-    if any(not each or f".{host}".endswith(f".{each}") for each in exempt for host in (parts.hostname, parts.netloc)):
+    exempt = [entry.strip().lstrip("*.") for entry in variables.get("no_proxy", "").split(",") if entry.strip()]
+    if any(
+        not domain or f".{host}".endswith(f".{domain}") for domain in exempt for host in (parts.hostname, parts.netloc)
+    ):
         return None
     proxy = variables.get(f"{parts.scheme}_proxy") or variables.get("all_proxy")
     return proxy and (proxy if "://" in proxy else f"http://{proxy}")

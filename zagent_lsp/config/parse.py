@@ -38,7 +38,7 @@ def parse_file(path: Path, text: str, kind: Format, base: Path) -> Layer:
         message = f"not valid {'TOML' if kind == 'zagent' else 'JSON'}, so none of it applies: {error}"
         layer.problems.append(Problem(layer.source, message, int(line[1]) if line else None))
         if kind != "mcp" and TIGHTENS.search(text):
-            layer.ask_instead("the file")
+            layer.fail_closed("the file")
         return layer
     match kind:
         case "zagent":
@@ -48,7 +48,7 @@ def parse_file(path: Path, text: str, kind: Format, base: Path) -> Layer:
         case "mcp":
             parse_servers(layer, data.get("mcpServers", {}), "mcpServers", needs_type=True)
             for key in data.keys() - {"mcpServers", "$schema"}:
-                layer.complain(unknown("key", key, ["mcpServers"]), key)
+                layer.report(unknown("key", key, ["mcpServers"]), key)
     return layer
 
 
@@ -81,7 +81,7 @@ def _table_of(layer: Layer, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
                 table[key] = first + value
             case first, _:
                 if first not in (None, value):
-                    layer.complain(f"`{key[:100]}` is given twice, and only the last counts.", key)
+                    layer.report(f"`{key[:100]}` is given twice, and only the last counts.", key)
                 table[key] = value
     return table
 
@@ -105,13 +105,13 @@ def _parse_table(layer: Layer, table: type[Table], data: Mapping[str, Any], path
             _parse_value(layer, types[key], value, (*path, key))
             continue
         known = [*types, *(() if path else SECTIONS)]
-        message = unknown("key", key, known, "".join(f"{each}." for each in path))
+        message = unknown("key", key, known, "".join(f"{part}." for part in path))
         if table is ModelSettings and isinstance(value, dict) and not nearest(key, known):
             message = f'a name with a dot needs quotes: [models."{path[-1]}.{key}"].'
-        layer.complain(message, *path, key)
+        layer.report(message, *path, key)
         # Rules under a misspelt or wrong heading.
         if key in ("deny", "ask") or (isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}):
-            layer.ask_instead(f"`{key}`", *path, key)
+            layer.fail_closed(f"`{key}`", *path, key)
 
 
 def _parse_value(layer: Layer, kind: Any, value: Any, path: tuple[str, ...]) -> None:
@@ -119,19 +119,21 @@ def _parse_value(layer: Layer, kind: Any, value: Any, path: tuple[str, ...]) -> 
     if is_table or get_origin(kind) is dict:
         # Lua encodes an empty table as a list.
         if not isinstance(value, dict) and value != []:
-            layer.complain(f"`{'.'.join(path)}` must be a table.", *path)
+            layer.report(f"`{'.'.join(path)}` must be a table.", *path)
         elif is_table:
             _parse_table(layer, kind, value or {}, path)
         else:
-            for name, each in dict(value).items():
-                _parse_value(layer, get_args(kind)[1], each, (*path, name))
+            for name, item in dict(value).items():
+                _parse_value(layer, get_args(kind)[1], item, (*path, name))
         return
     try:
         layer.values[path] = msgspec.to_builtins(msgspec.convert(value, kind, strict=False))
     except (msgspec.ValidationError, TypeError) as error:
-        options = [each for part in (kind, *get_args(kind)) if get_origin(part) is Literal for each in get_args(part)]
+        options = [
+            option for part in (kind, *get_args(kind)) if get_origin(part) is Literal for option in get_args(part)
+        ]
         hint = f"use one of {', '.join(options)}" if options else str(error).replace("`", "").lower()
-        layer.complain(f"`{'.'.join(path)}` has a wrong value, and is ignored: {hint}.", *path)
+        layer.report(f"`{'.'.join(path)}` has a wrong value, and is ignored: {hint}.", *path)
 
 
 def _parse_claude(layer: Layer, data: Mapping[str, Any]) -> None:
@@ -142,16 +144,16 @@ def _parse_claude(layer: Layer, data: Mapping[str, Any]) -> None:
         if key in ("permissions", "hooks", "disableAllHooks", "$schema"):
             continue
         if isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}:
-            layer.complain(unknown("key", key, ["permissions", "hooks"]), key)
-            layer.ask_instead(f"`{key}`", key)
+            layer.report(unknown("key", key, ["permissions", "hooks"]), key)
+            layer.fail_closed(f"`{key}`", key)
         else:
-            layer.complain(f"`{key}` is not supported, and is ignored.", key, minor=True)
+            layer.report(f"`{key}` is not supported, and is ignored.", key, minor=True)
 
 
 def _parse_permissions(layer: Layer, data: Any, *, foreign: bool) -> None:
     if not isinstance(data, dict):
-        layer.complain("`permissions` must be a table of the lists allow, ask and deny.", "permissions")
-        layer.ask_instead("`permissions`", "permissions")
+        layer.report("`permissions` must be a table of the lists allow, ask and deny.", "permissions")
+        layer.fail_closed("`permissions`", "permissions")
         return
     for key, value in data.items():
         if foreign and key == "defaultMode" and isinstance(value, str):
@@ -159,11 +161,11 @@ def _parse_permissions(layer: Layer, data: Any, *, foreign: bool) -> None:
         elif key in EFFECTS:
             _parse_rules(layer, EFFECTS[key], key, value)
         elif (near := nearest(key, EFFECTS)) or not foreign:
-            layer.complain(unknown("key", key, EFFECTS, "permissions."), "permissions", key)
+            layer.report(unknown("key", key, EFFECTS, "permissions."), "permissions", key)
             if near != "allow" and isinstance(value, list):
                 _parse_rules(layer, EFFECTS[near or "ask"], key, value)
         else:
-            layer.complain(f"`permissions.{key}` is not supported, and is ignored.", "permissions", key, minor=True)
+            layer.report(f"`permissions.{key}` is not supported, and is ignored.", "permissions", key, minor=True)
 
 
 def _parse_rules(layer: Layer, effect: Literal["allow", "ask", "deny"], key: str, value: Any) -> None:
@@ -172,6 +174,6 @@ def _parse_rules(layer: Layer, effect: Literal["allow", "ask", "deny"], key: str
             for text in dict.fromkeys([rule.strip(), ODD_SPACE.sub(" ", rule).strip()]):
                 layer.rules.append(RuleSetting(effect, text, layer.source, layer.base, layer.line_of(key, rule)))
             continue
-        layer.complain(f'`permissions.{key}` must hold strings such as "Bash(npm test *)".', "permissions", key)
+        layer.report(f'`permissions.{key}` must hold strings such as "Bash(npm test *)".', "permissions", key)
         if effect != "allow":
-            layer.ask_instead(f"`permissions.{key}`", "permissions", key)
+            layer.fail_closed(f"`permissions.{key}`", "permissions", key)

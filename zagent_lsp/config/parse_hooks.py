@@ -1,4 +1,4 @@
-"""The `hooks` table, which has the same shape in our settings and in Claude Code's."""
+"""Parses the `hooks` table, which has the same format in our settings and in Claude Code's."""
 
 import re
 from typing import Any
@@ -44,16 +44,16 @@ def matcher_pattern(matcher: str) -> re.Pattern[str]:
 
 def parse_hooks(layer: Layer, data: Any) -> None:
     if not isinstance(data, dict):
-        layer.complain("`hooks` must be a table of events.", "hooks")
-        layer.ask_instead("`hooks`", "hooks")
+        layer.report("`hooks` must be a table of events.", "hooks")
+        layer.fail_closed("`hooks`", "hooks")
         return
     for event, groups in data.items():
         if FOREIGN_EVENTS.fullmatch(event):
-            layer.complain(f"the hook event `{event}` is not supported; its hooks never run.", event, minor=True)
+            layer.report(f"the hook event `{event}` is not supported; its hooks never run.", event, minor=True)
         elif event not in EVENTS:
-            layer.complain(unknown("hook event", event, EVENTS), event)
+            layer.report(unknown("hook event", event, EVENTS), event)
             if nearest(event, EVENTS) == "PreToolUse":
-                layer.ask_instead(f"`{event}`", event)
+                layer.fail_closed(f"`{event}`", event)
         else:
             for group in groups if isinstance(groups, list) else [groups]:
                 _parse_group(layer, event, group)
@@ -71,7 +71,7 @@ def _parse_group(layer: Layer, event: str, group: Any) -> None:
         _broken(layer, event, matcher, 'each entry needs `hooks`, a list of {type = "command", command = "..."}')
         return
     for key in group.keys() - {"matcher", "hooks", "description"}:
-        layer.complain(unknown("hook field", key, ["matcher", "hooks"]), event, key)
+        layer.report(unknown("hook field", key, ["matcher", "hooks"]), event, key)
     for entry in entries:
         _parse_entry(layer, event, matcher, entry)
 
@@ -88,14 +88,14 @@ def _parse_entry(layer: Layer, event: str, matcher: str, data: Any) -> None:
         _broken(layer, event, matcher, "it has no `command`")
     else:
         for key in data.keys() - {field.encode_name for field in msgspec.structs.fields(_Entry)}:
-            layer.complain(f"the hook field `{key}` is not supported, and is ignored.", event, key, minor=True)
+            layer.report(f"the hook field `{key}` is not supported, and is ignored.", event, key, minor=True)
         line = layer.line_of(event, entry.command)
         options = (entry.args, entry.timeout, entry.background, entry.condition)
         layer.hooks.append(HookSetting(event, matcher, entry.command, layer.source, *options, line))
 
 
 def _broken(layer: Layer, event: str, matcher: str, reason: str, near: str = "") -> None:
-    layer.complain(f"a {event} hook cannot run: {reason}.", event, near or matcher)
+    layer.report(f"a {event} hook cannot run: {reason}.", event, near or matcher)
     if event == "PreToolUse":
         # It needs no trust, so a pattern that could backtrack for long gives way to one that matches all.
         if len(re.findall(r"[*+?{(]", matcher)) > 4 or re.search(r"\)[*+{]", matcher):

@@ -1,4 +1,4 @@
-"""MCP servers, from our `mcp_servers` table or from `.mcp.json`."""
+"""Parses MCP server definitions, from our `mcp_servers` table or from `.mcp.json`."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -33,20 +33,22 @@ class _Server(msgspec.Struct):
 
 def parse_servers(layer: Layer, data: Any, table: str, *, needs_type: bool) -> None:
     if not isinstance(data, dict):
-        layer.complain(f"`{table}` must be a table of servers by name.", table)
+        layer.report(f"`{table}` must be a table of servers by name.", table)
         return
     for name, entry in data.items():
         try:
-            given = {key: each for key, each in msgspec.convert(entry, dict).items() if each is not None}
+            given = {key: value for key, value in msgspec.convert(entry, dict).items() if value is not None}
             server = msgspec.convert(given, _Server, strict=False)
             transport = _transport(server, needs_type=needs_type)
         except (msgspec.ValidationError, ValueError) as error:
-            layer.complain(f"the MCP server `{name}` is left out: {error}.", table, name)
+            layer.report(f"the MCP server `{name}` is left out: {error}.", table, name)
             continue
         for key in entry.keys() - set(_Server.__struct_fields__):
-            layer.complain(unknown("field", key, _Server.__struct_fields__, f"{name}."), name, key, minor=needs_type)
+            layer.report(unknown("field", key, _Server.__struct_fields__, f"{name}."), name, key, minor=needs_type)
         if not server.disabled:
-            env = {key: str(each).lower() if isinstance(each, bool) else str(each) for key, each in server.env.items()}
+            env = {
+                key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in server.env.items()
+            }
             timeout = server.timeout
             if needs_type and timeout and timeout >= 1000:
                 # Claude Code counts this one in milliseconds.
@@ -83,7 +85,7 @@ def expand(server: McpServerSetting, environ: Mapping[str, str], unset: Callable
         server,
         command=filled(server.command),
         args=tuple(map(filled, server.args)),
-        env={key: filled(each) for key, each in server.env.items()},
+        env={key: filled(text) for key, text in server.env.items()},
         url=filled(server.url),
-        headers={key: filled(each) for key, each in server.headers.items()},
+        headers={key: filled(text) for key, text in server.headers.items()},
     )

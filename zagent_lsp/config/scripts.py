@@ -1,6 +1,6 @@
-"""The scripts that a hook's or an MCP server's command line names. To change one is to change what runs.
+"""Finds the scripts that a hook's or an MCP server's command line names, so that trust covers their content.
 
-What counts as one is part of the stored trust digest. Data that a hook writes, such as a log, must not count.
+What counts as a script is part of the stored trust digest. Data that a hook writes, such as a log, must not count.
 """
 
 import hashlib
@@ -35,8 +35,8 @@ def paths_named(root: Path, line: Sequence[str]) -> dict[Path, bool]:
     text = " ".join(line)
     here = SOME_FOLDER.sub(lambda found: "." + found[0].removeprefix(found[1]), text)
     readings = (
-        [SOME_FOLDER.sub(".", each) for each in line],
-        [re.sub(r"""\\(.)|["']""", r"\1", each) for each in QUOTED_WORD.findall(here)],
+        [SOME_FOLDER.sub(".", word) for word in line],
+        [re.sub(r"""\\(.)|["']""", r"\1", word) for word in QUOTED_WORD.findall(here)],
         BARE_WORD.findall(here.replace('"', "")),
         BARE_WORD.findall(text),
     )

@@ -1,4 +1,4 @@
-"""Trust: the user's leave for settings that they may not have written. It is kept by digest, outside the project."""
+"""Records which settings the user has trusted. A record is a digest, and is kept outside the project."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ from zagent_lsp.config.identity import identity_of, records_of, storage_key
 from zagent_lsp.config.layer import Layer
 from zagent_lsp.config.settings import TrustRequest
 
-DIGESTS_KEPT = 32
+MAX_DIGESTS = 32
 """So that going back and forth between branches and worktrees does not ask again."""
 SECRET_NAME = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
 SECRET_VALUE = re.compile(r"(Bearer |Basic )?[\w+=-][\w.+/=-]*")
@@ -44,7 +44,7 @@ def revoke(dirs: AppDirs, owner: Path) -> None:
 
 
 def _add(path: Path, digest: str, owner: Path) -> None:
-    update_list(path, "digests", lambda old: [*dict.fromkeys([*old, digest])][-DIGESTS_KEPT:], folder=str(owner))
+    update_list(path, "digests", lambda old: [*dict.fromkeys([*old, digest])][-MAX_DIGESTS:], folder=str(owner))
 
 
 def digest_of(layers: Sequence[Layer]) -> str:

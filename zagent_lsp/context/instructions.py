@@ -27,13 +27,17 @@ IMPORT = re.compile(r"(?<!\S)@([\w~./][^\s]{0,500})")
 
 
 class Instructions(Extension):
+    """Puts the instruction files that apply to a session into its context."""
+
     refresh = "step"
 
-    def __init__(self, dirs: AppDirs, roots: Callable[[], Sequence[Path]], told: Callable[[], Iterable[str]]) -> None:
-        """`told` names the sections in the view, so that a resumed session keeps those of its subfolders."""
+    def __init__(
+        self, dirs: AppDirs, roots: Callable[[], Sequence[Path]], sections_in_view: Callable[[], Iterable[str]]
+    ) -> None:
+        """`sections_in_view` lets a resumed session keep the instructions of the subfolders that it touched."""
         self._dirs = dirs
         self._roots = roots
-        self._told = told
+        self._sections_in_view = sections_in_view
         self._touched: dict[Path, None] = {}
         self._sections: Sequence[Section] | None = None
         self._warned: set[str] = set()
@@ -50,8 +54,10 @@ class Instructions(Extension):
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         if self._sections is None:
-            told = (name.removeprefix(PREFIX) for name in self._told() if name.startswith(PREFIX))
-            self._touch(((session.cwd / name).parent for name in told), session.cwd)
+            sections_in_view = (
+                name.removeprefix(PREFIX) for name in self._sections_in_view() if name.startswith(PREFIX)
+            )
+            self._touch(((session.cwd / name).parent for name in sections_in_view), session.cwd)
             self._sections = list(self._load(session))
         return self._sections
 
@@ -81,8 +87,8 @@ class Instructions(Extension):
                 texts.add(text)
                 shown = path.relative_to(cwd) if path.is_relative_to(cwd) else path
                 nested = path.parent in self._touched and path.parent not in above and path.parent.name != ".claude"
-                scope = f"For files under {shown.parent.as_posix()}/, these outrank wider instructions.\n\n" * nested
-                yield Section(PREFIX + shown.as_posix(), scope + text)
+                scope = f"For files under {shown.parent.as_posix()}/, these outrank wider instructions.\n\n"
+                yield Section(PREFIX + shown.as_posix(), scope + text if nested else text)
 
     def _read(
         self, path: Path, within: Sequence[Path] | None, seen: set[Path], session: SessionHandle, depth: int

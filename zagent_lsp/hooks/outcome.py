@@ -1,4 +1,4 @@
-"""What a hook's exit code and output mean. A PreToolUse hook that cannot be understood means ask."""
+"""Interprets a hook's exit code and output. A PreToolUse hook that cannot be understood means ask."""
 
 import json
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ DECISIONS: dict[str, Decision] = {
 
 
 class HookResult(Value):
+    """What one hook, or all the hooks of an event together, asked for."""
+
     context: tuple[str, ...] = ()
     decision: Decision | None = None
     reason: str = ""
@@ -44,37 +46,39 @@ def broken(event: str, failure: str) -> HookResult:
 def interpret(event: str, finished: Finished) -> HookResult:
     stdout, stderr = finished.stdout.lstrip("\ufeff").strip(), _text(finished.stderr)
     try:
-        said = _from_json(event, clean_data(json.loads(stdout))) if stdout.startswith("{") else None
+        parsed = _from_json(event, clean_data(json.loads(stdout))) if stdout.startswith("{") else None
     except (ValueError, RecursionError) as error:
         if finished.exit_code != 2:
             return broken(event, f"its output is not what a hook may print: {error}")
-        said = None
+        parsed = None
     if finished.exit_code == 2:
         return combine(
-            [_from_exit_2(event, stderr or (said.block or said.reason if said else "")), said or HookResult()]
+            [_from_exit_2(event, stderr or (parsed.block or parsed.reason if parsed else "")), parsed or HookResult()]
         )
     if finished.exit_code != 0:
         failure = f"it exited with {finished.exit_code}" + (f": {stderr}" if stderr else "")
-        return combine([said or HookResult(), broken(event, failure)])
-    if said is None and stdout and event in ("SessionStart", "UserPromptSubmit"):
+        return combine([parsed or HookResult(), broken(event, failure)])
+    if parsed is None and stdout and event in ("SessionStart", "UserPromptSubmit"):
         return HookResult((_text(stdout),))
-    return said or HookResult()
+    return parsed or HookResult()
 
 
 def combine(outcomes: Sequence[HookResult]) -> HookResult:
     """Deny beats ask, and ask beats allow."""
     order: tuple[Decision, ...] = ("deny", "ask", "allow")
-    decision = next((each for each in order if any(outcome.decision == each for outcome in outcomes)), None)
-    blocks = [each.block for each in outcomes if each.block is not None]
+    decision = next((kind for kind in order if any(outcome.decision == kind for outcome in outcomes)), None)
+    blocks = [outcome.block for outcome in outcomes if outcome.block is not None]
     return HookResult(
-        tuple(text for each in outcomes for text in each.context),
+        tuple(text for outcome in outcomes for text in outcome.context),
         decision,
-        "\n".join(dict.fromkeys(each.reason for each in outcomes if each.decision == decision and each.reason)),
+        "\n".join(
+            dict.fromkeys(outcome.reason for outcome in outcomes if outcome.decision == decision and outcome.reason)
+        ),
         "\n".join(dict.fromkeys(blocks)) if blocks else None,
-        next((each.updated_input for each in reversed(outcomes) if each.updated_input is not None), None),
-        next((each.halt for each in outcomes if each.halt is not None), None),
-        "\n".join(each.notice for each in outcomes if each.notice),
-        "\n".join(each.failure for each in outcomes if each.failure),
+        next((outcome.updated_input for outcome in reversed(outcomes) if outcome.updated_input is not None), None),
+        next((outcome.halt for outcome in outcomes if outcome.halt is not None), None),
+        "\n".join(outcome.notice for outcome in outcomes if outcome.notice),
+        "\n".join(outcome.failure for outcome in outcomes if outcome.failure),
     )
 
 

@@ -56,10 +56,12 @@ class HookEnvironment(Value):
 
 
 class Hooks:
-    def __init__(self, settings: Sequence[HookSetting], session: SessionHandle, around: HookEnvironment) -> None:
+    """A session's hooks, with one method for each event."""
+
+    def __init__(self, settings: Sequence[HookSetting], session: SessionHandle, context: HookEnvironment) -> None:
         self._hooks = [(hook, matcher_pattern(hook.matcher)) for hook in settings]
         self._session = session
-        self._around = around
+        self._context = context
 
     def wants(self, event: str, tool_name: str | None = None) -> bool:
         names = (tool_name, *FILE_TOOLS) if tool_name == PATCH_TOOL else (tool_name,)
@@ -67,7 +69,7 @@ class Hooks:
 
     async def session_start(self, source: str) -> HookResult:
         return await self._fire(
-            "SessionStart", {"source": source, "agent_name": self._around.agent_name or "main"}, source
+            "SessionStart", {"source": source, "agent_name": self._context.agent_name or "main"}, source
         )
 
     async def user_prompt_submit(self, prompt: str) -> HookResult:
@@ -107,7 +109,7 @@ class Hooks:
         outcome = await self._fire_with(whole, event, call, fields)
         parts = file_calls(outcome.updated_input or call.input, applied=event == "PostToolUse")
         if not parts:
-            # The patch is malformed, so a hook that matches every tool has not heard of the call yet.
+            # The patch is malformed, so a hook that matches every tool has not seen the call yet.
             rest = [hook for hook in self._matching(event, call.name) if hook in per_file]
             return combine([outcome, await self._fire_with(rest, event, call, fields)])
         outcomes = [await self._fire_for_file(event, call.id, part, fields) for part in parts]
@@ -159,7 +161,7 @@ class Hooks:
         hooks = {
             (hook.command, hook.args, hook.background): hook
             for hook in matching
-            if hook.condition is None or (call and self._around.matches(hook.condition, call.name, call.access))
+            if hook.condition is None or (call and self._context.matches(hook.condition, call.name, call.access))
         }
         if not hooks:
             return HookResult()
@@ -169,23 +171,23 @@ class Hooks:
         async def run(hook: HookSetting) -> None:
             outcomes[hook] = await self._run(hook, stdin)
 
-        async def run_unheeded(hook: HookSetting) -> None:
+        async def run_in_background(hook: HookSetting) -> None:
             await self._run(hook, stdin)
 
         async with anyio.create_task_group() as running:
             for hook in hooks.values():
                 if hook.background:
-                    self._session.spawn(partial(run_unheeded, hook))
+                    self._session.spawn(partial(run_in_background, hook))
                 else:
                     running.start_soon(run, hook)
         return combine(list(outcomes.values()))
 
     def _common(self, event: str) -> dict[str, Any]:
-        session, around = self._session, self._around
-        agent = {"agent_id": session.id, "agent_type": around.agent_name} if around.agent_name else {}
+        session, context = self._session, self._context
+        agent = {"agent_id": session.id, "agent_type": context.agent_name} if context.agent_name else {}
         return agent | {
-            "session_id": around.root_session_id,
-            "transcript_path": str(around.transcript),
+            "session_id": context.root_session_id,
+            "transcript_path": str(context.transcript),
             "cwd": str(session.cwd),
             "permission_mode": session.mode,
             "hook_event_name": event,
@@ -199,7 +201,7 @@ class Hooks:
         publish(HookRunStarted(run_id, hook.event, hook.command))
         try:
             await self._check(hook)
-            cwd, env = self._around.project, self._environment(hook)
+            cwd, env = self._context.project, self._environment(hook)
             finished = await capture(self._argv(hook), cwd=cwd, env=env, timeout=timeout, stdin=stdin)
             exit_code = finished.exit_code
             if finished.flooded:
@@ -208,8 +210,8 @@ class Hooks:
                 state, outcome = "timeout", broken(hook.event, f"it ran for more than {timeout:g} s")
             else:
                 outcome = interpret(hook.event, finished)
-                objects = outcome.decision == "deny" or outcome.block is not None or outcome.halt is not None
-                state = "blocked" if objects else "error" if outcome.failure else "ok"
+                blocks = outcome.decision == "deny" or outcome.block is not None or outcome.halt is not None
+                state = "blocked" if blocks else "error" if outcome.failure else "ok"
         except (OSError, ValueError, UserError) as error:
             state, outcome = "error", broken(hook.event, f"it cannot start: {error}")
         finally:
@@ -229,21 +231,21 @@ class Hooks:
             raise UserError(hook.broken)
         if hook.in_project:
             now = await anyio.to_thread.run_sync(
-                fingerprints, self._around.project, hook.command_line, dict[str, str]()
+                fingerprints, self._context.project, hook.command_line, dict[str, str]()
             )
             if changed := {name for name, _ in set(now) ^ set(hook.scripts)}:
                 raise UserError(f"{', '.join(sorted(changed))} has changed since you trusted it")
 
     def _environment(self, hook: HookSetting) -> dict[str, str]:
-        variables = dict.fromkeys(PROJECT_VARIABLES, str(self._around.project))
-        return {**self._around.environment(hook.in_project), **variables}
+        variables = dict.fromkeys(PROJECT_VARIABLES, str(self._context.project))
+        return {**self._context.environment(hook.in_project), **variables}
 
     def _argv(self, hook: HookSetting) -> list[str]:
         if hook.args is None:
-            return [self._around.shell(), "-c", hook.command]
+            return [self._context.shell(), "-c", hook.command]
         argv = list(hook.command_line)
         for name in PROJECT_VARIABLES:
-            argv = [each.replace(f"${{{name}}}", str(self._around.project)) for each in argv]
+            argv = [word.replace(f"${{{name}}}", str(self._context.project)) for word in argv]
         return argv
 
 

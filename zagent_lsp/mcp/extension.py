@@ -37,13 +37,13 @@ from zagent_lsp.ports.tool import (
 WINDOW_SHARE = 0.2
 MAX_OFFERED_TOOLS = 100
 """OpenAI takes 128 tools in all."""
-HITS = 5
+DEFAULT_SEARCH_RESULTS = 5
 MAX_INSTRUCTIONS_CHARACTERS = 1500
 
 
 class McpSearch(Arguments):
     query: str
-    max_results: Annotated[int, Meta(ge=1, le=50), UNLISTED] = HITS
+    max_results: Annotated[int, Meta(ge=1, le=50), UNLISTED] = DEFAULT_SEARCH_RESULTS
 
     aliases: ClassVar = {"limit": "max_results"}
 
@@ -54,6 +54,8 @@ class McpCall(Arguments):
 
 
 class Mcp(Extension):
+    """Offers the tools, prompts and instructions of a session's MCP servers."""
+
     def __init__(
         self,
         mcp_servers: ServerPool,
@@ -67,14 +69,14 @@ class Mcp(Extension):
         self._size = 0
         self._deferred = self._holding = False
         self._warned: set[str] = set()
-        self._stand_ins: Sequence[Tool] = (
+        self._search_tools: Sequence[Tool] = (
             TypedTool("McpSearch", "Find tools of the MCP servers, with their schemas.", McpSearch, self._search),
             TypedTool("McpCall", "Call a tool that McpSearch found.", McpCall, _unknown_tool),
         )
 
     def start(self, session: SessionHandle) -> None:
-        wanted = sorted(self._settings(), key=lambda each: each.name)
-        self._use([self._pool.acquire(each, self._root, self._environment(each)) for each in wanted])
+        wanted = sorted(self._settings(), key=lambda setting: setting.name)
+        self._use([self._pool.acquire(setting, self._root, self._environment(setting)) for setting in wanted])
         if wanted and not self._holding:
             self._holding = True
             session.spawn(self._hold)
@@ -93,7 +95,9 @@ class Mcp(Extension):
             elif server.state == "connecting":
                 self._warn(session, server, f"is still starting, and {self._pool.if_late}")
         known = {id(tool.listed): tool for tool in self._tools.values()}
-        tools = [known.get(id(each)) or McpTool(server, each) for server in self._servers for each in server.tools]
+        tools = [
+            known.get(id(listed)) or McpTool(server, listed) for server in self._servers for listed in server.tools
+        ]
         if tools != list(self._tools.values()):
             self._tools = {tool.spec.name: tool for tool in tools}
             specs = clean_data(msgspec.to_builtins([tool.spec for tool in tools]))
@@ -101,7 +105,7 @@ class Mcp(Extension):
         self._deferred = len(tools) > MAX_OFFERED_TOOLS or self._size > session.window * WINDOW_SHARE
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
-        return self._stand_ins if self._deferred else list(self._tools.values())
+        return self._search_tools if self._deferred else list(self._tools.values())
 
     def redirect(self, name: str, arguments: dict[str, Any]) -> tuple[Tool, dict[str, Any]] | None:
         if not self._deferred:
@@ -123,7 +127,9 @@ class Mcp(Extension):
                 tool_alias(server.setting.name, prompt.name),
                 " ".join((prompt.description or f"A prompt of {server.setting.name}").split())[:200],
                 partial(_send_prompt, server, prompt),
-                " ".join(each.name if each.required else f"[{each.name}]" for each in prompt.arguments or ()),
+                " ".join(
+                    argument.name if argument.required else f"[{argument.name}]" for argument in prompt.arguments or ()
+                ),
             )
             for server in self._servers
             for prompt in server.prompts
@@ -138,12 +144,12 @@ class Mcp(Extension):
             return ()
         present = [server for server in self._servers if any(tool.server is server for tool in self._tools.values())]
         lines = [
-            f"{each.setting.name}: {each.instructions[:MAX_INSTRUCTIONS_CHARACTERS]}"
-            for each in present
-            if each.instructions
+            f"{server.setting.name}: {server.instructions[:MAX_INSTRUCTIONS_CHARACTERS]}"
+            for server in present
+            if server.instructions
         ]
         if self._deferred:
-            counts = ", ".join(f"{each.setting.name} ({len(each.tools)} tools)" for each in present)
+            counts = ", ".join(f"{server.setting.name} ({len(server.tools)} tools)" for server in present)
             lines.insert(0, f"Find the tools of these MCP servers with McpSearch: {counts}.")
         return (Section("mcp", "\n".join(lines)),)
 
@@ -211,11 +217,13 @@ def _unknown_tool(arguments: McpCall, _: CallContext) -> Action:
 
 async def _send_prompt(server: Server, prompt: Any, arguments: str, _: SessionHandle) -> PromptExpansion:
     """The words go to the prompt's arguments in order, and the last takes all that are left."""
-    names = [each.name for each in prompt.arguments or ()]
+    names = [argument.name for argument in prompt.arguments or ()]
     words, last = split_arguments(arguments), len(names) - 1
     given = [*words[:last], " ".join(words[last:])]
     values = {name: value for name, value in zip(names, given, strict=False) if value}
-    if missing := [each.name for each in prompt.arguments or () if each.required and each.name not in values]:
+    if missing := [
+        argument.name for argument in prompt.arguments or () if argument.required and argument.name not in values
+    ]:
         raise UserError(f"The prompt {prompt.name} needs: {', '.join(missing)}.")
     result = await server.request(lambda client: client.get_prompt(prompt.name, values))
     return PromptExpansion(content_of((message.content for message in result.messages), images=False)[0])

@@ -1,4 +1,4 @@
-"""The HTTP client for MCP servers, whose messages it mends on their way to the SDK. Import it late: it is heavy."""
+"""The HTTP client for MCP servers. It repairs their messages for the SDK. Import it late: it is heavy."""
 
 from collections.abc import AsyncIterator, Mapping
 

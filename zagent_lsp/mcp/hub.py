@@ -15,6 +15,8 @@ STARTUP_WAIT_SECONDS = 1.8
 
 
 class ServerPool:
+    """Starts MCP servers on demand, and counts the sessions that use each one."""
+
     def __init__(self, group: TaskGroup) -> None:
         self.startup_wait = STARTUP_WAIT_SECONDS
         """How long a turn waits for a server that is starting."""
@@ -24,7 +26,7 @@ class ServerPool:
         self._servers: list[Server] = []
 
     def acquire(self, setting: McpServerSetting, cwd: Path, environment: Mapping[str, str]) -> Server:
-        server = next((each for each in self._servers if (each.setting, each.cwd) == (setting, cwd)), None)
+        server = next((known for known in self._servers if (known.setting, known.cwd) == (setting, cwd)), None)
         if server is None:
             self._servers.append(server := Server(setting, cwd, environment))
             self._group.start_soon(server.run)
@@ -53,15 +55,15 @@ async def diagnose(
     cwd: Path,
     environment: Callable[[McpServerSetting], Mapping[str, str]],
 ) -> list[Finding]:
-    servers = [mcp_servers.acquire(each, cwd, environment(each)) for each in settings]
+    servers = [mcp_servers.acquire(setting, cwd, environment(setting)) for setting in settings]
     with anyio.move_on_after(DIAGNOSIS_SECONDS):
         for server in servers:
             await server.settled.wait()
     findings = [
-        Finding("mcp", describe(each))
-        if each.state == "ready"
-        else Finding("mcp", describe(each), "problem", f"Check it in {each.setting.source}.")
-        for each in servers
+        Finding("mcp", describe(server))
+        if server.state == "ready"
+        else Finding("mcp", describe(server), "problem", f"Check it in {server.setting.source}.")
+        for server in servers
     ]
     for server in servers:
         mcp_servers.release(server)

@@ -1,7 +1,7 @@
-"""Mends a server's messages before the SDK sees them.
+"""Repairs a server's messages before the SDK sees them.
 
 The SDK refuses a whole list for one loose schema, and drops an answer that it cannot read, so that its call waits
-in vain. Here a slip costs only the tool, the block or the call that has it.
+in vain. Here a fault costs only the tool, the block or the call that has it.
 """
 
 import json
@@ -59,10 +59,10 @@ def _result(result: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(result.get("structuredContent", {}), dict):
         result["structuredContent"] = {"result": result["structuredContent"]}
     if isinstance(tools := result.get("tools"), list):
-        result["tools"] = [_tool(each) for each in tools if isinstance(each, dict) and _has(each, {"name": str})]
+        result["tools"] = [_tool(tool) for tool in tools if isinstance(tool, dict) and _has(tool, {"name": str})]
     if result.keys() & {"content", "structuredContent"}:
         content = result.get("content", [])
-        result["content"] = [_block(each) for each in (content if isinstance(content, list) else [content])]
+        result["content"] = [_block(block) for block in (content if isinstance(content, list) else [content])]
     return result
 
 
@@ -76,11 +76,11 @@ def _tool(tool: dict[str, Any]) -> dict[str, Any]:
             schema.pop(key, None)
     schema.pop("$schema", None)
     if "required" in schema:
-        schema["required"] = [each for each in schema["required"] if isinstance(each, str)]
+        schema["required"] = [name for name in schema["required"] if isinstance(name, str)]
     if "properties" in schema:
         fields = schema["properties"].items()
         schema["properties"] = {
-            name: each if isinstance(each, dict) else {} for name, each in fields if each is not False
+            name: field if isinstance(field, dict) else {} for name, field in fields if field is not False
         }
     read_only = tool.get("annotations", {}).get("readOnlyHint") is True
     return tool | {"inputSchema": schema, "annotations": {"readOnlyHint": read_only}}

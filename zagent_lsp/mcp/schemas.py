@@ -47,13 +47,13 @@ class _Normaliser:
     def node(self, given: object, depth: int, *, at_root: bool = False) -> dict[str, Any]:
         schema = self._resolved(given)
         self._left -= 1
-        options = [self._resolved(each) for key in ("anyOf", "oneOf") for each in _list(schema.get(key))[:20]]
-        options = [each for each in options if each.get("type") != "null"]
-        parts = [self._resolved(each) for each in _list(schema.get("allOf"))[:20]]
+        options = [self._resolved(option) for key in ("anyOf", "oneOf") for option in _list(schema.get(key))[:20]]
+        options = [option for option in options if option.get("type") != "null"]
+        parts = [self._resolved(part) for part in _list(schema.get("allOf"))[:20]]
         deep = depth >= MAX_DEPTH or self._left <= 0
         plain: dict[str, Any] = {}
         if len(options) > 1 and not at_root and not deep and "properties" not in schema:
-            plain["anyOf"] = [self.node(each, depth + 1) for each in options]
+            plain["anyOf"] = [self.node(option, depth + 1) for option in options]
         else:
             schema = _merged(schema, parts, options)
             plain = self._typed(schema, "object" if at_root else _type_of(schema), depth, deep=deep)
@@ -66,7 +66,7 @@ class _Normaliser:
         if kind == "object":
             fields = {} if deep else _table(schema.get("properties"))
             plain["properties"] = {
-                name: self.node(each, depth + 1) for name, each in fields.items() if each is not False
+                name: self.node(field, depth + 1) for name, field in fields.items() if field is not False
             }
             named = dict.fromkeys(map(str, _list(schema.get("required"))))
             if required := [name for name in named if name in plain["properties"]]:
@@ -76,7 +76,7 @@ class _Normaliser:
             plain["items"] = (
                 {"type": "string"} if deep else self.node(items[0] if isinstance(items, list) else items, depth + 1)
             )
-        if choices := [each for each in _choices(schema) if each is not None]:
+        if choices := [choice for choice in _choices(schema) if choice is not None]:
             plain["enum"] = choices
         limits = (key for key in (*BOUNDS, *COUNTS) if type(schema.get(key)) is int)
         return plain | {key: schema[key] for key in limits if key in BOUNDS or schema[key] >= 0}
@@ -96,23 +96,23 @@ class _Normaliser:
 def _merged(schema: dict[str, Any], parts: list[dict[str, Any]], options: list[dict[str, Any]]) -> dict[str, Any]:
     """All their properties, of which those are required that every option requires."""
     everything = [*options[::-1], *parts, schema]
-    merged = {key: value for each in everything for key, value in each.items()}
-    if any("properties" in each for each in everything):
+    merged = {key: value for part in everything for key, value in part.items()}
+    if any("properties" in part for part in everything):
         merged["properties"] = {
-            name: value for each in everything[::-1] for name, value in _table(each.get("properties")).items()
+            name: value for part in everything[::-1] for name, value in _table(part.get("properties")).items()
         }
         for name in merged["properties"]:
-            tags = [_choices(_table(_table(each.get("properties")).get(name))) for each in options]
+            tags = [_choices(_table(_table(option.get("properties")).get(name))) for option in options]
             if len(tags) > 1 and all(tags):
-                merged["properties"][name] = {"enum": [tag for each in tags for tag in each]}
-    always = [name for each in (schema, *parts) for name in _list(each.get("required"))]
-    by_option = [_list(each.get("required")) for each in options] or [[]]
-    shared = [name for name in by_option[0] if all(name in each for each in by_option)]
+                merged["properties"][name] = {"enum": [tag for choices in tags for tag in choices]}
+    always = [name for part in (schema, *parts) for name in _list(part.get("required"))]
+    by_option = [_list(option.get("required")) for option in options] or [[]]
+    shared = [name for name in by_option[0] if all(name in names for names in by_option)]
     return merged | {"required": [*always, *shared]}
 
 
 def _type_of(schema: dict[str, Any]) -> str:
-    named = next((each for each in _list(schema.get("type")) or [schema.get("type")] if each in TYPES), None)
+    named = next((kind for kind in _list(schema.get("type")) or [schema.get("type")] if kind in TYPES), None)
     by_choice = {bool: "boolean", int: "integer", float: "number"}.get(type(next(iter(_choices(schema)), "")), "string")
     return str(named or ("object" if "properties" in schema else "array" if "items" in schema else by_choice))
 

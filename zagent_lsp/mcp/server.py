@@ -1,4 +1,4 @@
-"""One MCP server: its connection, which is made again after it dies, and what it offers, which outlasts that."""
+"""The connection to one MCP server. It reconnects after a failure, and keeps the lists of tools meanwhile."""
 
 import logging
 import time
@@ -22,12 +22,15 @@ RELIST_WAIT_SECONDS = 1
 RELIST_PAUSE_SECONDS = 0.02
 METHOD_NOT_FOUND = -32601
 MAX_PAGES = 200
-STDERR_KEPT = 600
+MAX_STDERR_BYTES = 600
 MIN_SECRET_CHARACTERS = 12
-FIRST_PAUSE, MAX_PAUSE_CHARACTERS = 2, 300
+FIRST_BACKOFF_SECONDS = 2
+MAX_BACKOFF_SECONDS = 300
 
 
 class Server:
+    """The client side of one MCP server. `run` owns the connection, and `request` uses it."""
+
     def __init__(self, setting: McpServerSetting, cwd: Path, environment: Mapping[str, str]) -> None:
         self.setting, self.cwd = setting, cwd
         self.state: Literal["connecting", "ready", "failed"] = "connecting"
@@ -44,46 +47,49 @@ class Server:
         self._relist_deadline = 0.0
         self._environment = environment
         self._client: Any = None
-        self._stderr, self._why = b"", ""
-        self._wanted, self._lists_changed = anyio.Event(), anyio.Event()
+        self._stderr, self._exit_reason = b"", ""
+        self._reconnect, self._lists_changed = anyio.Event(), anyio.Event()
         self._connection = anyio.CancelScope()
-        self._retry_at, self._pause = 0.0, 0
+        self._retry_at, self._backoff = 0.0, 0
         self._handshake: Literal["legacy", "auto"] = "legacy"
 
     def revive(self, *, now: bool = False) -> None:
         """A server that keeps failing is tried less and less often."""
         if self.state == "failed" and (now or time.monotonic() >= self._retry_at):
             self.state, self.settled = "connecting", anyio.Event()
-            self._wanted.set()
+            self._reconnect.set()
 
     async def await_lists(self) -> None:
-        """Waits a moment for lists that the server has said are changed."""
+        """Waits a moment for lists that the server has announced as changed."""
         with anyio.CancelScope(deadline=self._relist_deadline):
             await self._relisted.wait()
 
     async def run(self) -> None:
         with self.lifetime:
             while True:
-                self._stderr, self._wanted = b"", anyio.Event()
+                self._stderr, self._reconnect = b"", anyio.Event()
                 try:
                     with anyio.move_on_after(CONNECT_SECONDS) as self._connection:
-                        self._why = f"it did not answer within {CONNECT_SECONDS} s"
+                        self._exit_reason = f"it did not answer within {CONNECT_SECONDS} s"
                         await self._serve()
                 except Exception as error:
-                    self._why = _reason(error)
-                refused_version = self.state == "connecting" and "protocol version" in self._why.lower()
+                    self._exit_reason = _reason(error)
+                refused_version = self.state == "connecting" and "protocol version" in self._exit_reason.lower()
                 if refused_version and self._handshake == "legacy":
                     self._handshake = "auto"
                     continue
-                self._pause = 0 if self.state == "ready" else min(MAX_PAUSE_CHARACTERS, self._pause * 2 or FIRST_PAUSE)
-                said = " ".join(self._stderr.decode(errors="replace").split())
-                self.state, self._client, self._retry_at = "failed", None, time.monotonic() + self._pause
-                self.error = self._redact(self._why + (f". Its last output: {said}" if said else ""))
+                if self.state == "ready":
+                    self._backoff = 0
+                else:
+                    self._backoff = min(MAX_BACKOFF_SECONDS, self._backoff * 2 or FIRST_BACKOFF_SECONDS)
+                output = " ".join(self._stderr.decode(errors="replace").split())
+                self.state, self._client, self._retry_at = "failed", None, time.monotonic() + self._backoff
+                self.error = self._redact(self._exit_reason + (f". Its last output: {output}" if output else ""))
                 self.settled.set()
-                await self._wanted.wait()
+                await self._reconnect.wait()
 
     async def request(self, send: Callable[[Any], Awaitable[T]]) -> T:
-        """A call that a death cuts short is not sent again: it may have taken effect."""
+        """Sends one request. If the server exits meanwhile it is not sent again, since it may have taken effect."""
         name, seconds = self.setting.name, self.setting.timeout or CALL_SECONDS
         self.revive(now=True)
         with anyio.move_on_after(RESTART_WAIT_SECONDS):
@@ -97,9 +103,9 @@ class Server:
             raise ToolError(f"The MCP server {name} did not answer within {seconds:g} s (its `timeout`).") from None
         except Exception as error:
             reason = self._redact(_reason(error))
-        if any(each in reason.lower() for each in ("connection closed", "session terminated", "session not found")):
+        if any(phrase in reason.lower() for phrase in ("connection closed", "session terminated", "session not found")):
             if client is self._client:
-                self._died(reason)
+                self._disconnect(reason)
             while client is self._client:
                 await anyio.sleep(0.01)
             reason = f"{self.error}. The next call starts it again"
@@ -107,7 +113,7 @@ class Server:
 
     async def _serve(self) -> None:
         async with open_transport(
-            self.setting, self.cwd, self._environment, self._keep_stderr, self._died
+            self.setting, self.cwd, self._environment, self._keep_stderr, self._disconnect
         ) as transport:
             from mcp import Client
             from mcp.types import Implementation
@@ -137,17 +143,17 @@ class Server:
         """Only a first list of tools that fails costs the connection."""
         from mcp import MCPError
 
-        offers = client.server_capabilities
+        capabilities = client.server_capabilities
         try:
-            if offers.tools or not offers.prompts:
-                self.tools = await _every_page(client.list_tools, "tools")
+            if capabilities.tools or not capabilities.prompts:
+                self.tools = await _all_pages(client.list_tools, "tools")
         except (MCPError, ValueError) as error:
             if self.state != "ready":
                 raise
             self.error = self._redact(f"it could not list its tools again: {_reason(error)}")
         try:
-            if offers.prompts:
-                self.prompts = await _every_page(client.list_prompts, "prompts")
+            if capabilities.prompts:
+                self.prompts = await _all_pages(client.list_prompts, "prompts")
         except (MCPError, ValueError) as error:
             self.error = self._redact(f"it could not list its prompts: {_reason(error)}")
 
@@ -157,12 +163,12 @@ class Server:
             if self._relisted.is_set():
                 self._relisted, self._relist_deadline = anyio.Event(), anyio.current_time() + RELIST_WAIT_SECONDS
 
-    def _died(self, why: str) -> None:
-        self._why = why
+    def _disconnect(self, reason: str) -> None:
+        self._exit_reason = reason
         self._connection.cancel()
 
     def _keep_stderr(self, chunk: bytes) -> bool:
-        self._stderr = (self._stderr + chunk)[-STDERR_KEPT:]
+        self._stderr = (self._stderr + chunk)[-MAX_STDERR_BYTES:]
         return len(chunk) < 8192
 
     def _redact(self, text: str) -> str:
@@ -174,7 +180,7 @@ class Server:
         return text
 
 
-async def _every_page(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
+async def _all_pages(fetch: Callable[..., Awaitable[Any]], field: str) -> list[Any]:
     from mcp import MCPError
 
     found: dict[str, Any] = {}
@@ -186,7 +192,7 @@ async def _every_page(fetch: Callable[..., Awaitable[Any]], field: str) -> list[
             if error.code != METHOD_NOT_FOUND:
                 raise
             break
-        found |= {each.name: each for each in getattr(page, field)}
+        found |= {item.name: item for item in getattr(page, field)}
         if not page.next_cursor or page.next_cursor in cursors:
             break
         cursors.append(page.next_cursor)

@@ -18,6 +18,8 @@ MAX_IMAGES = 4
 
 
 class McpTool:
+    """One tool of an MCP server, behind our `Tool` protocol."""
+
     def __init__(self, server: Server, listed: Any) -> None:
         self.server, self.listed = server, listed
         about = clean_text(listed.description or listed.title or listed.name)[:MAX_DESCRIPTION_CHARACTERS]

@@ -19,13 +19,13 @@ from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.mcp.sanitize import MAX_MESSAGE_BYTES, read_message
 from zagent_lsp.process.run import Sink, drain, started
 
-GOODBYE_SECONDS = 0.3
-GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream, anyio.IncompleteRead, OSError)
+SHUTDOWN_SECONDS = 0.3
+PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream, anyio.IncompleteRead, OSError)
 
 
 @asynccontextmanager
 async def open_transport(
-    setting: McpServerSetting, cwd: Path, environment: Mapping[str, str], stderr: Sink, died: Callable[[str], None]
+    setting: McpServerSetting, cwd: Path, environment: Mapping[str, str], stderr: Sink, on_exit: Callable[[str], None]
 ) -> AsyncIterator[Any]:
     """Yields what the SDK's client takes. The SDK loads while a stdio server boots."""
     if setting.transport != "stdio":
@@ -52,13 +52,13 @@ async def open_transport(
         anyio.create_task_group() as group,
     ):
         group.start_soon(drain, process.stderr, stderr)
-        group.start_soon(_watch_exit, process, died)
+        group.start_soon(_watch_exit, process, on_exit)
         try:
             await _load_sdk()
-            yield _pipes(process, died)
+            yield _pipes(process, on_exit)
         finally:
             group.cancel_scope.cancel()
-            with anyio.move_on_after(GOODBYE_SECONDS, shield=True), suppress(*GONE):
+            with anyio.move_on_after(SHUTDOWN_SECONDS, shield=True), suppress(*PIPE_ERRORS):
                 assert process.stdin
                 await process.stdin.aclose()
                 await process.wait()
@@ -68,31 +68,31 @@ async def _load_sdk() -> None:
     await anyio.to_thread.run_sync(importlib.import_module, "mcp.client.sse", abandon_on_cancel=True)
 
 
-async def _watch_exit(process: Process, died: Callable[[str], None]) -> None:
+async def _watch_exit(process: Process, on_exit: Callable[[str], None]) -> None:
     code = await process.wait()
-    # Its last words, and its last answer, are still in the pipes.
+    # Its last output is still in the pipes.
     await anyio.sleep(0.05)
-    died(f"it exited with code {code}")
+    on_exit(f"it exited with code {code}")
 
 
 @asynccontextmanager
-async def _pipes(process: Process, died: Callable[[str], None]) -> AsyncIterator[Any]:
+async def _pipes(process: Process, on_exit: Callable[[str], None]) -> AsyncIterator[Any]:
     incoming, received = anyio.create_memory_object_stream[Any]()
     outgoing, to_send = anyio.create_memory_object_stream[Any]()
     async with received, outgoing, anyio.create_task_group() as group:
-        group.start_soon(_read, process, incoming, died)
+        group.start_soon(_read, process, incoming, on_exit)
         group.start_soon(_write, process, to_send)
         yield received, outgoing
         group.cancel_scope.cancel()
 
 
-async def _read(process: Process, incoming: MemoryObjectSendStream[Any], died: Callable[[str], None]) -> None:
+async def _read(process: Process, incoming: MemoryObjectSendStream[Any], on_exit: Callable[[str], None]) -> None:
     from mcp.shared.message import SessionMessage
     from mcp.types import jsonrpc_message_adapter
 
     assert process.stdout
     lines = BufferedByteReceiveStream(process.stdout)
-    with incoming, suppress(*GONE):
+    with incoming, suppress(*PIPE_ERRORS):
         try:
             while True:
                 if message := await read_message(await lines.receive_until(b"\n", MAX_MESSAGE_BYTES)):
@@ -100,11 +100,12 @@ async def _read(process: Process, incoming: MemoryObjectSendStream[Any], died: C
                         await incoming.send(SessionMessage(jsonrpc_message_adapter.validate_python(message)))
                 await anyio.lowlevel.checkpoint()
         except anyio.DelimiterNotFound:
-            died(f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MB")
+            on_exit(f"it sent a message of over {MAX_MESSAGE_BYTES >> 20} MB")
 
 
 async def _write(process: Process, to_send: MemoryObjectReceiveStream[Any]) -> None:
     assert process.stdin
-    with to_send, suppress(*GONE):
-        async for each in to_send:
-            await process.stdin.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+    with to_send, suppress(*PIPE_ERRORS):
+        async for outgoing in to_send:
+            line = outgoing.message.model_dump_json(by_alias=True, exclude_unset=True)
+            await process.stdin.send(line.encode() + b"\n")

@@ -44,12 +44,12 @@ def accepted(memories: Sequence[str], reply: str) -> dict[str, str | None]:
     changes: dict[str, str | None] = {}
     for merge in proposal.merge:
         sources, text = [by_number.get(number, "") for number in sorted(set(merge.ids))], " ".join(merge.text.split())
-        keeps_all = all(each and each not in changes and _words(each) <= _words(text) for each in sources)
+        keeps_all = all(source and source not in changes and _words(source) <= _words(text) for source in sources)
         if len(sources) > 1 and keeps_all and len(text) <= min(MAX_MEMORY_CHARACTERS, 2 * sum(map(len, sources))):
             changes |= dict.fromkeys(sources) | {sources[-1]: text}
-    for each in proposal.superseded:
-        old, newer = by_number.get(each.old), by_number.get(each.by)
-        if old and newer and each.old < each.by and old not in changes and old != newer:
+    for pair in proposal.superseded:
+        old, newer = by_number.get(pair.old), by_number.get(pair.by)
+        if old and newer and pair.old < pair.by and old not in changes and old != newer:
             if _replaces(newer, old):
                 changes[old] = None
     return changes

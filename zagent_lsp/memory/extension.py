@@ -22,9 +22,9 @@ from zagent_lsp.ports.tool import INERT, Action, Arguments, CallContext, Tool, T
 
 T = TypeVar("T")
 
-RECALLED = 3
+MAX_RECALLED = 3
 """From each scope."""
-CONSOLIDATE_AT = 10
+CONSOLIDATION_INTERVAL = 10
 """Each time that a scope has grown by this many."""
 MAX_REQUESTS = 20
 """In one prompt."""
@@ -39,10 +39,12 @@ class MemoryCall(Arguments):
 
 
 class Memory(Extension):
+    """The Memory tool, the /remember and /memory commands, and automatic recall."""
+
     def __init__(self, folders: dict[Scope, MemoryFolder]) -> None:
         self._folders = folders
-        self._told: set[str] = set()
-        self._remarked: set[str] = set()
+        self._in_context: set[str] = set()
+        self._logged: set[str] = set()
         self.tidying: anyio.Event | None = None
         """Set when the latest automatic consolidation has ended."""
         about = (
@@ -53,9 +55,9 @@ class Memory(Extension):
 
     async def prepare(self, session: SessionHandle) -> None:
         folder = self._folders["project"]
-        if session.cwd not in folder.gathered_for and (session.settings.memory.use or session.settings.memory.write):
+        if session.cwd not in folder.migrated_for and (session.settings.memory.use or session.settings.memory.write):
             try:
-                await anyio.to_thread.run_sync(folder.gather, session.cwd)
+                await anyio.to_thread.run_sync(folder.migrate, session.cwd)
             except (OSError, UserError) as error:
                 session.publish(Warned(f"Memory kept under another name of this project is not loaded: {error}"))
 
@@ -72,11 +74,11 @@ class Memory(Extension):
         if not session.settings.memory.use:
             self._skip(session, "load", "memory.use is off", once=True)
             return ()
-        indexes = await self._in_each(MemoryFolder.index)
-        for problem in [each for folder in self._folders.values() for each in folder.problems.values()]:
+        indexes = await self._read_scopes(MemoryFolder.index)
+        for problem in [text for folder in self._folders.values() for text in folder.problems.values()]:
             if self._skip(session, "load", problem, once=True):
                 session.publish(Warned(problem))
-        self._told.update(each for index in indexes.values() for each in index)
+        self._in_context.update(memory for index in indexes.values() for memory in index)
         parts = [
             f"About {'the user' if scope == 'user' else 'this project'}:\n{_listed(index)}"
             for scope, index in indexes.items()
@@ -91,9 +93,11 @@ class Memory(Extension):
         if not session.settings.memory.use:
             self._skip(session, "recall", "memory.use is off")
         else:
-            found = await self._in_each(lambda folder: folder.search(text, RECALLED))
-            if fresh := [each for memories in found.values() for each in memories if each not in self._told]:
-                self._told.update(fresh)
+            found = await self._read_scopes(lambda folder: folder.search(text, MAX_RECALLED))
+            if fresh := [
+                memory for memories in found.values() for memory in memories if memory not in self._in_context
+            ]:
+                self._in_context.update(fresh)
                 notes.append(Note("recalled memories", f"These may bear on the request:\n{_listed(fresh)}", "memory"))
             elif found:
                 self._skip(session, "recall", "nothing relevant that is not already in the context")
@@ -106,15 +110,15 @@ class Memory(Extension):
         return notes
 
     def on_boundary(self) -> None:
-        self._told.clear()
+        self._in_context.clear()
 
     async def on_turn_end(self, session: SessionHandle) -> None:
         """A subagent's session ends with its turn, so what it made due is left to the user's."""
-        due = [scope for scope, folder in self._folders.items() if folder.is_untidy]
+        due = [scope for scope, folder in self._folders.items() if folder.needs_consolidation]
         if session.depth or not due:
             return
         for scope in due:
-            self._folders[scope].is_untidy = False
+            self._folders[scope].needs_consolidation = False
         done = self.tidying = anyio.Event()
 
         async def tidy() -> None:
@@ -129,7 +133,7 @@ class Memory(Extension):
     def _plan(self, arguments: MemoryCall, context: CallContext) -> Action:
         session, scope = context.session, arguments.scope or "project"
         if arguments.action == "forget" and not arguments.scope:
-            scope = self._holder(arguments.text)
+            scope = self._scope_of(arguments.text)
 
         async def run() -> ToolResult:
             if arguments.action == "save":
@@ -139,11 +143,11 @@ class Memory(Extension):
             if not session.settings.memory.use:
                 self._skip(session, "recall", "memory.use is off")
                 raise ToolError("Memory cannot be read: memory.use is off.")
-            found = await self._in_each(lambda folder: folder.search(arguments.text, 10))
+            found = await self._read_scopes(lambda folder: folder.search(arguments.text, 10))
             lines = [
-                f"- ({name}) {each}"
+                f"- ({name}) {memory}"
                 for name, memories in found.items()
-                for each in memories
+                for memory in memories
                 if arguments.scope in (None, name)
             ]
             return ToolResult("\n".join(lines) or "No memory matches.")
@@ -159,14 +163,14 @@ class Memory(Extension):
             self._skip(session, "write", "it is remembered already")
             return "That is remembered already."
         session.record(Remark("memory", f"saved to the {scope} scope: {fact[:MAX_MEMORY_CHARACTERS]}"))
-        if await anyio.to_thread.run_sync(folder.count) % CONSOLIDATE_AT == 0:
-            folder.is_untidy = True
+        if await anyio.to_thread.run_sync(folder.count) % CONSOLIDATION_INTERVAL == 0:
+            folder.needs_consolidation = True
         return f"Remembered for {'all projects' if scope == 'user' else 'this project'}: {' '.join(fact.split())}"
 
     async def _forget(self, text: str, scope: Scope, session: SessionHandle) -> str:
         return f"Forgotten: {await self._write(lambda: self._folders[scope].forget(text), session)}"
 
-    def _holder(self, text: str) -> Scope:
+    def _scope_of(self, text: str) -> Scope:
         """The scope that holds `text`, as last read. The project's comes first."""
         only_the_users = self._folders["user"].holding(text) and not self._folders["project"].holding(text)
         return "user" if only_the_users else "project"
@@ -211,16 +215,16 @@ class Memory(Extension):
                 f"Revised {sum([await self._consolidate(scope, session) for scope in self._folders])} memories."
             )
         if verb == "forget":
-            await self._in_each(MemoryFolder.count)
-            return LocalReply(await self._forget(text, self._holder(text), session))
-        counts, indexes = await self._in_each(MemoryFolder.count), await self._in_each(MemoryFolder.index)
+            await self._read_scopes(MemoryFolder.count)
+            return LocalReply(await self._forget(text, self._scope_of(text), session))
+        counts, indexes = await self._read_scopes(MemoryFolder.count), await self._read_scopes(MemoryFolder.index)
         parts = (
             f"{scope}: {counts.get(scope, 0)} in `{folder.path}`\n\n{_listed(indexes.get(scope, ()))}"
             for scope, folder in self._folders.items()
         )
         return LocalReply("\n\n".join(part.strip() for part in parts))
 
-    async def _in_each(self, read: Callable[[MemoryFolder], T]) -> dict[Scope, T]:
+    async def _read_scopes(self, read: Callable[[MemoryFolder], T]) -> dict[Scope, T]:
         present = {scope: folder for scope, folder in self._folders.items() if os.path.isdir(folder.path)}
         if not present:
             return {}
@@ -228,12 +232,12 @@ class Memory(Extension):
 
     def _skip(self, session: SessionHandle, what: str, reason: str, *, once: bool = False) -> bool:
         remark = f"skipped {what}: {reason}"
-        if fresh := not (once and remark in self._remarked):
+        if fresh := not (once and remark in self._logged):
             session.record(Remark("memory", remark))
         if once:
-            self._remarked.add(remark)
+            self._logged.add(remark)
         return fresh
 
 
 def _listed(memories: Sequence[str]) -> str:
-    return "\n".join(f"- {each[:MAX_MEMORY_CHARACTERS]}" for each in memories)
+    return "\n".join(f"- {memory[:MAX_MEMORY_CHARACTERS]}" for memory in memories)

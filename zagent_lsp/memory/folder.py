@@ -43,7 +43,7 @@ class Block(NamedTuple):
 def blocks(text: str) -> Iterator[Block]:
     header = FRONTMATTER.match(text)
     found = BLOCK.finditer(text, header.end() if header else 0)
-    return (Block(" ".join(each["text"].split()), *each.span()) for each in found if each["text"].strip())
+    return (Block(" ".join(match["text"].split()), *match.span()) for match in found if match["text"].strip())
 
 
 def fingerprint(memory: str) -> str:
@@ -66,13 +66,15 @@ def _is_markdown(path: Path) -> bool:
 
 
 class MemoryFolder:
+    """Reads, searches and changes the memories in one folder."""
+
     def __init__(self, path: Path, find_former: Callable[[Path], Sequence[Path]] = lambda cwd: ()) -> None:
         """`find_former` gives the folders that held this memory under other names, for a session's folder."""
         self.path = path
-        self.gathered_for: set[Path] = set()
+        self.migrated_for: set[Path] = set()
         self._find_former = find_former
         self.problems: dict[str, str] = {}
-        self.is_untidy = False
+        self.needs_consolidation = False
         """It has grown enough for a consolidation, which no session has begun yet."""
         self._files: dict[str, tuple[Stamp, list[str]]] = {}
         self._search: Index | None = None
@@ -94,10 +96,10 @@ class MemoryFolder:
         with self._lock:
             self._refresh()
             if self._search_is_stale:
-                now = self._every()
+                now = self._all_memories()
                 self._search = self._search or Index()
                 self._search.remove(self._searchable - now.keys())
-                self._search.add((each, each) for each in now if each not in self._searchable)
+                self._search.add((memory, memory) for memory in now if memory not in self._searchable)
                 self._searchable, self._search_is_stale = set(now), False
             return self._search.search(query, limit) if self._search else []
 
@@ -110,7 +112,7 @@ class MemoryFolder:
             )
         with self._lock, locked(self.path / INDEX):
             self._refresh()
-            if fingerprint(memory) in map(fingerprint, self._every()):
+            if fingerprint(memory) in map(fingerprint, self._all_memories()):
                 return False
             self._append(INDEX, [memory])
             self._bound_index()
@@ -119,16 +121,16 @@ class MemoryFolder:
     def holding(self, text: str) -> list[str]:
         """The memories that are `text`, or else those that hold it, as last read. It alone does not block."""
         wanted = fingerprint(text)
-        found = [each for each in self._every() if wanted and wanted in fingerprint(each)]
-        return [each for each in found if fingerprint(each) == wanted] or found
+        found = [memory for memory in self._all_memories() if wanted and wanted in fingerprint(memory)]
+        return [memory for memory in found if fingerprint(memory) == wanted] or found
 
     def forget(self, text: str) -> str:
         """Removes the one memory that is, or holds, `text`, and returns it."""
         with self._lock, locked(self.path / INDEX):
             self._refresh()
             found = self.holding(text)
-            if len({fingerprint(each) for each in found}) != 1:
-                near = "".join(f"\n- {each}" for each in (found or self.search(text, 5))[:10])
+            if len({fingerprint(memory) for memory in found}) != 1:
+                near = "".join(f"\n- {memory}" for memory in (found or self.search(text, 5))[:10])
                 raise UserError(
                     f"{'Several memories hold' if found else 'No memory holds'} that text. Quote one of them.{near}"
                 )
@@ -148,9 +150,9 @@ class MemoryFolder:
             self._rewrite(INDEX, changes)
         return len(changes)
 
-    def gather(self, cwd: Path) -> None:
+    def migrate(self, cwd: Path) -> None:
         """Copies the former folders into this one. They are then renamed, so that what is forgotten stays so."""
-        self.gathered_for.add(cwd)
+        self.migrated_for.add(cwd)
         for former in self._find_former(cwd):
             with self._lock, locked(self.path / INDEX):
                 if former.is_dir() and not former.samefile(self.path):
@@ -171,8 +173,8 @@ class MemoryFolder:
             target = target.with_stem(f"{file.stem}-{file.parent.name}")
         write_private(target, read_bytes(file, MAX_FILE_BYTES))
 
-    def _every(self) -> dict[str, None]:
-        return dict.fromkeys(each for _, memories in list(self._files.values()) for each in memories)
+    def _all_memories(self) -> dict[str, None]:
+        return dict.fromkeys(memory for _, memories in list(self._files.values()) for memory in memories)
 
     def _bound_index(self) -> None:
         memories = [block.text for block in blocks(self._read(INDEX))]
@@ -183,7 +185,9 @@ class MemoryFolder:
 
     def _append(self, name: str, memories: Sequence[str]) -> None:
         text = self._read(name) or HEADING
-        self._write(name, text + "\n" * (not text.endswith("\n")) + "".join(f"- {each}\n" for each in memories))
+        if not text.endswith("\n"):
+            text += "\n"
+        self._write(name, text + "".join(f"- {memory}\n" for memory in memories))
 
     def _rewrite(self, name: str, changes: Mapping[str, str | None]) -> None:
         """All else in the file stays as the user wrote it."""
@@ -211,14 +215,14 @@ class MemoryFolder:
     def _refresh(self) -> None:
         stamps: dict[str, Stamp] = {}
         with suppress(OSError):
-            stamps = {each.name: stamp(each) for each in sorted(self.path.iterdir()) if _is_markdown(each)}
+            stamps = {file.name: stamp(file) for file in sorted(self.path.iterdir()) if _is_markdown(file)}
         if stamps == {name: known[0] for name, known in self._files.items()}:
             return
         files, problems = {}, {}
         for name, now in stamps.items():
             try:
                 unchanged = name in self._files and self._files[name][0] == now and name not in self.problems
-                memories = self._files[name][1] if unchanged else [each.text for each in blocks(self._read(name))]
+                memories = self._files[name][1] if unchanged else [block.text for block in blocks(self._read(name))]
             except UserError as error:
                 memories, problems[name] = [], str(error)
             files[name] = (now, memories)

@@ -44,7 +44,7 @@ def requested(prompt: str) -> list[Request]:
         text = f"{text[:PROMPT_CHARACTERS]}\n\n{text[-PROMPT_CHARACTERS:]}"
     text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
     marks, found = list(REQUEST.finditer(text)), []
-    for mark, end in zip(marks, [*(each.start() for each in marks[1:]), len(text)], strict=False):
+    for mark, end in zip(marks, [*(later.start() for later in marks[1:]), len(text)], strict=False):
         fact = text[mark.end() : end].strip().partition("\n\n")[0].rstrip(",，;；")
         ending = SENTENCE_END.search(fact)
         if fact and not LOGIN_FORM.match(fact) and not (ending and ending[0] in "?？"):

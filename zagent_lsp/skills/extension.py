@@ -32,6 +32,8 @@ class Load(Arguments):
 
 
 class Skills(Extension):
+    """Offers skills to the model through the Skill tool, and to the user as slash commands."""
+
     def __init__(self, library: Library, report: Callable[[Iterable[Problem]], None]) -> None:
         self._library, self._report = library, report
         self._skills: dict[str, Skill] = {}
@@ -41,7 +43,7 @@ class Skills(Extension):
     async def prepare(self, session: SessionHandle) -> None:
         found = await self._library.load(("skill", "command", "both"))
         self._skills = {
-            name: each for name, each in sorted(found.skills.items()) if not session.policy.is_denied(each.path)
+            name: skill for name, skill in sorted(found.skills.items()) if not session.policy.is_denied(skill.path)
         }
         self._report(found.problems)
 
@@ -49,9 +51,10 @@ class Skills(Extension):
         return (self._tool,) if self._for_model() else ()
 
     def commands(self, session: SessionHandle) -> Sequence[Command]:
-        offered = (each for each in self._skills.values() if each.for_user)
+        offered = (skill for skill in self._skills.values() if skill.for_user)
         return [
-            Command(each.name, each.description[:200], partial(_send, each), each.argument_hint) for each in offered
+            Command(skill.name, skill.description[:200], partial(_send, skill), skill.argument_hint)
+            for skill in offered
         ]
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
@@ -60,16 +63,16 @@ class Skills(Extension):
         if not skills or session.limits.text_mode:
             return ()
         for length in (1024, 250, 80):
-            text = "\n".join(f"- {each.name}: {each.description[:length]}" for each in skills)
+            text = "\n".join(f"- {skill.name}: {skill.description[:length]}" for skill in skills)
             if len(text.encode()) <= room:
                 return (Section("skills", f"Skills, which the Skill tool loads:\n{text}"),)
-        names = ", ".join(each.name for each in skills)
+        names = ", ".join(skill.name for skill in skills)
         listed = names if len(names) <= room else names[:room].rpartition(", ")[0] + ", ..."
         heading = f"{len(skills)} skills. Skill loads one by name, or given other words finds some:"
         return (Section("skills", f"{heading}\n{listed}"),)
 
     def _for_model(self) -> list[Skill]:
-        return [each for each in self._skills.values() if each.for_model]
+        return [skill for skill in self._skills.values() if skill.for_model]
 
     def _plan(self, arguments: Load, context: CallContext) -> Action:
         name = arguments.name.strip().removeprefix("/")
@@ -93,7 +96,7 @@ class Skills(Extension):
             return sum(word in text for word in words), difflib.SequenceMatcher(None, query, skill.name).quick_ratio()
 
         best = sorted(self._for_model(), key=rank, reverse=True)[:MAX_SUGGESTIONS]
-        return "\n".join(f"- {each.name}: {each.description[:200]}" for each in best)
+        return "\n".join(f"- {skill.name}: {skill.description[:200]}" for skill in best)
 
 
 async def _send(skill: Skill, arguments: str, session: SessionHandle) -> PromptExpansion:
@@ -114,6 +117,6 @@ def _bundled_files(skill: Skill) -> Iterator[str]:
     """A skill is often a clone, so its `.git` and its dependencies are passed over."""
     top = skill.path.parent
     for at, folders, names in os.walk(top):
-        folders[:] = sorted(each for each in folders if not each.startswith((".", "node_modules", "__pycache__")))
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "node_modules", "__pycache__")))
         paths = (Path(at, name).relative_to(top).as_posix() for name in sorted(names) if not name.startswith("."))
         yield from (path for path in paths if path != skill.path.name)

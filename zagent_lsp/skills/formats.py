@@ -1,4 +1,4 @@
-"""What a skill's, a command's or an agent's file says. Pure: text in, values and problems out."""
+"""Parses the text of a skill, command or agent file. It does no I/O."""
 
 import re
 from pathlib import Path
@@ -27,6 +27,8 @@ PLACEHOLDER = re.compile(
 
 
 class Skill(Value):
+    """A skill or a slash command, as its file defines it."""
+
     name: str
     description: str
     body: str
@@ -75,7 +77,7 @@ def parse(path: Path, text: str, kind: Kind, default_name: str) -> Parsed:
             problems.append(problem(f"the field `{key}` is not supported, and is ignored.", key, minor=True))
         elif key in ALLOWED + DISALLOWED:
             problems += (
-                problem(each.message, key, minor=each.minor) for each in check_rules(document.rules(key) or ())
+                problem(fault.message, key, minor=fault.minor) for fault in check_rules(document.rules(key) or ())
             )
     if not document.text("description") and kind != "command":
         problems.append(problem("it has no `description`, so its first line is used.", minor=True))

@@ -1,4 +1,4 @@
-"""Finds the files, in our folders and other tools'. A file is parsed again only when it has changed."""
+"""Finds skill, command and agent files, in our folders and in those of other tools."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -48,21 +48,21 @@ def search_folders(root: Path | None, dirs: AppDirs) -> list[SearchFolder]:
 
 
 def skill_folders(root: Path, dirs: AppDirs) -> list[Path]:
-    """Where a skill's bundled files may be read without leave.
+    """Where a skill's bundled files may be read without asking.
 
     The user's links are followed, and a project's are not.
     """
     own = [
-        shelf.folder for shelf in search_folders(None, dirs) if shelf.kind == "skill" and os.path.isdir(shelf.folder)
+        place.folder for place in search_folders(None, dirs) if place.kind == "skill" and os.path.isdir(place.folder)
     ]
     linked = [
-        each
+        link
         for folder in own
-        for each in folder.glob("*")
-        if os.path.islink(each) and os.path.isfile(each / "SKILL.md")
+        for link in folder.glob("*")
+        if os.path.islink(link) and os.path.isfile(link / "SKILL.md")
     ]
     project = [
-        shelf.folder for shelf in search_folders(root, dirs) if shelf.kind == "skill" and os.path.isdir(shelf.folder)
+        place.folder for place in search_folders(root, dirs) if place.kind == "skill" and os.path.isdir(place.folder)
     ]
     return own + linked + [folder for folder in project if folder.resolve() == folder]
 
@@ -77,12 +77,14 @@ def check_text(path: Path, text: str, root: Path, dirs: AppDirs) -> Sequence[Pro
 
 
 class Library:
+    """A project's skills, commands and agent types. A file is parsed again only when it has changed."""
+
     def __init__(self, root: Path, dirs: AppDirs) -> None:
-        self._shelves = search_folders(root, dirs)
+        self._folders = search_folders(root, dirs)
         self._parsed: dict[str, tuple[Stamp, Parsed]] = {}
 
     async def load(self, kinds: Sequence[Kind]) -> Found:
-        present = [shelf for shelf in self._shelves if shelf.kind in kinds and os.path.isdir(shelf.folder)]
+        present = [place for place in self._folders if place.kind in kinds and os.path.isdir(place.folder)]
         return await anyio.to_thread.run_sync(self._load, present) if present else Found({}, {}, [])
 
     def _load(self, present: Sequence[SearchFolder]) -> Found:
@@ -106,9 +108,9 @@ class Library:
 def _files(folder: str, kind: Kind, above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Each file, with the name that it has if it gives none."""
     with suppress(OSError):
-        entries = [each for each in os.scandir(folder) if not each.name.startswith(".")]
-        entries.sort(key=lambda each: each.name)
-        own = next((each for each in entries if each.name.lower() == "skill.md"), None)
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+        entries.sort(key=lambda entry: entry.name)
+        own = next((entry for entry in entries if entry.name.lower() == "skill.md"), None)
         if own and above and kind == "skill":
             yield own.path, above[-1]
             return
