@@ -57,6 +57,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 def test_every_method_event_and_provider_is_documented():
     methods = [*protocol.CLIENT_REQUESTS, *protocol.CLIENT_NOTIFICATIONS, *protocol.SERVER_REQUESTS]
+    methods += protocol.SERVER_NOTIFICATIONS
     assert [
         each
         for each in (*methods, *(kind.type for kind in payload_types()))

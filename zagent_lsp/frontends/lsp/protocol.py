@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from zagent_lsp.api.events import CompactionResult, PermissionRequested, TurnCompleted
+from zagent_lsp.api.events import CompactionResult, Event, PermissionRequested, TurnCompleted
 from zagent_lsp.api.results import (
     ChangedFile,
     Choices,
@@ -12,6 +12,7 @@ from zagent_lsp.api.results import (
     SessionPage,
     Steered,
 )
+from zagent_lsp.api.transcript import ItemPage, LineRange, Sent, Snapshot, TranscriptChanged
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.base.value import Value
 from zagent_lsp.history.entries import Entry
@@ -26,6 +27,8 @@ class ClientFeatures(Capabilities):
     """`capabilities.experimental.zagent` of the client."""
 
     permission: bool = False
+    questions: bool = False
+    """It draws the questions of every session that it opens from the transcript, so the server need not ask."""
 
 
 class Position(Value):
@@ -105,6 +108,8 @@ class AttachmentParams(Value):
     uri: str | None = None
     path: str | None = None
     range: Range | None = None
+    lines: LineRange | None = None
+    """In place of `range`."""
     name: str | None = None
     text: str | None = None
     data: str | None = None
@@ -114,6 +119,26 @@ class AttachmentParams(Value):
 class RunParams(SessionRef):
     text: str
     attachments: tuple[AttachmentParams, ...] | None = None
+
+
+class SendParams(RunParams):
+    interrupt: bool = False
+    """If a turn is running, its present step is stopped first."""
+
+
+class SubscribeParams(SessionRef):
+    events: tuple[str, ...] | None = None
+    """The types of `zagent/event` that the client still wants for this session. Absent for all."""
+
+
+class ItemsParams(SessionRef):
+    cursor: str
+
+
+class AnswerParams(SessionRef):
+    question_id: str
+    option_id: str
+    feedback: str | None = None
 
 
 class SteerParams(SessionRef):
@@ -211,6 +236,10 @@ CLIENT_REQUESTS: dict[str, Signature] = {
     "zagent/session/new": (NewParams, SessionRef),
     "zagent/session/resume": (SessionRef, SessionRef),
     "zagent/session/list": (ListParams, SessionPage),
+    "zagent/session/subscribe": (SubscribeParams, Snapshot),
+    "zagent/session/items": (ItemsParams, ItemPage),
+    "zagent/session/send": (SendParams, Sent),
+    "zagent/question/answer": (AnswerParams, None),
     "zagent/session/history": (HistoryParams, HistoryResult),
     "zagent/session/configure": (ConfigureParams, Choices),
     "zagent/session/context": (SessionRef, ContextReport),
@@ -229,6 +258,7 @@ CLIENT_REQUESTS: dict[str, Signature] = {
     "zagent/turn/changes": (TurnRef, ChangesResult),
 }
 CLIENT_NOTIFICATIONS: dict[str, type[Value]] = {"zagent/editor/focus": FocusParams}
+SERVER_NOTIFICATIONS: dict[str, type[Value]] = {"zagent/event": Event, "zagent/transcript": TranscriptChanged}
 SERVER_REQUESTS: dict[str, Signature] = {
     "zagent/permission/request": (PermissionRequested, Answer),
     "zagent/document/save": (DocumentRef, SaveResult),

@@ -8,13 +8,18 @@ from typing import Any
 
 import msgspec
 
-from zagent_lsp.api.events import Event, payload_types
+from zagent_lsp.api.events import payload_types
 from zagent_lsp.frontends.lsp import protocol
 
 
 def protocol_schema() -> dict[str, Any]:
     requests = {"clientRequests": protocol.CLIENT_REQUESTS, "serverRequests": protocol.SERVER_REQUESTS}
-    types: list[Any] = [Event, protocol.ClientFeatures, *payload_types(), *protocol.CLIENT_NOTIFICATIONS.values()]
+    notifications = {
+        "clientNotifications": protocol.CLIENT_NOTIFICATIONS,
+        "serverNotifications": protocol.SERVER_NOTIFICATIONS,
+    }
+    types: list[Any] = [protocol.ClientFeatures, *payload_types()]
+    types += [params for table in notifications.values() for params in table.values()]
     types += [each for table in requests.values() for signature in table.values() for each in signature]
     references, definitions = msgspec.json.schema_components(types)
     reference = dict(zip(types, references, strict=True))
@@ -34,8 +39,10 @@ def protocol_schema() -> dict[str, Any]:
             side: {name: {"params": reference[p], "result": reference[r]} for name, (p, r) in table.items()}
             for side, table in requests.items()
         },
-        "clientNotifications": {name: {"params": reference[p]} for name, p in protocol.CLIENT_NOTIFICATIONS.items()},
-        "serverNotifications": {"zagent/event": {"params": reference[Event]}},
+        **{
+            side: {name: {"params": reference[params]} for name, params in table.items()}
+            for side, table in notifications.items()
+        },
         "$defs": dict(sorted(definitions.items())),
     }
 
