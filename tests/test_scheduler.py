@@ -18,7 +18,7 @@ def writing(path):
 
 
 def items(*traits):
-    return [Item(str(index), each) for index, each in enumerate(traits)]
+    return [Item(str(index), call_traits) for index, call_traits in enumerate(traits)]
 
 
 def test_reads_and_unrelated_writes_run_together_and_an_unknown_tool_alone():

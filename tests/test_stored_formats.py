@@ -16,7 +16,7 @@ MADE_IN = "/tmp/v1/project"
 
 def test_the_log_has_every_kind_of_entry_and_still_gives_the_very_same_request():
     header, entries, damaged = read_log(LOG)
-    assert (header.version, damaged) == (1, []) and len({type(each) for each in entries}) == 21
+    assert (header.version, damaged) == (1, []) and len({type(entry) for entry in entries}) == 21
     bodies = [render_request(setup.profile, view.messages(), setup.tools) for setup, view in past_steps(entries)]
     assert bodies[-1] == (V1 / "last_request.json").read_bytes()
 
@@ -35,7 +35,7 @@ async def test_sessions_snapshots_trust_grants_and_memory_all_work(agent, model,
 
     assert not (await agent.use("Bash", command="mkdir again")).is_error and not agent.asked
     assert all(
-        each in model.last.text for each in ("Add no dependencies.", "And this", "The port is 8080", "我喜欢制表符")
+        phrase in model.last.text for phrase in ("Add no dependencies.", "And this", "The port is 8080", "我喜欢制表符")
     )
     assert agent.session.core.settings.output_style == "Be terse."
     await agent.session.undo()
@@ -44,7 +44,7 @@ async def test_sessions_snapshots_trust_grants_and_memory_all_work(agent, model,
 
 async def test_a_log_that_ends_in_mid_turn_with_a_task_running_goes_on(agent, model, scratch):
     header, entries, damaged = read_log(V1 / "killed.jsonl")
-    assert not damaged and [each.denied for each in entries if hasattr(each, "denied")] == [True, False]
+    assert not damaged and [entry.denied for entry in entries if hasattr(entry, "denied")] == [True, False]
     stored = (V1 / "killed.jsonl").read_text(encoding="utf-8").replace(MADE_IN, scratch.root.as_posix())
     folder = scratch.home / ".local/share/zagent/sessions" / project_key(scratch.root)
     scratch.write(folder / f"{header.session_id}.jsonl", stored)

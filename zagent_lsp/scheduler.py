@@ -1,4 +1,4 @@
-"""Orders the tool calls of a step, so that running them together gives what running them in turn would."""
+"""Orders the tool calls of a step, so that running them in parallel gives the same result as running them in order."""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -12,6 +12,8 @@ from zagent_lsp.ports.tool import Traits
 
 
 class Item(Value):
+    """One tool call to schedule."""
+
     id: str
     traits: Traits
 
@@ -35,10 +37,10 @@ def runs_alone(traits: Traits) -> bool:
 def schedule(items: Sequence[Item]) -> Schedule:
     """Kahn's sort, by levels: linear in the calls and their dependencies."""
     needs = _dependencies(items)
-    waiting = {name: len(each) for name, each in needs.items()}
+    waiting = {name: len(dependencies) for name, dependencies in needs.items()}
     unlocks = defaultdict(list)
-    for name, each in needs.items():
-        for earlier in each:
+    for name, dependencies in needs.items():
+        for earlier in dependencies:
             if earlier not in needs:
                 raise ScheduleError(f"{name} depends on {earlier}, which is not in the batch")
             unlocks[earlier].append(name)
@@ -79,12 +81,13 @@ def _dependencies(items: Sequence[Item]) -> dict[str, dict[str, None]]:
     needs: dict[str, dict[str, None]] = {}
     barrier: list[str] = []
     since: list[str] = []
-    uses = _Uses()
+    uses = _PathUses()
     for item in items:
         if item.id in needs:
             raise ScheduleError(f"{item.id} is in the batch twice")
         if runs_alone(item.traits):
-            earlier, barrier, since, uses = since or barrier, [item.id], [], _Uses()
+            earlier = since or barrier
+            barrier, since, uses = [item.id], [], _PathUses()
         else:
             earlier = barrier + uses.add(item)
             since.append(item.id)
@@ -92,7 +95,7 @@ def _dependencies(items: Sequence[Item]) -> dict[str, dict[str, None]]:
     return needs
 
 
-class _Uses:
+class _PathUses:
     """Who last wrote each path and who has read it since, and the same for all that lies below each folder."""
 
     def __init__(self) -> None:
@@ -107,8 +110,8 @@ class _Uses:
         for path in paths:
             for wrote in (True, False) if writes else (True,):
                 earlier += self._below.get((path, wrote), ())
-                for each in (path, *path.parents):
-                    earlier += self._at.get((each, wrote), ())
+                for enclosing in (path, *path.parents):
+                    earlier += self._at.get((enclosing, wrote), ())
         for path in paths:
             if writes:
                 self._at[path, True], self._at[path, False] = [], []

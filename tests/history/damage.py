@@ -9,9 +9,9 @@ def damaged_value(value, chance, rate):
     if chance.random() < rate:
         return chance.choice(ODD_VALUES)
     if isinstance(value, dict):
-        return {key: damaged_value(each, chance, rate) for key, each in value.items() if chance.random() >= rate}
+        return {key: damaged_value(member, chance, rate) for key, member in value.items() if chance.random() >= rate}
     if isinstance(value, list):
-        return [damaged_value(each, chance, rate) for each in value * (1 + (chance.random() < rate))]
+        return [damaged_value(item, chance, rate) for item in value * (1 + (chance.random() < rate))]
     return value
 
 

@@ -37,9 +37,9 @@ async def test_entries_are_chained_stamped_and_private(agent, model):
     path = await closed_log(agent)
     header, *entries = map(json.loads, path.read_bytes().splitlines())
     assert (header["version"], path.name) == (1, f"{agent.session.id}.jsonl")
-    assert [each["parentId"] for each in entries[1:]] == [each["id"] for each in entries[:-1]]
-    assert all(each["time"] and each["traceId"] and each["origin"] for each in entries)
-    assert {each["turnId"] for each in entries if each["type"] != "context"} == {result.turn_id}
+    assert [entry["parentId"] for entry in entries[1:]] == [entry["id"] for entry in entries[:-1]]
+    assert all(entry["time"] and entry["traceId"] and entry["origin"] for entry in entries)
+    assert {entry["turnId"] for entry in entries if entry["type"] != "context"} == {result.turn_id}
     assert sys.platform == "win32" or path.stat().st_mode & 0o777 == 0o600
 
 
@@ -54,7 +54,11 @@ async def test_a_damaged_line_is_reported_and_costs_only_itself(agent, model, da
         await agent.restart()
         await agent.run(prompt)
     assert "Skipped 1 damaged line" in agent.warnings
-    assert [each["content"] for each in model.last.messages if each["role"] == "user"] == ["before", "after", "later"]
+    assert [message["content"] for message in model.last.messages if message["role"] == "user"] == [
+        "before",
+        "after",
+        "later",
+    ]
 
 
 @pytest.mark.parametrize("torn", [b"", b'{"type":"us'])
@@ -106,7 +110,7 @@ async def test_a_second_window_can_read_and_fork_but_not_write(agent, model, scr
     await second.run("second window")
     await second.close()
     assert "first window" in model.last.text and all(
-        "second" not in getattr(each, "text", "") for each in agent.session.entries
+        "second" not in getattr(entry, "text", "") for entry in agent.session.entries
     )
 
 
@@ -141,9 +145,11 @@ async def test_listing_pages_newest_first(agent, monkeypatch):
     pages = [await agent.app.list_sessions()]
     while pages[-1].cursor:
         pages.append(await agent.app.list_sessions(pages[-1].cursor))
-    listed = [each for page in pages for each in page.sessions]
-    assert len(pages) == 3 and sorted(each.session_id for each in listed) == sorted(made)
-    assert [each.updated_at for each in listed] == sorted((each.updated_at for each in listed), reverse=True)
+    listed = [summary for page in pages for summary in page.sessions]
+    assert len(pages) == 3 and sorted(summary.session_id for summary in listed) == sorted(made)
+    assert [summary.updated_at for summary in listed] == sorted(
+        (summary.updated_at for summary in listed), reverse=True
+    )
 
 
 async def test_listing_reads_only_the_start_of_a_log(agent):
@@ -220,7 +226,7 @@ any_entry = st.one_of(
     st.builds(log.UserEntry, st.just("u"), turn_id=turns),
     st.builds(log.NoteEntry, ids, st.just("n"), section=st.booleans(), turn_id=turns),
     st.lists(ids, unique=True).map(
-        lambda each: log.AssistantEntry(AssistantMessage("a", tuple(ToolCall(i, "T", "{}") for i in each)))
+        lambda ids: log.AssistantEntry(AssistantMessage("a", tuple(ToolCall(i, "T", "{}") for i in ids)))
     ),
     st.builds(log.ResultEntry, ids, st.just("T"), st.just("r" * 50)),
     st.builds(log.MaskEntry, st.dictionaries(entry_ids, st.integers(0, 20))),
@@ -238,7 +244,7 @@ def assert_valid(messages):
             waiting.remove(message.call_id)
         else:
             assert not waiting
-            waiting = {each.id for each in getattr(message, "tool_calls", ())}
+            waiting = {tool_call.id for tool_call in getattr(message, "tool_calls", ())}
     assert not waiting
 
 
@@ -247,13 +253,13 @@ def test_a_log_damaged_at_random_opens_with_a_view_that_every_api_can_be_sent(tm
     header, *lines = stored.read_bytes().splitlines()
     records, path, chance = [json.loads(line) for line in lines], tmp_path / "log.jsonl", random.Random(0)
     for _ in range(200):
-        changed = (json.dumps(damaged_value(each, chance, 0.02)).encode() for each in records)
+        changed = (json.dumps(damaged_value(record, chance, 0.02)).encode() for record in records)
         path.write_bytes(header + b"\n" + damaged_bytes(b"\n".join(changed), chance))
         history = History(Nowhere(), read_log(path).entries)
         assert_valid(messages := history.view.messages())
         for _, view in past_steps(history.entries):
             assert_valid(view.messages())
-        source = next((each.source for each in messages if isinstance(each, AssistantMessage)), "")
+        source = next((message.source for message in messages if isinstance(message, AssistantMessage)), "")
         for api in WIRES:
             json.loads(render_request({"api": api, "model": "m", "source": source}, messages, ()))
 
@@ -264,4 +270,4 @@ def test_any_log_at_all_folds_to_a_valid_view_and_the_same_one_after_a_restart(e
     for entry in entries:
         history.append(entry)
         assert_valid(history.view.messages())
-    assert project(decode_line(encode_line(each)) for each in history.entries).messages() == history.view.messages()
+    assert project(decode_line(encode_line(entry)) for entry in history.entries).messages() == history.view.messages()

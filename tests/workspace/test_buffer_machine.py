@@ -1,7 +1,7 @@
 """A seeded state machine: two sessions, a user and other programs work on the same files, and the server is killed.
 
 Every change adds one line that occurs nowhere else, so the truth is simply where each line is. The editor and the clock
-are simulated. The workspace, the mirror, the snapshots and the disk are real.
+are simulated. The workspace, the document store, the snapshots and the disk are real.
 """
 
 import itertools

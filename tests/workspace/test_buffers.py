@@ -52,7 +52,7 @@ async def test_the_users_unsaved_text_is_saved_only_with_their_leave_asked_once(
     editor.type("f", "mine\n")
     model.script(EDIT, CAT, CAT)
     await editor.run()
-    assert [each["toolName"] for each in editor.asked()] == ["Save"] and scratch.read("f") == b"one\ntwo\n"
+    assert [request["toolName"] for request in editor.asked()] == ["Save"] and scratch.read("f") == b"one\ntwo\n"
     assert (
         editor.text("f") == "ONE\ntwo\nmine\n" and "unsaved buffers differ from what Read shows: f" in model.last.text
     )
@@ -169,7 +169,9 @@ async def test_an_edit_asks_alike_whether_its_file_is_in_focus_open_or_not(edito
     editor.open("f"), editor.open("hidden")
     editor.notify("zagent/editor/focus", uri=(scratch.root / "f").as_uri())
     model.script(
-        *(call("Edit", file_path=each, old_string="one", new_string="1") for each in ("f", "hidden", "closed"))
+        *(call("Edit", file_path=name, old_string="one", new_string="1") for name in ("f", "hidden", "closed"))
     )
     await editor.run()
-    assert [(each["riskLevel"], "-one\n+1" in each["diff"]) for each in editor.asked()] == [("medium", True)] * 3
+    assert [(request["riskLevel"], "-one\n+1" in request["diff"]) for request in editor.asked()] == [
+        ("medium", True)
+    ] * 3

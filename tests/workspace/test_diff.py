@@ -1,4 +1,4 @@
-"""Properties of the pure parts: diffs, merges, line ends and the mirror."""
+"""Properties of the pure parts: diffs, merges, line ends and the document store."""
 
 import random
 import subprocess
@@ -67,7 +67,7 @@ def test_long_diffs_are_right_and_small_even_when_every_line_repeats():
 def test_git_applies_our_unified_diffs(scratch):
     for seed in range(40):
         chance = random.Random(seed)
-        old, new = ("".join(each)[: chance.choice([None, -1])] for each in shuffled(chance, 10**9))
+        old, new = ("".join(lines)[: chance.choice([None, -1])] for lines in shuffled(chance, 10**9))
         scratch.write("f", old)
         if old != new:
             subprocess.run(
@@ -87,7 +87,7 @@ def test_changes_to_different_lines_merge_and_to_the_same_line_do_not():
     st.lists(st.tuples(st.integers(0, 60), st.integers(0, 5), raw), max_size=6),
     st.sampled_from(["utf-8", "utf-16", "utf-32"]),
 )
-def test_the_mirror_follows_any_changes_in_any_encoding(text, edits, encoding):
+def test_the_document_store_follows_any_changes_in_any_encoding(text, edits, encoding):
     documents = DocumentStore(encoding)
     documents.open("file:///f", 0, text)
     for start, length, new in edits:
@@ -103,7 +103,7 @@ def test_the_mirror_follows_any_changes_in_any_encoding(text, edits, encoding):
     assert documents.by_uri["file:///f"].text == text
 
 
-def test_the_mirror_clamps_and_finds_far_lines():
+def test_the_document_store_clamps_and_finds_far_lines():
     documents = DocumentStore()
     documents.open("file:///f", 0, "".join(f"line {number}\r\n" for number in range(20_000)))
     for line in (15_000, 99_999):

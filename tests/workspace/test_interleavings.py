@@ -63,7 +63,7 @@ class Simulated:
         typed = ""
         for _ in range(self.chance.randint(1, 25)):
             await asyncio.sleep(self.chance.choice([0.001, 0.03, 0.1, 0.9]) * self.chance.random())
-            at = self.chance.choice([each.start() for each in re.finditer(r"(?m)^|$|(?<= )", self.text)])
+            at = self.chance.choice([found.start() for found in re.finditer(r"(?m)^|$|(?<= )", self.text)])
             self.change(at, at, key := self.chance.choice(KEYS))
             typed += key
         return typed

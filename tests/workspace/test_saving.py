@@ -188,7 +188,7 @@ async def test_two_servers_that_edit_one_file_lose_no_edit(editor, model, scratc
     scratch.write("f", "".join(f"{side}{number} old\n" for side in "ab" for number in range(count)))
     other = Editor(scratch, model)
     try:
-        await asyncio.gather(*(each.start(features=None, options=BYPASS) for each in (editor, other)))
+        await asyncio.gather(*(client.start(features=None, options=BYPASS) for client in (editor, other)))
         held = []
         for side in "ab":
             names = (f"{side}{number}" for number in range(count))

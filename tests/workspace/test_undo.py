@@ -69,17 +69,17 @@ async def test_creations_moves_and_deletions_can_be_undone(agent, model, scratch
     model.script(calls(*changes, call("Write", file_path="made", content="x")))
     turn = await agent.run()
     assert (
-        sorted(each.name for each in scratch.root.iterdir()) == ["deep", "made"]
+        sorted(path.name for path in scratch.root.iterdir()) == ["deep", "made"]
         and scratch.read("deep/new/data") == b"\0\1"
     )
-    assert {each.path.rpartition("/")[2]: each.after for each in await agent.session.changes(turn.turn_id)}[
+    assert {file.path.rpartition("/")[2]: file.after for file in await agent.session.changes(turn.turn_id)}[
         "made"
     ] == "x"
     assert "Took back" in (await agent.run("/undo")).text
     files = {
-        each.relative_to(scratch.root).as_posix(): each.stat().st_mode & 0o700
-        for each in scratch.root.rglob("*")
-        if each.is_file()
+        path.relative_to(scratch.root).as_posix(): path.stat().st_mode & 0o700
+        for path in scratch.root.rglob("*")
+        if path.is_file()
     }
     assert (
         files == {"dir/run.sh": 0o700, "dir/data": 0o600, "link": 0o600, "old": 0o600}
@@ -145,8 +145,8 @@ async def test_the_folders_that_a_turn_made_go_too_and_no_others(agent, model, s
 
 def state_of(folder):
     return {
-        each.name: each.readlink() if each.is_symlink() else (each.read_bytes(), each.stat().st_mode)
-        for each in folder.iterdir()
+        path.name: path.readlink() if path.is_symlink() else (path.read_bytes(), path.stat().st_mode)
+        for path in folder.iterdir()
     }
 
 

@@ -16,7 +16,7 @@ def folder(tmp_path):
 
 
 async def review(folder, session_id):
-    return await UnsavedEdits(Workspace([]), Snapshots(folder), folder, session_id).review()
+    return await UnsavedEdits(Workspace([]), Snapshots(folder), folder, session_id).pending()
 
 
 async def test_version_1_opens(folder):

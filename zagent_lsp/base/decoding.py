@@ -1,4 +1,4 @@
-"""Reads a file that a person wrote, however their editor saved it."""
+"""Reads text files, and detects their encoding."""
 
 import codecs
 import itertools
@@ -22,11 +22,21 @@ MULTIBYTE = ("gb18030", "cp932", "big5", "cp949", "euc_jp")
 SAMPLE_BYTES = 1 << 16
 
 
+class IsFolderError(UserError):
+    """A folder stands where a file was expected."""
+
+
+class TooLargeError(UserError):
+    """A file is over the reader's size limit."""
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     """Regular files only: opening a pipe or a device could wait for ever."""
     status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise IsFolderError("it is a folder")
     if not stat.S_ISREG(status.st_mode):
-        raise UserError("it is a folder" if stat.S_ISDIR(status.st_mode) else "it is a device, a pipe or a socket")
+        raise UserError("it is a device, a pipe or a socket")
     if status.st_size <= limit:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))) as file:
             data = file.read(status.st_size + 1) or b""
@@ -34,7 +44,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
                 data += file.read(limit) or b""
         if len(data) <= limit:
             return data
-    raise UserError(f"it has {max(status.st_size, limit + 1):,} bytes, and the limit is {limit:,}")
+    raise TooLargeError(f"it has {max(status.st_size, limit + 1):,} bytes, and the limit is {limit:,}")
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
@@ -68,7 +78,7 @@ def _unmarked_utf16(start: bytes) -> str | None:
     for zeros, others, encoding in ((start[1::2], start[::2], "utf-16-le"), (start[::2], start[1::2], "utf-16-be")):
         if len(start) >= 8 and zeros.count(0) > 0.7 * len(zeros) and others.count(0) < 0.02 * len(others):
             text = start.decode(encoding, "ignore")
-            return encoding if all(each >= " " or each in "\t\r\n\f" for each in text) else None
+            return encoding if all(character >= " " or character in "\t\r\n\f" for character in text) else None
     return None
 
 
@@ -85,7 +95,7 @@ def _guess(data: bytes) -> str:
     sample = b"\n".join(line for line in data.splitlines() if not line.isascii())[:SAMPLE_BYTES]
     whole_lines = sample if len(sample) < SAMPLE_BYTES else sample.rpartition(b"\n")[0] or sample
     loose = whole_lines.decode("utf-8", "replace")
-    if loose.count("\ufffd") * 4 < sum(not each.isascii() for each in loose):
+    if loose.count("\ufffd") * 4 < sum(not character.isascii() for character in loose):
         return "utf-8"
     scores = {name: _plausibility(whole_lines, name) for name in MULTIBYTE if _decodes(data, name)}
     if scores and scores[best := max(scores, key=scores.__getitem__)] >= 0.7:
@@ -112,15 +122,15 @@ def _plausibility(sample: bytes, encoding: str) -> float:
         "euc_jp": ((0xA1A1, 0xA5F6), (0xB0A1, 0xCFD3)),
     }[encoding]
     text = sample.decode(encoding, "ignore")
-    codes = [int.from_bytes(each.encode(encoding, "ignore")) for each in text if not each.isascii()]
+    codes = [int.from_bytes(character.encode(encoding, "ignore")) for character in text if not character.isascii()]
     low_trail = encoding in ("cp932", "big5")
     common = sum(any(a <= code <= b for a, b in everyday) and (low_trail or code & 0x80 > 0) for code in codes)
     # An accent before a letter also reads as one such character, but in the middle of a Latin word.
     if low_trail and all(code & 0x80 == 0 for code in codes) and not any(map(_is_wide_pair, text, text[1:])):
         return 0
     # Korean text reads as everyday Chinese too; Chinese text soon leaves the Korean rows.
-    korean = encoding == "cp949" and common == len(codes) >= 8
-    return common / max(1, len(codes)) + 0.01 * korean
+    korean_bonus = 0.01 if encoding == "cp949" and common == len(codes) >= 8 else 0
+    return common / max(1, len(codes)) + korean_bonus
 
 
 def _is_wide_pair(first: str, second: str) -> bool:

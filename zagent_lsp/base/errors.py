@@ -2,7 +2,7 @@
 
 
 class UserError(Exception):
-    """Something that the user can put right. The message names the cause and the cure, and is shown as it is."""
+    """Something that the user can put right. The message names the cause and the fix, and is shown as it is."""
 
 
 class BadArgument(UserError):

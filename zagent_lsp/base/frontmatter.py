@@ -1,4 +1,4 @@
-"""Markdown with a YAML header, as people write it: where YAML gives up, a `key: value` line stands as it is."""
+"""Parses Markdown with a YAML header. A field that is not valid YAML is read as plain `key: value` text."""
 
 import re
 import textwrap
@@ -80,7 +80,7 @@ def _value(raw: str) -> Field:
         # `-Read`, with no space, is text to YAML and an item to whoever wrote it.
         if raw.startswith("\n-") and isinstance(value, str):
             value = None
-        if isinstance(value, str) or (isinstance(value, list) and all(isinstance(each, str) for each in value)):
+        if isinstance(value, str) or (isinstance(value, list) and all(isinstance(item, str) for item in value)):
             return value
     lines = [line.strip() for line in raw.splitlines() if line.strip()]
     if all(line.startswith("-") for line in lines):

@@ -27,12 +27,12 @@ def words(text: str) -> list[str]:
     return found
 
 
-def terms(query: str, most: int = MAX_TERMS) -> list[str]:
+def terms(query: str, max_terms: int = MAX_TERMS) -> list[str]:
     """The words of a query that are worth looking for. A long one has its point at the start or at the end."""
     half = QUERY_CHARACTERS // 2
     ends = query if len(query) <= QUERY_CHARACTERS else f"{query[:half]} {query[-half:]}"
     found = list(dict.fromkeys(word for word in words(ends) if word not in COMMON))
-    return found if len(found) <= most else found[: most // 2] + found[-(most // 2) :]
+    return found if len(found) <= max_terms else found[: max_terms // 2] + found[-(max_terms // 2) :]
 
 
 def excerpt(text: str, query: str, width: int) -> str:
@@ -40,9 +40,10 @@ def excerpt(text: str, query: str, width: int) -> str:
     lowered = text.lower()
     counts = {term: lowered.count(term) for term in terms(query)}
     present = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
-    at = next((index for each in (query.strip().lower(), *present) if (index := lowered.find(each)) >= 0), 0)
+    at = next((index for term in (query.strip().lower(), *present) if (index := lowered.find(term)) >= 0), 0)
     start = max(0, at - width // 3)
-    return "…" * (start > 0) + " ".join(text[start : start + width].split()) + "…" * (start + width < len(text))
+    opening, closing = "…" if start > 0 else "", "…" if start + width < len(text) else ""
+    return opening + " ".join(text[start : start + width].split()) + closing
 
 
 def _pairs(run: str) -> list[str]:
@@ -61,7 +62,7 @@ def _phrase(term: str) -> str:
 
 
 class Index:
-    """In memory, and usable from any thread. It keeps no copy of the texts."""
+    """A full-text index in memory, usable from any thread. It keeps no copy of the texts."""
 
     def __init__(self) -> None:
         import sqlite3
@@ -102,5 +103,5 @@ class Index:
 
     def _rarest(self, phrases: list[str]) -> list[str]:
         statement = "SELECT count(*) FROM (SELECT 1 FROM texts WHERE texts MATCH ? LIMIT ?)"
-        counts = {each: self._database.execute(statement, (each, COMMON_AT)).fetchone()[0] for each in phrases}
+        counts = {phrase: self._database.execute(statement, (phrase, COMMON_AT)).fetchone()[0] for phrase in phrases}
         return sorted(filter(counts.get, phrases), key=counts.__getitem__)[:MAX_TERMS]

@@ -1,4 +1,4 @@
-"""Small files that several windows write: lock, read again, change, replace in one step."""
+"""Reads and writes small private files that several processes share, under a lock and atomically."""
 
 import json
 import os
@@ -47,15 +47,15 @@ def locked(path: Path) -> Iterator[None]:
 
 def write_private(path: Path, data: bytes) -> None:
     make_private_folder(path.parent)
-    draft = path.with_name(f".{new_id('draft')}")
+    temporary = path.with_name(f".{new_id('draft')}")
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        temporary.replace(path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def read_field(path: Path, key: str) -> object:
@@ -65,7 +65,7 @@ def read_field(path: Path, key: str) -> object:
 def read_list(path: Path, key: str) -> list[str]:
     """What is missing or damaged is empty, which grants nothing."""
     values = read_field(path, key)
-    return [each for each in values if isinstance(each, str)] if isinstance(values, list) else []
+    return [value for value in values if isinstance(value, str)] if isinstance(values, list) else []
 
 
 def update_list(path: Path, key: str, change: Callable[[list[str]], list[str]], **about: str) -> None:

@@ -1,4 +1,4 @@
-"""A session's history. `append` is the only way to change it, and an entry is in the file before it is in the view."""
+"""A session's history. `append` is the only way to change it, and writes an entry to the file before the view."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
@@ -28,6 +28,8 @@ class Trace(Protocol):
 
 
 class History:
+    """A session's log entries, with the view and the state that are folded from them."""
+
     def __init__(self, file: Log, entries: Sequence[Entry] = ()) -> None:
         self.entries = list(entries)
         self.view = project(entries)

@@ -18,7 +18,7 @@ _ENCODER = msgspec.json.Encoder()
 
 
 class LogError(UserError):
-    """The log cannot be written, so nothing more may be done in its name."""
+    """The log cannot be written, so the session must not go on."""
 
 
 class Contents(NamedTuple):
@@ -88,7 +88,7 @@ def encode_line(record: Entry | Header) -> bytes:
 
 
 class Log:
-    """The right to append to a log, held until `close`."""
+    """A log that is open for appending. It holds the file's lock until `close`."""
 
     def __init__(self, path: Path) -> None:
         from filelock import FileLock, Timeout
@@ -119,7 +119,7 @@ class Log:
         if not self.path.exists():
             # The open file would still take entries, and nobody could ever read them.
             raise LogError(f"The session log {self.path} was deleted or moved while it was open. Start a new session.")
-        data = memoryview(b"\n" * self._torn + encode_line(record))
+        data = memoryview((b"\n" if self._torn else b"") + encode_line(record))
         self._torn = self.unsynced = True
         try:
             while data:

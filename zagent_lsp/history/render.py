@@ -1,4 +1,4 @@
-"""How entries read to the model. Old logs are replayed through this, so a change here breaks their cached prefixes."""
+"""Renders log entries as model messages. A change here breaks the cached prefixes of old logs."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,13 +19,13 @@ from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
 from zagent_lsp.ports.extension import Section
 
-Spoken = UserEntry | NoteEntry | AssistantEntry | ResultEntry
+MessageEntry = UserEntry | NoteEntry | AssistantEntry | ResultEntry
 
 BULKY_ARGUMENT = 400
 """Characters. Shorter strings in a masked call stay, so that it still says what it did."""
 
 
-def render(entry: Spoken, shown: int | None) -> Message:
+def render(entry: MessageEntry, shown: int | None) -> Message:
     """`shown` is how many characters stay: None for all, 0 for a placeholder."""
     match entry:
         case UserEntry():
@@ -44,8 +44,8 @@ def render(entry: Spoken, shown: int | None) -> Message:
 
 
 def render_sections(sections: Sequence[Section]) -> list[Message]:
-    system = tuple(SystemPart(each.text, each.cache) for each in sections if each.target == "system")
-    framed = "\n\n".join(frame(each.name, each.text) for each in sections if each.target == "meta_user")
+    system = tuple(SystemPart(section.text, section.cache) for section in sections if section.target == "system")
+    framed = "\n\n".join(frame(section.name, section.text) for section in sections if section.target == "meta_user")
     messages: list[Message] = [SystemMessage(system)]
     messages += (UserMessage(section.text) for section in sections if section.target == "example_prompt")
     messages += (AssistantMessage(section.text) for section in sections if section.target == "example_reply")
@@ -78,7 +78,7 @@ def _cut(text: str, shown: int | None, entry_id: str) -> str:
 def _mask(call: ToolCall, entry_id: str) -> ToolCall:
     def shorten(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: shorten(each) for key, each in value.items()}
+            return {key: shorten(member) for key, member in value.items()}
         size = len(value) if isinstance(value, str) else len(msgspec.json.encode(value))
         return _placeholder(entry_id) if size > BULKY_ARGUMENT else value
 

@@ -1,4 +1,4 @@
-"""What a log says besides the conversation. A rewind takes none of it back: choices, costs and changes stay made."""
+"""The state that a log holds besides the conversation. A rewind does not take any of it back."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,6 +16,8 @@ class Change(NamedTuple):
 
 
 class SessionState:
+    """The session's settings, usage, queued input, file changes and tasks, folded from its log."""
+
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.model: str | None = None
         self.mode: Mode | None = None

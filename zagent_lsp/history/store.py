@@ -35,6 +35,8 @@ def session_folder(log_path: Path) -> Path:
 
 
 class Store:
+    """Creates, opens, lists and deletes session logs."""
+
     def __init__(self, dirs: AppDirs) -> None:
         self._root = dirs.data / "sessions"
         self._listing: list[tuple[int, str, str]] = []
@@ -92,7 +94,7 @@ class Store:
         found = self._listing
         end = bisect_left(found, (int(stamp[:30]), name)) if cursor else len(found)
         shown = found[max(0, end - PAGE_SIZE) : end][::-1]
-        summaries = (_summary(*each) for each in shown)
+        summaries = (_summary(*row) for row in shown)
         return SessionPage(tuple(summaries), "{}:{}".format(*shown[-1]) if end > PAGE_SIZE else None)
 
     def latest(self, cwd: Path) -> str | None:
@@ -108,13 +110,13 @@ class Store:
         found = {}
         for project in self._root.glob("*"):
             folders = (_folder_of(path) for _, _, path in islice(_logs_in(project), MAX_HEADERS_READ))
-            if folder := next((each for each in folders if each and project_key(each) == project.name), None):
+            if folder := next((named for named in folders if named and project_key(named) == project.name), None):
                 found[project.name] = folder
         return found
 
     def _newest_first(self, folders: Sequence[Path] | None) -> list[tuple[int, str, str]]:
         projects = self._root.glob("*") if folders is None else (self._root / key for key in self._keys_of(folders))
-        return sorted((each for project in projects for each in _logs_in(project)), reverse=True)
+        return sorted((row for project in projects for row in _logs_in(project)), reverse=True)
 
     def _keys_of(self, folders: Sequence[Path]) -> set[str]:
         identities = set(map(identity_of, set(folders)))
@@ -139,10 +141,10 @@ def _start(path: Path, header: Header, entries: Sequence[Entry]) -> Log:
 
 def _logs_in(project: Path) -> Iterator[tuple[int, str, str]]:
     with suppress(OSError), os.scandir(project) as listing:
-        for each in listing:
-            if each.name.endswith(".jsonl"):
+        for file in listing:
+            if file.name.endswith(".jsonl"):
                 with suppress(OSError):
-                    yield each.stat().st_mtime_ns, each.name.removesuffix(".jsonl"), each.path
+                    yield file.stat().st_mtime_ns, file.name.removesuffix(".jsonl"), file.path
 
 
 def _folder_of(path: str) -> Path | None:

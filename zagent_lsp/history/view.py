@@ -6,7 +6,7 @@ from typing import NamedTuple
 from zagent_lsp.base.messages import Message, Todo, ToolCall, Usage
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry, entry_number
-from zagent_lsp.history.render import Spoken, render, render_compaction, render_sections
+from zagent_lsp.history.render import MessageEntry, render, render_compaction, render_sections
 from zagent_lsp.ports.extension import Section
 from zagent_lsp.ports.facts import Fact, FileChange, Remark, SkillUse, TaskChange, TodoList
 
@@ -16,12 +16,12 @@ UNKNOWN_OUTCOME = "Interrupted, outcome unknown: this call may have run in full,
 class Item(NamedTuple):
     """One message of the conversation, and the entry behind it."""
 
-    entry: Spoken
+    entry: MessageEntry
     message: Message
     shown: int | None
 
     @classmethod
-    def of(cls, entry: Spoken, shown: int | None = None) -> "Item":
+    def of(cls, entry: MessageEntry, shown: int | None = None) -> "Item":
         return cls(entry, render(entry, shown), shown)
 
 
@@ -63,6 +63,8 @@ class CarriedState:
 
 
 class View:
+    """The messages of the next model request, kept up to date entry by entry."""
+
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self._clear()
         for entry in entries:
@@ -105,7 +107,7 @@ class View:
         return 0
 
     def messages(self) -> list[Message]:
-        return self.front + [item.message for item in self.items + self._unsettled()]
+        return self.front + [item.message for item in self.items + self._missing_results_and_notes()]
 
     def apply(self, entry: Entry) -> None:
         match entry:
@@ -113,14 +115,14 @@ class View:
                 if self._open_calls.pop(entry.tool_call_id, None):
                     self.items.append(Item.of(entry, entry.shown))
                     if not self._open_calls:
-                        self._settle()
+                        self._close_open_calls()
             case log.AssistantEntry():
-                self._settle()
+                self._close_open_calls()
                 self.anchor = Anchor(len(self.items), entry.usage, entry.message.source)
                 self.items.append(Item.of(entry))
                 self._open_calls = {call.id: call for call in entry.message.tool_calls}
             case log.UserEntry():
-                self._settle()
+                self._close_open_calls()
                 self.items.append(Item.of(entry))
                 self.carried.typed.append(entry)
             case log.NoteEntry():
@@ -140,19 +142,19 @@ class View:
             case log.ResetEntry():
                 self._clear()
             case log.TurnEndEntry():
-                self._settle()
+                self._close_open_calls()
             case log.SettingsEntry() if entry.model:
                 self.anchor = None
             case _:
                 pass
 
-    def _unsettled(self) -> list[Item]:
+    def _missing_results_and_notes(self) -> list[Item]:
         missing = [log.ResultEntry(call.id, call.name, UNKNOWN_OUTCOME, True) for call in self._open_calls.values()]
         return [*map(Item.of, missing), *self._waiting_notes]
 
-    def _settle(self) -> None:
+    def _close_open_calls(self) -> None:
         if self._open_calls or self._waiting_notes:
-            self.items += self._unsettled()
+            self.items += self._missing_results_and_notes()
             self._open_calls, self._waiting_notes = {}, []
 
     def _mask(self, shown: Mapping[str, int]) -> None:
@@ -191,7 +193,7 @@ def active_branch(entries: Iterable[Entry]) -> list[Entry]:
     kept: list[Entry] = []
     for entry in entries:
         if isinstance(entry, log.RewindEntry):
-            starts = (index for index, each in enumerate(kept) if each.turn_id == entry.target_turn_id)
+            starts = (index for index, earlier in enumerate(kept) if earlier.turn_id == entry.target_turn_id)
             del kept[next(starts, len(kept)) :]
         else:
             kept.append(entry)
@@ -200,18 +202,18 @@ def active_branch(entries: Iterable[Entry]) -> list[Entry]:
 
 def known_tasks(entries: Iterable[Entry]) -> set[str]:
     """The background tasks that the conversation in force has started."""
-    facts = (each.fact for each in active_branch(entries) if isinstance(each, log.FactEntry))
+    facts = (entry.fact for entry in active_branch(entries) if isinstance(entry, log.FactEntry))
     return {fact.task_id for fact in facts if isinstance(fact, TaskChange) and fact.running}
 
 
 def owed_reports(entries: Sequence[Entry]) -> dict[str, log.QueuedEntry]:
     """By id, the reports that the conversation in force has yet to get, from the tasks that it started."""
-    delivered = {each.pending_input_id for each in active_branch(entries) if isinstance(each, log.DequeuedEntry)}
+    delivered = {entry.pending_input_id for entry in active_branch(entries) if isinstance(entry, log.DequeuedEntry)}
     senders = known_tasks(entries)
     return {
-        each.pending_input_id: each
-        for each in entries
-        if isinstance(each, log.QueuedEntry) and each.sender in senders and each.pending_input_id not in delivered
+        entry.pending_input_id: entry
+        for entry in entries
+        if isinstance(entry, log.QueuedEntry) and entry.sender in senders and entry.pending_input_id not in delivered
     }
 
 
@@ -219,7 +221,7 @@ def project(entries: Iterable[Entry]) -> View:
     """The view of a whole log."""
     view = View()
     entries = list(entries)
-    rewound = max((index + 1 for index, each in enumerate(entries) if isinstance(each, log.RewindEntry)), default=0)
+    rewound = max((index + 1 for index, entry in enumerate(entries) if isinstance(entry, log.RewindEntry)), default=0)
     for entry in active_branch(entries[:rewound]):
         view.apply(entry)
     view.anchor = None

@@ -1,1 +1,1 @@
-"""The seams between the runtime and what it drives. The runtime knows these types and no implementation."""
+"""The interfaces between the runtime and its models, tools, files and editor. The runtime imports no implementation."""

@@ -10,7 +10,7 @@ from zagent_lsp.base.value import Value
 
 @dataclass(eq=False, slots=True)
 class Buffer:
-    """The editor's text of one open file. Only the mirror writes to it."""
+    """The editor's text of one open file. Only the document store writes to it."""
 
     path: Path
     uri: str

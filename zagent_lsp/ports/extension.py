@@ -15,7 +15,7 @@ from zagent_lsp.ports.tool import Tool
 
 
 class Section(Value):
-    """A standing part of the context. It is frozen in the prefix; a later change is appended at the tail."""
+    """A lasting part of the context. It is frozen in the prefix; a later change is appended at the tail."""
 
     name: str
     text: str
@@ -38,7 +38,7 @@ class Interpretation(Value):
 
     calls: tuple[ToolCall, ...] = ()
     notes: tuple[Note, ...] = ()
-    """What the model must hear and answer, such as why a block was not applied."""
+    """What the model must read and answer, such as why a block was not applied."""
 
 
 class LocalReply(Value):
@@ -72,7 +72,10 @@ def split_arguments(arguments: str) -> list[str]:
 
 
 class Extension:
-    """Override what applies. An instance belongs to one session, and outlives a reload of the settings."""
+    """Adds context, tools and commands to a session. Override the methods that apply.
+
+    An instance belongs to one session, and outlives a reload of the settings.
+    """
 
     refresh: Literal["snapshot", "turn", "step"] = "turn"
     """How often `sections` is asked again. It is always asked at the start and at each compaction."""

@@ -1,4 +1,4 @@
-"""What tools and extensions put in the log besides messages. These types are a stored format."""
+"""The records that tools and extensions put in the log besides messages. These types are a stored format."""
 
 from zagent_lsp.base.messages import Todo
 from zagent_lsp.base.value import Value

@@ -1,4 +1,4 @@
-"""One session's hold on the workspace: what the runtime and the tools may do with files."""
+"""The interface through which the runtime and the tools use files."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path

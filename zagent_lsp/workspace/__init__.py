@@ -1,1 +1,1 @@
-"""One view of the files, over the editor's buffers and the disk."""
+"""Reads and changes files, whether they are open in the editor or only on disk."""

@@ -34,12 +34,12 @@ TRANSITIONS: dict[State, tuple[State, ...]] = {
 
 
 def plain_text(text: str) -> str:
-    """With LF line ends and no byte order mark."""
+    """The text with LF line ends and no byte order mark."""
     return plain_lines(text).removeprefix("\ufeff")
 
 
 def normalize_text(text: str) -> str:
-    """Editors differ on the byte order mark, line ends and the final newline."""
+    """The text without what editors disagree on: the byte order mark, the kind of line end and the final newline."""
     return plain_text(text).removesuffix("\n")
 
 
@@ -77,7 +77,7 @@ class AgentEdit:
         return all(now[line] > base[line] for line in added) and all(now[line] < base[line] for line in removed)
 
 
-class _Reading(NamedTuple):
+class _DiskText(NamedTuple):
     """A file, decoded as the editor seems to decode it."""
 
     text: str | None
@@ -130,9 +130,9 @@ class BufferState:
         """The state, for a file of any size."""
         while _is_large(now := stamp(self.buffer.path)) and (now != self._stamp or self._base_is_assumed):
             known = self._stamp
-            reading = await anyio.to_thread.run_sync(self._read, self.buffer.text)
+            disk_text = await anyio.to_thread.run_sync(self._read, self.buffer.text)
             if self._stamp == known:
-                self._take(now, reading)
+                self._set_disk_text(now, disk_text)
                 break
         return self.state
 
@@ -150,10 +150,10 @@ class BufferState:
         self._stamp, self._base_is_assumed, self._maybe_reloaded = stamp(self.buffer.path), True, None
         self.base = self.on_disk = plain_text(self.buffer.text)
         if not _is_large(self._stamp):
-            self._take(self._stamp, self._read(self.buffer.text))
+            self._set_disk_text(self._stamp, self._read(self.buffer.text))
         self._apply("synced")
         if edit := self.edit or self._just_detached:
-            self._note_save(edit)
+            self._on_save(edit)
 
     def note_edit(self, before: str, after: str, *, mixed: bool) -> AgentEdit:
         """The agent has changed the buffer from one plain text to another."""
@@ -170,7 +170,7 @@ class BufferState:
             self.edit, self.base = edit, edit.base
         return self.edit
 
-    def _note_save(self, edit: AgentEdit) -> None:
+    def _on_save(self, edit: AgentEdit) -> None:
         was_under_way = self.on_disk == self._before_edit and not edit.equal(self.on_disk, plain_text(self.buffer.text))
         if edit is self.edit and was_under_way:
             # This save began before the latest change, which still waits for one.
@@ -181,7 +181,7 @@ class BufferState:
 
     def _update(self) -> None:
         if (now := stamp(self.buffer.path)) != self._stamp and not _is_large(now):
-            self._take(now, self._read(self.buffer.text))
+            self._set_disk_text(now, self._read(self.buffer.text))
         text, equal = plain_text(self.buffer.text), self.edit.equal if self.edit else _equal
         if equal(text, self.on_disk):
             self.base = self.on_disk
@@ -197,25 +197,25 @@ class BufferState:
     def _apply(self, event: Event) -> None:
         self._state = TRANSITIONS[self._state][EVENTS.index(event)]
 
-    def _take(self, taken_at: Stamp, reading: _Reading | None) -> None:
+    def _set_disk_text(self, taken_at: Stamp, disk_text: _DiskText | None) -> None:
         is_base = self._base_is_assumed and taken_at == self._stamp
         self._stamp, self._base_is_assumed = taken_at, False
-        if reading:
-            self.on_disk, self.encoding, self.garbled = reading
+        if disk_text:
+            self.on_disk, self.encoding, self.garbled = disk_text
         elif not is_base:
             self.on_disk = None
         shown, self._maybe_reloaded = self._maybe_reloaded, None
         if is_base or (shown is not None and _equal(plain_text(shown), self.on_disk)):
             self.base = self.on_disk
 
-    def _read(self, shown: str) -> _Reading | None:
+    def _read(self, shown: str) -> _DiskText | None:
         """None if the file is there and cannot be read."""
         try:
             file = load(self.buffer.path, "")
         except ToolError:
             return None
         return (
-            _decode_like_editor(file, normalize_text(shown), self.encoding) if file else _Reading(None, self.encoding)
+            _decode_like_editor(file, normalize_text(shown), self.encoding) if file else _DiskText(None, self.encoding)
         )
 
 
@@ -232,15 +232,15 @@ def _same_file_text(first: str | None, second: str | None) -> bool:
     return (first is None) == (second is None) and _equal(first, second)
 
 
-def _decode_like_editor(file: DiskFile, shown: str, last_encoding: str | None) -> _Reading:
+def _decode_like_editor(file: DiskFile, shown: str, last_encoding: str | None) -> _DiskText:
     if file.mark or file.data.isascii() or normalize_text(file.text) == shown:
-        return _Reading(plain_text(file.text), file.encoding)
+        return _DiskText(plain_text(file.text), file.encoding)
     if "\ufffd" in shown and "\ufffd" not in file.text:
-        return _Reading(plain_text(file.data.decode(errors="replace")), last_encoding, garbled=True)
+        return _DiskText(plain_text(file.data.decode(errors="replace")), last_encoding, garbled=True)
     for encoding in filter(None, (last_encoding, "latin-1", "cp1252", "cp1251", *MULTIBYTE)):
         with suppress(UnicodeError):
             if normalize_text(text := file.data.decode(encoding)) == shown:
-                return _Reading(plain_text(text), encoding)
+                return _DiskText(plain_text(text), encoding)
     if last_encoding and file.encoding != "utf-8":
-        return _Reading(plain_text(file.data.decode(last_encoding, "replace")), last_encoding)
-    return _Reading(plain_text(file.text), last_encoding)
+        return _DiskText(plain_text(file.data.decode(last_encoding, "replace")), last_encoding)
+    return _DiskText(plain_text(file.text), last_encoding)

@@ -49,17 +49,17 @@ def split_lines(text: str) -> list[str]:
 
 def common_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
     """The lengths of the common start and the common end, which do not overlap."""
-    most = min(len(old), len(new))
+    shorter = min(len(old), len(new))
     start, step = 0, 1 << 16
     while step:
-        if start + step <= most and old[start : start + step] == new[start : start + step]:
+        if start + step <= shorter and old[start : start + step] == new[start : start + step]:
             start += step
         else:
             step //= 2
     end, step = 0, 1 << 16
     while step:
         a, b = len(old) - end, len(new) - end
-        if start + end + step <= most and old[a - step : a] == new[b - step : b]:
+        if start + end + step <= shorter and old[a - step : a] == new[b - step : b]:
             end += step
         else:
             step //= 2

@@ -1,4 +1,4 @@
-"""Files on disk. A write changes the bytes that it means to and nothing else: not the encoding, the mode or a link."""
+"""Reads and writes files on disk. A write keeps the file's encoding, line ends, mode and links."""
 
 import os
 import re
@@ -10,7 +10,14 @@ from typing import NamedTuple, Self
 
 import anyio.to_thread
 
-from zagent_lsp.base.decoding import declared_encoding, detect_encoding, plain_lines, read_bytes
+from zagent_lsp.base.decoding import (
+    IsFolderError,
+    TooLargeError,
+    declared_encoding,
+    detect_encoding,
+    plain_lines,
+    read_bytes,
+)
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.storage import Stamp, stamp
@@ -24,10 +31,11 @@ ON_LOOP_BYTES = 256 << 10
 """Less than this is handled faster than a thread can be woken."""
 DECLARATION = re.compile(r"(?:[ \t]*(?:#.*)?\n)??[ \t]*#.*coding[:=].*|<\?xml[^>]*")
 """Where Python, Ruby and XML look for a file's encoding. Elsewhere the word may be about something else."""
-HINTS = {"the limit is": " Use Grep, or a command such as `head`.", "it is a folder": " Use Glob."}
 
 
 class DiskFile(NamedTuple):
+    """A file's bytes, and the text that they decode to."""
+
     data: bytes
     mark: bytes
     encoding: str | None
@@ -48,7 +56,7 @@ class DiskFile(NamedTuple):
         return plain_lines(self.text)
 
     @property
-    def suits_editor(self) -> bool:
+    def round_trips(self) -> bool:
         """Every editor would save it again byte for byte."""
         lines, returns = self.text.count("\n"), self.text.count("\r")
         uniform = self.text.endswith("\n") and (returns == 0 or returns == lines == self.text.count("\r\n"))
@@ -69,13 +77,13 @@ class DiskFile(NamedTuple):
             raise ToolError(
                 f"{name} does not read back the same as {self.encoding}, so an edit would damage it. It is unchanged."
             )
-        if self.encoding != "utf-8" and (lacking := _lacking(self.encoding, plain)):
+        if self.encoding != "utf-8" and (missing := _unencodable(self.encoding, plain)):
             hint = "Use an escape or another character."
-            raise ToolError(f"{name} is in {self.encoding}, which has no {lacking!r}. It is unchanged. {hint}")
+            raise ToolError(f"{name} is in {self.encoding}, which has no {missing!r}. It is unchanged. {hint}")
         return self.mark + with_line_ends(self.text, plain).encode(self.encoding, errors)
 
 
-def _lacking(encoding: str, text: str) -> str | None:
+def _unencodable(encoding: str, text: str) -> str | None:
     """A character that would not read back the same. Some codecs put a look-alike in its place without an error."""
     read_back = text.encode(encoding, "replace").decode(encoding, "replace")
     return None if read_back == text else text[min(common_ends(text, read_back)[0], len(text) - 1)]
@@ -87,9 +95,12 @@ def load(path: Path, name: str) -> DiskFile | None:
         return DiskFile.of(read_bytes(path, MAX_FILE_BYTES), taken_at)
     except (FileNotFoundError, NotADirectoryError):
         return None
+    except TooLargeError as error:
+        raise ToolError(f"Cannot read {name}: {error}. Use Grep, or a command such as `head`.") from None
+    except IsFolderError as error:
+        raise ToolError(f"Cannot read {name}: {error}. Use Glob.") from None
     except (OSError, UserError) as error:
-        hint = next((hint for sign, hint in HINTS.items() if sign in str(error)), "")
-        raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.{hint}") from None
+        raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def missing_folders(path: Path) -> int:
@@ -141,30 +152,30 @@ def _outdate_bytecode(path: Path, before: os.stat_result) -> None:
 
 
 def _swap(path: Path, data: bytes, status: os.stat_result | None, expected: Stamp, mode: int | None) -> bool:
-    draft = path.with_name(f".{new_id('zagent')}")
-    draft_mode = 0o600 if status or mode else 0o666
+    temporary = path.with_name(f".{new_id('zagent')}")
+    temporary_mode = 0o600 if status or mode else 0o666
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, draft_mode)) as file:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, temporary_mode)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if status:
-            if (draft.stat().st_uid, draft.stat().st_gid) != (status.st_uid, status.st_gid):
+            if (temporary.stat().st_uid, temporary.stat().st_gid) != (status.st_uid, status.st_gid):
                 try:
-                    shutil.chown(draft, status.st_uid, status.st_gid)
+                    shutil.chown(temporary, status.st_uid, status.st_gid)
                 except OSError:
                     _overwrite(path, data)
                     return True
-            shutil.copystat(path, draft)
-            os.utime(draft)
+            shutil.copystat(path, temporary)
+            os.utime(temporary)
         if mode is not None:
-            draft.chmod(stat.S_IMODE(mode))
+            temporary.chmod(stat.S_IMODE(mode))
         if stamp(path) != expected:
             return False
-        draft.replace(path)
+        temporary.replace(path)
         return True
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def _overwrite(path: Path, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""One session's hold on the workspace. Every change that it makes is announced, and recorded for undo."""
+"""A session's access to files. Every change that it makes is published as an event and logged for undo."""
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
@@ -24,7 +24,7 @@ from zagent_lsp.workspace import disk, listing, undo, viewing
 from zagent_lsp.workspace.buffer_state import BufferState
 from zagent_lsp.workspace.diff import unified, unified_for_approval
 from zagent_lsp.workspace.read_tracker import ReadTracker
-from zagent_lsp.workspace.saving import Saving
+from zagent_lsp.workspace.saving import BufferSaver
 from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots, bytes_of
 from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Changed, Rewrite, UserActionRequiredError, Workspace, sized
@@ -71,6 +71,8 @@ async def run_shielded(work: Callable[[], Awaitable[T]]) -> T:
 
 
 class SessionFiles:
+    """Reads, edits and saves files for one session or subagent. It implements the `Files` port."""
+
     def __init__(self, workspace: Workspace, session: SessionHandle, ripgrep: Callable[[], str | None]) -> None:
         self.workspace, self.session, self.ripgrep = workspace, session, ripgrep
         self.reads = ReadTracker(workspace)
@@ -81,7 +83,7 @@ class SessionFiles:
             if isinstance(root_files, SessionFiles)
             else UnsavedEdits(workspace, self.snapshots, session.folder, session.id)
         )
-        self.saving = Saving(workspace, session, self.unsaved, self.name, self._reformatted)
+        self.saving = BufferSaver(workspace, session, self.unsaved, self.name, self._record_format_on_save)
         self._stale_buffers: WeakKeyDictionary[BufferState, str | None] = WeakKeyDictionary()
         self._home = session.cwd.resolve()
         self._finder = listing.Finder()
@@ -98,7 +100,7 @@ class SessionFiles:
 
     def name(self, path: Path) -> str:
         """For people and for the model."""
-        base = next((each for each in (self._home, self.session.cwd) if path.is_relative_to(each)), None)
+        base = next((folder for folder in (self._home, self.session.cwd) if path.is_relative_to(folder)), None)
         return clean_text(path.relative_to(base).as_posix() if base else str(path))
 
     def exists(self, path: Path) -> bool:
@@ -116,7 +118,7 @@ class SessionFiles:
     async def check_editable(self, path: Path) -> None:
         """Raises `ToolError` if the file's buffer cannot take an edit. `path` is real."""
         if buffer_state := self.workspace.buffer_state(path):
-            with self._warning_user():
+            with self._warn_if_blocked():
                 await self.workspace.check_editable(buffer_state, self.name(path))
 
     async def preview(self, given: Path, rewrite: Rewrite) -> str:
@@ -139,7 +141,7 @@ class SessionFiles:
         async with self.changing([path], journal) as made:
             edited = await run_shielded(lambda: self._edit(path, rewrite, made))
         if edited.diff:
-            await self._follow_file(path)
+            await self._reload_or_warn(path)
         return edited
 
     @asynccontextmanager
@@ -150,7 +152,7 @@ class SessionFiles:
         made: list[FileChange] = []
         try:
             async with self.workspace.locked(paths):
-                with self._warning_user():
+                with self._warn_if_blocked():
                     yield made
         except LogError:
             await self.roll_back(made)
@@ -191,17 +193,17 @@ class SessionFiles:
 
     async def after_disk_use(self) -> None:
         for buffer_state in self.workspace.buffer_states():
-            await self.workspace.catch_up(buffer_state)
+            await self.workspace.reload_if_behind(buffer_state)
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
-        unsaved = await self.unsaved.review()
+        unsaved = await self.unsaved.pending()
         undoing = undo.Undo(self.workspace, self.snapshots, self.name, self.announce, self.saving.track)
         reverted = await undoing.revert(changes, dry_run=dry_run)
         if not dry_run:
             taken_back = [edit for edit in unsaved if str(edit.path) in reverted.files]
             await self.unsaved.remove([edit for edit in taken_back if not self.unsaved.holder(edit)])
             for path in reverted.files:
-                await self._follow_file(Path(path))
+                await self._reload_or_warn(Path(path))
         return reverted
 
     async def compare(self, changes: Sequence[FileChange]) -> Sequence[ChangedFile]:
@@ -246,10 +248,10 @@ class SessionFiles:
             await self.saving.track(unsaved)
         return Edited(before is None, diff, self.reads.edited(path, name, old, after), old, after)
 
-    async def _follow_file(self, path: Path) -> None:
+    async def _reload_or_warn(self, path: Path) -> None:
         """After a write under an outdated buffer: has the editor reload it, or else tells the user, once."""
         if buffer_state := self.workspace.buffer_state(path):
-            await self.workspace.catch_up(buffer_state)
+            await self.workspace.reload_if_behind(buffer_state)
         buffer_state = self.workspace.buffer_state(path)
         if buffer_state and await buffer_state.refresh() == "behind" and buffer_state.on_disk is not None:
             if buffer_state not in self._stale_buffers or self._stale_buffers[buffer_state] != buffer_state.base:
@@ -259,19 +261,19 @@ class SessionFiles:
     def _warn(self, message: str) -> None:
         self.session.root.publish(Warned(message))
 
-    async def _reformatted(self, path: Path, before: str, after: str) -> None:
+    async def _record_format_on_save(self, path: Path, before: str, after: str) -> None:
         """What saving did is part of the agent's change, so an undo takes it back too."""
-        texts = [plain_lines(each).encode(errors="replace") for each in (before, after)]
+        texts = [plain_lines(text).encode(errors="replace") for text in (before, after)]
         self.reads.blame(path, "when the editor saved it (format on save)")
         try:
-            old, new = await anyio.to_thread.run_sync(lambda: [self.snapshots.put(each) for each in texts])
+            old, new = await anyio.to_thread.run_sync(lambda: [self.snapshots.put(data) for data in texts])
         except ToolError as error:
             self._warn(f"An undo will not take back what format-on-save did to {self.name(path)}. {error}")
         else:
             self.session.record(FileChange(str(path), old, new, encoding=FROM_BUFFER))
 
     @contextmanager
-    def _warning_user(self) -> Iterator[None]:
+    def _warn_if_blocked(self) -> Iterator[None]:
         try:
             yield
         except UserActionRequiredError as error:

@@ -1,4 +1,4 @@
-"""Refuses new text that shows one of two slips: a placeholder for real text, or Read's line numbers."""
+"""Refuses new text that has one of two mistakes: a placeholder for real text, or Read's line numbers."""
 
 from pathlib import PurePath
 

@@ -149,9 +149,9 @@ def _fitted(new: str, old: str, actual: str, *, whole_start: bool) -> str | None
     second_agrees = len(pairs) > 1 and _indent(pairs[1][0]) == _indent(pairs[1][1])
     only_first_differs = second_agrees and bool(_indent(pairs[0][1]))
     bare_start = not _indent(old) and (not whole_start or only_first_differs)
-    telling = pairs[1:] if bare_start else pairs
-    depths = {(_indent(given), _indent(ours)) for given, ours in telling}
-    indents, unchanged = dict(sorted(depths)), dict(telling)
+    indented_pairs = pairs[1:] if bare_start else pairs
+    depths = {(_indent(given), _indent(ours)) for given, ours in indented_pairs}
+    indents, unchanged = dict(sorted(depths)), dict(indented_pairs)
     if len(indents) < len(depths):
         return None
     lines = [unchanged.get(line) or _reindent(line, indents) for line in new.split("\n")]

@@ -1,4 +1,4 @@
-"""Moves and deletes, of files and folders. Open buffers follow, and one with unsaved text is never closed."""
+"""Moves and deletes files and folders. Open buffers follow, and one with unsaved text is never closed."""
 
 import os
 import shutil
@@ -26,7 +26,7 @@ TYPING_DELAY_SECONDS = 0.3
 
 
 def itself(given: Path) -> Path:
-    """A link is moved or deleted, not what it points to."""
+    """The real path, except that a final link is not followed: it is the link that is moved or deleted."""
     return Path(os.path.realpath(given.parent), given.name) if given.name != ".." else Path(os.path.realpath(given))
 
 
@@ -45,7 +45,7 @@ async def _diff(files: SessionFiles, path: Path, new_path: Path | None, render: 
         content = await files.workspace.read(path, files.name(path))
         if content and not content.is_binary and len(content.plain) < MAX_APPROVAL_CHARACTERS // 3:
             return await sized(len(content.plain), lambda: render(content.plain, None, files.name(path)))
-    return "".join(f"--- a/{files.name(each)}\n+++ /dev/null\n" for each in members)
+    return "".join(f"--- a/{files.name(member)}\n+++ /dev/null\n" for member in members)
 
 
 async def relocate(
@@ -59,19 +59,19 @@ async def relocate(
         await files.saving.save(buffer_state)
     members = await anyio.to_thread.run_sync(_members, files, path, new_path)
     async with files.changing([*members, new_path or path], journal) as made:
-        changes = await anyio.to_thread.run_sync(lambda: [_removal(files, each) for each in members])
+        changes = await anyio.to_thread.run_sync(lambda: [_removal(files, member) for member in members])
         new_folders = missing_folders(new_path) if new_path else 0
 
-        async def carry_out() -> None:
+        async def move_or_delete() -> None:
             try:
-                await _carry_out(files, path, new_path)
+                await _move_or_delete(files, path, new_path)
             finally:
-                gone = [each for each in changes if not os.path.lexists(each.path)]
+                gone = [change for change in changes if not os.path.lexists(change.path)]
                 for change in gone:
                     files.reads.drop(Path(change.path))
                 files.record(_with_arrivals(gone, path, new_path, new_folders), made)
 
-        await run_shielded(carry_out)
+        await run_shielded(move_or_delete)
     if new_path:
         files.announce(new_path, "moved", "", path)
     else:
@@ -111,13 +111,13 @@ def _members(files: SessionFiles, path: Path, new_path: Path | None) -> list[Pat
         return [path]
     members: list[Path] = []
     for parent, folders, names in os.walk(path):
-        links = [each for each in folders if Path(parent, each).is_symlink()]
-        members += (Path(parent, each) for each in names + links)
+        links = [name for name in folders if Path(parent, name).is_symlink()]
+        members += (Path(parent, name) for name in names + links)
         if len(members) > MAX_FILES or ".git" in folders:
             raise ToolError(
                 f"{name} holds a repository or over {MAX_FILES:,} files, too much to keep for undo. Use Bash."
             )
-    if sum(each.lstat().st_size for each in members) > MAX_BYTES:
+    if sum(member.lstat().st_size for member in members) > MAX_BYTES:
         raise ToolError(f"{name} holds over {MAX_BYTES >> 20} MB, too much to keep for undo. Use Bash.")
     return members
 
@@ -133,21 +133,24 @@ def _removal(files: SessionFiles, path: Path) -> FileChange:
 
 
 def _open_below(files: SessionFiles, path: Path) -> list[BufferState]:
-    return [each for each in files.workspace.buffer_states() if each.buffer.path.is_relative_to(path)]
+    return [
+        buffer_state
+        for buffer_state in files.workspace.buffer_states()
+        if buffer_state.buffer.path.is_relative_to(path)
+    ]
 
 
-def refuse_unsaved(files: SessionFiles, path: Path, *, even_ours: bool = False) -> None:
-    for each in _open_below(files, path):
-        cannot_save = even_ours or not files.workspace.capabilities.save
-        if each.holds_users_text or (cannot_save and each.is_modified):
-            raise ToolError(
-                f"{files.name(each.buffer.path)} has unsaved text in the editor. Ask the user to save or close it."
-            )
+def refuse_unsaved(files: SessionFiles, path: Path, *, including_agent_edits: bool = False) -> None:
+    for buffer_state in _open_below(files, path):
+        cannot_save = including_agent_edits or not files.workspace.capabilities.save
+        if buffer_state.holds_users_text or (cannot_save and buffer_state.is_modified):
+            name = files.name(buffer_state.buffer.path)
+            raise ToolError(f"{name} has unsaved text in the editor. Ask the user to save or close it.")
 
 
-async def _carry_out(files: SessionFiles, path: Path, new_path: Path | None) -> None:
+async def _move_or_delete(files: SessionFiles, path: Path, new_path: Path | None) -> None:
     editor = files.workspace.editor
-    refuse_unsaved(files, path, even_ours=True)
+    refuse_unsaved(files, path, including_agent_edits=True)
     if new_path:
         new_path.parent.mkdir(parents=True, exist_ok=True)
     if editor and _open_below(files, path):

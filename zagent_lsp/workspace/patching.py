@@ -61,7 +61,7 @@ def apply_hunks(text: str, hunks: Sequence[PatchHunk]) -> str:
     for number, given in enumerate(hunks, 1):
         label = f"Hunk {number} of {len(hunks)}" if len(hunks) > 1 else "The hunk"
         for hunk in (given, _without_blank_end(given)):
-            if places := _dirs(finder, hunk, cursor):
+            if places := _possible_starts(finder, hunk, cursor):
                 break
         else:
             summary = f"{label} was not found: its context and `-` lines must be in the file, in order."
@@ -84,7 +84,7 @@ def apply_hunks(text: str, hunks: Sequence[PatchHunk]) -> str:
     return "\n".join(result) + ("\n" if result and (not text or text.endswith("\n")) else "")
 
 
-def _dirs(finder: _Finder, hunk: PatchHunk, cursor: int) -> list[int]:
+def _possible_starts(finder: _Finder, hunk: PatchHunk, cursor: int) -> list[int]:
     """Where the hunk may start. More than one place means that the patch does not say which."""
     old, count = hunk.old_lines, len(finder.lines)
     if hunk.at_end_of_file and len(old) <= count and (last := finder.places(old, count - len(old))):

@@ -1,6 +1,6 @@
-"""Gets a session's edits from buffers to the disk before another program looks, and when a turn ends.
+"""Saves the buffers that a session has edited, before another program reads the disk and when a turn ends.
 
-If an edit does not get there, the user and the model are both told why. The user's own text is theirs to save.
+If an edit cannot be saved, the user and the model are both told why. The user's own text is saved only if they agree.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -58,7 +58,7 @@ SAVE_FAILED = Obstacle(
 )
 
 
-class Saving:
+class BufferSaver:
     """Saves for one session or subagent. `unsaved` is shared by a session and all its subagents."""
 
     def __init__(
@@ -73,21 +73,21 @@ class Saving:
         self._unsaved = unsaved
         self._always = False
         self._own_paths: set[Path] = set()
-        self._told_model: dict[AgentEdit, Obstacle] = {}
-        self._buffers_told = ""
+        self._reported_to_model: dict[AgentEdit, Obstacle] = {}
+        self._reported_buffers = ""
 
     async def track(self, edit: AgentEdit) -> None:
         """The session has just changed a buffer."""
         self._own_paths.add(edit.path)
-        self._told_model.pop(edit, None)
+        self._reported_to_model.pop(edit, None)
         edit.reported = None
         await self._unsaved.add(edit)
 
     async def before_disk_use(self, ask: Ask | None) -> list[str]:
         """Without `ask` nothing is returned, and what the model should know waits for `notes`."""
-        if edits := await self._due(ask):
+        if edits := await self._edits_to_save(ask):
             await self._save_all(edits, ask)
-            self._warn(await self._due(ask))
+            self._warn(await self._edits_to_save(ask))
         if ask is None:
             return []
         await self._workspace.refresh()
@@ -95,49 +95,54 @@ class Saving:
 
     async def notes(self) -> list[str]:
         """What the model has not yet been told about edits that did not reach the disk."""
-        edits = await self._unsaved.review()
+        edits = await self._unsaved.pending()
         lost = [edit for edit in edits if not self._unsaved.holder(edit)]
         self._warn(lost)
-        # An edit that merely waits for the next command is no news.
+        # An edit that merely waits for the next command is not worth a note.
         obstacles = {edit: self._obstacle(edit) for edit in edits if edit.reported}
-        news = [edit for edit, obstacle in obstacles.items() if self._told_model.get(edit) != obstacle]
-        self._told_model = obstacles
+        unreported = [edit for edit, obstacle in obstacles.items() if self._reported_to_model.get(edit) != obstacle]
+        self._reported_to_model = obstacles
         if lost and self._session.depth == 0:
             await self._unsaved.remove(lost)
         return [
-            f"Your edit to {names} is not on disk: {obstacle.for_model}" for obstacle, names in self._by_obstacle(news)
+            f"Your edit to {names} is not on disk: {obstacle.for_model}"
+            for obstacle, names in self._by_obstacle(unreported)
         ]
 
     def forget(self) -> None:
         """The model no longer has what it was told."""
-        self._told_model, self._buffers_told = {}, ""
+        self._reported_to_model, self._reported_buffers = {}, ""
 
-    async def save(self, tracked: BufferState) -> None:
-        editor, buffer = self._workspace.editor, tracked.buffer
+    async def save(self, buffer_state: BufferState) -> None:
+        editor, buffer = self._workspace.editor, buffer_state.buffer
         assert editor
         async with self._workspace.locked([buffer.path]):
             async with folder_lock(buffer.path.parent):
-                if await tracked.refresh() != "dirty":
+                if await buffer_state.refresh() != "dirty":
                     return
-                before, own = buffer.text, not tracked.holds_users_text
+                before, own = buffer.text, not buffer_state.holds_users_text
                 if not await editor.save(buffer.path):
                     return
             await self._workspace.wait_until(
-                lambda: tracked.state == "clean" or editor.buffer(buffer.path) is None, SETTLE_SECONDS
+                lambda: buffer_state.state == "clean" or editor.buffer(buffer.path) is None, SETTLE_SECONDS
             )
-            if own and tracked.state == "clean" and normalize_text(buffer.text) != normalize_text(before):
+            if own and buffer_state.state == "clean" and normalize_text(buffer.text) != normalize_text(before):
                 await self._reformatted(buffer.path, before, buffer.text)
 
-    async def _due(self, ask: Ask | None) -> list[AgentEdit]:
+    async def _edits_to_save(self, ask: Ask | None) -> list[AgentEdit]:
         """A subagent's command needs its parent's edits too, but the end of its turn leaves them alone."""
-        edits = await self._unsaved.review()
+        edits = await self._unsaved.pending()
         if ask or self._session.depth == 0:
             return edits
         return [edit for edit in edits if edit.path in self._own_paths]
 
     def _savable(self, edits: Sequence[AgentEdit]) -> dict[AgentEdit, BufferState]:
         holders = {edit: self._unsaved.holder(edit) for edit in edits}
-        return {edit: tracked for edit, tracked in holders.items() if tracked and tracked.state == "dirty"}
+        return {
+            edit: buffer_state
+            for edit, buffer_state in holders.items()
+            if buffer_state and buffer_state.state == "dirty"
+        }
 
     async def _save_all(self, edits: Sequence[AgentEdit], ask: Ask | None) -> None:
         if self._session.settings.edits.save == "never":
@@ -146,16 +151,16 @@ class Saving:
             await self._wait_for_user([edit for edit in edits if not edit.save_declined], ask)
             return
         savable = self._savable(edits)
-        mixed = [edit for edit, tracked in savable.items() if self._needs_permission(tracked)]
+        mixed = [edit for edit, buffer_state in savable.items() if self._needs_permission(buffer_state)]
         undecided = [edit for edit in mixed if not edit.save_declined]
         allowed = undecided if undecided and ask and await self._ask_to_save(undecided, ask) else []
-        for edit, tracked in savable.items():
+        for edit, buffer_state in savable.items():
             # The user may have typed while the question was open, or while another file was saved.
-            if edit in allowed or not self._needs_permission(tracked):
-                await self.save(tracked)
+            if edit in allowed or not self._needs_permission(buffer_state):
+                await self.save(buffer_state)
 
-    def _needs_permission(self, tracked: BufferState) -> bool:
-        return tracked.holds_users_text and not (self._always or self._session.settings.edits.save == "always")
+    def _needs_permission(self, buffer_state: BufferState) -> bool:
+        return buffer_state.holds_users_text and not (self._always or self._session.settings.edits.save == "always")
 
     async def _ask_to_save(self, edits: Sequence[AgentEdit], ask: Ask) -> bool:
         names = self._names([edit.path for edit in edits])
@@ -197,23 +202,23 @@ class Saving:
             race.cancel_scope.cancel()
 
     def _obstacle(self, edit: AgentEdit) -> Obstacle:
-        tracked = self._unsaved.holder(edit)
-        if tracked is None:
+        buffer_state = self._unsaved.holder(edit)
+        if buffer_state is None:
             return LOST
-        if tracked.state == "conflict":
+        if buffer_state.state == "conflict":
             return CONFLICT
         if self._session.settings.edits.save == "never":
             return TURNED_OFF
         if not self._workspace.capabilities.save:
             return CANNOT_SAVE
-        return MIXED if self._needs_permission(tracked) else SAVE_FAILED
+        return MIXED if self._needs_permission(buffer_state) else SAVE_FAILED
 
     def _warn(self, edits: Sequence[AgentEdit]) -> None:
         """Tells the user, once for each edit and obstacle."""
-        news = [edit for edit in edits if edit.reported != self._obstacle(edit)]
-        for obstacle, names in self._by_obstacle(news):
+        unreported = [edit for edit in edits if edit.reported != self._obstacle(edit)]
+        for obstacle, names in self._by_obstacle(unreported):
             self._session.root.publish(Warned(f"The agent's edit to {names} is not on disk: {obstacle.for_user}"))
-        for edit in news:
+        for edit in unreported:
             edit.reported = self._obstacle(edit)
 
     def _by_obstacle(self, edits: Sequence[AgentEdit]) -> list[tuple[Obstacle, str]]:
@@ -223,10 +228,12 @@ class Saving:
         return [(obstacle, self._names(group)) for obstacle, group in paths.items()]
 
     def _modified_buffers(self) -> list[str]:
-        modified = [tracked.buffer.path for tracked in self._workspace.buffer_states() if tracked.is_modified]
+        modified = [
+            buffer_state.buffer.path for buffer_state in self._workspace.buffer_states() if buffer_state.is_modified
+        ]
         names = self._names([path for path in modified if self._matters_to_commands(path)])
-        told, self._buffers_told = self._buffers_told, names
-        if not names or names == told:
+        previous, self._reported_buffers = self._reported_buffers, names
+        if not names or names == previous:
             return []
         return [f"Commands see the disk, where these unsaved buffers differ from what Read shows: {names}"]
 

@@ -48,8 +48,8 @@ class StepResult(NamedTuple):
 
 async def preview(files: SessionFiles, steps: Sequence[Step]) -> str:
     """Checks every step without changing anything, and returns their diffs. Raises `ToolError` for one that fails."""
-    rehearsal = _Rehearsal(files)
-    return "".join([await rehearsal.check(step) for step in steps])
+    dry_run = _DryRun(files)
+    return "".join([await dry_run.check(step) for step in steps])
 
 
 async def apply(files: SessionFiles, steps: Sequence[Step]) -> list[StepResult]:
@@ -61,7 +61,7 @@ async def apply(files: SessionFiles, steps: Sequence[Step]) -> list[StepResult]:
     await preview(files, steps)
     journal: list[FileChange] = []
     try:
-        return [await _make(files, step, journal) for step in steps]
+        return [await _apply_step(files, step, journal) for step in steps]
     except (ToolError, OSError) as error:
         left = await _roll_back(files, journal)
         outcome = f"These files could not be restored: {', '.join(left)}." if left else "No file was changed."
@@ -71,7 +71,7 @@ async def apply(files: SessionFiles, steps: Sequence[Step]) -> list[StepResult]:
         raise
 
 
-async def _make(files: SessionFiles, step: Step, journal: list[FileChange]) -> StepResult:
+async def _apply_step(files: SessionFiles, step: Step, journal: list[FileChange]) -> StepResult:
     if isinstance(step, WriteStep):
         edited = await files.edit(step.path, step.rewrite, journal)
         return StepResult(edited.diff, edited)
@@ -92,8 +92,8 @@ async def _roll_back(files: SessionFiles, journal: Sequence[FileChange]) -> list
     return sorted(files.name(Path(path)) for path in left)
 
 
-class _Rehearsal:
-    """Plays steps on an overlay of the workspace."""
+class _DryRun:
+    """Applies steps to an in-memory overlay of the workspace, to check them."""
 
     def __init__(self, files: SessionFiles) -> None:
         self._files = files

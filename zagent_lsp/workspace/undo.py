@@ -89,7 +89,7 @@ def _step_back(before: Version | None, after: Version | None, now: Version | Non
 
 def _as_it_was_saved(snapshots: Snapshots, changes: Sequence[FileChange], text: str, name: str) -> Version:
     """The text of a file that was removed, in the encoding and line ends that it had then."""
-    removed = next((each.before for each in changes if each.after is None), None)
+    removed = next((change.before for change in changes if change.after is None), None)
     return Version(text, DiskFile.of(snapshots.get(removed)).encode(text, name) if removed else None)
 
 
@@ -103,7 +103,7 @@ def _saves_as(path: Path, wanted: Version, name: str) -> bool:
 
 def _remove_new_folders(changes: Sequence[FileChange]) -> None:
     """Those that are empty again."""
-    made = {folder for each in changes for folder in Path(each.path).parents[: each.new_folders]}
+    made = {folder for change in changes for folder in Path(change.path).parents[: change.new_folders]}
     for folder in sorted(made, reverse=True):
         with suppress(OSError):
             folder.rmdir()
@@ -118,9 +118,12 @@ def _by_path(changes: Sequence[FileChange]) -> dict[str, list[FileChange]]:
 
 def compare(snapshots: Snapshots, changes: Sequence[FileChange], name: Callable[[Path], str]) -> list[ChangedFile]:
     compared = []
-    for path, each in _by_path(changes).items():
+    for path, history in _by_path(changes).items():
         with suppress(OSError):
-            ends = (_version(snapshots, each[0], each[0].before), _version(snapshots, each[-1], each[-1].after))
+            ends = (
+                _version(snapshots, history[0], history[0].before),
+                _version(snapshots, history[-1], history[-1].after),
+            )
             before, after = (clean_text(version.text or "") if version else None for version in ends)
             if ends[0] != ends[1]:
                 compared.append(ChangedFile(path, before, after, unified(before, after, name(Path(path)))))
@@ -146,9 +149,9 @@ class Undo:
         if not dry_run:
             await anyio.to_thread.run_sync(_remove_new_folders, changes)
             # A new file or folder may have stood where a removed one belongs.
-            again = {path: grouped[path] for path in conflicts if any(each.after is None for each in grouped[path])}
+            again = {path: grouped[path] for path in conflicts if any(change.after is None for change in grouped[path])}
             conflicts = conflicts.difference(again) | await self._revert_each(again, dry_run=False)
-        return Reverted(tuple(each for each in grouped if each not in conflicts), tuple(sorted(conflicts)))
+        return Reverted(tuple(path for path in grouped if path not in conflicts), tuple(sorted(conflicts)))
 
     async def _revert_each(self, grouped: dict[str, list[FileChange]], *, dry_run: bool) -> set[str]:
         """Returns the paths in conflict."""
@@ -163,7 +166,7 @@ class Undo:
                     await self._revert(Path(path), changes, dry_run=dry_run)
             except (ToolError, OSError):
                 conflicts.add(path)
-                stranded.update(each.before for each in changes if each.after is None)
+                stranded.update(change.before for change in changes if change.after is None)
         return conflicts
 
     async def _revert(self, path: Path, changes: Sequence[FileChange], *, dry_run: bool) -> None:
@@ -174,7 +177,7 @@ class Undo:
         now = Version(None, link=os.readlink(path)) if path.is_symlink() else _present(content)
         wanted = await anyio.to_thread.run_sync(_taken_back, self._snapshots, changes, now)
         # Only a removal records a mode. A file that has taken the place since has its own mode and encoding.
-        mode = next((each.mode for each in changes if each.mode is not None), None)
+        mode = next((change.mode for change in changes if change.mode is not None), None)
         if (now is None or mode is not None) and wanted and wanted.data is None and wanted.text is not None:
             wanted = await anyio.to_thread.run_sync(_as_it_was_saved, self._snapshots, changes, wanted.text, name)
         buffer_state = workspace.buffer_state(path)

@@ -32,6 +32,8 @@ class _StoredEdit(Value):
 
 
 class UnsavedEdits:
+    """The unsaved edits of a session and its subagents, in memory and in a file."""
+
     def __init__(self, workspace: Workspace, snapshots: Snapshots, folder: Path, session_id: str) -> None:
         self._workspace, self._snapshots = workspace, snapshots
         # A fork gets a copy of the folder, and must not take these edits for its own.
@@ -42,8 +44,8 @@ class UnsavedEdits:
 
     def holder(self, edit: AgentEdit) -> BufferState | None:
         """The buffer in which the edit waits to be saved. None once it is saved or lost."""
-        tracked = self._workspace.buffer_state(edit.path)
-        return tracked if tracked and tracked.is_modified and tracked.edit is edit else None
+        buffer_state = self._workspace.buffer_state(edit.path)
+        return buffer_state if buffer_state and buffer_state.is_modified and buffer_state.edit is edit else None
 
     async def add(self, edit: AgentEdit) -> None:
         """Call it again whenever the edit grows."""
@@ -57,7 +59,7 @@ class UnsavedEdits:
         async with self._lock:
             await self._replace([edit for edit in self._edits if edit not in edits])
 
-    async def review(self) -> list[AgentEdit]:
+    async def pending(self) -> list[AgentEdit]:
         """Drops the edits that have reached the disk, and returns the others. One with no `holder` is lost."""
         if self._is_loaded and not self._edits:
             return []
@@ -69,18 +71,18 @@ class UnsavedEdits:
 
     async def _follow(self, edit: AgentEdit) -> AgentEdit:
         """Looks on disk and in the present buffer for an edit whose own buffer was closed, reloaded or forgotten."""
-        tracked = self._workspace.buffer_state(edit.path)
-        if tracked:
-            await tracked.refresh()
+        buffer_state = self._workspace.buffer_state(edit.path)
+        if buffer_state:
+            await buffer_state.refresh()
         if edit.saved or self.holder(edit):
             return edit
         # A buffer's base was on disk once, so an edit in there was saved, whatever has replaced it since.
-        saved_texts = [tracked.on_disk, tracked.base] if tracked else [await self._read(edit.path)]
+        saved_texts = [buffer_state.on_disk, buffer_state.base] if buffer_state else [await self._read(edit.path)]
         edit.saved = await sized(len(edit.text), lambda: any(map(edit.is_in, saved_texts)))
-        if tracked and tracked.is_modified and not edit.saved:
-            text = plain_text(tracked.buffer.text)
+        if buffer_state and buffer_state.is_modified and not edit.saved:
+            text = plain_text(buffer_state.buffer.text)
             if await sized(len(text), lambda: edit.is_in(text)):
-                return tracked.adopt(edit)
+                return buffer_state.adopt(edit)
         return edit
 
     async def _read(self, path: Path) -> str | None:

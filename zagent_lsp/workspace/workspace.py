@@ -1,6 +1,6 @@
-"""The one workspace of a process: what a file holds now, and the only way to change one.
+"""The files of a process, as the user sees them: an open buffer's text, or else the disk's. All edits go through here.
 
-The disk is never written under a buffer that is up to date or modified, and changes to one file take turns.
+The disk is never written under a buffer that is up to date or modified, and changes to one file run one at a time.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
@@ -56,7 +56,7 @@ Prepare = Callable[[Changed], Awaitable[None]]
 
 
 class UserActionRequiredError(ToolError):
-    """Only the user can clear the way. The error's text is for the model, which cannot act in the editor."""
+    """An edit is blocked by something that only the user can fix. The message is for the model."""
 
     def __init__(self, problem: str, fix: str) -> None:
         super().__init__(f"{problem} It is unchanged. Only the user can resolve this, and they have been told.")
@@ -64,17 +64,20 @@ class UserActionRequiredError(ToolError):
 
 
 async def sized(size: int, work: Callable[[], T]) -> T:
+    """Runs `work` on the event loop if its input is small, and in a thread if it is large."""
     return work() if size <= ON_LOOP_BYTES else await anyio.to_thread.run_sync(work)
 
 
 class Workspace:
+    """Reads and writes files through the editor or the disk, and tracks the state of each open buffer."""
+
     def __init__(self, roots: Sequence[Path], editor: Editor | None = None) -> None:
         self.roots = roots
         self.editor = editor
         self._buffer_states: dict[Buffer, BufferState] = {}
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         if editor:
-            editor.watch(self._note)
+            editor.watch(self._on_buffer_event)
 
     @property
     def capabilities(self) -> Capabilities:
@@ -125,16 +128,18 @@ class Workspace:
     async def change(
         self, path: Path, name: str, rewrite: Rewrite, prepare: Prepare | None = None, *, via_editor: bool = False
     ) -> Changed:
-        """The caller holds the path's lock.
+        """Changes or creates one file. The caller holds the path's lock.
 
         `rewrite` runs again if the text moves meanwhile. `prepare` runs before each attempt to write, and may refuse.
         """
         via_editor = via_editor or self.capabilities.save
         for attempt in range(ATTEMPTS):
             buffer_state = self.buffer_state(path)
-            if buffer_state and await self._takes_edits(buffer_state, name):
+            if buffer_state and await self._is_editable(buffer_state, name):
                 # Most tries follow a refusal at once: that is when an editor has just reported what it held back.
-                changed = await self._change_buffer(buffer_state, name, rewrite, prepare, patient=attempt % 4 == 3)
+                changed = await self._change_buffer(
+                    buffer_state, name, rewrite, prepare, wait_for_pause=attempt % 4 == 3
+                )
             elif buffer_state is self.buffer_state(path):
                 changed = await self._change_file(
                     path, name, rewrite, prepare, via_editor=via_editor and not buffer_state
@@ -145,15 +150,15 @@ class Workspace:
                 return changed
         raise ToolError(f"{name} kept changing, so it was left as it is. Try again in a moment.")
 
-    async def catch_up(self, buffer_state: BufferState) -> None:
+    async def reload_if_behind(self, buffer_state: BufferState) -> None:
         """Has an unmodified buffer take the file's newer text, if the editor can reload."""
 
-        def caught_up() -> bool:
+        def is_reloaded() -> bool:
             return buffer_state.state != "behind" or not self._is_open(buffer_state)
 
         if self.editor and self.capabilities.reload and await buffer_state.refresh() == "behind":
             if buffer_state.on_disk is not None and await self.editor.reload(buffer_state.buffer):
-                await self.wait_until(caught_up, CONFIRM_SECONDS)
+                await self.wait_until(is_reloaded, CONFIRM_SECONDS)
 
     async def check_editable(self, buffer_state: BufferState, name: str) -> None:
         state = await buffer_state.refresh()
@@ -168,19 +173,19 @@ class Workspace:
                 "Save or reload it there, so that the agent can edit it.",
             )
 
-    async def _takes_edits(self, buffer_state: BufferState, name: str) -> bool:
+    async def _is_editable(self, buffer_state: BufferState, name: str) -> bool:
         """False for a buffer that stays behind its file: the editor would refuse to save it, so the file is edited."""
-        await self.catch_up(buffer_state)
+        await self.reload_if_behind(buffer_state)
         await self.check_editable(buffer_state, name)
         return buffer_state.state != "behind" and self._is_open(buffer_state)
 
     async def _change_buffer(
-        self, buffer_state: BufferState, name: str, rewrite: Rewrite, prepare: Prepare | None, *, patient: bool
+        self, buffer_state: BufferState, name: str, rewrite: Rewrite, prepare: Prepare | None, *, wait_for_pause: bool
     ) -> Changed | None:
         assert self.editor
         buffer = buffer_state.buffer
         # Someone who types without a break outruns every round trip, so wait for a pause.
-        for _ in range(10 if patient else 0):
+        for _ in range(10 if wait_for_pause else 0):
             version = buffer.version
             if not await self.editor.wait_until(lambda: buffer.version != version, PAUSE_SECONDS):  # noqa: B023
                 break
@@ -219,21 +224,21 @@ class Workspace:
         def compute() -> tuple[str, DiskFile, bool]:
             after = rewrite(before)
             new = DiskFile.of(file.encode(plain_lines(after), name) if file else after.encode(errors="surrogateescape"))
-            return plain_lines(after), new, via_editor and _suits_editor(path, file, new)
+            return plain_lines(after), new, via_editor and _round_trips(path, file, new)
 
         def buffer_is_in_the_way() -> bool:
             return self.buffer_state(path) is not buffer_state or (
                 buffer_state is not None and buffer_state.is_modified
             )
 
-        after, new, suits_editor = await anyio.to_thread.run_sync(compute)
+        after, new, round_trips = await anyio.to_thread.run_sync(compute)
         changed = Changed(before, after, new.data)
         if file and new.data == file.data:
             return changed
         if prepare:
             await prepare(changed)
         try:
-            if suits_editor and not buffer_is_in_the_way() and await self._through_editor(path, file, new):
+            if round_trips and not buffer_is_in_the_way() and await self._through_editor(path, file, new):
                 if opened := self.buffer_state(path):
                     await opened.refresh()
                     return changed._replace(unsaved=opened.note_edit(file.plain if file else "", after, mixed=False))
@@ -263,16 +268,16 @@ class Workspace:
     def _is_open(self, buffer_state: BufferState) -> bool:
         return buffer_state.buffer in self._buffer_states
 
-    def _note(self, event: BufferEvent, buffer: Buffer) -> None:
+    def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
         if event == "closed":
             self._buffer_states.pop(buffer, None)
         else:
             self._buffer_states.setdefault(buffer, BufferState(buffer)).note(event)
 
 
-def _suits_editor(path: Path, before: DiskFile | None, after: DiskFile) -> bool:
+def _round_trips(path: Path, before: DiskFile | None, after: DiskFile) -> bool:
     """Whether every editor would open the file, and save exactly the new bytes."""
     if before is None:
-        return after.suits_editor and "\r" not in after.text
+        return after.round_trips and "\r" not in after.text
     status = path.stat()
-    return before.suits_editor and after.suits_editor and status.st_nlink == 1 and bool(status.st_mode & 0o200)
+    return before.round_trips and after.round_trips and status.st_nlink == 1 and bool(status.st_mode & 0o200)
