@@ -45,7 +45,7 @@ def test_a_merge_with_an_unchanged_side_is_the_other(base, changed):
 
 
 def shuffled(chance, kinds):
-    old = [f"{chance.randrange(kinds)}\n" for _ in range(chance.choice([5, 60, 3000]))]
+    old = [f"{chance.randrange(kinds)}\n" for _ in range(chance.choice([5, 60, 3000, 9000]))]
     new = list(old)
     for _ in range(chance.randint(1, 30)):
         at = chance.randrange(len(new) + 1)
@@ -61,7 +61,7 @@ def test_long_diffs_are_right_and_small_even_when_every_line_repeats():
         for hunk in reversed(found):
             rebuilt[hunk.start : hunk.end] = new[hunk.new_start : hunk.new_end]
         assert rebuilt == new
-        assert len(set(old)) < 10 or sum(hunk.end - hunk.start for hunk in found) < 200, seed
+        assert sum(hunk.end - hunk.start for hunk in found) < 200, seed
 
 
 def test_git_applies_our_unified_diffs(scratch):

@@ -3,6 +3,7 @@
 LSP has no dirty flag, so both are compared with the base: the file's text when they last agreed.
 """
 
+import logging
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from zagent_lsp.base.storage import Stamp, stamp
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.disk import ON_LOOP_BYTES, DiskFile, load
+
+logger = logging.getLogger(__name__)
 
 State = Literal["clean", "dirty", "behind", "conflict"]
 Event = Literal["edited", "reverted", "file changed", "file restored", "synced"]
@@ -195,7 +198,9 @@ class BufferState:
             self._just_detached, self.edit, self._before_edit = self.edit, None, None
 
     def _apply(self, event: Event) -> None:
-        self._state = TRANSITIONS[self._state][EVENTS.index(event)]
+        before, self._state = self._state, TRANSITIONS[self._state][EVENTS.index(event)]
+        if self._state != before:
+            logger.debug("%s: %s -> %s (%s)", self.buffer.path, before, self._state, event)
 
     def _set_disk_text(self, taken_at: Stamp, disk_text: _DiskText | None) -> None:
         is_base = self._base_is_assumed and taken_at == self._stamp

@@ -1,13 +1,13 @@
 """Differences between texts: minimal edits, unified diffs and three-way merges, all from one line diff.
 
-difflib alone is quadratic, so large stretches are first split at lines that occur once on both sides.
+It is a patience diff. Texts are split at lines that occur once on both sides, and rapidfuzz aligns what lies between.
+rapidfuzz alone takes quadratic time and memory.
 """
 
 import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -15,8 +15,9 @@ from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.ports.tool import ToolError
 
-SMALL = 250_000
-"""The product of two lengths up to which difflib is quick."""
+MAX_ALIGNED_LINES = 4000
+"""rapidfuzz aligns this many lines with as many others in a few milliseconds."""
+MAX_SPLIT_DEPTH = 8
 CONTEXT = 3
 MAX_DIFF_CHARACTERS = 200_000
 MAX_APPROVAL_CHARACTERS = 16_000_000
@@ -73,43 +74,38 @@ def hunks(old: Sequence[str], new: Sequence[str], at: int = 0, new_at: int = 0, 
         return
     if not old or not new or len(old) == len(new) == 1:
         yield Hunk(at, at + len(old), new_at, new_at + len(new))
-    elif len(old) * len(new) <= SMALL:
-        opcodes = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
-        yield from (Hunk(at + a, at + b, new_at + c, new_at + d) for tag, a, b, c, d in opcodes if tag != "equal")
-    elif len(old) == len(new) and sum(map(str.__ne__, old, new)) * 4 < len(old):
-        yield from _line_by_line(old, new, at, new_at)
-    elif depth < 8 and (anchors := _anchors(old, new)):
+    elif depth < MAX_SPLIT_DEPTH and (anchors := _anchors(old, new)):
         a = b = 0
         for next_a, next_b in [*anchors, (len(old), len(new))]:
             if next_a > a or next_b > b:
                 yield from hunks(old[a:next_a], new[b:next_b], at + a, new_at + b, depth + 1)
             a, b = next_a + 1, next_b + 1
     else:
-        yield from _greedy(old, new, at, new_at)
+        a = b = 0
+        for old_line, new_line, length in [*_common_runs(old, new), (len(old), len(new), 0)]:
+            if old_line > a or new_line > b:
+                yield Hunk(at + a, at + old_line, new_at + b, new_at + new_line)
+            a, b = old_line + length, new_line + length
 
 
-def _line_by_line(old: Sequence[str], new: Sequence[str], at: int, new_at: int) -> Iterator[Hunk]:
-    differing = (index for index, differs in enumerate(map(str.__ne__, old, new)) if differs)
-    return (Hunk(at + index, at + index + 1, new_at + index, new_at + index + 1) for index in differing)
+def _common_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+    """Where the two agree: a line of each, and a length. Long texts are aligned one window at a time."""
+    from rapidfuzz.distance import Indel
 
-
-def _greedy(old: Sequence[str], new: Sequence[str], at: int, new_at: int) -> Iterator[Hunk]:
-    """For long texts in which every line repeats: after each difference, the nearest place where they agree again."""
     a = b = 0
     while a < len(old) and b < len(new):
-        if old[a] == new[b]:
-            a, b = a + 1, b + 1
-            continue
-        skips = (
-            (i, total - i) for total in range(1, 80) for i in sorted(range(total + 1), key=lambda i: abs(2 * i - total))
-        )
-        found = next(((i, j) for i, j in skips if old[a + i : a + i + 1] == new[b + j : b + j + 1] != old[:0]), None)
-        if found is None:
-            break
-        yield Hunk(at + a, at + a + found[0], new_at + b, new_at + b + found[1])
-        a, b = a + found[0], b + found[1]
-    if a < len(old) or b < len(new):
-        yield Hunk(at + a, at + len(old), new_at + b, new_at + len(new))
+        old_window, new_window = old[a : a + MAX_ALIGNED_LINES], new[b : b + MAX_ALIGNED_LINES]
+        is_last = a + len(old_window) == len(old) and b + len(new_window) == len(new)
+        # The end of a window is forced into line with the other's, so only its first half is trusted.
+        trusted = MAX_ALIGNED_LINES if is_last else MAX_ALIGNED_LINES // 2
+        step = trusted, trusted
+        for run in Indel.editops(old_window, new_window).as_matching_blocks():
+            if run.size and max(run.a, run.b) < trusted:
+                yield a + run.a, b + run.b, run.size
+                step = run.a + run.size, run.b + run.size
+        if is_last:
+            return
+        a, b = a + step[0], b + step[1]
 
 
 def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:

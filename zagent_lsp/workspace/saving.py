@@ -3,6 +3,7 @@
 If an edit cannot be saved, the user and the model are both told why. The user's own text is saved only if they agree.
 """
 
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, normalize_
 from zagent_lsp.workspace.locks import folder_lock
 from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Workspace
+
+logger = logging.getLogger(__name__)
 
 AUTO_SAVE_SECONDS = 0.8
 SETTLE_SECONDS = 2
@@ -121,7 +124,9 @@ class BufferSaver:
                 if await buffer_state.refresh() != "dirty":
                     return
                 before, own = buffer.text, not buffer_state.holds_users_text
+                logger.debug("%s: saving (holds the user's text: %s)", buffer.path, not own)
                 if not await editor.save(buffer.path):
+                    logger.debug("%s: the editor did not save it", buffer.path)
                     return
             await self._workspace.wait_until(
                 lambda: buffer_state.state == "clean" or editor.buffer(buffer.path) is None, SETTLE_SECONDS
@@ -169,6 +174,7 @@ class BufferSaver:
             "If you do not save, the command runs on the old text."
         )
         answer = await ask(ApprovalRequest("Save", f"Save {names}", reason, _files(edits), "low", None, "Save(*)"))
+        logger.debug("Asked to save %s with the user's text: %s", names, answer.decision)
         self._always = answer.decision in ("allowSession", "allowAlways")
         for edit in edits:
             edit.save_declined = answer.decision == "deny"
@@ -219,7 +225,8 @@ class BufferSaver:
         for obstacle, names in self._by_obstacle(unreported):
             self._session.root.publish(Warned(f"The agent's edit to {names} is not on disk: {obstacle.for_user}"))
         for edit in unreported:
-            edit.reported = self._obstacle(edit)
+            edit.reported = obstacle = self._obstacle(edit)
+            logger.debug("%s: not saved: %s", edit.path, obstacle.for_user)
 
     def _by_obstacle(self, edits: Sequence[AgentEdit]) -> list[tuple[Obstacle, str]]:
         paths: dict[Obstacle, list[Path]] = {}

@@ -3,6 +3,7 @@
 The disk is never written under a buffer that is up to date or modified, and changes to one file run one at a time.
 """
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
@@ -20,6 +21,8 @@ from zagent_lsp.workspace import disk
 from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, normalize_text, plain_text
 from zagent_lsp.workspace.diff import with_line_ends
 from zagent_lsp.workspace.disk import ON_LOOP_BYTES, DiskFile
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -147,7 +150,10 @@ class Workspace:
             else:
                 continue
             if changed:
+                where = "in its buffer" if changed.unsaved else "on disk"
+                logger.debug("%s: edited %s, at attempt %d", path, where, attempt + 1)
                 return changed
+            logger.debug("%s: changed during the edit, which is computed again", path)
         raise ToolError(f"{name} kept changing, so it was left as it is. Try again in a moment.")
 
     async def reload_if_behind(self, buffer_state: BufferState) -> None:
@@ -157,6 +163,7 @@ class Workspace:
             return buffer_state.state != "behind" or not self._is_open(buffer_state)
 
         if self.editor and self.capabilities.reload and await buffer_state.refresh() == "behind":
+            logger.debug("%s: the buffer is behind its file", buffer_state.buffer.path)
             if buffer_state.on_disk is not None and await self.editor.reload(buffer_state.buffer):
                 await self.wait_until(is_reloaded, CONFIRM_SECONDS)
 
@@ -269,6 +276,8 @@ class Workspace:
         return buffer_state.buffer in self._buffer_states
 
     def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
+        if event != "changed":
+            logger.debug("%s: %s, at version %d", buffer.path, event, buffer.version)
         if event == "closed":
             self._buffer_states.pop(buffer, None)
         else:
