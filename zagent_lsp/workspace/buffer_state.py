@@ -60,8 +60,6 @@ class AgentEdit:
     changes_final_newline: bool = False
     save_declined: bool = False
     saved: bool = False
-    reported: object = None
-    """The obstacle to saving it that the user was last told of."""
 
     def equal(self, first: str | None, second: str | None) -> bool:
         """Compares plain texts. The final newline counts only if the edit changed it."""

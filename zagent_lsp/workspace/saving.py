@@ -83,7 +83,7 @@ class BufferSaver:
         """The session has just changed a buffer."""
         self._own_paths.add(edit.path)
         self._reported_to_model.pop(edit, None)
-        edit.reported = None
+        self._unsaved.reported.pop(edit, None)
         await self._unsaved.add(edit)
 
     async def before_disk_use(self, ask: Ask | None) -> list[str]:
@@ -102,7 +102,7 @@ class BufferSaver:
         lost = [edit for edit in edits if not self._unsaved.holder(edit)]
         self._warn(lost)
         # An edit that merely waits for the next command is not worth a note.
-        obstacles = {edit: self._obstacle(edit) for edit in edits if edit.reported}
+        obstacles = {edit: self._obstacle(edit) for edit in edits if edit in self._unsaved.reported}
         unreported = [edit for edit, obstacle in obstacles.items() if self._reported_to_model.get(edit) != obstacle]
         self._reported_to_model = obstacles
         if lost and self._session.depth == 0:
@@ -186,7 +186,7 @@ class BufferSaver:
         def all_saved() -> bool:
             return not self._savable(edits)
 
-        is_new = not all(edit.reported for edit in edits)
+        is_new = not all(edit in self._unsaved.reported for edit in edits)
         if await self._workspace.wait_until(all_saved, AUTO_SAVE_SECONDS if is_new else 0) or ask is None:
             return
         async with anyio.create_task_group() as race:
@@ -221,11 +221,11 @@ class BufferSaver:
 
     def _warn(self, edits: Sequence[AgentEdit]) -> None:
         """Tells the user, once for each edit and obstacle."""
-        unreported = [edit for edit in edits if edit.reported != self._obstacle(edit)]
+        unreported = [edit for edit in edits if self._unsaved.reported.get(edit) != self._obstacle(edit)]
         for obstacle, names in self._by_obstacle(unreported):
             self._session.root.publish(Warned(f"The agent's edit to {names} is not on disk: {obstacle.for_user}"))
         for edit in unreported:
-            edit.reported = obstacle = self._obstacle(edit)
+            self._unsaved.reported[edit] = obstacle = self._obstacle(edit)
             logger.debug("%s: not saved: %s", edit.path, obstacle.for_user)
 
     def _by_obstacle(self, edits: Sequence[AgentEdit]) -> list[tuple[Obstacle, str]]:

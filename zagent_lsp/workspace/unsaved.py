@@ -39,6 +39,8 @@ class UnsavedEdits:
         # A fork gets a copy of the folder, and must not take these edits for its own.
         self._file = folder / f"unsaved-{session_id}.json"
         self._edits: list[AgentEdit] = []
+        self.reported: dict[AgentEdit, object] = {}
+        """The obstacle that this session last warned of. Two sessions can have a part in one edit."""
         self._is_loaded = False
         self._lock = anyio.Lock()
 
@@ -95,6 +97,7 @@ class UnsavedEdits:
     async def _replace(self, edits: list[AgentEdit]) -> None:
         if edits != self._edits:
             self._edits = edits
+            self.reported = {edit: obstacle for edit, obstacle in self.reported.items() if edit in edits}
             await self._store()
 
     async def _load(self) -> None:
