@@ -8,14 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jsonschema
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from tests.support.model_server import call, fail, hold, until
+from tests.support.model_server import call, fail, hold, say, until
 from tests.support.scratch import is_alive
-from zagent_lsp.mcp.schemas import normalise, tool_alias
+from zagent_lsp.mcp.names import tool_alias
 
 SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
 HAND_WRITTEN = str(Path(__file__).parents[1] / "support/hand_written_mcp_server.py")
@@ -143,9 +140,30 @@ async def test_only_the_projects_own_server_gets_the_programs_that_it_brings(age
 )
 async def test_a_schema_that_the_provider_rejects_costs_that_tool_alone(agent, model, add_servers, message):
     await add_servers(s=[HAND_WRITTEN])
-    model.script(lambda request: fail(400, message.format(request.tools.index("mcp__s__echo"))))
+    model.always(
+        lambda request: (
+            fail(400, message.format(request.tools.index("mcp__s__echo")))
+            if "mcp__s__echo" in request.tools
+            else say("done")
+        )
+    )
     assert (await agent.run()).status == "completed"
     assert set(model.requests[0].tools) - set(model.last.tools) == {"mcp__s__echo"} and "mcp__s__echo" in agent.warnings
+
+
+@pytest.mark.parametrize(
+    ("status", "message"),
+    [
+        (400, "tools.function.parameters is not a valid moonshot flavored json schema"),
+        (500, "JSON schema conversion failed: Pattern must start with '^' and end with '$'"),
+    ],
+)
+async def test_schemas_are_simplified_only_after_a_provider_refuses_them(agent, model, add_servers, status, message):
+    await add_servers(s=[HAND_WRITTEN])
+    pattern = b'"pattern":"[a-z]+"'
+    model.always(lambda request: fail(status, message) if pattern in request.raw else say("done"))
+    assert (await agent.run()).status == "completed" and (await agent.run()).status == "completed"
+    assert len(model.requests) == 3 and model.last.tools == model.requests[0].tools and b"[a-z]+" in model.last.raw
 
 
 @pytest.mark.parametrize(("kind", "path"), [("http", "mcp"), ("http", "mcp/"), ("sse", "sse")])
@@ -248,52 +266,3 @@ def test_names_are_legal_distinct_and_independent_of_each_other():
     assert len(set(aliases)) == len(pairs) and all(
         re.fullmatch(r"mcp__[a-zA-Z0-9_-]{1,59}", alias) for alias in aliases
     )
-
-
-def test_a_root_combinator_is_flattened():
-    options = [{"properties": {"kind": {"const": kind}, kind: True}, "required": ["kind", kind]} for kind in "ab"]
-    fields = {"kind": {"type": "string", "enum": ["a", "b"]}, "a": {"type": "string"}, "b": {"type": "string"}}
-    assert normalise({"anyOf": options}) == {"type": "object", "properties": fields, "required": ["kind"]}
-
-
-leaves = st.sampled_from(
-    [
-        True,
-        None,
-        {},
-        {"type": "array"},
-        {"type": "object"},
-        {"type": ["null", "integer"]},
-        {"$ref": "#"},
-        {"$ref": "#/x"},
-        {"enum": [1]},
-        {"type": "array", "prefixItems": [], "maxItems": -1},
-    ]
-)
-schemas = st.recursive(
-    leaves,
-    lambda inner: st.fixed_dictionaries(
-        {},
-        optional={
-            "items": inner,
-            "properties": st.dictionaries(st.sampled_from("ab"), inner),
-            "required": st.just(["a", "z"]),
-        }
-        | dict.fromkeys(("anyOf", "oneOf", "allOf"), st.lists(inner, max_size=3)),
-    ),
-)
-
-
-@given(schemas)
-def test_any_schema_becomes_one_that_providers_take(schema):
-    def check(node):
-        assert "$ref" not in node and ("type" in node or "anyOf" in node)
-        assert (node.get("type") == "array") == ("items" in node) and (node.get("type") == "object") == (
-            "properties" in node
-        )
-        for child in [*node.get("anyOf", ()), *node.get("properties", {}).values(), *filter(None, [node.get("items")])]:
-            check(child)
-
-    check(plain := normalise(schema))
-    jsonschema.Draft202012Validator.check_schema(plain)
-    assert plain["type"] == "object" and len(json.dumps(plain)) < 100_000

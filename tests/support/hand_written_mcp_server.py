@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 OBJECT = {"type": "object"}
 SCHEMAS = {
     "echo": OBJECT,
-    "grow": OBJECT,
+    "grow": OBJECT | {"properties": {"name": {"type": "string", "pattern": "[a-z]+"}}},
     "empty": {},
     "either": {"anyOf": [OBJECT | {"properties": {name: {"type": "string"}}} for name in "ab"]},
     "loose": OBJECT | {"properties": {"any": True, "list": {"type": "array"}}, "required": None},

@@ -17,7 +17,7 @@ from zagent_lsp.base.search import Index
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.mcp.hub import ServerPool, describe
-from zagent_lsp.mcp.schemas import tool_alias
+from zagent_lsp.mcp.names import tool_alias
 from zagent_lsp.mcp.server import Server
 from zagent_lsp.mcp.tools import McpTool, content_of
 from zagent_lsp.ports.extension import Command, Extension, LocalReply, PromptExpansion, Section, split_arguments

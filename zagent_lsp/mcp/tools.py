@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from zagent_lsp.base.messages import Image, ToolSpec
+from zagent_lsp.base.schemas import repair
 from zagent_lsp.base.text import clean_text
-from zagent_lsp.mcp.schemas import normalise, server_alias, tool_alias
+from zagent_lsp.mcp.names import server_alias, tool_alias
 from zagent_lsp.mcp.server import Server
 from zagent_lsp.ports.access import CallsMcp
 from zagent_lsp.ports.tool import Action, CallContext, ToolError, ToolResult, Traits
@@ -23,7 +24,7 @@ class McpTool:
     def __init__(self, server: Server, listed: Any) -> None:
         self.server, self.listed = server, listed
         about = clean_text(listed.description or listed.title or listed.name)[:MAX_DESCRIPTION_CHARACTERS]
-        self.spec = ToolSpec(tool_alias(server.setting.name, listed.name), about, normalise(listed.input_schema))
+        self.spec = ToolSpec(tool_alias(server.setting.name, listed.name), about, repair(listed.input_schema))
 
     def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
         name, hints = self.server.setting.name, self.listed.annotations

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from zagent_lsp.base.messages import Image, ToolSpec
+from zagent_lsp.base.schemas import simplify
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.base.value import Value
 from zagent_lsp.config.settings import Effort
@@ -54,7 +55,14 @@ def body(fields: Mapping[str, Any], profile: RequestProfile, key: str, messages:
 
 
 def offered_tools(tools: Sequence[ToolSpec], profile: RequestProfile) -> list[ToolSpec]:
-    return [tool for tool in tools if f"without:{tool.name}" not in profile.quirks]
+    kept = [tool for tool in tools if f"without:{tool.name}" not in profile.quirks]
+    if "plain_schemas" not in profile.quirks:
+        return kept
+    return [_simplified.get(tool, None, _simplify) if tool.name.startswith("mcp__") else tool for tool in kept]
+
+
+def _simplify(tool: ToolSpec) -> ToolSpec:
+    return ToolSpec(tool.name, tool.description, simplify(tool.parameters))
 
 
 def data_url(image: Image) -> str:
@@ -100,3 +108,6 @@ class SerializationCache(Generic[T]):
         if known is None or known[1] != variant:
             known = self._known[key] = (weakref.ref(thing, lambda _: self._known.pop(key, None)), variant, make(thing))
         return known[2]
+
+
+_simplified = SerializationCache[ToolSpec]()

@@ -41,6 +41,7 @@ QUIRK_PATTERNS = {
     ),
 }
 BAD_SCHEMA = re.compile(r"schema|parameters|function_declarations|\.description", re.IGNORECASE)
+RICH_SCHEMA = re.compile(r"schema|grammar|function_declarations|(tools|function)\S*\.parameters", re.IGNORECASE)
 TOOL_INDEX = re.compile(r"(?:function_declarations|tools)[.\[](\d{1,4})")
 MIN_OUTPUT_TOKENS = 256
 
@@ -55,7 +56,7 @@ def learn(profile: RequestProfile, error: ProviderError, tools: Sequence[ToolSpe
         return None
     # Validators quote the request back, and what the user wrote must not teach anything.
     reason = f"{error} {' '.join(re.findall(r'.(?:param|loc).: (.{0,80})', error.detail))}"[:2000]
-    quirk = _bad_tool(reason, offered_tools(tools, profile))
+    quirk = _plain_schemas(reason, profile, tools) or _bad_tool(reason, offered_tools(tools, profile))
     matching = (
         name for name, pattern in QUIRK_PATTERNS[profile.api] if re.match(pattern, reason, re.IGNORECASE | re.DOTALL)
     )
@@ -70,6 +71,12 @@ def _applies(quirk: str, profile: RequestProfile, error: ProviderError) -> bool:
     if quirk == "other_max_tokens":
         return profile.max_tokens is not None
     return profile.effort is not None or quirk not in ("no_effort", "no_summary", "thinking_budget")
+
+
+def _plain_schemas(reason: str, profile: RequestProfile, tools: Sequence[ToolSpec]) -> str | None:
+    """Our own schemas are plain already, so only those of MCP tools can be too rich for the server."""
+    is_untried = "plain_schemas" not in profile.quirks and any(tool.name.startswith("mcp__") for tool in tools)
+    return "plain_schemas" if is_untried and RICH_SCHEMA.search(reason) else None
 
 
 def _bad_tool(reason: str, tools: Sequence[ToolSpec]) -> str | None:
