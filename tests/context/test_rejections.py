@@ -56,10 +56,13 @@ async def test_a_known_wording_overflows_once(agent, model, scratch, rejection):
 
 @pytest.mark.parametrize(("count", "size"), [(40, 4000), (8, 70_000)])
 @pytest.mark.parametrize("rejection", UNKNOWN, ids=range(3))
-async def test_an_unknown_wording_soon_teaches_the_window(agent, model, scratch, rejection, count, size):
+async def test_an_unknown_wording_is_retried_smaller_and_teaches_no_window(
+    agent, model, scratch, rejection, count, size
+):
     rejected = serve(model, rejection, reads(scratch, count, size))
     assert (await agent.run("Never add a dependency.")).status == "completed"
-    assert 2 <= len(rejected) <= 3 and "Never add a dependency." in model.last.text
+    assert rejected and "Never add a dependency." in model.last.text
+    assert (await agent.session.context()).window == 128_000
 
 
 async def test_the_smaller_try_is_smaller_where_the_users_own_messages_fill_the_view(agent, model):
@@ -72,14 +75,6 @@ async def test_there_is_one_smaller_try(agent, model):
     await talk(agent, model, 3, 9000)
     model.always(UNKNOWN[0])
     assert (await agent.run()).status == "failed" and len(model.sent()) == 3 + 2
-
-
-async def test_rejections_that_no_one_limit_explains_teach_no_window(agent, model):
-    for rounds in (5, 2):
-        await talk(agent, model, rounds, 9000)
-        model.script(UNKNOWN[0])
-        assert (await agent.run()).status == "completed"
-    assert (await agent.session.context()).window == 128_000
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import socket
 import ssl
 import subprocess
-import sys
 
 import pytest
 
@@ -152,15 +151,25 @@ async def test_a_private_ca_is_trusted_by_setting_and_named_as_the_fix(agent, sc
         assert (await agent.run()).status == "completed"
 
 
-LOADS_THE_SDK = """
-import sys
-from zagent_lsp.providers.sdk import load_sdk
-sdk = load_sdk("chat")
-sdk.AsyncOpenAI(api_key="dummy")
-print(sum(name.startswith("openai.types.") for name in sys.modules), sdk.types.responses.Response.__name__)
-"""
-
-
-def test_the_sdk_loads_few_of_its_typed_models_and_the_rest_on_demand(scratch):
-    loaded, name = subprocess.check_output([sys.executable, "-c", LOADS_THE_SDK], env=scratch.env, text=True).split()
-    assert int(loaded) < 200 and name == "Response"
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "deepseek"])
+def test_a_providers_own_variables_go_to_it_alone(model, scratch, provider):
+    """In a process of its own, because the SDK reads the real environment."""
+    del scratch.env["OPENAI_BASE_URL"]
+    scratch.env |= {
+        "ZAGENT_MODEL": f"{provider}/m",
+        f"{provider.upper()}_BASE_URL": model.url,
+        f"{provider.upper()}_API_KEY": "own-key",
+        "OPENAI_CUSTOM_HEADERS": "X-Gateway: for-openai\nuser-agent: for-openai",
+        "OPENAI_ORG_ID": "for-openai",
+        "OPENAI_PROJECT_ID": "for-openai",
+        "ANTHROPIC_CUSTOM_HEADERS": "X-Gateway: for-anthropic",
+    }
+    assert scratch.cli("run", "hi").returncode == 0
+    expected = {
+        "openai": dict.fromkeys(["x-gateway", "user-agent", "openai-organization", "openai-project"], "for-openai"),
+        "anthropic": {"x-gateway": "for-anthropic"},
+        "deepseek": {},
+    }
+    assert {name: value for name, value in model.last.headers.items() if "for-" in value} == expected[provider]
+    keys = [name for name, value in model.last.headers.items() if "own-key" in value or "Bearer" in value]
+    assert keys == ["x-api-key" if provider == "anthropic" else "authorization"]

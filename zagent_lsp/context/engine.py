@@ -15,20 +15,21 @@ from zagent_lsp.api.results import ContextReport
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.context import budget as shares
 from zagent_lsp.context.breakdown import breakdown, describe_parts
-from zagent_lsp.context.budget import TokenCount
+from zagent_lsp.context.budget import Budget, TokenCount
 from zagent_lsp.context.compaction import Compaction, CompactionRequest
 from zagent_lsp.context.growth import Backoff, GrowthEstimator
 from zagent_lsp.context.host import ContextHost
 from zagent_lsp.context.meter import IMAGE_TOKENS, TokenMeter
 from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming, rigid_size
 from zagent_lsp.context.summary import LARGE_REQUEST_TOKENS
-from zagent_lsp.context.suspicion import Suspicion
 from zagent_lsp.context.tokenizer import Tokenizer, rough_count
 from zagent_lsp.history.entries import AssistantEntry, ContextEntry, MaskEntry, NoteEntry, TrimEntry
 from zagent_lsp.ports.model import ModelError
 
 FORCED_COMPACTIONS = 2
 """For one step. The first may be cancelled."""
+MIN_TRIAL_TOKENS = 2000
+"""The least room for the conversation in a request that is retried smaller."""
 MAX_TOKEN_CHARACTERS = 16
 """Longer text than this for each token of the window is refused without a count."""
 
@@ -49,7 +50,7 @@ class ContextEngine:
         self._running: Compaction | None = None
         self._growth = GrowthEstimator()
         self._backoff = Backoff()
-        self._suspicion = Suspicion()
+        self._last_answered_tokens = 0
 
     async def measure(self) -> TokenCount:
         return await self.meter.measure(self._host.history.view, self._host.specs, self._host.budget)
@@ -92,7 +93,7 @@ class ContextEngine:
                 needed = await self._ensure_fits(forced, waited=waited)
                 if needed is None:
                     yield
-                    self._suspicion.answered = max(self._suspicion.answered, self.tokens)
+                    self._last_answered_tokens = self.tokens
                     return
             began = time.monotonic()
             await self._wait_for(needed)
@@ -151,10 +152,13 @@ class ContextEngine:
         return await self._wait_for(self._start(CompactionRequest("reactive", must_shrink=True, at_least=weight)))
 
     async def _try_smaller(self, count: TokenCount) -> bool:
-        """For a rejection that may be an overflow. If a summary request is rejected at any size, it is none."""
-        smaller = self._suspicion.smaller(count)
-        if limit := self._suspicion.rejected(count.tokens):
-            self._host.learn_window(int(limit * shares.WINDOW_OF_REJECTED_SIZE))
+        """Shrinks the view for one retry, after a rejection that may be an overflow. No window is learnt from it.
+
+        The conversation is halved, or cut to the last size that was answered if that is less.
+        """
+        half = count.fixed + (count.tokens - count.fixed) // 2
+        target = min(half, max(self._last_answered_tokens, count.fixed + MIN_TRIAL_TOKENS))
+        smaller = Budget(window=count.tokens, ceiling=count.tokens, threshold=target)
         await self.stop_compacting()
         result = await self._wait_for(
             self._start(CompactionRequest("reactive", must_shrink=True, trial_budget=smaller))
@@ -263,7 +267,7 @@ class ContextEngine:
 
     def _start(self, request: CompactionRequest) -> Compaction:
         attempts = self._host.settings.context.max_attempts
-        # Only the model's answer to a summary request can clear a suspicion, so that one is always asked.
+        # Only the answer to a summary request shows whether size was the cause, so a trial always asks for one.
         if request.must_shrink and not request.trial_budget:
             attempts = self._backoff.attempts(attempts)
         compaction = self._running = Compaction(self._host, self.meter, self._lock, request, attempts)

@@ -11,11 +11,11 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.network import is_offline
 from zagent_lsp.config.settings import Settings
+from zagent_lsp.providers.connection import import_sdk
 from zagent_lsp.providers.discovery import TITLES, chat_models, discover, models_url, server_warnings
 from zagent_lsp.providers.endpoint import PRESETS, Endpoint, resolve
 from zagent_lsp.providers.errors import MAX_MESSAGE_CHARACTERS, ProviderError
 from zagent_lsp.providers.remote import RemoteModel
-from zagent_lsp.providers.sdk import load_sdk
 
 PROBED = ("ollama", "lmstudio", "llamacpp")
 CANDIDATES = 8
@@ -55,9 +55,7 @@ class Providers:
         return tuple(await self._list(self._model(resolve(label, settings, self._environ))))[:MAX_CHOICES]
 
     async def warm_up(self, settings: Settings) -> None:
-        with suppress(UserError):
-            api = resolve(settings.model, settings, self._environ).api if settings.model else "chat"
-            await anyio.to_thread.run_sync(load_sdk, api, abandon_on_cancel=True)
+        await anyio.to_thread.run_sync(import_sdk, abandon_on_cancel=True)
 
     async def diagnose(self, settings: Settings) -> tuple[list[Finding], RemoteModel | None]:
         try:

@@ -1,8 +1,9 @@
-"""One endpoint's HTTP connection, through its maker's SDK.
+"""One endpoint's HTTP connection. The openai SDK carries the requests of all three APIs.
 
-Bodies go in and out as bytes: the SDKs' typed models cost more than all the rest of a step, and servers bend them.
+Bodies go in and out as bytes: the SDK's typed models cost more than all the rest of a step, and servers bend them.
 """
 
+import importlib
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -17,13 +18,19 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.network import proxy_for
 from zagent_lsp.providers.endpoint import Endpoint
 from zagent_lsp.providers.errors import ProviderError, classify
-from zagent_lsp.providers.sdk import load_sdk
 
 if TYPE_CHECKING:
     import httpx2
+    import openai
 
 LOOKUP_SECONDS = 1.5
 ANTHROPIC_VERSION = "2023-06-01"
+
+
+def import_sdk() -> None:
+    """This takes most of a second, so call it in a thread. The HTTP client would import its transport at first use."""
+    importlib.import_module("openai")
+    importlib.import_module("httpcore2")
 
 
 class Connection:
@@ -37,8 +44,7 @@ class Connection:
             self.base_url = self.base_url.removesuffix("/messages").removesuffix("/v1")
         self._query = dict(parse_qsl(parts.query))
         self._http: httpx2.AsyncClient | None = None
-        self._sdk: Any = None
-        self._client: Any = None
+        self._client: openai.AsyncOpenAI | None = None
         self._opening = anyio.Lock()
 
     async def open(self) -> None:
@@ -54,23 +60,28 @@ class Connection:
     async def post(self, path: str, content: bytes, purpose: str) -> AsyncIterator[AsyncIterator[bytes]]:
         """Raises `ProviderError`. Leaving early closes the connection, which is how a server learns to stop."""
         import httpx2
+        import openai
 
-        sdk, headers = self._sdk, {"X-Zagent-Purpose": purpose, "Accept": "text/event-stream, application/json"}
-        if not self._endpoint.key and "authorization" not in map(str.lower, self._endpoint.table.headers):
-            headers["Authorization"] = sdk.Omit()
+        assert self._client
+        # The SDK's own defaults hold OpenAI's variables, which are not for every endpoint.
+        headers: dict[str, str | openai.Omit] = dict.fromkeys(
+            [*self._client.default_headers, "Authorization"], openai.Omit()
+        )
+        headers |= {"Content-Type": "application/json", "Accept": "text/event-stream, application/json"}
+        headers |= {"X-Zagent-Purpose": purpose, **self._headers()}
         try:
             # Given a path alone, the SDK parses the URL three times more.
-            url, options = self.base_url.rstrip("/") + path, {"headers": headers}
+            url = self.base_url.rstrip("/") + path
             response = await self._client.post(
-                url, content=content, cast_to=httpx2.Response, stream=True, options=options
+                url, content=content, cast_to=httpx2.Response, stream=True, options={"headers": headers}
             )
-        except sdk.APIStatusError as error:
+        except openai.APIStatusError as error:
             raise classify(error.status_code, error.response.text[:100_000], error.response.headers) from None
-        except sdk.APIConnectionError as error:
+        except openai.APIConnectionError as error:
             raise self._unreachable(error.__cause__ or error) from None
         try:
             yield response.aiter_bytes()
-        except (httpx2.HTTPError, sdk.APIConnectionError) as error:
+        except (httpx2.HTTPError, openai.APIConnectionError) as error:
             raise ProviderError("transient", f"The connection broke: {error or type(error).__name__}") from None
         finally:
             with anyio.CancelScope(shield=True):
@@ -88,14 +99,9 @@ class Connection:
         import httpx2
 
         assert self._http
-        key = self._endpoint.key
-        bearer = {"Authorization": f"Bearer {key}"} if key else {}
-        headers = {"anthropic-version": ANTHROPIC_VERSION} if self._endpoint.api == "anthropic" else bearer
         try:
             with anyio.fail_after(timeout):
-                response = await self._http.request(
-                    "POST" if body else "GET", url, json=body, params=self._query, headers=headers | self._headers()
-                )
+                response = await self._http.request("POST" if body else "GET", url, json=body, params=self._query)
             if response.status_code != 200:
                 raise classify(response.status_code, response.text[:100_000])
             return response.json()
@@ -106,24 +112,24 @@ class Connection:
 
     def _open(self) -> None:
         endpoint, table = self._endpoint, self._endpoint.table
-        sdk = load_sdk(endpoint.api)
+        import_sdk()
         import httpx2
+        import openai
 
         try:
             http = httpx2.AsyncClient(
                 verify=self._certificates(),
                 proxy=self._proxy(),
                 trust_env=False,
+                headers=self._headers(),
                 timeout=httpx2.Timeout(None, connect=table.timeouts.connect),
                 limits=httpx2.Limits(max_connections=None, keepalive_expiry=60),
             )
-            make = sdk.AsyncAnthropic if endpoint.api == "anthropic" else sdk.AsyncOpenAI
-            self._client = make(
-                api_key=endpoint.key or "none",
+            self._client = openai.AsyncOpenAI(
+                api_key="unused",
                 base_url=self.base_url,
                 max_retries=0,
                 timeout=http.timeout,
-                default_headers=self._headers(),
                 default_query=self._query,
                 http_client=http,
             )
@@ -132,14 +138,21 @@ class Connection:
             raise UserError(
                 f"Cannot set up {endpoint.label}: {reason}. Check its ca_file, proxy and headers."
             ) from None
-        self._sdk, self._http = sdk, http
+        self._http = http
 
     def _headers(self) -> dict[str, str]:
         endpoint, headers = self._endpoint, {"User-Agent": f"zagent-lsp/{__version__}"}
-        # Besides the bearer token, which not every gateway in front of these two reads.
-        if endpoint.key and (endpoint.api == "anthropic" or endpoint.preset == "azure"):
-            headers["x-api-key" if endpoint.api == "anthropic" else "api-key"] = endpoint.key
-        return headers | endpoint.table.headers
+        if endpoint.api == "anthropic":
+            headers["anthropic-version"] = ANTHROPIC_VERSION
+        if endpoint.key and endpoint.api == "anthropic":
+            headers["x-api-key"] = endpoint.key
+        elif endpoint.key:
+            headers["Authorization"] = f"Bearer {endpoint.key}"
+        # Not every gateway in front of Azure reads the bearer token.
+        if endpoint.key and endpoint.preset == "azure":
+            headers["api-key"] = endpoint.key
+        overridden = {name.lower() for name in endpoint.headers}
+        return {name: value for name, value in headers.items() if name.lower() not in overridden} | endpoint.headers
 
     def _certificates(self) -> Any:
         import ssl

@@ -61,6 +61,8 @@ class Endpoint(Value):
     table: ModelSettings
     max_output_tokens: int | None
     effort: Effort | None
+    headers: dict[str, str]
+    """The table's, and those that the environment sets for this provider."""
 
     def __repr__(self) -> str:
         return f"Endpoint({self.label})"
@@ -90,7 +92,7 @@ class Endpoint(Value):
 
     def redact(self, text: str) -> str:
         parts = urlsplit(self.base_url)
-        headers = [word for value in self.table.headers.values() for word in value.split()[-1:]]
+        headers = [word for value in self.headers.values() for word in value.split()[-1:]]
         for secret in (self.key, parts.password, parts.query, urlsplit(self.table.proxy or "").password, *headers):
             if secret and len(secret) >= MIN_SECRET_CHARACTERS:
                 text = text.replace(secret, "[key]")
@@ -132,7 +134,8 @@ def resolve(label: str, settings: Settings, environ: Mapping[str, str]) -> Endpo
     output = table.max_output_tokens or settings.context.max_output_tokens
     effort = table.reasoning_effort or settings.reasoning_effort
     known_as = preset or (owner if hosted else "")
-    return Endpoint(label, model, base_url, api or "chat", known_as, variable, key, table, output, effort)
+    headers = _provider_headers(owner, environ) | table.headers
+    return Endpoint(label, model, base_url, api or "chat", known_as, variable, key, table, output, effort, headers)
 
 
 def key_variables(settings: Settings) -> frozenset[str]:
@@ -140,6 +143,18 @@ def key_variables(settings: Settings) -> frozenset[str]:
     named = (table.api_key_env for table in settings.models.values() if table.api_key_env)
     presets = (key for preset in PRESETS.values() for key in preset.keys)
     return frozenset({*named, *presets, "ANTHROPIC_AUTH_TOKEN", "OPENAI_ADMIN_KEY", "ZAGENT_API_KEY"})
+
+
+def _provider_headers(provider: str, environ: Mapping[str, str]) -> dict[str, str]:
+    """What OpenAI's and Anthropic's SDKs read from the environment. Like a key, it is for its own provider alone."""
+    if provider not in ("openai", "anthropic"):
+        return {}
+    lines = (line.partition(":") for line in environ.get(f"{provider.upper()}_CUSTOM_HEADERS", "").splitlines())
+    headers = {name.strip(): value.strip() for name, colon, value in lines if colon}
+    if provider == "openai":
+        ids = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+        headers = {name: environ[variable] for name, variable in ids.items() if environ.get(variable)} | headers
+    return headers
 
 
 def _preset_of(model: str, environ: Mapping[str, str]) -> str:
