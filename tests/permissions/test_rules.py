@@ -304,7 +304,7 @@ def test_credential_files_ask_and_their_templates_do_not(scratch):
             policy.judge("Read", Reads((path,)), "acceptEdits").effect == "ask",
             policy.judge("Bash", RunsCommand(f"cat {path.relative_to(scratch.root).as_posix()}"), "acceptEdits").effect
             == "ask",
-            not policy.may_read(path),
+            not policy.reads.visibility(path).shows_text,
             path in hidden,
         ]
         assert asks == [name in CREDENTIALS.split()] * 4, name

@@ -28,6 +28,7 @@ from zagent_lsp.frontends.lsp.documents import Change, DocumentStore, path_of
 from zagent_lsp.frontends.lsp.editor import LspEditor
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures
 from zagent_lsp.ports.access import Answer
+from zagent_lsp.ports.reads import Visibility
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import moving
 from zagent_lsp.workspace.files import SessionFiles
@@ -149,7 +150,7 @@ class Session:
     """Those from before the last kill, which may have been saved and overwritten with no server there to see it."""
     depth = 0
     settings = Settings()
-    policy = SimpleNamespace(may_read=lambda _: True, is_denied=lambda _: False)
+    policy = SimpleNamespace(reads=SimpleNamespace(visibility=lambda _: Visibility.OPEN))
 
     @property
     def root(self):

@@ -39,10 +39,10 @@ async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]
         shown = (path.relative_to(core.cwd) if path.is_relative_to(core.cwd) else path).as_posix()
         try:
             # Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted.
-            if file not in chosen or core.policy.is_denied(path) or core.policy.is_private(path):
+            if file not in chosen or not core.policy.reads.visibility(path, chosen=[path]).shows_text:
                 call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
                 await permit(core, call, f"Attach {shown}", HookResult())
-            content = await core.files.attach(path, file.lines)
+            content = await core.files.attach(path, file.lines, approved=True)
         except (UserError, OSError) as error:
             content = f"{shown} is not attached: {error}"
             core.publish(Warned(content))

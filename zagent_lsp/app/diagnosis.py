@@ -133,10 +133,10 @@ def _sandbox(shared: Services, settings: Settings) -> Finding:
 async def _extensions(shared: Services, project: Project, configuration: Configuration, cwd: Path) -> list[Finding]:
     features, findings = configuration.settings.features, []
     if features.skill:
-        found = await project.library.load(("skill", "command", "both"))
+        found = await project.library.load(("skill", "command", "both"), None)
         findings += [Finding("skills", ", ".join(found.skills) or "none"), *_problems("skills", found.problems)]
     if features.subagent:
-        found = await project.library.load(("agent", "both"))
+        found = await project.library.load(("agent", "both"), None)
         findings += [
             Finding("agents", ", ".join(["general", "explore", *found.agents])),
             *_problems("agents", found.problems),

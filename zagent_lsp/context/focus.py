@@ -21,17 +21,18 @@ class EditorFocus(Extension):
 
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
         focus = self._focus()
-        if focus is None or focus == self._reported or session.policy.is_denied(focus.path):
+        if focus is None or focus == self._reported or not session.policy.reads.visibility(focus.path).shows_name:
             return ()
         self._reported, home = focus, session.cwd.resolve()
         inside = focus.path.is_relative_to(home)
         note = f"The user is looking at {focus.path.relative_to(home).as_posix() if inside else focus.path}"
         if focus.lines:
             note += f", with lines {focus.lines[0]}-{focus.lines[1]} selected"
+            # `attach` refuses a file whose text the read policy withholds.
             with suppress(UserError):
-                if inside and session.policy.may_read(focus.path):
-                    selection = await session.files.attach(focus.path, focus.lines)
-                    note += f":\n{head_and_tail(selection, SELECTION_CHARACTERS)}" if isinstance(selection, str) else ""
+                selection = await session.files.attach(focus.path, focus.lines)
+                if isinstance(selection, str):
+                    note += f":\n{head_and_tail(selection, SELECTION_CHARACTERS)}"
         return (Note("active file", note, "editor"),)
 
     def on_boundary(self) -> None:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from zagent_lsp.api.events import Warned
-from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.app_dirs import AppDirs, repository_chain
 from zagent_lsp.config.identity import is_other_worktree
@@ -97,11 +96,7 @@ class Instructions(Extension):
             if not os.path.isfile(path) or (real := path.resolve()) in seen or len(seen) >= MAX_FILES:
                 return
             seen.add(real)
-            if within is not None and not any(real.is_relative_to(folder) for folder in within):
-                raise UserError("it lies outside the project")
-            if session.policy.is_denied(real) or (real.name not in NAMES and session.policy.is_private(real)):
-                raise UserError("reading it needs permission")
-            text = read_text(real, MAX_FILE_BYTES).strip()
+            text = session.policy.reads.read_text(path, MAX_FILE_BYTES, chosen=within or [path]).strip()
         except (OSError, ValueError, UserError) as error:
             self._warn(f"The instructions in {path} are not loaded: {error}", session)
             return

@@ -54,6 +54,8 @@ class Memory(Extension):
         self._tool = TypedTool("Memory", about, MemoryCall, self._plan)
 
     async def prepare(self, session: SessionHandle) -> None:
+        for folder in self._folders.values():
+            folder.use_policy(session.root.policy.reads)
         folder = self._folders["project"]
         if session.cwd not in folder.migrated_for and (session.settings.memory.use or session.settings.memory.write):
             try:

@@ -4,6 +4,7 @@
 like any other file there. Every method blocks; those that write take the folder's lock and read again first.
 """
 
+import os
 import re
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,6 +17,7 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.search import Index
 from zagent_lsp.base.storage import Stamp, locked, stamp, write_private
+from zagent_lsp.ports.reads import ReadPolicy
 
 INDEX, ARCHIVE, RETIRED = "MEMORY.md", "archive.md", "retired.txt"
 HEADING = "# Memory\n\n"
@@ -73,6 +75,7 @@ class MemoryFolder:
         self.path = path
         self.migrated_for: set[Path] = set()
         self._find_former = find_former
+        self._policy: ReadPolicy | None = None
         self.problems: dict[str, str] = {}
         self.needs_consolidation = False
         """It has grown enough for a consolidation, which no session has begun yet."""
@@ -81,6 +84,12 @@ class MemoryFolder:
         self._searchable: set[str] = set()
         self._search_is_stale = True
         self._lock = threading.RLock()
+
+    def use_policy(self, policy: ReadPolicy) -> None:
+        """It decides whether a link in the folder is followed. A new one has all files read again."""
+        if policy is not self._policy:
+            self._policy = policy
+            self._files = {name: (None, memories) for name, (_, memories) in self._files.items()}
 
     def index(self) -> list[str]:
         with self._lock:
@@ -206,6 +215,8 @@ class MemoryFolder:
 
     def _read(self, name: str) -> str:
         try:
+            if self._policy and os.path.islink(path := self.path / name):
+                return self._policy.read_text(path, MAX_FILE_BYTES, chosen=[path])
             return read_text(self.path / name, MAX_FILE_BYTES)
         except FileNotFoundError:
             return ""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
@@ -10,11 +10,20 @@ from pathlib import Path
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.permissions.rules import Rule, RuleSet
-from zagent_lsp.permissions.sensitive import AUTORUN_NAMES, HOME_AUTORUN, is_autorun, is_credential
+from zagent_lsp.permissions.sensitive import (
+    AUTORUN_NAMES,
+    HOME_AUTORUN,
+    is_autorun,
+    is_credential,
+    is_git_config_with_token,
+)
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule
+from zagent_lsp.ports.reads import Visibility
 from zagent_lsp.process.repository import find_repository
 
 MAX_MOVED_PATHS = 1000
+RESULT_FOLDERS = ("output", "results")
+"""Where a session's folder keeps the whole of a result that was cut for the model."""
 
 
 class PathJudge:
@@ -35,7 +44,8 @@ class PathJudge:
         self.cwd = cwd
         self._deny, self._ask = deny, ask
         self.roots = list(dict.fromkeys(real(root) for root in (cwd, *roots)))
-        self._readable = [real(folder) for folder in readable]
+        self._free_to_read = as_prefixes([*self.roots, *map(real, readable)])
+        self._sessions = as_prefixes([real(dirs.data / "sessions")])
         self._dirs, self._programs = dirs, programs
         self._own_folders = (real(dirs.config), real(dirs.data))
 
@@ -53,23 +63,47 @@ class PathJudge:
         paths += map(Path, filter(os.path.islink, named))
         return frozenset(map(real, paths))
 
+    def classify(
+        self,
+        path: Path,
+        target: Path,
+        allow: RuleSet,
+        *,
+        tool: str = "Read",
+        contents: bool = True,
+        in_workspace: bool = False,
+        waived: Collection[Rule] = (),
+    ) -> tuple[Visibility, Rule | None]:
+        """Decides every read, by a call or by any other route, and gives the rule that decided it.
+
+        `in_workspace` has the path count as inside, and the ask rules in `waived` have been answered.
+        """
+        if rule := self.rule_for("Read", path, target, waived):
+            return Visibility.DENIED if rule.setting.effect == "deny" else Visibility.ASK_RULE, rule
+        if contents and self.is_secret(path, target):
+            rule = next((rule for rule in allow.for_path("Read", target) if _names_secret(rule, target)), None)
+            return Visibility.OPEN if rule else Visibility.SECRET, rule
+        if in_workspace or _is_below(target, self._free_to_read):
+            return Visibility.OPEN, None
+        rule = next(allow.for_path("Read", target), None) or allow.whole("Read") or allow.whole(tool)
+        return Visibility.OPEN if rule else Visibility.OUTSIDE, rule
+
+    def is_secret(self, path: Path, target: Path) -> bool:
+        """Whether the file may hold credentials. Our logs and undo snapshots hold copies of any file's text."""
+        is_stored_copy = _is_below(target, self._sessions) and target.parent.name not in RESULT_FOLDERS
+        is_known = is_credential(target) or (path != target and is_credential(path)) or is_git_config_with_token(target)
+        return (is_stored_copy or is_known) and not os.path.isdir(target)
+
     def read(self, path: Path, mode: Mode, allow: RuleSet, *, tool: str = "Read", contents: bool = True) -> Verdict:
         target = real(path)
-        shown, secret = self.show(target), contents and is_secret(path, target)
-        if rule := self.rule_for("Read", path, target):
+        shown = self.show(target)
+        visibility, rule = self.classify(path, target, allow, tool=tool, contents=contents)
+        if rule:
             return by_rule(rule, f"reading {shown}", "low")
-        known = self.inside(target) or any(map(target.is_relative_to, self._readable))
-        if mode == "bypassPermissions" or (known and not secret):
+        if visibility.shows_text or mode == "bypassPermissions":
             return ALLOW
-        rules = list(allow.for_path("Read", target))
-        if secret:
-            # A rule for a whole folder was not written with its secrets in mind.
-            if any(is_credential(Path("/", (rule.specifier or "").replace("*", "x"))) for rule in rules):
-                return ALLOW
-            if not any(rule.is_exact and rule.specifier and rule.specifier.endswith(target.name) for rule in rules):
-                return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Read", target))
-        if rules or allow.whole("Read") or allow.whole(tool):
-            return ALLOW
+        if visibility is Visibility.SECRET:
+            return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Read", target))
         folder = target if os.path.isdir(target) else target.parent
         wide = len(folder.parts) <= 3 or any(root.is_relative_to(folder) for root in self.roots)
         if wide:
@@ -96,9 +130,11 @@ class PathJudge:
             reason = f"{shown} decides what runs on this machine: settings, start-up files, hooks or git's own files."
             return Verdict("ask", reason, "high")
         rules = list(allow.for_path("Edit", target))
-        if is_secret(path, target) and not any(rule.is_exact for rule in rules):
+        if self.is_secret(path, target) and not any(rule.is_exact for rule in rules):
             return Verdict("ask", f"{shown} may hold secrets.", "high", self._suggest("Edit", target))
-        if rules or allow.whole("Edit") or allow.whole(tool) or (inside and mode == "acceptEdits"):
+        if rule := next(iter(rules), None) or allow.whole("Edit") or allow.whole(tool):
+            return by_rule(rule)
+        if inside and mode == "acceptEdits":
             return ALLOW
         if inside:
             return Verdict("ask", f"It changes {shown}.", "medium", self._suggest("Edit", target))
@@ -118,14 +154,16 @@ class PathJudge:
                 elif mode != "bypassPermissions" and (self._is_protected(path, protected) or is_credential(path)):
                     yield Verdict("ask", f"It changes {self.show(path)}, which holds settings or secrets.", "high")
 
-    def rule_for(self, family: str, path: Path, target: Path) -> Rule | None:
+    def rule_for(self, family: str, path: Path, target: Path, waived: Collection[Rule] = ()) -> Rule | None:
         """The deny rule, else the ask rule, that covers it. An edit can show a file, so rules for reading count too."""
-        names = {Path(os.path.abspath(path)), target}
         for rules in (self._deny, self._ask):
-            if rule := rules.whole(family) or (rules is self._deny and rules.whole("Read")):
-                return rule
+            whole = rules.whole(family) or (rules.whole("Read") if rules is self._deny else None)
+            if whole and whole not in waived:
+                return whole
             for kind in dict.fromkeys((family, "Read")):
-                if rule := next((rule for name in names for rule in rules.for_path(kind, name)), None):
+                names = {Path(os.path.abspath(path)), target} if rules.paths[kind] else ()
+                matching = (rule for name in names for rule in rules.for_path(kind, name))
+                if rule := next((rule for rule in matching if rule not in waived), None):
                     return rule
         return None
 
@@ -164,5 +202,16 @@ def real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def is_secret(path: Path, target: Path) -> bool:
-    return (is_credential(path) or is_credential(target)) and not os.path.isdir(target)
+def as_prefixes(paths: Iterable[Path]) -> tuple[str, ...]:
+    """For `str.startswith`, which is many times faster than `Path.is_relative_to`."""
+    return tuple(os.path.normcase(os.path.join(path, "")) for path in paths)
+
+
+def _is_below(path: Path, prefixes: tuple[str, ...]) -> bool:
+    return os.path.normcase(os.path.join(path, "")).startswith(prefixes)
+
+
+def _names_secret(rule: Rule, target: Path) -> bool:
+    """An allow rule for a whole folder was not written with its secrets in mind."""
+    specifier = rule.specifier or ""
+    return is_credential(Path("/", specifier.replace("*", "x"))) or (rule.is_exact and specifier.endswith(target.name))

@@ -12,10 +12,10 @@ from zagent_lsp.config.scripts import scripts_named
 from zagent_lsp.config.settings import Configuration, RuleSetting
 from zagent_lsp.permissions.commands import CommandJudge
 from zagent_lsp.permissions.grants import Grants
-from zagent_lsp.permissions.paths import PathJudge, is_secret, real
+from zagent_lsp.permissions.paths import PathJudge, real
 from zagent_lsp.permissions.programs import SystemPrograms
+from zagent_lsp.permissions.reads import SessionReadPolicy
 from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet
-from zagent_lsp.permissions.sensitive import is_credential
 from zagent_lsp.permissions.survey import Survey
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, NoAccess, Reads, Remembers, RunsCommand
@@ -61,7 +61,8 @@ class PermissionPolicy:
             self._deny, self._ask, cwd=cwd, roots=roots, dirs=dirs, readable=readable, programs=programs
         )
         self._commands = CommandJudge(self._deny, self._ask, self._paths, dirs, system)
-        self._survey = Survey(self._deny, self._paths, dirs, self.is_private)
+        self.reads = SessionReadPolicy(self._paths, self._deny, self._ask, self._allow_rules)
+        self._survey = Survey(self._deny, self._paths, dirs, self.reads)
 
     def is_slow(self, access: Access, mode: Mode) -> bool:
         """Whether `judge` may walk folders or wait for git, and so belongs in a thread."""
@@ -124,22 +125,6 @@ class PermissionPolicy:
     def names_tool(self, rules: Sequence[str], tool_name: str) -> bool:
         return self._given_rules(rules, tighten=False).mentions(tool_name)
 
-    def may_read(self, path: Path) -> bool:
-        has_rules = self._deny.paths["Read"] or self._ask.paths["Read"]
-        if not (has_rules or is_credential(path) or os.path.islink(path)):
-            return True
-        if os.path.islink(path) and not self._paths.inside(real(path)) and self._paths.inside(real(path.parent)):
-            return False
-        return not self.is_denied(path) and not self.is_private(path)
-
-    def is_denied(self, path: Path) -> bool:
-        return bool(self._deny.whole("Read")) or self._matches(self._deny, path)
-
-    def is_private(self, path: Path) -> bool:
-        if is_secret(path, real(path)):
-            return self._paths.read(path, "default", self._allow_rules()).effect != "allow"
-        return self._matches(self._ask, path)
-
     def names_host(self, host: str) -> bool:
         return any(rule.host.strip("[]") == host.lower() for rule in self._allow_rules().specific("WebFetch"))
 
@@ -196,9 +181,6 @@ class PermissionPolicy:
     def _names_whole(self, rules: RuleSet, tool_name: str, access: Access) -> bool:
         server = access.server if isinstance(access, CallsMcp) else ""
         return bool(rules.whole(tool_name, server) or (tool_name in EDIT_VARIANTS and rules.whole("Edit")))
-
-    def _matches(self, rules: RuleSet, path: Path) -> bool:
-        return bool(rules.paths["Read"]) and any(any(rules.for_path("Read", name)) for name in {path, real(path)})
 
     def _allow_rules(self) -> RuleSet:
         if (granted := self._grants.rules()) != self._granted:

@@ -48,9 +48,13 @@ class Rule:
     def __str__(self) -> str:
         setting = self.setting
         if setting.stands_for:
-            place = f"{setting.source}:{setting.line}" if setting.line else setting.source
-            return f"{setting.stands_for} at {place} cannot be read and may forbid this. Fix it to stop these questions"
+            problem = f"{setting.stands_for} at {self.location} cannot be read and may forbid this"
+            return f"{problem}. Fix it to stop these questions"
         return f"the {setting.effect} rule {setting.text} ({setting.source})"
+
+    @property
+    def location(self) -> str:
+        return f"{self.setting.source}:{self.setting.line}" if self.setting.line else self.setting.source
 
     @property
     def is_exact(self) -> bool:

@@ -68,7 +68,9 @@ _NAME_START = re.compile(rf"/(?:\.|id_|client_secret|service|{_PLAIN_NAMES})")
 _NAME_END = re.compile(rf"\.(?:pem|{'|'.join(suffix[1:] for suffix in CREDENTIAL_SUFFIXES)})/")
 
 NPM_TOKEN = re.compile(rb"(_auth|_authToken|_password|key)\s*=(?!\s*\"?\$\{)|://[^/\s]*@|\x00", re.IGNORECASE)
-MAX_NPMRC_BYTES = 1 << 16
+GIT_TOKEN = re.compile(rb"://(?:[^/\s:@]*:[^/\s@]+|[^/\s@]{20,})@|^\s*extraheader\s*=", re.IGNORECASE | re.MULTILINE)
+"""A password in a remote's address, a user name so long that it is a token, or a header as CI systems add it."""
+MAX_SETTINGS_BYTES = 1 << 20
 
 
 def is_credential_name(name: str) -> bool:
@@ -106,7 +108,16 @@ def holds_only_settings(path: Path) -> bool:
     if path.name != ".npmrc":
         return False
     try:
-        return NPM_TOKEN.search(read_bytes(path, MAX_NPMRC_BYTES)) is None
+        return NPM_TOKEN.search(read_bytes(path, MAX_SETTINGS_BYTES)) is None
+    except (OSError, UserError):
+        return False
+
+
+def is_git_config_with_token(path: Path) -> bool:
+    if path.name != "config" or ".git" not in path.parts:
+        return False
+    try:
+        return GIT_TOKEN.search(read_bytes(path, MAX_SETTINGS_BYTES)) is not None
     except (OSError, UserError):
         return False
 

@@ -5,7 +5,7 @@ It walks the workspace before and after every command, so a folder is listed aga
 
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from zagent_lsp.permissions.sensitive import (
     holds_only_settings,
     possible_credentials,
 )
+from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.process.mounts import GuardedPaths
 
 MAX_FOLDERS = 200_000
@@ -41,8 +42,8 @@ class Listing(NamedTuple):
 class Survey:
     """Walks the workspace for one set of deny rules, and remembers its listings for the next walk."""
 
-    def __init__(self, deny: RuleSet, paths: PathJudge, dirs: AppDirs, is_private: Callable[[Path], bool]) -> None:
-        self._paths, self._dirs, self._is_private = paths, dirs, is_private
+    def __init__(self, deny: RuleSet, paths: PathJudge, dirs: AppDirs, reads: ReadPolicy) -> None:
+        self._paths, self._dirs, self._reads = paths, dirs, reads
         self._hiding, self._rules = set(deny.paths["Read"]), deny.paths["Read"] + deny.paths["Edit"]
         self._listings: dict[str, Listing] = {}
 
@@ -144,7 +145,8 @@ class Survey:
             found.repositories.add(folder)
         found.autorun.update(folder / name for name in listing.autorun if name != ".git")
         paths = (folder / name for name in listing.credentials)
-        found.hidden.update(path for path in paths if self._is_private(path) and not holds_only_settings(path))
+        withheld = (path for path in paths if not self._reads.visibility(path, chosen=[path]).shows_text)
+        found.hidden.update(path for path in withheld if not holds_only_settings(path))
 
 
 def _covers_all(pattern: str) -> bool:

@@ -21,27 +21,33 @@ class Verdict(Value):
     """What "always" would allow; one rule a line."""
     firm: bool = False
     """A rule asks, so a hook's allow does not settle it."""
+    sources: tuple[str, ...] = ()
+    """Where the rules that decided it are written."""
 
 
 ALLOW = Verdict("allow")
 
 
-def by_rule(rule: Rule, subject: str, risk: Risk) -> Verdict:
+def by_rule(rule: Rule, subject: str = "", risk: Risk = "low") -> Verdict:
+    sources = (rule.location,)
+    if rule.setting.effect == "allow":
+        return Verdict("allow", sources=sources)
     if rule.setting.effect == "deny":
-        return Verdict("deny", f"{rule} covers {subject}.", risk)
+        return Verdict("deny", f"{rule} covers {subject}.", risk, sources=sources)
     reason = f"{subject}: {rule}." if rule.setting.stands_for else f"{subject} is covered by {rule}."
-    return Verdict("ask", reason, risk, firm=True)
+    return Verdict("ask", reason, risk, firm=True, sources=sources)
 
 
 def strictest(verdicts: Iterable[Verdict]) -> Verdict:
-    asks = []
+    asks: list[Verdict] = []
+    allows: list[Verdict] = []
     for verdict in verdicts:
         if verdict.effect == "deny":
             return verdict
-        if verdict.effect == "ask":
-            asks.append(verdict)
+        (asks if verdict.effect == "ask" else allows).append(verdict)
+    sources = tuple(dict.fromkeys(source for verdict in asks or allows for source in verdict.sources))
     if not asks:
-        return ALLOW
+        return Verdict("allow", sources=sources)
     rules = dict.fromkeys(ask.suggested_rule for ask in asks)
     return Verdict(
         "ask",
@@ -49,4 +55,5 @@ def strictest(verdicts: Iterable[Verdict]) -> Verdict:
         max((ask.risk for ask in asks), key=RISKS.index),
         None if None in rules else "\n".join(filter(None, rules)),
         any(ask.firm for ask in asks),
+        sources,
     )

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from zagent_lsp.api.events import Decision, PermissionRequested, Risk
 from zagent_lsp.base.value import Value
+from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.process.mounts import GuardedPaths
 
 
@@ -72,14 +73,9 @@ class Approver(Protocol):
 class Policy(Protocol):
     """The rules in force, for tools that meet paths or addresses as they go."""
 
-    def may_read(self, path: Path) -> bool:
-        """False for a file that a search must leave out: one that is denied, or that asks first."""
-
-    def is_denied(self, path: Path) -> bool:
-        """A deny rule covers reading it."""
-
-    def is_private(self, path: Path) -> bool:
-        """Reading it asks wherever it lies: an ask rule covers it, or it is known by name to hold credentials."""
+    @property
+    def reads(self) -> ReadPolicy:
+        """What may be sent to the model of a file that no call has named."""
 
     def hides(self, tool_name: str) -> bool:
         """A deny rule names the whole tool."""

@@ -24,8 +24,11 @@ class Files(Protocol):
     def exists(self, path: Path) -> bool:
         """On disk or as unsaved text in a buffer. Never raises."""
 
-    async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
-        """A file, its lines first to last (from 1), or a folder's listing, as Read gives it. Raises `ToolError`."""
+    async def attach(self, path: Path, lines: tuple[int, int] | None = None, *, approved: bool = False) -> str | Image:
+        """A file, its lines first to last (from 1), or a folder's listing, as Read gives it.
+
+        Raises `ToolError`, also if the read policy withholds it. `approved` if the user has allowed this read.
+        """
 
     async def external_changes(self) -> Sequence[str]:
         """What changed behind the model's back, and which of its edits missed the disk. Called before every step."""

@@ -13,6 +13,7 @@ from zagent_lsp.config.settings import Problem
 from zagent_lsp.ports.access import NoAccess
 from zagent_lsp.ports.extension import Command, Extension, PromptExpansion, Section
 from zagent_lsp.ports.facts import SkillUse
+from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
 from zagent_lsp.skills.formats import Skill, fill
@@ -41,10 +42,8 @@ class Skills(Extension):
         self._tool = TypedTool("Skill", about, Load, self._plan)
 
     async def prepare(self, session: SessionHandle) -> None:
-        found = await self._library.load(("skill", "command", "both"))
-        self._skills = {
-            name: skill for name, skill in sorted(found.skills.items()) if not session.policy.is_denied(skill.path)
-        }
+        found = await self._library.load(("skill", "command", "both"), session.policy.reads)
+        self._skills = dict(sorted(found.skills.items()))
         self._report(found.problems)
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
@@ -105,7 +104,7 @@ async def _send(skill: Skill, arguments: str, session: SessionHandle) -> PromptE
 
 def _load(skill: Skill, arguments: str, session: SessionHandle) -> str:
     text = fill(skill, arguments)
-    if skill.bundled and (files := list(islice(_bundled_files(skill), MAX_BUNDLED_FILES))):
+    if skill.bundled and (files := list(islice(_bundled_files(skill, session.policy.reads), MAX_BUNDLED_FILES))):
         text += f"\n\nThis skill's folder is {skill.path.parent}, with: {', '.join(files)}"
     if skill.allowed is not None:
         text += f"\n\nFor the rest of this turn only these tools work: {', '.join(skill.allowed) or 'none'}."
@@ -113,10 +112,10 @@ def _load(skill: Skill, arguments: str, session: SessionHandle) -> str:
     return text
 
 
-def _bundled_files(skill: Skill) -> Iterator[str]:
+def _bundled_files(skill: Skill, policy: ReadPolicy) -> Iterator[str]:
     """A skill is often a clone, so its `.git` and its dependencies are passed over."""
     top = skill.path.parent
     for at, folders, names in os.walk(top):
         folders[:] = sorted(name for name in folders if not name.startswith((".", "node_modules", "__pycache__")))
         paths = (Path(at, name).relative_to(top).as_posix() for name in sorted(names) if not name.startswith("."))
-        yield from (path for path in paths if path != skill.path.name)
+        yield from (path for path in paths if path != skill.path.name and policy.visibility(top / path).shows_name)

@@ -12,9 +12,10 @@ import anyio.to_thread
 from zagent_lsp.base.decoding import plain_lines, read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import Stamp, stamp
-from zagent_lsp.config.app_dirs import AppDirs
+from zagent_lsp.config.app_dirs import AppDirs, repository_chain
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.ports.extension import AgentType
+from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.skills.formats import Kind, Parsed, Skill, parse
 
 MAX_FILE_BYTES = 256 << 10
@@ -81,16 +82,27 @@ class Library:
 
     def __init__(self, root: Path, dirs: AppDirs) -> None:
         self._folders = search_folders(root, dirs)
+        self._users_folders = search_folders(None, dirs)
+        self._top = repository_chain(root)[-1]
         self._parsed: dict[str, tuple[Stamp, Parsed]] = {}
 
-    async def load(self, kinds: Sequence[Kind]) -> Found:
+    async def load(self, kinds: Sequence[Kind], policy: ReadPolicy | None) -> Found:
+        """`policy` is None only where nothing goes to a model."""
         present = [place for place in self._folders if place.kind in kinds and os.path.isdir(place.folder)]
-        return await anyio.to_thread.run_sync(self._load, present) if present else Found({}, {}, [])
+        return await anyio.to_thread.run_sync(self._load, present, policy) if present else Found({}, {}, [])
 
-    def _load(self, present: Sequence[SearchFolder]) -> Found:
+    def _load(self, present: Sequence[SearchFolder], policy: ReadPolicy | None) -> Found:
         found = Found({}, {}, [])
-        for folder, kind in present:
-            for path, name in islice(_files(str(folder), kind, ()), MAX_FILES):
+        for place in present:
+            kind, is_users = place.kind, place in self._users_folders
+            for path, name in islice(_files(str(place.folder), kind, ()), MAX_FILES):
+                # The user's own links may lead anywhere. A project's have to stay in its repository.
+                chosen = [Path(path) if is_users else self._top]
+                if policy and not (visibility := policy.visibility(Path(path), chosen=chosen)).shows_text:
+                    found.problems.append(
+                        Problem(path, f"not loaded: {visibility.reason}.", minor=not visibility.shows_name)
+                    )
+                    continue
                 known = self._parsed.get(path)
                 if known is None or known[0] != stamp(path):
                     known = self._parsed[path] = (stamp(path), _read(Path(path), kind, name))

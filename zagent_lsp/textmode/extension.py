@@ -108,7 +108,7 @@ class TextMode(Extension):
             return []
         self._has_listed_files, paths = True, self._progress.project_files
         shallowest = await anyio.to_thread.run_sync(lambda: sorted(paths, key=lambda path: (len(path.parts), path)))
-        names = [self._files.name(path) for path in shallowest[:MAX_LISTED_FILES] if session.policy.may_read(path)]
+        names = [self._files.name(path) for path in shallowest[:MAX_LISTED_FILES]]
         if len(paths) > MAX_LISTED_FILES:
             names.append(f"[{len(paths) - MAX_LISTED_FILES:,} more]")
         return [Note("project files", "\n".join(names), "editor")] if names else []

@@ -9,9 +9,9 @@ from pathlib import Path
 import anyio.to_thread
 
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace import listing
+from zagent_lsp.workspace import visible
 from zagent_lsp.workspace.files import SessionFiles
-from zagent_lsp.workspace.grep import Search, grep
+from zagent_lsp.workspace.grep import Search
 
 MAX_PROMPT_CHARACTERS = 20_000
 MAX_NAMED_FILES = 10
@@ -45,7 +45,7 @@ class RelatedFiles:
     async def of(cls, files: SessionFiles) -> "RelatedFiles":
         listed: Sequence[str] = ()
         with suppress(ToolError):
-            listed = await listing.list_files(files.roots, files.ripgrep())
+            listed = await visible.list_files(files, files.roots)
         return await anyio.to_thread.run_sync(cls, files, listed)
 
     def named_in(self, prompt: str) -> list[Path]:
@@ -89,11 +89,9 @@ class RelatedFiles:
         return guessed
 
     async def _text(self, path: Path) -> str:
-        real = Path(os.path.realpath(path))
-        if any(map(real.is_relative_to, self._files.roots)) and self._files.session.policy.may_read(path):
-            with suppress(ToolError):
-                content = await self._files.workspace.read(real, path.name)
-                return content.plain if content else ""
+        with suppress(ToolError):
+            content = await visible.read(self._files, path)
+            return content.plain if content else ""
         return ""
 
     async def _using_symbols(self, prompt: str) -> list[Path]:
@@ -105,7 +103,7 @@ class RelatedFiles:
         for symbol in list(symbols)[:MAX_SYMBOLS]:
             search = Search(rf"\b{symbol}\b", self._files.roots, lambda _: True, first_only=True)
             with suppress(ToolError):
-                users = (await grep(search, {}, self._files.ripgrep())).counts
+                users = (await visible.search(self._files, search)).counts
                 if len(users) <= MAX_GUESSED_FILES:
                     found += map(Path, users)
         return found

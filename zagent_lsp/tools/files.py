@@ -1,6 +1,5 @@
 """The file tools, as one extension."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,7 +24,6 @@ class FileTools(Extension):
         self._files = files
         self._reading, self._intelligence = reading_tools(files), intelligence_tools(files)
         self._editing: dict[bool, Sequence[Tool]] = {}
-        files.reads.may_read = self._may_read
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         patches = uses_patches(session)
@@ -40,8 +38,3 @@ class FileTools(Extension):
         if (limit := fair_limit(reads.pending_page_bytes(), budget.batch_cap * BYTES_PER_TOKEN)) is not None:
             reads.pages_were_cut(limit)
         return ()
-
-    def _may_read(self, path: Path) -> bool:
-        """Reading outside the workspace asks too."""
-        inside = any(map(Path(os.path.realpath(path)).is_relative_to, self._files.roots))
-        return inside and self._files.session.policy.may_read(path)

@@ -12,13 +12,14 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
+import anyio.to_thread
 from msgspec import Meta
 
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.editor import Diagnostic, Location
 from zagent_lsp.ports.tool import UNLISTED, Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
 from zagent_lsp.tools.reading import reads
-from zagent_lsp.workspace import listing
+from zagent_lsp.workspace import visible
 from zagent_lsp.workspace.files import SessionFiles
 
 FRESH_SECONDS = 1.5
@@ -110,7 +111,8 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
         folders = [path] if path else files.roots
 
         def is_covered(candidate: Path) -> bool:
-            return any(map(candidate.is_relative_to, folders)) and context.session.policy.may_read(candidate)
+            visibility = context.session.policy.reads.visibility(candidate, approved=folders)
+            return any(map(candidate.is_relative_to, folders)) and visibility.shows_text
 
         problems = _problems([diagnostic for diagnostic in found if is_covered(diagnostic.path)])
         known = {diagnostic.path for diagnostic in found} | {buffer.path for buffer in files.workspace.editor.buffers()}
@@ -130,7 +132,7 @@ async def _coverage(files: SessionFiles, folders: Sequence[Path], checked: set[P
     """Most language servers look only at open files, so their silence about the others proves nothing."""
     total = "many"
     with suppress(ToolError):
-        everything = {*await listing.list_files(folders, files.ripgrep()), *map(str, checked)}
+        everything = {*await visible.list_files(files, folders), *map(str, checked)}
         total = f"{len(everything):,}"
         if len(everything) == len(checked):
             return f"[Checked {total} of {total} files.]"
@@ -152,11 +154,7 @@ def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) ->
         if path and path.is_dir():
             raise ToolError(f"{files.name(path)} is a folder. Name a file, or give only a symbol.")
         found = await (_find_in_file(files, _existing(files, path), arguments) if path else _find(files, arguments))
-        policy = context.session.policy
-        locations = [location for location in found if not policy.is_denied(location.path)]
-        shown = [await _with_text(files, location) for location in locations[:MAX_SHOWN_LOCATIONS]] + locations[
-            MAX_SHOWN_LOCATIONS:
-        ]
+        shown = await _as_visible(files, found, given)
         return ToolResult(
             _listed(files, shown) or "Nothing was found. No language server may be running for it; try Grep."
         )
@@ -170,7 +168,7 @@ async def _find_in_file(files: SessionFiles, path: Path, arguments: Navigate) ->
     if arguments.action == "symbols":
         outline = await files.workspace.editor.navigate("symbols", path, None, None)
         return [location for location in outline if arguments.symbol.lower() in location.text.lower()]
-    at = await _position(files, path, arguments.symbol, arguments.line or 0, arguments.character)
+    at = await _position(files, path, [path], arguments.symbol, arguments.line or 0, arguments.character)
     return await files.workspace.editor.navigate(arguments.action, path, at, None)
 
 
@@ -187,13 +185,12 @@ async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Location]:
         raise ToolError(f"The editor lists no symbol {name[:80]!r}. Find it with Grep, and send its file_path too.")
     if arguments.action == "definition":
         return declared
-    readable = [location for location in declared if _is_readable(files, location.path)]
+    policy = files.session.policy.reads
+    readable = [location for location in declared if policy.visibility(location.path, approved=files.roots).shows_text]
     if len(readable) != 1:
-        locations = _listed(
-            files, [location for location in declared if not files.session.policy.is_denied(location.path)]
-        )
+        locations = _listed(files, await _as_visible(files, declared, files.roots))
         raise ToolError(f"Send the file_path and line of the {name[:80]!r} that you mean:\n{locations}")
-    at = await _position(files, readable[0].path, name, readable[0].line)
+    at = await _position(files, readable[0].path, files.roots, name, readable[0].line)
     return await editor.navigate("references", readable[0].path, at, None)
 
 
@@ -205,9 +202,11 @@ def _whole_word(name: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
 
 
-async def _position(files: SessionFiles, path: Path, symbol: str, line: int, character: int = 0) -> tuple[int, str]:
+async def _position(
+    files: SessionFiles, path: Path, approved: Sequence[Path], symbol: str, line: int, character: int = 0
+) -> tuple[int, str]:
     """The occurrence nearest to the line: models miscount lines, and cannot count columns."""
-    content = await files.workspace.read(path, files.name(path))
+    content = await visible.read(files, path, approved)
     name = _whole_word(_short_name(symbol)) if symbol else re.compile(r"\w+")
     lines = enumerate(content.plain.split("\n") if content else (), 1)
     matching = [(number, text) for number, text in lines if name.search(text)]
@@ -218,20 +217,25 @@ async def _position(files: SessionFiles, path: Path, symbol: str, line: int, cha
     return number, text[: nearest.start()]
 
 
-def _is_readable(files: SessionFiles, path: Path) -> bool:
-    """Reading it would need no permission."""
-    return any(map(path.is_relative_to, files.roots)) and files.session.policy.may_read(path)
+async def _as_visible(files: SessionFiles, found: Sequence[Location], approved: Sequence[Path]) -> list[Location]:
+    """The locations as the read policy lets the model have them: with their text, without it, or not at all."""
+    policy, paths = files.session.policy.reads, {location.path for location in found}
+    by_path = await anyio.to_thread.run_sync(
+        lambda: {path: policy.visibility(path, approved=approved) for path in paths}
+    )
+    shown: list[Location] = []
+    for location in found:
+        if by_path[location.path].shows_text:
+            needs_line = not location.text and len(shown) < MAX_SHOWN_LOCATIONS
+            shown.append(await _with_line(files, location, approved) if needs_line else location)
+        elif by_path[location.path].shows_name:
+            shown.append(Location(location.path, location.line, ""))
+    return shown
 
 
-async def _with_text(files: SessionFiles, location: Location) -> Location:
-    """Adds the line itself, where it may be read."""
-    if location.text or not _is_readable(files, location.path):
-        return location
+async def _with_line(files: SessionFiles, location: Location, approved: Sequence[Path]) -> Location:
     with suppress(ToolError):
-        if content := await files.workspace.read(location.path, ""):
-            return Location(
-                location.path,
-                location.line,
-                "".join(content.plain.split("\n", location.line)[location.line - 1 : location.line]),
-            )
+        if content := await visible.read(files, location.path, approved):
+            lines = content.plain.split("\n", location.line)
+            return Location(location.path, location.line, "".join(lines[location.line - 1 : location.line]))
     return location

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,6 @@ from typing import Annotated, ClassVar, Literal
 import anyio.to_thread
 from msgspec import Meta, field
 
-from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.messages import Image
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.tool import (
@@ -25,9 +24,9 @@ from zagent_lsp.ports.tool import (
     Traits,
     TypedTool,
 )
-from zagent_lsp.workspace import disk, globs, listing, pdf
+from zagent_lsp.workspace import globs, listing, viewing, visible
 from zagent_lsp.workspace.files import SessionFiles
-from zagent_lsp.workspace.grep import Hit, Matches, Search, grep
+from zagent_lsp.workspace.grep import Hit, Matches, Search
 
 DEFAULT_PATHS = 200
 DEFAULT_LINES = 250
@@ -35,7 +34,6 @@ MAX_LINES = 5000
 MAX_FILES_SORTED_BY_AGE = 20_000
 MAX_SKIPPED_NAMES = 8
 FOOTER_BYTES = 200
-PDF_PAGE_MARKER = re.compile(r"\[Page (\d{1,9}) of \d+\]")
 
 Count = Annotated[int, Meta(ge=0, le=1_000_000)]
 
@@ -121,10 +119,8 @@ def _read(files: SessionFiles, arguments: Read, context: CallContext) -> Action:
     async def run() -> ToolResult:
         first, count = arguments.offset, arguments.limit or None
         if pages:
-            first, count = await anyio.to_thread.run_sync(
-                _lines_of_pages, path, files.name(path), pages, abandon_on_cancel=True
-            )
-        shown = await files.show(path, first, count, context.result_limit)
+            first, count = await viewing.lines_of_pages(files, path, pages, [path])
+        shown = await viewing.show(files, path, first, count, context.result_limit, [path])
         return (
             ToolResult(f"The image {files.name(path)}", images=(shown,))
             if isinstance(shown, Image)
@@ -141,18 +137,6 @@ def _page_range(arguments: Read) -> range:
     if not given or not (pages := range(int(given[1]), int(given[2] or given[1]) + 1)):
         raise ToolError('`pages` must be one page or one range, such as "3" or "1-5".')
     return pages
-
-
-def _lines_of_pages(path: Path, name: str, pages: range) -> tuple[int, int]:
-    """The first line and the number of lines that those pages take in a PDF's text."""
-    file = disk.load(path, name)
-    if file is None or not pdf.is_pdf(file.data):
-        raise ToolError(f"`pages` is only for a PDF, and there is none at {name}. Leave it out.")
-    lines = plain_lines(pdf.text_of(file.data, name)).split("\n")
-    starts = {int(marker[1]): index for index, line in enumerate(lines) if (marker := PDF_PAGE_MARKER.fullmatch(line))}
-    if pages.start not in starts:
-        raise ToolError(f"`pages` is past the end: {len(starts)} page(s) of {name} can be read.")
-    return starts[pages.start] + 1, starts.get(pages.stop, len(lines)) - starts[pages.start]
 
 
 class Selection:
@@ -172,7 +156,8 @@ class Selection:
         for base in self.bases:
             for start in self._filter.starts(base):
                 # A pattern is no request for permission: what it may not read is filtered out, as anywhere else.
-                allowed = start if files.session.policy.may_read(base / start) else ""
+                is_open = files.session.policy.reads.visibility(base / start, chosen=[base]).shows_text
+                allowed = start if is_open else ""
                 self._starts[base / allowed] = allowed
         self.named = list(self._starts)
         """Where the search starts, with links not resolved."""
@@ -198,29 +183,17 @@ class Selection:
         names = (start + path[len(prefix) :] for prefix, start in self._prefixes if path.startswith(prefix))
         return path.endswith(self._extensions) and any(self._filter.matches(n.replace(os.sep, "/")) for n in names)
 
-    async def unsaved(self) -> dict[str, str]:
-        """The text of the buffers below the tops that differ from disk."""
-        buffer_states = self._files.workspace.buffer_states()
-        texts = {
-            state.buffer.path: state.buffer.text for state in buffer_states if state.state in ("dirty", "conflict")
-        }
-
-        def is_listed(path: Path) -> bool:
-            return any(path.is_relative_to(top) and listing.is_listed(path, top) for top in self.tops)
-
-        listed = await anyio.to_thread.run_sync(lambda: list(filter(is_listed, texts))) if texts else []
-        return {str(path): texts[path] for path in listed}
-
     async def explain_miss(self, verdict: str, *, reads_text: bool) -> ToolResult:
         """Adds what was not searched, so that the model does not conclude too much."""
-        policy = self._files.session.policy
+        policy = self._files.session.policy.reads
+        shows_text = policy.text_filter(self.tops)
 
         def skipped() -> Iterator[str]:
             for path, left_out in listing.survey(self.tops):
                 is_folder = path.endswith(os.sep)
                 if not (left_out or reads_text) or not (is_folder or self.matches(path)):
                     continue
-                if (left_out or not policy.may_read(Path(path))) and not policy.is_denied(Path(path)):
+                if (left_out or not shows_text(path)) and policy.visible_names([path]):
                     yield self._files.name(Path(path)) + ("/" if is_folder else "")
 
         names = await anyio.to_thread.run_sync(lambda: ", ".join(islice(skipped(), MAX_SKIPPED_NAMES)))
@@ -246,15 +219,13 @@ class Selection:
 
 def _glob(files: SessionFiles, arguments: Glob, context: CallContext) -> Action:
     selection = Selection(files, arguments.path, [arguments.pattern.strip() or "*"])
-    policy = context.session.policy
 
     async def run() -> ToolResult:
         selection.resolve()
-        on_disk = await listing.list_files(selection.tops, files.ripgrep())
-        unsaved = [path for path in await selection.unsaved() if not os.path.exists(path)]
+        listed = await visible.list_files(files, selection.tops, unsaved=True)
 
         def choose() -> list[str]:
-            found = sorted(p for p in [*unsaved, *on_disk] if selection.matches(p) and not policy.is_denied(Path(p)))
+            found = sorted(filter(selection.matches, listed))
             return sorted(found, key=_age) if len(found) <= MAX_FILES_SORTED_BY_AGE else found
 
         found = await anyio.to_thread.run_sync(choose, abandon_on_cancel=True)
@@ -270,15 +241,10 @@ def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
     if not arguments.pattern or "\0" in arguments.pattern or len(arguments.pattern) > 5000:
         raise ToolError("The pattern must have between 1 and 5,000 characters.")
     selection = Selection(files, arguments.path, globs.split_list(arguments.glob), arguments.type)
-    policy = context.session.policy
-
-    def admits(path: str) -> bool:
-        return selection.matches(path) and (Path(path) in selection.tops or policy.may_read(Path(path)))
 
     async def run() -> ToolResult:
         selection.resolve()
-        buffers = {path: text for path, text in (await selection.unsaved()).items() if admits(path)}
-        found = await grep(_search_for(arguments, selection, admits), buffers, files.ripgrep())
+        found = await visible.search(files, _search_for(arguments, selection), approved=selection.tops)
         if found.counts:
             return _grep_result(files, arguments, found, context.result_limit)
         if not arguments.multiline and ("\n" in arguments.pattern or "\\n" in arguments.pattern):
@@ -289,7 +255,7 @@ def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
     return Action(f"Grep {arguments.pattern[:200]}{where}", run, reads(selection.named), Reads(tuple(selection.named)))
 
 
-def _search_for(arguments: Grep, selection: Selection, admits: Callable[[str], bool]) -> Search:
+def _search_for(arguments: Grep, selection: Selection) -> Search:
     before = arguments.context if arguments.before is None else arguments.before
     after = arguments.context if arguments.after is None else arguments.after
     if arguments.only_matching and (before or after):
@@ -297,7 +263,7 @@ def _search_for(arguments: Grep, selection: Selection, admits: Callable[[str], b
     return Search(
         arguments.pattern,
         selection.tops,
-        admits,
+        selection.matches,
         selection.name_globs,
         ignore_case=arguments.ignore_case,
         multiline=arguments.multiline,

@@ -75,7 +75,7 @@ class SessionFiles:
 
     def __init__(self, workspace: Workspace, session: SessionHandle, ripgrep: Callable[[], str | None]) -> None:
         self.workspace, self.session, self.ripgrep = workspace, session, ripgrep
-        self.reads = ReadTracker(workspace)
+        self.reads = ReadTracker(workspace, lambda path: session.policy.reads.visibility(path))
         self.snapshots = Snapshots(session.folder)
         root_files = session.root.files if session.depth else None
         self.unsaved: UnsavedEdits = (
@@ -109,11 +109,8 @@ class SessionFiles:
         buffer_state = self.workspace.buffer_state(Path(os.path.realpath(path)))
         return buffer_state is not None and buffer_state.is_modified
 
-    async def show(self, given: Path, first: int, count: int | None, limit: int) -> str | Image:
-        return await viewing.show(self, given, first, count, limit)
-
-    async def attach(self, path: Path, lines: tuple[int, int] | None = None) -> str | Image:
-        return await viewing.attach(self, path, lines)
+    async def attach(self, path: Path, lines: tuple[int, int] | None = None, *, approved: bool = False) -> str | Image:
+        return await viewing.attach(self, path, lines, [path] if approved else [])
 
     async def check_editable(self, path: Path) -> None:
         """Raises `ToolError` if the file's buffer cannot take an edit. `path` is real."""
@@ -211,7 +208,7 @@ class SessionFiles:
 
     async def find(self, query: str) -> Sequence[str]:
         found = await self._finder.find(self.roots, self._home, query, self.ripgrep())
-        return [name for name in found if not self.session.policy.is_denied(self._home / name)]
+        return [name for name in found if self.session.policy.reads.visibility(self._home / name).shows_name]
 
     def forget(self) -> None:
         self.reads.forget()

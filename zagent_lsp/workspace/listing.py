@@ -3,7 +3,6 @@
 A folder that is asked for by name is searched even if git ignores all of it.
 """
 
-import difflib
 import heapq
 import os
 import re
@@ -195,13 +194,6 @@ async def run_ripgrep(command: Sequence[str], paths: Sequence[str], deadline: fl
         if code == 2 and errors and not output:
             return None
     return bytes(output)
-
-
-def did_you_mean(path: Path) -> str:
-    with suppress(OSError):
-        if near := difflib.get_close_matches(path.name, os.listdir(path.parent)[:2000], 3, 0.7):
-            return f" In that folder: {', '.join(near)}."
-    return " Find it with Glob."
 
 
 class Finder:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from zagent_lsp.ports.reads import Visibility
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import normalize_text
 from zagent_lsp.workspace.diff import unified
@@ -40,10 +41,8 @@ class _Watched:
 class ReadTracker:
     """Tracks one session's reads, line by line. Paths are real, and a notebook's text is its cells' source."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.may_read: Callable[[Path], bool] = lambda _: False
-        """The read rules. Until they are set, no report holds a file's text."""
-        self._workspace = workspace
+    def __init__(self, workspace: Workspace, visibility: Callable[[Path], Visibility]) -> None:
+        self._workspace, self._visibility = workspace, visibility
         self._seen: dict[Path, _Seen] = {}
         self._watched: dict[Path, _Watched] = {}
         self._links: dict[Path, set[Path]] = {}
@@ -55,7 +54,8 @@ class ReadTracker:
             self._links.setdefault(path, set()).add(given)
 
     def may_quote(self, path: Path) -> bool:
-        return all(map(self.may_read, [path, *self._links.get(path, ())]))
+        """Whether the read policy lets the model have the file's text, under every name that it has used for it."""
+        return all(self._visibility(name).shows_text for name in (path, *self._links.get(path, ())))
 
     def saw(self, path: Path, name: str, text: str, version: object, lines: Iterable[int], page_bytes: int) -> None:
         """A page showed these `lines` of `text` in full. They count from 0."""
@@ -114,8 +114,15 @@ class ReadTracker:
         return list(self._watched)
 
     def known_text(self, path: Path) -> str | None:
-        """The file as it was when the model last read it, edited it or was told of a change."""
-        return self._watched[path].text if path in self._watched else None
+        """The file as it was when the model last read it, edited it or was told of a change.
+
+        None if the model has not seen that text and may not have it, as after a change that was only named.
+        """
+        known, seen = self._watched.get(path), self._seen.get(path)
+        if known is None:
+            return None
+        has_seen = seen is not None and seen.digest == hash(normalize_text(known.text))
+        return known.text if has_seen or self.may_quote(path) else None
 
     def first_unseen_line(self, path: Path, text: str, new_text: str) -> int | None:
         """Where the model would have to read before `new_text` may take the place of `text`. None if nowhere."""
@@ -146,6 +153,9 @@ class ReadTracker:
             if (version := self._workspace.version_of(path)) == known.version:
                 continue
             known.version = version
+            if not self._visibility(path).shows_name:
+                self.drop(path)
+                continue
             try:
                 text = await self._read(path, known.name)
             except ToolError:

@@ -245,8 +245,7 @@ class BufferSaver:
         return [f"Commands see the disk, where these unsaved buffers differ from what Read shows: {names}"]
 
     def _matters_to_commands(self, path: Path) -> bool:
-        is_near = any(path.is_relative_to(root.resolve()) for root in (self._session.cwd, *self._workspace.roots))
-        return is_near and not path.name.endswith(".zagent.md") and self._session.policy.may_read(path)
+        return not path.name.endswith(".zagent.md") and self._session.policy.reads.visibility(path).shows_text
 
     def _names(self, paths: Sequence[Path]) -> str:
         names = list(dict.fromkeys(map(self._name, paths)))

@@ -79,7 +79,7 @@ class Subagents(Extension):
         )
 
     async def prepare(self, session: SessionHandle) -> None:
-        found = await self._library.load(("agent", "both"))
+        found = await self._library.load(("agent", "both"), session.policy.reads)
         self._own = dict(sorted(found.agents.items()))
         self._complain(found.problems)
 
