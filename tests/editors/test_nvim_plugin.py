@@ -81,6 +81,38 @@ def test_reasoning_and_tool_output_are_folded_while_the_user_types(nvim, scratch
     assert "the file's text" not in nvim.screen
 
 
+def test_a_command_that_streams_for_a_while_keeps_one_fold(nvim):
+    nvim.start(settings=BYPASS).keys(":Zagent<CR>a draft")
+    nvim.run(call("Bash", command="for n in $(seq 30); do echo line$n; sleep 0.05; done"), say("Finished"))
+    nvim.see("Finished")
+    assert "✓ " in nvim.screen
+    assert "line29" not in nvim.screen
+    assert (nvim.buffer_and_mode, nvim.draft) == (("prompt", "i"), "a draft")
+    nvim.keys("<Esc><C-w>k:call search('✓ ')<CR><CR>")
+    nvim.see("line29")
+    assert nvim.lua("return vim.fn.foldlevel('.')") == 1
+
+
+def test_gf_opens_a_file_that_the_chat_names_in_the_users_window(nvim, scratch):
+    for name in ("src/a.py", "my notes.txt", "app/(shop)/[id].ts"):
+        scratch.write(name, "one\ntwo\nthree\n")
+    reply = 'See (src/a.py:2), `my notes.txt:3` and app/(shop)/[id].ts#L2.\n\nFile "src/a.py", line 3 or none.py:1'
+    nvim.start().run(say(reply))
+    nvim.see("none.py")
+    nvim.command("cd src")
+    for word, name, line in [
+        ("a.py", "a.py", 2),
+        ("notes", "my notes.txt", 3),
+        ("shop", "[id].ts", 2),
+        ('py"', "a.py", 3),
+    ]:
+        nvim.keys(f"<C-w>lgg:call search('{word}')<CR>gF")
+        nvim.until(lambda name=name: nvim.buffer_and_mode[0] == name)
+        assert nvim.lua("return { vim.fn.line('.'), vim.fn.winnr() }") == [line, 1]
+    nvim.keys("<C-w>l:call search('none')<CR>gF")
+    nvim.see_notification("No file is named here")
+
+
 def test_a_question_never_takes_the_keyboard(nvim, model, scratch):
     scratch.write("a.txt", "")
     model.script(parked := hold(call("Bash", command="touch made")))

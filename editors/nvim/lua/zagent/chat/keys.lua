@@ -1,6 +1,7 @@
 -- The keys of the plugin's own buffers, and the hints that name them. No key is mapped anywhere else.
 
 local Panel = require("zagent.chat.panel")
+local jump = require("zagent.chat.jump")
 local task = require("zagent.task")
 
 local M = {}
@@ -65,6 +66,12 @@ function M.map_panel(app, buffer)
       end)
     end
   end
+  for _, key in ipairs({ "gf", "gF" }) do
+    map(buffer, "n", key, "open the file", function()
+      local location = jump.under_cursor(app:root()) or error("No file is named here.", 0)
+      jump.open(location.path, location.line)
+    end)
+  end
   local named = { cancel = actions.cancel, close = actions.close, mode = actions.next_mode, diff = actions.diff }
   for name, action in pairs(named) do
     map(buffer, "n", keys[name], name, function()
@@ -88,6 +95,7 @@ function M.hints(keys, request, running, focus_hint)
     hints = {
       { keys.allow, "allow" },
       { keys.deny, "deny" },
+      { keys.deny_with_reason, "why" },
       { request.diff ~= nil and keys.diff, "diff" },
       { request.suggestedRule ~= nil and keys.allow_session, "session" },
       { request.suggestedRule ~= nil and keys.allow_always, "always" },
@@ -96,7 +104,7 @@ function M.hints(keys, request, running, focus_hint)
   local bar = Panel.label(" " .. (request and focus_hint or ""), "ZagentKey")
   for _, hint in ipairs(hints) do
     if hint[1] then
-      bar = bar .. Panel.label(" " .. hint[1], "ZagentKey") .. Panel.label(" " .. hint[2] .. " ", "ZagentBar")
+      bar = bar .. Panel.label(" " .. hint[1], "ZagentKey") .. Panel.label(" " .. hint[2], "ZagentBar")
     end
   end
   return bar .. "%<%="

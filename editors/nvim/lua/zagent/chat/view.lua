@@ -99,6 +99,20 @@ local function fold(window, drawn, open)
   end
 end
 
+--- Deletes a block's fold. One that stayed would nest in the next, and Neovim misdraws deeply nested folds.
+---@param window integer
+---@param drawn zagent.Drawn
+---@return boolean was_open
+local function unfold(window, drawn)
+  return api.nvim_win_call(window, function()
+    local title, position = drawn.row + drawn.head, vim.fn.winsaveview()
+    local was_open = vim.fn.foldlevel(title) > 0 and vim.fn.foldclosed(title) == -1
+    api.nvim_command(("silent! noautocmd keepjumps %dnormal! zD"):format(title))
+    vim.fn.winrestview(position)
+    return was_open
+  end)
+end
+
 --- Folds belong to a window, so a new one needs them all.
 ---@param window integer
 function View:show_in(window)
@@ -133,9 +147,7 @@ end
 function View:draw_block(drawn, windows)
   local block, first, open = drawn.block, drawn.stale or 0, {}
   for _, window in ipairs(block.folded and drawn.height > drawn.head and windows or {}) do
-    open[window] = api.nvim_win_call(window, function()
-      return vim.fn.foldclosed(drawn.row + drawn.head) == -1
-    end)
+    open[window] = unfold(window, drawn)
   end
   local lines, kept = {}, first > 0 and math.min(drawn.head + first - 1, drawn.height) or 0
   if first == 0 then
@@ -222,7 +234,13 @@ function View:decorate()
   local namespace, deadline = self.namespace, 0
   local redraw_soon = task.throttled(FRAME_MS, function()
     if api.nvim_buf_is_loaded(self.buffer) then
-      api.nvim__redraw({ buf = self.buffer, valid = false, flush = false })
+      -- Neovim redraws the lines of a highlight that comes and goes.
+      local everything = { end_row = api.nvim_buf_line_count(self.buffer), hl_group = "Normal" }
+      api.nvim_buf_del_extmark(
+        self.buffer,
+        namespace,
+        api.nvim_buf_set_extmark(self.buffer, namespace, 0, 0, everything)
+      )
     end
   end)
   api.nvim_set_decoration_provider(namespace, {

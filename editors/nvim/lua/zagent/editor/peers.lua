@@ -6,6 +6,7 @@ local M = {}
 
 --- A config with a `root_dir` function attaches its server a moment after the buffer loads.
 local ATTACH_MS = 30
+local MAX_STARTING_CLIENTS = 100
 
 ---@param filter vim.lsp.get_clients.Filter
 ---@return vim.lsp.Client[]
@@ -15,6 +16,23 @@ function M.clients(filter)
   end, vim.lsp.get_clients(filter))
 end
 
+--- `get_clients` leaves out a server that is still starting, so it is looked for by id. Ids count up from 1.
+---@param buffer integer
+---@return boolean
+local function is_starting(buffer)
+  local newest = 0
+  for _, client in ipairs(vim.lsp.get_clients()) do
+    newest = math.max(newest, client.id)
+  end
+  for id = 1, newest + MAX_STARTING_CLIENTS do
+    local client = vim.lsp.get_client_by_id(id)
+    if client and not client.initialized and vim.lsp.buf_is_attached(buffer, id) then
+      return true
+    end
+  end
+  return false
+end
+
 --- Waits for the servers that a buffer has just started.
 ---@async
 ---@param buffer integer
@@ -22,8 +40,7 @@ end
 function M.await_start(buffer, deadline)
   repeat
     task.sleep(ATTACH_MS)
-    local starting = #M.clients({ bufnr = buffer, _uninitialized = true }) > #M.clients({ bufnr = buffer })
-  until not starting or vim.uv.now() >= deadline
+  until not is_starting(buffer) or vim.uv.now() >= deadline
 end
 
 ---@class zagent.PeerRequest
