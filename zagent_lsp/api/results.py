@@ -19,6 +19,8 @@ class AttachedFile(Value):
 class AttachedText(Value):
     name: str
     text: str
+    path: Path | None = None
+    """The file that the text is from, if any. The read policy then holds for it."""
 
 
 Attachment = AttachedFile | AttachedText | Image

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from zagent_lsp.base.decoding import read_bytes, read_text
+from zagent_lsp.base.decoding import read_bytes, read_text  # noqa: TID251 (our own files; links are checked)
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.search import Index

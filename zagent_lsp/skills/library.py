@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import anyio.to_thread
 
-from zagent_lsp.base.decoding import plain_lines, read_text
+from zagent_lsp.base.decoding import plain_lines, read_text  # noqa: TID251 (`_load` asks the read policy first)
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import Stamp, stamp
 from zagent_lsp.config.app_dirs import AppDirs, repository_chain

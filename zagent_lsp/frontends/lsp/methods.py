@@ -36,15 +36,15 @@ def attachment_of(given: p.AttachmentParams) -> Attachment:
         if not is_image(data):
             raise BadArgument("An attachment's `data` must be a PNG, JPEG, GIF or WebP image in base64.")
         return image_of(data, given.name or "The image")
+    path = Path(given.path) if given.path and "\0" not in given.path else None
+    if given.uri:
+        path = path_of(given.uri)
     if given.text is not None:
         if len(given.text) > MAX_ATTACHED_TEXT_CHARACTERS:
             raise BadArgument(
                 f"An attached text has at most {MAX_ATTACHED_TEXT_CHARACTERS:,} characters. Attach it as a file."
             )
-        return AttachedText(given.name or given.path or given.uri or "text", given.text)
-    path = Path(given.path) if given.path and "\0" not in given.path else None
-    if given.uri:
-        path = path_of(given.uri)
+        return AttachedText(given.name or given.path or given.uri or "text", given.text, path)
     if path is None:
         raise BadArgument("An attachment needs a file `uri`, a `path`, a `text` or an image's `data`.")
     return AttachedFile(path, selected_lines(given.range))
