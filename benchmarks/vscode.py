@@ -82,9 +82,9 @@ def _longest_task_while_streaming(window: Window) -> tuple[float, float]:
     _wait_for_text(window, "The end.")
     window.expect_end("Write at length")
     events = json.loads(browser.stop_tracing())["traceEvents"]
-    threads = {each["tid"] for each in events if each.get("args", {}).get("name") == "CrRendererMain"}
-    tasks = [each for each in events if each["name"] == "RunTask" and each["tid"] in threads and "tdur" in each]
-    return max(each["tdur"] for each in tasks) / 1000, max(each["dur"] for each in tasks) / 1000
+    threads = {event["tid"] for event in events if event.get("args", {}).get("name") == "CrRendererMain"}
+    tasks = [event for event in events if event["name"] == "RunTask" and event["tid"] in threads and "tdur" in event]
+    return max(task["tdur"] for task in tasks) / 1000, max(task["dur"] for task in tasks) / 1000
 
 
 def _wait_for_text(window: Window, ending: str) -> None:

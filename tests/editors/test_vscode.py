@@ -137,7 +137,7 @@ def test_what_a_model_or_a_tool_says_stays_text(code):
     expect(code.chat.locator(".output")).to_contain_text(markup)
     expect(code.chat.locator(".reply .hljs-keyword")).to_have_text("def")
     expect(code.chat.locator("#root img, #root script")).to_have_count(0)
-    addresses = code.chat.locator("a").evaluate_all("links => links.map((each) => each.getAttribute('href'))")
+    addresses = code.chat.locator("a").evaluate_all("links => links.map((link) => link.getAttribute('href'))")
     assert set(addresses) == {"#file", f"{code.model.url}/pixel.png"}
     violated = code.prompt.evaluate(
         """(_, src) => new Promise((resolve) => {

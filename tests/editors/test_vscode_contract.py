@@ -21,7 +21,7 @@ def test_the_extension_has_the_version_of_the_server_it_carries():
 def test_every_setting_of_the_server_is_offered_and_none_to_a_workspace():
     offered = {name.removeprefix("zagent.") for name in SETTINGS if not name.startswith("zagent.server.")}
     assert offered == {*Settings.__struct_fields__, "permissions", "hooks", "mcp_servers"}
-    assert {each["scope"] for each in SETTINGS.values()} == {"machine"}
+    assert {setting["scope"] for setting in SETTINGS.values()} == {"machine"}
     assert SETTINGS["zagent.mode"]["enum"] == list(get_args(Mode))
 
 

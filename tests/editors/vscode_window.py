@@ -196,7 +196,7 @@ def _package():
 
 def _environment(scratch):
     """No key and no server on PATH. pip installs the wheel alone, and its libraries are those of this test run."""
-    folders = [each for each in os.environ["PATH"].split(os.pathsep) if not Path(each, "zagent-lsp").exists()]
+    folders = [folder for folder in os.environ["PATH"].split(os.pathsep) if not Path(folder, "zagent-lsp").exists()]
     return {name: value for name, value in scratch.env.items() if name != "OPENAI_API_KEY"} | {
         "PATH": os.pathsep.join(folders),
         "PYTHONPATH": str(Path(msgspec.__file__).parents[1]),

@@ -16,11 +16,11 @@ const results = await Promise.all([
   }),
 ]);
 
-const inputs = [worker, ...results].flatMap((each) => Object.keys(each.metafile.inputs));
+const inputs = [worker, ...results].flatMap((result) => Object.keys(result.metafile.inputs));
 const packages = new Set(inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
 const notices = [await readFile("../../LICENSE", "utf8")];
 for (const folder of [...packages].sort()) {
-  for (const name of (await readdir(folder)).filter((each) => /^licen[sc]e/i.test(each))) {
+  for (const name of (await readdir(folder)).filter((file) => /^licen[sc]e/i.test(file))) {
     notices.push(`# ${folder.split("node_modules/").at(-1)}\n\n${await readFile(`${folder}/${name}`, "utf8")}`);
   }
 }

@@ -13,10 +13,10 @@ const methods = (title, table) => ({
 const { oneOf, ...envelope } = schema.$defs.Event;
 schema.$defs.Event = {
   title: "Event",
-  oneOf: oneOf.map((each) => ({
+  oneOf: oneOf.map((variant) => ({
     type: "object",
     required: envelope.required,
-    properties: { ...envelope.properties, ...each.properties },
+    properties: { ...envelope.properties, ...variant.properties },
   })),
 };
 

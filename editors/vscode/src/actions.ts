@@ -1,4 +1,4 @@
-// What each command and each message from the view does. A failure is shown in the chat, or else as a notification.
+// Handlers for the extension's commands and the webview's messages. Errors show in the chat, or as a notification.
 import { commands, type Disposable, env, Uri, window } from "vscode";
 import type { Panel } from "./chat/panel";
 import type { Pickers } from "./chat/pickers";
@@ -6,15 +6,15 @@ import type { Questions } from "./chat/questions";
 import type { Session } from "./chat/session";
 import type { Store } from "./chat/store";
 import type { Turns } from "./chat/turns";
-import { type Diffs, requestOf } from "./editor/diffs";
-import { attachment, openFile } from "./editor/places";
+import { type Diffs, requestIdOf } from "./editor/diffs";
+import { attachment, openFile } from "./editor/locations";
 import type { Server } from "./server/server";
 import type { ModelSetup } from "./server/setup";
 import { type FromView, VIEW_COMMANDS } from "./shared/messages";
 import type { Answer, Range } from "./shared/protocol";
-import { inert, messageOf } from "./shared/text";
+import { messageOf, withoutLinks } from "./shared/text";
 
-export interface Parts {
+export interface Services {
   store: Store;
   panel: Panel;
   server: Server;
@@ -26,44 +26,44 @@ export interface Parts {
   diffs: Diffs;
 }
 
-export function registerActions(parts: Parts): Disposable[] {
-  const { store, panel, server } = parts;
-  const guarded = async (action: () => unknown) => {
+export function registerActions(services: Services): Disposable[] {
+  const { store, panel, server } = services;
+  const reportingErrors = async (action: () => unknown) => {
     try {
       await action();
     } catch (error) {
       server.log.error(messageOf(error));
-      if (panel.isSeen && store.state.phase.name === "ready") store.notice("error", messageOf(error));
-      else void window.showErrorMessage(inert(messageOf(error)));
+      if (panel.isVisible && store.state.phase.name === "ready") store.notice("error", messageOf(error));
+      else void window.showErrorMessage(withoutLinks(messageOf(error)));
     }
   };
   return [
-    panel.onMessage((message) => guarded(() => hear(parts, message))),
-    ...Object.entries(commandTable(parts)).map(([name, action]) =>
-      commands.registerCommand(`zagent.${name}`, (...args: never[]) => guarded(() => action(...args))),
+    panel.onMessage((message) => reportingErrors(() => handleViewMessage(services, message))),
+    ...Object.entries(commandTable(services)).map(([name, action]) =>
+      commands.registerCommand(`zagent.${name}`, (...args: never[]) => reportingErrors(() => action(...args))),
     ),
   ];
 }
 
 /** Menus pass a `Uri`. The server's code actions and lenses pass strings, as the protocol has them. */
-function commandTable(parts: Parts): Record<string, (...args: never[]) => unknown> {
-  const { store, panel, server, session, questions, turns, pickers, setup } = parts;
+function commandTable(services: Services): Record<string, (...args: never[]) => unknown> {
+  const { store, panel, server, session, questions, turns, pickers, setup } = services;
   const uriOf = (given: unknown) =>
     given instanceof Uri ? given : given && typeof given === "string" ? Uri.parse(given) : undefined;
   const rangeOf = (given: unknown) =>
     given && typeof given === "object" && "start" in given ? (given as Range) : undefined;
 
   const answer = async (given: unknown, decision: Answer["decision"]) => {
-    const named = given instanceof Uri ? requestOf(given) : typeof given === "string" ? given : undefined;
+    const named = given instanceof Uri ? requestIdOf(given) : typeof given === "string" ? given : undefined;
     const [only, another] = store.state.questions;
-    if (named && !store.state.questions.some((each) => each.requestId === named)) {
+    if (named && !store.state.questions.some((question) => question.requestId === named)) {
       // It may belong to a chat file.
       return server.execute(decision === "deny" ? "zagent.deny" : "zagent.allow", [named, decision]);
     }
     if (named) return questions.answer(named, { decision });
-    if (another || (decision !== "deny" && !panel.isSeen)) return panel.focus();
+    if (another || (decision !== "deny" && !panel.isVisible)) return panel.focus();
     // A key allows only what the user can see, and only the view knows what that is.
-    if (only && decision !== "deny") panel.post({ type: "allowIfSeen", requestId: only.requestId });
+    if (only && decision !== "deny") panel.post({ type: "allowIfVisible", requestId: only.requestId });
     else if (only) questions.answer(only.requestId, { decision });
   };
 
@@ -76,7 +76,7 @@ function commandTable(parts: Parts): Record<string, (...args: never[]) => unknow
     chat: () => panel.focus(),
     new: async () => {
       await panel.focus();
-      if (await pickers.mayLeave()) await session.startNew();
+      if (await pickers.confirmLeave()) await session.startNew();
     },
     sessions: async () => {
       await pickers.pickSession();
@@ -87,14 +87,14 @@ function commandTable(parts: Parts): Record<string, (...args: never[]) => unknow
       const hasFile = given === undefined ? window.activeTextEditor : uri;
       const files = hasFile ? [attachment(store.state.cwd, uriOf(uri), rangeOf(range))] : [];
       const text =
-        given ?? (await window.showInputBox({ prompt: inert(`Ask about ${files[0]?.label ?? "the project"}`) }));
+        given ?? (await window.showInputBox({ prompt: withoutLinks(`Ask about ${files[0]?.label ?? "the project"}`) }));
       if (!text?.trim()) return;
       await panel.focus();
       await session.send(text, files);
     },
     attach: async (uri: unknown, more: unknown) => {
       const uris = Array.isArray(more) && more.length ? more.map(uriOf) : [uriOf(uri)];
-      const files = uris.map((each) => attachment(store.state.cwd, each, rangeOf(more)));
+      const files = uris.map((file) => attachment(store.state.cwd, file, rangeOf(more)));
       store.draft("", files);
       await panel.focus();
     },
@@ -124,8 +124,8 @@ function commandTable(parts: Parts): Record<string, (...args: never[]) => unknow
   };
 }
 
-async function hear(parts: Parts, message: FromView): Promise<unknown> {
-  const { store, panel, server, session, questions, turns, pickers, diffs } = parts;
+async function handleViewMessage(services: Services, message: FromView): Promise<unknown> {
+  const { store, panel, server, session, questions, turns, pickers, diffs } = services;
   switch (message.type) {
     case "ready":
       return server.start();
@@ -144,7 +144,7 @@ async function hear(parts: Parts, message: FromView): Promise<unknown> {
     case "answer":
       return questions.answer(message.requestId, message.answer);
     case "showProposal": {
-      const request = store.state.questions.find((each) => each.requestId === message.requestId);
+      const request = store.state.questions.find((question) => question.requestId === message.requestId);
       return request && diffs.showProposal(request, store.state.cwd);
     }
     case "showChanges":
@@ -156,7 +156,7 @@ async function hear(parts: Parts, message: FromView): Promise<unknown> {
     case "rewind":
       return turns.rewind(message.turnId);
     case "fork":
-      return (await pickers.mayLeave()) && turns.fork(message.turnId);
+      return (await pickers.confirmLeave()) && turns.fork(message.turnId);
     case "cancelCompaction":
       return store.state.compaction && server.cancelProgress(store.state.compaction.id);
     case "refreshContext":

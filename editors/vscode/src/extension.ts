@@ -1,4 +1,4 @@
-// Puts the parts together. Activation starts nothing: the server starts when the chat or a command first needs it.
+// The extension's entry point. Activation starts nothing: the server starts when it is first needed.
 import { type ExtensionContext, window, workspace } from "vscode";
 import { registerActions } from "./actions";
 import { Panel, VIEW_ID } from "./chat/panel";
@@ -10,8 +10,8 @@ import { Store } from "./chat/store";
 import { Turns } from "./chat/turns";
 import { Diffs } from "./editor/diffs";
 import { reload, save } from "./editor/documents";
-import { diagnostics, navigate } from "./editor/knowledge";
-import { focus } from "./editor/places";
+import { diagnostics, navigate } from "./editor/language";
+import { focus } from "./editor/locations";
 import { Installation } from "./server/installation";
 import { Keys } from "./server/keys";
 import { Server } from "./server/server";
@@ -26,7 +26,7 @@ export function activate(context: ExtensionContext): void {
   const diffs = new Diffs();
   const keys = new Keys(context.secrets);
   const panel = new Panel(context.extensionUri, store);
-  const questions = new Questions(store, diffs, () => panel.isSeen);
+  const questions = new Questions(store, diffs, () => panel.isVisible);
   const installation = new Installation(context.asAbsolutePath("dist"), context.globalStorageUri.fsPath);
   const reportFocus = () => server.notify("zagent/editor/focus", focus());
   const server: Server = new Server(log, installation, keys, {
@@ -37,15 +37,15 @@ export function activate(context: ExtensionContext): void {
       "zagent/editor/diagnostics": diagnostics,
       "zagent/editor/navigate": navigate,
     },
-    event: (event) => session.hear(event),
+    event: (event) => session.onEvent(event),
     phase: (phase) => store.set({ phase }),
     started: async () => {
       await reportFocus();
       await session.reopen();
     },
     stopped: () => {
-      questions.dropAll();
-      session.lose();
+      questions.denyAll();
+      session.onServerStopped();
     },
   });
   const session = new Session(server, store, context.workspaceState);
@@ -62,7 +62,7 @@ export function activate(context: ExtensionContext): void {
     window.registerWebviewViewProvider(VIEW_ID, panel, { webviewOptions: { retainContextWhenHidden: true } }),
     window.onDidChangeActiveTextEditor(reportFocus),
     window.onDidChangeTextEditorSelection(({ textEditor }) => textEditor === window.activeTextEditor && reportFocus()),
-    workspace.onDidGrantWorkspaceTrust(() => server.restartIfWanted()),
+    workspace.onDidGrantWorkspaceTrust(() => server.restartIfStarted()),
     workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("zagent") && server.settingsChanged()),
   );
 }

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
 import { type TestContext, test } from "node:test";
 import { Installation } from "../src/server/installation";
-import { named, onPath } from "../src/server/programs";
+import { findOnPath, programFromSetting } from "../src/server/programs";
 
 const POSIX = { skip: process.platform === "win32" };
 
@@ -27,35 +27,35 @@ const quiet = () => {};
 test("a new wheel gets a new copy, and the old one goes once no window uses it", POSIX, async (context) => {
   const { python, wheel, installation } = scratch(context, SUCCEED);
   await installation.install(python, quiet);
-  const old = (await installation.take()) ?? "";
+  const old = (await installation.program()) ?? "";
   writeFileSync(wheel, "two");
-  assert.deepEqual([await installation.wasMade(), await installation.take()], [true, undefined]);
+  assert.deepEqual([await installation.exists(), await installation.program()], [true, undefined]);
   await installation.install(python, quiet);
-  const fresh = (await installation.take()) ?? "";
+  const fresh = (await installation.program()) ?? "";
   assert.ok(existsSync(old));
   for (const program of [old, fresh]) utimesSync(join(program, "../.."), 0, 0);
-  assert.deepEqual([await installation.take(), existsSync(fresh), existsSync(old)], [fresh, true, false]);
+  assert.deepEqual([await installation.program(), existsSync(fresh), existsSync(old)], [fresh, true, false]);
 });
 
 test("two windows install at once, and neither disturbs the other", POSIX, async (context) => {
   const { python, installation } = scratch(context, `mkdir "$0.alone" && ${SUCCEED}`);
   await Promise.all([installation.install(python, quiet), installation.install(python, quiet)]);
-  assert.ok(await installation.take());
+  assert.ok(await installation.program());
 });
 
 test("a failed installation gives its cause, and leaves the working copy and nothing else", POSIX, async (context) => {
   const { folder, python, installation } = scratch(context, `${SUCCEED}; ! cat ../offline`);
   await installation.install(python, quiet);
-  const working = await installation.take();
+  const working = await installation.program();
   writeFileSync(join(folder, "offline"), "no network");
   await assert.rejects(installation.install(python, quiet), /no network/);
   assert.ok(working);
-  assert.deepEqual([await installation.take(), readdirSync(join(folder, "storage")).length], [working, 1]);
+  assert.deepEqual([await installation.program(), readdirSync(join(folder, "storage")).length], [working, 1]);
 });
 
 test("no program is taken from a relative path", POSIX, (context) => {
   const { folder, python } = scratch(context, "");
-  assert.equal(onPath("stand-in", folder), python);
-  assert.equal(onPath("stand-in", relative(".", folder)), undefined);
-  assert.throws(() => named("server.path", relative(".", python)), /zagent.server.path.*absolute path/);
+  assert.equal(findOnPath("stand-in", folder), python);
+  assert.equal(findOnPath("stand-in", relative(".", folder)), undefined);
+  assert.throws(() => programFromSetting("server.path", relative(".", python)), /zagent.server.path.*absolute path/);
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { render } from "preact-render-to-string";
 import { type Parsed, parse } from "../src/view/blocks";
-import { placeOfLink, placeOfText } from "../src/view/links";
+import { locationOfLink, locationOfText } from "../src/view/links";
 import { Markdown } from "../src/view/markdown";
 
 const html = (text: string) => render(<Markdown text={text} />);
@@ -34,14 +34,14 @@ test("lists, tables and addresses are drawn", () => {
   assert.doesNotMatch(html("edit setup.py"), /<a/);
 });
 
-test("what counts as a place in a file", () => {
-  assert.deepEqual(placeOfText("src/a.py:12-20"), { path: "src/a.py", line: 12 });
-  assert.deepEqual(placeOfText("C:\\p\\a.cs:3:7"), { path: "C:\\p\\a.cs", line: 3 });
-  assert.deepEqual(placeOfLink("my%20file.md#L4"), { path: "my file.md", line: 4 });
-  assert.deepEqual(placeOfLink("file:///p/Makefile:9"), { path: "/p/Makefile", line: 9 });
+test("what counts as a file location", () => {
+  assert.deepEqual(locationOfText("src/a.py:12-20"), { path: "src/a.py", line: 12 });
+  assert.deepEqual(locationOfText("C:\\p\\a.cs:3:7"), { path: "C:\\p\\a.cs", line: 3 });
+  assert.deepEqual(locationOfLink("my%20file.md#L4"), { path: "my file.md", line: 4 });
+  assert.deepEqual(locationOfLink("file:///p/Makefile:9"), { path: "/p/Makefile", line: 9 });
   for (const text of ["os.path", "example.com:80", "1.5", "a / b.c", "//host/a.py"])
-    assert.ok(!placeOfText(text), text);
-  for (const href of ["#top", "%", "mailto:a@example.com"]) assert.ok(!placeOfLink(href), href);
+    assert.ok(!locationOfText(text), text);
+  for (const href of ["#top", "%", "mailto:a@example.com"]) assert.ok(!locationOfLink(href), href);
 });
 
 test("text parsed as it streams is the text parsed whole", () => {
@@ -62,7 +62,7 @@ test("text parsed as it streams is the text parsed whole", () => {
     "[r]",
     "\r",
   ];
-  const shape = ({ blocks }: Parsed) => blocks.flat().map((each) => [each.type, each.content, each.hidden]);
+  const outline = ({ blocks }: Parsed) => blocks.flat().map((token) => [token.type, token.content, token.hidden]);
   let seed = 1;
   const random = (below: number) => {
     seed = (seed * 48271) % 2147483647;
@@ -72,7 +72,7 @@ test("text parsed as it streams is the text parsed whole", () => {
     const text = Array.from({ length: 25 }, () => lines[random(lines.length)]).join("\n");
     let parsed: Parsed | undefined;
     for (let end = 0; end < text.length; end += 1 + random(6)) parsed = parse(text.slice(0, end), parsed);
-    assert.deepEqual(shape(parse(text, parsed)), shape(parse(text)), JSON.stringify(text));
+    assert.deepEqual(outline(parse(text, parsed)), outline(parse(text)), JSON.stringify(text));
   }
 });
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { type TestContext, test } from "node:test";
-import { awaitGreeting, end } from "../src/server/process";
+import { awaitInitialized, terminate } from "../src/server/process";
 
 const LINGER = "process.on('SIGTERM', () => {}); setInterval(() => {}, 1000)";
 const NEVER = new Promise<boolean>(() => {});
@@ -14,27 +14,27 @@ function start(context: TestContext, script: string) {
 
 test("a server that never answers is killed", async (context) => {
   const child = start(context, LINGER);
-  await assert.rejects(awaitGreeting(child, NEVER, 50), /did not answer within 0.05 seconds/);
+  await assert.rejects(awaitInitialized(child, NEVER, 50), /did not answer within 0.05 seconds/);
   assert.equal(child.signalCode, "SIGKILL");
 });
 
-test("a server that refuses the greeting and lingers is killed", async (context) => {
+test("a server that fails to initialize and lingers is killed", async (context) => {
   const child = start(context, LINGER);
-  await assert.rejects(awaitGreeting(child, Promise.reject(new Error()), 60_000), /stopped as it started/);
+  await assert.rejects(awaitInitialized(child, Promise.reject(new Error()), 60_000), /stopped as it started/);
   assert.equal(child.signalCode, "SIGKILL");
 });
 
 test("a server that exits, or cannot be run, is not waited for", async (context) => {
-  await assert.rejects(awaitGreeting(start(context, ""), NEVER, 60_000), /stopped as it started/);
+  await assert.rejects(awaitInitialized(start(context, ""), NEVER, 60_000), /stopped as it started/);
   const absent = spawn("/no/such/program");
-  const greeting = new Promise<boolean>((_, reject) => absent.once("error", reject));
-  await assert.rejects(awaitGreeting(absent, greeting, 60_000), /no\/such\/program stopped as it started/);
+  const initialized = new Promise<boolean>((_, reject) => absent.once("error", reject));
+  await assert.rejects(awaitInitialized(absent, initialized, 60_000), /no\/such\/program stopped as it started/);
 });
 
-test("a server that answers lives, and may leave by itself", async (context) => {
+test("a server that answers lives, and may exit by itself", async (context) => {
   const child = start(context, "process.stdin.resume()");
-  await awaitGreeting(child, Promise.resolve(true), 60_000);
+  await awaitInitialized(child, Promise.resolve(true), 60_000);
   child.stdin.end();
-  await end(child, 60_000);
+  await terminate(child, 60_000);
   assert.equal(child.exitCode, 0);
 });

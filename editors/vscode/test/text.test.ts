@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { countLines, diffLines, inert, plainOutput, relative, revealed } from "../src/shared/text";
+import { countLines, diffLines, escapeInvisible, plainOutput, relative, withoutLinks } from "../src/shared/text";
 import { complete, merged, wordAt } from "../src/view/draft";
 import { type Span, sliced } from "../src/view/slices";
 
@@ -21,11 +21,11 @@ test("output loses colour codes and overwritten lines, and keeps brackets", () =
 });
 
 test("characters that hide text are spelt out", () => {
-  assert.equal(revealed("a\u202eb\rc\n\té"), "a‹U+202E›b‹U+000D›c\n\té");
+  assert.equal(escapeInvisible("a\u202eb\rc\n\té"), "a‹U+202E›b‹U+000D›c\n\té");
 });
 
 test("a notification holds no link", () => {
-  assert.equal(inert("[x](command:a)"), "[x] (command:a)");
+  assert.equal(withoutLinks("[x](command:a)"), "[x] (command:a)");
 });
 
 test("a path is relative only to a folder that holds it", () => {
@@ -47,7 +47,7 @@ test("text that comes back joins the draft", () => {
 
 test("coloured code is sliced where plain code is, and nothing is lost", () => {
   const spans = Array.from({ length: 50 }, (_, index): Span => [`c${index}`, `a${"\n".repeat(index % 4)}b`]);
-  const texts = (slices: Span[][]) => slices.map((each) => each.map(([, text]) => text).join(""));
+  const texts = (slices: Span[][]) => slices.map((slice) => slice.map(([, text]) => text).join(""));
   const [whole = ""] = texts([spans]);
   assert.deepEqual(texts(sliced(spans)), texts(sliced([["", whole]])));
   assert.deepEqual([sliced(spans).length, texts(sliced(spans)).join("")], [4, whole]);

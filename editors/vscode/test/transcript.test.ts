@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { type Entry, restore } from "../src/chat/restore";
-import { LONGEST_OUTPUT, Transcript } from "../src/chat/transcript";
+import { MAX_OUTPUT_CHARS, Transcript } from "../src/chat/transcript";
 import type { Item } from "../src/shared/items";
 import { patchBetween, patched } from "../src/shared/patches";
 import type { Event } from "../src/shared/protocol";
@@ -11,35 +11,35 @@ const stepEnd = { step: usage, turn: usage, session: usage, contextTokens: 1, wi
 
 function listening() {
   const transcript = new Transcript();
-  const hear = <T extends Event["type"]>(type: T, payload: Extract<Event, { type: T }>["payload"], turnId = "t1") =>
-    transcript.hear({ type, payload, turnId } as Event);
+  const emit = <T extends Event["type"]>(type: T, payload: Extract<Event, { type: T }>["payload"], turnId = "t1") =>
+    transcript.onEvent({ type, payload, turnId } as Event);
   const turn = (turnId: string, ...files: string[]) => {
-    hear("turn_input_received", { text: turnId }, turnId);
-    hear("checkpoint_created", { kind: "files", files }, turnId);
-    hear("turn_completed", { turnId, status: "completed", text: "", usage }, turnId);
+    emit("turn_input_received", { text: turnId }, turnId);
+    emit("checkpoint_created", { kind: "files", files }, turnId);
+    emit("turn_completed", { turnId, status: "completed", text: "", usage }, turnId);
   };
-  return { transcript, hear, turn };
+  return { transcript, emit, turn };
 }
 
-const outline = (items: Item[]) => items.map((each) => ("text" in each ? `${each.kind} ${each.text}` : each.kind));
+const outline = (items: Item[]) => items.map((item) => ("text" in item ? `${item.kind} ${item.text}` : item.kind));
 const undone = (items: Item[]) =>
-  items.flatMap((each) => (each.kind === "end" ? each.changes.map((c) => c.undone) : []));
+  items.flatMap((item) => (item.kind === "end" ? item.changes.map((c) => c.undone) : []));
 
 test("a retry withdraws the deltas of its own step alone", () => {
-  const { transcript, hear } = listening();
-  hear("text_delta", { text: "kept" });
-  hear("usage", stepEnd);
-  hear("reasoning_delta", { text: "gone" });
-  hear("text_delta", { text: "gone" });
-  hear("warning", { message: "slow" });
-  hear("model_retry", { attempt: 1, delayMs: 0, reason: "transient", message: "" });
-  hear("text_delta", { text: "again, " });
-  hear("text_delta", { text: "whole" });
+  const { transcript, emit } = listening();
+  emit("text_delta", { text: "kept" });
+  emit("usage", stepEnd);
+  emit("reasoning_delta", { text: "gone" });
+  emit("text_delta", { text: "gone" });
+  emit("warning", { message: "slow" });
+  emit("model_retry", { attempt: 1, delayMs: 0, reason: "transient", message: "" });
+  emit("text_delta", { text: "again, " });
+  emit("text_delta", { text: "whole" });
   assert.deepEqual(outline(transcript.items), ["text kept", "notice slow", "text again, whole"]);
 });
 
 test("the view is sent only what a text has gained, and ends up with the same items", () => {
-  const { transcript, hear } = listening();
+  const { transcript, emit } = listening();
   let [sent, shown] = [[], []] as [Item[], Item[]];
   const flush = () => {
     const patch = patchBetween(sent, transcript.items);
@@ -47,56 +47,56 @@ test("the view is sent only what a text has gained, and ends up with the same it
     assert.deepEqual(shown, transcript.items);
     return patch.changes;
   };
-  hear("text_delta", { text: "one" });
+  emit("text_delta", { text: "one" });
   flush();
-  hear("text_delta", { text: " two" });
+  emit("text_delta", { text: " two" });
   assert.deepEqual(flush(), [[0, " two"]]);
-  hear("model_retry", { attempt: 1, delayMs: 0, reason: "transient", message: "" });
-  hear("text_delta", { text: "one two three" });
+  emit("model_retry", { attempt: 1, delayMs: 0, reason: "transient", message: "" });
+  emit("text_delta", { text: "one two three" });
   flush();
   transcript.items = [];
   flush();
 });
 
 test("live output is bounded and keeps its end", () => {
-  const { transcript, hear } = listening();
-  hear("tool_started", { toolCallId: "c", toolName: "Bash", title: "", input: {} });
-  for (const text of ["x".repeat(LONGEST_OUTPUT * 3), "end"]) hear("tool_output", { toolCallId: "c", text });
+  const { transcript, emit } = listening();
+  emit("tool_started", { toolCallId: "c", toolName: "Bash", title: "", input: {} });
+  for (const text of ["x".repeat(MAX_OUTPUT_CHARS * 3), "end"]) emit("tool_output", { toolCallId: "c", text });
   const [tool] = transcript.items;
   assert.ok(tool?.kind === "tool");
-  assert.deepEqual([tool.output.length, tool.output.slice(-4)], [LONGEST_OUTPUT, "xend"]);
+  assert.deepEqual([tool.output.length, tool.output.slice(-4)], [MAX_OUTPUT_CHARS, "xend"]);
 });
 
 test("a subagent's subagent lands under the step that started it", () => {
-  const { transcript, hear } = listening();
+  const { transcript, emit } = listening();
   const child = { childSessionId: "", agentName: "explore", description: "", background: false };
-  hear("tool_started", { toolCallId: "c", toolName: "Agent", title: "", input: {} });
-  hear("subagent_spawned", { ...child, taskId: "outer", toolCallId: "c" });
-  hear("subagent_progress", { taskId: "outer", toolCallId: "d", toolName: "Agent", title: "", status: "running" });
-  hear("subagent_spawned", { ...child, taskId: "inner", toolCallId: "d" });
-  hear("subagent_stopped", { taskId: "inner", status: "completed", text: "found", usage });
+  emit("tool_started", { toolCallId: "c", toolName: "Agent", title: "", input: {} });
+  emit("subagent_spawned", { ...child, taskId: "outer", toolCallId: "c" });
+  emit("subagent_progress", { taskId: "outer", toolCallId: "d", toolName: "Agent", title: "", status: "running" });
+  emit("subagent_spawned", { ...child, taskId: "inner", toolCallId: "d" });
+  emit("subagent_stopped", { taskId: "inner", status: "completed", text: "found", usage });
   const [tool] = transcript.items;
   assert.ok(tool?.kind === "tool");
   assert.deepEqual(
-    tool.agents.map((each) => `${each.parentTaskId} ${each.taskId} ${each.status}`),
+    tool.agents.map((agent) => `${agent.parentTaskId} ${agent.taskId} ${agent.status}`),
     ["undefined outer running", "outer inner done"],
   );
 });
 
 test("undo marks one turn, a rewind of files all from there on, and neither a conflict", () => {
-  const { transcript, hear, turn } = listening();
+  const { transcript, emit, turn } = listening();
   for (const id of ["t1", "t2", "t3"]) turn(id, "/a", "/b");
-  hear("rewind_triggered", { targetTurnId: "t2", scope: "undo", files: ["/a"], conflicts: ["/b"] });
+  emit("rewind_triggered", { targetTurnId: "t2", scope: "undo", files: ["/a"], conflicts: ["/b"] });
   assert.deepEqual(undone(transcript.items), [false, false, true, false, false, false]);
-  hear("rewind_triggered", { targetTurnId: "t2", scope: "files", files: ["/b"], conflicts: [] });
+  emit("rewind_triggered", { targetTurnId: "t2", scope: "files", files: ["/b"], conflicts: [] });
   assert.deepEqual(undone(transcript.items), [false, false, true, true, false, true]);
 });
 
 test("a typed rewind drops the later turns and keeps its own", () => {
-  const { transcript, hear, turn } = listening();
+  const { transcript, emit, turn } = listening();
   for (const id of ["t1", "t2"]) turn(id);
-  hear("turn_input_received", { text: "/rewind 1" }, "t3");
-  hear("rewind_triggered", { targetTurnId: "t2", scope: "both", files: [], conflicts: [] }, "t3");
+  emit("turn_input_received", { text: "/rewind 1" }, "t3");
+  emit("rewind_triggered", { targetTurnId: "t2", scope: "both", files: [], conflicts: [] }, "t3");
   assert.deepEqual(outline(transcript.items), ["user t1", "end", "user /rewind 1"]);
 });
 

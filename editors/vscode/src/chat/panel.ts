@@ -1,4 +1,4 @@
-// The webview in the side bar. It is sent only what differs from what it has, at most once in a short while.
+// Hosts the chat webview in the side bar, and sends it state changes in batches.
 import { randomUUID } from "node:crypto";
 import { commands, EventEmitter, Uri, type WebviewView, type WebviewViewProvider } from "vscode";
 import type { Item } from "../shared/items";
@@ -10,17 +10,18 @@ import type { Store } from "./store";
 export const VIEW_ID = "zagent.conversation";
 const BATCH_MS = 30;
 
+/** The chat webview's host. */
 export class Panel implements WebviewViewProvider {
   private readonly messages = new EventEmitter<FromView>();
   readonly onMessage = this.messages.event;
   private view: WebviewView | undefined;
   /** What the page holds; absent until it has loaded. */
   private sent: { state: Partial<State>; items: Item[] } | undefined;
-  private early: ToView[] = [];
+  private queued: ToView[] = [];
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
-    private readonly home: Uri,
+    private readonly extensionUri: Uri,
     private readonly store: Store,
   ) {
     store.onChange(() => {
@@ -29,19 +30,19 @@ export class Panel implements WebviewViewProvider {
     store.onDraft((draft) => this.post({ type: "draft", ...draft }));
   }
 
-  get isSeen(): boolean {
+  get isVisible(): boolean {
     return this.view?.visible === true;
   }
 
   resolveWebviewView(view: WebviewView): void {
     const { webview } = view;
-    const dist = Uri.joinPath(this.home, "dist");
+    const dist = Uri.joinPath(this.extensionUri, "dist");
     const address = (name: string) => webview.asWebviewUri(Uri.joinPath(dist, name)).toString();
     this.view = view;
     webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [dist] };
     webview.html = page(webview.cspSource, randomUUID(), address("view.js"), address("view.css"));
     webview.onDidReceiveMessage((message: FromView) => {
-      if (message.type === "ready") this.welcome();
+      if (message.type === "ready") this.onPageReady();
       this.messages.fire(message);
     });
     view.onDidDispose(() => {
@@ -56,13 +57,13 @@ export class Panel implements WebviewViewProvider {
 
   post(message: ToView): void {
     if (this.sent) void this.view?.webview.postMessage(message);
-    else this.early.push(message);
+    else this.queued.push(message);
   }
 
-  private welcome(): void {
+  private onPageReady(): void {
     this.sent = { state: {}, items: [] };
     this.flush();
-    for (const message of this.early.splice(0)) this.post(message);
+    for (const message of this.queued.splice(0)) this.post(message);
   }
 
   private flush(): void {

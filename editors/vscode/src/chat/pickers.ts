@@ -1,4 +1,4 @@
-// The lists that the user chooses from: past chats, models and modes.
+// Quick picks for past chats, models and modes.
 import { commands, type QuickPickItem, QuickPickItemKind, window } from "vscode";
 import type { Server } from "../server/server";
 import type { Mode } from "../shared/messages";
@@ -6,8 +6,9 @@ import { MODES, messageOf } from "../shared/text";
 import type { Session } from "./session";
 import type { Store } from "./store";
 
-const MOST_SESSIONS = 500;
+const MAX_SESSIONS = 500;
 
+/** Lets the user choose a past chat, a model or a mode. */
 export class Pickers {
   constructor(
     private readonly server: Server,
@@ -16,7 +17,7 @@ export class Pickers {
   ) {}
 
   /** Leaving a session closes it, and so stops its turn. */
-  async mayLeave(): Promise<boolean> {
+  async confirmLeave(): Promise<boolean> {
     await this.server.ready();
     if (!this.store.state.running) return true;
     const question = "The agent is still working. Stop it and leave this chat?";
@@ -27,7 +28,7 @@ export class Pickers {
     await this.server.ready();
     const options = { title: "Resume a past chat", placeHolder: "The chats of this workspace, newest first" };
     const choice = await window.showQuickPick(this.sessions(), options);
-    if (!choice || choice.sessionId === this.store.state.sessionId || !(await this.mayLeave())) return;
+    if (!choice || choice.sessionId === this.store.state.sessionId || !(await this.confirmLeave())) return;
     try {
       await this.session.resume(choice.sessionId);
     } catch (error) {
@@ -39,7 +40,7 @@ export class Pickers {
   async pickModel(): Promise<void> {
     const other = { label: "$(edit) Enter a name…", alwaysShow: true };
     const setUp = { label: "$(add) Set up another provider…", alwaysShow: true };
-    const offers = this.server
+    const items = this.server
       .request("zagent/session/configure", await this.session.ref())
       .then(({ models, model }): QuickPickItem[] => [
         ...models.map((label) => ({ label, description: label === model ? "current" : "" })),
@@ -47,20 +48,20 @@ export class Pickers {
         other,
         setUp,
       ]);
-    const choice = await window.showQuickPick(offers, { title: "The model of this chat" });
+    const choice = await window.showQuickPick(items, { title: "The model of this chat" });
     if (choice === setUp) return commands.executeCommand("zagent.setUpModel");
     const model = choice === other ? await window.showInputBox({ prompt: "provider/name" }) : choice?.label;
     if (model?.trim()) await this.session.configure({ model: model.trim() });
   }
 
   async pickMode(): Promise<void> {
-    const offers = (Object.keys(MODES) as Mode[]).map((mode) => ({
+    const items = (Object.keys(MODES) as Mode[]).map((mode) => ({
       mode,
       label: `$(${MODES[mode].icon}) ${MODES[mode].label}`,
       description: mode === this.store.state.mode ? "current" : "",
       detail: MODES[mode].detail,
     }));
-    const choice = await window.showQuickPick(offers, { title: "What the agent may do without asking" });
+    const choice = await window.showQuickPick(items, { title: "What the agent may do without asking" });
     if (choice?.mode === "bypassPermissions") {
       const warning = "Let the agent run commands and change files without asking, in this chat?";
       if (!(await window.showWarningMessage(warning, { modal: true }, "Bypass Permissions"))) return;
@@ -73,9 +74,9 @@ export class Pickers {
     let cursor: string | null | undefined;
     do {
       const page = await this.server.request("zagent/session/list", { cursor });
-      found.push(...page.sessions.filter((each) => !each.blank));
+      found.push(...page.sessions.filter((session) => !session.blank));
       cursor = page.cursor;
-    } while (cursor && found.length < MOST_SESSIONS);
+    } while (cursor && found.length < MAX_SESSIONS);
     return found.map(({ sessionId, title, updatedAt }) => ({
       sessionId,
       label: title.replaceAll("$(", "\\$("),

@@ -2,16 +2,17 @@
 import { type CancellationToken, commands, window } from "vscode";
 import type { Diffs } from "../editor/diffs";
 import type { Answer, PermissionRequested } from "../shared/protocol";
-import { inert, revealed } from "../shared/text";
+import { escapeInvisible, withoutLinks } from "../shared/text";
 import type { Store } from "./store";
 
+/** The permission requests that wait for an answer. */
 export class Questions {
   private readonly waiting = new Map<string, (answer: Answer) => void>();
 
   constructor(
     private readonly store: Store,
     private readonly diffs: Diffs,
-    private readonly isSeen: () => boolean,
+    private readonly isVisible: () => boolean,
   ) {}
 
   ask(request: PermissionRequested, withdrawn: CancellationToken): Promise<Answer> {
@@ -20,24 +21,24 @@ export class Questions {
       this.waiting.set(request.requestId, resolve);
       withdrawn.onCancellationRequested(() => this.answer(request.requestId, { decision: "deny" }));
       this.store.set({ questions: [...this.store.state.questions, request] });
-      if (!this.isSeen()) void this.notify(request);
+      if (!this.isVisible()) void this.notify(request);
     });
   }
 
   answer(requestId: string, answer: Answer): void {
     this.waiting.get(requestId)?.(answer);
     this.waiting.delete(requestId);
-    this.store.set({ questions: this.store.state.questions.filter((each) => each.requestId !== requestId) });
+    this.store.set({ questions: this.store.state.questions.filter((question) => question.requestId !== requestId) });
     void this.diffs.closeProposal(requestId);
   }
 
-  dropAll(): void {
+  denyAll(): void {
     for (const requestId of [...this.waiting.keys()]) this.answer(requestId, { decision: "deny" });
   }
 
   /** It offers no Allow, because one line cannot show all that would be allowed. */
   private async notify({ requestId, title, toolName }: PermissionRequested): Promise<void> {
-    const subject = inert(revealed(title || toolName));
+    const subject = withoutLinks(escapeInvisible(title || toolName));
     const choice = await window.showWarningMessage(`zagent asks: ${subject}`, "Review", "Deny");
     if (choice === "Review") await commands.executeCommand("zagent.chat");
     if (choice === "Deny") this.answer(requestId, { decision: "deny" });

@@ -2,13 +2,13 @@
 import type { Change } from "../shared/items";
 import type { AssistantEntry, HistoryResult, Todo, TurnEndEntry } from "../shared/protocol";
 import { headAndTail } from "../shared/text";
-import { CLEARED, COMPACTED, LONGEST_OUTPUT, masked, Transcript } from "./transcript";
+import { CLEARED, COMPACTED, MAX_OUTPUT_CHARS, masked, Transcript } from "./transcript";
 
 export type Entry = HistoryResult["entries"][number];
 
 export function restore(entries: Entry[]): { transcript: Transcript; todos: Todo[] } {
   const transcript = new Transcript();
-  const reverted = new Set(entries.flatMap((each) => (each.type === "revert" ? each.changeIds : [])));
+  const reverted = new Set(entries.flatMap((entry) => (entry.type === "revert" ? entry.changeIds : [])));
   const begun = new Set<string>();
   let todos: Todo[] = [];
   let turn: { id: string; start: number; changes: Map<string, Change> } | undefined;
@@ -22,7 +22,7 @@ export function restore(entries: Entry[]): { transcript: Transcript; todos: Todo
     turn = undefined;
   };
 
-  for (const entry of inForce(entries)) {
+  for (const entry of activeBranch(entries)) {
     const { turnId } = entry;
     // Background work can still write in the name of a turn that has just ended.
     if (turnId && !begun.has(turnId)) {
@@ -51,7 +51,7 @@ export function restore(entries: Entry[]): { transcript: Transcript; todos: Todo
         transcript.updateCall(entry.toolCallId, ({ title }) => ({
           title: entry.title || title,
           status: entry.denied ? "denied" : entry.isError ? "error" : "done",
-          output: headAndTail(entry.text, LONGEST_OUTPUT),
+          output: headAndTail(entry.text, MAX_OUTPUT_CHARS),
           diff: entry.diff,
         }));
         break;
@@ -102,14 +102,14 @@ function parsed(written: string): Record<string, unknown> {
 }
 
 /** The entries that no rewind has taken back. */
-function inForce(entries: Entry[]): Entry[] {
+function activeBranch(entries: Entry[]): Entry[] {
   const kept: Entry[] = [];
   for (const entry of entries) {
     if (entry.type !== "rewind") {
       kept.push(entry);
       continue;
     }
-    const first = kept.findIndex((each) => each.turnId === entry.targetTurnId);
+    const first = kept.findIndex((earlier) => earlier.turnId === entry.targetTurnId);
     if (first >= 0) kept.length = first;
   }
   return kept;

@@ -1,4 +1,4 @@
-// The one session that the chat shows: opening it, hearing it and talking to it.
+// Opens the session that the chat shows, receives its events and sends it the user's input.
 // Text that the server does not take goes back to the prompt box.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Memento } from "vscode";
@@ -11,11 +11,17 @@ import { type Entry, restore } from "./restore";
 import { stateAfter } from "./status";
 import type { Store } from "./store";
 
-const REMEMBERED = "sessionId";
+const SESSION_KEY = "sessionId";
 const RESUME_TRIES = 4;
 const RESUME_PAUSE_MS = 1000;
-const RESIZING: Event["type"][] = ["turn_completed", "compact_completed", "rewind_triggered", "session_configured"];
+const CONTEXT_CHANGING_EVENTS: Event["type"][] = [
+  "turn_completed",
+  "compact_completed",
+  "rewind_triggered",
+  "session_configured",
+];
 
+/** The extension's side of the session that the chat shows. */
 export class Session {
   /** Events that come while a session is being opened, before its id or its past is known. */
   private held: Event[] | undefined;
@@ -27,9 +33,9 @@ export class Session {
   constructor(
     private readonly server: Server,
     private readonly store: Store,
-    private readonly memory: Memento,
+    private readonly storage: Memento,
   ) {
-    this.outbox = new Outbox(memory);
+    this.outbox = new Outbox(storage);
   }
 
   /** Starts the server if need be, and waits for the session. */
@@ -44,14 +50,14 @@ export class Session {
   /** After a reload of the window or a restart of the server. */
   async reopen(): Promise<void> {
     await this.open(async () => {
-      const sessionId = this.memory.get<string>(REMEMBERED);
+      const sessionId = this.storage.get<string>(SESSION_KEY);
       for (let tries = 1; sessionId; tries++) {
         try {
           return await this.server.request("zagent/session/resume", { sessionId });
         } catch (error) {
           // The server of the window as it was before a reload may hold the log a moment longer.
           if (tries < RESUME_TRIES) await sleep(RESUME_PAUSE_MS);
-          else return this.startInstead(messageOf(error));
+          else return this.startNewWithWarning(messageOf(error));
         }
       }
       return this.server.request("zagent/session/new", {});
@@ -72,22 +78,22 @@ export class Session {
   }
 
   /** The server has gone. The transcript stays until the next one has read the log. */
-  lose(): void {
+  onServerStopped(): void {
     this.store.set({ sessionId: null, running: false, activity: "", queued: [], compaction: null });
   }
 
-  hear(event: Event): void {
+  onEvent(event: Event): void {
     this.held?.push(event);
     if (event.sessionId !== this.store.state.sessionId) return;
-    this.outbox.hear(event);
-    this.store.transcript.hear(event);
+    this.outbox.onEvent(event);
+    this.store.transcript.onEvent(event);
     this.store.set(stateAfter(this.store.state, event));
     if (event.type === "turn_started") {
       this.turnsStarted++;
-      void this.memory.update(REMEMBERED, event.sessionId);
+      void this.storage.update(SESSION_KEY, event.sessionId);
     }
     if (event.type === "turn_steer_discarded") this.store.draft(event.payload.text);
-    if (RESIZING.includes(event.type)) void this.refresh();
+    if (CONTEXT_CHANGING_EVENTS.includes(event.type)) void this.refresh();
   }
 
   async send(text: string, attachments: Attachment[], interrupt = false): Promise<void> {
@@ -97,7 +103,7 @@ export class Session {
       if (this.turn && (await this.steer(ref, text, attachments, interrupt))) return;
       while (this.turn) await this.turn;
       started = this.turnsStarted;
-      const params = attachments.map((each) => each.params);
+      const params = attachments.map((attachment) => attachment.params);
       this.store.transcript.images = params.flatMap(({ data, mediaType }) =>
         data && mediaType ? { data, mediaType } : [],
       );
@@ -138,11 +144,14 @@ export class Session {
       return paths.map((path) => ({ text: mention(path), detail: "" }));
     }
     const { commands } = await this.server.request("zagent/session/commands", ref);
-    const place = (name: string) => name.toLowerCase().indexOf(query.toLowerCase());
+    const matchIndex = (name: string) => name.toLowerCase().indexOf(query.toLowerCase());
     return commands
-      .filter(({ name }) => place(name) >= 0)
-      .sort((a, b) => place(a.name) - place(b.name))
-      .map((each) => ({ text: `/${each.name}`, detail: `${each.description} ${each.argumentHint ?? ""}`.trim() }));
+      .filter(({ name }) => matchIndex(name) >= 0)
+      .sort((a, b) => matchIndex(a.name) - matchIndex(b.name))
+      .map((command) => ({
+        text: `/${command.name}`,
+        detail: `${command.description} ${command.argumentHint ?? ""}`.trim(),
+      }));
   }
 
   /** Renews the meter and the model's name. A failure leaves the old ones: the next turn reports its cause. */
@@ -163,11 +172,11 @@ export class Session {
 
   /** False if the turn is over. Steering is text, so files go as mentions and the rest waits in the box. */
   private async steer(ref: SessionRef, typed: string, attachments: Attachment[], interrupt: boolean): Promise<boolean> {
-    const text = [typed, ...attachments.flatMap((each) => each.mention ?? [])].join(" ");
+    const text = [typed, ...attachments.flatMap((attachment) => attachment.mention ?? [])].join(" ");
     const { rejected } = await this.server.request("zagent/turn/steer", { ...ref, text, interrupt });
     if (rejected === "input_too_large") throw new Error("That message is too long to queue. Put it in a file.");
     if (rejected) return false;
-    const waiting = attachments.filter((each) => !each.mention);
+    const waiting = attachments.filter((attachment) => !attachment.mention);
     if (waiting.length) {
       this.store.draft("", waiting);
       this.store.notice("info", "A queued message takes only text and files. The rest waits for your next prompt.");
@@ -175,7 +184,7 @@ export class Session {
     return true;
   }
 
-  private async startInstead(cause: string): Promise<SessionRef> {
+  private async startNewWithWarning(cause: string): Promise<SessionRef> {
     const ref = await this.server.request("zagent/session/new", {});
     const payload = { message: `The last chat could not be restored. ${cause}` };
     this.held?.push({ ...ref, type: "warning", payload, sequenceNumber: 0, traceId: "", timestamp: "" });
@@ -197,8 +206,8 @@ export class Session {
         this.store.transcript = transcript;
         this.store.set({ ...NO_SESSION, sessionId, todos });
         this.held = undefined;
-        for (const event of held) if (event.type !== "context_added") this.hear(event);
-        void this.memory.update(REMEMBERED, transcript.items.some((each) => each.turnId) ? sessionId : undefined);
+        for (const event of held) if (event.type !== "context_added") this.onEvent(event);
+        void this.storage.update(SESSION_KEY, transcript.items.some((item) => item.turnId) ? sessionId : undefined);
         void this.refresh();
       } finally {
         this.held = undefined;

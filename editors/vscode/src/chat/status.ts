@@ -39,7 +39,7 @@ export function stateAfter(state: State, { type, payload }: Event): Partial<Stat
       return { queued: [...state.queued, payload] };
     case "turn_steer_drained":
     case "turn_steer_discarded":
-      return { queued: state.queued.filter((each) => each.pendingInputId !== payload.pendingInputId) };
+      return { queued: state.queued.filter((input) => input.pendingInputId !== payload.pendingInputId) };
     case "compact_started":
       return { compaction: { id: payload.compactionId, percentage: 0, message: payload.reason ?? "" } };
     case "compact_progress":

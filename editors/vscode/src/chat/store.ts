@@ -1,10 +1,10 @@
-// The state of the chat, and word of each change to whatever shows it.
+// Holds the chat's state, and notifies the webview and the status bar when it changes.
 import { EventEmitter } from "vscode";
-import { type Attachment, FIRST_STATE, type State } from "../shared/messages";
+import { type Attachment, INITIAL_STATE, type State } from "../shared/messages";
 import { Transcript } from "./transcript";
 
 export class Store {
-  state = FIRST_STATE;
+  state = INITIAL_STATE;
   transcript = new Transcript();
   private readonly changes = new EventEmitter<void>();
   private readonly drafts = new EventEmitter<{ text: string; attachments: Attachment[] }>();

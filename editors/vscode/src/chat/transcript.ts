@@ -3,7 +3,7 @@ import type { Body, Item, ItemOf, Subagent, Tool } from "../shared/items";
 import type { Event, Image, RewindTriggered, SubagentProgress, SubagentSpawned } from "../shared/protocol";
 import { headAndTail, plural, tokens } from "../shared/text";
 
-export const LONGEST_OUTPUT = 20_000;
+export const MAX_OUTPUT_CHARS = 20_000;
 export const COMPACTED = "Compacted";
 export const CLEARED = "Conversation cleared";
 
@@ -29,19 +29,19 @@ export class Transcript {
     test: (item: ItemOf<K>) => boolean,
     change: (item: ItemOf<K>) => Partial<ItemOf<K>>,
   ): boolean {
-    const index = this.items.findLastIndex((each) => each.kind === kind && test(each as ItemOf<K>));
+    const index = this.items.findLastIndex((item) => item.kind === kind && test(item as ItemOf<K>));
     const item = this.items[index] as ItemOf<K> | undefined;
     if (item) this.items[index] = { ...item, ...change(item) };
     return item !== undefined;
   }
 
   updateCall(callId: string, change: (item: Tool) => Partial<Tool>): void {
-    this.update("tool", (each) => each.callId === callId, change);
+    this.update("tool", (tool) => tool.callId === callId, change);
   }
 
   addNote(name: string, text: string, turnId?: string | null): void {
     const last = this.items.at(-1);
-    const note = { name, text: headAndTail(text, LONGEST_OUTPUT) };
+    const note = { name, text: headAndTail(text, MAX_OUTPUT_CHARS) };
     if (last?.kind === "notes" && last.turnId === turnId) {
       this.items[this.items.length - 1] = { ...last, notes: [...last.notes, note] };
     } else if (text) {
@@ -49,7 +49,7 @@ export class Transcript {
     }
   }
 
-  hear({ type, payload, turnId }: Event): void {
+  onEvent({ type, payload, turnId }: Event): void {
     switch (type) {
       case "turn_input_received":
         this.add({ kind: "user", text: payload.text, images: this.images, steering: false }, turnId);
@@ -66,7 +66,7 @@ export class Transcript {
         this.stream("reasoning", payload.text, turnId);
         break;
       case "model_retry":
-        this.items = this.items.filter((each) => !this.streamed.includes(each.id));
+        this.items = this.items.filter((item) => !this.streamed.includes(item.id));
         this.streamed = [];
         break;
       case "usage":
@@ -92,7 +92,7 @@ export class Transcript {
       }
       case "tool_output":
         this.updateCall(payload.toolCallId, ({ output, status }) =>
-          status === "running" ? { output: (output + payload.text).slice(-LONGEST_OUTPUT) } : {},
+          status === "running" ? { output: (output + payload.text).slice(-MAX_OUTPUT_CHARS) } : {},
         );
         break;
       case "permission_denied":
@@ -101,7 +101,7 @@ export class Transcript {
       case "tool_finished":
         this.updateCall(payload.toolCallId, ({ status }) => ({
           status: !payload.isError ? "done" : status === "denied" ? status : "error",
-          output: headAndTail(payload.output, LONGEST_OUTPUT),
+          output: headAndTail(payload.output, MAX_OUTPUT_CHARS),
           diff: payload.diff,
           durationMs: payload.durationMs,
         }));
@@ -119,7 +119,7 @@ export class Transcript {
         this.updateAgent(payload.taskId, ({ steps }) => ({
           status: payload.status === "completed" ? "done" : "error",
           report: payload.text,
-          steps: steps.map((each) => (each.status === "running" ? { ...each, status: "error" } : each)),
+          steps: steps.map((step) => (step.status === "running" ? { ...step, status: "error" } : step)),
         }));
         break;
       case "compact_boundary":
@@ -130,7 +130,7 @@ export class Transcript {
           const sizes = `${tokens(payload.preCompactTokenCount)} → ${tokens(payload.postCompactTokenCount)} tokens`;
           this.update(
             "marker",
-            (each) => each.summary !== undefined,
+            (marker) => marker.summary !== undefined,
             () => ({ label: `${COMPACTED} · ${sizes}` }),
           );
         }
@@ -168,8 +168,8 @@ export class Transcript {
       this.streamed.length > 0 &&
       this.update(
         kind,
-        (each) => this.streamed.includes(each.id),
-        (each) => ({ text: each.text + text }),
+        (item) => this.streamed.includes(item.id),
+        (item) => ({ text: item.text + text }),
       );
     if (!grown) this.streamed.push(this.add({ kind, text }, turnId));
   }
@@ -196,30 +196,30 @@ export class Transcript {
   private updateAgent(taskId: string, change: (agent: Subagent) => Partial<Subagent>): void {
     this.update(
       "tool",
-      ({ agents }) => agents.some((each) => each.taskId === taskId),
+      ({ agents }) => agents.some((agent) => agent.taskId === taskId),
       ({ agents }) => ({
-        agents: agents.map((each) => (each.taskId === taskId ? { ...each, ...change(each) } : each)),
+        agents: agents.map((agent) => (agent.taskId === taskId ? { ...agent, ...change(agent) } : agent)),
       }),
     );
   }
 
   /** `running` is the turn of a typed /rewind, which stays. */
   private rewind({ targetTurnId, scope, files }: RewindTriggered, running?: string | null): void {
-    const first = this.items.findIndex((each) => each.turnId === targetTurnId);
+    const first = this.items.findIndex((item) => item.turnId === targetTurnId);
     if (first < 0) return;
     if (scope === "conversation" || scope === "both") {
-      this.items = this.items.filter((each, index) => index < first || (running && each.turnId === running));
+      this.items = this.items.filter((item, index) => index < first || (running && item.turnId === running));
       return;
     }
     this.items = this.items.map((item, index) => {
       if (item.kind !== "end" || index < first || (scope === "undo" && item.turnId !== targetTurnId)) return item;
-      const changes = item.changes.map((each) => ({ ...each, undone: each.undone || files.includes(each.path) }));
+      const changes = item.changes.map((file) => ({ ...file, undone: file.undone || files.includes(file.path) }));
       return { ...item, changes };
     });
   }
 }
 
 function withStep({ steps }: Subagent, { toolCallId: id, title, status }: SubagentProgress): Subagent["steps"] {
-  const index = steps.findLastIndex((each) => each.id === id);
+  const index = steps.findLastIndex((step) => step.id === id);
   return index < 0 ? [...steps, { id, title, status }] : steps.with(index, { id, title, status });
 }

@@ -7,6 +7,7 @@ import { countLines, plural, relative } from "../shared/text";
 import type { Session } from "./session";
 import type { Store } from "./store";
 
+/** Review, undo, rewind and fork of past turns. */
 export class Turns {
   constructor(
     private readonly server: Server,
@@ -16,17 +17,17 @@ export class Turns {
   ) {}
 
   async show(turnId: string, path?: string): Promise<void> {
-    const files = (await this.changes(turnId)).filter((each) => !path || each.path === path);
+    const files = (await this.changes(turnId)).filter((file) => !path || file.path === path);
     if (!files.length) throw new Error("The earlier text of that file is no longer stored.");
     await this.diffs.showChanges(turnId, files);
   }
 
   async count(turnId: string): Promise<void> {
-    const lines = new Map((await this.changes(turnId)).map((each) => [each.path, countLines(each.diff)]));
+    const lines = new Map((await this.changes(turnId)).map((file) => [file.path, countLines(file.diff)]));
     this.store.transcript.update(
       "end",
-      (each) => each.turnId === turnId,
-      ({ changes }) => ({ changes: changes.map((each) => ({ ...each, lines: lines.get(each.path) })) }),
+      (end) => end.turnId === turnId,
+      ({ changes }) => ({ changes: changes.map((file) => ({ ...file, lines: lines.get(file.path) })) }),
     );
     this.store.set();
   }
@@ -50,7 +51,9 @@ export class Turns {
       { scope: "conversation", label: "Conversation only", detail: "Leaves every file as it is" },
       { scope: "files", label: "Files only", detail },
     ];
-    const offered = choices.filter((each) => dry.files.length + dry.conflicts.length || each.scope === "conversation");
+    const offered = choices.filter(
+      (choice) => dry.files.length + dry.conflicts.length || choice.scope === "conversation",
+    );
     const choice = await window.showQuickPick(offered, { title: "Rewind to before this prompt" });
     if (!choice) return;
     const handBack = this.prompt(turnId);
@@ -67,7 +70,7 @@ export class Turns {
 
   /** Remembers a turn's prompt, to put it in the box once the turn has left the chat. */
   private prompt(turnId: string): () => void {
-    const item = this.store.transcript.items.find((each) => each.kind === "user" && each.turnId === turnId);
+    const item = this.store.transcript.items.find((item) => item.kind === "user" && item.turnId === turnId);
     return () => {
       if (item?.kind !== "user") return;
       const images = item.images.map((params) => ({ label: "Image", params }));

@@ -3,14 +3,15 @@ import { basename } from "node:path";
 import { applyPatch } from "diff";
 import { commands, Disposable, TabInputText, TabInputTextDiff, Uri, window, workspace } from "vscode";
 import type { ChangedFile, PermissionRequested } from "../shared/protocol";
-import { fileAt } from "./places";
+import { fileAt } from "./locations";
 
 const [PROPOSAL, CHANGE] = ["zagent-proposal", "zagent-change"];
-const MOST_TEXTS = 1000;
+const MAX_TEXTS = 1000;
 
 /** The request that one side of a proposal belongs to. */
-export const requestOf = (uri: Uri): string | undefined => (uri.scheme === PROPOSAL ? uri.query : undefined);
+export const requestIdOf = (uri: Uri): string | undefined => (uri.scheme === PROPOSAL ? uri.query : undefined);
 
+/** Opens diff editors, and provides their read-only documents. */
 export class Diffs {
   private readonly texts = new Map<string, string>();
 
@@ -33,7 +34,9 @@ export class Diffs {
     const before = opened?.status === "fulfilled" ? opened.value.getText().replaceAll("\r\n", "\n") : "";
     const after = patched(before, diff);
     if (after === undefined) {
-      await window.showTextDocument(this.hold(PROPOSAL, requestId, Uri.file(`${file.fsPath}.diff`), "patch", diff));
+      await window.showTextDocument(
+        this.virtualDocument(PROPOSAL, requestId, Uri.file(`${file.fsPath}.diff`), "patch", diff),
+      );
       return;
     }
     const sides = this.sides(PROPOSAL, requestId, file, before, after);
@@ -45,7 +48,7 @@ export class Diffs {
       .flatMap((group) => group.tabs)
       .filter(({ input }) => {
         const uri = input instanceof TabInputTextDiff ? input.modified : input instanceof TabInputText && input.uri;
-        return uri && requestOf(uri) === requestId;
+        return uri && requestIdOf(uri) === requestId;
       });
     if (shown.length) await window.tabGroups.close(shown, true);
   }
@@ -64,15 +67,18 @@ export class Diffs {
   }
 
   private sides(scheme: string, owner: string, file: Uri, before: string, after: string): [Uri, Uri] {
-    return [this.hold(scheme, owner, file, "before", before), this.hold(scheme, owner, file, "after", after)];
+    return [
+      this.virtualDocument(scheme, owner, file, "before", before),
+      this.virtualDocument(scheme, owner, file, "after", after),
+    ];
   }
 
   /** The address keeps the file's name, which picks the language. */
-  private hold(scheme: string, owner: string, file: Uri, side: string, text: string): Uri {
+  private virtualDocument(scheme: string, owner: string, file: Uri, side: string, text: string): Uri {
     const uri = file.with({ scheme, query: owner, fragment: side });
     this.texts.delete(uri.toString());
     this.texts.set(uri.toString(), text);
-    for (const oldest of [...this.texts.keys()].slice(0, -MOST_TEXTS)) this.texts.delete(oldest);
+    for (const oldest of [...this.texts.keys()].slice(0, -MAX_TEXTS)) this.texts.delete(oldest);
     return uri;
   }
 }

@@ -6,7 +6,7 @@ import type { DocumentRef, ReloadResult, SaveResult } from "../shared/protocol";
 const RELOAD_MS = 1000;
 
 function openDocument(uri: Uri): TextDocument | undefined {
-  return workspace.textDocuments.find((each) => each.uri.toString() === uri.toString());
+  return workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
 }
 
 export async function save({ uri }: DocumentRef): Promise<SaveResult> {
@@ -24,24 +24,24 @@ export async function reload({ uri }: DocumentRef): Promise<ReloadResult> {
   const { version } = document;
   const onDisk = new TextDecoder().decode(await workspace.fs.readFile(document.uri)).replaceAll("\r\n", "\n");
   const isFresh = () => document.version !== version || document.getText().replaceAll("\r\n", "\n") === onDisk;
-  const freshened = async () => isFresh() || happens(workspace.onDidChangeTextDocument, isFresh, RELOAD_MS);
+  const waitUntilFresh = async () => isFresh() || waitForEvent(workspace.onDidChangeTextDocument, isFresh, RELOAD_MS);
 
-  if (!(await freshened())) await whileShownAside(document, freshened);
+  if (!(await waitUntilFresh())) await showInSideGroup(document, waitUntilFresh);
   await nextTick();
   return { reloaded: isFresh() && !document.isDirty };
 }
 
 /** In a group of its own: in the user's, it would take the place of the file that they are typing in, and their keys. */
-async function whileShownAside(document: TextDocument, wait: () => Promise<unknown>): Promise<void> {
+async function showInSideGroup(document: TextDocument, wait: () => Promise<unknown>): Promise<void> {
   const viewColumn = window.tabGroups.all.length + 1;
   await window.showTextDocument(document, { viewColumn, preserveFocus: true });
   await wait();
-  const group = window.tabGroups.all.find((each) => each.viewColumn === viewColumn);
+  const group = window.tabGroups.all.find((open) => open.viewColumn === viewColumn);
   if (group?.tabs.length === 1 && !group.isActive && !document.isDirty) await window.tabGroups.close(group, true);
 }
 
 /** Whether an event that passes the test comes in time. */
-export function happens<T>(event: Event<T>, test: (value: T) => boolean, milliseconds: number): Promise<boolean> {
+export function waitForEvent<T>(event: Event<T>, test: (value: T) => boolean, milliseconds: number): Promise<boolean> {
   return new Promise((resolve) => {
     const finish = (happened: boolean) => {
       clearTimeout(timer);

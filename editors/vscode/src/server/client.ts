@@ -1,4 +1,4 @@
-// One run of the server, as a language client. It never restarts itself.
+// The language client for one server process. It never restarts itself.
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { homedir } from "node:os";
@@ -17,8 +17,8 @@ import {
   type StaticFeature,
 } from "vscode-languageclient/node";
 import type { ClientFeatures } from "../shared/protocol";
-import { inert } from "../shared/text";
-import { awaitGreeting, end } from "./process";
+import { withoutLinks } from "../shared/text";
+import { awaitInitialized, terminate } from "./process";
 import { serverSettings } from "./settings";
 
 const START_MS = 30_000;
@@ -26,9 +26,10 @@ const STOP_MS = 8000;
 const EXIT_MS = 2000;
 const FEATURES: ClientFeatures = { permission: true, save: true, reload: true, diagnostics: true, navigation: true };
 
+/** A language client that owns the server process which it talks to. */
 export class Client extends LanguageClient {
   private readonly child: ChildProcess;
-  private readonly unanswered = new Set<(error: Error) => void>();
+  private readonly pendingRejects = new Set<(error: Error) => void>();
 
   constructor(command: string, keys: Record<string, string>, log: LogOutputChannel, closed: () => void) {
     const child = spawn(command, ["--stdio"], { cwd: homedir(), env: { ...process.env, ...keys }, windowsHide: true });
@@ -54,33 +55,33 @@ export class Client extends LanguageClient {
     });
     this.child = child;
     this.onNotification(ShowMessageNotification.type, ({ type, message }) => {
-      if (type === MessageType.Error) void window.showErrorMessage(inert(message));
-      else if (type === MessageType.Warning) void window.showWarningMessage(inert(message));
-      else void window.showInformationMessage(inert(message));
+      if (type === MessageType.Error) void window.showErrorMessage(withoutLinks(message));
+      else if (type === MessageType.Warning) void window.showWarningMessage(withoutLinks(message));
+      else void window.showInformationMessage(withoutLinks(message));
     });
   }
 
-  begin(): Promise<void> {
-    // The start also resolves when the process ends just before the greeting is sent.
-    const greeting = this.start().then(() => this.initializeResult !== undefined);
-    return awaitGreeting(this.child, greeting, START_MS);
+  launch(): Promise<void> {
+    // The start also resolves when the process ends just before the `initialize` request is sent.
+    const initialized = this.start().then(() => this.initializeResult !== undefined);
+    return awaitInitialized(this.child, initialized, START_MS);
   }
 
   /** The library leaves a request waiting for ever if the server does not answer the shutdown either. */
-  ask<R>(method: string, params: unknown): Promise<R> {
+  request<R>(method: string, params: unknown): Promise<R> {
     return new Promise((resolve, reject) => {
-      this.unanswered.add(reject);
+      this.pendingRejects.add(reject);
       void this.sendRequest<R>(method, params)
         .then(resolve, reject)
-        .then(() => this.unanswered.delete(reject));
+        .then(() => this.pendingRejects.delete(reject));
     });
   }
 
   /** The library ends a stuck process with a script that a bundle does not hold, so it is done here. */
-  async end(): Promise<void> {
+  async terminate(): Promise<void> {
     await Promise.allSettled([this.dispose(STOP_MS)]);
-    await end(this.child, EXIT_MS);
-    for (const reject of this.unanswered) reject(new Error("The server stopped before it answered."));
+    await terminate(this.child, EXIT_MS);
+    for (const reject of this.pendingRejects) reject(new Error("The server stopped before it answered."));
   }
 
   /** The extension registers the server's commands itself, so that they reach its chat. */

@@ -1,13 +1,13 @@
 // The extension's own copy of the server: a Python environment made from the wheel that the .vsix carries.
-// Windows share the storage. So each installation has a folder of its own, which counts only once it is marked
-// complete, and which is removed only when no window has started it for a while.
+// All editor windows share the storage, so each installation has its own folder. A folder is used only once it is
+// marked complete, and is removed only when no window has started it for a week.
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { existsSync, statSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, readFile, rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
-import { inEnvironment, isProgram, named, onPath } from "./programs";
+import { findOnPath, isProgram, programFromSetting, venvProgram } from "./programs";
 
 const COMPLETE = "complete";
 const PREFIX = "server-";
@@ -16,9 +16,10 @@ const IS_RECENT = "import sys; sys.exit(sys.version_info < (3, 11))";
 const LINES_QUOTED = 8;
 const UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
 
-const programIn = (folder: string) => inEnvironment(folder, "zagent-lsp");
-const lastUse = (folder: string) => statSync(folder, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+const programIn = (folder: string) => venvProgram(folder, "zagent-lsp");
+const lastUsed = (folder: string) => statSync(folder, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
+/** Installs the bundled server, and finds the installed copy. */
 export class Installation {
   constructor(
     private readonly dist: string,
@@ -26,37 +27,37 @@ export class Installation {
   ) {}
 
   /** Whether any version of the extension has installed a copy. */
-  async wasMade(): Promise<boolean> {
+  async exists(): Promise<boolean> {
     return (await this.folders()).some((folder) => existsSync(join(folder, COMPLETE)));
   }
 
-  /** The program of this version's copy, which thereby counts as used. */
-  async take(): Promise<string | undefined> {
-    const [{ stem }, folders] = [await this.places(), await this.folders()];
+  /** The program of this version's copy. Marks that copy as used, and removes unused ones. */
+  async program(): Promise<string | undefined> {
+    const [{ stem }, folders] = [await this.paths(), await this.folders()];
     const works = (folder: string) => existsSync(join(folder, COMPLETE)) && isProgram(programIn(folder));
     const [chosen] = folders
-      .filter((each) => each.startsWith(stem) && works(each))
-      .sort((a, b) => lastUse(b) - lastUse(a));
+      .filter((folder) => folder.startsWith(stem) && works(folder))
+      .sort((a, b) => lastUsed(b) - lastUsed(a));
     if (!chosen) return undefined;
     await utimes(chosen, new Date(), new Date());
-    const unused = folders.filter((each) => Date.now() - lastUse(each) > UNUSED_MS);
-    await Promise.allSettled(unused.map((each) => rm(each, { recursive: true })));
+    const unused = folders.filter((folder) => Date.now() - lastUsed(folder) > UNUSED_MS);
+    await Promise.allSettled(unused.map((folder) => rm(folder, { recursive: true })));
     return programIn(chosen);
   }
 
-  async install(chosenPython: string | undefined, say: (line: string) => void): Promise<void> {
-    const { wheel, stem } = await this.places();
+  async install(chosenPython: string | undefined, onOutput: (line: string) => void): Promise<void> {
+    const { wheel, stem } = await this.paths();
     await mkdir(this.storage, { recursive: true });
     const folder = await mkdtemp(stem);
-    const [python, wanted] = [inEnvironment(folder, "python"), `${wheel}[anthropic]`];
-    const uv = chosenPython ? undefined : onPath("uv");
+    const [python, wanted] = [venvProgram(folder, "python"), `${wheel}[anthropic]`];
+    const uv = chosenPython ? undefined : findOnPath("uv");
     try {
       if (uv) {
-        await this.run(uv, ["venv", "--no-project", "--python", ">=3.11", folder], say);
-        await this.run(uv, ["pip", "install", "--compile-bytecode", "--python", python, wanted], say);
+        await this.run(uv, ["venv", "--no-project", "--python", ">=3.11", folder], onOutput);
+        await this.run(uv, ["pip", "install", "--compile-bytecode", "--python", python, wanted], onOutput);
       } else {
-        await this.run(await this.findPython(chosenPython), ["-m", "venv", folder], say);
-        await this.run(python, ["-m", "pip", "install", "--disable-pip-version-check", "--no-input", wanted], say);
+        await this.run(await this.findPython(chosenPython), ["-m", "venv", folder], onOutput);
+        await this.run(python, ["-m", "pip", "install", "--disable-pip-version-check", "--no-input", wanted], onOutput);
       }
     } catch (error) {
       await rm(folder, { recursive: true, force: true });
@@ -71,8 +72,8 @@ export class Installation {
   }
 
   /** The folders of that wheel start with `stem`. */
-  private async places(): Promise<{ wheel: string; stem: string }> {
-    const name = (await readdir(this.dist)).find((each) => each.endsWith(".whl"));
+  private async paths(): Promise<{ wheel: string; stem: string }> {
+    const name = (await readdir(this.dist)).find((file) => file.endsWith(".whl"));
     if (!name) throw new Error("This build carries no server. Set zagent.server.path, or run `npm run package`.");
     const wheel = join(this.dist, name);
     const digest = createHash("sha256").update(await readFile(wheel));
@@ -80,7 +81,9 @@ export class Installation {
   }
 
   private async findPython(chosen: string | undefined): Promise<string> {
-    const candidates = chosen ? [named("server.python", chosen)] : PYTHONS.flatMap((name) => onPath(name) ?? []);
+    const candidates = chosen
+      ? [programFromSetting("server.python", chosen)]
+      : PYTHONS.flatMap((name) => findOnPath(name) ?? []);
     for (const python of candidates) {
       const [check] = await Promise.allSettled([this.run(python, ["-c", IS_RECENT], () => {})]);
       if (check.status === "fulfilled") return python;
@@ -88,14 +91,14 @@ export class Installation {
     throw new Error("The server needs Python 3.11 or later. Install Python or uv, or set zagent.server.python.");
   }
 
-  private run(program: string, args: string[], say: (line: string) => void): Promise<void> {
+  private run(program: string, args: string[], onOutput: (line: string) => void): Promise<void> {
     return new Promise((resolve, reject) => {
       const child = spawn(program, args, { cwd: this.storage, stdio: ["ignore", "pipe", "pipe"], windowsHide: true });
       const lines: string[] = [];
       for (const input of [child.stdout, child.stderr]) {
         createInterface({ input }).on("line", (line) => {
           lines.push(line);
-          say(line);
+          onOutput(line);
         });
       }
       child.on("error", reject);

@@ -1,4 +1,4 @@
-// API keys. They rest in SecretStorage and reach the server in its environment, never in a setting or a message.
+// Stores API keys in SecretStorage. They reach the server in its environment, never in a setting or a message.
 import type { SecretStorage } from "vscode";
 
 const SECRET = "keys";

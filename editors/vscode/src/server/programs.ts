@@ -6,21 +6,21 @@ import { delimiter, isAbsolute, join } from "node:path";
 const WINDOWS = process.platform === "win32";
 const executable = (name: string) => (WINDOWS ? `${name}.exe` : name);
 
-export const inEnvironment = (folder: string, name: string): string =>
+export const venvProgram = (folder: string, name: string): string =>
   join(folder, WINDOWS ? "Scripts" : "bin", executable(name));
 
 /** An editor that was started from a launcher often lacks the folder that pipx and uv install into. */
-export function onPath(name: string, path = process.env.PATH ?? ""): string | undefined {
-  const folders = [...path.split(delimiter), join(homedir(), ".local", "bin")].filter((each) => isAbsolute(each));
+export function findOnPath(name: string, path = process.env.PATH ?? ""): string | undefined {
+  const folders = [...path.split(delimiter), join(homedir(), ".local", "bin")].filter((folder) => isAbsolute(folder));
   return folders.map((folder) => join(folder, executable(name))).find(isProgram);
 }
 
 /** The program that a setting names. */
-export function named(setting: string, value: unknown): string {
+export function programFromSetting(setting: string, value: unknown): string {
   const path = String(value)
     .trim()
     .replace(/^~(?=[\\/])/, homedir);
-  const found = isAbsolute(path) ? path : /[\\/]/.test(path) ? undefined : onPath(path);
+  const found = isAbsolute(path) ? path : /[\\/]/.test(path) ? undefined : findOnPath(path);
   if (found && isProgram(found)) return found;
   throw new Error(
     `The setting zagent.${setting} is “${value}”, which is no program. Give an absolute path, or clear it.`,

@@ -7,12 +7,12 @@ import { messageOf } from "../shared/text";
 import { Client } from "./client";
 import type { Installation } from "./installation";
 import type { Keys } from "./keys";
-import { named, onPath } from "./programs";
+import { findOnPath, programFromSetting } from "./programs";
 import { serverSettings, userSetting } from "./settings";
 
 const PROTOCOL_VERSION: ProtocolVersion = 1;
-const MOST_CRASHES = 3;
-const CRASH_MEMORY_MS = 60_000;
+const MAX_CRASHES = 3;
+const CRASH_WINDOW_MS = 60_000;
 
 export type Handlers = {
   [M in keyof ServerRequests]: (
@@ -29,11 +29,12 @@ export interface Listener {
   stopped(): void;
 }
 
+/** The connection to the server, across its restarts. */
 export class Server {
   private client: Client | undefined;
   private queue: Promise<void> | undefined;
   private crashes: number[] = [];
-  private chosenPath = userSetting<string>("server.path");
+  private configuredPath = userSetting<string>("server.path");
 
   constructor(
     readonly log: LogOutputChannel,
@@ -55,16 +56,16 @@ export class Server {
     return this.enqueue(() => this.launch());
   }
 
-  /** Nothing starts that was not yet needed. */
-  async restartIfWanted(): Promise<void> {
+  /** Does nothing if the server was never needed. */
+  async restartIfStarted(): Promise<void> {
     if (this.queue) await this.restart();
   }
 
   /** VS Code also reports a change in a workspace's value, which must not end a turn. */
   settingsChanged(): Promise<void> {
-    const before = this.chosenPath;
-    this.chosenPath = userSetting("server.path");
-    return this.chosenPath === before ? this.sendSettings() : this.restartIfWanted();
+    const before = this.configuredPath;
+    this.configuredPath = userSetting("server.path");
+    return this.configuredPath === before ? this.sendSettings() : this.restartIfStarted();
   }
 
   install(): Promise<void> {
@@ -78,7 +79,7 @@ export class Server {
     const { client } = this;
     if (!client) return;
     this.client = undefined;
-    await client.end();
+    await client.terminate();
     this.listener.stopped();
   }
 
@@ -86,29 +87,29 @@ export class Server {
     method: M,
     params: ClientRequests[M]["params"],
   ): Promise<ClientRequests[M]["result"]> {
-    return this.running().ask(method, params);
+    return this.running().request(method, params);
   }
 
   async execute(command: string, args: unknown[]): Promise<void> {
-    await this.running().ask("workspace/executeCommand", { command, arguments: args });
+    await this.running().request("workspace/executeCommand", { command, arguments: args });
   }
 
   async notify<M extends keyof ClientNotifications>(
     method: M,
     params: ClientNotifications[M]["params"],
   ): Promise<void> {
-    await this.tell(method, params);
+    await this.sendNotification(method, params);
   }
 
   async cancelProgress(token: string): Promise<void> {
-    await this.tell("window/workDoneProgress/cancel", { token });
+    await this.sendNotification("window/workDoneProgress/cancel", { token });
   }
 
   async sendSettings(): Promise<void> {
-    await this.tell("workspace/didChangeConfiguration", { settings: { zagent: serverSettings() } });
+    await this.sendNotification("workspace/didChangeConfiguration", { settings: { zagent: serverSettings() } });
   }
 
-  private async tell(method: string, params: unknown): Promise<void> {
+  private async sendNotification(method: string, params: unknown): Promise<void> {
     if (this.client?.isRunning()) await this.client.sendNotification(method, params);
   }
 
@@ -156,28 +157,28 @@ export class Server {
       client.onRequest<unknown, unknown>(method, handler);
     }
     client.onNotification("zagent/event", (event: Event) => this.listener.event(event));
-    await client.begin();
+    await client.launch();
     return client;
   }
 
   private crashed(): void {
     const now = Date.now();
-    this.crashes = [...this.crashes.filter((time) => now - time < CRASH_MEMORY_MS), now];
+    this.crashes = [...this.crashes.filter((time) => now - time < CRASH_WINDOW_MS), now];
     void this.enqueue(async () => {
-      if (this.crashes.length < MOST_CRASHES) return this.launch();
+      if (this.crashes.length < MAX_CRASHES) return this.launch();
       this.crashes = [];
-      throw new Error(`The server stopped ${MOST_CRASHES} times within a minute. The log has its output.`);
+      throw new Error(`The server stopped ${MAX_CRASHES} times within a minute. The log has its output.`);
     });
   }
 
   /** A copy that an earlier version of the extension installed is brought up to date. */
   private async find(): Promise<string | undefined> {
-    if (this.chosenPath) return named("server.path", this.chosenPath);
-    if (!(await this.installation.wasMade())) return onPath("zagent-lsp");
-    const program = await this.installation.take();
+    if (this.configuredPath) return programFromSetting("server.path", this.configuredPath);
+    if (!(await this.installation.exists())) return findOnPath("zagent-lsp");
+    const program = await this.installation.program();
     if (program) return program;
     await this.installCopy();
-    return this.installation.take();
+    return this.installation.program();
   }
 
   private async installCopy(): Promise<void> {

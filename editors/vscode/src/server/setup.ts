@@ -10,22 +10,27 @@ type ModelTables = Record<string, object>;
 
 const STEP = { title: "Set up a model", ignoreFocusOut: true };
 
+/** The model set-up wizard. */
 export class ModelSetup {
   constructor(
     private readonly server: Server,
     private readonly keys: Keys,
   ) {}
 
-  /** The model that is now the default, unless the user left. */
+  /** Returns the new default model, or nothing if the user cancelled. */
   async run(): Promise<string | undefined> {
     await this.server.ready();
-    const offers = [
-      ...providers.map((each) => ({ label: each.title, description: each.key ? "" : "on this machine", each })),
-      { label: "Another server", description: "any OpenAI-compatible address", each: undefined },
+    const items = [
+      ...providers.map((provider) => ({
+        label: provider.title,
+        description: provider.key ? "" : "on this machine",
+        provider,
+      })),
+      { label: "Another server", description: "any OpenAI-compatible address", provider: undefined },
     ];
-    const choice = await window.showQuickPick(offers, { ...STEP, placeHolder: "Where does the model run?" });
+    const choice = await window.showQuickPick(items, { ...STEP, placeHolder: "Where does the model run?" });
     if (!choice) return;
-    const model = await (choice.each ? this.fromProvider(choice.each) : this.fromAddress());
+    const model = await (choice.provider ? this.fromProvider(choice.provider) : this.fromAddress());
     if (model) await setUserSetting("model", model);
     await this.server.sendSettings();
     return model;
@@ -37,7 +42,7 @@ export class ModelSetup {
     const variable = await window.showQuickPick(variables, { placeHolder });
     if (!variable) return;
     await this.keys.set(variable, undefined);
-    await this.server.restartIfWanted();
+    await this.server.restartIfStarted();
   }
 
   private async fromProvider({ name, title, key }: (typeof providers)[number]): Promise<string | undefined> {
@@ -101,11 +106,11 @@ export class ModelSetup {
 
   private async askForModel(source: string): Promise<string | undefined> {
     const other: QuickPickItem = { label: "$(edit) Enter a name…", alwaysShow: true };
-    const offers = this.server.request("zagent/model/list", { source }).then(({ models }) => {
+    const items = this.server.request("zagent/model/list", { source }).then(({ models }) => {
       if (!models.length) other.detail = "The server lists no models. Check that it runs, and that the key is right.";
       return [...models.map((label) => ({ label })), other];
     });
-    const choice = await window.showQuickPick(offers, {
+    const choice = await window.showQuickPick(items, {
       ...STEP,
       placeHolder: "Which model? It must be able to call tools.",
     });

@@ -1,4 +1,4 @@
-// All that passes between the extension and its webview. The extension holds the state; the view holds only the draft.
+// The messages between the extension and its webview. The extension holds the state; the view holds only the draft.
 import type { Patch } from "./patches";
 import type {
   Answer,
@@ -46,7 +46,7 @@ export const NO_SESSION: Omit<State, "phase" | "questions"> = {
   compaction: null,
 };
 
-export const FIRST_STATE: State = { ...NO_SESSION, phase: { name: "idle" }, questions: [] };
+export const INITIAL_STATE: State = { ...NO_SESSION, phase: { name: "idle" }, questions: [] };
 
 export interface Attachment {
   label: string;
@@ -64,7 +64,7 @@ export type ToView =
   | { type: "update"; state: Partial<State>; patch: Patch }
   | { type: "draft"; text: string; attachments: Attachment[] }
   | { type: "suggestions"; word: string; suggestions: Suggestion[] }
-  | { type: "allowIfSeen"; requestId: string }
+  | { type: "allowIfVisible"; requestId: string }
   | { type: "focus" };
 
 /** The only commands that the view can run, and none takes an argument from it. */

@@ -1,4 +1,4 @@
-// How numbers, paths, diffs and terminal output are worded, on both sides of the webview.
+// Formats numbers, paths, diffs and terminal output, for the extension and its webview.
 import type { Mode } from "./messages";
 
 export const MODES: Record<Mode, { label: string; icon: string; detail: string }> = {
@@ -18,8 +18,8 @@ export const messageOf = (error: unknown): string => (error instanceof Error ? e
 
 export function relative(path: string, folder: string): string {
   // VS Code spells a drive in lower case, and Python's real paths in upper.
-  const spelt = (each: string) => each.replace(/^[A-Z]:/, (drive) => drive.toLowerCase());
-  const inside = folder && spelt(path).startsWith(spelt(folder)) && /[\\/]/.test(path.charAt(folder.length));
+  const normalize = (name: string) => name.replace(/^[A-Z]:/, (drive) => drive.toLowerCase());
+  const inside = folder && normalize(path).startsWith(normalize(folder)) && /[\\/]/.test(path.charAt(folder.length));
   return inside ? path.slice(folder.length + 1) : path;
 }
 
@@ -43,9 +43,10 @@ export function plainOutput(text: string): string {
 }
 
 /** Spells out characters that hide or reorder text, so that what the user approves is what they read. */
-export function revealed(text: string): string {
-  const spelt = (each: string) => `‹U+${each.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}›`;
-  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, spelt);
+export function escapeInvisible(text: string): string {
+  const codePoint = (character: string) =>
+    `‹U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}›`;
+  return text.replace(/(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, codePoint);
 }
 
 export interface DiffLine {
@@ -81,9 +82,9 @@ export function diffLines(diff: string): DiffLine[] {
 
 export function countLines(diff: string): { added: number; removed: number } {
   const lines = diffLines(diff);
-  const count = (kind: DiffLine["kind"]) => lines.filter((each) => each.kind === kind).length;
+  const count = (kind: DiffLine["kind"]) => lines.filter((line) => line.kind === kind).length;
   return { added: count("added"), removed: count("removed") };
 }
 
 /** For a notification, where VS Code would turn `[text](command:…)` into a link that runs the command. */
-export const inert = (text: string): string => text.replaceAll("](", "] (");
+export const withoutLinks = (text: string): string => text.replaceAll("](", "] (");

@@ -1,13 +1,13 @@
 // Code and diffs. Code shows at once as plain text, and takes its colours when the worker has them.
 import { createContext } from "preact";
 import { useContext, useEffect, useMemo, useState } from "preact/hooks";
-import { diffLines, plural, revealed } from "../shared/text";
+import { diffLines, escapeInvisible, plural } from "../shared/text";
 import { Copy } from "./controls";
 import type { Job } from "./highlight.worker";
 import { type Span, sliced } from "./slices";
 
-const LONGEST_HIGHLIGHTED = 40_000;
-const LINES_AT_FIRST = 200;
+const MAX_HIGHLIGHTED_CHARS = 40_000;
+const INITIAL_DIFF_LINES = 200;
 const SIGNS = { added: "+", removed: "−", same: " ", gap: "⋯" };
 
 type Highlight = (language: string, text: string) => Promise<string[]>;
@@ -34,7 +34,7 @@ export function Highlighted({ text, language }: { text: string; language: string
   const highlight = useContext(Highlighter);
   const [done, setDone] = useState({ text: "", language, slices: [] as string[] });
   const [busy, setBusy] = useState(false);
-  const wanted = text.slice(0, LONGEST_HIGHLIGHTED);
+  const wanted = text.slice(0, MAX_HIGHLIGHTED_CHARS);
   useEffect(() => {
     if (busy || !language || (done.text === wanted && done.language === language)) return;
     setBusy(true);
@@ -89,13 +89,13 @@ export function Code({ text, language }: { text: string; language: string }) {
 
 export function Diff({ diff }: { diff: string }) {
   const lines = useMemo(() => diffLines(diff), [diff]);
-  const [limit, setLimit] = useState(LINES_AT_FIRST);
+  const [limit, setLimit] = useState(INITIAL_DIFF_LINES);
   return (
     <div class="diff">
       {lines.slice(0, limit).map(({ kind, text }, index) => (
         <div key={index} class={kind}>
           <span class="sign">{SIGNS[kind]}</span>
-          <span>{revealed(text)}</span>
+          <span>{escapeInvisible(text)}</span>
         </div>
       ))}
       {lines.length > limit && (

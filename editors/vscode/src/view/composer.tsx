@@ -6,7 +6,7 @@ import { Icon, IconButton } from "./controls";
 import { complete, imageAttachment, merged, wordAt } from "./draft";
 import { api, type Draft, post, run, useMessages } from "./host";
 import { Meter } from "./meter";
-import { Notice, Picture } from "./row";
+import { Notice, Thumbnail } from "./row";
 
 const PAUSE_MS = 500;
 const EMPTY: Draft = { text: "", attachments: [] };
@@ -36,7 +36,7 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
     // The draft is stored whole, so with an image in it that waits for a pause in the typing.
     const timer = setTimeout(
       () => api().setState(draft),
-      draft.attachments.some((each) => each.params.data) ? PAUSE_MS : 0,
+      draft.attachments.some((attachment) => attachment.params.data) ? PAUSE_MS : 0,
     );
     return () => clearTimeout(timer);
   }, [draft]);
@@ -109,8 +109,8 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
       );
     }
   };
-  const detach = (gone: Attachment) =>
-    setDraft({ ...draft, attachments: draft.attachments.filter((each) => each !== gone) });
+  const detach = (removed: Attachment) =>
+    setDraft({ ...draft, attachments: draft.attachments.filter((attachment) => attachment !== removed) });
 
   return (
     <div class="composer">
@@ -159,9 +159,9 @@ function Suggestions(props: { suggestions: Suggestion[]; selected: number; accep
   }, [selected]);
   return (
     <div class="suggestions" id="suggestions" role="listbox" aria-label="Suggestions">
-      {suggestions.map((each, index) => (
+      {suggestions.map((suggestion, index) => (
         <div
-          key={each.text}
+          key={suggestion.text}
           id={`suggestion-${index}`}
           class="line"
           role="option"
@@ -169,27 +169,27 @@ function Suggestions(props: { suggestions: Suggestion[]; selected: number; accep
           aria-selected={index === selected}
           onMouseDown={(event) => {
             event.preventDefault();
-            accept(each);
+            accept(suggestion);
           }}
         >
-          <span class="name">{each.text}</span>
-          <span class="title muted">{each.detail}</span>
+          <span class="name">{suggestion.text}</span>
+          <span class="title muted">{suggestion.detail}</span>
         </div>
       ))}
     </div>
   );
 }
 
-function Chips({ attachments, detach }: { attachments: Attachment[]; detach: (gone: Attachment) => void }) {
+function Chips({ attachments, detach }: { attachments: Attachment[]; detach: (removed: Attachment) => void }) {
   return (
     <div class="chips">
-      {attachments.map((each, index) => {
-        const { data, mediaType } = each.params;
+      {attachments.map((attachment, index) => {
+        const { data, mediaType } = attachment.params;
         return (
           <span key={index} class="chip line">
-            {data && mediaType ? <Picture data={data} mediaType={mediaType} /> : <Icon name="file" />}
-            <span class="title">{each.label}</span>
-            <IconButton icon="close" label={`Remove ${each.label}`} onClick={() => detach(each)} />
+            {data && mediaType ? <Thumbnail data={data} mediaType={mediaType} /> : <Icon name="file" />}
+            <span class="title">{attachment.label}</span>
+            <IconButton icon="close" label={`Remove ${attachment.label}`} onClick={() => detach(attachment)} />
           </span>
         );
       })}

@@ -1,4 +1,4 @@
-// What stays in sight above the prompt box: the to-do list, a running compaction and queued messages.
+// The area above the prompt box: the to-do list, a running compaction and queued messages.
 import type { State } from "../shared/messages";
 import type { Todo } from "../shared/protocol";
 import { Fold, Icon, IconButton } from "./controls";
@@ -36,11 +36,11 @@ export function Dock({ state: { todos, compaction, queued } }: { state: State })
 }
 
 function Todos({ todos }: { todos: Todo[] }) {
-  const done = todos.filter((each) => each.status === "completed").length;
+  const done = todos.filter((todo) => todo.status === "completed").length;
   const summary = (
     <>
       <Icon name="checklist" />
-      <span class="title grow">{todos.find((each) => each.status === "in_progress")?.content ?? "To-do list"}</span>
+      <span class="title grow">{todos.find((todo) => todo.status === "in_progress")?.content ?? "To-do list"}</span>
       <span class="muted">
         {done}/{todos.length}
       </span>

@@ -1,9 +1,9 @@
-// What typing, pasting and completing do to the draft.
+// Pure functions that edit the prompt box's draft: completion, merging and pasted images.
 import type { Attachment } from "../shared/messages";
 import type { Draft } from "./host";
 
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-const LARGEST_IMAGE_MB = 3.75;
+const MAX_IMAGE_MB = 3.75;
 
 /** The `/command` or `@file` that ends at the caret. */
 export function wordAt(text: string, caret: number): string {
@@ -19,10 +19,13 @@ export function complete(text: string, caret: number, choice: string): { text: s
 
 /** Nothing that is in the box is replaced, and nothing is attached twice. */
 export function merged(draft: Draft, added: Draft): Draft {
-  const held = new Set(draft.attachments.map((each) => JSON.stringify(each.params)));
+  const held = new Set(draft.attachments.map((attachment) => JSON.stringify(attachment.params)));
   return {
-    text: [draft.text, added.text].filter((each) => each.trim()).join("\n\n"),
-    attachments: [...draft.attachments, ...added.attachments.filter((each) => !held.has(JSON.stringify(each.params)))],
+    text: [draft.text, added.text].filter((text) => text.trim()).join("\n\n"),
+    attachments: [
+      ...draft.attachments,
+      ...added.attachments.filter((attachment) => !held.has(JSON.stringify(attachment.params))),
+    ],
   };
 }
 
@@ -30,8 +33,8 @@ export async function imageAttachment(file: File): Promise<Attachment> {
   if (!IMAGE_TYPES.includes(file.type)) {
     throw new Error(`${file.name} is not a PNG, JPEG, GIF or WebP image. Attach other files with @.`);
   }
-  if (file.size > LARGEST_IMAGE_MB * 1e6) {
-    throw new Error(`${file.name} is over ${LARGEST_IMAGE_MB} MB. Crop it or scale it down.`);
+  if (file.size > MAX_IMAGE_MB * 1e6) {
+    throw new Error(`${file.name} is over ${MAX_IMAGE_MB} MB. Crop it or scale it down.`);
   }
   const address = await new Promise<string>((resolve, reject) => {
     const reader = new FileReader();

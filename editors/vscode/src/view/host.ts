@@ -1,4 +1,4 @@
-// The view's only way out: messages to the extension, and a place where the draft outlives a reload.
+// The webview's link to the extension: messages both ways, and storage for the draft.
 import { useLayoutEffect } from "preact/hooks";
 import type { Attachment, FromView, ToView, VIEW_COMMANDS } from "../shared/messages";
 
@@ -29,8 +29,8 @@ export const run = (name: keyof typeof VIEW_COMMANDS) => (): void => post({ type
 /** The listener of the first render stays, so it may use only setters and refs. */
 export function useMessages(listener: (message: ToView) => void): void {
   useLayoutEffect(() => {
-    const hear = (event: MessageEvent<ToView>) => listener(event.data);
-    window.addEventListener("message", hear);
-    return () => window.removeEventListener("message", hear);
+    const onMessage = (event: MessageEvent<ToView>) => listener(event.data);
+    window.addEventListener("message", onMessage);
+    return () => window.removeEventListener("message", onMessage);
   }, []);
 }

@@ -49,10 +49,10 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
 
   useLayoutEffect(() => {
     const observer = new ResizeObserver(() => scroll.current.following && follow());
-    for (const each of [box.current, content.current]) if (each) observer.observe(each);
+    for (const element of [box.current, content.current]) if (element) observer.observe(element);
     return () => observer.disconnect();
   }, []);
-  const lastPrompt = items.findLast((each) => each.kind === "user" && !each.steering)?.id;
+  const lastPrompt = items.findLast((item) => item.kind === "user" && !item.steering)?.id;
   useLayoutEffect(follow, [lastPrompt]);
   useLayoutEffect(() => {
     if (scroll.current.following) follow();
@@ -66,7 +66,7 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
   const { running, questions, activity, cwd } = state;
   // A question stands in for the card of its call. A subagent's calls have ids of their own.
   const isAskedAbout = (item: Item) =>
-    item.kind === "tool" && questions.some((each) => !each.agentName && each.toolCallId === item.callId);
+    item.kind === "tool" && questions.some((question) => !question.agentName && question.toolCallId === item.callId);
   return (
     <div class="log-frame">
       <div
@@ -87,7 +87,7 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
           {lastPrompt === undefined && !questions.length && <Welcome state={state} />}
           {items
             .slice(first)
-            .filter((each) => !isAskedAbout(each))
+            .filter((item) => !isAskedAbout(item))
             .map((item) => (
               <Row key={item.id} item={item} cwd={cwd} busy={running} live={running && item === items.at(-1)} />
             ))}

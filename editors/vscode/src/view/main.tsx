@@ -7,22 +7,22 @@ import "./styles/composer.css";
 import { render } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import type { Item } from "../shared/items";
-import { FIRST_STATE, type Phase, type State } from "../shared/messages";
+import { INITIAL_STATE, type Phase, type State } from "../shared/messages";
 import { patched } from "../shared/patches";
 import { Highlighter, startHighlighter } from "./code";
 import { Composer } from "./composer";
 import { Dock } from "./dock";
 import { post, useMessages } from "./host";
 import { Log } from "./log";
-import { Obstacle } from "./welcome";
+import { StartupScreen } from "./welcome";
 
 declare const HIGHLIGHT_WORKER: string;
 
 /** The box stays through a start or a crash, so that it keeps the focus and what is being typed. */
-const WITH_BOX: Phase["name"][] = ["idle", "starting", "ready", "failed"];
+const PHASES_WITH_PROMPT: Phase["name"][] = ["idle", "starting", "ready", "failed"];
 
 function Chat() {
-  const [{ state, items }, show] = useState({ state: FIRST_STATE, items: [] as Item[] });
+  const [{ state, items }, show] = useState({ state: INITIAL_STATE, items: [] as Item[] });
   useMessages((message) => {
     if (message.type !== "update") return;
     show((shown) => ({ state: { ...shown.state, ...message.state }, items: patched(shown.items, message.patch) }));
@@ -32,11 +32,11 @@ function Chat() {
   const ready = state.phase.name === "ready";
   return (
     <>
-      {ready ? <Log key={state.sessionId} items={items} state={state} /> : <Obstacle phase={state.phase} />}
+      {ready ? <Log key={state.sessionId} items={items} state={state} /> : <StartupScreen phase={state.phase} />}
       {/* Hidden and not removed, so that it still takes the text that the server hands back. */}
-      <footer hidden={!WITH_BOX.includes(state.phase.name)}>
+      <footer hidden={!PHASES_WITH_PROMPT.includes(state.phase.name)}>
         <Dock state={state} />
-        <Composer state={state} prompts={() => items.flatMap((each) => (each.kind === "user" ? each.text : []))} />
+        <Composer state={state} prompts={() => items.flatMap((item) => (item.kind === "user" ? item.text : []))} />
       </footer>
       <div class="spoken" role="status">
         {announcement(state, items)}

@@ -5,22 +5,22 @@ import { useMemo, useRef } from "preact/hooks";
 import { type Parsed, parse } from "./blocks";
 import { Code } from "./code";
 import { FileLink, Icon } from "./controls";
-import { isWebAddress, PLACE_IN_TEXT, placeOfLink, placeOfText } from "./links";
+import { isWebAddress, LOCATION_IN_TEXT, locationOfLink, locationOfText } from "./links";
 
 const TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote table thead tbody tr th td em strong s".split(" "));
-const LONGEST = 500_000;
-const PART = 10;
+const MAX_CHARS = 500_000;
+const BLOCKS_PER_PART = 10;
 
 export function Markdown({ text }: { text: string }) {
   const earlier = useRef<Parsed>();
-  const parsed = useMemo(() => parse(text.slice(0, LONGEST), earlier.current), [text]);
+  const parsed = useMemo(() => parse(text.slice(0, MAX_CHARS), earlier.current), [text]);
   earlier.current = parsed;
   return (
     <div class="markdown">
-      {Array.from({ length: Math.ceil(parsed.blocks.length / PART) }, (_, index) => (
-        <Part key={index} blocks={parsed.blocks.slice(index * PART, (index + 1) * PART)} />
+      {Array.from({ length: Math.ceil(parsed.blocks.length / BLOCKS_PER_PART) }, (_, index) => (
+        <Part key={index} blocks={parsed.blocks.slice(index * BLOCKS_PER_PART, (index + 1) * BLOCKS_PER_PART)} />
       ))}
-      {text.length > LONGEST && <p class="muted">The rest is too long to show. The session's log has all of it.</p>}
+      {text.length > MAX_CHARS && <p class="muted">The rest is too long to show. The session's log has all of it.</p>}
     </div>
   );
 }
@@ -52,7 +52,7 @@ function draw(tokens: Token[]): ComponentChildren[] {
       continue;
     }
     const closed = token.nesting < 0 ? open.pop() : undefined;
-    const inLink = open.some((each) => each.token.tag === "a");
+    const inLink = open.some((parent) => parent.token.tag === "a");
     (open.at(-1)?.children ?? top).push(closed ? wrap(closed.token, closed.children) : leaf(token, inLink));
   }
   return top;
@@ -97,15 +97,15 @@ function link(href: string, children: ComponentChildren): ComponentChildren {
       </a>
     );
   }
-  const place = placeOfLink(href);
-  return place ? <FileLink {...place}>{children}</FileLink> : children;
+  const location = locationOfLink(href);
+  return location ? <FileLink {...location}>{children}</FileLink> : children;
 }
 
 function maybeFile(text: string, children: ComponentChildren): ComponentChildren {
-  const place = placeOfText(text);
-  return place ? <FileLink {...place}>{children}</FileLink> : children;
+  const location = locationOfText(text);
+  return location ? <FileLink {...location}>{children}</FileLink> : children;
 }
 
 export function withFileLinks(text: string): ComponentChildren {
-  return text.split(PLACE_IN_TEXT).map((part, index) => (index % 2 ? maybeFile(part, part) : part));
+  return text.split(LOCATION_IN_TEXT).map((part, index) => (index % 2 ? maybeFile(part, part) : part));
 }

@@ -1,11 +1,11 @@
-// How full the context window is, and what fills it.
+// The context meter: how full the window is, and what fills it.
 import { useState } from "preact/hooks";
 import type { ContextReport } from "../shared/protocol";
 import { dollars, percent, tokens } from "../shared/text";
 import { Button } from "./controls";
 import { post, run } from "./host";
 
-const NEARLY = 0.9;
+const WARNING_RATIO = 0.9;
 const PARTS = new Map(
   Object.entries({
     system: "System prompt",
@@ -28,7 +28,7 @@ export function Meter({ report }: { report: ContextReport }) {
   };
   return (
     <fieldset
-      class={report.tokens > report.threshold * NEARLY ? "meter nearly" : "meter"}
+      class={report.tokens > report.threshold * WARNING_RATIO ? "meter nearly" : "meter"}
       onKeyDown={(event) => event.key === "Escape" && setOpen(false)}
       onFocusOut={(event) => event.currentTarget.contains(event.relatedTarget as Node | null) || setOpen(false)}
     >

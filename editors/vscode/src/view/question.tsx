@@ -1,7 +1,7 @@
 // The card of a permission request. It never takes the focus, so a key meant for the prompt cannot answer it.
 import { useRef, useState } from "preact/hooks";
 import type { Answer, PermissionRequested } from "../shared/protocol";
-import { revealed } from "../shared/text";
+import { escapeInvisible } from "../shared/text";
 import { Diff } from "./code";
 import { Button, Icon } from "./controls";
 import { post, useMessages } from "./host";
@@ -15,7 +15,7 @@ const WORDS = {
 const TOOL_WORDS = { allow: "Allow", always: "Always", deny: "Deny" };
 
 /** The card is the last thing in the log, so it can only be below what is shown. */
-function isInSight(card: HTMLElement): boolean {
+function isScrolledIntoView(card: HTMLElement): boolean {
   const bottom = (element: Element) => Math.floor(element.getBoundingClientRect().bottom);
   return bottom(card) <= bottom(card.closest(".log") ?? card) + 1;
 }
@@ -28,8 +28,8 @@ export function Question({ request }: { request: PermissionRequested }) {
   const aboutCall = isTool || toolName === "ExitPlanMode";
   const card = useRef<HTMLElement>(null);
   useMessages((message) => {
-    if (message.type !== "allowIfSeen" || message.requestId !== requestId || !card.current) return;
-    if (isInSight(card.current)) post({ type: "answer", requestId, answer: { decision: "allow" } });
+    if (message.type !== "allowIfVisible" || message.requestId !== requestId || !card.current) return;
+    if (isScrolledIntoView(card.current)) post({ type: "answer", requestId, answer: { decision: "allow" } });
     else card.current.scrollIntoView({ block: "end" });
   });
   const answer = (decision: Answer["decision"]) => (event: UIEvent) => {
@@ -42,12 +42,12 @@ export function Question({ request }: { request: PermissionRequested }) {
     <section ref={card} class={`question ${riskLevel}`} aria-label={`Permission: ${title || toolName}`}>
       <header class="line wrapping">
         <Icon name="shield" />
-        <strong class="grow">{toolName === "Bash" ? "Run a command" : revealed(title || toolName)}</strong>
+        <strong class="grow">{toolName === "Bash" ? "Run a command" : escapeInvisible(title || toolName)}</strong>
         <span class="risk">{riskLevel} risk</span>
       </header>
       <p class="muted plain" hidden={toolName === "ExitPlanMode"}>
         {agentName && `The subagent ${agentName} asks. `}
-        {revealed(reason)
+        {escapeInvisible(reason)
           .split(/`([^`]+)`/)
           .map((part, index) => (index % 2 ? <code key={index}>{part}</code> : part))}
       </p>
@@ -81,7 +81,7 @@ export function Question({ request }: { request: PermissionRequested }) {
       </div>
       {isTool && suggestedRule && (
         <p class="muted small plain">
-          The rule for “This chat” and “Always”: <code>{revealed(suggestedRule).replaceAll("\n", ", ")}</code>
+          The rule for “This chat” and “Always”: <code>{escapeInvisible(suggestedRule).replaceAll("\n", ", ")}</code>
         </p>
       )}
     </section>

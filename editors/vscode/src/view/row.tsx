@@ -9,7 +9,7 @@ import { post, run } from "./host";
 import { Markdown } from "./markdown";
 import { ToolCard } from "./tool";
 
-const LONGEST_PLAIN = 20_000;
+const MAX_PLAIN_CHARS = 20_000;
 const ENDINGS = { completed: "", cancelled: "Stopped", blocked: "Blocked", limit: "Limit reached", failed: "Failed" };
 
 interface RowProps {
@@ -48,7 +48,7 @@ function Content({ item, cwd, busy, live }: RowProps) {
       return (
         <Fold
           class="aside"
-          summary={<Label icon="note" text={`Context: ${item.notes.map((each) => each.name).join(", ")}`} />}
+          summary={<Label icon="note" text={`Context: ${item.notes.map((note) => note.name).join(", ")}`} />}
         >
           {() =>
             item.notes.map(({ name, text }, index) => (
@@ -75,7 +75,7 @@ function Content({ item, cwd, busy, live }: RowProps) {
     case "notice":
       return <Notice level={item.level} text={item.text} />;
     case "end":
-      return <Ending item={item} cwd={cwd} busy={busy} />;
+      return <TurnEnd item={item} cwd={cwd} busy={busy} />;
   }
 }
 
@@ -92,21 +92,21 @@ export function Notice({ level, text }: { level: ItemOf<"notice">["level"]; text
   return (
     <div class={`notice ${level}`} role={level === "error" ? "alert" : undefined}>
       <Icon name={level} />
-      <span class="plain">{headAndTail(text, LONGEST_PLAIN)}</span>
+      <span class="plain">{headAndTail(text, MAX_PLAIN_CHARS)}</span>
     </div>
   );
 }
 
-export function Picture({ mediaType, data }: Image) {
+export function Thumbnail({ mediaType, data }: Image) {
   return <img alt="Attached" src={`data:${mediaType};base64,${data}`} />;
 }
 
 function Prompt({ item: { text, images, steering, turnId }, busy }: { item: ItemOf<"user">; busy: boolean }) {
   return (
     <article class={steering ? "prompt steering" : "prompt"} aria-label="You">
-      <div class="plain">{headAndTail(text, LONGEST_PLAIN)}</div>
+      <div class="plain">{headAndTail(text, MAX_PLAIN_CHARS)}</div>
       {images.map((image, index) => (
-        <Picture key={index} {...image} />
+        <Thumbnail key={index} {...image} />
       ))}
       <div class="corner">
         <Copy text={text} />
@@ -126,7 +126,7 @@ function Prompt({ item: { text, images, steering, turnId }, busy }: { item: Item
   );
 }
 
-function Ending({ item, cwd, busy }: { item: ItemOf<"end">; cwd: string; busy: boolean }) {
+function TurnEnd({ item, cwd, busy }: { item: ItemOf<"end">; cwd: string; busy: boolean }) {
   const { status, error, usage, turnId } = item;
   const facts = [
     error ? "" : ENDINGS[status],
@@ -149,7 +149,7 @@ function Ending({ item, cwd, busy }: { item: ItemOf<"end">; cwd: string; busy: b
 
 function Changes({ item, turnId, cwd, busy }: { item: ItemOf<"end">; turnId: string; cwd: string; busy: boolean }) {
   const { changes } = item;
-  const uncounted = changes.every((each) => !each.lines);
+  const uncounted = changes.every((file) => !file.lines);
   useEffect(() => {
     if (uncounted) post({ type: "countChanges", turnId });
   }, [turnId, uncounted]);
@@ -160,7 +160,7 @@ function Changes({ item, turnId, cwd, busy }: { item: ItemOf<"end">; turnId: str
         <button type="button" class="quiet" onClick={() => post({ type: "showChanges", turnId })}>
           <Icon name="diff-multiple" /> Review
         </button>
-        {changes.every((each) => each.undone) ? (
+        {changes.every((file) => file.undone) ? (
           <span class="muted">Undone</span>
         ) : (
           <button type="button" class="quiet" disabled={busy} onClick={() => post({ type: "undo", turnId })}>

@@ -1,23 +1,23 @@
 // The card of one tool call, with the subagents that it started.
 import { useLayoutEffect, useRef } from "preact/hooks";
 import type { Subagent, Tool } from "../shared/items";
-import { countLines, headAndTail, plainOutput, plural, revealed } from "../shared/text";
+import { countLines, escapeInvisible, headAndTail, plainOutput, plural } from "../shared/text";
 import { Diff, Highlighted, LineCounts } from "./code";
 import { Copy, FileLink, Fold, Icon, Status } from "./controls";
 import { Markdown, withFileLinks } from "./markdown";
 
-const LONGEST_INPUT = 10_000;
+const MAX_INPUT_CHARS = 10_000;
 const STEPS_SHOWN = 50;
 const SLOW_MS = 1000;
 
 export function ToolCard({ tool }: { tool: Tool }) {
   const { title, status, output, diff, durationMs = 0, agents } = tool;
-  const working = agents.some((each) => each.status === "running");
+  const working = agents.some((agent) => agent.status === "running");
   const summary = (
     <>
       <Status status={working ? "running" : status} />
       <span class="title" title={title}>
-        {revealed(title)}
+        {escapeInvisible(title)}
       </span>
       {diff && <LineCounts {...countLines(diff)} />}
       {tool.name === "Bash" && durationMs >= SLOW_MS && <span class="muted">{(durationMs / 1000).toFixed(0)} s</span>}
@@ -33,13 +33,13 @@ export function ToolCard({ tool }: { tool: Tool }) {
 function Details({ tool: { name, input, output, diff, status, agents } }: { tool: Tool }) {
   const { file_path: path, offset, prompt } = input;
   const line = typeof offset === "number" ? offset : Number(/^@@ \S+ \+(\d+)/m.exec(diff ?? "")?.[1]) || undefined;
-  const own = agents.filter((each) => !each.parentTaskId);
+  const own = agents.filter((agent) => !agent.parentTaskId);
   if (name === "Agent" && typeof prompt === "string") {
     return (
       <div class="padded">
-        <p class="muted plain">{headAndTail(prompt, LONGEST_INPUT)}</p>
+        <p class="muted plain">{headAndTail(prompt, MAX_INPUT_CHARS)}</p>
         {own.length ? (
-          own.map((each) => <Agent key={each.taskId} agent={each} all={agents} />)
+          own.map((agent) => <Agent key={agent.taskId} agent={agent} all={agents} />)
         ) : (
           <Markdown text={output} />
         )}
@@ -55,7 +55,7 @@ function Details({ tool: { name, input, output, diff, status, agents } }: { tool
           </FileLink>
         </div>
       ) : (
-        <Input name={name} input={input} limit={LONGEST_INPUT} />
+        <Input name={name} input={input} limit={MAX_INPUT_CHARS} />
       )}
       {diff && <Diff diff={diff} />}
       {output && <Output text={output} live={status === "running"} />}
@@ -74,7 +74,7 @@ export function Input({ name, input, limit = Infinity }: Pick<Tool, "name" | "in
   }
   const command = name === "Bash" && typeof input.command === "string" ? input.command : undefined;
   if (!Object.keys(input).length) return null;
-  const text = revealed(headAndTail(command ?? JSON.stringify(input, null, 2), limit));
+  const text = escapeInvisible(headAndTail(command ?? JSON.stringify(input, null, 2), limit));
   return (
     <pre class="input">
       <Highlighted text={text} language={command === undefined ? "json" : "bash"} />
@@ -116,12 +116,12 @@ function Agent({ agent, all }: { agent: Subagent; all: Subagent[] }) {
         <div key={step.id}>
           <div class="line">
             <Status status={step.status} />
-            <span class="title">{revealed(step.title)}</span>
+            <span class="title">{escapeInvisible(step.title)}</span>
           </div>
           {all
-            .filter((each) => each.parentTaskId === agent.taskId && each.callId === step.id)
-            .map((each) => (
-              <Agent key={each.taskId} agent={each} all={all} />
+            .filter((child) => child.parentTaskId === agent.taskId && child.callId === step.id)
+            .map((child) => (
+              <Agent key={child.taskId} agent={child} all={all} />
             ))}
         </div>
       ))}

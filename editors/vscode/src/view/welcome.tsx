@@ -1,4 +1,4 @@
-// What shows in place of a conversation: the next step of the first run, or how to begin.
+// The screens shown instead of a conversation: first-run steps, start-up errors and the empty chat.
 import type { ComponentChildren } from "preact";
 import type { Phase, State } from "../shared/messages";
 import { Button, Icon } from "./controls";
@@ -14,7 +14,7 @@ function Step({ icon, title, children }: { icon: string; title: string; children
   );
 }
 
-export function Obstacle({ phase }: { phase: Phase }) {
+export function StartupScreen({ phase }: { phase: Phase }) {
   switch (phase.name) {
     case "untrusted":
       return (

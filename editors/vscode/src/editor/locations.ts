@@ -1,11 +1,11 @@
-// Places in files: the one that the user is at, the one that they attach, and the one that a link leads to.
+// File locations: reports the cursor, turns a selection into an attachment, and opens links.
 import { homedir } from "node:os";
 import { basename, resolve } from "node:path";
 import { commands, FileType, Selection, Uri, window, workspace } from "vscode";
 import type { Attachment } from "../shared/messages";
 import type { FocusParams, Range } from "../shared/protocol";
 import { mention, relative } from "../shared/text";
-import { toRange } from "./knowledge";
+import { toRange } from "./language";
 
 export function focus(): FocusParams {
   const editor = window.activeTextEditor;

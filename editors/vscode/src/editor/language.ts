@@ -1,10 +1,10 @@
-// Passes on what the editor's other language servers know: diagnostics, definitions, references and symbols.
+// Answers the server from the editor's other language servers: diagnostics, definitions, references and symbols.
 import * as vscode from "vscode";
 import type * as protocol from "../shared/protocol";
-import { happens } from "./documents";
+import { waitForEvent } from "./documents";
 
 const QUIET_MS = 150;
-const MOST_RESULTS = 2000;
+const MAX_RESULTS = 2000;
 
 type Found = vscode.Location | vscode.LocationLink | vscode.SymbolInformation | vscode.DocumentSymbol;
 
@@ -14,7 +14,7 @@ export function toRange({ start, end }: protocol.Range): protocol.Range {
 
 export async function diagnostics({ uri, waitMs }: protocol.DiagnosticsParams): Promise<protocol.DiagnosticsResult> {
   const file = uri ? vscode.Uri.parse(uri) : undefined;
-  if (file && waitMs) await settle(file, waitMs);
+  if (file && waitMs) await waitForDiagnostics(file, waitMs);
   const byFile = file ? [[file, vscode.languages.getDiagnostics(file)] as const] : vscode.languages.getDiagnostics();
   const found = byFile.flatMap(([where, all]) =>
     all.map(({ range, message, severity, source, code }) => ({
@@ -26,15 +26,15 @@ export async function diagnostics({ uri, waitMs }: protocol.DiagnosticsParams): 
       code: typeof code === "object" ? code?.value : code,
     })),
   );
-  return { diagnostics: found.sort((a, b) => a.severity - b.severity).slice(0, MOST_RESULTS) };
+  return { diagnostics: found.sort((a, b) => a.severity - b.severity).slice(0, MAX_RESULTS) };
 }
 
 /** A server often publishes twice: once to clear, once with its findings. */
-async function settle(file: vscode.Uri, waitMs: number): Promise<void> {
+async function waitForDiagnostics(file: vscode.Uri, waitMs: number): Promise<void> {
   const deadline = Date.now() + waitMs;
-  const concerns = ({ uris }: vscode.DiagnosticChangeEvent) => uris.some((each) => each.fsPath === file.fsPath);
+  const concerns = ({ uris }: vscode.DiagnosticChangeEvent) => uris.some((changed) => changed.fsPath === file.fsPath);
   let wait = waitMs;
-  while (wait > 0 && (await happens(vscode.languages.onDidChangeDiagnostics, concerns, wait))) {
+  while (wait > 0 && (await waitForEvent(vscode.languages.onDidChangeDiagnostics, concerns, wait))) {
     wait = Math.min(QUIET_MS, deadline - Date.now());
   }
 }
@@ -48,16 +48,17 @@ export async function navigate(params: protocol.NavigateParams): Promise<protoco
     symbols: uri ? ["DocumentSymbol", uri] : ["WorkspaceSymbol", params.query ?? ""],
   }[params.action];
   const found = await vscode.commands.executeCommand<Found[] | undefined>(`vscode.execute${provider}Provider`, ...args);
-  return { locations: (found ?? []).flatMap((each) => located(each, params.uri ?? "")).slice(0, MOST_RESULTS) };
+  return { locations: (found ?? []).flatMap((result) => toLocations(result, params.uri ?? "")).slice(0, MAX_RESULTS) };
 }
 
-function located(found: Found, uri: string): protocol.EditorLocation[] {
+function toLocations(found: Found, uri: string): protocol.EditorLocation[] {
   if ("targetUri" in found) {
     return [{ uri: found.targetUri.toString(), range: toRange(found.targetSelectionRange ?? found.targetRange) }];
   }
   if (!("name" in found)) return [{ uri: found.uri.toString(), range: toRange(found.range) }];
   const symbol = { name: found.name, kind: vscode.SymbolKind[found.kind]?.toLowerCase() };
-  if (!("selectionRange" in found)) return located(found.location, uri).map((each) => ({ ...each, ...symbol }));
-  const inner = (found.children ?? []).flatMap((child) => located(child, uri));
+  if (!("selectionRange" in found))
+    return toLocations(found.location, uri).map((location) => ({ ...location, ...symbol }));
+  const inner = (found.children ?? []).flatMap((child) => toLocations(child, uri));
   return [{ uri, range: toRange(found.selectionRange), ...symbol }, ...inner];
 }
