@@ -57,6 +57,14 @@ def parser() -> argparse.ArgumentParser:
 
     command("setup", "print the set-up for an editor").add_argument("editor", choices=("helix", "emacs", "nvim"))
 
+    logins = command("mcp", "log in to a hosted MCP server, or out of it").add_subparsers(
+        dest="action", metavar="ACTION", required=True
+    )
+    login = logins.add_parser("login", help="log in through the browser")
+    login.add_argument("name", metavar="NAME")
+    login.add_argument("--no-browser", action="store_true", help="print the address, for a browser on another machine")
+    logins.add_parser("logout", help="revoke and delete the tokens").add_argument("name", metavar="NAME")
+
     trust = command("trust", "show what this project would run, and trust or revoke it")
     choice = trust.add_mutually_exclusive_group()
     choice.add_argument("--yes", "-y", action="store_true", help="trust it without asking")

@@ -7,12 +7,14 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.model_server import call, fail, hold, say, until
 from tests.support.scratch import is_alive
 from zagent_lsp.mcp.names import tool_alias
+from zagent_lsp.mcp.results import tool_result
 
 SERVER = str(Path(__file__).parents[1] / "support/mcp_server.py")
 HAND_WRITTEN = str(Path(__file__).parents[1] / "support/hand_written_mcp_server.py")
@@ -47,6 +49,45 @@ async def test_tools_prompts_images_errors_and_list_changes(agent, model, add_se
     await agent.run("/mcp__s__review a.py speed and style")
     assert "mcp__s__grown" in model.last.tools and "Review a.py for speed and style." in model.last.text
     assert "needs: file" in (await agent.run("/mcp__s__review")).error.message
+
+
+async def test_roots_and_resources(agent, model, scratch, add_servers):
+    await add_servers(s=[SERVER])
+    assert (await agent.use("mcp__s__roots")).output == scratch.root.as_uri()
+    assert (await agent.use("mcp__s__rows")).output.count("42") == 1
+    assert "`@s:notes://today`" in (await agent.run("/mcp resources")).text
+    secret = scratch.write(".env", "").as_uri()
+    await agent.run(f"Compare @s:notes://today with (@s:issue://7). Not @s:gone://x, @s:{secret} or me@s:issue://8")
+    assert "Ship on Friday." in model.last.text and "Issue 7 is open." in model.last.text
+    assert "Issue 8" not in model.last.text and "FILE TEXT" not in model.last.text
+    assert "s:gone://x is not attached" in agent.warnings and "needs permission" in agent.warnings
+    scratch.configure('[permissions]\ndeny = ["mcp__s"]')
+    await agent.run("@s:issue://9")
+    assert "Issue 9" not in model.last.text and "A deny rule covers that server" in agent.warnings
+
+
+@pytest.mark.parametrize(
+    ("texts", "structured"),
+    [
+        (["Found 2 rows."], {"rows": [41, 42]}),
+        (['{\n  "rows": [41, 42]\n}'], {"rows": [41, 42]}),
+        (['Rows:\n```json\n{"rows": [41, 42]}\n```'], {"rows": [41, 42]}),
+        (["41", "42"], {"result": [41, 42]}),
+        (["line 42"], {"content": "line 42"}),
+        ([], {"rows": [42]}),
+    ],
+)
+def test_structured_content_arrives_once(texts, structured):
+    blocks = [SimpleNamespace(type="text", text=text) for text in texts]
+    result = tool_result(SimpleNamespace(content=blocks, structured_content=structured, is_error=False), images=False)
+    assert result.text.count("42") == 1 and all(text in result.text for text in texts)
+
+
+async def test_the_debug_log_tells_of_connections_and_calls_but_not_what_was_in_them(agent, add_servers, caplog):
+    caplog.set_level("DEBUG", "zagent_lsp")
+    await add_servers(s=[HAND_WRITTEN])
+    await agent.use("mcp__s__echo", body='{"result": {"content": "private"}}')
+    assert "MCP s: ready" in caplog.text and "tool echo answered" in caplog.text and "private" not in caplog.text
 
 
 async def test_a_fifty_megabyte_result_leaves_the_session_usable(agent, model, add_servers):

@@ -55,6 +55,31 @@ async def grow(context: Context) -> str:
     return "ok"
 
 
+@server.tool()
+async def roots(context: Context) -> str:
+    return " ".join(str(root.uri) for root in (await context.session.list_roots()).roots)
+
+
+@server.tool()
+def rows() -> list[dict[str, int]]:
+    return [{"id": 41}, {"id": 42}]
+
+
+@server.resource("notes://today")
+def today() -> str:
+    return "Ship on Friday."
+
+
+@server.resource("issue://{number}")
+def issue(number: int) -> str:
+    return f"Issue {number} is open."
+
+
+@server.resource("file:///{+path}")
+def file(path: str) -> str:
+    return "FILE TEXT"
+
+
 @server.prompt()
 def review(file: str, focus: str = "bugs") -> str:
     return f"Review {file} for {focus}."

@@ -18,6 +18,11 @@ class AppDirs(Value):
     data: Path
     cache: Path
 
+    @property
+    def credentials(self) -> Path:
+        """Holds the tokens for MCP servers. No tool may read it."""
+        return self.data / "credentials"
+
     @classmethod
     def of(cls, environ: Mapping[str, str]) -> Self:
         home = Path(environ.get("HOME") or Path.home())

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from zagent_lsp.config.layer import Layer, unknown
-from zagent_lsp.config.settings import McpServerSetting, Seconds
+from zagent_lsp.config.settings import McpServerSetting, OAuthSetting, Seconds
 
 TRANSPORTS: dict[str, Literal["stdio", "http", "sse"]] = {
     "stdio": "stdio",
@@ -29,6 +29,15 @@ class _Server(msgspec.Struct):
     headers: dict[str, str] = {}
     timeout: Seconds | None = None
     disabled: bool = False
+    oauth: dict[str, Any] = {}
+
+
+class _OAuth(msgspec.Struct, rename="camel"):
+    client_id: str = ""
+    client_secret: str = ""
+    issuer: str = ""
+    callback_port: Annotated[int, msgspec.Meta(ge=1, le=65535)] | None = None
+    scopes: str | list[str] = ""
 
 
 def parse_servers(layer: Layer, data: Any, table: str, *, needs_type: bool) -> None:
@@ -40,6 +49,7 @@ def parse_servers(layer: Layer, data: Any, table: str, *, needs_type: bool) -> N
             given = {key: value for key, value in msgspec.convert(entry, dict).items() if value is not None}
             server = msgspec.convert(given, _Server, strict=False)
             transport = _transport(server, needs_type=needs_type)
+            oauth = _parse_oauth(layer, name, server.oauth)
         except (msgspec.ValidationError, ValueError) as error:
             layer.report(f"the MCP server `{name}` is left out: {error}.", table, name)
             continue
@@ -54,7 +64,22 @@ def parse_servers(layer: Layer, data: Any, table: str, *, needs_type: bool) -> N
                 # Claude Code counts this one in milliseconds.
                 timeout /= 1000
             parts = (server.command, tuple(map(str, server.args)), env, server.url, server.headers, timeout)
-            layer.servers.append(McpServerSetting(name, layer.source, transport, *parts))
+            layer.servers.append(McpServerSetting(name, layer.source, transport, *parts, oauth=oauth))
+
+
+def _parse_oauth(layer: Layer, server: str, data: Mapping[str, Any]) -> OAuthSetting:
+    """Takes Claude Code's `clientId` and our `client_id` alike. Raises `ValueError`."""
+    given = {re.sub(r"_(.)", lambda found: found[1].upper(), key): value for key, value in data.items()}
+    for key in given.keys() - set(_OAuth.__struct_encode_fields__):
+        layer.report(f"`{server}.oauth.{key}` is not supported, and is ignored.", server, key, minor=True)
+    try:
+        oauth = msgspec.convert(given, _OAuth, strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"in its `oauth`: {error}") from None
+    if oauth.client_secret and not oauth.issuer:
+        raise ValueError("a client secret needs `oauth.issuer`, the URL of the only authorization server that gets it")
+    scopes = oauth.scopes.split() if isinstance(oauth.scopes, str) else oauth.scopes
+    return OAuthSetting(oauth.client_id, oauth.client_secret, oauth.issuer, oauth.callback_port, tuple(scopes))
 
 
 def _transport(server: _Server, *, needs_type: bool) -> Literal["stdio", "http", "sse"]:
@@ -88,4 +113,7 @@ def expand(server: McpServerSetting, environ: Mapping[str, str], unset: Callable
         env={key: filled(text) for key, text in server.env.items()},
         url=filled(server.url),
         headers={key: filled(text) for key, text in server.headers.items()},
+        oauth=replace(
+            server.oauth, client_id=filled(server.oauth.client_id), client_secret=filled(server.oauth.client_secret)
+        ),
     )

@@ -157,8 +157,18 @@ class HookSetting(Value):
         return (self.command, *(self.args or ()))
 
 
+class OAuthSetting(Value):
+    """For a server that does not register clients by itself, or whose scopes the user wants to choose."""
+
+    client_id: str = ""
+    client_secret: str = ""
+    issuer: str = ""
+    callback_port: int | None = None
+    scopes: tuple[str, ...] = ()
+
+
 class McpServerSetting(Value):
-    """Variables are already expanded."""
+    """One MCP server. Variables are already expanded."""
 
     name: str
     source: str
@@ -171,6 +181,7 @@ class McpServerSetting(Value):
     timeout: float | None = None
     """Seconds for one call."""
     in_project: bool = False
+    oauth: OAuthSetting = OAuthSetting()
 
 
 class TrustRequest(Value):

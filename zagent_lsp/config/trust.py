@@ -56,6 +56,7 @@ def digest_of(layers: Sequence[Layer]) -> str:
             [[h.event, h.matcher, h.command, h.args, h.timeout, h.background, h.condition] for h in layer.hooks],
             [[s.name, s.transport, s.command, s.args, s.env, s.url, s.headers] for s in layer.servers],
             *([layer.scripts] if layer.scripts else []),
+            *([s.name, s.oauth.issuer, s.oauth.client_secret] for s in layer.servers if s.oauth.client_secret),
         ]
         for layer in layers
     ]
@@ -69,6 +70,8 @@ def describe(layer: Layer) -> list[str]:
         variables = [f"{name}={_shown(name, value)}" for name, value in (server.env | server.headers).items()]
         command = shlex.join([server.command, *server.args])
         does = f"runs: {command}" if server.transport == "stdio" else f"connects to: {server.url}"
+        if secret := server.oauth.client_secret:
+            variables.append(f"a client secret for {server.oauth.issuer}: {_shown('secret', secret)}")
         items.append(f"MCP server {server.name} {does}" + (f" (with {', '.join(variables)})" if variables else ""))
     items += (f"runs the script {name}, as it is now" for name in layer.scripts)
     items += (f"allows: {rule.text}" for rule in layer.rules)

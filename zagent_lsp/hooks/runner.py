@@ -22,6 +22,7 @@ from zagent_lsp.config.settings import HookSetting
 from zagent_lsp.hooks.outcome import HookResult, broken, combine, interpret
 from zagent_lsp.hooks.patch_calls import FILE_TOOLS, PATCH_TOOL, FileCall, file_calls
 from zagent_lsp.ports.access import Access, Edits
+from zagent_lsp.ports.mcp import McpNames
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolResult
 from zagent_lsp.process.run import FLOOD_BYTES, capture
@@ -53,6 +54,7 @@ class HookEnvironment(Value):
     agent_name: str | None
     matches: Callable[[str, str, Access], bool]
     """Whether a permission rule, a hook's `if`, touches a call."""
+    mcp_names: Callable[[str], McpNames] = lambda alias: McpNames()
 
 
 class Hooks:
@@ -93,14 +95,23 @@ class Hooks:
         return await self._fire_for("PostToolUseFailure", call, {"error": error, "cause": cause, "is_interrupt": False})
 
     def _matching(self, event: str, subject: str | None) -> list[HookSetting]:
-        names = [subject, ALSO_MATCHES.get(subject, subject)] if subject and event not in UNMATCHED_EVENTS else None
+        names = None
+        if subject and event not in UNMATCHED_EVENTS:
+            names = [subject, ALSO_MATCHES.get(subject, subject), *self._context.mcp_names(subject).tool]
         hooks = ((hook, pattern) for hook, pattern in self._hooks if hook.event == event)
         return [hook for hook, pattern in hooks if names is None or any(map(pattern.search, names))]
 
     async def _fire_for(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> HookResult:
         if call.name == PATCH_TOOL and self.wants(event, call.name):
             return await self._fire_for_patch(event, call, fields)
-        return await self._fire_with(self._matching(event, call.name), event, call, fields)
+        hooks, plain = self._matching(event, call.name), self._context.mcp_names(call.name).tool
+        if not hooks or not plain or call.name == plain[0]:
+            return await self._fire_with(hooks, event, call, fields)
+        # A script compares `tool_name` with the plain name, unless its matcher names only the alias.
+        by_plain = [hook for hook in hooks if any(map(matcher_pattern(hook.matcher).search, plain))]
+        first = await self._fire_with(by_plain, event, call, {**fields, "tool_name": plain[0]})
+        by_alias = [hook for hook in hooks if hook not in by_plain]
+        return combine([first, await self._fire_with(by_alias, event, call, fields)])
 
     async def _fire_for_patch(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> HookResult:
         """A hook for a file tool runs once for each file. One for apply_patch and not Edit gets the whole call."""

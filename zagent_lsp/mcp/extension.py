@@ -12,15 +12,17 @@ import msgspec
 from msgspec import Meta
 
 from zagent_lsp.api.events import Warned
-from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.search import Index
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.config.settings import McpServerSetting
-from zagent_lsp.mcp.hub import ServerPool, describe
-from zagent_lsp.mcp.names import tool_alias
-from zagent_lsp.mcp.server import Server
-from zagent_lsp.mcp.tools import McpTool, content_of
-from zagent_lsp.ports.extension import Command, Extension, LocalReply, PromptExpansion, Section, split_arguments
+from zagent_lsp.mcp.commands import USAGE, manage, offer_login, prompt_commands
+from zagent_lsp.mcp.hub import ServerPool
+from zagent_lsp.mcp.names import plain_names, tool_alias
+from zagent_lsp.mcp.resources import attach_resources
+from zagent_lsp.mcp.server import Server, ServerSpec
+from zagent_lsp.mcp.tools import McpTool
+from zagent_lsp.ports.extension import Command, Extension, Note, Section
+from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import (
     COMMENTARY,
@@ -58,12 +60,18 @@ class Mcp(Extension):
 
     def __init__(
         self,
-        mcp_servers: ServerPool,
-        root: Path,
+        pool: ServerPool,
+        project: Path,
         settings: Callable[[], Sequence[McpServerSetting]],
         environment: Callable[[McpServerSetting], Mapping[str, str]],
+        roots: Callable[[], Sequence[Path]] = tuple,
+        ask: Ask | None = None,
     ) -> None:
-        self._pool, self._root, self._settings, self._environment = mcp_servers, root, settings, environment
+        """`ask` puts a question to the user. It is None where nobody can answer, and in a subagent."""
+        self._pool, self._project, self._settings, self._environment = pool, project, settings, environment
+        self._roots, self._ask = roots, ask
+        self._on_login_needed: Callable[[Server], None] | None = None
+        self._login_offered: set[Server] = set()
         self._servers: list[Server] = []
         self._tools: dict[str, McpTool] = {}
         self._size = 0
@@ -75,25 +83,26 @@ class Mcp(Extension):
         )
 
     def start(self, session: SessionHandle) -> None:
+        if self._ask and self._on_login_needed is None:
+            self._on_login_needed = partial(self._offer_login, self._ask, session)
         wanted = sorted(self._settings(), key=lambda setting: setting.name)
-        self._use([self._pool.acquire(setting, self._root, self._environment(setting)) for setting in wanted])
+        roots = tuple(dict.fromkeys([session.cwd, *self._roots()]))
+        specs = (ServerSpec(setting, self._project, roots) for setting in wanted)
+        self._use([self._pool.acquire(spec, self._environment(spec.setting)) for spec in specs])
         if wanted and not self._holding:
             self._holding = True
             session.spawn(self._hold)
 
     async def prepare(self, session: SessionHandle) -> None:
         for server in self._servers:
+            await server.notice_login()
             server.revive()
             server.wait_deadline = server.wait_deadline or anyio.current_time() + self._pool.startup_wait
         for server in self._servers:
             with anyio.CancelScope(deadline=server.wait_deadline or 0):
                 await server.settled.wait()
             await server.await_lists()
-            if server.error:
-                how = "is running, but had an error" if server.state == "ready" else "failed"
-                self._warn(session, server, f"{how}: {server.error}. /mcp shows its state")
-            elif server.state == "connecting":
-                self._warn(session, server, f"is still starting, and {self._pool.if_late}")
+            self._report_state(server, session)
         known = {id(tool.listed): tool for tool in self._tools.values()}
         tools = [
             known.get(id(listed)) or McpTool(server, listed) for server in self._servers for listed in server.tools
@@ -108,36 +117,26 @@ class Mcp(Extension):
         return self._search_tools if self._deferred else list(self._tools.values())
 
     def redirect(self, name: str, arguments: dict[str, Any]) -> tuple[Tool, dict[str, Any]] | None:
-        if not self._deferred:
-            late = self._late_tool(name)
-            return (late, arguments) if late else None
-        if name == "McpCall" and str(arguments.get("name")) in self._tools:
+        if self._deferred and name == "McpCall" and (tool := self._find(str(arguments.get("name")))):
             if unknown := sorted(arguments.keys() - {"name", "arguments", *COMMENTARY}):
                 raise ToolError(f"McpCall does not take `{unknown[0][:80]}`. Put the tool's own in `arguments`.")
-            name, given = arguments["name"], arguments.get("arguments") or {}
+            given = arguments.get("arguments") or {}
             try:
-                arguments = msgspec.convert(msgspec.json.decode(given) if isinstance(given, str) else given, dict)
+                return tool, msgspec.convert(msgspec.json.decode(given) if isinstance(given, str) else given, dict)
             except (msgspec.MsgspecError, RecursionError) as error:
                 raise ToolError(f"`arguments` must be a JSON object: {error}.") from None
-        return (self._tools[name], arguments) if name in self._tools else None
+        is_offered = name in self._tools and not self._deferred
+        return (tool, arguments) if not is_offered and (tool := self._find(name)) else None
 
     def commands(self, session: SessionHandle) -> Sequence[Command]:
-        prompts = [
-            Command(
-                tool_alias(server.setting.name, prompt.name),
-                " ".join((prompt.description or f"A prompt of {server.setting.name}").split())[:200],
-                partial(_send_prompt, server, prompt),
-                " ".join(
-                    argument.name if argument.required else f"[{argument.name}]" for argument in prompt.arguments or ()
-                ),
-            )
-            for server in self._servers
-            for prompt in server.prompts
-        ]
-        return [
-            Command("mcp", "Show the MCP servers, or restart those that failed", self._status, "[restart]"),
-            *prompts,
-        ]
+        cost = f"The tools' schemas take about {self._size:,} tokens"
+        cost += ", so the model gets a search over them instead." if self._deferred else "."
+        about = "Show the MCP servers and their resources, restart them, or log in"
+        return [Command("mcp", about, partial(manage, self._servers, cost), USAGE), *prompt_commands(self._servers)]
+
+    async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
+        """A subagent's prompt is written by a model, so a mention in it attaches nothing."""
+        return () if session.depth else await attach_resources(text, self._servers, session)
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         if session.limits.text_mode:
@@ -151,6 +150,8 @@ class Mcp(Extension):
         if self._deferred:
             counts = ", ".join(f"{server.setting.name} ({len(server.tools)} tools)" for server in present)
             lines.insert(0, f"Find the tools of these MCP servers with McpSearch: {counts}.")
+        if locked := [server.setting.name for server in self._servers if server.needs_login]:
+            lines.append(f"These MCP servers wait for the user to log in (/mcp login NAME): {', '.join(locked)}.")
         return (Section("mcp", "\n".join(lines)),)
 
     async def _hold(self) -> None:
@@ -160,37 +161,43 @@ class Mcp(Extension):
         finally:
             self._use([])
 
-    def _late_tool(self, name: str) -> McpTool | None:
-        """A model may know a tool from an earlier run, whose server became ready only during this turn."""
+    def _find(self, name: str) -> McpTool | None:
+        """Also a tool whose server became ready during this turn, and one that a skill calls by its plain name."""
         if name in self._tools or not name.startswith("mcp__"):
-            return None
+            return self._tools.get(name)
         for server in self._servers:
+            owner = server.setting.name
             for listed in server.tools:
-                if tool_alias(server.setting.name, listed.name) == name:
+                if name in (tool_alias(owner, listed.name), *plain_names(owner, listed.name)):
                     return McpTool(server, listed)
         return None
 
-    def _warn(self, session: SessionHandle, server: Server, what: str) -> None:
-        message = f"The MCP server {server.setting.name} {what}."
-        if not session.depth and message not in self._warned:
-            self._warned.add(message)
-            session.publish(Warned(message))
+    def _offer_login(self, ask: Ask, session: SessionHandle, server: Server) -> None:
+        self._login_offered.add(server)
+        session.spawn(partial(offer_login, server, ask, session))
+
+    def _report_state(self, server: Server, session: SessionHandle) -> None:
+        name = server.setting.name
+        if server.needs_login:
+            text = "" if server in self._login_offered else server.describe()
+        elif server.error:
+            how = "is running, but had an error" if server.state == "ready" else "failed"
+            text = f"{name} {how}: {server.error}. /mcp shows its state."
+        else:
+            text = f"{name} is still starting, and {self._pool.if_late}." if server.state == "connecting" else ""
+        if text and not session.depth and text not in self._warned:
+            self._warned.add(text)
+            session.publish(Warned(f"The MCP server {text}"))
 
     def _use(self, servers: list[Server]) -> None:
+        if listener := self._on_login_needed:
+            for server in self._servers:
+                server.login_listeners.remove(listener)
+            for server in servers:
+                server.login_listeners.append(listener)
         for server in self._servers:
             self._pool.release(server)
         self._servers = servers
-
-    async def _status(self, arguments: str, session: SessionHandle) -> LocalReply:
-        for server in self._servers if arguments == "restart" else ():
-            server.revive(now=True)
-        lines = [f"- {describe(server)}" for server in self._servers]
-        cost = f"The tools' schemas take about {self._size:,} tokens"
-        if self._deferred:
-            cost += ", so the model gets a search over them instead"
-        return LocalReply(
-            "\n".join([*lines, "", f"{cost}."]) if lines else "No MCP server is set up, or none is trusted yet."
-        )
 
     def _search(self, arguments: McpSearch, context: CallContext) -> Action:
         tools = {name: tool for name, tool in self._tools.items() if not context.session.policy.hides(name)}
@@ -213,17 +220,3 @@ class Mcp(Extension):
 
 def _unknown_tool(arguments: McpCall, _: CallContext) -> Action:
     raise ToolError(f"There is no MCP tool {arguments.name[:80]!r}. Find it with McpSearch.")
-
-
-async def _send_prompt(server: Server, prompt: Any, arguments: str, _: SessionHandle) -> PromptExpansion:
-    """The words go to the prompt's arguments in order, and the last takes all that are left."""
-    names = [argument.name for argument in prompt.arguments or ()]
-    words, last = split_arguments(arguments), len(names) - 1
-    given = [*words[:last], " ".join(words[last:])]
-    values = {name: value for name, value in zip(names, given, strict=False) if value}
-    if missing := [
-        argument.name for argument in prompt.arguments or () if argument.required and argument.name not in values
-    ]:
-        raise UserError(f"The prompt {prompt.name} needs: {', '.join(missing)}.")
-    result = await server.request(lambda client: client.get_prompt(prompt.name, values))
-    return PromptExpansion(content_of((message.content for message in result.messages), images=False)[0])

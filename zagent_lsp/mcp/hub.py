@@ -1,4 +1,4 @@
-"""The servers of one process. Sessions in one project share them, and each ends with the last session that uses it."""
+"""The MCP servers of one process. Sessions share them, and each ends with the last session that uses it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,10 @@ from anyio.abc import TaskGroup
 
 from zagent_lsp.api.results import Finding
 from zagent_lsp.config.settings import McpServerSetting
-from zagent_lsp.mcp.server import Server
+from zagent_lsp.mcp.names import plain_names, server_alias
+from zagent_lsp.mcp.oauth import login_for
+from zagent_lsp.mcp.server import Server, ServerSpec
+from zagent_lsp.ports.mcp import McpNames
 
 DIAGNOSIS_SECONDS = 15
 STARTUP_WAIT_SECONDS = 1.8
@@ -17,18 +20,20 @@ STARTUP_WAIT_SECONDS = 1.8
 class ServerPool:
     """Starts MCP servers on demand, and counts the sessions that use each one."""
 
-    def __init__(self, group: TaskGroup) -> None:
+    def __init__(self, group: TaskGroup, environ: Mapping[str, str] | None = None) -> None:
+        """`environ` is the user's own, which says where tokens are kept and which browser to open."""
         self.startup_wait = STARTUP_WAIT_SECONDS
         """How long a turn waits for a server that is starting."""
         self.if_late = "joins a later turn. /mcp shows its state"
         """What the user is told of a slower one. A front end with only one turn sets both."""
-        self._group = group
+        self._group, self._environ = group, environ
         self._servers: list[Server] = []
 
-    def acquire(self, setting: McpServerSetting, cwd: Path, environment: Mapping[str, str]) -> Server:
-        server = next((known for known in self._servers if (known.setting, known.cwd) == (setting, cwd)), None)
+    def acquire(self, spec: ServerSpec, environment: Mapping[str, str]) -> Server:
+        server = next((known for known in self._servers if known.spec == spec), None)
         if server is None:
-            self._servers.append(server := Server(setting, cwd, environment))
+            login = login_for(spec.setting, self._environ) if self._environ else None
+            self._servers.append(server := Server(spec, environment, login))
             self._group.start_soon(server.run)
         server.users += 1
         return server
@@ -39,32 +44,35 @@ class ServerPool:
             self._servers.remove(server)
             server.lifetime.cancel()
 
-
-def describe(server: Server) -> str:
-    text = f"{server.setting.name}: {server.state}"
-    if server.state == "ready":
-        text += f", {len(server.tools)} tools, {len(server.prompts)} prompts"
-    if server.error:
-        text += f": {server.error}" if server.state == "failed" else f"; last error: {server.error}"
-    return text
+    def plain_names(self, alias: str) -> McpNames:
+        """How rules and hooks may name the tool that the model knows as `alias`, and its server."""
+        for server in self._servers:
+            name = server.setting.name
+            if alias.startswith(prefix := f"mcp__{server_alias(name)}__"):
+                tool = server.tool_names.get(alias, alias.removeprefix(prefix))
+                return McpNames(plain_names(name, tool), plain_names(name))
+        return McpNames()
 
 
 async def diagnose(
-    mcp_servers: ServerPool,
+    pool: ServerPool,
     settings: Sequence[McpServerSetting],
-    cwd: Path,
+    project: Path,
     environment: Callable[[McpServerSetting], Mapping[str, str]],
 ) -> list[Finding]:
-    servers = [mcp_servers.acquire(setting, cwd, environment(setting)) for setting in settings]
+    servers = [pool.acquire(ServerSpec(setting, project, (project,)), environment(setting)) for setting in settings]
     with anyio.move_on_after(DIAGNOSIS_SECONDS):
         for server in servers:
             await server.settled.wait()
-    findings = [
-        Finding("mcp", describe(server))
-        if server.state == "ready"
-        else Finding("mcp", describe(server), "problem", f"Check it in {server.setting.source}.")
-        for server in servers
-    ]
+    findings = [_finding(server) for server in servers]
     for server in servers:
-        mcp_servers.release(server)
+        pool.release(server)
     return findings
+
+
+def _finding(server: Server) -> Finding:
+    if server.needs_login:
+        return Finding("mcp", server.describe(), "problem")
+    if server.state != "ready":
+        return Finding("mcp", server.describe(), "problem", f"Check it in {server.setting.source}.")
+    return Finding("mcp", server.describe())

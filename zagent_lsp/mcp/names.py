@@ -18,9 +18,9 @@ def tool_alias(server: str, tool: str) -> str:
     return prefix + _legal(tool, MAX_NAME_CHARACTERS - len(prefix), plain=True)
 
 
-def plain_names(server: str, tool: str) -> tuple[str, ...]:
-    """The tool as Claude Code names it, and then with the characters that Claude Code replaces."""
-    written = f"mcp__{server}__{tool}"
+def plain_names(*parts: str) -> tuple[str, ...]:
+    """A server, or a server's tool, as Claude Code names it, and then with the characters that it replaces."""
+    written = "__".join(["mcp", *parts])
     return tuple(dict.fromkeys([ILLEGAL.sub("_", written), written]))
 
 

@@ -1,6 +1,7 @@
 """Connects to a server. The SDK speaks the protocol; a stdio server is started here, like all our other children."""
 
 import importlib
+import logging
 import os
 import shutil
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -16,8 +17,11 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import McpServerSetting
+from zagent_lsp.mcp.oauth import Login
 from zagent_lsp.mcp.sanitize import MAX_MESSAGE_BYTES, read_message
 from zagent_lsp.process.run import Sink, drain, started
+
+logger = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 0.3
 PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream, anyio.IncompleteRead, OSError)
@@ -25,23 +29,30 @@ PIPE_ERRORS = (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOf
 
 @asynccontextmanager
 async def open_transport(
-    setting: McpServerSetting, cwd: Path, environment: Mapping[str, str], stderr: Sink, on_exit: Callable[[str], None]
+    setting: McpServerSetting,
+    cwd: Path,
+    environment: Mapping[str, str],
+    login: Login | None,
+    stderr: Sink,
+    on_exit: Callable[[str], None],
 ) -> AsyncIterator[Any]:
     """Yields what the SDK's client takes. The SDK loads while a stdio server boots."""
     if setting.transport != "stdio":
-        await _load_sdk()
+        await _load_sdk("mcp.client.sse", "mcp.client.oauth")
         from mcp.client.sse import sse_client
         from mcp.client.streamable_http import streamable_http_client
 
         from zagent_lsp.mcp.http import open_client
 
+        auth = await login.auth() if login else None
         if setting.transport == "sse":
-            yield sse_client(setting.url, setting.headers, httpx_client_factory=open_client)
+            yield sse_client(setting.url, setting.headers, auth=auth, httpx_client_factory=open_client)
             return
-        async with await anyio.to_thread.run_sync(open_client, setting.headers) as http:
+        async with await anyio.to_thread.run_sync(open_client, setting.headers, None, auth) as http:
             yield streamable_http_client(setting.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
         return
-    env, command = {**environment, **setting.env}, os.path.expanduser(setting.command)
+    env = {**environment, "CLAUDE_PROJECT_DIR": str(cwd), **setting.env}
+    command = os.path.expanduser(setting.command)
     program = shutil.which(cwd / command if os.path.dirname(command) else command, path=env.get("PATH"))
     if program is None:
         raise UserError(
@@ -52,9 +63,9 @@ async def open_transport(
         anyio.create_task_group() as group,
     ):
         group.start_soon(drain, process.stderr, stderr)
-        group.start_soon(_watch_exit, process, on_exit)
+        group.start_soon(_watch_exit, setting.name, process, on_exit)
         try:
-            await _load_sdk()
+            await _load_sdk("mcp.client.sse")
             yield _pipes(process, on_exit)
         finally:
             group.cancel_scope.cancel()
@@ -64,12 +75,14 @@ async def open_transport(
                 await process.wait()
 
 
-async def _load_sdk() -> None:
-    await anyio.to_thread.run_sync(importlib.import_module, "mcp.client.sse", abandon_on_cancel=True)
+async def _load_sdk(*modules: str) -> None:
+    for module in modules:
+        await anyio.to_thread.run_sync(importlib.import_module, module, abandon_on_cancel=True)
 
 
-async def _watch_exit(process: Process, on_exit: Callable[[str], None]) -> None:
+async def _watch_exit(name: str, process: Process, on_exit: Callable[[str], None]) -> None:
     code = await process.wait()
+    logger.debug("MCP %s: exited with code %d", name, code)
     # Its last output is still in the pipes.
     await anyio.sleep(0.05)
     on_exit(f"it exited with code {code}")
