@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.model_server import Step, call, calls, delta, fail, say, stream, until
-from zagent_lsp.agent.core import SessionCore
+from zagent_lsp.agent.handle import Handle
 
 STEPS = int(os.environ.get("ZAGENT_SOAK_STEPS", 400))
 SEED = int(os.environ.get("ZAGENT_SOAK_SEED", 1))
@@ -217,7 +217,7 @@ def only_explicit_collections():
 
 async def test_a_closed_session_leaves_no_task_and_no_object(agent, model, scratch, only_explicit_collections):
     def living():
-        return sum(type(each) is SessionCore and each.cwd == scratch.root for each in gc.get_objects())
+        return sum(type(each) is Handle and each.cwd == scratch.root for each in gc.get_objects())
 
     scratch.configure('mode = "bypassPermissions"')
     await agent.use("Agent", description="d", prompt="p")

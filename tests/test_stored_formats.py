@@ -37,7 +37,7 @@ async def test_sessions_snapshots_trust_grants_and_memory_all_work(agent, model,
     assert all(
         phrase in model.last.text for phrase in ("Add no dependencies.", "And this", "The port is 8080", "我喜欢制表符")
     )
-    assert agent.session.core.settings.output_style == "Be terse."
+    assert agent.parts.handle.settings.output_style == "Be terse."
     await agent.session.undo()
     assert scratch.read("a.txt") == b"one\n"
 

@@ -59,7 +59,7 @@ async def test_the_log_tells_a_denial_from_a_failure(agent, scratch):
     scratch.configure('[permissions]\ndeny = ["Read(a)"]')
     for name in "ab":
         assert (await agent.use("Read", file_path=name)).is_error
-    results = [each for each in agent.session.core.history.entries if isinstance(each, ResultEntry)]
+    results = [each for each in agent.history.entries if isinstance(each, ResultEntry)]
     assert [each.denied for each in results] == [True, False]
 
 
@@ -103,7 +103,7 @@ async def test_requests_that_a_close_overtakes_are_refused_plainly(agent):
 
 async def test_a_tool_that_breaks_while_planning_costs_only_that_call(agent, model, monkeypatch):
     await agent.run()
-    monkeypatch.setattr(type(agent.session.core.tools["Glob"]), "plan", lambda *_: {}["oops"])
+    monkeypatch.setattr(type(agent.parts.extensions.tools["Glob"]), "plan", lambda *_: {}["oops"])
     assert "oops" in (await agent.use("Glob", pattern="*")).output
 
 

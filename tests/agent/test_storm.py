@@ -88,5 +88,5 @@ async def test_every_request_is_valid_every_turn_ends_once_and_the_session_stays
     queued = agent.seen("turn_steer_queued")
     assert sorted(each.pending_input_id for each in settled) == sorted(each.pending_input_id for each in queued)
     await agent.close()
-    history = session.core.history
+    history = agent.history
     assert project(read_log(history.path).entries).messages() == history.view.messages()

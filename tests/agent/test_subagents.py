@@ -98,7 +98,7 @@ async def test_a_background_child_outlives_the_turn_and_its_words_wait_for_the_n
     await held.reached()
     held.release()
     await agent.wait_for("subagent_stopped")
-    await until(lambda: not agent.session.core.tasks.running())
+    await until(lambda: not agent.session.running_tasks)
     await agent.restart()
     await agent.run("and?")
     assert model.last.text.index("half way") < model.last.text.index("the report") < model.last.text.index("and?")
@@ -140,7 +140,7 @@ async def leave_a_report(agent, model):
     result = await agent.run()
     await parked.reached()
     parked.release()
-    await until(lambda: agent.session.core.inbox.reports)
+    await until(lambda: agent.parts.inbox.reports)
     return result.turn_id
 
 

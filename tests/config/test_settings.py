@@ -14,8 +14,8 @@ from zagent_lsp.ports.access import RunsCommand
 HOOK = {"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "touch M"}]}]}}
 
 
-def load(scratch, editor=None, flags=None):
-    return load_configuration(scratch.root, AppDirs.of(scratch.env), scratch.env, editor, flags)
+def load(scratch, editor=None):
+    return load_configuration(scratch.root, AppDirs.of(scratch.env), scratch.env, editor)
 
 
 def test_later_layers_win_key_by_key(scratch):

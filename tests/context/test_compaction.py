@@ -306,6 +306,6 @@ async def test_whatever_happens_each_request_is_valid_fits_and_has_the_newest_me
             await agent.session.compact()
         if plan.random() < 0.2:
             await agent.restart()
-        earlier, log = log, agent.session.core.history.path.read_bytes()
+        earlier, log = log, agent.history.path.read_bytes()
         assert log.startswith(earlier)
     assert not model.rejections

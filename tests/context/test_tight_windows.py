@@ -37,8 +37,9 @@ async def test_prompts_that_got_no_answer_do_not_pile_up_past_the_window(agent, 
     await talk(agent, model, 2)
     model.script(fail(401, "no"))
     assert (await agent.run("a" * 18_000)).status == "failed"
-    core = agent.session.core
-    second = "b" * (3 * (core.budget.ceiling - (await core.engine.measure()).fixed + beyond) - 18_000)
+    second = "b" * (
+        3 * (agent.parts.models.budget.ceiling - (await agent.parts.engine.measure()).fixed + beyond) - 18_000
+    )
     assert (await agent.run(second)).status == "completed"
     assert not model.rejections and model.last.messages[-1]["content"] == second
 
@@ -87,7 +88,7 @@ async def test_a_prompt_that_was_admitted_fits_beside_what_is_carried(agent, mod
         await agent.run(prose(5000, index))
     report = await agent.session.context()
     await agent.session.compact()
-    fixed = (await agent.session.core.engine.measure()).fixed
+    fixed = (await agent.parts.engine.measure()).fixed
     prompt = "x" * 3 * (int((report.window - 2000) * 0.95) - fixed - 20)
     assert (await agent.run(prompt)).status == "completed"
     assert not model.rejections and model.last.messages[-1]["content"] == prompt

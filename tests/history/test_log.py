@@ -28,7 +28,7 @@ from zagent_lsp.providers.render import WIRES, render_request
 
 async def closed_log(agent):
     await agent.close()
-    return agent.session.core.history.path
+    return agent.history.path
 
 
 async def test_entries_are_chained_stamped_and_private(agent, model):
@@ -124,7 +124,7 @@ async def test_an_id_is_only_ever_a_name(agent, session_id):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
 async def test_a_full_disk_fails_the_turn_and_the_session_recovers(agent, model, scratch):
     await agent.run()
-    file = agent.session.core.history._file
+    file = agent.history._file
     real = file._file
     with open("/dev/full", "wb", buffering=0) as full:
 
@@ -154,7 +154,7 @@ async def test_listing_pages_newest_first(agent, monkeypatch):
 
 async def test_listing_reads_only_the_start_of_a_log(agent):
     await agent.run("a long one")
-    os.truncate(agent.session.core.history.path, 200 << 20)
+    os.truncate(agent.history.path, 200 << 20)
     tracemalloc.start()
     (listed,) = (await agent.app.list_sessions()).sessions
     peak = tracemalloc.get_traced_memory()[1]

@@ -139,7 +139,7 @@ async def test_a_blocked_prompt_reaches_neither_the_model_nor_the_log(agent, mod
     await hooked(UserPromptSubmit={"command": "! grep -q hunter2 || { echo 'no passwords' >&2; exit 2; }"})
     result = await agent.run("my password is hunter2")
     assert result.status == "blocked" and "no passwords" in result.error.message and not model.requests
-    assert b"hunter2" not in agent.session.core.history.path.read_bytes()
+    assert b"hunter2" not in agent.history.path.read_bytes()
 
 
 async def test_a_stop_hook_is_told_of_repeats_and_capped(agent, model, scratch, hooked):

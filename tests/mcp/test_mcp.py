@@ -95,7 +95,7 @@ async def test_a_fifty_megabyte_result_leaves_the_session_usable(agent, model, a
     await agent.use("mcp__s__flood", size=50_000_000)
     saved = Path(re.search(r"all of it is in (\S+)\]", model.last.results[0])[1])
     assert saved.stat().st_size == 50_000_000 and len(model.last.raw) < 100_000
-    assert agent.session.core.history.path.stat().st_size < 2_000_000
+    assert agent.history.path.stat().st_size < 2_000_000
 
 
 async def test_a_server_that_died_is_restarted_and_ends_with_the_session(agent, add_servers):
@@ -133,7 +133,7 @@ async def test_slow_and_dead_servers_hold_nothing_up_and_a_late_one_joins(
     await agent.run()
     assert not [name for name in model.last.tools if name.startswith("mcp__")]
     scratch.write("go", "")
-    await until(lambda: all(server.settled.is_set() for server in agent.app.shared.mcp_servers._servers), 90)
+    await until(lambda: all(server.settled.is_set() for server in agent.services.mcp_servers._servers), 90)
     status = (await agent.run("/mcp")).text
     await agent.run()
     assert "mcp__late__add" in model.last.tools and "no config" in status and "was not found" in status
@@ -272,7 +272,7 @@ async def test_a_tool_that_the_model_knows_works_as_soon_as_its_server_is_up(age
     model.script(held := hold(call("mcp__s__echo", body='{"result": {"content": "heard"}}')))
     turn = await agent.begin("go")
     await held.reached()
-    await until(agent.app.shared.mcp_servers._servers[0].settled.is_set, 90)
+    await until(agent.services.mcp_servers._servers[0].settled.is_set, 90)
     held.release()
     await turn.result()
     assert model.last.results == ["heard"] and "mcp__s__echo" not in model.last.tools

@@ -11,7 +11,7 @@ from zagent_lsp.memory.requests import requested
 
 
 def folder(agent, scope="project"):
-    return agent.app.shared.project(agent.scratch.root).memory[scope].path
+    return agent.services.project(agent.scratch.root).memory[scope].path
 
 
 def stored(agent, scope="project"):

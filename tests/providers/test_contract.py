@@ -104,7 +104,7 @@ async def test_a_refused_key_is_explained_and_never_shown(api, agent, model, scr
     model.script(fail(401, f"Incorrect API key provided: {key}"))
     error = (await agent.run()).error
     assert error.code == "auth" and "OPENAI_API_KEY" in error.message and len(model.requests) == 1
-    assert key not in str(agent.events) and key.encode() not in agent.session.core.history.path.read_bytes()
+    assert key not in str(agent.events) and key.encode() not in agent.history.path.read_bytes()
 
 
 async def test_a_cancel_closes_the_connection(api, agent, model):

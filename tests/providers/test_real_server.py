@@ -62,7 +62,8 @@ async def test_a_tool_call_is_made_and_run(llama, agent, scratch):
     """So small a model makes a proper call only after it has been shown some."""
     configure(scratch)
     scratch.write("c.txt", "cherry\n")
-    history = (await agent.start()).core.history
+    await agent.start()
+    history = agent.history
     for name, fruit in (("a.txt", "apple"), ("b.txt", "banana")):
         history.append(log.UserEntry(f"Read {name}"))
         history.append(
@@ -76,7 +77,8 @@ async def test_a_tool_call_is_made_and_run(llama, agent, scratch):
 
 async def test_a_real_overflow_is_recovered_from(llama, agent, scratch):
     configure(scratch, "window = 128000\nmax_attempts = 1")
-    history = (await agent.start()).core.history
+    await agent.start()
+    history = agent.history
     for number in range(12):
         history.append(log.UserEntry(f"Question {number}"))
         history.append(log.AssistantEntry(AssistantMessage("The quick brown fox jumps over the lazy dog. " * 40)))

@@ -41,7 +41,7 @@ async def test_a_prompt_waits_for_the_warm_up_and_can_be_cancelled(agent, model)
     await agent.start()
     await held.reached()
     turn = await agent.begin("hello")
-    await until(lambda: not agent.session.core.history.view.is_blank)
+    await until(lambda: not agent.history.view.is_blank)
     agent.session.cancel()
     assert (await turn.result()).status == "cancelled" and model.sent() == []
     held.release()

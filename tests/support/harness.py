@@ -63,9 +63,22 @@ class Agent:
 
     async def trust(self):
         await self.start()
-        shared = self.app.shared
-        if request := shared.configuration(shared.project(self.scratch.root)).untrusted:
-            trust.grant(shared.dirs, request)
+        services = self.services
+        if request := services.configuration(services.project(self.scratch.root)).untrusted:
+            trust.grant(services.dirs, request)
+
+    @property
+    def services(self):
+        return self.app._services
+
+    @property
+    def parts(self):
+        """The inside of the session, for what its facade does not show."""
+        return self.session._parts
+
+    @property
+    def history(self):
+        return self.parts.recorder.history
 
     def seen(self, kind):
         return [event.payload for event in self.events if event.type == kind]

@@ -139,7 +139,7 @@ async def test_a_background_task_is_read_stopped_and_reported(agent, model, scra
     turn = await agent.begin("go")
     await held.reached()
     scratch.write("go", "")
-    await until(lambda: not agent.session.core.tasks.running())
+    await until(lambda: not agent.session.running_tasks)
     held.release()
     await turn.result()
     assert model.last.text.count("ended: ") == 1 and "Exit code 4" in model.last.text
@@ -168,7 +168,7 @@ async def test_a_task_of_a_rewound_turn_reports_no_more(agent, model, scratch):
     turn_id = (await agent.run()).turn_id
     await agent.session.rewind(turn_id, "conversation")
     scratch.write("go", "")
-    await until(lambda: not agent.session.core.tasks.running())
+    await until(lambda: not agent.session.running_tasks)
     await agent.run()
     assert "Background task" not in model.last.text
 

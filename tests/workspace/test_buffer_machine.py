@@ -149,6 +149,7 @@ class Session:
     before_kill: dict = field(default_factory=dict)
     """Those from before the last kill, which may have been saved and overwritten with no server there to see it."""
     depth = 0
+    roots = ()
     settings = Settings()
     policy = SimpleNamespace(reads=SimpleNamespace(visibility=lambda _: Visibility.OPEN))
 
@@ -238,7 +239,7 @@ class Machine(RuleBasedStateMachine):
         session = self.sessions[who]
         self.editor.saved_on_request.clear()
         with self.agent_acts(session, may_save_typing=decision == "allow"):
-            session.notes += self.loop.run_until_complete(session.files.before_disk_use(decision and ask))
+            session.notes += self.loop.run_until_complete(session.files.saving.before_disk_use(decision and ask))
             warnings = list(session.warnings)
             self.step(session)
         assert set(self.editor.saved_on_request) <= set(session.written.values()), "another session's edit was saved"

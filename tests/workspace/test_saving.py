@@ -174,7 +174,7 @@ async def test_a_change_that_cannot_be_logged_for_undo_is_taken_back(agent, mode
 async def test_a_session_whose_log_was_deleted_says_so_and_does_nothing(agent, model, scratch):
     await agent.run()
     try:
-        shutil.rmtree(agent.session.core.history.path.parent)
+        shutil.rmtree(agent.history.path.parent)
     except PermissionError:
         pytest.skip("this system does not let an open file be deleted")
     model.script(EDIT)

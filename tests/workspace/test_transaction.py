@@ -22,7 +22,8 @@ def append(content):
 async def files(agent, scratch):
     for name, data in START.items():
         scratch.write(name, data)
-    return (await agent.start()).core.files
+    await agent.start()
+    return agent.parts.files
 
 
 @pytest.fixture
@@ -54,6 +55,6 @@ async def test_a_failure_in_the_middle_takes_back_the_earlier_steps(files, agent
     with pytest.raises(ToolError, match="No file was changed"):
         await transaction.apply(files, [*steps, WriteStep(scratch.root / "c/under a file", append)])
     assert tree(scratch) == START and agent.seen("file_changed") and not (scratch.root / "deep").exists()
-    changes = [change.fact for change in agent.session.core.history.state.changes]
+    changes = [change.fact for change in agent.history.state.changes]
     assert not await files.compare(changes)
     assert not (await files.revert(changes, dry_run=False)).conflicts and tree(scratch) == START

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from zagent_lsp.agent.approval import permit
-from zagent_lsp.agent.core import SessionCore
+from zagent_lsp.agent.approvals import Approvals
+from zagent_lsp.agent.extensions import Extensions
 from zagent_lsp.api.events import Warned
 from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
 from zagent_lsp.base.errors import UserError
@@ -16,6 +17,8 @@ from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.extension import Note
+from zagent_lsp.ports.files import Files
+from zagent_lsp.ports.session import SessionHandle
 
 MAX_ATTACHMENTS = 50
 EMPTY = "[It is empty.]"
@@ -24,50 +27,57 @@ MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,500})"|([^\s"`，。�
 LINES = re.compile(r"(.+?)(?:#L?|:)(\d{1,9})(?:-L?(\d{1,9}))?")
 
 
-async def attach(core: SessionCore, text: str, attachments: Sequence[Attachment]) -> list[Note]:
-    texts = [item for item in attachments if isinstance(item, AttachedText)]
-    notes = [Note(f"attached: {item.name}", item.text or EMPTY, "editor") for item in texts]
-    chosen = [item for item in attachments if isinstance(item, AttachedFile)]
-    files = list(dict.fromkeys([*chosen, *_mentions(text, core)]))
-    for extension in core.kit.extensions:
-        whole = {core.cwd / file.path for file in files if file.lines is None}
-        files += (AttachedFile(path) for path in await extension.files_to_attach(text, core) if path not in whole)
-    if len(files) > MAX_ATTACHMENTS:
-        core.publish(Warned(f"Only the first {MAX_ATTACHMENTS} of {len(files)} files are attached."))
-    for file in files[:MAX_ATTACHMENTS]:
-        path = core.cwd / file.path
-        shown = (path.relative_to(core.cwd) if path.is_relative_to(core.cwd) else path).as_posix()
-        try:
-            # Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted.
-            if file not in chosen or not core.policy.reads.visibility(path, chosen=[path]).shows_text:
-                call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
-                await permit(core, call, f"Attach {shown}", HookResult())
-            content = await core.files.attach(path, file.lines, approved=True)
-        except (UserError, OSError) as error:
-            content = f"{shown} is not attached: {error}"
-            core.publish(Warned(content))
-        name = f"attached: {shown}"
-        said, images = (shown, (content,)) if isinstance(content, Image) else (content, ())
-        notes.append(Note(name, said or EMPTY, "editor", images))
-    return notes
+@dataclass(frozen=True, slots=True)
+class Attacher:
+    _session: SessionHandle
+    _files: Files
+    _approvals: Approvals
+    _extensions: Extensions
 
+    async def attach(self, text: str, attachments: Sequence[Attachment]) -> list[Note]:
+        texts = [item for item in attachments if isinstance(item, AttachedText)]
+        notes = [Note(f"attached: {item.name}", item.text or EMPTY, "editor") for item in texts]
+        chosen = [item for item in attachments if isinstance(item, AttachedFile)]
+        files = list(dict.fromkeys([*chosen, *self._mentions(text)]))
+        for extension in self._extensions:
+            whole = {self._session.cwd / file.path for file in files if file.lines is None}
+            files += (
+                AttachedFile(path) for path in await extension.files_to_attach(text, self._session) if path not in whole
+            )
+        if len(files) > MAX_ATTACHMENTS:
+            self._session.publish(Warned(f"Only the first {MAX_ATTACHMENTS} of {len(files)} files are attached."))
+        for file in files[:MAX_ATTACHMENTS]:
+            path = self._session.cwd / file.path
+            shown = (path.relative_to(self._session.cwd) if path.is_relative_to(self._session.cwd) else path).as_posix()
+            try:
+                # Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted.
+                if file not in chosen or not self._session.policy.reads.visibility(path, chosen=[path]).shows_text:
+                    call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
+                    await self._approvals.permit(call, f"Attach {shown}", HookResult())
+                content = await self._files.attach(path, file.lines, approved=True)
+            except (UserError, OSError) as error:
+                content = f"{shown} is not attached: {error}"
+                self._session.publish(Warned(content))
+            name = f"attached: {shown}"
+            said, images = (shown, (content,)) if isinstance(content, Image) else (content, ())
+            notes.append(Note(name, said or EMPTY, "editor", images))
+        return notes
 
-def _mentions(text: str, core: SessionCore) -> Iterator[AttachedFile]:
-    """Only what names a real file counts, so decorators and handles are left alone."""
-    for quoted, bare in list(dict.fromkeys(MENTION.findall(text)))[: MAX_ATTACHMENTS * 20]:
-        for name in dict.fromkeys([quoted or bare, bare.rstrip(".,;:!?)]'")]):
-            if found := _find(name, core):
-                yield found
-                break
+    def _mentions(self, text: str) -> Iterator[AttachedFile]:
+        """Only what names a real file counts, so decorators and handles are left alone."""
+        for quoted, bare in list(dict.fromkeys(MENTION.findall(text)))[: MAX_ATTACHMENTS * 20]:
+            for name in dict.fromkeys([quoted or bare, bare.rstrip(".,;:!?)]'")]):
+                if found := self._find(name):
+                    yield found
+                    break
 
+    def _find(self, name: str) -> AttachedFile | None:
+        def existing(name: str) -> Path | None:
+            path = Path(os.path.abspath(self._session.cwd / os.path.expanduser(name)))
+            return path if name.strip("./") and "\0" not in name and self._files.exists(path) else None
 
-def _find(name: str, core: SessionCore) -> AttachedFile | None:
-    def existing(name: str) -> Path | None:
-        path = Path(os.path.abspath(core.cwd / os.path.expanduser(name)))
-        return path if name.strip("./") and "\0" not in name and core.files.exists(path) else None
-
-    if path := existing(name):
-        return AttachedFile(path)
-    if (match := LINES.fullmatch(name)) and (path := existing(match[1])):
-        return AttachedFile(path, (int(match[2]), int(match[3] or match[2])))
-    return None
+        if path := existing(name):
+            return AttachedFile(path)
+        if (match := LINES.fullmatch(name)) and (path := existing(match[1])):
+            return AttachedFile(path, (int(match[2]), int(match[3] or match[2])))
+        return None

@@ -1,118 +1,148 @@
-"""The slash commands that every session has. No skill or server can take their names."""
+"""Slash commands: those that every session has, and those of its extensions, which cannot take their names."""
 
+import re
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import get_args
 
-from zagent_lsp.agent import checkpoints
-from zagent_lsp.agent.core import SessionCore
-from zagent_lsp.api.events import Cleared
+from zagent_lsp.agent.checkpoints import Checkpoints
+from zagent_lsp.agent.context_builder import ContextBuilder
+from zagent_lsp.agent.extensions import Extensions
+from zagent_lsp.agent.model_client import ModelClient
+from zagent_lsp.agent.options import SessionOptions
 from zagent_lsp.api.results import RewindScope
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.context.breakdown import describe_report
-from zagent_lsp.history.entries import ResetEntry, UserEntry
+from zagent_lsp.context.engine import ContextEngine
+from zagent_lsp.history.entries import UserEntry
+from zagent_lsp.history.history import History
 from zagent_lsp.history.view import active_branch
 from zagent_lsp.ports.extension import Command, LocalReply
-from zagent_lsp.ports.files import Reverted
+from zagent_lsp.ports.files import Files
+from zagent_lsp.ports.session import SessionHandle
 
-PROMPTS_LISTED = 10
-
-
-def commands_of(core: SessionCore) -> dict[str, Command]:
-    def command(name: str, run: Callable[[SessionCore, str], Awaitable[str]], about: str, hint: str = "") -> Command:
-        async def answer(arguments: str, _: object) -> LocalReply:
-            return LocalReply(await run(core, arguments))
-
-        return Command(name, about, answer, hint)
-
-    own = (
-        command("help", _help, "List the commands"),
-        command("compact", _compact, "Summarise the conversation now", "[instructions]"),
-        command("context", _context, "Show what fills the context window"),
-        command("clear", _clear, "Start afresh; the log keeps everything"),
-        command("undo", _undo, "Take back the last turn's file changes"),
-        command("rewind", _rewind, "Go back to before an earlier prompt", "[N] [conversation|files|both]"),
-        command("mode", _mode, "Show or change the permission mode", "[mode]"),
-        command("model", _model, "Show or change the model", "[name]"),
-    )
-    known: dict[str, Command] = {}
-    for each in (*own, *(each for extension in core.kit.extensions for each in extension.commands(core))):
-        known.setdefault(each.name, each)
-    return known
+COMMAND = re.compile(r"\s*/([\w][\w:.-]*)(?:\s+(.*))?", re.DOTALL)
+MAX_LISTED_PROMPTS = 10
 
 
-async def _help(core: SessionCore, _: str) -> str:
-    usages = ((f"/{each.name} {each.argument_hint}".strip(), each.description) for each in commands_of(core).values())
-    lines = [f"- `{usage}`: {description}" for usage, description in usages]
-    return "\n".join([*lines, "", "`@path` attaches a file, and `@path:10-20` some of its lines."])
+@dataclass(frozen=True, slots=True)
+class Commands:
+    """Finds the command that a message names, and implements the built-in ones."""
+
+    _session: SessionHandle
+    _history: History
+    _options: SessionOptions
+    _models: ModelClient
+    _files: Files
+    _extensions: Extensions
+    _context: ContextBuilder
+    _engine: ContextEngine
+    _checkpoints: Checkpoints
+
+    def by_name(self) -> dict[str, Command]:
+        built_in = (
+            _local("help", self._help, "List the commands"),
+            _local("compact", self._compact, "Summarise the conversation now", "[instructions]"),
+            _local("context", self._show_context, "Show what fills the context window"),
+            _local("clear", self._clear, "Start afresh; the log keeps everything"),
+            _local("undo", self._undo, "Take back the last turn's file changes"),
+            _local("rewind", self._rewind, "Go back to before an earlier prompt", "[N] [conversation|files|both]"),
+            _local("mode", self._mode, "Show or change the permission mode", "[mode]"),
+            _local("model", self._model, "Show or change the model", "[name]"),
+        )
+        commands = {command.name: command for command in built_in}
+        for extension in self._extensions:
+            for command in extension.commands(self._session):
+                commands.setdefault(command.name, command)
+        return commands
+
+    def parse(self, text: str) -> tuple[Command, str] | None:
+        """The command and its arguments, or None for an ordinary message. Raises `UserError` for a misspelt name."""
+        if not (match := COMMAND.fullmatch(text)):
+            return None
+        name, arguments = match[1], match[2] or ""
+        if command := self.by_name().get(name):
+            return command, arguments.strip()
+        # "/tmp is full" is a sentence; "/compcat" alone is a slip.
+        if not arguments and not self._files.exists(self._session.cwd / text.strip()):
+            raise UserError(f"There is no command /{name[:80]}. /help lists the commands.")
+        return None
+
+    async def _help(self, _: str) -> str:
+        lines = []
+        for command in self.by_name().values():
+            usage = f"/{command.name} {command.argument_hint}".strip()
+            lines.append(f"- `{usage}`: {command.description}")
+        return "\n".join([*lines, "", "`@path` attaches a file, and `@path:10-20` some of its lines."])
+
+    async def _compact(self, instructions: str) -> str:
+        await self._models.connect()
+        await self._context.refresh(new_turn=False)
+        result = await self._engine.compact(instructions or None)
+        if result.state != "completed":
+            return f"Compaction {result.state}: {result.reason.rstrip('.')}. The conversation is as it was."
+        return (
+            f"Compacted {result.summarized_message_count} messages: "
+            f"{result.pre_compact_token_count:,} tokens are now {result.post_compact_token_count:,}."
+        )
+
+    async def _show_context(self, _: str) -> str:
+        await self._models.try_to_connect()
+        await self._context.refresh(new_turn=False)
+        return describe_report(await self._engine.report())
+
+    async def _clear(self, _: str) -> str:
+        await self._checkpoints.clear()
+        await self._context.refresh(new_turn=True)
+        await self._context.run_start_hooks("clear")
+        return "The conversation is cleared. The log keeps all of it."
+
+    async def _undo(self, _: str) -> str:
+        return (await self._checkpoints.undo(None, dry_run=False)).describe()
+
+    async def _rewind(self, arguments: str) -> str:
+        entries = reversed(active_branch(self._history.entries))
+        prompts = [entry for entry in entries if isinstance(entry, UserEntry) and entry.origin == "user"]
+        if not prompts:
+            raise UserError("There is no prompt to go back to.")
+        words = arguments.split()
+        by_number = {str(number): prompt for number, prompt in enumerate(prompts, 1)}
+        scopes: dict[str, RewindScope] = {scope: scope for scope in get_args(RewindScope)}
+        prompt = by_number.get(words[0].lstrip("0")) if words else None
+        scope = scopes.get(words[1] if len(words) > 1 else "both")
+        if prompt is None or scope is None:
+            listed = enumerate(prompts[:MAX_LISTED_PROMPTS], 1)
+            lines = [f"{number}. {_one_line(entry.text)[:80]}" for number, entry in listed]
+            return "\n".join(["`/rewind N [conversation|files|both]` goes back to before prompt N:", "", *lines])
+        reverted = await self._checkpoints.rewind(prompt.turn_id or "", scope, dry_run=False)
+        return f"Rewound to before: {_one_line(prompt.text)[:200]}\n\n{reverted.describe()}"
+
+    async def _mode(self, name: str) -> str:
+        modes: dict[str, Mode] = {mode.lower(): mode for mode in get_args(Mode)}
+        if name and name.lower() not in modes:
+            raise UserError(f"There is no mode {name[:80]!r}. The modes are: {', '.join(modes.values())}.")
+        if name:
+            self._options.choose(mode=modes[name.lower()])
+        return f"The mode is {self._options.mode}. The modes are: {', '.join(modes.values())}."
+
+    async def _model(self, name: str) -> str:
+        if name:
+            await self._models.open(name)
+            self._options.choose(model=name)
+            return f"The model is now {name}."
+        choices = ", ".join(await self._models.choices()) or "none found"
+        return f"The model is {self._options.model_name or 'not set'}. On offer: {choices}."
 
 
-async def _compact(core: SessionCore, instructions: str) -> str:
-    await core.connect()
-    await core.refresh_sections(new_turn=False)
-    result = await core.engine.compact(instructions or None)
-    if result.state != "completed":
-        return f"Compaction {result.state}: {result.reason.rstrip('.')}. The conversation is as it was."
-    return (
-        f"Compacted {result.summarized_message_count} messages: "
-        f"{result.pre_compact_token_count:,} tokens are now {result.post_compact_token_count:,}."
-    )
+def _local(name: str, run: Callable[[str], Awaitable[str]], description: str, hint: str = "") -> Command:
+    """A command that answers the user itself."""
+
+    async def answer(arguments: str, _: SessionHandle) -> LocalReply:
+        return LocalReply(await run(arguments))
+
+    return Command(name, description, answer, hint)
 
 
-async def _context(core: SessionCore, _: str) -> str:
-    await core.try_to_connect()
-    await core.refresh_sections(new_turn=False)
-    return describe_report(await core.engine.report())
-
-
-async def _clear(core: SessionCore, _: str) -> str:
-    await core.engine.stop_compacting()
-    core.history.append(ResetEntry(origin="user"))
-    checkpoints.forget(core)
-    core.publish(Cleared())
-    await core.refresh_sections(new_turn=True)
-    await core.run_start_hooks("clear")
-    return "The conversation is cleared. The log keeps all of it."
-
-
-async def _undo(core: SessionCore, _: str) -> str:
-    return describe_reverted(await checkpoints.undo(core, None, dry_run=False))
-
-
-async def _rewind(core: SessionCore, arguments: str) -> str:
-    entries = reversed(active_branch(core.history.entries))
-    prompts = [entry for entry in entries if isinstance(entry, UserEntry) and entry.origin == "user"]
-    if not prompts:
-        raise UserError("There is no prompt to go back to.")
-    number, scope = [*arguments.split(), "both", "both"][:2]
-    scopes: dict[str, RewindScope] = {each: each for each in get_args(RewindScope)}
-    if not (number.isdecimal() and len(number) < 9 and 1 <= int(number) <= len(prompts) and scope in scopes):
-        lines = [f"{n}. {' '.join(each.text.split())[:80]}" for n, each in enumerate(prompts[:PROMPTS_LISTED], 1)]
-        return "\n".join(["`/rewind N [conversation|files|both]` goes back to before prompt N:", "", *lines])
-    prompt = prompts[int(number) - 1]
-    reverted = await checkpoints.rewind(core, prompt.turn_id or "", scopes[scope], dry_run=False)
-    return f"Rewound to before: {' '.join(prompt.text.split())[:200]}\n\n{describe_reverted(reverted)}"
-
-
-async def _mode(core: SessionCore, name: str) -> str:
-    modes: dict[str, Mode] = {each.lower(): each for each in get_args(Mode)}
-    if name and name.lower() not in modes:
-        raise UserError(f"There is no mode {name[:80]!r}. The modes are: {', '.join(modes.values())}.")
-    if name:
-        core.configure(mode=modes[name.lower()])
-    return f"The mode is {core.mode}. The modes are: {', '.join(modes.values())}."
-
-
-async def _model(core: SessionCore, name: str) -> str:
-    if name:
-        await core.supplier.model(name, core.settings)
-        core.configure(model=name)
-        return f"The model is now {name}."
-    choices = ", ".join(await core.supplier.models(core.settings)) or "none found"
-    return f"The model is {core.model_name or 'not set'}. On offer: {choices}."
-
-
-def describe_reverted(reverted: Reverted) -> str:
-    lines = [f"- Took back {path}" for path in reverted.files]
-    lines += [f"- Left {path} as it is: it has changed since, in the same place" for path in reverted.conflicts]
-    return "\n".join(lines) or "No file was changed."
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -1,6 +1,6 @@
 """Input that waits for the next step: the user's steering and the reports of background tasks.
 
-The queue is the log's own (`Ledger.queued`), so a crash loses none of it.
+The queue is the log's own (`SessionState.queued`), so a crash loses none of it.
 """
 
 from typing import Literal
@@ -20,6 +20,8 @@ Discarded = Literal["withdrawn", "cancelled", "failed", "blocked", "limit", "res
 
 
 class Inbox:
+    """The queue of one session. It is true while anything waits in it."""
+
     def __init__(self, history: History, bus: Bus) -> None:
         self._history = history
         self._bus = bus

@@ -1,20 +1,25 @@
 """Takes in one message from the user, a prompt or steering: run it as a command, or check it and add it to the view."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from zagent_lsp.agent.attachments import attach
-from zagent_lsp.agent.commands import commands_of
-from zagent_lsp.agent.core import SessionCore
+from zagent_lsp.agent.attachments import Attacher
+from zagent_lsp.agent.commands import Commands
+from zagent_lsp.agent.context_builder import ContextBuilder
+from zagent_lsp.agent.extensions import Extensions
+from zagent_lsp.agent.model_client import ModelClient
+from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.api.events import TextDelta
 from zagent_lsp.api.results import Attachment
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Image
+from zagent_lsp.context.engine import ContextEngine
 from zagent_lsp.history.entries import CommandEntry, UserEntry
+from zagent_lsp.hooks.runner import Hooks
 from zagent_lsp.ports.extension import LocalReply, Note, PromptExpansion
-
-COMMAND = re.compile(r"\s*/([\w][\w:.-]*)(?:\s+(.*))?", re.DOTALL)
+from zagent_lsp.ports.files import Files
+from zagent_lsp.ports.session import SessionHandle
 
 
 class BlockedByHook(UserError):
@@ -27,46 +32,61 @@ class Accepted(NamedTuple):
     entry: UserEntry
     notes: Sequence[Note]
 
-    def enter(self, core: SessionCore) -> None:
+
+@dataclass(frozen=True, slots=True)
+class Intake:
+    """Accepting a message may wait or fail, so it is apart from entering it, which does neither."""
+
+    _session: SessionHandle
+    _recorder: Recorder
+    _models: ModelClient
+    _files: Files
+    _hooks: Hooks
+    _extensions: Extensions
+    _context: ContextBuilder
+    _engine: ContextEngine
+    _commands: Commands
+    _attacher: Attacher
+
+    async def accept(
+        self, text: str, attachments: Sequence[Attachment], origin: Literal["user", "steering", "subagent"]
+    ) -> Accepted | LocalReply:
+        """Raises `UserError` for a message that is refused."""
+        notes: list[Note] = []
+        if origin != "subagent" and (invocation := self._commands.parse(text)):
+            command, arguments = invocation
+            match await command.run(arguments, self._session):
+                case LocalReply() as reply:
+                    self._recorder.history.append(CommandEntry(text, reply.text, origin=origin))
+                    self._recorder.publish(TextDelta(reply.text if origin == "user" else f"\n\n{reply.text}\n\n"))
+                    return reply
+                case PromptExpansion() as expansion:
+                    notes.append(Note(f"command: /{command.name}", expansion.text, "skill"))
+        images = tuple(attachment for attachment in attachments if isinstance(attachment, Image))
+        await self._models.connect()
+        await self._context.refresh(new_turn=origin != "steering")
+        await self._engine.admit(text, len(images))
+        if origin != "subagent":
+            notes += await self._run_prompt_hooks(text)
+            notes += await self._attacher.attach(text, attachments)
+        for extension in self._extensions:
+            notes += await extension.on_prompt(text, self._session)
+        notes += await file_change_notes(self._files)
+        return Accepted(UserEntry(text, images, origin=origin), notes)
+
+    def enter(self, message: Accepted) -> None:
         """The notes go first, so that the user's own words are the last thing that the model reads."""
-        core.tell(self.notes)
-        core.history.append(self.entry)
-        core.engine.cap_batch()
+        self._recorder.add_notes(message.notes)
+        self._recorder.history.append(message.entry)
+        self._engine.cap_batch()
+
+    async def _run_prompt_hooks(self, text: str) -> list[Note]:
+        result = await self._hooks.user_prompt_submit(text)
+        if result.block is not None or result.halt is not None:
+            raise BlockedByHook(f"A hook blocked the message: {result.block or result.halt or 'no reason given'}")
+        return [Note("UserPromptSubmit hook", context, "hook") for context in result.context]
 
 
-async def accept_input(
-    core: SessionCore, text: str, attachments: Sequence[Attachment], origin: Literal["user", "steering", "subagent"]
-) -> Accepted | LocalReply:
-    """Raises `UserError` for a message that is refused."""
-    notes: list[Note] = []
-    images = tuple(each for each in attachments if isinstance(each, Image))
-    command = None
-    if origin != "subagent" and (match := COMMAND.fullmatch(text)):
-        known = commands_of(core)
-        command = known.get(match[1])
-        # "/tmp is full" is a sentence; "/compcat" alone is a slip.
-        if command is None and not match[2] and not core.files.exists(core.cwd / text.strip()):
-            raise UserError(f"There is no command /{match[1][:80]}. /help lists the commands.")
-        if command and isinstance(answer := await command.run((match[2] or "").strip(), core), LocalReply):
-            return _answer(core, text, answer, origin)
-        if command and isinstance(answer, PromptExpansion):
-            notes.append(Note(f"command: /{command.name}", answer.text, "skill"))
-    await core.connect()
-    await core.refresh_sections(new_turn=origin != "steering")
-    await core.engine.admit(text, len(images))
-    if origin != "subagent":
-        outcome = await core.kit.hooks.user_prompt_submit(text)
-        if outcome.block is not None or outcome.halt is not None:
-            raise BlockedByHook(f"A hook blocked the message: {outcome.block or outcome.halt or 'no reason given'}")
-        notes += (Note("UserPromptSubmit hook", each, "hook") for each in outcome.context)
-        notes += await attach(core, text, attachments)
-    for extension in core.kit.extensions:
-        notes += await extension.on_prompt(text, core)
-    notes += await core.file_change_notes()
-    return Accepted(UserEntry(text, images, origin=origin), notes)
-
-
-def _answer(core: SessionCore, text: str, answer: LocalReply, origin: Literal["user", "steering"]) -> LocalReply:
-    core.history.append(CommandEntry(text, answer.text, origin=origin))
-    core.publish(TextDelta(answer.text if origin == "user" else f"\n\n{answer.text}\n\n"))
-    return answer
+async def file_change_notes(files: Files) -> list[Note]:
+    """What has changed, unseen by the model, in the files that it knows."""
+    return [Note("file changes", text, "editor") for text in await files.external_changes()]

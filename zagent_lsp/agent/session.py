@@ -1,19 +1,14 @@
-"""A session's lifecycle, and what a front end may ask of it. At most one turn runs at a time."""
+"""A session's lifecycle, and all that a front end may ask of it. At most one turn runs at a time."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
-from pathlib import Path
-from typing import Literal, get_args
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Literal, Protocol, get_args
 
 import anyio
 
-from zagent_lsp.agent import checkpoints
-from zagent_lsp.agent.commands import commands_of
-from zagent_lsp.agent.core import SessionCore, SubagentContext
+from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.turn import Turn
-from zagent_lsp.agent.turn_config import Supplier
 from zagent_lsp.api import events
-from zagent_lsp.api.bus import Bus
 from zagent_lsp.api.results import (
     Attachment,
     ChangedFile,
@@ -24,12 +19,12 @@ from zagent_lsp.api.results import (
     Steered,
 )
 from zagent_lsp.base.errors import BadArgument, UserError
-from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.messages import Mode, Usage
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import Entry
-from zagent_lsp.history.history import History
 from zagent_lsp.ports.files import Reverted
+from zagent_lsp.ports.tasks import Task
 
 State = Literal["idle", "initializing", "context_loading", "ready", "turn_active", "ended"]
 Source = Literal["startup", "resume", "fork"]
@@ -40,40 +35,25 @@ LEFT_BEHIND = "it belongs to the session that this one was copied from, and no r
 LOST = "it was cut off when zagent-lsp stopped, and may have done part of its work."
 
 
-@asynccontextmanager
-async def open_session(
-    history: History,
-    cwd: Path,
-    bus: Bus,
-    supply: Callable[[SessionCore], Supplier],
-    source: Source = "startup",
-    subagent: SubagentContext | None = None,
-) -> AsyncIterator["Session"]:
-    """Everything that the session starts has ended when this is left, and its log is closed."""
-    try:
-        async with anyio.create_task_group() as group:
-            session = Session(SessionCore(history, cwd, bus, group, supply, subagent), source)
-            group.start_soon(bus.pump)
-            session.start()
-            try:
-                yield session
-            finally:
-                with anyio.CancelScope(shield=True):
-                    await session.end()
-                group.cancel_scope.cancel()
-    finally:
-        history.close()
-        bus.publish(events.SessionEnded())
+class TurnHandle(Protocol):
+    """What a front end holds of a turn that it has started."""
+
+    @property
+    def id(self) -> str: ...
+
+    async def result(self) -> events.TurnCompleted: ...
+
+    def cancel(self) -> None: ...
 
 
 class Session:
-    def __init__(self, core: SessionCore, source: Source) -> None:
-        self.core = core
-        self.id, self.cwd = core.id, core.cwd
-        self._source = source
+    """One conversation, and the only facade of the agent. `build_session` makes it, starts it and ends it."""
+
+    def __init__(self, parts: SessionParts) -> None:
+        self.id, self.cwd = parts.handle.id, parts.handle.cwd
+        self._parts, self._history = parts, parts.recorder.history
         self._state: State = "idle"
         self._loaded = anyio.Event()
-        self._start_hooks_ran = core.subagent is not None
         self._turn: Turn | None = None
         self._rewinding: anyio.Event | None = None
 
@@ -83,7 +63,7 @@ class Session:
 
     @property
     def mode(self) -> Mode:
-        return self.core.mode
+        return self._parts.options.mode
 
     @property
     def active_turn_id(self) -> str | None:
@@ -91,16 +71,37 @@ class Session:
 
     @property
     def entries(self) -> Sequence[Entry]:
-        return self.core.history.entries
+        return self._history.entries
 
-    def start(self) -> None:
-        core = self.core
-        announcement = events.SessionResumed if self._source == "resume" else events.SessionStarted
-        core.publish(announcement(clean_text(str(self.cwd)), core.mode, core.model_name))
-        core.inbox.discard_steering("resumed")
-        core.tasks.give_up_logged(LEFT_BEHIND if self._source == "fork" else LOST)
+    @property
+    def usage(self) -> Usage:
+        return self._history.state.usage
+
+    @property
+    def turn_ids(self) -> Sequence[str]:
+        return list(self._history.state.turns)
+
+    @property
+    def undoable_turn_ids(self) -> Sequence[str]:
+        return self._parts.checkpoints.undoable_turns()
+
+    @property
+    def running_tasks(self) -> Sequence[Task]:
+        return self._parts.tasks.running()
+
+    @property
+    def housekeeping(self) -> Sequence[anyio.Event]:
+        """One event for each extension with unfinished work that is worth a wait before the process exits."""
+        return [extension.housekeeping for extension in self._parts.extensions if extension.housekeeping]
+
+    def start(self, source: Source) -> None:
+        parts = self._parts
+        announcement = events.SessionResumed if source == "resume" else events.SessionStarted
+        parts.recorder.publish(announcement(clean_text(str(self.cwd)), self.mode, parts.options.model_name))
+        parts.inbox.discard_steering("resumed")
+        parts.tasks.give_up_logged(LEFT_BEHIND if source == "fork" else LOST)
         self._state = "initializing"
-        core.spawn(self._load)
+        parts.handle.spawn(self._load)
 
     async def end(self) -> None:
         self._state = "ended"
@@ -109,16 +110,17 @@ class Session:
             await turn.result()
         if self._rewinding:
             await self._rewinding.wait()
-        await self.core.engine.stop_compacting()
-        await self.core.tasks.stop_all()
+        await self._parts.engine.stop_compacting()
+        await self.stop_tasks()
 
-    def start_turn(self, text: str, attachments: Sequence[Attachment] = ()) -> Turn:
+    def start_turn(self, text: str | None, attachments: Sequence[Attachment] = ()) -> TurnHandle:
+        """With no text, the model answers the conversation as it stands, as after a failed turn."""
         self._require_idle()
-        if not text.strip() and not attachments:
+        if text is not None and not text.strip() and not attachments:
             raise BadArgument("The prompt is empty.")
-        turn = self._turn = Turn(self.core, clean_text(text), attachments)
+        turn = self._turn = Turn(self._parts, text and clean_text(text), attachments)
         turn.begin()
-        self.core.spawn(lambda: turn.run(self._prepare_turn, self._release))
+        self._parts.handle.spawn(lambda: turn.run(self._prepare_turn, self._release))
         return turn
 
     def steer(self, text: str, expected_turn_id: str | None = None, *, interrupt: bool = False) -> Steered:
@@ -128,121 +130,110 @@ class Session:
             return Steered(rejected="expected_turn_mismatch")
         if not text.strip():
             return Steered(rejected="empty_input")
-        if len(text) > MAX_STEERING_CHARACTERS or rough_count(text) > self.core.budget.ceiling:
+        if len(text) > MAX_STEERING_CHARACTERS or rough_count(text) > self._parts.models.budget.ceiling:
             return Steered(rejected="input_too_large")
-        pending_input_id = self.core.inbox.steer(clean_text(text))
+        pending_input_id = self._parts.inbox.steer(clean_text(text))
         if interrupt:
             self._turn.interrupt()
         return Steered(pending_input_id)
 
     def withdraw(self, pending_input_id: str) -> bool:
-        return self.core.inbox.withdraw(pending_input_id)
+        return self._parts.inbox.withdraw(pending_input_id)
 
     def cancel(self) -> None:
         """With no turn running, it ends what still calls the model: a compaction, and background subagents."""
         if self._turn:
             self._turn.cancel()
         elif self._state != "ended":
-            self.core.spawn(self.core.engine.stop_compacting)
-            self.core.spawn(self.core.stop_subagents)
+            self._parts.handle.spawn(self._parts.engine.stop_compacting)
+            self._parts.handle.spawn(self._parts.tasks.stop_subagents)
+
+    async def stop_tasks(self) -> None:
+        await self._parts.tasks.stop_all()
+
+    def warn(self, message: str) -> None:
+        self._parts.recorder.warn(message)
+
+    def choose(self, model: str | None = None, mode: Mode | None = None) -> None:
+        """Sets the model or the mode unchecked. If the model is not set up, the next turn says so."""
+        self._require_open()
+        self._parts.options.choose(model, mode)
 
     async def configure(self, model: str | None = None, mode: Mode | None = None) -> Choices:
-        core = self.core
-        if self._turn is None:
-            core.reload()
+        """Sets the model or the mode, if given, and returns what there is to choose from."""
+        models = self._parts.models
+        self._parts.preparer.reload_if_idle()
         if model:
-            await core.supplier.model(model, core.settings)
+            await models.open(model)
         if model or mode:
-            self._require_open()
-            core.configure(model or None, mode)
+            self.choose(model or None, mode)
         if model:
-            core.spawn(self._prepare_and_warm_up)
-        name = core.model_name or (core.model.name if core.model else None)
-        models = dict.fromkeys([*await core.supplier.models(core.settings), *filter(None, [name])])
-        return Choices(name, core.mode, tuple(models), get_args(Mode))
+            self._parts.handle.spawn(self._prepare_and_warm_up)
+        name = self._parts.options.model_name or (models.model.name if models.model else None)
+        names = dict.fromkeys([*await models.choices(), *([name] if name else [])])
+        return Choices(name, self.mode, tuple(names), get_args(Mode))
 
     async def context(self) -> ContextReport:
         await self._prepare_if_idle()
-        if self._turn is None and self.core.history.view.is_blank:
-            await self.core.refresh_sections(new_turn=False)
-        return await self.core.engine.report()
+        if self._turn is None and self._history.view.is_blank:
+            await self._parts.context.refresh(new_turn=False)
+        return await self._parts.engine.report()
 
     async def compact(self, instructions: str | None = None) -> events.CompactionResult:
         await self._prepare_if_idle()
-        return await self.core.engine.compact(instructions and clean_text(instructions))
+        return await self._parts.engine.compact(instructions and clean_text(instructions))
 
     def cancel_compaction(self, compaction_id: str) -> None:
-        self.core.engine.cancel_compaction(compaction_id)
+        self._parts.engine.cancel_compaction(compaction_id)
 
     async def rewind(self, turn_id: str, scope: RewindScope, *, dry_run: bool = False) -> Reverted:
-        with self._alone(dry_run=dry_run):
-            return await checkpoints.rewind(self.core, turn_id, scope, dry_run=dry_run)
+        with self._exclusive(dry_run=dry_run):
+            return await self._parts.checkpoints.rewind(turn_id, scope, dry_run=dry_run)
 
     async def undo(self, turn_id: str | None = None, *, dry_run: bool = False) -> Reverted:
-        with self._alone(dry_run=dry_run):
-            return await checkpoints.undo(self.core, turn_id, dry_run=dry_run)
+        with self._exclusive(dry_run=dry_run):
+            return await self._parts.checkpoints.undo(turn_id, dry_run=dry_run)
 
     async def changes(self, turn_id: str) -> Sequence[ChangedFile]:
-        return await checkpoints.changes(self.core, turn_id)
+        return await self._parts.checkpoints.changes(turn_id)
 
     async def commands(self) -> Sequence[CommandSummary]:
         await self._prepare_if_idle()
-        return [CommandSummary(c.name, c.description, c.argument_hint) for c in commands_of(self.core).values()]
+        commands = self._parts.commands.by_name().values()
+        return [CommandSummary(command.name, command.description, command.argument_hint) for command in commands]
+
+    async def find_files(self, query: str) -> Sequence[str]:
+        return await self._parts.files.find(query)
 
     async def _load(self) -> None:
-        core = self.core
         try:
-            await core.supplier.seek_trust()
-            core.reload()
-            await core.try_to_connect()
-            if self._state == "initializing":
-                self._state = "context_loading"
-            await core.equip()
-            # Only to have it all at hand. The snapshot is logged with the first prompt, as things stand then.
-            if not core.history.view.sections:
-                await core.snapshot()
-            await self._run_start_hooks()
+            await self._parts.preparer.prepare_session(on_connected=lambda: self._advance_to("context_loading"))
         finally:
-            if self._state != "ended":
-                self._state = "ready"
+            self._advance_to("ready")
             self._loaded.set()
         await self._warm_up()
 
+    def _advance_to(self, state: State) -> None:
+        if self._state != "ended":
+            self._state = state
+
     async def _warm_up(self) -> None:
-        """Has a local model read the context while the user types. With a turn under way, that is too late."""
-        core = self.core
-        if core.model and core.limits.warms_up and not core.subagent and self.state == "ready":
-            await core.refresh_sections(new_turn=False)
-            if (await core.engine.measure()).tokens <= core.budget.threshold and self.state == "ready":
-                await core.warm_up.run(core.model, core.history.view.messages(), core.specs)
+        if self.state == "ready" and not self._parts.handle.depth:
+            await self._parts.preparer.warm_up()
 
     async def _prepare_and_warm_up(self) -> None:
         with suppress(UserError):
             await self._prepare_if_idle()
             await self._warm_up()
 
-    async def _run_start_hooks(self) -> None:
-        """Not always at the start: a project's hooks may be trusted later."""
-        if not self._start_hooks_ran and self.core.kit.hooks.wants("SessionStart"):
-            self._start_hooks_ran = True
-            await self.core.run_start_hooks(self._source)
-
     async def _prepare_turn(self) -> None:
         await self._loaded.wait()
-        await self.core.supplier.seek_trust()
-        if self.core.model_name:
-            # The model may have changed, and which tools fit depends on its window.
-            self.core.reload()
-            await self.core.try_to_connect()
-        await self.core.equip()
-        await self._run_start_hooks()
+        await self._parts.preparer.prepare_turn()
 
     async def _prepare_if_idle(self) -> None:
         await self._loaded.wait()
-        if self._turn is None:
-            await self.core.try_to_connect()
-        if self._turn is None:
-            await self.core.equip()
+        self._require_open()
+        await self._parts.preparer.prepare_if_idle()
         self._require_open()
 
     def _release(self) -> None:
@@ -260,7 +251,8 @@ class Session:
             raise UserError("The session is being rewound. Try again in a moment.")
 
     @contextmanager
-    def _alone(self, *, dry_run: bool) -> Iterator[None]:
+    def _exclusive(self, *, dry_run: bool) -> Iterator[None]:
+        """Keeps turns and cancellation away from a rewind or an undo. A dry run needs neither."""
         if dry_run:
             yield
             return

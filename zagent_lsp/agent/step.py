@@ -1,28 +1,29 @@
-"""One model call: make room, send the view, stream the reply, record it."""
+"""The steps of a turn. Each one does its work and returns what happens next."""
 
 import re
-from collections.abc import Callable, Container, Sequence
-from typing import NamedTuple
+from collections.abc import Container
+from enum import Enum, auto
 
-import anyio
-from msgspec.structs import replace
-
-from zagent_lsp.agent.core import SessionCore
-from zagent_lsp.api import events
-from zagent_lsp.base.messages import NO_USAGE, AssistantMessage
-from zagent_lsp.base.text import clean_text
-from zagent_lsp.history.entries import AssistantEntry, SetupEntry
+from zagent_lsp.agent.intake import file_change_notes
+from zagent_lsp.agent.parts import SessionParts
+from zagent_lsp.agent.repeats import STOP_AFTER, WARN_AFTER, Repeats, RepeatTracker
+from zagent_lsp.agent.turn_errors import TurnAborted
+from zagent_lsp.base.messages import AssistantMessage
 from zagent_lsp.ports.extension import Note
-from zagent_lsp.ports.model import (
-    ErrorKind,
-    Model,
-    ModelError,
-    ModelListener,
-    ModelRequest,
-    Purpose,
-    Reply,
-    ToolsUnsupportedError,
+from zagent_lsp.ports.model import Reply
+
+MAX_STOP_HOOK_CONTINUES = 8
+
+NUDGE = "That reply held no answer and no real tool call. Answer in plain text, or call a tool through the tool API."
+TEXT_MODE_NUDGE = "That reply held no answer. You have no tool API: answer in Markdown, as you were told at the start."
+GO_ON = "Your reply was interrupted, and the user has added nothing. Go on from where it stopped."
+FAILING_IN_CIRCLES = f"That exact call has failed {WARN_AFTER} times. Do something different."
+GOING_IN_CIRCLES = (
+    f"That exact call has given the same result {WARN_AFTER} times. Use the result, try something else, or answer. "
+    "If you are waiting for something, use TaskOutput with a timeout, or sleep."
 )
+NO_ANSWER = "The model gave no answer, or wrote a tool call as text. Check that the server has tool calling turned on."
+NO_ROOM_TO_ANSWER = "The output limit ended the reply before any answer. Raise context.max_output_tokens."
 
 CALL_MARKUP = re.compile(r"\s*(<tool_call>|<function[= ]|<\|tool_calls?_?|\[TOOL_CALLS\]|<｜tool▁call)")
 CLOSING_CALL = re.compile(r"^(<tool_call>|<function[= ])", re.MULTILINE)
@@ -30,103 +31,108 @@ JSON_CALL = re.compile(r'\[?\s*\{\s*"name"\s*:\s*"([\w-]+)"\s*,\s*"(?:arguments|
 CALL_ENDS = ("</tool_call>", "</function>")
 
 
-class Response(NamedTuple):
-    reply: Reply
-    notes: Sequence[Note]
-    """Why a part of a reply in text mode was not acted on."""
+class Next(Enum):
+    """What a turn does next."""
+
+    ASK_MODEL = auto()
+    ASK_MODEL_AGAIN = auto()
+    """Its last reply was empty. A second empty one fails the turn."""
+    RUN_STOP_HOOKS = auto()
+    FINISH = auto()
 
 
-async def ask_model(core: SessionCore, cut_short: Callable[[str], None]) -> Response:
-    """`cut_short` is given the text of a reply that is logged unfinished."""
-    if calls := tuple(call for extension in core.kit.extensions for call in extension.opening_calls(core)):
-        message = AssistantMessage(tool_calls=calls)
-        core.history.append(AssistantEntry(message, origin="system"))
-        return Response(Reply(message, None, {}), ())
-    rejections = 0
-    while True:
-        model = await core.connect()
-        await core.warm_up.wait(model)
-        try:
-            async with core.engine.step():
-                return await _call(core, model, cut_short)
-        except ToolsUnsupportedError:
-            await core.connect()
-            await core.equip()
-            await core.refresh_sections(new_turn=True)
-        except ModelError as error:
-            rejections += 1
-            # A rejection in no known wording earns one try with a smaller view.
-            tries = core.settings.context.max_attempts if error.kind == "overflow" else int(error.unexplained)
-            if rejections > tries or not await core.engine.recover(error):
-                raise
+class Steps:
+    """Runs the steps of one turn, and stops a turn that takes too many or goes round in circles."""
+
+    def __init__(self, parts: SessionParts) -> None:
+        self.count = 0
+        self.last_text = ""
+        self.repeats = RepeatTracker()
+        self._parts, self._recorder = parts, parts.recorder
+        self._tool_calls = 0
+        self._stop_hook_continues = 0
+
+    async def run(self, action: Next) -> Next:
+        if action is Next.RUN_STOP_HOOKS:
+            return await self._run_stop_hooks()
+        self._count_step()
+        await self._update_view()
+        reply, notes = await self._parts.model_caller.query(self._keep_text)
+        self._keep_text(reply.message.text)
+        self._recorder.add_notes(notes)
+        if reply.message.tool_calls or notes:
+            return await self._run_tools(reply)
+        if is_empty(reply.message, self._parts.extensions.tools):
+            return self._nudge(reply, action)
+        if reply.cut_off:
+            self._recorder.warn("The reply was cut off. Say “go on”, or raise context.max_output_tokens.")
+        return Next.RUN_STOP_HOOKS
+
+    def _count_step(self) -> None:
+        limit = self._parts.handle.settings.tools.max_steps
+        limit = min(limit, self._parts.max_steps or limit)
+        if self.count >= limit:
+            message = f"Stopped after {limit} steps. Say “go on”, or raise tools.max_steps."
+            raise TurnAborted("limit", "max_steps", message)
+        self.count += 1
+
+    async def _update_view(self) -> None:
+        self._recorder.add_notes(await file_change_notes(self._parts.files))
+        await self._parts.context.refresh(new_turn=False)
+        if self._recorder.history.view.ends_in_reply:
+            self._recorder.add_notes([Note("reminder", GO_ON)])
+
+    def _keep_text(self, text: str) -> None:
+        self.last_text = text or self.last_text
+
+    async def _run_tools(self, reply: Reply) -> Next:
+        self._tool_calls += len(reply.message.tool_calls)
+        calls = await self._parts.tool_runner.run(reply)
+        for call in calls:
+            if call.halt is not None:
+                raise TurnAborted("blocked", "hook", f"A hook stopped the turn: {call.halt or 'no reason given'}")
+        self._break_loop(self.repeats.count(calls))
+        return Next.ASK_MODEL
+
+    def _break_loop(self, repeats: Repeats) -> None:
+        if repeats.failed >= STOP_AFTER:
+            message = f"Stopped, because the same call failed {repeats.failed} times."
+            raise TurnAborted("limit", "repeated_failure", message)
+        if repeats.unchanged > STOP_AFTER:
+            message = f"Stopped, because the same call gave the same result {repeats.unchanged} times."
+            raise TurnAborted("limit", "repeated_call", message)
+        if repeats.failed == WARN_AFTER:
+            self._recorder.add_notes([Note("loop", FAILING_IN_CIRCLES)])
+        elif repeats.unchanged == WARN_AFTER and not repeats.failed:
+            self._recorder.add_notes([Note("loop", GOING_IN_CIRCLES)])
+
+    def _nudge(self, reply: Reply, action: Next) -> Next:
+        if action is Next.ASK_MODEL_AGAIN:
+            raise TurnAborted("failed", "no_answer", NO_ROOM_TO_ANSWER if reply.cut_off else NO_ANSWER)
+        self._recorder.add_notes([Note("reminder", TEXT_MODE_NUDGE if self._parts.models.limits.text_mode else NUDGE)])
+        return Next.ASK_MODEL_AGAIN
+
+    async def _run_stop_hooks(self) -> Next:
+        hooks, continues = self._parts.hooks, self._stop_hook_continues
+        if self._parts.handle.depth or not hooks.wants("Stop"):
+            return Next.FINISH
+        async with self._parts.files.on_disk():
+            result = await hooks.stop(self.last_text, self._tool_calls, already_continued=continues > 0)
+        self._recorder.add_hook_context("Stop", result)
+        if result.block is None or result.halt is not None:
+            return Next.FINISH
+        if continues >= MAX_STOP_HOOK_CONTINUES:
+            self._recorder.warn(f"A Stop hook still objects after {continues} tries: {result.block}")
+            return Next.FINISH
+        self._stop_hook_continues += 1
+        self._recorder.add_notes([Note("Stop hook", result.block or "Do not stop yet.", "hook")])
+        return Next.ASK_MODEL
 
 
-def said_nothing(message: AssistantMessage, tools: Container[str]) -> bool:
-    """It only thought, or wrote a call as text where a real one belongs. Quoted markup does not count."""
-    if message.tool_calls:
-        return False
+def is_empty(message: AssistantMessage, tools: Container[str]) -> bool:
+    """Whether a reply only thought, or wrote a call as text where a real one belongs. Quoted markup does not count."""
     text = message.text.strip()
     if bare := JSON_CALL.fullmatch(text):
         return bare[1] in tools
     ends_in_call = text.endswith(CALL_ENDS) and CLOSING_CALL.search(text) is not None
     return not text or ends_in_call or CALL_MARKUP.match(text) is not None
-
-
-async def _call(core: SessionCore, model: Model, cut_short: Callable[[str], None]) -> Response:
-    history, specs, listener = core.history, core.specs, _Streamer(core)
-    purpose: Purpose = "subagent" if core.subagent else "turn"
-    request = ModelRequest(history.view.messages(), specs, purpose, used_call_ids=history.state.call_ids)
-    try:
-        reply, notes = await _interpret(core, await model.complete(request, listener))
-    except (anyio.get_cancelled_exc_class(), ModelError) as error:
-        # These may be tried again, and a request cannot end on the model's own words.
-        if isinstance(error, ModelError) and (error.kind == "overflow" or error.unexplained) and listener.said:
-            listener.retry(1, 0, error.kind, str(error))
-        if listener.said.strip():
-            partial = AssistantMessage(clean_text(listener.said))
-            history.append(AssistantEntry(partial, interrupted=True, origin="model"))
-            cut_short(partial.text)
-        raise
-    setup = history.state.setup
-    if setup is None or (setup.profile, setup.tools) != (reply.profile, specs):
-        history.append(SetupEntry(reply.profile, specs, origin="system"))
-    history.append(AssistantEntry(reply.message, reply.usage, origin="model"))
-    usage = reply.usage or NO_USAGE
-    if reply.usage:
-        core.count_usage(usage)
-    tokens = max(core.engine.tokens, min(usage.input_tokens, core.window))
-    core.publish(events.UsageReported(usage, core.turn_usage, history.state.usage, tokens, core.window))
-    return Response(reply, notes)
-
-
-async def _interpret(core: SessionCore, reply: Reply) -> Response:
-    if not reply.message.tool_calls:
-        for extension in core.kit.extensions:
-            if found := await extension.interpret(reply, core):
-                message = replace(reply.message, tool_calls=found.calls, calls_in_text=True)
-                return Response(replace(reply, message=message), found.notes)
-    return Response(reply, ())
-
-
-class _Streamer(ModelListener):
-    def __init__(self, core: SessionCore) -> None:
-        self._core = core
-        self._texts: list[str] = []
-
-    @property
-    def said(self) -> str:
-        return "".join(self._texts)
-
-    def text(self, delta: str) -> None:
-        self._texts.append(delta)
-        self._core.publish(events.TextDelta(delta))
-
-    def reasoning(self, delta: str) -> None:
-        self._core.publish(events.ReasoningDelta(delta))
-
-    def retry(self, attempt: int, delay: float, kind: ErrorKind, message: str) -> None:
-        self._texts.clear()
-        self._core.publish(events.ModelRetry(attempt, int(delay * 1000), kind, message))
-
-    def warning(self, message: str) -> None:
-        self._core.publish(events.Warned(message))

@@ -1,10 +1,11 @@
-"""A session's background tasks. The model hears of each one's end exactly once."""
+"""A session's background tasks. The model is told of each one's end exactly once."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 
-from zagent_lsp.agent.inbox import Inbox
+from zagent_lsp.agent.inbox import SUBAGENT_TASK, Inbox
+from zagent_lsp.agent.recorder import Spawn
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.entries import FactEntry
 from zagent_lsp.history.history import History
@@ -41,14 +42,17 @@ class _Task:
 
 
 class TaskTable:
-    def __init__(self, history: History, inbox: Inbox, spawn: Callable[[Callable[[], Awaitable[None]]], None]) -> None:
+    """Starts, lists and stops the tasks, and logs each one's start and end."""
+
+    def __init__(self, history: History, inbox: Inbox, spawn: Spawn) -> None:
         self._history, self._inbox, self._spawn = history, inbox, spawn
         self._tasks: dict[str, _Task] = {}
 
     def start(self, task_id: str, description: str, run: Callable[[], Awaitable[str]], read: Callable[[], str]) -> Task:
         if len(self.running()) >= MAX_RUNNING_TASKS:
             raise ToolError(f"{MAX_RUNNING_TASKS} background tasks are running already. End one with TaskStop first.")
-        for old in [each for each in self._tasks.values() if each.outcome is not None][:-MAX_KEPT_TASKS]:
+        ended = [task for task in self._tasks.values() if task.outcome is not None]
+        for old in ended[:-MAX_KEPT_TASKS]:
             del self._tasks[old.id]
         begun = TaskChange(task_id, clean_text(description), running=True)
         self._history.append(FactEntry(begun, origin="tool"))
@@ -85,6 +89,12 @@ class TaskTable:
         async with anyio.create_task_group() as stopping:
             for task in self.running():
                 stopping.start_soon(task.stop)
+
+    async def stop_subagents(self) -> None:
+        """Background commands, such as a dev server, are left running."""
+        for task in self.running():
+            if task.id.startswith(SUBAGENT_TASK):
+                await task.stop()
 
     def give_up_logged(self, outcome: str) -> None:
         """Ends the tasks that are running only according to the log, as after a crash or in a copy."""

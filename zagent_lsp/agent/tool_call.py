@@ -4,13 +4,17 @@ import json
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import anyio.to_thread
 
-from zagent_lsp.agent.approval import Denied, ask_user, judge, permit
-from zagent_lsp.agent.core import SessionCore
+from zagent_lsp.agent.approvals import Approvals, Denied
+from zagent_lsp.agent.extensions import Extensions
+from zagent_lsp.agent.model_client import ModelClient
+from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.api import events
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
@@ -19,28 +23,42 @@ from zagent_lsp.base.storage import write_private
 from zagent_lsp.base.text import clean_data, clean_text, head_and_tail
 from zagent_lsp.history.log import LogError
 from zagent_lsp.hooks.outcome import HookResult
-from zagent_lsp.hooks.runner import HookCall
+from zagent_lsp.hooks.runner import HookCall, Hooks
 from zagent_lsp.ports.access import Access, Answer, ApprovalRequest, Edits, NoAccess, Reads
 from zagent_lsp.ports.extension import Note
-from zagent_lsp.ports.files import Ask
+from zagent_lsp.ports.files import Ask, Files
+from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import INERT, Action, Tool, ToolError, ToolResult, Traits
 
 logger = logging.getLogger(__name__)
 
-LOGGED_CHARACTERS = 1_000_000
+MAX_LOGGED_CHARACTERS = 1_000_000
 """A longer result goes to a file in the session's folder, and the log keeps its head and tail."""
-EVENT_CHARACTERS = 50_000
-PARTIAL_CHARACTERS = 4000
+MAX_EVENT_CHARACTERS = 50_000
+MAX_PARTIAL_CHARACTERS = 4000
+
+
+@dataclass(frozen=True, slots=True)
+class ToolEnvironment:
+    """The parts of a session that a tool call passes through."""
+
+    session: SessionHandle
+    recorder: Recorder
+    models: ModelClient
+    files: Files
+    hooks: Hooks
+    approvals: Approvals
+    extensions: Extensions
 
 
 class ToolCallRun:
-    """Also the `CallContext` of its tool."""
+    """One tool call on its way through validation, hooks, approval and execution. Its tool sees a `CallContext`."""
 
-    def __init__(self, core: SessionCore, request: ToolCall, *, cut_off: bool) -> None:
-        self.session = core
+    def __init__(self, environment: ToolEnvironment, request: ToolCall, *, cut_off: bool) -> None:
+        self.session = environment.session
         self.request = request
         self.call_id = request.id
-        self.result_limit = core.budget.result_cap * 3
+        self.result_limit = environment.models.budget.result_cap * 3
         self.ask: Ask = self._ask
         self.name = self.title = request.name
         self.result: ToolResult | None = None
@@ -50,6 +68,7 @@ class ToolCallRun:
         """What it read or changed, once it has run."""
         self.halt: str | None = None
         """Why a hook wants the turn to end."""
+        self._environment, self._hooks, self._approvals = environment, environment.hooks, environment.approvals
         self._input: dict[str, Any] = {}
         self._began: float | None = None
         self._running = False
@@ -69,12 +88,12 @@ class ToolCallRun:
 
     def output(self, text: str) -> None:
         text = clean_text(text)
-        self._output = (self._output + text)[-PARTIAL_CHARACTERS:]
+        self._output = (self._output + text)[-MAX_PARTIAL_CHARACTERS:]
         self.session.publish(events.ToolOutput(self.call_id, text))
 
     async def permit(self, access: Access) -> None:
         call = HookCall(self.call_id, self.name, self._input, access)
-        self._apply_hook_result("PermissionRequest", await permit(self.session, call, self.title, HookResult()))
+        self._apply_hook_result("PermissionRequest", await self._approvals.permit(call, self.title, HookResult()))
 
     async def run(self) -> None:
         self._start()
@@ -112,17 +131,17 @@ class ToolCallRun:
         return f"{self.name} failed unexpectedly: {error!r}"
 
     def _find_tool(self) -> Tool:
-        core = self.session
-        for extension in core.kit.extensions:
+        extensions = self._environment.extensions
+        for extension in extensions:
             if found := extension.redirect(self.name, self._input):
                 tool, self._input = found
                 self.name = tool.spec.name
                 return tool
-        if self.name in core.tools:
-            return core.tools[self.name]
-        if core.policy.hides(self.name):
+        if self.name in extensions.tools:
+            return extensions.tools[self.name]
+        if self.session.policy.hides(self.name):
             raise Denied(f"a deny rule covers {self.name}.")
-        raise ToolError(f"There is no tool named {self.name[:80]!r}. The tools are: {', '.join(core.tools)}.")
+        raise ToolError(f"There is no tool named {self.name[:80]!r}. The tools are: {', '.join(extensions.tools)}.")
 
     def _make_plan(self) -> Action:
         tool = self._find_tool()
@@ -140,19 +159,18 @@ class ToolCallRun:
         return HookCall(self.call_id, self.name, self._input, access)
 
     async def _authorise(self, action: Action) -> Action:
-        core, name = self.session, self.name
+        """Returns the action to run, which a hook may have rewritten. Raises `Denied`."""
         hook = HookResult()
-        if core.kit.hooks.wants("PreToolUse", name):
+        if self._hooks.wants("PreToolUse", self.name):
             # A deny rule comes before the hook.
-            await judge(core, self._hook_call())
-            if action.uses_disk:
-                await core.files.before_disk_use(None)
-            hook = self._apply_hook_result("PreToolUse", await core.kit.hooks.pre_tool_use(self._hook_call()))
+            await self._approvals.judge(self._hook_call())
+            async with self._on_disk_if(action.uses_disk):
+                hook = self._apply_hook_result("PreToolUse", await self._hooks.pre_tool_use(self._hook_call()))
             action = self._rewrite(hook) or action
-        second = await permit(core, self._hook_call(), self.title, hook, action.preview)
+        second = await self._approvals.permit(self._hook_call(), self.title, hook, action.preview)
         if rewritten := self._rewrite(self._apply_hook_result("PermissionRequest", second)):
             action = rewritten
-            await permit(core, self._hook_call(), self.title, second, action.preview)
+            await self._approvals.permit(self._hook_call(), self.title, second, action.preview)
         if self.halt is not None:
             raise Denied(f"a hook stopped the turn: {self.halt}")
         return action
@@ -166,36 +184,31 @@ class ToolCallRun:
         return self._plan
 
     async def _perform(self, action: Action) -> ToolResult:
-        core = self.session
-        if action.uses_disk:
-            self._tell_of_buffers(await core.files.before_disk_use(self.ask))
-        if not action.traits.read_only:
-            await core.history.sync()
-        self._running = True
-        try:
+        async with self._on_disk_if(action.uses_disk, self.ask) as unsaved:
+            self.notes += (Note("unsaved buffers", text, "editor") for text in unsaved)
+            if not action.traits.read_only:
+                await self._environment.recorder.history.sync()
+            # Its duration leaves out the wait for the user.
+            self._running, self._began = True, time.monotonic()
             result = await action.run()
-        finally:
-            if action.uses_disk:
-                await core.files.after_disk_use()
         if isinstance(action.access, Reads | Edits):
             self.paths = action.access.paths
         return result
 
     async def _run_post_hooks(self, result: ToolResult) -> None:
-        core, hooks = self.session, self.session.kit.hooks
         event = "PostToolUseFailure" if result.is_error else "PostToolUse"
-        if not hooks.wants(event, self.name):
+        if not self._hooks.wants(event, self.name):
             return
         call = self._hook_call()
-        if on_edit := isinstance(call.access, Edits) and not result.is_error:
-            await core.files.before_disk_use(None)
         if result.is_error:
             cause = "denied" if self.denied else "error"
-            self._apply_hook_result(event, await hooks.post_tool_use_failure(call, result.text, cause))
-        else:
-            self._apply_hook_result(event, await hooks.post_tool_use(call, result))
-        if on_edit:
-            await core.files.after_disk_use()
+            self._apply_hook_result(event, await self._hooks.post_tool_use_failure(call, result.text, cause))
+            return
+        async with self._on_disk_if(isinstance(call.access, Edits)):
+            self._apply_hook_result(event, await self._hooks.post_tool_use(call, result))
+
+    def _on_disk_if(self, needed: bool, ask: Ask | None = None) -> AbstractAsyncContextManager[Sequence[str]]:
+        return self._environment.files.on_disk(ask) if needed else nullcontext(())
 
     def _apply_hook_result(self, event: str, outcome: HookResult) -> HookResult:
         said = (*outcome.context, *filter(None, [outcome.block]))
@@ -205,11 +218,8 @@ class ToolCallRun:
             self.halt = outcome.halt
         return outcome
 
-    def _tell_of_buffers(self, texts: Sequence[str]) -> None:
-        self.notes += (Note("unsaved buffers", text, "editor") for text in texts)
-
     async def _spill(self, result: ToolResult) -> ToolResult:
-        if len(result.text) <= LOGGED_CHARACTERS:
+        if len(result.text) <= MAX_LOGGED_CHARACTERS:
             return result
         path = self.session.folder / "results" / f"{new_id('result')}.txt"
 
@@ -220,11 +230,11 @@ class ToolCallRun:
                 return f"they could not be saved: {error.strerror}"
             return f"all of it is in {path}"
 
-        text = head_and_tail(result.text, LOGGED_CHARACTERS, where := await anyio.to_thread.run_sync(write))
+        text = head_and_tail(result.text, MAX_LOGGED_CHARACTERS, where := await anyio.to_thread.run_sync(write))
         return ToolResult(f"{text}\n[Too long to keep here; {where}]", result.is_error, result.images, result.diff)
 
-    async def _ask(self, query: ApprovalRequest) -> Answer:
-        return await ask_user(self.session, self.call_id, query)
+    async def _ask(self, request: ApprovalRequest) -> Answer:
+        return await self._approvals.ask_user(self.call_id, request)
 
     def _start(self) -> None:
         if self._began is None:
@@ -232,10 +242,10 @@ class ToolCallRun:
             self.session.publish(events.ToolStarted(self.call_id, self.name, self.title, self._input))
 
     def _finish(self, result: ToolResult) -> None:
-        text, diff = head_and_tail(result.text, LOGGED_CHARACTERS + 1000), result.diff and clean_text(result.diff)
+        text, diff = head_and_tail(result.text, MAX_LOGGED_CHARACTERS + 1000), result.diff and clean_text(result.diff)
         self.result = result = ToolResult(clean_text(text), result.is_error, result.images, diff)
         elapsed = int((time.monotonic() - (self._began or 0)) * 1000)
-        shown = head_and_tail(result.text, EVENT_CHARACTERS)
+        shown = head_and_tail(result.text, MAX_EVENT_CHARACTERS)
         self.session.publish(events.ToolFinished(self.call_id, self.name, result.is_error, shown, elapsed, diff))
 
 

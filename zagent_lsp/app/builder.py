@@ -1,266 +1,166 @@
-"""Equips one session. A feature that is off gets no extension: no tool, no section, no file read, no process."""
+"""Builds a session from its spec, bottom up, so that no part is handed a half-built one."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+import itertools
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+from functools import partial
 
 import anyio
-import anyio.to_thread
+from anyio.abc import TaskGroup
 
-from zagent_lsp.agent.approval import ask_user
-from zagent_lsp.agent.core import SessionCore
-from zagent_lsp.agent.subagents.child import OpenChild
-from zagent_lsp.agent.subagents.extension import Subagents
-from zagent_lsp.agent.subagents.types import role
-from zagent_lsp.agent.turn_config import TurnConfig
-from zagent_lsp.api.events import PermissionRequested, Warned
-from zagent_lsp.api.results import Focus
-from zagent_lsp.app.project import Project
-from zagent_lsp.base.text import clean_text
-from zagent_lsp.config import trust
-from zagent_lsp.config.app_dirs import AppDirs, project_root
-from zagent_lsp.config.settings import Configuration, McpServerSetting, Problem, Settings, TrustRequest
-from zagent_lsp.context.focus import EditorFocus
-from zagent_lsp.context.git_state import GitState
-from zagent_lsp.context.instructions import Instructions
-from zagent_lsp.context.sections import Guidance
-from zagent_lsp.context.tokenizer import Tokenizer
+from zagent_lsp.agent.approvals import Approvals
+from zagent_lsp.agent.attachments import Attacher
+from zagent_lsp.agent.checkpoints import Checkpoints
+from zagent_lsp.agent.commands import Commands
+from zagent_lsp.agent.context_builder import ContextBuilder
+from zagent_lsp.agent.engine_host import EngineHost
+from zagent_lsp.agent.extensions import Extensions
+from zagent_lsp.agent.handle import Handle
+from zagent_lsp.agent.inbox import Inbox
+from zagent_lsp.agent.intake import Intake
+from zagent_lsp.agent.model_call import ModelCaller
+from zagent_lsp.agent.model_client import ModelClient
+from zagent_lsp.agent.options import SessionOptions
+from zagent_lsp.agent.parts import SessionParts
+from zagent_lsp.agent.preparation import TurnPreparer
+from zagent_lsp.agent.recorder import Recorder, spawner
+from zagent_lsp.agent.restrictions import Restrictions
+from zagent_lsp.agent.session import Session
+from zagent_lsp.agent.subagents.agent_tool import Subagents
+from zagent_lsp.agent.subagents.spec import SubagentSpec
+from zagent_lsp.agent.tasks import TaskTable
+from zagent_lsp.agent.tool_call import ToolEnvironment
+from zagent_lsp.agent.tool_runner import ToolRunner
+from zagent_lsp.api.bus import Bus
+from zagent_lsp.api.events import Event, SessionEnded
+from zagent_lsp.app.config_loader import ConfigLoader
+from zagent_lsp.app.features import Features
+from zagent_lsp.app.services import Services
+from zagent_lsp.app.spec import Parent, SessionSpec
+from zagent_lsp.app.trust_prompt import ProjectTrustPrompt
+from zagent_lsp.context.engine import ContextEngine
+from zagent_lsp.context.meter import TokenMeter
+from zagent_lsp.history.entries import SettingsEntry
+from zagent_lsp.history.history import History
 from zagent_lsp.hooks.runner import HookEnvironment, Hooks
-from zagent_lsp.mcp.extension import Mcp
-from zagent_lsp.mcp.hub import ServerPool
-from zagent_lsp.memory.extension import Memory
 from zagent_lsp.permissions.grants import Grants
-from zagent_lsp.permissions.policy import PermissionPolicy
-from zagent_lsp.ports.access import Answer, ApprovalRequest, Approver
-from zagent_lsp.ports.extension import Extension
-from zagent_lsp.ports.model import Model
-from zagent_lsp.process.environment import ShellContext, base_environment, project_environment
-from zagent_lsp.process.login import LoginPath
-from zagent_lsp.process.sandbox import Sandbox
 from zagent_lsp.process.system import find_program
-from zagent_lsp.providers.catalogue import Providers
-from zagent_lsp.providers.endpoint import key_variables
-from zagent_lsp.skills.extension import Skills
-from zagent_lsp.skills.library import skill_folders
-from zagent_lsp.textmode.extension import TextMode
-from zagent_lsp.tools.files import FileTools
-from zagent_lsp.tools.planning import Planning
-from zagent_lsp.tools.recall import RecallTools
-from zagent_lsp.tools.shell import ShellTools
-from zagent_lsp.tools.web import Web
 from zagent_lsp.workspace.files import SessionFiles
-from zagent_lsp.workspace.workspace import Workspace
-
-TRUST_WAIT_SECONDS = 0.3
-MAX_WARNINGS = 20
 
 
-@dataclass(slots=True)
-class Services:
-    """What all sessions of a process have in common."""
-
-    workspace: Workspace
-    approver: Approver
-    environ: Mapping[str, str]
-    dirs: AppDirs
-    providers: Providers
-    tokenizer: Tokenizer
-    sandbox: Sandbox
-    mcp_servers: ServerPool
-    asks_for_trust: bool
-    flags: Mapping[str, Any]
-    editor_settings: Mapping[str, Any]
-    focus: Focus | None = None
-    projects: dict[Path, Project] = field(default_factory=dict)
-    login_path: LoginPath = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.login_path = LoginPath(self.environ)
-
-    def project(self, cwd: Path) -> Project:
-        root = project_root(cwd, self.dirs.home)
-        if root not in self.projects:
-            self.projects[root] = Project(root, self.dirs, self.environ)
-        return self.projects[root]
-
-    def configuration(self, project: Project) -> Configuration:
-        return project.configuration(self.editor_settings, self.flags)
-
-    def environment(self, settings: Settings) -> dict[str, str]:
-        """A variable that holds a model's key under another name is left out too."""
-        names = key_variables(settings) | {name for name in self.environ if name.startswith("ZAGENT_KEY_")}
-        keys = {value for name in names if len(value := self.environ.get(name, "")) >= 16}
-        hidden = names | {name for name, value in self.environ.items() if value in keys}
-        return base_environment(self.environ, hidden, settings.shell.pass_env)
-
-    def server_environment(self, settings: Settings, cwd: Path, server: McpServerSetting) -> dict[str, str]:
-        """An MCP server gets the user's whole PATH: it is often installed beside us."""
-        folders = filter(os.path.isabs, self.environ.get("PATH", os.defpath).split(os.pathsep))
-        base = self.environment(settings) | {"PATH": os.pathsep.join(folders) or os.defpath}
-        return project_environment(base, cwd, settings.shell, server.in_project)
+@asynccontextmanager
+async def build_session(spec: SessionSpec, services: Services, history: History, bus: Bus) -> AsyncIterator[Session]:
+    """Everything that the session starts has ended when this is left, and its log is closed."""
+    try:
+        async with anyio.create_task_group() as group:
+            session = Session(_build_parts(spec, services, history, bus, group))
+            group.start_soon(bus.pump)
+            session.start(spec.source)
+            try:
+                yield session
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await session.end()
+                group.cancel_scope.cancel()
+    finally:
+        history.close()
+        bus.publish(SessionEnded())
+        services.collect_garbage_soon()
 
 
-class Outfit:
-    """The `Supplier` of one session."""
+def _build_parts(spec: SessionSpec, services: Services, history: History, bus: Bus, group: TaskGroup) -> SessionParts:
+    parent, subagent = spec.parent, spec.subagent
+    agent_name = subagent.agent.name if subagent else None
 
-    def __init__(self, shared: Services, core: SessionCore, open_child: OpenChild) -> None:
-        parent = core.subagent.parent.supplier if core.subagent else None
-        self._parent = parent if isinstance(parent, Outfit) else None
-        self._shared, self._core, self._open_child = shared, core, open_child
-        self._project: Project = self._parent._project if self._parent else shared.project(core.cwd)
-        self.grants: Grants = self._parent.grants if self._parent else Grants(shared.dirs, core.cwd)
-        self._subagents: set[str] = self._parent._subagents if self._parent else set()
-        self.tokenizer = shared.tokenizer
-        self.files = SessionFiles(shared.workspace, core, lambda: find_program("rg", self._system_env))
-        self._extensions: dict[str, Extension] = {}
-        self._configuration = Configuration()
-        self._base: dict[str, str] = {}
-        self._system_env: dict[str, str] = {}
-        self._roots: Sequence[Path] = ()
-        self._kit: TurnConfig | None = None
-        self._reported: set[Problem] = set()
+    # The log, and what waits or runs in the background.
+    recorder = Recorder(history, bus, parent.recorder if parent else None)
+    spawn = spawner(group, recorder)
+    inbox = Inbox(history, bus)
+    tasks = TaskTable(history, inbox, spawn)
 
-    def kit(self) -> TurnConfig:
-        configuration, roots = self._shared.configuration(self._project), tuple(self._shared.workspace.roots)
-        if self._kit is None or configuration is not self._configuration or roots != self._roots:
-            self._configuration, self._roots = configuration, roots
-            self._base = self._shared.environment(configuration.settings)
-            self._system_env = self._shell().system_environment()
-            self._kit = self._make_kit()
-        return self._kit
+    # The settings and the model, and the handle through which tools see them.
+    grants = parent.grants if parent else Grants(services.dirs, spec.cwd)
+    config = ConfigLoader(services, spec, recorder, grants)
+    options = SessionOptions(recorder, config, parent.options if parent else None)
+    meter = TokenMeter(services.tokenizer)
+    models = ModelClient(services.providers, config, options, recorder, meter)
+    restrictions = Restrictions(subagent.restrictions if subagent else ())
+    parent_handle = parent.handle if parent else None
+    handle = Handle(spec.cwd, tasks, parent_handle, recorder, config, options, models, restrictions, spawn)
 
-    def report_problems(self) -> None:
-        self._report([*self._configuration.problems, *self._core.policy.problems])
+    # Files, hooks and permissions.
+    files = SessionFiles(
+        services.workspace,
+        handle,
+        ripgrep=lambda: find_program("rg", config.system_environment),
+        parent=parent.files if parent else None,
+    )
+    hooks = Hooks(lambda: config.configuration.hooks, handle, _hook_environment(spec, recorder, config, agent_name))
+    approvals = Approvals(handle, recorder, restrictions, hooks, grants, services.approver, agent_name)
 
-    async def seek_trust(self) -> None:
-        project, configuration = self._project, self._shared.configuration(self._project)
-        request = configuration.untrusted
-        if request is None or self._parent:
-            return
-        if project.trust_question is None or project.trust_question[0] != request:
-            project.trust_question = (request, over := anyio.Event())
-            self._core.spawn(lambda: self._ask_for_trust(request, over))
-            with anyio.move_on_after(TRUST_WAIT_SECONDS):
-                await over.wait()
-        has_model = self._core.history.state.model or configuration.settings.model
-        if request.names_model and not has_model and self._core.bus.turn_id and project.trust_question:
-            await project.trust_question[1].wait()
+    # The extensions, which bring all tools and context.
+    running = parent.running_subagents if parent else set()
+    as_parent = Parent(
+        handle=handle, recorder=recorder, options=options, files=files, grants=grants, running_subagents=running
+    )
+    open_child = partial(_open_child, spec, services, as_parent)
+    subagents = Subagents(
+        handle, options, inbox, restrictions, spec.project.library, config.report, open_child, running
+    )
+    features = Features(services, spec, history, config, options, handle, files, subagents)
+    extensions = Extensions(handle, features.enabled, restrictions.permanent)
+    context = ContextBuilder(handle, recorder, extensions, models, hooks)
+    engine = ContextEngine(EngineHost(handle, recorder, models, extensions, context), meter)
 
-    async def model(self, name: str | None, settings: Settings) -> Model:
-        return await self._shared.providers.open(name, settings)
-
-    async def models(self, settings: Settings) -> tuple[str, ...]:
-        return await self._shared.providers.choices(settings)
-
-    async def ask(self, request: PermissionRequested) -> Answer:
-        return await self._shared.approver.ask(request)
-
-    async def _ask_for_trust(self, request: TrustRequest, over: anyio.Event) -> None:
-        try:
-            if (
-                self._shared.asks_for_trust
-                and (await ask_user(self._core, "trust", _query(request))).decision != "deny"
-            ):
-                await anyio.to_thread.run_sync(trust.grant, self._shared.dirs, request)
-                if self._core.bus.turn_id is None:
-                    self._core.reload()
-            else:
-                some = "1 setting is" if len(request.items) == 1 else f"{len(request.items)} settings are"
-                self._core.publish(Warned(f"{some} not trusted, and so not used. See `zagent-lsp trust`."))
-        except anyio.get_cancelled_exc_class():
-            self._project.trust_question = None
-            raise
-        finally:
-            over.set()
-
-    def _make_kit(self) -> TurnConfig:
-        core, shared, configuration = self._core, self._shared, self._configuration
-        skills = skill_folders(self._project.root, shared.dirs) if configuration.settings.features.skill else []
-        readable = [core.folder, *skills]
-        policy = PermissionPolicy(
-            configuration,
-            cwd=core.cwd,
-            roots=self._roots,
-            dirs=shared.dirs,
-            grants=self.grants,
-            environ=self._base,
-            readable=readable,
-        )
-        around = HookEnvironment(
-            lambda: self._shell().program(),
-            lambda trusted: self._shell().project_environment(trusted),
-            self._project.root,
-            core.history.path,
-            core.root.id,
-            core.subagent.agent.name if core.subagent else None,
-            lambda rule, tool_name, access: policy.touches([rule], tool_name, access),
-        )
-        extensions = []
-        for name, wanted, make in self._parts():
-            if wanted:
-                extensions.append(self._extensions.get(name) or self._extensions.setdefault(name, make()))
-            elif name == "mcp" and name in self._extensions:
-                self._extensions[name].start(core)
-        return TurnConfig(configuration.settings, policy, Hooks(configuration.hooks, core, around), extensions)
-
-    def _parts(self) -> Iterable[tuple[str, bool, Callable[[], Extension]]]:
-        """In the order of their sections and tools."""
-        core, shared, project, features = self._core, self._shared, self._project, self._configuration.settings.features
-        own_role = role(core.subagent.agent) if core.subagent else ""
-
-        def roots() -> Sequence[Path]:
-            return self._roots
-
-        def shell_tools() -> Extension:
-            return ShellTools(self._shell, shared.sandbox, shared.login_path)
-
-        def subagents() -> Extension:
-            return Subagents(core, self._open_child, project.library, self._subagents, self._report)
-
-        yield "guidance", True, lambda: Guidance(roots, own_role)
-        yield "git", True, lambda: GitState(lambda: self._system_env)
-        yield "instructions", True, lambda: Instructions(shared.dirs, roots, lambda: core.history.view.told)
-        yield "focus", not core.depth, lambda: EditorFocus(lambda: shared.focus)
-        yield "files", True, lambda: FileTools(self.files)
-        yield "text mode", True, lambda: TextMode(self.files, lambda: shared.focus)
-        yield "shell", True, shell_tools
-        yield "web", True, lambda: Web(shared.environ)
-        yield "planning", True, lambda: Planning(lambda mode: core.configure(mode=mode))
-        yield "recall", True, lambda: RecallTools(lambda: core.history.entries)
-        yield "skills", features.skill, lambda: Skills(project.library, self._report)
-        yield "subagents", features.subagent, subagents
-        yield "memory", features.memory, lambda: Memory(project.memory)
-        yield (
-            "mcp",
-            features.mcp,
-            lambda: Mcp(shared.mcp_servers, project.root, self._mcp_servers, self._server_environment),
-        )
-
-    def _mcp_servers(self) -> Sequence[McpServerSetting]:
-        return self._configuration.mcp_servers if self._configuration.settings.features.mcp else ()
-
-    def _shell(self) -> ShellContext:
-        settings = self._configuration.settings.shell
-        return ShellContext(self._base, self._core.cwd, self._roots, self._shared.dirs.home, settings)
-
-    def _server_environment(self, server: McpServerSetting) -> Mapping[str, str]:
-        return self._shared.server_environment(self._configuration.settings, self._core.cwd, server)
-
-    def _report(self, problems: Iterable[Problem]) -> None:
-        if self._parent:
-            return
-        fresh = [each for each in dict.fromkeys(problems) if not each.minor and each not in self._reported]
-        self._reported.update(fresh)
-        for problem in fresh[:MAX_WARNINGS]:
-            self._core.publish(Warned(clean_text(str(problem))))
-        if len(fresh) > MAX_WARNINGS:
-            self._core.publish(Warned(f"There are {len(fresh) - MAX_WARNINGS} more. `zagent-lsp doctor` lists them."))
+    # The stages of a turn.
+    trust = ProjectTrustPrompt(services, spec, recorder, approvals, spawn)
+    start_source = None if subagent else spec.source
+    preparer = TurnPreparer(recorder, config, trust, options, models, extensions, hooks, context, engine, start_source)
+    checkpoints = Checkpoints(recorder, inbox, tasks, files, extensions, engine)
+    commands = Commands(handle, history, options, models, files, extensions, context, engine, checkpoints)
+    attacher = Attacher(handle, files, approvals, extensions)
+    return SessionParts(
+        recorder=recorder,
+        inbox=inbox,
+        tasks=tasks,
+        options=options,
+        models=models,
+        restrictions=restrictions,
+        handle=handle,
+        files=files,
+        hooks=hooks,
+        extensions=extensions,
+        context=context,
+        engine=engine,
+        preparer=preparer,
+        checkpoints=checkpoints,
+        commands=commands,
+        intake=Intake(handle, recorder, models, files, hooks, extensions, context, engine, commands, attacher),
+        model_caller=ModelCaller(handle, recorder, models, extensions, context, engine),
+        tool_runner=ToolRunner(ToolEnvironment(handle, recorder, models, files, hooks, approvals, extensions), engine),
+        max_steps=subagent.agent.max_steps if subagent else None,
+    )
 
 
-def _query(request: TrustRequest) -> ApprovalRequest:
-    listed = "\n".join(f"- {item}" for item in request.items)
-    reason = f"These settings need your trust, once. Until then they are not used:\n{listed}"
-    about: dict[str, object] = {"folder": str(request.root), "items": list(request.items)}
-    return ApprovalRequest("Trust", f"Trust {request.root.name}", reason, about, "high")
+def _hook_environment(
+    spec: SessionSpec, recorder: Recorder, config: ConfigLoader, agent_name: str | None
+) -> HookEnvironment:
+    return HookEnvironment(
+        shell=lambda: config.shell().program(),
+        environment=lambda in_project: config.shell().project_environment(in_project),
+        project=spec.project.root,
+        transcript=recorder.history.path,
+        root_session_id=recorder.root.session_id,
+        agent_name=agent_name,
+        matches=lambda rule, tool_name, access: config.current.policy.touches([rule], tool_name, access),
+    )
+
+
+def _open_child(
+    spec: SessionSpec, services: Services, parent: Parent, subagent: SubagentSpec, listen: Callable[[Event], None]
+) -> AbstractAsyncContextManager[Session]:
+    history = services.store.create_child(parent.handle.folder, spec.cwd, parent.handle.id)
+    history.append(SettingsEntry(subagent.model, origin="user"))
+    bus = Bus(history.path.stem, listen, itertools.count(1))
+    return build_session(replace(spec, source="startup", parent=parent, subagent=subagent), services, history, bus)

@@ -9,8 +9,8 @@ import anyio.to_thread
 import msgspec
 
 from zagent_lsp.api.results import Finding
-from zagent_lsp.app.builder import Services
 from zagent_lsp.app.project import Project
+from zagent_lsp.app.services import Services
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import Configuration, Problem, Settings
 from zagent_lsp.context.budget import Budget
@@ -25,19 +25,22 @@ SECRET_TABLES = ("headers", "env", "extra_body", "proxy", "base_url")
 TOKENIZER_SECONDS = 20
 
 
-async def diagnose(shared: Services, cwd: Path) -> AsyncIterator[Finding]:
-    project = shared.project(cwd)
-    configuration = shared.configuration(project)
+async def diagnose(services: Services, cwd: Path) -> AsyncIterator[Finding]:
+    project = services.project(cwd)
+    configuration = services.configuration(project)
     settings = configuration.settings
-    for finding in _settings(shared, configuration, cwd):
+    for finding in _settings(services, configuration, cwd):
         yield finding
-    findings, model = await shared.providers.diagnose(settings)
+    findings, model = await services.providers.diagnose(settings)
     for finding in findings:
         yield finding
     if model:
         yield _window(settings, await model.limits(), set_for_model=bool(model.endpoint.table.window))
-    yield await _tokenizer(shared)
-    for finding in (*await _programs(shared, settings, cwd), *await _extensions(shared, project, configuration, cwd)):
+    yield await _tokenizer(services)
+    for finding in (
+        *await _programs(services, settings, cwd),
+        *await _extensions(services, project, configuration, cwd),
+    ):
         yield finding
 
 
@@ -51,23 +54,23 @@ def _window(settings: Settings, limits: Limits, *, set_for_model: bool) -> Findi
 
 
 def _problems(topic: str, problems: Iterable[Problem]) -> list[Finding]:
-    return [Finding(topic, str(each), "note" if each.minor else "problem") for each in dict.fromkeys(problems)]
+    return [Finding(topic, str(problem), "note" if problem.minor else "problem") for problem in dict.fromkeys(problems)]
 
 
-def _settings(shared: Services, configuration: Configuration, cwd: Path) -> Iterator[Finding]:
+def _settings(services: Services, configuration: Configuration, cwd: Path) -> Iterator[Finding]:
     values = dict(_flattened(msgspec.to_builtins(configuration.settings), ""))
     for key, source in configuration.origins.items():
         yield Finding("settings", f"{key} = {_shown(key, values.get(key))}  from {source}")
     if not configuration.origins:
-        yield Finding("settings", f"all defaults; yours go in {shared.dirs.config / 'config.toml'}")
-    grants = Grants(shared.dirs, cwd)
+        yield Finding("settings", f"all defaults; yours go in {services.dirs.config / 'config.toml'}")
+    grants = Grants(services.dirs, cwd)
     policy = PermissionPolicy(
         configuration,
         cwd=cwd,
         roots=(),
-        dirs=shared.dirs,
+        dirs=services.dirs,
         grants=grants,
-        environ=shared.environment(configuration.settings),
+        environ=services.environment(configuration.settings),
     )
     yield from _problems("settings", [*configuration.problems, *policy.problems])
     for rule in configuration.rules:
@@ -92,12 +95,12 @@ def _shown(key: str, value: object) -> str:
 
 def _flattened(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     yield path[1:], value
-    for key, each in value.items() if isinstance(value, dict) else ():
-        yield from _flattened(each, f"{path}.{key}")
+    for key, item in value.items() if isinstance(value, dict) else ():
+        yield from _flattened(item, f"{path}.{key}")
 
 
-async def _tokenizer(shared: Services) -> Finding:
-    tokenizer = shared.tokenizer
+async def _tokenizer(services: Services) -> Finding:
+    tokenizer = services.tokenizer
     tokenizer.start_loading()
     await anyio.to_thread.run_sync(tokenizer.wait, TOKENIZER_SECONDS)
     if tokenizer.exact:
@@ -105,8 +108,8 @@ async def _tokenizer(shared: Services) -> Finding:
     return Finding("tokenizer", f"counting by a rule of thumb: {tokenizer.failure or 'the download is slow'}", "note")
 
 
-async def _programs(shared: Services, settings: Settings, cwd: Path) -> list[Finding]:
-    shell = ShellContext(shared.environment(settings), cwd, (), shared.dirs.home, settings.shell)
+async def _programs(services: Services, settings: Settings, cwd: Path) -> list[Finding]:
+    shell = ShellContext(services.environment(settings), cwd, (), services.dirs.home, settings.shell)
     environment = shell.system_environment()
     try:
         findings = [Finding("shell", shell.program())]
@@ -117,12 +120,12 @@ async def _programs(shared: Services, settings: Settings, cwd: Path) -> list[Fin
         findings.append(Finding("search", ripgrep))
     else:
         findings.append(Finding("search", "no ripgrep, so Grep is slower", "note", "Install ripgrep."))
-    await shared.sandbox.probe(environment)
-    return [*findings, _sandbox(shared, settings)]
+    await services.sandbox.probe(environment)
+    return [*findings, _sandbox(services, settings)]
 
 
-def _sandbox(shared: Services, settings: Settings) -> Finding:
-    failure = shared.sandbox.failure
+def _sandbox(services: Services, settings: Settings) -> Finding:
+    failure = services.sandbox.failure
     if not settings.sandbox.enabled:
         return Finding("sandbox", f"off; {failure or 'sandbox.enabled turns it on'}")
     if failure:
@@ -130,7 +133,7 @@ def _sandbox(shared: Services, settings: Settings) -> Finding:
     return Finding("sandbox", "on")
 
 
-async def _extensions(shared: Services, project: Project, configuration: Configuration, cwd: Path) -> list[Finding]:
+async def _extensions(services: Services, project: Project, configuration: Configuration, cwd: Path) -> list[Finding]:
     features, findings = configuration.settings.features, []
     if features.skill:
         found = await project.library.load(("skill", "command", "both"), None)
@@ -143,9 +146,9 @@ async def _extensions(shared: Services, project: Project, configuration: Configu
         ]
     for scope, folder in project.memory.items() if features.memory else ():
         findings.append(Finding("memory", f"{scope}: {folder.count()} in {folder.path}"))
-        findings += (Finding("memory", each, "problem") for each in folder.problems.values())
+        findings += (Finding("memory", problem, "problem") for problem in folder.problems.values())
     if features.mcp:
-        environment = partial(shared.server_environment, configuration.settings, cwd)
-        servers = await hub.diagnose(shared.mcp_servers, configuration.mcp_servers, project.root, environment)
+        environment = partial(services.server_environment, configuration.settings, cwd)
+        servers = await hub.diagnose(services.mcp_servers, configuration.mcp_servers, project.root, environment)
         findings += servers or [Finding("mcp", "no servers in use")]
     return findings + [Finding(name, "off") for name, on in msgspec.structs.asdict(features).items() if not on]

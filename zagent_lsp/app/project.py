@@ -25,11 +25,11 @@ class Project:
         self._configuration = Configuration()
         self._read_at: object = None
 
-    def configuration(self, editor: Mapping[str, Any], flags: Mapping[str, Any]) -> Configuration:
+    def configuration(self, editor: Mapping[str, Any]) -> Configuration:
         """The same object for as long as nothing changes."""
-        now = (editor, flags, [stamp(path) for path in self._configuration.files])
+        now = (editor, [stamp(path) for path in self._configuration.files])
         if now != self._read_at:
-            fresh = load_configuration(self.root, self._dirs, self._environ, editor, flags)
+            fresh = load_configuration(self.root, self._dirs, self._environ, editor)
             if fresh != self._configuration:
                 self._configuration = fresh
             # The stamps are from before the reading, so a write in between is noticed the next time.

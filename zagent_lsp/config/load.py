@@ -43,10 +43,9 @@ def load_configuration(
     dirs: AppDirs,
     environ: Mapping[str, str],
     editor: Mapping[str, Any] | None = None,
-    flags: Mapping[str, Any] | None = None,
 ) -> Configuration:
     files = sources(root, dirs)
-    given = {"environment": {"model": environ.get("ZAGENT_MODEL") or None}, "editor settings": editor, "flags": flags}
+    given = {"environment": {"model": environ.get("ZAGENT_MODEL") or None}, "editor settings": editor}
     late = [Layer(name, root) for name in given]
     for layer in late:
         parse_settings(layer, given[layer.source] or {})

@@ -113,7 +113,7 @@ class Problem(Value):
     """A fault in something that the user wrote. The rest of it still applies."""
 
     source: str
-    """A file's path, or "environment", "editor settings" or "flags"."""
+    """A file's path, or "environment" or "editor settings"."""
     message: str
     line: int | None = None
     """Counted from 1."""

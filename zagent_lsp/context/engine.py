@@ -22,7 +22,7 @@ from zagent_lsp.context.host import ContextHost
 from zagent_lsp.context.meter import IMAGE_TOKENS, TokenMeter
 from zagent_lsp.context.shrink import can_trim, plan_masking, plan_trimming, rigid_size
 from zagent_lsp.context.summary import LARGE_REQUEST_TOKENS
-from zagent_lsp.context.tokenizer import Tokenizer, rough_count
+from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import AssistantEntry, ContextEntry, MaskEntry, NoteEntry, TrimEntry
 from zagent_lsp.ports.model import ModelError
 
@@ -41,8 +41,8 @@ class WindowError(UserError):
 class ContextEngine:
     """Checks one session's view before each model call, and shrinks it when it nears the window."""
 
-    def __init__(self, host: ContextHost, tokenizer: Tokenizer) -> None:
-        self.meter = TokenMeter(tokenizer)
+    def __init__(self, host: ContextHost, meter: TokenMeter) -> None:
+        self.meter = meter
         self.tokens = 0
         """The estimate of the latest request."""
         self._host = host

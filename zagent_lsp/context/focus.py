@@ -7,6 +7,7 @@ from zagent_lsp.api.results import Focus
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.ports.extension import Extension, Note
+from zagent_lsp.ports.files import Files
 from zagent_lsp.ports.session import SessionHandle
 
 SELECTION_CHARACTERS = 4000
@@ -15,8 +16,8 @@ SELECTION_CHARACTERS = 4000
 class EditorFocus(Extension):
     """Adds the active file and the selection to a prompt."""
 
-    def __init__(self, focus: Callable[[], Focus | None]) -> None:
-        self._focus = focus
+    def __init__(self, focus: Callable[[], Focus | None], files: Files) -> None:
+        self._focus, self._files = focus, files
         self._reported: Focus | None = None
 
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
@@ -30,7 +31,7 @@ class EditorFocus(Extension):
             note += f", with lines {focus.lines[0]}-{focus.lines[1]} selected"
             # `attach` refuses a file whose text the read policy withholds.
             with suppress(UserError):
-                selection = await session.files.attach(focus.path, focus.lines)
+                selection = await self._files.attach(focus.path, focus.lines)
                 if isinstance(selection, str):
                     note += f":\n{head_and_tail(selection, SELECTION_CHARACTERS)}"
         return (Note("active file", note, "editor"),)

@@ -60,14 +60,16 @@ class HookEnvironment(Value):
 class Hooks:
     """A session's hooks, with one method for each event."""
 
-    def __init__(self, settings: Sequence[HookSetting], session: SessionHandle, context: HookEnvironment) -> None:
-        self._hooks = [(hook, matcher_pattern(hook.matcher)) for hook in settings]
+    def __init__(
+        self, settings: Callable[[], Sequence[HookSetting]], session: SessionHandle, context: HookEnvironment
+    ) -> None:
+        self._settings = settings
         self._session = session
         self._context = context
 
     def wants(self, event: str, tool_name: str | None = None) -> bool:
         names = (tool_name, *FILE_TOOLS) if tool_name == PATCH_TOOL else (tool_name,)
-        return bool(self._hooks) and any(self._matching(event, name) for name in names)
+        return bool(self._settings()) and any(self._matching(event, name) for name in names)
 
     async def session_start(self, source: str) -> HookResult:
         return await self._fire(
@@ -98,7 +100,7 @@ class Hooks:
         names = None
         if subject and event not in UNMATCHED_EVENTS:
             names = [subject, ALSO_MATCHES.get(subject, subject), *self._context.mcp_names(subject).tool]
-        hooks = ((hook, pattern) for hook, pattern in self._hooks if hook.event == event)
+        hooks = ((hook, matcher_pattern(hook.matcher)) for hook in self._settings() if hook.event == event)
         return [hook for hook, pattern in hooks if names is None or any(map(pattern.search, names))]
 
     async def _fire_for(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> HookResult:

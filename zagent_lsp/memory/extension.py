@@ -45,7 +45,6 @@ class Memory(Extension):
         self._folders = folders
         self._in_context: set[str] = set()
         self._logged: set[str] = set()
-        self.tidying: anyio.Event | None = None
         """Set when the latest automatic consolidation has ended."""
         about = (
             "Keep a lasting fact or preference for later sessions, search them, or forget one. Save only "
@@ -121,7 +120,7 @@ class Memory(Extension):
             return
         for scope in due:
             self._folders[scope].needs_consolidation = False
-        done = self.tidying = anyio.Event()
+        done = self.housekeeping = anyio.Event()
 
         async def tidy() -> None:
             try:

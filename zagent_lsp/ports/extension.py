@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import anyio
+
 from zagent_lsp.api.events import Origin
 from zagent_lsp.base.messages import CacheHint, Image, ToolCall, ToolMessage
 from zagent_lsp.base.value import Value
@@ -79,6 +81,8 @@ class Extension:
 
     refresh: Literal["snapshot", "turn", "step"] = "turn"
     """How often `sections` is asked again. It is always asked at the start and at each compaction."""
+    housekeeping: anyio.Event | None = None
+    """Set when the background work ends that `run` should wait for before it exits."""
 
     def start(self, session: SessionHandle) -> None:
         """The session has opened, or its settings have changed. Begin slow work here, in the background."""

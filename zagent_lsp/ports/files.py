@@ -1,6 +1,7 @@
 """The interface through which the runtime and the tools use files."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
@@ -19,6 +20,11 @@ class Reverted(Value):
     conflicts: tuple[str, ...]
     """Those left as they are, because later changes overlap."""
 
+    def describe(self) -> str:
+        lines = [f"- Took back {path}" for path in self.files]
+        lines += [f"- Left {path} as it is: it has changed since, in the same place" for path in self.conflicts]
+        return "\n".join(lines) or "No file was changed."
+
 
 class Files(Protocol):
     def exists(self, path: Path) -> bool:
@@ -33,15 +39,15 @@ class Files(Protocol):
     async def external_changes(self) -> Sequence[str]:
         """What changed behind the model's back, and which of its edits missed the disk. Called before every step."""
 
-    async def before_disk_use(self, ask: Ask | None) -> Sequence[str]:
-        """Save the session's edits, and warn the user of any that miss the disk.
+    async def save(self) -> None:
+        """Save the session's edits, and warn the user of any that miss the disk."""
 
-        With `ask`, edits that are mixed with the user's text can be saved too, and what the model should know is
-        returned. Without it, that comes with the next `external_changes`.
+    def on_disk(self, ask: Ask | None = None) -> AbstractAsyncContextManager[Sequence[str]]:
+        """Goes around another program that uses the files: saves the session's edits before, reloads buffers after.
+
+        With `ask`, edits that are mixed with the user's text can be saved too, and it yields what the model should
+        know of those that were not. Without it, that comes with the next `external_changes`.
         """
-
-    async def after_disk_use(self) -> None:
-        """Let clean buffers follow what another program wrote."""
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
         """Take back `changes`, given in the order they were made, and keep whatever else was written since."""

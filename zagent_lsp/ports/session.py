@@ -1,6 +1,6 @@
 """What a session lends to its tools and extensions."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -9,7 +9,6 @@ from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.settings import Settings
 from zagent_lsp.ports.access import Policy
 from zagent_lsp.ports.facts import Fact
-from zagent_lsp.ports.files import Files
 from zagent_lsp.ports.model import Limits
 from zagent_lsp.ports.tasks import Tasks
 
@@ -20,6 +19,10 @@ class SessionHandle(Protocol):
 
     @property
     def cwd(self) -> Path: ...
+
+    @property
+    def roots(self) -> Sequence[Path]:
+        """The folders that the session works in, besides `cwd`. They may include it."""
 
     @property
     def folder(self) -> Path:
@@ -48,9 +51,6 @@ class SessionHandle(Protocol):
     @property
     def limits(self) -> Limits:
         """What is known of the session's model."""
-
-    @property
-    def files(self) -> Files: ...
 
     @property
     def tasks(self) -> Tasks: ...

@@ -73,15 +73,18 @@ async def run_shielded(work: Callable[[], Awaitable[T]]) -> T:
 class SessionFiles:
     """Reads, edits and saves files for one session or subagent. It implements the `Files` port."""
 
-    def __init__(self, workspace: Workspace, session: SessionHandle, ripgrep: Callable[[], str | None]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        session: SessionHandle,
+        ripgrep: Callable[[], str | None],
+        parent: "SessionFiles | None" = None,
+    ) -> None:
         self.workspace, self.session, self.ripgrep = workspace, session, ripgrep
         self.reads = ReadTracker(workspace, lambda path: session.policy.reads.visibility(path))
         self.snapshots = Snapshots(session.folder)
-        root_files = session.root.files if session.depth else None
         self.unsaved: UnsavedEdits = (
-            root_files.unsaved
-            if isinstance(root_files, SessionFiles)
-            else UnsavedEdits(workspace, self.snapshots, session.folder, session.id)
+            parent.unsaved if parent else UnsavedEdits(workspace, self.snapshots, session.folder, session.id)
         )
         self.saving = BufferSaver(workspace, session, self.unsaved, self.name, self._record_format_on_save)
         self._stale_buffers: WeakKeyDictionary[BufferState, str | None] = WeakKeyDictionary()
@@ -90,7 +93,7 @@ class SessionFiles:
 
     @property
     def roots(self) -> list[Path]:
-        return listing.outermost([self._home, *(root.resolve() for root in self.workspace.roots)], self._home)
+        return listing.outermost([self._home, *(root.resolve() for root in self.session.roots)], self._home)
 
     def locate(self, given: str) -> Path:
         """Absolute, with links not resolved, as permissions want it."""
@@ -185,12 +188,17 @@ class SessionFiles:
         await self.workspace.refresh()
         return [*await self.saving.notes(), *await self.reads.external_changes()]
 
-    async def before_disk_use(self, ask: Ask | None) -> Sequence[str]:
-        return await self.saving.before_disk_use(ask)
+    async def save(self) -> None:
+        await self.saving.before_disk_use(None)
 
-    async def after_disk_use(self) -> None:
-        for buffer_state in self.workspace.buffer_states():
-            await self.workspace.reload_if_behind(buffer_state)
+    @asynccontextmanager
+    async def on_disk(self, ask: Ask | None = None) -> AsyncIterator[Sequence[str]]:
+        notes = await self.saving.before_disk_use(ask)
+        try:
+            yield notes
+        finally:
+            for buffer_state in self.workspace.buffer_states():
+                await self.workspace.reload_if_behind(buffer_state)
 
     async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
         unsaved = await self.unsaved.pending()

@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
-from zagent_lsp.agent.core import SubagentContext
 from zagent_lsp.agent.session import Session
+from zagent_lsp.agent.subagents.spec import SubagentSpec
 from zagent_lsp.api import events
 from zagent_lsp.api.events import Event, TurnCompleted, TurnError
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import NO_USAGE
+from zagent_lsp.ports.session import SessionHandle
 
-OpenChild = Callable[[SubagentContext, Callable[[Event], None]], AbstractAsyncContextManager[Session]]
+OpenChild = Callable[[SubagentSpec, Callable[[Event], None]], AbstractAsyncContextManager[Session]]
 
 FORWARDED = (
     events.FileChanged,
@@ -22,13 +23,17 @@ FORWARDED = (
     events.SubagentMessage,
     events.SubagentStopped,
 )
-RECENT_CALLS = 20
+MAX_RECENT_CALLS = 20
 
 
 class Child:
-    def __init__(self, open_child: OpenChild, subagent: SubagentContext, call_id: str, description: str) -> None:
-        self._open_child, self._subagent = open_child, subagent
-        self._call_id, self._description = call_id, description
+    """One subagent, as its parent sees it."""
+
+    def __init__(
+        self, parent: SessionHandle, open_child: OpenChild, spec: SubagentSpec, call_id: str, description: str
+    ) -> None:
+        self.task_id, self.description = spec.task_id, description
+        self._parent, self._open_child, self._spec, self._call_id = parent, open_child, spec, call_id
         self._titles: dict[str, str] = {}
         self._recent: list[str] = []
 
@@ -37,34 +42,33 @@ class Child:
         recent, self._recent = self._recent, []
         return "\n".join(recent)
 
-    async def run(self, prompt: str, model: str | None, *, background: bool) -> TurnCompleted:
-        parent, task_id = self._subagent.parent, self._subagent.task_id
+    async def run(self, prompt: str, *, background: bool) -> TurnCompleted:
+        parent, task_id = self._parent, self.task_id
         result = TurnCompleted("", "cancelled", "", NO_USAGE)
         session = None
         try:
-            async with self._open_child(self._subagent, self._on_event) as session:
-                name = self._subagent.agent.name
+            async with self._open_child(self._spec, self._on_event) as session:
+                name = self._spec.agent.name
                 parent.publish(
-                    events.SubagentSpawned(task_id, self._call_id, session.id, name, self._description, background)
+                    events.SubagentSpawned(task_id, self._call_id, session.id, name, self.description, background)
                 )
                 try:
-                    session.core.configure(model)
                     result = await session.start_turn(prompt).result()
                 except UserError as error:
                     result = TurnCompleted("", "failed", "", NO_USAGE, TurnError("refused", str(error)))
         finally:
             if session:
                 text = result.text or (result.error.message if result.error else "")
-                parent.publish(events.SubagentStopped(task_id, result.status, text, session.core.history.state.usage))
+                parent.publish(events.SubagentStopped(task_id, result.status, text, session.usage))
         return result
 
     def _on_event(self, event: Event) -> None:
-        payload, parent, task_id = event.payload, self._subagent.parent, self._subagent.task_id
+        payload, parent, task_id = event.payload, self._parent, self.task_id
         if isinstance(payload, FORWARDED):
             parent.publish(payload)
         elif isinstance(payload, events.ToolStarted):
             self._titles[payload.tool_call_id] = payload.title
-            self._recent = [*self._recent[-RECENT_CALLS:], payload.title]
+            self._recent = [*self._recent[-MAX_RECENT_CALLS:], payload.title]
             progress = events.SubagentProgress(
                 task_id, payload.tool_call_id, payload.tool_name, payload.title, "running"
             )

@@ -10,7 +10,6 @@ import anyio
 
 from zagent_lsp import __version__
 from zagent_lsp.app.application import open_app
-from zagent_lsp.app.diagnosis import diagnose
 from zagent_lsp.frontends.cli.progress import Progress
 from zagent_lsp.frontends.cli.terminal import Terminal
 from zagent_lsp.workspace.workspace import Workspace
@@ -29,7 +28,7 @@ async def _examine() -> int:
     async with open_app(
         workspace=Workspace([cwd]), approver=Progress(), listen=lambda _: None, environ=os.environ
     ) as app:
-        async for finding in diagnose(app.shared, cwd):
+        async for finding in app.diagnose():
             mark, style = MARKS[finding.level]
             out.write(f"{mark:5}", style)
             text = f"{finding.text}\n{finding.hint}" if finding.hint else finding.text

@@ -14,8 +14,7 @@ from pathlib import Path
 import anyio
 import msgspec
 
-from zagent_lsp.agent.session import Session
-from zagent_lsp.agent.turn import Turn
+from zagent_lsp.agent.session import Session, TurnHandle
 from zagent_lsp.api.events import Event, TurnCompleted
 from zagent_lsp.api.results import AttachedText, Attachment
 from zagent_lsp.app.application import App, open_app
@@ -24,8 +23,6 @@ from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.cli import stdin
 from zagent_lsp.frontends.cli.progress import Progress
 from zagent_lsp.history.entries import AssistantEntry, MaskEntry, NoteEntry
-from zagent_lsp.mcp.hub import ServerPool
-from zagent_lsp.memory.extension import Memory
 from zagent_lsp.workspace.workspace import Workspace
 
 MCP_WAIT = "ZAGENT_MCP_WAIT"
@@ -59,7 +56,7 @@ def _seconds_in(variable: str) -> float | None:
 async def _run(
     arguments: argparse.Namespace, prompt: str, attachments: Sequence[Attachment], progress: Progress
 ) -> TurnCompleted:
-    turn: Turn | None = None
+    turn: TurnHandle | None = None
     over = False
 
     def listen(event: Event) -> None:
@@ -83,7 +80,7 @@ async def _run(
     async with open_app(
         workspace=workspace, approver=progress, listen=listen, environ=os.environ, asks_for_trust=False
     ) as app:
-        _set_startup_wait(app.shared.mcp_servers)
+        app.set_mcp_wait(_seconds_in(MCP_WAIT), _late_server_hint)
         session = await _open_session(app, arguments)
         turn = session.start_turn(prompt, attachments)
         _on_signal(turn.cancel)
@@ -111,35 +108,30 @@ def _on_signal(stop: Callable[[], None]) -> None:
             asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop)
 
 
-def _set_startup_wait(mcp_servers: ServerPool) -> None:
+def _late_server_hint(seconds: float) -> str:
     """There is no later turn for a slow server to join."""
-    if (seconds := _seconds_in(MCP_WAIT)) is not None:
-        mcp_servers.startup_wait = seconds
-    mcp_servers.if_late = (
-        f"this run goes without its tools. To wait longer than {mcp_servers.startup_wait:g} s, set {MCP_WAIT}=SECONDS"
-    )
+    return f"this run goes without its tools. To wait longer than {seconds:g} s, set {MCP_WAIT}=SECONDS"
 
 
 async def _wind_up(session: Session, progress: Progress) -> None:
     """In an editor, this work would go on after the turn."""
-    for task in session.core.tasks.running():
+    for task in session.running_tasks:
         progress.note(f"Stopping {task.id} ({task.description}), which is still running.", "yellow")
-    await session.core.tasks.stop_all()
-    for extension in session.core.kit.extensions:
-        if isinstance(extension, Memory) and extension.tidying:
-            with anyio.move_on_after(TIDYING_SECONDS) as waiting:
-                _on_signal(waiting.cancel)
-                progress.note("Tidying the memory. Ctrl-C skips that.", "dim")
-                await extension.tidying.wait()
+    await session.stop_tasks()
+    for finished in session.housekeeping:
+        with anyio.move_on_after(TIDYING_SECONDS) as waiting:
+            _on_signal(waiting.cancel)
+            progress.note("Tidying the memory. Ctrl-C skips that.", "dim")
+            await finished.wait()
 
 
 async def _open_session(app: App, arguments: argparse.Namespace) -> Session:
-    session_id = app.store.latest(app.home) if arguments.latest else arguments.resume
+    session_id = app.latest_session_id() if arguments.latest else arguments.resume
     if session_id is None and arguments.latest:
         raise UserError("There is no session in this folder to continue. Run it without --continue.")
     if session_id is None:
         return await app.new_session(model=arguments.model, mode=arguments.mode)
     session = await app.resume_session(session_id)
     if arguments.model or arguments.mode:
-        session.core.configure(arguments.model, arguments.mode)
+        session.choose(arguments.model, arguments.mode)
     return session

@@ -73,12 +73,13 @@ class Host:
                 approver=self._approvals,
                 listen=self._listen,
                 environ=self._environ,
-                editor_settings=self._options,
             ) as self.app:
-                self._group, self.app.shared.focus = group, self._focus
+                self._group = group
+                self.app.set_editor_settings(self._options)
+                self.app.set_focus(self._focus)
                 self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn)
                 self.notices = Notices(
-                    self._client, self._documents, self.app.shared.dirs, self._approvals.open.values, self._chat_path
+                    self._client, self._documents, self.app.dirs, self._approvals.open.values, self._chat_path
                 )
                 self.features = Features(
                     self.app, self._documents, self._chats, self._approvals, self.notices, self.spawn, self._inform
@@ -125,7 +126,7 @@ class Host:
                         answer = await self._client.request(types.WORKSPACE_CONFIGURATION, wanted)
                         section = answer[0] if isinstance(answer, list) and answer else None
                 if isinstance(section, dict) and self._pulling is pulling:
-                    self.app.shared.editor_settings = _merged(self._options, clean_data(section))
+                    self.app.set_editor_settings(_merged(self._options, clean_data(section)))
             finally:
                 pulling.set()
                 self._pulling = None if self._pulling is pulling else self._pulling
@@ -143,7 +144,7 @@ class Host:
             return
         self._focus = Focus(path, selected_lines(params.selection)) if path else None
         if self.ready.is_set():
-            self.app.shared.focus = self._focus
+            self.app.set_focus(self._focus)
             line = params.selection.start.line if params.selection else 0
             self.notices.see(self._documents.at(path) if path else None, line)
 

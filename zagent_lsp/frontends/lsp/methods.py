@@ -81,9 +81,7 @@ def register_sessions(server: Server) -> None:
 
     @server.request("zagent/model/list")
     async def list_models(params: p.ModelsParams) -> p.ModelsResult:
-        app = server.host.app
-        settings = app.shared.configuration(app.shared.project(app.home)).settings
-        return p.ModelsResult(await app.shared.providers.listed(params.source, settings))
+        return p.ModelsResult(await server.host.app.list_models(params.source))
 
     @server.feature("zagent/editor/focus")
     def focus(params: p.FocusParams) -> None:
@@ -121,7 +119,7 @@ def register_conversation(server: Server) -> None:
 
     @server.request("zagent/session/files")
     async def find_files(params: p.FindFilesParams) -> p.FindFilesResult:
-        return p.FindFilesResult(tuple(await session(params.session_id).core.files.find(params.query)))
+        return p.FindFilesResult(tuple(await session(params.session_id).find_files(params.query)))
 
     @server.request("zagent/turn/run")
     async def run(params: p.RunParams) -> TurnCompleted:

@@ -80,7 +80,7 @@ class Authorship:
             self._changes[path.resolve()].append(Change(author, lines))
 
     def _forget_undone(self, event: Event, rewind: events.RewindTriggered) -> None:
-        turns = list(self._app.session(event.session_id).core.history.state.turns)
+        turns = self._app.session(event.session_id).turn_ids
         # What `/undo` itself writes back is the user's old text, not the agent's.
         undone = {rewind.target_turn_id, event.turn_id}
         if rewind.scope != "undo" and rewind.target_turn_id in turns:
@@ -92,10 +92,8 @@ class Authorship:
     async def _restore(self, session_id: str) -> None:
         if (session := self._app.sessions.get(session_id)) is None:
             return
-        state = session.core.history.state
-        buffer_state = (each.turn_id for each in state.changes if each.turn_id and each.entry_id not in state.reverted)
         prompts = {each.turn_id: each.text for each in reversed(session.entries) if isinstance(each, UserEntry)}
-        for turn_id in list(dict.fromkeys(buffer_state))[-TURNS_RESTORED:]:
+        for turn_id in session.undoable_turn_ids[-TURNS_RESTORED:]:
             author = _author(session_id, turn_id, prompts.get(turn_id, ""))
             for file in await session.changes(turn_id):
                 self._note(Path(file.path), file.diff, author)

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from zagent_lsp.agent.commands import describe_reverted
 from zagent_lsp.api.events import Decision
 from zagent_lsp.api.results import AttachedFile
 from zagent_lsp.app.application import App
@@ -103,7 +102,7 @@ class Commands:
 
     async def _undo(self, session_id: str | None, turn_id: str | None) -> None:
         session = await (self._app.resume_session(session_id) if session_id else self._chats.session())
-        outcome = describe_reverted(await session.undo(turn_id))
+        outcome = (await session.undo(turn_id)).describe()
         if chat := self._chats.of(session.id):
             chat.remark(outcome)
         # A message of several lines makes Neovim wait for a key.

@@ -25,7 +25,7 @@ async def complete(documents: DocumentStore, chats: Chats, params: types.Complet
         return None
     session, is_file = await chats.session(chats.at(buffer.path)), typed.re is FILE
     if is_file:
-        details = dict.fromkeys(map(mention, await session.core.files.find(typed[1][1:])), "")
+        details = dict.fromkeys(map(mention, await session.find_files(typed[1][1:])), "")
     else:
         commands = await session.commands()
         details = {f"/{each.name}": f"{each.argument_hint} {each.description}".strip() for each in commands}

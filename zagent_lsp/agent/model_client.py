@@ -1,0 +1,91 @@
+"""A session's connection to its model, and what is known of that model's limits."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from zagent_lsp.agent.options import SessionOptions
+from zagent_lsp.agent.recorder import Recorder
+from zagent_lsp.agent.turn_config import ConfigSource
+from zagent_lsp.agent.warm_up import WarmUp
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.messages import SystemMessage, SystemPart, UserMessage
+from zagent_lsp.config.settings import Settings
+from zagent_lsp.context.budget import Budget
+from zagent_lsp.context.meter import TokenMeter
+from zagent_lsp.history.entries import WindowEntry
+from zagent_lsp.ports.model import Limits, Model, ModelError, ModelListener, ModelRequest
+
+
+class ModelCatalogue(Protocol):
+    async def open(self, name: str | None, settings: Settings) -> Model:
+        """With no name, it looks for a local server. Raises `UserError` for a model that is not set up."""
+
+    async def choices(self, settings: Settings) -> tuple[str, ...]: ...
+
+
+@dataclass
+class ModelClient:
+    """Opens the model that the session has chosen. `model` and `limits` are as of the last `connect`."""
+
+    _catalogue: ModelCatalogue
+    _config: ConfigSource
+    _options: SessionOptions
+    _recorder: Recorder
+    _meter: TokenMeter
+    model: Model | None = None
+    limits: Limits = field(default_factory=Limits)
+    warm_up: WarmUp = field(default_factory=WarmUp)
+
+    @property
+    def budget(self) -> Budget:
+        learnt = self._recorder.root.history.state.windows.get(self.model.name) if self.model else None
+        return Budget.of(self._settings.context, self.limits, learnt)
+
+    async def connect(self) -> Model:
+        """Raises `UserError` if no model is set up."""
+        model = await self.open(self._options.model_name)
+        if model is not self.model and (setup := self._recorder.history.state.setup):
+            model.adopt(setup.profile)
+        self.limits = await model.limits()
+        if model is not self.model and self._recorder is self._recorder.root:
+            for notice in model.notices:
+                self._recorder.warn(notice)
+        self.model = model
+        self._meter.serve(model.source)
+        return model
+
+    async def try_to_connect(self) -> None:
+        """For what can do without a model. The next prompt will say what is wrong."""
+        with suppress(UserError, ModelError):
+            await self.connect()
+
+    async def open(self, name: str | None) -> Model:
+        return await self._catalogue.open(name, self._settings)
+
+    async def choices(self) -> tuple[str, ...]:
+        return await self._catalogue.choices(self._settings)
+
+    async def summary_model(self) -> Model:
+        name = self._settings.summary_model
+        return await (self.open(name) if name else self.connect())
+
+    async def consult(self, instructions: str, text: str) -> str:
+        """Makes one model call outside the conversation."""
+        messages = (SystemMessage((SystemPart(instructions),)), UserMessage(text))
+        model = await self.summary_model()
+        reply = await model.complete(ModelRequest(messages, (), "memory"), ModelListener())
+        if reply.usage:
+            self._recorder.spend(reply.usage)
+        if reply.cut_off:
+            raise ModelError("fatal", "The reply was cut off by the output limit.")
+        return reply.message.text
+
+    def learn_window(self, window: int) -> None:
+        if self.model and 0 < window < self.budget.window:
+            self._recorder.root.history.append(WindowEntry(self.model.name, window, origin="system"))
+            self._recorder.warn(f"{self.model.name} takes only about {window:,} tokens; that is now the window.")
+
+    @property
+    def _settings(self) -> Settings:
+        return self._config.current.settings

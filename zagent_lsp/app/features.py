@@ -1,0 +1,91 @@
+"""Which extensions a session has. A feature that is off gets none: no tool, no section, no file read, no process."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from zagent_lsp.agent.handle import Handle
+from zagent_lsp.agent.options import SessionOptions
+from zagent_lsp.agent.subagents.send_message import ParentMessages
+from zagent_lsp.agent.subagents.types import role
+from zagent_lsp.app.config_loader import ConfigLoader
+from zagent_lsp.app.services import Services
+from zagent_lsp.app.spec import SessionSpec
+from zagent_lsp.config.settings import McpServerSetting
+from zagent_lsp.context.focus import EditorFocus
+from zagent_lsp.context.git_state import GitState
+from zagent_lsp.context.instructions import Instructions
+from zagent_lsp.context.sections import Guidance
+from zagent_lsp.history.history import History
+from zagent_lsp.mcp.extension import Mcp
+from zagent_lsp.memory.extension import Memory
+from zagent_lsp.ports.extension import Extension
+from zagent_lsp.skills.extension import Skills
+from zagent_lsp.textmode.extension import TextMode
+from zagent_lsp.tools.files import FileTools
+from zagent_lsp.tools.planning import Planning
+from zagent_lsp.tools.recall import RecallTools
+from zagent_lsp.tools.shell import ShellTools
+from zagent_lsp.tools.web import Web
+from zagent_lsp.workspace.files import SessionFiles
+
+
+@dataclass
+class Features:
+    """Makes each extension when it is first wanted, and keeps it when the settings change."""
+
+    _services: Services
+    _spec: SessionSpec
+    _history: History
+    _config: ConfigLoader
+    _options: SessionOptions
+    _session: Handle
+    _files: SessionFiles
+    _subagents: Extension
+    _made: dict[str, Extension] = field(default_factory=dict)
+
+    def enabled(self) -> list[Extension]:
+        extensions = []
+        for name, make in self._wanted():
+            if name not in self._made:
+                self._made[name] = make()
+            extensions.append(self._made[name])
+        # Started with no servers, it lets go of those that it had.
+        if "mcp" in self._made and self._made["mcp"] not in extensions:
+            self._made["mcp"].start(self._session)
+        return extensions
+
+    def _wanted(self) -> Iterator[tuple[str, Callable[[], Extension]]]:
+        """In the order of their sections and tools."""
+        services, config, history = self._services, self._config, self._history
+        project, subagent, features = self._spec.project, self._spec.subagent, config.current.settings.features
+        yield "guidance", lambda: Guidance(self._roots, role(subagent.agent) if subagent else "")
+        yield "git", lambda: GitState(lambda: config.system_environment)
+        yield "instructions", lambda: Instructions(services.dirs, self._roots, lambda: history.view.told)
+        if not subagent:
+            yield "focus", lambda: EditorFocus(lambda: services.focus, self._files)
+        yield "files", lambda: FileTools(self._files)
+        yield "text mode", lambda: TextMode(self._files, lambda: services.focus)
+        yield "shell", lambda: ShellTools(config.shell, services.sandbox, services.login_path)
+        yield "web", lambda: Web(services.environ)
+        yield "planning", lambda: Planning(lambda mode: self._options.choose(mode=mode))
+        yield "recall", lambda: RecallTools(lambda: history.entries)
+        if features.skill:
+            yield "skills", lambda: Skills(project.library, config.report)
+        if features.subagent:
+            yield "subagents", lambda: self._subagents
+        if features.subagent and subagent:
+            yield "messages", lambda: ParentMessages(subagent.send_to_parent)
+        if features.memory:
+            yield "memory", lambda: Memory(project.memory)
+        if features.mcp:
+            yield "mcp", lambda: Mcp(services.mcp_servers, project.root, self._mcp_servers, self._server_environment)
+
+    def _roots(self) -> Sequence[Path]:
+        return self._session.roots
+
+    def _mcp_servers(self) -> Sequence[McpServerSetting]:
+        return self._config.configuration.mcp_servers if self._session.settings.features.mcp else ()
+
+    def _server_environment(self, server: McpServerSetting) -> Mapping[str, str]:
+        return self._services.server_environment(self._session.settings, self._spec.cwd, server)
