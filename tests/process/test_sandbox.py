@@ -132,11 +132,11 @@ async def test_pytest_and_npm_work(agent, scratch):
 async def test_what_others_run_and_what_a_rule_denies_stays_read_only(agent, scratch):
     scratch.git("init", "nested"), scratch.git("init", "--bare", ".git/modules/libs/a")
     scratch.git("config", "core.hooksPath", "tools/hooks")
-    for name in ("tools/hooks/pre-commit", "web/.vscode/tasks.json", "conf/prod.yml", "dist/a.js", ".envrc"):
+    for name in ("tools/hooks/pre-commit", "web/.vscode/tasks.json", "conf/prod.yml", "dist/a.js", ".nvim.lua"):
         scratch.write(name, "kept")
     scratch.configure('[sandbox]\nenabled = true\n[permissions]\ndeny = ["Edit(/conf/prod.yml)", "Edit(dist/**)"]')
     targets = (
-        ".git/modules/libs/a/hooks/x .git/modules/libs/a/config nested/.git/hooks/x nested/.git/config .envrc "
+        ".git/modules/libs/a/hooks/x .git/modules/libs/a/config nested/.git/hooks/x nested/.git/config .nvim.lua "
         "tools/hooks/pre-commit web/.vscode/tasks.json .vscode/tasks.json conf/prod.yml dist/a.js dist/new.js"
     )
     writes = f"for f in {targets}; do mkdir -p $(dirname $f); echo x >> $f && echo DONE $f; done"
@@ -158,6 +158,7 @@ async def test_a_job_that_is_left_behind_is_reported(agent):
 
 
 async def test_nothing_stays_behind_after_a_kill(editor, model, scratch):
+    shutil.rmtree(scratch.root / ".git/info")
     await editor.start()
     model.script(call("Bash", command="grep -o 'zagent-sandbox[^/]*' /proc/self/mountinfo > x; mv x made; sleep 90"))
     running = asyncio.ensure_future(editor.run())
@@ -167,7 +168,7 @@ async def test_nothing_stays_behind_after_a_kill(editor, model, scratch):
     editor.process.kill()
     await until(lambda: sorted(os.listdir(scratch.root)) == [".env", ".git", "made", "private"])
     running.cancel()
-    assert not temporary.exists()
+    assert not temporary.exists() and not (scratch.root / ".git/info").exists()
 
 
 async def test_a_background_task_shares_the_placeholders_and_is_watched_while_it_runs(agent, scratch, monkeypatch):
@@ -180,3 +181,12 @@ async def test_a_background_task_shares_the_placeholders_and_is_watched_while_it
     await until(lambda: ".envrc" in agent.warnings)
     await agent.close()
     assert sorted(os.listdir(scratch.root)) == [".env", ".envrc", ".git", "go", "private"]
+
+
+@pytest.mark.parametrize("missing", ["info", "info/exclude"])
+async def test_an_exclude_file_that_it_had_to_create_is_removed(agent, scratch, missing):
+    shutil.rmtree(scratch.root / ".git/info")
+    if missing == "info/exclude":
+        (scratch.root / ".git/info").mkdir()
+    assert await succeed(agent, "git status --short") == ""
+    assert not (scratch.root / ".git" / missing).exists() and (scratch.root / ".git" / missing).parent.is_dir()

@@ -34,7 +34,13 @@ read -r done && exit
 sleep 0.3
 rm -rf -- "$1"
 shift
-for path; do case $path in */commondir) rm -f -- "$path" ;; *) rmdir -- "$path" ;; esac; done
+for path; do
+  case $path in
+    */commondir) rm -f -- "$path" ;;
+    */info/exclude) [ -s "$path" ] || rm -f -- "$path" ;;
+    *) rmdir -- "$path" ;;
+  esac
+done
 """
 
 
@@ -78,10 +84,13 @@ class Sandbox:
         mounts.protect(guarded.denied_edits | guarded.autorun)
         git_dirs = [folder for folder in git_folders(repositories) if mounts.access(folder) == "writable"]
         reserved = [root / name for root in roots for name in RESERVED_NAMES if mounts.access(root) == "writable"]
-        hooks = [folder / "hooks" for folder in git_dirs if (folder / "objects").is_dir()]
+        common_dirs = [folder for folder in git_dirs if (folder / "objects").is_dir()]
+        # The sandbox's own list of ignored files needs a file to be mounted on.
+        in_git = [folder / name for folder in common_dirs for name in ("hooks", "info", "info/exclude")]
+        in_git = [path for path in in_git if mounts.access(Path(os.path.realpath(path))) == "writable"]
         # This file would send git to another config. A placeholder would break git, so it is removed afterwards.
         redirects = [folder / "commondir" for folder in git_dirs if not os.path.lexists(folder / "commondir")]
-        with self._temporary_files([*reserved, *hooks], redirects) as scratch:
+        with self._temporary_files([*reserved, *in_git], redirects) as scratch:
             mounts.protect([*reserved, *(folder / name for folder in git_dirs for name in CONTROL_FILES)])
             mounts.protect(path for repository in repositories if (path := repository.top / ".git").is_file())
             mounts.pin([*git_dirs, *guarded.pinned])
@@ -106,16 +115,19 @@ class Sandbox:
                 yield from ("--setenv", variable, f"/tmp/{usual}")
 
     @contextmanager
-    def _temporary_files(self, dirs: Sequence[Path], redirects: Sequence[Path]) -> Iterator[Path]:
-        """Makes a placeholder folder wherever one of `dirs` is missing, and yields a scratch folder."""
+    def _temporary_files(self, wanted: Sequence[Path], redirects: Sequence[Path]) -> Iterator[Path]:
+        """Makes an empty placeholder wherever one of `wanted` is missing, and yields a scratch folder."""
         scratch = Path("/tmp", new_id("zagent-sandbox"))
         with self._lock:
-            held = [path for path in dict.fromkeys(dirs) if path in self._placeholders or not os.path.lexists(path)]
-            cleaner = _start_cleaner([scratch, *held, *redirects])
+            held = [path for path in dict.fromkeys(wanted) if path in self._placeholders or not os.path.lexists(path)]
+            cleaner = _start_cleaner([scratch, *reversed(held), *redirects])
             self._placeholders.update(held)
             for path in held:
                 with suppress(OSError):
-                    path.mkdir()
+                    if path.name == "exclude":
+                        path.touch(exist_ok=False)
+                    else:
+                        path.mkdir()
         try:
             scratch.mkdir(0o700)
             yield scratch
@@ -130,10 +142,9 @@ class Sandbox:
     def _release(self, held: Sequence[Path]) -> None:
         with self._lock:
             self._placeholders -= Counter(held)
-            for path in held:
+            for path in reversed(held):
                 if path not in self._placeholders:
-                    with suppress(OSError):
-                        path.rmdir()
+                    _remove_if_empty(path)
 
 
 def _open_workspace(
@@ -152,6 +163,15 @@ def _open_workspace(
             mounts.show([repository.top])
             mounts.allow_writing([repository.common_dir])
     return mounts
+
+
+def _remove_if_empty(placeholder: Path) -> None:
+    """What the user has put there meanwhile stays."""
+    with suppress(OSError):
+        if placeholder.is_dir():
+            placeholder.rmdir()
+        elif placeholder.name == "exclude" and placeholder.stat().st_size == 0:
+            placeholder.unlink()
 
 
 def _start_cleaner(paths: Sequence[Path]) -> "subprocess.Popen[bytes]":

@@ -83,12 +83,7 @@ def adapt_repositories(
                     mounts.substitute(path, _stand_in(path, entries, scratch))
                 _append(mounts, repository.common_dir / "config", COMPARE_SIZE_AND_TIME, scratch)
     for folder, lines in patterns.items():
-        exclude = folder / "info" / "exclude"
-        if not os.path.lexists(exclude) and mounts.access(Path(os.path.realpath(exclude))) == "writable":
-            with suppress(OSError):
-                exclude.parent.mkdir(exist_ok=True)
-                exclude.touch()
-        _append(mounts, exclude, "\n" + "\n".join(lines) + "\n", scratch)
+        _append(mounts, folder / "info" / "exclude", "\n" + "\n".join(lines) + "\n", scratch)
 
 
 def _tracked(repository: Repository, paths: Sequence[Path], env: Mapping[str, str]) -> dict[Path, list[IndexEntry]]:
