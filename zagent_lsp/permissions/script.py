@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from zagent_lsp.base.value import Value
+from zagent_lsp.permissions.heredocs import without_bodies
 from zagent_lsp.permissions.words import Word, read_word
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Script:
     """Why it is not fully understood."""
     incomplete: bool = False
     """It may run commands that are not among `parts`."""
+    heredocs: set[int] = field(default_factory=set)
+    """The byte offset of each here-document outside a substitution. Inside one, shells disagree on where it ends."""
 
 
 @cache
@@ -77,6 +80,15 @@ def _bash() -> "Language":
 
 
 def parse_script(command: str, folders: Folders, home: Path) -> Script:
+    shortened, offsets = without_bodies(command, MAX_COMMAND_CHARACTERS)
+    if offsets and not CONTROL_CHARACTER.search(command):
+        script = _parse(shortened, folders, home)
+        if not script.unclear and script.heredocs.issuperset(offsets):
+            return script
+    return _parse(command, folders, home)
+
+
+def _parse(command: str, folders: Folders, home: Path) -> Script:
     from tree_sitter import Parser
 
     if len(command) > MAX_COMMAND_CHARACTERS:
@@ -102,6 +114,10 @@ def _for_the_parser(source: bytes) -> bytes:
     It gets a letter for the one and spaces for the other. Nothing moves, and words are read from the original.
     """
     return STDERR_AFTER_HEREDOC.sub(rb"\1    ", DASH_BEFORE_REDIRECT.sub(b"x", source))
+
+
+def _is_in_substitution(node: "Node") -> bool:
+    return node.parent is not None and (node.type.endswith("_substitution") or _is_in_substitution(node.parent))
 
 
 class _Reader:
@@ -226,6 +242,8 @@ class _Reader:
 
     def _heredoc(self, node: "Node", folders: Folders) -> None:
         """Understood only in its plain form: one terminator, at the end, and a body in which nothing expands."""
+        if not _is_in_substitution(node):
+            self.script.heredocs.add(node.start_byte)
         head, _, rest = self._text(node).partition("\n")
         start = HEREDOC_START.match(head)
         lines = [line.lstrip("\t") if start and start["dash"] else line for line in rest.split("\n")]
