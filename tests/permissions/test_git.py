@@ -6,8 +6,7 @@ import pytest
 
 from tests.support.policies import make_policy
 from tests.support.scratch import Scratch
-from zagent_lsp.permissions import tracked
-from zagent_lsp.permissions.paths import PathJudge
+from zagent_lsp.permissions import commands, tracked
 from zagent_lsp.ports.access import RunsCommand
 
 RULES = ["Read(/private/**)", "Read(gone.txt)"]
@@ -85,7 +84,7 @@ def test_what_would_not_needs_no_prompt(repository, command):
     assert effect(repository, command, deny=RULES) == "allow"
 
 
-def test_a_rule_for_an_untracked_file_costs_no_prompt_and_without_a_rule_git_is_not_asked(repository, monkeypatch):
+def test_a_rule_for_an_untracked_file_costs_no_prompt_unless_git_cannot_say(repository, monkeypatch):
     command = "git diff && git log -p --all && git show HEAD~1"
     assert effect(repository, command, deny=["Read(.env)"]) == "allow"
     monkeypatch.setitem(tracked.NAMES_INSTEAD, "git diff", ("--no-such-option",))
@@ -100,14 +99,16 @@ def test_judging_runs_no_program_that_the_repository_names(scratch):
 
 @pytest.mark.parametrize("hooks", ["", "[[hooks.PreToolUse]]\nhooks = [{command = 'true'}]"])
 async def test_folders_are_walked_off_the_event_loop(agent, scratch, monkeypatch, hooks):
-    threads, walk = set(), PathJudge.walk
+    threads, walk = set(), commands.walk
 
     def watched(*arguments, **options):
         threads.add(threading.current_thread())
         return walk(*arguments, **options)
 
-    monkeypatch.setattr(PathJudge, "walk", watched)
+    monkeypatch.setattr(commands, "walk", watched)
     scratch.configure(f'[permissions]\ndeny = ["Read(secret)"]\n{hooks}')
     scratch.write("sub/secret", "x")
-    assert "would read sub/secret" in (await agent.use("Bash", command="grep -r x .")).output
+    assert (
+        "would read a file that the deny rule Read(secret)" in (await agent.use("Bash", command="grep -r x .")).output
+    )
     assert threads and threading.current_thread() not in threads

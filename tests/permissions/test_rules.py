@@ -289,9 +289,13 @@ def test_a_patch_is_judged_file_by_file(scratch, second, effect):
 
 CREDENTIALS = (
     ".aws/credentials .npmrc web/.pypirc .docker/config.json .kube/config .ssh/work .config/gh/hosts.yml prod.env "
-    ".cargo/credentials.toml terraform.tfstate service-account-1.json client_secret_x.json .ENV.production tls.pem"
+    ".cargo/credentials.toml terraform.tfstate service-account-1.json client_secret_x.json .ENV.production tls.pem "
+    ".envrc .env-prod .env_local .netrc~ #.env# server.key.bak credentials.json.old app-firebase-adminsdk-1.json"
 )
-TEMPLATES = ".env.local.example .env.sample example.env .env.template .ssh/work.pub cert.pem config.json credentials.py"
+TEMPLATES = (
+    ".env.local.example .env.sample example.env .env.template .ssh/work.pub cert.pem config.json credentials.py "
+    ".envrc.example .env-example .env.example.bak .environment.yml notes.txt~"
+)
 
 
 def test_credential_files_ask_and_their_templates_do_not(scratch):
@@ -302,7 +306,9 @@ def test_credential_files_ask_and_their_templates_do_not(scratch):
     for name, path in paths.items():
         asks = [
             policy.judge("Read", Reads((path,)), "acceptEdits").effect == "ask",
-            policy.judge("Bash", RunsCommand(f"cat {path.relative_to(scratch.root).as_posix()}"), "acceptEdits").effect
+            policy.judge(
+                "Bash", RunsCommand(f"cat '{path.relative_to(scratch.root).as_posix()}'"), "acceptEdits"
+            ).effect
             == "ask",
             not policy.reads.visibility(path).shows_text,
             path in hidden,

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from tests.support.model_server import call
 from zagent_lsp.base.patches import MAX_PATCH_CHARACTERS, PatchError, parse_patch
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.tools.apply_patch import is_trained_on_patches
@@ -153,3 +154,38 @@ async def test_the_setting_overrules_the_model(agent, model, scratch, name, sett
     scratch.configure(f'[tools]\nedit_format = "{setting}"')
     await agent.run()
     assert {"Edit", "apply_patch"} & set(model.last.tools) == {tool}
+
+
+OPERATIONS = {
+    "Delete": "*** Delete File: a.py",
+    "Move": "*** Update File: a.py\n*** Move to: b.py",
+    "Write": "*** Add File: b.py\n+b",
+}
+
+
+@pytest.mark.parametrize("effect", ["deny", "ask"])
+@pytest.mark.parametrize("tool", OPERATIONS)
+async def test_a_rule_for_a_whole_tool_covers_a_patch_that_does_its_work(patcher, scratch, tool, effect):
+    scratch.configure(f'[permissions]\n{effect} = ["{tool}"]')
+    scratch.write("a.py", "a\n")
+    patcher.answer = "deny"
+    await patcher.start(mode="bypassPermissions")
+    assert "Permission denied" in (await patcher.use("apply_patch", input=patch(OPERATIONS[tool]))).output
+    assert [tool in request.reason for request in patcher.asked] == ([True] if effect == "ask" else [])
+    assert not (await patcher.use("apply_patch", input=patch("*** Update File: a.py\n-a\n+c"))).is_error
+    assert [path.name for path in scratch.root.iterdir()] == ["a.py"]
+
+
+async def test_a_rule_for_write_covers_an_edit_that_creates_a_file(agent, scratch):
+    scratch.configure('[permissions]\ndeny = ["Write"]')
+    assert "deny rule Write" in (await agent.use("Edit", file_path="a", old_string="", new_string="a")).output
+
+
+@pytest.mark.parametrize("limit", ["tools: Read, Edit", "disallowedTools: Delete"])
+async def test_a_subagent_without_delete_cannot_delete_with_a_patch(patcher, model, scratch, limit):
+    scratch.write(".claude/agents/fixer.md", f"---\nname: fixer\ndescription: Fixes.\n{limit}\n---\nFix.")
+    scratch.write("a.py", "a\n")
+    bodies = (OPERATIONS["Delete"], "*** Update File: a.py\n-a\n+c")
+    model.script(*(call("apply_patch", input=patch(body)) for body in bodies), purpose="subagent")
+    await patcher.use("Agent", description="Fix", prompt="Fix", subagent_type="fixer")
+    assert scratch.read("a.py") == b"c\n"

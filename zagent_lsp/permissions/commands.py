@@ -2,7 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -10,21 +11,25 @@ from msgspec.structs import replace
 
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.app_dirs import AppDirs
-from zagent_lsp.permissions.paths import PathJudge, real
+from zagent_lsp.permissions.paths import PathJudge, as_prefixes, is_below, real
 from zagent_lsp.permissions.programs import SystemPrograms
 from zagent_lsp.permissions.read_only import PROGRAMS, GitCall, Reading, reading_of
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.script import Folders, Part, Redirect, Script, parse_script
-from zagent_lsp.permissions.sensitive import is_credential
-from zagent_lsp.permissions.tracked import UnknownOutput, printed_by
+from zagent_lsp.permissions.sensitive import is_credential, is_git_config_with_token
+from zagent_lsp.permissions.tracked import UnknownOutput, printed_by, tracked_files
+from zagent_lsp.permissions.tree import Found, ripgrep_files, walk
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.permissions.words import Word
 from zagent_lsp.permissions.wrappers import command_variants, inner_scripts, spellings, suggest, unwrap
 from zagent_lsp.ports.access import RunsCommand
+from zagent_lsp.ports.reads import Visibility
 from zagent_lsp.process.git import runs_programs
+from zagent_lsp.process.repository import find_repository
 
 MAX_GLOB_MATCHES = 300
 MAX_WALKED_PATHS = 5000
+MAX_LISTED_FILES = 20_000
 MAX_NAMED_PARTS = 20
 MAX_SHELL_DEPTH = 4
 CHANGE_ALL = frozenset("rm rmdir mv tee touch truncate chmod chown sed mkdir shred unlink".split())
@@ -62,7 +67,9 @@ class CommandJudge:
             verdicts.append(by_rule(rule, self._paths.show(access.cwd), "high"))
         if mode != "bypassPermissions":
             if mode != "plan" and (access.sandboxed or allow.whole("Bash")):
-                verdicts += self._secrets_named(script, mode, allow)
+                verdicts += self._secrets_named(script.parts, mode, allow, sandboxed=access.sandboxed)
+                if rule := allow.whole("Bash"):
+                    verdicts.append(by_rule(rule))
             else:
                 verdicts += self._by_parts(access, script, mode, allow)
         verdict = strictest(verdicts)
@@ -127,37 +134,65 @@ class CommandJudge:
                 named += ((word, part.folders, family) for word, family in _operands(words))
             if reading and self._hides_files:
                 if reading.kind == "tree":
-                    yield from self._tree(reading, part.folders, secrets=False)
+                    yield from self._tree(reading, part.folders, None)
                 if reading.git:
-                    yield from self._tracked(reading.git, _git_folders(reading, part))
+                    yield from self._git_by_rules(reading.git, _git_folders(reading, part))
         for word, folders, family in named:
             if word.value in STREAMS or (family == "Read" and not self._hides_files):
                 continue
             for path in _expand(word, folders) or ():
                 target = real(path)
                 if rule := self._paths.rule_for(family, path, target):
-                    yield by_rule(rule, self._paths.show(target), "high")
+                    is_denied = rule.setting.effect == "deny"
+                    yield by_rule(rule, word.text[:200] if is_denied else self._paths.show(target), "high")
 
-    def _tracked(self, call: GitCall, folders: Folders) -> Iterator[Verdict]:
-        """Checks the files that git would print: the command need not name them, and they need not be on disk."""
+    def _printed_by_git(self, call: GitCall, folder: Path) -> Iterator[Path]:
+        """The command need not name these files, and they need not be on disk. Raises `UnknownOutput`."""
+        operands = [name for word in call.operands for name in _as_the_shell_passes(word, folder)]
+        return (Path(os.path.normpath(path)) for path in printed_by(call, operands, folder, self._programs.env))
+
+    def _git_by_rules(self, call: GitCall, folders: Folders) -> Iterator[Verdict]:
         for folder in filter(os.path.isdir, folders):
             try:
-                operands = [name for word in call.operands for name in _as_the_shell_passes(word, folder)]
-                for path in printed_by(call, operands, folder, self._programs.env):
+                for path in self._printed_by_git(call, folder):
                     if rule := self._paths.rule_for("Read", path, path):
                         reason = f"git may print {self._paths.show(path)}, which {rule} covers."
-                        yield Verdict("ask", reason, "high", firm=True)
+                        yield Verdict("ask", reason, "high", firm=True, sources=(rule.location,))
                         return
             except UnknownOutput:
                 reason = "Which files git would print cannot be determined, and a rule may hide one."
                 yield Verdict("ask", reason, "high", firm=True)
 
-    def _secrets_named(self, script: Script, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
-        for part in script.parts:
+    def _git_by_contents(self, call: GitCall, folders: Folders, allow: RuleSet, *, allowed: bool) -> Iterator[Verdict]:
+        """Asks if git would print secrets or, unless the command is `allowed`, a file outside the workspace."""
+        for folder in filter(os.path.isdir, folders):
+            try:
+                paths = list(self._printed_by_git(call, folder))
+            except UnknownOutput:
+                paths = list(filter(is_credential, tracked_files(folder, self._programs.env)))
+            if call.name == "git remote" and call.flags and (repository := find_repository(folder)):
+                paths += filter(is_git_config_with_token, [repository.common_dir / "config"])
+            for path in paths:
+                # Not all that git prints between the names is a name, so only what exists counts as outside.
+                visibility, _ = self._paths.classify(
+                    path, path, allow, in_workspace=allowed or not os.path.isfile(path)
+                )
+                if visibility in (Visibility.SECRET, Visibility.OUTSIDE):
+                    yield Verdict("ask", f"git may print {self._paths.show(path)}: {visibility.reason}.", "high")
+                    return
+
+    def _secrets_named(
+        self, parts: Iterable[Part], mode: Mode, allow: RuleSet, *, sandboxed: bool
+    ) -> Iterator[Verdict]:
+        """A rule such as `Bash(cat *)` or `Bash(git *)` was not written with secrets in mind."""
+        for part in parts:
             words = unwrap(part)[1]
             if words and (reading := reading_of(words)) and reading.kind != "names":
                 paths = (path for word in reading.paths for path in _expand(word, part.folders) or ())
-                yield from (self._paths.read(path, mode, allow) for path in paths if is_credential(path))
+                secrets = (path for path in paths if self._paths.is_secret(path, real(path)))
+                yield from (self._paths.read(path, mode, allow) for path in secrets)
+                if reading.git and not (sandboxed and _compares_working_tree(reading.git)):
+                    yield from self._git_by_contents(reading.git, _git_folders(reading, part), allow, allowed=True)
 
     def _part(self, part: Part, mode: Mode, allow: RuleSet, system_only: bool) -> Verdict:
         assignments, words = unwrap(part)
@@ -166,14 +201,15 @@ class CommandJudge:
         exact = any(rule.is_exact for rule in rules)
         allowed = exact or (bool(rules) and not _program_is_unknown(part))
         if allowed and mode != "plan":
-            return ALLOW if exact else strictest(self._secrets_named(Script([part]), mode, allow))
+            secrets = () if exact else self._secrets_named([part], mode, allow, sandboxed=False)
+            return strictest([by_rule(rules[0]), *secrets])
         reading = self._reading(part, helpers=not system_only)
         if reading is None or (words[0].text == "git" and not self._git_is_safe(reading, part)):
             if allowed:
                 return _allowed_by_rule(texts[0], mode)
             listed = bool(words) and any(" ".join(word.text for word in words[:n]) in PROGRAMS for n in (1, 2))
             return _needs_permission(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
-        verdict = strictest(self._reads(reading, part.folders, mode, allow))
+        verdict = strictest(self._reads(reading, part, mode, allow))
         if verdict.effect == "ask" and not verdict.firm and verdict.suggested_rule is None:
             return Verdict("ask", verdict.reason, "high", suggest(assignments, words, exact=True))
         return verdict
@@ -191,38 +227,54 @@ class CommandJudge:
             for folder in folders
         )
 
-    def _reads(self, reading: Reading, folders: Folders, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
+    def _reads(self, reading: Reading, part: Part, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
         for word in reading.paths:
             if word.value in STREAMS or word.value == "-":
                 continue
-            if (paths := _expand(word, folders)) is None:
+            if (paths := _expand(word, part.folders)) is None:
                 yield Verdict("ask", f"What `{word.raw[:80]}` stands for cannot be determined.", "high")
             for path in paths or ():
                 yield self._paths.read(path, mode, allow, contents=reading.kind != "names")
-        if reading.kind == "tree":
-            yield from self._tree(reading, folders, secrets=True)
+        if reading.git:
+            yield from self._git_by_contents(reading.git, _git_folders(reading, part), allow, allowed=False)
+        elif reading.kind == "tree":
+            yield from self._tree(reading, part.folders, allow)
 
-    def _tree(self, reading: Reading, folders: Folders, *, secrets: bool) -> Iterator[Verdict]:
-        """A recursive search reads files that it does not name."""
+    def _tree(self, reading: Reading, folders: Folders, allow: RuleSet | None) -> Iterator[Verdict]:
+        """A recursive search reads files that it does not name. Without `allow`, only deny and ask rules count."""
         tops = [path for word in reading.paths for path in _expand(word, folders) or () if os.path.isdir(path)]
-        below = (path for top in tops for path in self._paths.walk(top, skip_hidden=reading.skips_hidden))
-        for count, path in enumerate(below):
-            if count >= MAX_WALKED_PATHS:
+        # The tops themselves are judged as named paths.
+        below_tops = as_prefixes(map(real, tops))
+        for count, (path, target) in enumerate(self._searched(reading, folders, tops)):
+            if count >= (MAX_WALKED_PATHS if reading.ripgrep_options is None else MAX_LISTED_FILES):
                 if self._hides_files or not reading.skips_hidden:
-                    yield Verdict(
-                        "ask", "It searches more files than can be checked. Grep needs no permission.", "high"
-                    )
+                    reason = "It searches more files than can be checked. Grep needs no permission."
+                    yield Verdict("ask", reason, "high")
                 return
-            link = os.path.islink(path)
-            if not link and not reading.opens(path.name):
+            if not reading.opens(path.name) and not os.path.isdir(target):
                 continue
-            target = real(path) if link else path
             rule = self._paths.rule_for("Read", path, target) if self._hides_files else None
-            if rule or (secrets and (is_credential(target) or (link and not self._paths.inside(target)))):
-                reason = f"The search would read {self._paths.show(target)}. Grep leaves such files out."
+            is_below_top = is_below(target, below_tops)
+            if rule or (
+                allow and not self._paths.classify(path, target, allow, in_workspace=is_below_top)[0].shows_text
+            ):
                 denied = rule is not None and rule.setting.effect == "deny"
-                yield Verdict("deny" if denied else "ask", reason, "high", firm=rule is not None)
+                # The model is given the reason of a denial, and only the user that of a question.
+                what = f"a file that {rule} covers" if denied else self._paths.show(target)
+                reason = f"The search would read {what}. Grep leaves such files out."
+                sources = (rule.location,) if rule else ()
+                yield Verdict("deny" if denied else "ask", reason, "high", firm=rule is not None, sources=sources)
                 return
+
+    def _searched(self, reading: Reading, folders: Folders, tops: Sequence[Path]) -> Iterator[Found]:
+        """ripgrep is asked, since it skips much. Any other program is taken to open all below its tops."""
+        if tops and reading.ripgrep_options is not None and len(folders) == 1:
+            (folder,) = folders
+            with suppress(UnknownOutput):
+                operands = [name for word in reading.paths for name in _as_the_shell_passes(word, folder)]
+                if listed := ripgrep_files(reading.ripgrep_options, operands, folder, self._programs.env):
+                    return listed
+        return (found for top in tops for found in walk(top, skip_hidden=reading.skips_hidden))
 
     def _redirect(self, redirect: Redirect, mode: Mode, allow: RuleSet) -> Verdict:
         target = redirect.target
@@ -252,6 +304,11 @@ def _allowed_by_rule(text: str, mode: Mode) -> Verdict:
 def _program_is_unknown(part: Part) -> bool:
     words = unwrap(part)[1]
     return bool(words) and (words[0].value is None or (words[0].pattern is not None and words[0].raw != "["))
+
+
+def _compares_working_tree(call: GitCall) -> bool:
+    """In the sandbox such a diff prints no hidden file, since git takes it for unchanged."""
+    return call.name == "git diff" and not call.operands and not call.flags & {"cached", "staged"}
 
 
 def _git_folders(reading: Reading, part: Part) -> Folders:

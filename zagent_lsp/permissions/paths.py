@@ -83,14 +83,14 @@ class PathJudge:
         if contents and self.is_secret(path, target):
             rule = next((rule for rule in allow.for_path("Read", target) if _names_secret(rule, target)), None)
             return Visibility.OPEN if rule else Visibility.SECRET, rule
-        if in_workspace or _is_below(target, self._free_to_read):
+        if in_workspace or is_below(target, self._free_to_read):
             return Visibility.OPEN, None
         rule = next(allow.for_path("Read", target), None) or allow.whole("Read") or allow.whole(tool)
         return Visibility.OPEN if rule else Visibility.OUTSIDE, rule
 
     def is_secret(self, path: Path, target: Path) -> bool:
         """Whether the file may hold credentials. Our logs and undo snapshots hold copies of any file's text."""
-        is_stored_copy = _is_below(target, self._sessions) and target.parent.name not in RESULT_FOLDERS
+        is_stored_copy = is_below(target, self._sessions) and target.parent.name not in RESULT_FOLDERS
         is_known = is_credential(target) or (path != target and is_credential(path)) or is_git_config_with_token(target)
         return (is_stored_copy or is_known) and not os.path.isdir(target)
 
@@ -99,7 +99,9 @@ class PathJudge:
         shown = self.show(target)
         visibility, rule = self.classify(path, target, allow, tool=tool, contents=contents)
         if rule:
-            return by_rule(rule, f"reading {shown}", "low")
+            # The model is given the reason of a denial, which must not name the target of a link.
+            named = self.show(Path(os.path.abspath(path))) if visibility is Visibility.DENIED else shown
+            return by_rule(rule, f"reading {named}", "low")
         if visibility.shows_text or mode == "bypassPermissions":
             return ALLOW
         if visibility is Visibility.SECRET:
@@ -117,7 +119,7 @@ class PathJudge:
         shown, inside = self.show(target), self.inside(target) and self.inside(real(path.parent))
         rule = self.rule_for("Edit", path, target)
         if rule and rule.setting.effect == "deny":
-            return by_rule(rule, f"changing {shown}", "high")
+            return by_rule(rule, f"changing {self.show(Path(os.path.abspath(path)))}", "high")
         if mode == "plan":
             return Verdict("deny", PLAN_MODE)
         others = self.protected()
@@ -148,11 +150,24 @@ class PathJudge:
         protected = self.protected()
         # A larger folder is refused by the tool.
         for member in islice(members, MAX_MOVED_PATHS):
-            for path in (folder / member.relative_to(source) for folder in folders):
+            for folder in folders:
+                path = folder / member.relative_to(source)
                 if rule := self.rule_for("Edit", path, path):
-                    yield by_rule(rule, f"changing {self.show(path)}", "high")
+                    is_denied = rule.setting.effect == "deny"
+                    what = f"a file in {self.show(folder)}" if is_denied else self.show(path)
+                    yield by_rule(rule, f"changing {what}", "high")
                 elif mode != "bypassPermissions" and (self._is_protected(path, protected) or is_credential(path)):
                     yield Verdict("ask", f"It changes {self.show(path)}, which holds settings or secrets.", "high")
+
+    def moved_into_view(self, source: Path, destination: Path, mode: Mode, allow: RuleSet) -> Verdict:
+        """Permission to move a file is not permission to read it under its new name."""
+        if mode == "bypassPermissions" or os.path.islink(source):
+            return ALLOW
+        before, after = (self.classify(path, real(path), allow)[0] for path in (source, destination))
+        if before.shows_text or not after.shows_text:
+            return ALLOW
+        reason = f"The model can then read what is in {self.show(real(source))}, without a question."
+        return Verdict("ask", reason, "high")
 
     def rule_for(self, family: str, path: Path, target: Path, waived: Collection[Rule] = ()) -> Rule | None:
         """The deny rule, else the ask rule, that covers it. An edit can show a file, so rules for reading count too."""
@@ -172,11 +187,6 @@ class PathJudge:
 
     def show(self, target: Path) -> str:
         return target.relative_to(self.roots[0]).as_posix() if target.is_relative_to(self.roots[0]) else str(target)
-
-    def walk(self, folder: Path, *, skip_hidden: bool = False) -> Iterator[Path]:
-        for parent, folders, files in os.walk(folder):
-            folders[:] = [name for name in folders if name != ".git" and not (skip_hidden and name.startswith("."))]
-            yield from (Path(parent, name) for name in folders + files if not (skip_hidden and name.startswith(".")))
 
     def _is_protected(self, path: Path, protected: frozenset[Path]) -> bool:
         root = next((root for root in self.roots if path.is_relative_to(root)), None)
@@ -207,7 +217,7 @@ def as_prefixes(paths: Iterable[Path]) -> tuple[str, ...]:
     return tuple(os.path.normcase(os.path.join(path, "")) for path in paths)
 
 
-def _is_below(path: Path, prefixes: tuple[str, ...]) -> bool:
+def is_below(path: Path, prefixes: tuple[str, ...]) -> bool:
     return os.path.normcase(os.path.join(path, "")).startswith(prefixes)
 
 

@@ -1,11 +1,13 @@
 """The permission policy of one session. Deny comes first, then ask, then the mode and the allow rules."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from zagent_lsp.api.events import Risk
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.app_dirs import AppDirs, project_root
 from zagent_lsp.config.scripts import scripts_named
@@ -21,6 +23,8 @@ from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, s
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, NoAccess, Reads, Remembers, RunsCommand
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.mounts import GuardedPaths
+
+logger = logging.getLogger(__name__)
 
 
 class PermissionPolicy:
@@ -71,20 +75,17 @@ class PermissionPolicy:
         return isinstance(access, Edits) and any(map(os.path.isdir, access.paths[:1]))
 
     def judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
-        server = access.server if isinstance(access, CallsMcp) else ""
-        if rule := self._deny.whole(tool_name, server):
-            return by_rule(rule, tool_name, "high")
-        verdict = self._judge_access(tool_name, access, mode)
-        rule = self._ask.whole(tool_name, server)
-        if rule and verdict.effect != "deny" and not (rule.tool == "*" and isinstance(access, NoAccess)):
-            return by_rule(rule, tool_name, "low" if isinstance(access, Reads | NoAccess) else "high")
+        verdict = self._judge(tool_name, access, mode)
+        # Neither the reason nor a rule's text is logged: both can quote a command line.
+        decided_by = ", ".join(verdict.sources) or "no rule"
+        logger.debug("%s in %s mode: %s (%s)", tool_name, mode, verdict.effect, decided_by)
         return verdict
 
     def may_change(self, tool_name: str, access: Access) -> bool:
         """Whether a read-only agent must not make the call. Unlike in plan mode, no allow rule softens that."""
         if isinstance(access, RunsCommand):
             return self._commands.judge(access, "plan", self._rule_set([])).effect == "deny"
-        return self.judge(tool_name, access, "plan").effect == "deny"
+        return self._judge(tool_name, access, "plan").effect == "deny"
 
     def is_read_only(self, access: RunsCommand) -> bool:
         return self._commands.is_read_only(access)
@@ -97,7 +98,9 @@ class PermissionPolicy:
     def covers(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
         """Whether the rules match every part of the call."""
         given = self._given_rules(rules, tighten=False)
-        if self._names_whole(given, tool_name, access):
+        # Edit can create a file, but it can neither move nor delete one.
+        has_other_tools = all(given.whole(name) for name in _counts_as(access) if name != "Write")
+        if self._names_whole(given, tool_name, access) and (has_other_tools or given.whole(tool_name)):
             return True
         if isinstance(access, RunsCommand):
             return self._commands.covered_by(given, access)
@@ -111,6 +114,8 @@ class PermissionPolicy:
         if not rules:
             return False
         given = self._given_rules(rules, tighten=True)
+        if any(map(given.whole, _counts_as(access))):
+            return True
         if self._names_whole(given, tool_name, access) or any(
             setting.text in (tool_name, "*") for setting in given.fallbacks
         ):
@@ -131,6 +136,22 @@ class PermissionPolicy:
     def guarded_paths(self) -> GuardedPaths:
         return self._survey.run()
 
+    def _judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
+        server = access.server if isinstance(access, CallsMcp) else ""
+        names = (tool_name, *_counts_as(access))
+        for name in names:
+            if rule := self._deny.whole(name, server):
+                return by_rule(rule, _as_subject(name, tool_name), "high")
+        verdict = self._judge_access(tool_name, access, mode)
+        for name in names:
+            rule = self._ask.whole(name, server)
+            if rule and verdict.effect != "deny" and not (rule.tool == "*" and isinstance(access, NoAccess)):
+                risk: Risk = "low" if isinstance(access, Reads | NoAccess) else "high"
+                asked = by_rule(rule, _as_subject(name, tool_name), risk)
+                # The question still has to say what else is risky about the call.
+                return strictest([asked, verdict]) if verdict.risk == "high" and not verdict.firm else asked
+        return verdict
+
     def _judge_access(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
         allow = self._allow_rules()
         match access:
@@ -141,7 +162,8 @@ class PermissionPolicy:
                 )
             case Edits():
                 named = (self._paths.edit(path, mode, allow, tool=tool_name) for path in access.paths)
-                return strictest(chain(named, self._paths.edit_below(access.paths, mode)))
+                moved = (self._paths.moved_into_view(old, new, mode, allow) for old, new in access.moves)
+                return strictest(chain(named, self._paths.edit_below(access.paths, mode), moved))
             case RunsCommand():
                 verdict = self._commands.judge(access, mode, allow)
                 bare = Verdict("ask", "The sandbox cannot start, so this would run without it.", "high", firm=True)
@@ -153,11 +175,9 @@ class PermissionPolicy:
         changes = isinstance(access, Remembers) or (isinstance(access, CallsMcp) and not access.read_only)
         if mode == "plan" and changes:
             return Verdict("deny", PLAN_MODE)
-        if (
-            mode == "bypassPermissions"
-            or self._names_whole(allow, tool_name, access)
-            or self._specific(allow, tool_name, access)
-        ):
+        if rule := self._names_whole(allow, tool_name, access) or self._specific(allow, tool_name, access):
+            return by_rule(rule)
+        if mode == "bypassPermissions":
             return ALLOW
         match access:
             case NoAccess() | Remembers(user_scope=False):
@@ -178,9 +198,9 @@ class PermissionPolicy:
             return next((rule for rule in rules.specific("WebFetch") if rule.matches_host(_subject(access))), None)
         return rules.for_text(tool_name, [_subject(access)])
 
-    def _names_whole(self, rules: RuleSet, tool_name: str, access: Access) -> bool:
+    def _names_whole(self, rules: RuleSet, tool_name: str, access: Access) -> Rule | None:
         server = access.server if isinstance(access, CallsMcp) else ""
-        return bool(rules.whole(tool_name, server) or (tool_name in EDIT_VARIANTS and rules.whole("Edit")))
+        return rules.whole(tool_name, server) or (rules.whole("Edit") if tool_name in EDIT_VARIANTS else None)
 
     def _allow_rules(self) -> RuleSet:
         if (granted := self._grants.rules()) != self._granted:
@@ -196,6 +216,14 @@ class PermissionPolicy:
 
     def _rule_set(self, settings: Sequence[RuleSetting]) -> RuleSet:
         return RuleSet(settings, self._roots, self._dirs.home)
+
+
+def _counts_as(access: Access) -> tuple[str, ...]:
+    return access.counts_as if isinstance(access, Edits) else ()
+
+
+def _as_subject(name: str, tool_name: str) -> str:
+    return name if name == tool_name else f"what this call does in the place of {name}"
 
 
 def _subject(access: Access) -> str:

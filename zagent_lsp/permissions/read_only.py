@@ -32,6 +32,8 @@ class Reading(NamedTuple):
     only: Sequence[str] = ()
     """Globs for the names of the files that a recursive search opens."""
     never: Sequence[str] = ()
+    ripgrep_options: Sequence[str] | None = None
+    """For `rg`: the options with which `rg --files` lists what it would search."""
     git: GitCall | None = None
     git_folder: str = "."
     """That of `git -C FOLDER`."""
@@ -181,6 +183,14 @@ JQ_REACHES_OUT = re.compile(r"(?<![\w.])(env|ENV|import|include|modulemeta)\b")
 VERSION_QUERY = re.compile(r"(python3?|node|npm|git|gcc|make|java|ruby|bash) --version|python3? -V|(node|npm) -v")
 """Not go, cargo or rustc: a project can choose the toolchain that they start."""
 GIT_QUERY = re.compile(r"config (--get )?user\.(name|email)")
+RIPGREP_SELECTS = {
+    **{flag: flag for flag in "glob iglob type type-not max-depth hidden no-ignore".split()},
+    "g": "glob",
+    "t": "type",
+    "T": "type-not",
+    "d": "max-depth",
+    "u": "unrestricted",
+}
 UNTRACKED_MODES = frozenset({"-uno", "-unormal", "-uall"})
 
 
@@ -280,7 +290,15 @@ def _search(name: str, kind: Operands, flags: Flags, operands: list[Word]) -> Re
     # Where both are given their order decides, and fnmatch does not read every glob as grep does.
     if (only and never) or any(set(value) & set("[\\/") for value in only + never):
         only = never = []
-    return Reading("tree", operands or [HERE], skips_hidden, only, never)
+    selecting = _ripgrep_selection(flags) if name == "rg" else None
+    return Reading("tree", operands or [HERE], skips_hidden, only, never, selecting)
+
+
+def _ripgrep_selection(flags: Flags) -> list[str]:
+    """The options that choose files. A later one wins, so with the exclusions first no file is missed."""
+    given = [(long, value) for flag, long in RIPGREP_SELECTS.items() for value in flags.get(flag, ())]
+    given.sort(key=lambda option: not (option[0] == "type-not" or option[1].startswith("!")))
+    return [f"--{long}={value}" if value else f"--{long}" for long, value in given]
 
 
 def _scripted(name: str, flags: Flags, operands: list[Word]) -> Reading | None:
@@ -337,7 +355,7 @@ def _take_short(usage: Usage, word: Word, rest: Iterator[Word], flags: Flags) ->
             break
         if letter not in usage.switches and not letter.isdecimal():
             return False
-        flags.setdefault(letter, [])
+        flags.setdefault(letter, []).append("")
     return True
 
 

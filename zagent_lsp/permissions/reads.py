@@ -6,7 +6,7 @@ from pathlib import Path
 
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.permissions.paths import PathJudge, as_prefixes, real
+from zagent_lsp.permissions.paths import PathJudge, as_prefixes, is_below, real
 from zagent_lsp.permissions.rules import RuleSet
 from zagent_lsp.ports.reads import Visibility
 
@@ -54,9 +54,8 @@ class SessionReadPolicy:
         answered = [(as_prefixes([top]), list(self._ask.for_path("Read", top))) for top in approved]
 
         def check(path: Path, target: Path) -> Visibility:
-            text = os.path.normcase(os.path.join(target, ""))
-            is_picked = text.startswith(picked)
-            waived = [rule for prefix, rules in answered if text.startswith(prefix) for rule in rules]
+            is_picked = is_below(target, picked)
+            waived = [rule for prefix, rules in answered if is_below(target, prefix) for rule in rules]
             # A bare `Read` rule asks about the model's choice of files, and here the user has made the choice.
             if whole and is_picked:
                 waived.append(whole)

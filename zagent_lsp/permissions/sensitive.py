@@ -12,20 +12,30 @@ CREDENTIAL_NAMES = frozenset(
     ".netrc _netrc .pgpass .git-credentials .npmrc .pypirc .htpasswd .my.cnf .mylogin.cnf .s3cfg .boto .dockercfg "
     ".vault-token .terraformrc .dev.vars .secrets .authinfo .credentials.json credentials.json credentials.toml "
     "credentials.tfrc.json application_default_credentials.json kubeconfig rclone.conf secrets.json secrets.toml "
-    "secrets.yaml secrets.yml .bash_history .zsh_history .psql_history .mysql_history".split()
+    "secrets.yaml secrets.yml .bash_history .zsh_history .psql_history .mysql_history "
+    ".python_history .node_repl_history .envrc .flaskenv .sentryclirc .databrickscfg .claude.json "
+    "local.settings.json".split()
 )
-CREDENTIAL_SUFFIXES = tuple(".env .key .p12 .pfx .ppk .jks .keystore .kdbx .tfstate .tfstate.backup".split())
+CREDENTIAL_SUFFIXES = tuple(
+    ".env .key .p12 .pfx .ppk .jks .keystore .kdbx .p8 .keytab .ovpn .tfstate .tfstate.backup".split()
+)
 CREDENTIAL_PATTERN = re.compile(
-    r"\.env\..+|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*|(client_secret|service[-_]?account).*\.json|"
+    r"\.env[._-].+|id_(rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*|(client_secret|service[-_]?account).*\.json|"
+    r".*firebase-adminsdk.*\.json|"
     r"(?!.*(cert|chain|bundle|public|ca\b)).*\.pem|.*(key|private).*\.pem",
     re.DOTALL,
 )
 TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|tmpl|dist)(\.env|\.json)?$|^\.env\.(example|sample)\.")
-CREDENTIAL_FOLDERS = tuple(".ssh .aws .gnupg .kube .password-store .config/gh .config/gcloud".split())
+BACKUP_SUFFIX = re.compile(r"(~|#|\.(bak|backup|old|orig|save))+$")
+PROCESS_ENVIRONMENT = re.compile(r"/proc/.+/environ")
+CREDENTIAL_FOLDERS = tuple(
+    ".ssh .aws .gnupg .kube .oci .password-store .config/gh .config/gcloud .config/doctl .config/sops "
+    ".config/github-copilot .local/share/keyrings".split()
+)
 CREDENTIAL_PATHS = tuple(
     ".docker/config.json .gem/credentials .cargo/credentials .m2/settings.xml .gradle/gradle.properties "
     ".composer/auth.json .codex/auth.json .config/git/credentials .huggingface/token .cache/huggingface/token "
-    ".azure/accesstokens.json .azure/msal_token_cache.json".split()
+    ".gemini/oauth_creds.json .azure/accesstokens.json .azure/msal_token_cache.json".split()
 )
 """Folders and files whose own names say too little. They count at any depth."""
 HOME_CREDENTIALS = (
@@ -38,19 +48,25 @@ HOME_CREDENTIALS = (
 
 AUTORUN_NAMES = frozenset(
     # Agents
-    ".zagent .claude .agents .zcode .codex .cursor .gemini .mcp.json "
+    ".zagent .claude .agents .zcode .codex .cursor .gemini .windsurf .continue .mcp.json .claude.json "
     # git
-    ".git .gitconfig .husky .githooks .pre-commit-config.yaml lefthook.yml .lefthook.yml "
+    ".git .gitconfig .husky .githooks .pre-commit-config.yaml .pre-commit-config.yml "
+    "lefthook.yml .lefthook.yml lefthook.yaml .lefthook.yaml lefthook-local.yml .lefthook-local.yml .lefthook "
     # Editors
     ".vscode .helix .zed .idea .devcontainer .devcontainer.json .nvim.lua .nvimrc .lazy.lua .exrc .vimrc .gvimrc .vim "
-    ".emacs .emacs.d .dir-locals.el "
+    "_vimrc .neoconf.json .vscode-server .emacs .emacs.d .spacemacs .doom.d .dir-locals.el .dir-locals-2.el "
     # Shells and login sessions
     ".envrc .profile .bashrc .bashrc.d .bash_profile .bash_login .bash_logout .bash_aliases .zshrc .zshenv .zprofile "
-    ".zlogin .zlogout .oh-my-zsh .kshrc .cshrc .tcshrc .xprofile .xinitrc .xsession .tmux.conf .ripgreprc".split()
+    ".zlogin .zlogout .oh-my-zsh .kshrc .cshrc .tcshrc .xprofile .xinitrc .xsession .tmux.conf .ripgreprc "
+    ".login .zimrc .zpreztorc .p10k.zsh .pam_environment .wezterm.lua .direnv "
+    # Debuggers and interactive interpreters
+    ".gdbinit .lldbinit .pdbrc .irbrc .psqlrc".split()
 )
 AUTORUN_SUFFIX = ".code-workspace"
 HOME_AUTORUN = (
     *(f".config/{name}" for name in "git fish zsh nushell powershell direnv nvim helix zed emacs Code".split()),
+    *(f".config/{name}" for name in "bash mise tmux kitty wezterm doom VSCodium Cursor".split()),
+    *".local/share/applications .local/share/code-server .local/share/bash-completion".split(),
     *".config/autostart .config/systemd .config/environment.d .local/share/nvim Library/LaunchAgents".split(),
     *"Documents/PowerShell Documents/WindowsPowerShell AppData/Local/nvim AppData/Roaming/Code".split(),
     "Library/Application Support/Code",
@@ -64,8 +80,8 @@ _CREDENTIAL_PARENT = re.compile(
 )
 # A quick test for names between slashes. It has to pass all that `is_credential_name` accepts.
 _PLAIN_NAMES = "|".join(name for name in CREDENTIAL_NAMES if not name.startswith("."))
-_NAME_START = re.compile(rf"/(?:\.|id_|client_secret|service|{_PLAIN_NAMES})")
-_NAME_END = re.compile(rf"\.(?:pem|{'|'.join(suffix[1:] for suffix in CREDENTIAL_SUFFIXES)})/")
+_NAME_START = re.compile(rf"/(?:\.|#|id_|client_secret|service|{_PLAIN_NAMES})|firebase-adminsdk")
+_NAME_END = re.compile(rf"\.(?:pem|{'|'.join(suffix[1:] for suffix in CREDENTIAL_SUFFIXES)})[/.~#]")
 
 NPM_TOKEN = re.compile(rb"(_auth|_authToken|_password|key)\s*=(?!\s*\"?\$\{)|://[^/\s]*@|\x00", re.IGNORECASE)
 GIT_TOKEN = re.compile(rb"://(?:[^/\s:@]*:[^/\s@]+|[^/\s@]{20,})@|^\s*extraheader\s*=", re.IGNORECASE | re.MULTILINE)
@@ -74,8 +90,8 @@ MAX_SETTINGS_BYTES = 1 << 20
 
 
 def is_credential_name(name: str) -> bool:
-    """Templates such as `.env.example` do not count."""
-    name = name.lower()
+    """Templates such as `.env.example` do not count. Backups, such as `.netrc~`, do."""
+    name = BACKUP_SUFFIX.sub("", name.lower().removeprefix("#"))
     known = name in CREDENTIAL_NAMES or name.endswith(CREDENTIAL_SUFFIXES) or CREDENTIAL_PATTERN.fullmatch(name)
     return bool(known) and not TEMPLATE.search(name)
 
@@ -85,7 +101,11 @@ def is_credential(path: PurePath) -> bool:
         return True
     text = path.as_posix().lower()
     in_folder = any(part in text for part in _FOLDER_PARTS) and not text.endswith(".pub")
-    return (in_folder and not TEMPLATE.search(path.name)) or text.endswith(_PATH_ENDINGS)
+    return (
+        (in_folder and not TEMPLATE.search(path.name))
+        or text.endswith(_PATH_ENDINGS)
+        or bool(PROCESS_ENVIRONMENT.fullmatch(text))
+    )
 
 
 def possible_credentials(folder: str, names: Sequence[str]) -> Sequence[str]:

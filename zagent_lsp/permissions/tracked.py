@@ -54,6 +54,16 @@ def printed_by(call: GitCall, operands: Sequence[str], folder: Path, env: Mappin
             yield from (top / path for path in (name, *_after_colons(name)) if path)
 
 
+def tracked_files(folder: Path, env: Mapping[str, str]) -> list[Path]:
+    """All files in the index of the repository that holds `folder`."""
+    if (found := git_folder(folder)) is None:
+        return []
+    try:
+        return [found.parent / name for name in run_git(["ls-files", "-z"], found.parent, env).split("\0") if name]
+    except GitError:
+        return []
+
+
 def _prints_lines(call: GitCall) -> bool:
     if call.name not in NAMES_INSTEAD or call.flags & NEVER_A_PATCH:
         return False

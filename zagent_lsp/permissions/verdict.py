@@ -9,6 +9,7 @@ from zagent_lsp.permissions.rules import Rule
 
 PLAN_MODE = "plan mode changes nothing. Present your plan with ExitPlanMode."
 RISKS: tuple[Risk, ...] = ("low", "medium", "high")
+MAX_REASONS = 8
 
 
 class Verdict(Value):
@@ -49,9 +50,13 @@ def strictest(verdicts: Iterable[Verdict]) -> Verdict:
     if not asks:
         return Verdict("allow", sources=sources)
     rules = dict.fromkeys(ask.suggested_rule for ask in asks)
+    # The gravest come first, so that they are never among those that are cut.
+    reasons = list(dict.fromkeys(ask.reason for ask in sorted(asks, key=lambda ask: -RISKS.index(ask.risk))))
+    if len(reasons) > MAX_REASONS:
+        reasons[MAX_REASONS:] = [f"There are {len(reasons) - MAX_REASONS} more reasons to ask."]
     return Verdict(
         "ask",
-        " ".join(list(dict.fromkeys(ask.reason for ask in asks))[:5]),
+        " ".join(reasons),
         max((ask.risk for ask in asks), key=RISKS.index),
         None if None in rules else "\n".join(filter(None, rules)),
         any(ask.firm for ask in asks),

@@ -24,6 +24,10 @@ class Reads(Value):
 class Edits(Value):
     paths: tuple[Path, ...]
     """Absolute, with links not yet resolved."""
+    counts_as: tuple[str, ...] = ()
+    """Other tools whose work the call does, as a patch that deletes does Delete's. Their rules hold for it too."""
+    moves: tuple[tuple[Path, Path], ...] = ()
+    """The old and the new path of each file or folder that it moves."""
 
 
 class RunsCommand(Value):

@@ -36,6 +36,7 @@ FIRST_GPT_WITH_PATCHES = 5
 GPT_VERSION = re.compile(r"(?<![a-z0-9])gpt-?(?!35)(\d{1,2})(?![\db])|(?<![a-z0-9])codex(?![a-z])")
 """Azure spells GPT-3.5 as gpt-35."""
 MAX_NAMES_IN_TITLE = 3
+TOOL_FOR_ACTION = {"add": "Write", "delete": "Delete"}
 
 
 class ApplyPatch(Arguments):
@@ -70,9 +71,14 @@ def apply_patch_tool(files: SessionFiles) -> Tool:
 
 
 def _plan(files: SessionFiles, arguments: ApplyPatch, _: CallContext) -> Action:
-    parts = [part for patch in parse_patch(arguments.input) for part in _parts(files, patch)]
+    patches = parse_patch(arguments.input)
+    parts = [part for patch in patches for part in _parts(files, patch)]
     steps, targets = [part.step for part in parts], [part.target for part in parts]
-    paths = [target.path for target in targets] + [step.new_path for step in steps if isinstance(step, MoveStep)]
+    moves = tuple((step.path, step.new_path) for step in steps if isinstance(step, MoveStep))
+    paths = [target.path for target in targets] + [new_path for _, new_path in moves]
+    counts_as = {TOOL_FOR_ACTION[patch.action] for patch in patches if patch.action in TOOL_FOR_ACTION}
+    if moves:
+        counts_as.add("Move")
 
     async def run() -> ToolResult:
         known_errors = [await errors_in(files, target.real) for target in targets]
@@ -95,7 +101,7 @@ def _plan(files: SessionFiles, arguments: ApplyPatch, _: CallContext) -> Action:
         f"Edit {', '.join(names[:MAX_NAMES_IN_TITLE])}{more}",
         run,
         Traits(destructive=destructive, side_effect_scope="paths", paths=real_paths),
-        Edits(tuple(dict.fromkeys(paths))),
+        Edits(tuple(dict.fromkeys(paths)), tuple(sorted(counts_as)), moves),
         partial(preview_if_readable, targets, partial(transaction.preview, files, steps)),
     )
 

@@ -175,7 +175,8 @@ def _replace(files: SessionFiles, given: str, edits: Sequence[Replacement]) -> A
         return text
 
     if_missing = "Find it with Glob, or create it with Write." if edits[0].old_string else None
-    return _change(files, "Edit", target, target.edit(change, if_missing))
+    creates = not edits[0].old_string
+    return _change(files, "Edit", target, target.edit(change, if_missing), counts_as=("Write",) if creates else ())
 
 
 def _apply(target: Target, text: str, edit: Replacement) -> str:
@@ -198,7 +199,9 @@ def _apply(target: Target, text: str, edit: Replacement) -> str:
     return result
 
 
-def _change(files: SessionFiles, verb: str, target: Target, rewrite: Rewrite) -> Action:
+def _change(
+    files: SessionFiles, verb: str, target: Target, rewrite: Rewrite, counts_as: tuple[str, ...] = ()
+) -> Action:
     path, real = target.path, target.real
 
     async def run() -> ToolResult:
@@ -210,7 +213,7 @@ def _change(files: SessionFiles, verb: str, target: Target, rewrite: Rewrite) ->
     # The scheduler compares paths, and cannot see that two hard links are one file.
     traits = Traits(concurrent_safe=shared_identity(real) is None, side_effect_scope="paths", paths=(real,))
     preview = partial(preview_if_readable, [target], partial(files.preview, path, rewrite))
-    return Action(f"{verb} {target.name}", run, traits, Edits((path,)), preview)
+    return Action(f"{verb} {target.name}", run, traits, Edits((path,), counts_as), preview)
 
 
 def _delete(files: SessionFiles, arguments: Delete, _: CallContext) -> Action:
@@ -233,4 +236,5 @@ def _relocate(files: SessionFiles, given: str, new: str | None) -> Action:
         return ToolResult(f"{'Moved' if new_path else 'Deleted'} {subject}", diff=diff)
 
     traits = Traits(destructive=True, side_effect_scope="paths", paths=paths)
-    return Action(title, run, traits, Edits(paths), lambda: moving.preview(files, path, new_path))
+    access = Edits(paths, moves=((path, new_path),) if new_path else ())
+    return Action(title, run, traits, access, lambda: moving.preview(files, path, new_path))
