@@ -132,6 +132,7 @@ async def test_pytest_and_npm_work(agent, scratch):
 async def test_what_others_run_and_what_a_rule_denies_stays_read_only(agent, scratch):
     scratch.git("init", "nested"), scratch.git("init", "--bare", ".git/modules/libs/a")
     scratch.git("config", "core.hooksPath", "tools/hooks")
+    scratch.write("submodule/.git", "gitdir: ../.git/modules/libs/a")
     for name in ("tools/hooks/pre-commit", "web/.vscode/tasks.json", "conf/prod.yml", "dist/a.js", ".nvim.lua"):
         scratch.write(name, "kept")
     scratch.configure('[sandbox]\nenabled = true\n[permissions]\ndeny = ["Edit(/conf/prod.yml)", "Edit(dist/**)"]')
@@ -140,7 +141,7 @@ async def test_what_others_run_and_what_a_rule_denies_stays_read_only(agent, scr
         "tools/hooks/pre-commit web/.vscode/tasks.json .vscode/tasks.json conf/prod.yml dist/a.js dist/new.js"
     )
     writes = f"for f in {targets}; do mkdir -p $(dirname $f); echo x >> $f && echo DONE $f; done"
-    moves = "for d in conf nested .git/modules/libs; do mv $d ${d}2 && echo DONE $d; done"
+    moves = "for d in conf nested submodule .git/modules/libs; do mv $d ${d}2 && echo DONE $d; done"
     output = (await agent.use("Bash", command=f"{writes}; {moves}")).output
     assert "DONE" not in output and output.count("Read-only") == 11 and not agent.warnings
 

@@ -93,7 +93,7 @@ class Sandbox:
         with self._temporary_files([*reserved, *in_git], redirects) as scratch:
             mounts.protect([*reserved, *(folder / name for folder in git_dirs for name in CONTROL_FILES)])
             mounts.protect(path for repository in repositories if (path := repository.top / ".git").is_file())
-            mounts.pin([*git_dirs, *guarded.pinned])
+            mounts.pin([*git_dirs, *guarded.repositories, *guarded.pinned])
             hidden = set(mounts.hide([*guarded.hidden, *_sockets()]))
             autorun = {path.resolve() for path in (*reserved, *guarded.autorun) if os.path.exists(path)} - hidden
             env = context.system_environment()
