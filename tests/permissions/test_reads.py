@@ -140,3 +140,19 @@ async def test_verdicts_are_logged_with_their_source_and_without_the_command(age
         f"Bash in default mode: deny ({settings}:3)",
         "Bash in default mode: ask (no rule)",
     ]
+
+
+@pytest.mark.parametrize(
+    ("command", "folder", "rules", "warning"),
+    [
+        ("make && make install", None, {}, None),
+        ("make && cat .env", None, {}, ".env may hold secrets"),
+        ("make", "web", {}, "It starts in web"),
+        ("make", "web", {"allow": ["Bash(make)"], "ask": ["Bash"]}, "It starts in web"),
+        ("cat .env", None, {"ask": ["Bash"]}, ".env may hold secrets"),
+    ],
+)
+def test_a_reason_is_routine_only_if_it_adds_nothing_to_the_command(scratch, command, folder, rules, warning):
+    access = RunsCommand(command, cwd=folder and scratch.root / folder)
+    verdict = make_policy(scratch, **rules).judge("Bash", access, "default")
+    assert verdict.effect == "ask" and verdict.routine == (warning is None) and (warning or "") in verdict.reason

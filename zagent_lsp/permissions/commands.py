@@ -72,10 +72,7 @@ class CommandJudge:
                     verdicts.append(by_rule(rule))
             else:
                 verdicts += self._by_parts(access, script, mode, allow)
-        verdict = strictest(verdicts)
-        if access.cwd and verdict.effect == "ask":
-            verdict = replace(verdict, reason=f"{verdict.reason} It starts in {self._paths.show(access.cwd)}.")
-        return replace(verdict, risk="high")
+        return replace(strictest(verdicts), risk="high")
 
     def _by_parts(self, access: RunsCommand, script: Script, mode: Mode, allow: RuleSet) -> Iterator[Verdict]:
         if access.cwd:
@@ -208,7 +205,8 @@ class CommandJudge:
             if allowed:
                 return _allowed_by_rule(texts[0], mode)
             listed = bool(words) and any(" ".join(word.text for word in words[:n]) in PROGRAMS for n in (1, 2))
-            return _needs_permission(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
+            verdict = _needs_permission(f"It runs `{texts[0][:200]}`.", mode, suggest(assignments, words, exact=listed))
+            return replace(verdict, routine=True)
         verdict = strictest(self._reads(reading, part, mode, allow))
         if verdict.effect == "ask" and not verdict.firm and verdict.suggested_rule is None:
             return Verdict("ask", verdict.reason, "high", suggest(assignments, words, exact=True))

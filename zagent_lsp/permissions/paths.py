@@ -139,7 +139,7 @@ class PathJudge:
         if inside and mode == "acceptEdits":
             return ALLOW
         if inside:
-            return Verdict("ask", f"It changes {shown}.", "medium", self._suggest("Edit", target))
+            return Verdict("ask", f"It changes {shown}.", "medium", self._suggest("Edit", target), routine=True)
         return Verdict("ask", f"It changes {shown}, outside the workspace.", "high", self._suggest("Edit", target))
 
     def edit_below(self, folders: Sequence[Path], mode: Mode) -> Iterator[Verdict]:

@@ -7,6 +7,8 @@ from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from msgspec.structs import replace
+
 from zagent_lsp.api.events import Risk
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.app_dirs import AppDirs, project_root
@@ -76,6 +78,9 @@ class PermissionPolicy:
 
     def judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
         verdict = self._judge(tool_name, access, mode)
+        if isinstance(access, RunsCommand) and access.cwd and verdict.effect == "ask":
+            reason = f"{verdict.reason} It starts in {self._paths.show(access.cwd)}."
+            verdict = replace(verdict, reason=reason, routine=False)
         # Neither the reason nor a rule's text is logged: both can quote a command line.
         decided_by = ", ".join(verdict.sources) or "no rule"
         logger.debug("%s in %s mode: %s (%s)", tool_name, mode, verdict.effect, decided_by)
@@ -149,7 +154,7 @@ class PermissionPolicy:
                 risk: Risk = "low" if isinstance(access, Reads | NoAccess) else "high"
                 asked = by_rule(rule, _as_subject(name, tool_name), risk)
                 # The question still has to say what else is risky about the call.
-                return strictest([asked, verdict]) if verdict.risk == "high" and not verdict.firm else asked
+                return asked if verdict.routine or rule.location in verdict.sources else strictest([asked, verdict])
         return verdict
 
     def _judge_access(self, tool_name: str, access: Access, mode: Mode) -> Verdict:

@@ -24,6 +24,8 @@ class Verdict(Value):
     """A rule asks, so a hook's allow does not settle it."""
     sources: tuple[str, ...] = ()
     """Where the rules that decided it are written."""
+    routine: bool = False
+    """The reason only repeats the call's title or command, so a question can leave it out."""
 
 
 ALLOW = Verdict("allow")
@@ -61,4 +63,5 @@ def strictest(verdicts: Iterable[Verdict]) -> Verdict:
         None if None in rules else "\n".join(filter(None, rules)),
         any(ask.firm for ask in asks),
         sources,
+        all(ask.routine for ask in asks),
     )

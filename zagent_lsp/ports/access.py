@@ -104,3 +104,5 @@ class ApprovalRequest(Value):
     risk: Risk = "medium"
     diff: str | None = None
     suggested_rule: str | None = None
+    routine: bool = False
+    """The reason only repeats the title or the command."""
