@@ -23,7 +23,14 @@ from tests.support.model_server import call, until
 from zagent_lsp.frontends.lsp.documents import path_of
 
 PLUGIN = {"permission": True, "save": True, "reload": True}
-HEARD = ("zagent/event", "$/progress", "window/showMessage", "window/logMessage", "textDocument/publishDiagnostics")
+HEARD = (
+    "zagent/event",
+    "zagent/transcript",
+    "$/progress",
+    "window/showMessage",
+    "window/logMessage",
+    "textDocument/publishDiagnostics",
+)
 
 
 class PlainProtocol(LanguageClientProtocol):

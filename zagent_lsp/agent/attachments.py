@@ -8,6 +8,7 @@ from pathlib import Path
 
 from zagent_lsp.agent.approvals import Approvals
 from zagent_lsp.agent.extensions import Extensions
+from zagent_lsp.api.attachments import MENTION
 from zagent_lsp.api.events import Warned
 from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
 from zagent_lsp.base.errors import UserError
@@ -23,7 +24,6 @@ from zagent_lsp.ports.session import SessionHandle
 MAX_ATTACHMENTS = 50
 EMPTY = "[It is empty.]"
 """A note with no text would read as the withdrawal of an earlier one."""
-MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,500})"|([^\s"`，。；！？、（）]{1,500}))')
 LINES = re.compile(r"(.+?)(?:#L?|:)(\d{1,9})(?:-L?(\d{1,9}))?")
 
 

@@ -82,10 +82,8 @@ class Commands:
         result = await self._engine.compact(instructions or None)
         if result.state != "completed":
             return f"Compaction {result.state}: {result.reason.rstrip('.')}. The conversation is as it was."
-        return (
-            f"Compacted {result.summarized_message_count} messages: "
-            f"{result.pre_compact_token_count:,} tokens are now {result.post_compact_token_count:,}."
-        )
+        before, after = result.request_tokens
+        return f"Compacted {result.summarized_message_count} messages: {before:,} tokens are now {after:,}."
 
     async def _show_context(self, _: str) -> str:
         await self._models.try_to_connect()

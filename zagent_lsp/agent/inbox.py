@@ -7,6 +7,7 @@ from typing import Literal
 
 from zagent_lsp.api.bus import Bus
 from zagent_lsp.api.events import Origin, TurnSteerDiscarded, TurnSteerDrained, TurnSteerQueued
+from zagent_lsp.api.transcript import PromptAttachment
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.entries import DequeuedEntry, QueuedEntry
@@ -39,8 +40,8 @@ class Inbox:
     def reports(self) -> list[QueuedEntry]:
         return [entry for entry in self._queued.values() if entry.sender is not None]
 
-    def steer(self, text: str) -> str:
-        entry = self._history.append(QueuedEntry(new_id("input"), text, origin="steering"))
+    def steer(self, text: str, attachments: tuple[PromptAttachment, ...] = ()) -> str:
+        entry = self._history.append(QueuedEntry(new_id("input"), text, attachments=attachments, origin="steering"))
         self._bus.publish(TurnSteerQueued(entry.pending_input_id, text))
         return entry.pending_input_id
 

@@ -10,6 +10,7 @@ from zagent_lsp.agent.context_builder import ContextBuilder
 from zagent_lsp.agent.extensions import Extensions
 from zagent_lsp.agent.model_client import ModelClient
 from zagent_lsp.agent.recorder import Recorder
+from zagent_lsp.api.attachments import describe_attachments
 from zagent_lsp.api.events import TextDelta
 from zagent_lsp.api.results import Attachment
 from zagent_lsp.base.errors import UserError
@@ -72,7 +73,8 @@ class Intake:
         for extension in self._extensions:
             notes += await extension.on_prompt(text, self._session)
         notes += await file_change_notes(self._files)
-        return Accepted(UserEntry(text, images, origin=origin), notes)
+        chosen = (attachment for attachment in attachments if not isinstance(attachment, Image))
+        return Accepted(UserEntry(text, images, describe_attachments(chosen, self._session.cwd), origin=origin), notes)
 
     def enter(self, message: Accepted) -> None:
         """The notes go first, so that the user's own words are the last thing that the model reads."""

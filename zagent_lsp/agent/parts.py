@@ -20,6 +20,7 @@ from zagent_lsp.agent.tool_runner import ToolRunner
 from zagent_lsp.context.engine import ContextEngine
 from zagent_lsp.hooks.runner import Hooks
 from zagent_lsp.ports.files import Files
+from zagent_lsp.transcript.transcript import Transcript
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -27,6 +28,7 @@ class SessionParts:
     """Listed bottom up: a part knows only parts before it, and none knows this class."""
 
     recorder: Recorder
+    transcript: Transcript
     inbox: Inbox
     tasks: TaskTable
     options: SessionOptions

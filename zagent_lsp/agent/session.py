@@ -9,6 +9,7 @@ import anyio
 from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.turn import Turn
 from zagent_lsp.api import events
+from zagent_lsp.api.attachments import describe_attachments, restore_attachments
 from zagent_lsp.api.results import (
     Attachment,
     ChangedFile,
@@ -18,6 +19,7 @@ from zagent_lsp.api.results import (
     RewindScope,
     Steered,
 )
+from zagent_lsp.api.transcript import Sent
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.messages import Mode, Usage
 from zagent_lsp.base.text import clean_text
@@ -51,6 +53,7 @@ class Session:
 
     def __init__(self, parts: SessionParts) -> None:
         self.id, self.cwd = parts.handle.id, parts.handle.cwd
+        self.transcript = parts.transcript
         self._parts, self._history = parts, parts.recorder.history
         self._state: State = "idle"
         self._loaded = anyio.Event()
@@ -113,6 +116,26 @@ class Session:
         await self._parts.engine.stop_compacting()
         await self.stop_tasks()
 
+    async def send(self, text: str, attachments: Sequence[Attachment] = (), *, interrupt: bool = False) -> Sent:
+        """Steers the running turn, or else starts one. A turn that is just ending is waited for."""
+        while self._turn and not self._turn.takes_input:
+            await self._turn.result()
+        if (turn := self._turn) is None:
+            return Sent(self.start_turn(text, attachments).id)
+        steered = self.steer(text, turn.id, attachments, interrupt=interrupt)
+        if steered.rejected == "empty_input":
+            raise BadArgument("The prompt is empty.")
+        if steered.rejected:
+            raise UserError("That is too long to send during a turn. Send it when the turn has ended.")
+        return Sent(turn.id, steered.pending_input_id)
+
+    async def retry(self) -> Sent:
+        """Takes up the last turn, which failed. Its prompt is sent again only if it never reached the model."""
+        self._require_idle()
+        if prompt := await self.transcript.failed_prompt():
+            return Sent(self.start_turn(prompt.text, restore_attachments(prompt.attachments)).id)
+        return Sent(self.start_turn(None).id)
+
     def start_turn(self, text: str | None, attachments: Sequence[Attachment] = ()) -> TurnHandle:
         """With no text, the model answers the conversation as it stands, as after a failed turn."""
         self._require_idle()
@@ -123,16 +146,23 @@ class Session:
         self._parts.handle.spawn(lambda: turn.run(self._prepare_turn, self._release))
         return turn
 
-    def steer(self, text: str, expected_turn_id: str | None = None, *, interrupt: bool = False) -> Steered:
+    def steer(
+        self,
+        text: str,
+        expected_turn_id: str | None = None,
+        attachments: Sequence[Attachment] = (),
+        *,
+        interrupt: bool = False,
+    ) -> Steered:
         if self._turn is None or not self._turn.takes_input:
             return Steered(rejected="no_active_turn")
         if expected_turn_id not in (None, self._turn.id):
             return Steered(rejected="expected_turn_mismatch")
-        if not text.strip():
+        if not text.strip() and not attachments:
             return Steered(rejected="empty_input")
         if len(text) > MAX_STEERING_CHARACTERS or rough_count(text) > self._parts.models.budget.ceiling:
             return Steered(rejected="input_too_large")
-        pending_input_id = self._parts.inbox.steer(clean_text(text))
+        pending_input_id = self._parts.inbox.steer(clean_text(text), describe_attachments(attachments, self.cwd))
         if interrupt:
             self._turn.interrupt()
         return Steered(pending_input_id)
@@ -177,7 +207,9 @@ class Session:
         await self._prepare_if_idle()
         if self._turn is None and self._history.view.is_blank:
             await self._parts.context.refresh(new_turn=False)
-        return await self._parts.engine.report()
+        report = await self._parts.engine.report()
+        self.transcript.show_context(report.tokens, report.window)
+        return report
 
     async def compact(self, instructions: str | None = None) -> events.CompactionResult:
         await self._prepare_if_idle()

@@ -63,6 +63,7 @@ class ToolCallRun:
         self.name = self.title = request.name
         self.result: ToolResult | None = None
         self.denied = False
+        self.duration_ms = 0
         self.notes: list[Note] = []
         self.paths: tuple[Path, ...] = ()
         """What it read or changed, once it has run."""
@@ -70,12 +71,13 @@ class ToolCallRun:
         """Why a hook wants the turn to end."""
         self._environment, self._hooks, self._approvals = environment, environment.hooks, environment.approvals
         self._input: dict[str, Any] = {}
+        self._written_input = self._input
         self._began: float | None = None
         self._running = False
         self._output = ""
         self._plan: Action | ToolError
         try:
-            self._input = _parse(request.arguments, cut_off=cut_off)
+            self._input = self._written_input = _parse(request.arguments, cut_off=cut_off)
             self._plan = self._make_plan()
         except ToolError as error:
             self._plan = error
@@ -85,6 +87,11 @@ class ToolCallRun:
     @property
     def traits(self) -> Traits:
         return self._plan.traits if isinstance(self._plan, Action) else INERT
+
+    @property
+    def changed_input(self) -> dict[str, Any] | None:
+        """The arguments that it runs with, if an alias or a hook made them differ from the model's."""
+        return self._input if self._input != self._written_input else None
 
     def output(self, text: str) -> None:
         text = clean_text(text)
@@ -244,7 +251,7 @@ class ToolCallRun:
     def _finish(self, result: ToolResult) -> None:
         text, diff = head_and_tail(result.text, MAX_LOGGED_CHARACTERS + 1000), result.diff and clean_text(result.diff)
         self.result = result = ToolResult(clean_text(text), result.is_error, result.images, diff)
-        elapsed = int((time.monotonic() - (self._began or 0)) * 1000)
+        self.duration_ms = elapsed = int((time.monotonic() - (self._began or 0)) * 1000)
         shown = head_and_tail(result.text, MAX_EVENT_CHARACTERS)
         self.session.publish(events.ToolFinished(self.call_id, self.name, result.is_error, shown, elapsed, diff))
 

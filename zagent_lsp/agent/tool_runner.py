@@ -84,5 +84,7 @@ def _entry_of(call: ToolCallRun, result: ToolResult, cap: int) -> ResultEntry:
         title=call.title,
         diff=result.diff,
         denied=call.denied,
+        duration_ms=call.duration_ms,
+        input=call.changed_input,
         origin="tool",
     )

@@ -10,6 +10,7 @@ from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.step import Next, Steps
 from zagent_lsp.agent.turn_errors import explain
 from zagent_lsp.api import events
+from zagent_lsp.api.attachments import describe_attachments, restore_attachments
 from zagent_lsp.api.events import TurnCompleted, TurnError, TurnStatus
 from zagent_lsp.api.results import Attachment
 from zagent_lsp.base.errors import UserError
@@ -43,9 +44,13 @@ class Turn:
 
     def begin(self) -> None:
         self._parts.restrictions.drop_skills()
+        if self._prompt is None:
+            self._recorder.begin_turn(self.id)
+            return
+        echoed = head_and_tail(self._prompt, MAX_ECHOED_CHARACTERS)
+        self._parts.transcript.show_prompt(self.id, echoed, self._attachments)
         self._recorder.begin_turn(self.id)
-        if self._prompt is not None:
-            self._recorder.publish(events.TurnInputReceived(head_and_tail(self._prompt, MAX_ECHOED_CHARACTERS)))
+        self._recorder.publish(events.TurnInputReceived(echoed))
 
     async def run(self, prepare: Callable[[], Awaitable[None]], release: Callable[[], None]) -> None:
         """`release` frees the session, just before the end is announced."""
@@ -118,7 +123,8 @@ class Turn:
             if not isinstance(error, BlockedByHook | LogError):
                 reason = str(error) if isinstance(error, Exception) else "Cancelled before it was sent."
                 prompt = head_and_tail(self._prompt, MAX_ECHOED_CHARACTERS)
-                self._history.append(CommandEntry(prompt, reason, origin="user"))
+                attachments = describe_attachments(self._attachments, self._parts.handle.cwd)
+                self._history.append(CommandEntry(prompt, reason, refused=True, attachments=attachments, origin="user"))
             raise
         if isinstance(taken, LocalReply):
             self._steps.last_text = taken.text
@@ -135,7 +141,9 @@ class Turn:
         while queued := self._inbox.claim():
             newest_prompt = self._history.view.carried.newest
             try:
-                taken = await self._parts.intake.accept(queued.text, (), "steering")
+                taken = await self._parts.intake.accept(
+                    queued.text, restore_attachments(queued.attachments), "steering"
+                )
             except UserError as error:
                 self._inbox.discard(queued, "blocked" if isinstance(error, BlockedByHook) else "failed")
                 self._recorder.warn(str(error))

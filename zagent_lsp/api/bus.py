@@ -18,9 +18,12 @@ LIVE_OUTPUT_CHARACTERS = 16_000
 
 
 class Bus:
+    """Puts payloads in envelopes, and passes them to its observers and then to the listener."""
+
     def __init__(self, session_id: str, listen: Callable[[Event], None], numbers: Iterator[int]) -> None:
         self.turn_id: str | None = None
         self.trace_id = new_id("trace")
+        self.observers: list[Callable[[Event], None]] = []
         self._session_id = session_id
         self._listen = listen
         self._numbers = numbers
@@ -30,13 +33,13 @@ class Bus:
 
     def publish(self, payload: Payload) -> None:
         if not isinstance(payload, Delta):
-            self._flush()
+            self.flush()
             self._send(payload)
             return
         stream = (payload.type, payload.tool_call_id if isinstance(payload, ToolOutput) else "")
         self._held.setdefault(stream, (payload, []))[1].append(payload.text)
         if time.monotonic() >= self._next_batch:
-            self._flush()
+            self.flush()
         else:
             self._holding.set()
 
@@ -47,9 +50,9 @@ class Bus:
             while (wait := self._next_batch - time.monotonic()) > 0:
                 await anyio.sleep(wait)
             self._holding = anyio.Event()
-            self._flush()
+            self.flush()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if not self._held:
             return
         held, self._held = self._held, {}
@@ -62,4 +65,7 @@ class Bus:
 
     def _send(self, payload: Payload) -> None:
         number = next(self._numbers)
-        self._listen(Event(self._session_id, payload.type, number, self.trace_id, timestamp(), payload, self.turn_id))
+        event = Event(self._session_id, payload.type, number, self.trace_id, timestamp(), payload, self.turn_id)
+        for observe in self.observers:
+            observe(event)
+        self._listen(event)

@@ -1,6 +1,6 @@
 """The closed set of event payloads. Each names its event type; all are part of the public protocol."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from zagent_lsp.base.messages import Mode, Todo, Usage
 from zagent_lsp.base.value import Value
@@ -13,32 +13,27 @@ Decision = Literal["allow", "allowSession", "allowAlways", "deny"]
 Origin = Literal["user", "steering", "model", "tool", "hook", "subagent", "memory", "skill", "editor", "system"]
 
 
-class Payload(Value):
+class BasePayload(Value):
+    """Every payload derives from this directly, so that matching one type never matches another."""
+
     type: ClassVar[str]
 
 
-class Event(Value):
-    session_id: str
-    type: str
-    sequence_number: int
-    trace_id: str
-    timestamp: str
-    payload: Payload
-    turn_id: str | None = None
-
-
-class SessionStarted(Payload):
+class SessionStarted(BasePayload):
     type = "session_started"
     cwd: str
     mode: Mode
     model: str | None = None
 
 
-class SessionResumed(SessionStarted):
+class SessionResumed(BasePayload):
     type = "session_resumed"
+    cwd: str
+    mode: Mode
+    model: str | None = None
 
 
-class SessionConfigured(Payload):
+class SessionConfigured(BasePayload):
     """The model or the mode changed: by request, by an approved plan, or in the settings."""
 
     type = "session_configured"
@@ -46,33 +41,37 @@ class SessionConfigured(Payload):
     model: str | None = None
 
 
-class SessionEnded(Payload):
+class SessionEnded(BasePayload):
     type = "session_ended"
 
 
-class TurnStarted(Payload):
+class TurnStarted(BasePayload):
     type = "turn_started"
 
 
-class TurnInputReceived(Payload):
+class TurnInputReceived(BasePayload):
     type = "turn_input_received"
     text: str
 
 
-class TurnSteerQueued(Payload):
+class TurnSteerQueued(BasePayload):
     type = "turn_steer_queued"
     pending_input_id: str
     text: str
 
 
-class TurnSteerDrained(TurnSteerQueued):
+class TurnSteerDrained(BasePayload):
     type = "turn_steer_drained"
+    pending_input_id: str
+    text: str
 
 
-class TurnSteerDiscarded(TurnSteerQueued):
+class TurnSteerDiscarded(BasePayload):
     """Queued input that will not be sent. The text comes back so that the user does not lose it."""
 
     type = "turn_steer_discarded"
+    pending_input_id: str
+    text: str
     reason: Literal["withdrawn", "cancelled", "failed", "blocked", "limit", "resumed"]
 
 
@@ -81,7 +80,7 @@ class TurnError(Value):
     message: str
 
 
-class TurnCompleted(Payload):
+class TurnCompleted(BasePayload):
     """The last event of every turn, and the result of `zagent/turn/run`."""
 
     type = "turn_completed"
@@ -92,17 +91,17 @@ class TurnCompleted(Payload):
     error: TurnError | None = None
 
 
-class TextDelta(Payload):
+class TextDelta(BasePayload):
     type = "text_delta"
     text: str
 
 
-class ReasoningDelta(Payload):
+class ReasoningDelta(BasePayload):
     type = "reasoning_delta"
     text: str
 
 
-class UsageReported(Payload):
+class UsageReported(BasePayload):
     """Follows each model call, and so marks the end of that step's deltas."""
 
     type = "usage"
@@ -113,7 +112,7 @@ class UsageReported(Payload):
     window: int
 
 
-class ModelRetry(Payload):
+class ModelRetry(BasePayload):
     """The model call is tried again. The step's deltas so far are withdrawn."""
 
     type = "model_retry"
@@ -123,12 +122,12 @@ class ModelRetry(Payload):
     message: str
 
 
-class Warned(Payload):
+class Warned(BasePayload):
     type = "warning"
     message: str
 
 
-class ContextAdded(Payload):
+class ContextAdded(BasePayload):
     """Text that the model is given and the user did not type. Clients show it folded."""
 
     type = "context_added"
@@ -137,7 +136,7 @@ class ContextAdded(Payload):
     text: str
 
 
-class ToolStarted(Payload):
+class ToolStarted(BasePayload):
     """A call is taken up. Its permission prompt, if any, follows; `tool_finished` always does."""
 
     type = "tool_started"
@@ -147,13 +146,13 @@ class ToolStarted(Payload):
     input: dict[str, Any]
 
 
-class ToolOutput(Payload):
+class ToolOutput(BasePayload):
     type = "tool_output"
     tool_call_id: str
     text: str
 
 
-class ToolFinished(Payload):
+class ToolFinished(BasePayload):
     type = "tool_finished"
     tool_call_id: str
     tool_name: str
@@ -163,7 +162,7 @@ class ToolFinished(Payload):
     diff: str | None = None
 
 
-class FileChanged(Payload):
+class FileChanged(BasePayload):
     type = "file_changed"
     path: str
     uri: str
@@ -172,12 +171,12 @@ class FileChanged(Payload):
     moved_from: str | None = None
 
 
-class TodosChanged(Payload):
+class TodosChanged(BasePayload):
     type = "todos_changed"
     todos: tuple[Todo, ...]
 
 
-class PermissionRequested(Payload):
+class PermissionRequested(BasePayload):
     """A question for the user, and the params of `zagent/permission/request`."""
 
     type = "permission_requested"
@@ -195,9 +194,11 @@ class PermissionRequested(Payload):
     """What "always" would allow from now on."""
     agent_name: str | None = None
     """The subagent that asks."""
+    routine: bool = False
+    """The reason only repeats the title or the command, so a client need not show it."""
 
 
-class PermissionResolved(Payload):
+class PermissionResolved(BasePayload):
     """The question is over, however it was answered. Clients take its prompt down."""
 
     type = "permission_resolved"
@@ -207,29 +208,32 @@ class PermissionResolved(Payload):
     withdrawn: bool = False
 
 
-class PermissionDenied(Payload):
+class PermissionDenied(BasePayload):
     type = "permission_denied"
     tool_call_id: str
     tool_name: str
     reason: str
 
 
-class HookRunStarted(Payload):
+class HookRunStarted(BasePayload):
     type = "hook_run_started"
     run_id: str
     event: str
     command: str
 
 
-class HookRunFinished(HookRunStarted):
+class HookRunFinished(BasePayload):
     type = "hook_run_finished"
+    run_id: str
+    event: str
+    command: str
     outcome: Literal["ok", "blocked", "error", "timeout", "cancelled"]
     duration_ms: int
     exit_code: int | None = None
     message: str = ""
 
 
-class SubagentSpawned(Payload):
+class SubagentSpawned(BasePayload):
     type = "subagent_spawned"
     task_id: str
     tool_call_id: str
@@ -237,9 +241,11 @@ class SubagentSpawned(Payload):
     agent_name: str
     description: str
     background: bool
+    parent_task_id: str | None = None
+    """The subagent that started it, if not the session itself."""
 
 
-class SubagentProgress(Payload):
+class SubagentProgress(BasePayload):
     """A child started or finished one of its own tool calls."""
 
     type = "subagent_progress"
@@ -250,13 +256,13 @@ class SubagentProgress(Payload):
     status: Literal["running", "done", "error"]
 
 
-class SubagentMessage(Payload):
+class SubagentMessage(BasePayload):
     type = "subagent_message"
     task_id: str
     text: str
 
 
-class SubagentStopped(Payload):
+class SubagentStopped(BasePayload):
     type = "subagent_stopped"
     task_id: str
     status: TurnStatus
@@ -269,7 +275,7 @@ class PreservedSegment(Value):
     last_id: str
 
 
-class CompactStarted(Payload):
+class CompactStarted(BasePayload):
     """A compaction begins (`started`) or makes another pass (`retrying`)."""
 
     type = "compact_started"
@@ -281,14 +287,14 @@ class CompactStarted(Payload):
     reason: str = ""
 
 
-class CompactProgress(Payload):
+class CompactProgress(BasePayload):
     type = "compact_progress"
     compaction_id: str
     percentage: int
     message: str
 
 
-class CompactionResult(Payload):
+class CompactionResult(BasePayload):
     """A compaction ended as `completed` or `skipped`. Also the result of `zagent/session/compact`, in any state."""
 
     type = "compact_completed"
@@ -309,8 +315,14 @@ class CompactionResult(Payload):
     hook_result_message_ids: tuple[str, ...]
     reason: str = ""
 
+    @property
+    def request_tokens(self) -> tuple[int, int]:
+        """The size of the whole request before and after, which is what a context meter shows."""
+        after = self.true_post_compact_token_count
+        return after + self.pre_compact_token_count - self.post_compact_token_count, after
 
-class CompactFailed(Payload):
+
+class CompactFailed(BasePayload):
     """A compaction ended as `failed` or `interrupted`. The view is as it was."""
 
     type = "compact_failed"
@@ -320,26 +332,26 @@ class CompactFailed(Payload):
     reason: str
 
 
-class CompactBoundaryReached(Payload):
+class CompactBoundaryReached(BasePayload):
     type = "compact_boundary"
     entry_id: str
     summary: str
 
 
-class MicrocompactBoundaryReached(Payload):
+class MicrocompactBoundaryReached(BasePayload):
     type = "microcompact_boundary"
     entry_id: str
     masked_count: int
     tokens_saved: int
 
 
-class CheckpointCreated(Payload):
+class CheckpointCreated(BasePayload):
     type = "checkpoint_created"
     kind: Literal["compaction", "files"]
     files: tuple[str, ...] = ()
 
 
-class RewindTriggered(Payload):
+class RewindTriggered(BasePayload):
     type = "rewind_triggered"
     target_turn_id: str
     scope: Literal["conversation", "files", "both", "undo"]
@@ -347,25 +359,83 @@ class RewindTriggered(Payload):
     conflicts: tuple[str, ...]
 
 
-class Cleared(Payload):
+class Cleared(BasePayload):
     """`/clear` emptied the view. The log keeps everything."""
 
     type = "context_cleared"
 
 
-class Interrupted(Payload):
+class Interrupted(BasePayload):
     type = "interrupt"
 
 
-class Cancelled(Payload):
+class Cancelled(BasePayload):
     type = "cancel"
 
 
-class Resumed(Payload):
+class Resumed(BasePayload):
     """The turn goes on after an interrupt."""
 
     type = "resume"
 
 
-def payload_types(base: type[Payload] = Payload) -> list[type[Payload]]:
-    return [each for child in base.__subclasses__() for each in (child, *payload_types(child))]
+Payload = (
+    SessionStarted
+    | SessionResumed
+    | SessionConfigured
+    | SessionEnded
+    | TurnStarted
+    | TurnInputReceived
+    | TurnSteerQueued
+    | TurnSteerDrained
+    | TurnSteerDiscarded
+    | TurnCompleted
+    | TextDelta
+    | ReasoningDelta
+    | UsageReported
+    | ModelRetry
+    | Warned
+    | ContextAdded
+    | ToolStarted
+    | ToolOutput
+    | ToolFinished
+    | FileChanged
+    | TodosChanged
+    | PermissionRequested
+    | PermissionResolved
+    | PermissionDenied
+    | HookRunStarted
+    | HookRunFinished
+    | SubagentSpawned
+    | SubagentProgress
+    | SubagentMessage
+    | SubagentStopped
+    | CompactStarted
+    | CompactProgress
+    | CompactionResult
+    | CompactFailed
+    | CompactBoundaryReached
+    | MicrocompactBoundaryReached
+    | CheckpointCreated
+    | RewindTriggered
+    | Cleared
+    | Interrupted
+    | Cancelled
+    | Resumed
+)
+
+
+class Event(Value):
+    """A payload in its envelope: the params of `zagent/event`."""
+
+    session_id: str
+    type: str
+    sequence_number: int
+    trace_id: str
+    timestamp: str
+    payload: Payload
+    turn_id: str | None = None
+
+
+def payload_types() -> tuple[type[Payload], ...]:
+    return get_args(Payload)

@@ -112,6 +112,8 @@ class PromptItem(BaseItem, tag="prompt"):
     attachments: tuple[PromptAttachment, ...] = ()
     steering: bool = False
     """It entered a running turn, so there is no rewinding to it."""
+    pending_input_id: str | None = None
+    """The id that it had while it was queued."""
     refused: bool = False
     """It never reached the model. The turn's end says why."""
 
@@ -173,7 +175,7 @@ class QuestionItem(BaseItem, tag="question"):
     """Why it is asked, and by which subagent. Plain text with `code` spans; it may be empty."""
     risk: Risk
     options: tuple[QuestionOption, ...]
-    """The first is the plain yes, and the last the no."""
+    """The last is the no."""
     takes_feedback: bool
     subject: Subject | None = None
     """Never shortened, like `diffs`: let the user see all of both."""
@@ -296,6 +298,8 @@ class Status(Value):
     """Absent until a model call or `zagent/session/context` has measured it, and again after a rewind or a clear."""
     compaction: CompactionProgress | None = None
     retry: Retry | None = None
+    can_retry: bool = False
+    """The last turn failed, and `zagent/turn/retry` would take it up again."""
 
 
 class Draft(Value):

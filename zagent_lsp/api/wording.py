@@ -2,11 +2,21 @@
 
 import json
 import re
+from pathlib import Path
 
 from zagent_lsp.api.events import PermissionRequested
 from zagent_lsp.base.messages import Todo
+from zagent_lsp.base.text import clean_text
 
 MARKS = {"pending": " ", "in_progress": "~", "completed": "x"}
+
+
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def display_name(path: Path, cwd: Path) -> str:
+    return clean_text((path.relative_to(cwd) if path.is_relative_to(cwd) else path).as_posix())
 
 
 def todo_line(todo: Todo) -> str:

@@ -13,16 +13,16 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from zagent_lsp.agent.session import Session, Source
 from zagent_lsp.api.bus import Bus
-from zagent_lsp.api.events import Event
+from zagent_lsp.api.events import Event, TurnError
 from zagent_lsp.api.results import Finding, Focus, SessionPage
 from zagent_lsp.app.builder import build_session
 from zagent_lsp.app.diagnosis import diagnose
 from zagent_lsp.app.services import Services
 from zagent_lsp.app.spec import SessionSpec, roots_for
 from zagent_lsp.base.errors import BadArgument, UserError
-from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.messages import NO_USAGE, Mode
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry
+from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry, TurnEndEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
 from zagent_lsp.ports.access import Approver
@@ -144,6 +144,7 @@ class App:
             # Waiting steering is meant for the original's turn, but a task's report belongs to both conversations.
             kept = [entry for entry in entries[:end] if not isinstance(entry, QueuedEntry) or entry.sender]
             history = self._store.create(cwd, entries=kept, forked_from=path)
+            _end_last_turn(history)
             # As at a rewind, choices stay made: going back must not bring back a looser mode.
             for entry in entries[end:] if turn_id else ():
                 if isinstance(entry, SettingsEntry):
@@ -220,6 +221,14 @@ class App:
             self.sessions.pop(session_id, None)
             del self._endings[session_id]
             ended.set()
+
+
+def _end_last_turn(copy: History) -> None:
+    """A turn that is running in the original does not go on in the copy."""
+    turn_id = next(reversed(copy.state.turns), None)
+    if turn_id and not any(isinstance(entry, TurnEndEntry) and entry.turn_id == turn_id for entry in copy.entries):
+        error = TurnError("copied", "This copy was made before the turn ended.")
+        copy.append(TurnEndEntry("cancelled", NO_USAGE, error, turn_id=turn_id, origin="system"))
 
 
 def _page(entries: Iterable[Entry], start: int) -> tuple[Sequence[Entry], str | None]:

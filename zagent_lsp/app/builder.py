@@ -46,6 +46,7 @@ from zagent_lsp.history.history import History
 from zagent_lsp.hooks.runner import HookEnvironment, Hooks
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.process.system import find_program
+from zagent_lsp.transcript.transcript import Transcript
 from zagent_lsp.workspace.files import SessionFiles
 
 
@@ -75,6 +76,7 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
 
     # The log, and what waits or runs in the background.
     recorder = Recorder(history, bus, parent.recorder if parent else None)
+    transcript = Transcript(recorder.session_id, spec.cwd, history, bus)
     spawn = spawner(group, recorder)
     inbox = Inbox(history, bus)
     tasks = TaskTable(history, inbox, spawn)
@@ -122,6 +124,7 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
     attacher = Attacher(handle, files, approvals, extensions)
     return SessionParts(
         recorder=recorder,
+        transcript=transcript,
         inbox=inbox,
         tasks=tasks,
         options=options,

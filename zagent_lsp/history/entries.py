@@ -3,6 +3,7 @@
 from typing import Any
 
 from zagent_lsp.api.events import CompactionTrigger, Origin, TurnError, TurnStatus
+from zagent_lsp.api.transcript import NoticeLevel, PromptAttachment, SubagentRun
 from zagent_lsp.base.messages import AssistantMessage, Image, Mode, ToolSpec, Usage
 from zagent_lsp.base.value import Value
 from zagent_lsp.ports.extension import Section
@@ -65,6 +66,8 @@ class UserEntry(BaseEntry, tag="user"):
 
     text: str
     images: tuple[Image, ...] = ()
+    attachments: tuple[PromptAttachment, ...] = ()
+    """The files and texts, as the user chose them. The model gets them as notes."""
 
 
 class NoteEntry(BaseEntry, tag="meta_user"):
@@ -94,6 +97,9 @@ class ResultEntry(BaseEntry, tag="tool_result"):
     title: str = ""
     diff: str | None = None
     denied: bool = False
+    duration_ms: int | None = None
+    input: dict[str, Any] | None = None
+    """The arguments that it ran with, if an alias or a hook made them differ from the model's."""
 
 
 class CommandEntry(BaseEntry, tag="command"):
@@ -101,6 +107,9 @@ class CommandEntry(BaseEntry, tag="command"):
 
     text: str
     reply: str
+    refused: bool = False
+    """It is a prompt that could not be sent, and `reply` is the reason."""
+    attachments: tuple[PromptAttachment, ...] = ()
 
 
 class FactEntry(BaseEntry, tag="fact"):
@@ -118,6 +127,7 @@ class QueuedEntry(BaseEntry, tag="input_queued"):
     text: str
     sender: str | None = None
     """The background task that reports; None for the user's steering."""
+    attachments: tuple[PromptAttachment, ...] = ()
 
 
 class DequeuedEntry(BaseEntry, tag="input_dequeued"):
@@ -148,6 +158,29 @@ class CompactEntry(BaseEntry, tag="compact_boundary"):
     sections: tuple[Section, ...]
     trigger: CompactionTrigger
     carried_id: str | None = None
+
+
+class CompactedEntry(BaseEntry, tag="compacted"):
+    """The size of the whole request around a compaction. It is known only once the boundary is in the view."""
+
+    boundary_id: str
+    tokens_before: int
+    tokens_after: int
+
+
+class NoticeEntry(BaseEntry, tag="notice"):
+    """Something that the user was told. The model is not sent it."""
+
+    level: NoticeLevel
+    text: str
+
+
+class SubagentEntry(BaseEntry, tag="subagent"):
+    """What the user was shown of a subagent that has stopped."""
+
+    tool_call_id: str
+    """The session's own call that it belongs to."""
+    run: SubagentRun
 
 
 class ResetEntry(BaseEntry, tag="reset"):
@@ -190,6 +223,9 @@ Entry = (
     | TrimEntry
     | CarriedEntry
     | CompactEntry
+    | CompactedEntry
+    | NoticeEntry
+    | SubagentEntry
     | ResetEntry
     | RewindEntry
     | RevertEntry

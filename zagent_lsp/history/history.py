@@ -1,6 +1,6 @@
 """A session's history. `append` is the only way to change it, and writes an entry to the file before the view."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -35,6 +35,8 @@ class History:
         self.view = project(entries)
         self.state = SessionState(entries)
         self.trace: Trace | None = None
+        self.observers: list[Callable[[Entry], None]] = []
+        """Each is called with every new entry, once the view and the state have it."""
         self._file = file
         self._last_number = max((entry_number(entry.id) for entry in entries), default=0)
 
@@ -62,6 +64,8 @@ class History:
             self.view = project(self.entries)
         else:
             self.view.apply(entry)
+        for observe in self.observers:
+            observe(entry)
         return entry
 
     async def sync(self) -> None:

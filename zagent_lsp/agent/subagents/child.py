@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
+from msgspec.structs import replace
+
 from zagent_lsp.agent.session import Session
 from zagent_lsp.agent.subagents.spec import SubagentSpec
 from zagent_lsp.api import events
@@ -17,8 +19,8 @@ FORWARDED = (
     events.FileChanged,
     events.PermissionDenied,
     events.HookRunStarted,
+    events.HookRunFinished,
     events.Warned,
-    events.SubagentSpawned,
     events.SubagentProgress,
     events.SubagentMessage,
     events.SubagentStopped,
@@ -64,7 +66,9 @@ class Child:
 
     def _on_event(self, event: Event) -> None:
         payload, parent, task_id = event.payload, self._parent, self.task_id
-        if isinstance(payload, FORWARDED):
+        if isinstance(payload, events.SubagentSpawned):
+            parent.publish(replace(payload, parent_task_id=payload.parent_task_id or task_id))
+        elif isinstance(payload, FORWARDED):
             parent.publish(payload)
         elif isinstance(payload, events.ToolStarted):
             self._titles[payload.tool_call_id] = payload.title

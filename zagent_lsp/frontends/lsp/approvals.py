@@ -9,8 +9,9 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 
 from zagent_lsp.api.events import Decision, PermissionRequested
+from zagent_lsp.api.questions import options_of
 from zagent_lsp.api.wording import subject_of
-from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.text import clean_data, head_and_tail
 from zagent_lsp.frontends.lsp.plain.markdown import visible
 from zagent_lsp.frontends.lsp.rpc import Connection
@@ -59,13 +60,18 @@ class Approvals:
         client: Connection,
         prepare: Callable[[PermissionRequested], Awaitable[None]],
         changed: Callable[[], None],
+        is_drawn: Callable[[str], bool],
         *,
         has_prompt: bool,
     ) -> None:
-        """`prepare` shows the whole command or diff, for a client whose prompt is one line."""
+        """`prepare` shows the whole command or diff, for a client whose prompt is one line.
+
+        `is_drawn` says whether the client draws a session's questions from its transcript.
+        """
         self.open: dict[str, Question] = {}
         self._client, self._prepare, self._changed = client, prepare, changed
         self._has_prompt, self._has_messages = has_prompt, True
+        self._is_drawn = is_drawn
 
     async def ask(self, request: PermissionRequested) -> Answer:
         question = self.open[request.request_id] = Question(request)
@@ -77,7 +83,7 @@ class Approvals:
             del self.open[request.request_id]
             self._changed()
 
-    def answer(self, request_id: str | None, decision: Decision) -> None:
+    def answer(self, request_id: str | None, decision: Decision, feedback: str | None = None) -> None:
         if not self.open:
             raise UserError("No request is waiting.")
         if request_id is None and len(self.open) > 1:
@@ -85,10 +91,22 @@ class Approvals:
         question = self.open.get(request_id or next(iter(self.open)))
         if question is None or question.answer:
             raise UserError("That request is no longer waiting.")
-        question.answer = Answer(decision)
+        question.answer = Answer(decision, feedback)
         question.asking.cancel()
 
+    def choose(self, session_id: str, request_id: str, option_id: str, feedback: str | None) -> None:
+        """Answers with one of the options that the transcript's item has."""
+        question = self.open.get(request_id)
+        if question is None or question.request.session_id != session_id:
+            raise UserError("That question is no longer waiting.")
+        decisions = {option.id: option.decision for option in options_of(question.request)}
+        if option_id not in decisions:
+            raise BadArgument(f"The question has no option {option_id[:80]!r}. It has: {', '.join(decisions)}.")
+        self.answer(request_id, decisions[option_id], (feedback or "").strip() or None)
+
     async def _put(self, question: Question) -> None:
+        if self._is_drawn(question.request.session_id):
+            await anyio.sleep_forever()
         if self._has_prompt:
             question.answer = await _unless_unknown(self._by_prompt(question.request))
             self._has_prompt = question.answer is not None

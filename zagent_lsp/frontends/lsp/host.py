@@ -27,6 +27,7 @@ from zagent_lsp.frontends.lsp.plain.notices import Notices
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures, FocusParams
 from zagent_lsp.frontends.lsp.rpc import Connection, capability
+from zagent_lsp.frontends.lsp.subscriptions import Subscriptions
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.workspace.workspace import Workspace
 
@@ -55,8 +56,13 @@ class Host:
         self._options = _section(initialize_params.get("initializationOptions"))
         self.editor = LspEditor(client, documents, features, name, lambda: self.workspace.roots)
         self.workspace: Workspace = Workspace(_roots(initialize_params), self.editor)
-        self._approvals = Approvals(
-            client, self._show_question, self._questions_changed, has_prompt=features.permission
+        self.subscriptions = Subscriptions(client)
+        self.approvals = Approvals(
+            client,
+            self._show_question,
+            self._questions_changed,
+            lambda session_id: features.questions and not self._chats.of(session_id),
+            has_prompt=features.permission,
         )
         may_create = capability(initialize_params, "window", "workDoneProgress") is True or self._has_plugin
         self.progress = Progress(client, self.spawn, self._cancel_compaction, may_create=may_create)
@@ -70,7 +76,7 @@ class Host:
         async with anyio.create_task_group() as group:
             async with open_app(
                 workspace=self.workspace,
-                approver=self._approvals,
+                approver=self.approvals,
                 listen=self._listen,
                 environ=self._environ,
             ) as self.app:
@@ -79,10 +85,10 @@ class Host:
                 self.app.set_focus(self._focus)
                 self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn)
                 self.notices = Notices(
-                    self._client, self._documents, self.app.dirs, self._approvals.open.values, self._chat_path
+                    self._client, self._documents, self.app.dirs, self.approvals.open.values, self._chat_path
                 )
                 self.features = Features(
-                    self.app, self._documents, self._chats, self._approvals, self.notices, self.spawn, self._inform
+                    self.app, self._documents, self._chats, self.approvals, self.notices, self.spawn, self._inform
                 )
                 for work in (*self._early, self._warm_up):
                     self.spawn(work)
@@ -149,7 +155,7 @@ class Host:
             self.notices.see(self._documents.at(path) if path else None, line)
 
     def _listen(self, event: Event) -> None:
-        self._client.notify("zagent/event", event)
+        self.subscriptions.on_event(event)
         try:
             for part in (self.progress, self._chats, self.features):
                 part.on_event(event)

@@ -6,6 +6,7 @@ from pathlib import Path
 import anyio
 
 from zagent_lsp.agent.session import Session
+from zagent_lsp.api.attachments import label_of, mention_of
 from zagent_lsp.api.events import CompactionResult, TurnCompleted
 from zagent_lsp.api.results import (
     AttachedFile,
@@ -16,6 +17,7 @@ from zagent_lsp.api.results import (
     SessionPage,
     Steered,
 )
+from zagent_lsp.api.transcript import ItemPage, Sent, Snapshot
 from zagent_lsp.base.errors import BadArgument
 from zagent_lsp.frontends.lsp import protocol as p
 from zagent_lsp.frontends.lsp.documents import path_of, selected_lines
@@ -27,7 +29,13 @@ MAX_ATTACHMENTS = 100
 MAX_ATTACHED_TEXT_CHARACTERS = 1_000_000
 
 
-def attachment_of(given: p.AttachmentParams) -> Attachment:
+def attachments_of(params: p.RunParams, cwd: Path) -> list[Attachment]:
+    if len(params.attachments or ()) > MAX_ATTACHMENTS:
+        raise BadArgument(f"A prompt takes at most {MAX_ATTACHMENTS} attachments.")
+    return [_attachment_of(given, cwd) for given in params.attachments or ()]
+
+
+def _attachment_of(given: p.AttachmentParams, cwd: Path) -> Attachment:
     if given.data is not None:
         try:
             data = base64.b64decode(given.data)
@@ -36,18 +44,27 @@ def attachment_of(given: p.AttachmentParams) -> Attachment:
         if not is_image(data):
             raise BadArgument("An attachment's `data` must be a PNG, JPEG, GIF or WebP image in base64.")
         return image_of(data, given.name or "The image")
-    path = Path(given.path) if given.path and "\0" not in given.path else None
-    if given.uri:
-        path = path_of(given.uri)
+    file = _file_of(given)
     if given.text is not None:
         if len(given.text) > MAX_ATTACHED_TEXT_CHARACTERS:
             raise BadArgument(
                 f"An attached text has at most {MAX_ATTACHED_TEXT_CHARACTERS:,} characters. Attach it as a file."
             )
-        return AttachedText(given.name or given.path or given.uri or "text", given.text, path)
-    if path is None:
+        label = label_of(file.path, cwd, file.lines) if file else given.uri
+        return AttachedText(given.name or label or "text", given.text, file.path if file else None)
+    if file is None:
         raise BadArgument("An attachment needs a file `uri`, a `path`, a `text` or an image's `data`.")
-    return AttachedFile(path, selected_lines(given.range))
+    return file
+
+
+def _file_of(given: p.AttachmentParams | p.MentionParams) -> AttachedFile | None:
+    path = Path(given.path) if given.path and "\0" not in given.path else None
+    if given.uri:
+        path = path_of(given.uri)
+    if given.lines and not 1 <= given.lines.first <= given.lines.last:
+        raise BadArgument("`lines` are counted from 1, and `first` comes before `last`.")
+    lines = (given.lines.first, given.lines.last) if given.lines else selected_lines(given.range)
+    return AttachedFile(path, lines) if path else None
 
 
 def register_sessions(server: Server) -> None:
@@ -94,6 +111,27 @@ def register_conversation(server: Server) -> None:
     def session(session_id: str) -> Session:
         return server.host.app.session(session_id)
 
+    @server.request("zagent/session/subscribe")
+    async def subscribe(params: p.SubscribeParams) -> Snapshot:
+        return await server.host.subscriptions.subscribe(session(params.session_id), params)
+
+    @server.request("zagent/session/items")
+    async def items(params: p.ItemsParams) -> ItemPage:
+        return session(params.session_id).transcript.page_before(params.cursor)
+
+    @server.request("zagent/session/send")
+    async def send(params: p.SendParams) -> Sent:
+        target = session(params.session_id)
+        return await target.send(params.text, attachments_of(params, target.cwd), interrupt=params.interrupt)
+
+    @server.request("zagent/turn/retry")
+    async def retry(params: p.SessionRef) -> Sent:
+        return await session(params.session_id).retry()
+
+    @server.request("zagent/question/answer")
+    async def answer(params: p.AnswerParams) -> None:
+        server.host.approvals.choose(params.session_id, params.question_id, params.option_id, params.feedback)
+
     @server.request("zagent/session/configure")
     async def configure(params: p.ConfigureParams) -> Choices:
         return await session(params.session_id).configure(params.model, params.mode)
@@ -119,14 +157,21 @@ def register_conversation(server: Server) -> None:
 
     @server.request("zagent/session/files")
     async def find_files(params: p.FindFilesParams) -> p.FindFilesResult:
-        return p.FindFilesResult(tuple(await session(params.session_id).find_files(params.query)))
+        target = session(params.session_id)
+        paths = tuple(await target.find_files(params.query))
+        return p.FindFilesResult(paths, tuple(mention_of(Path(path), target.cwd) for path in paths))
+
+    @server.request("zagent/session/mention")
+    async def mention(params: p.MentionParams) -> p.MentionResult:
+        cwd = session(params.session_id).cwd
+        if (file := _file_of(params)) is None:
+            raise BadArgument("A mention needs a file `uri` or a `path`.")
+        return p.MentionResult(mention_of(file.path, cwd, file.lines))
 
     @server.request("zagent/turn/run")
     async def run(params: p.RunParams) -> TurnCompleted:
-        if len(params.attachments or ()) > MAX_ATTACHMENTS:
-            raise BadArgument(f"A prompt takes at most {MAX_ATTACHMENTS} attachments.")
-        attachments = [attachment_of(given) for given in params.attachments or ()]
-        turn = session(params.session_id).start_turn(params.text, attachments)
+        target = session(params.session_id)
+        turn = target.start_turn(params.text, attachments_of(params, target.cwd))
         try:
             await turn.result()
         except anyio.get_cancelled_exc_class():

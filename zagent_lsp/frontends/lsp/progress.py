@@ -66,7 +66,7 @@ class Progress:
                 self.report(payload.compaction_id, payload.message, payload.percentage)
             case events.CompactionResult(state="completed"):
                 self.report(payload.compaction_id, "Done", 100)
-                before, after = payload.pre_compact_token_count, payload.post_compact_token_count
+                before, after = payload.request_tokens
                 self.end(payload.compaction_id, f"{before:,} tokens to {after:,}")
             case events.CompactionResult() | events.CompactFailed():
                 self.end(payload.compaction_id, f"{payload.state.capitalize()}: {payload.reason}")

@@ -93,7 +93,9 @@ class RewindParams(TurnRef):
     dry_run: bool = False
 
 
-class UndoParams(TurnRef):
+class UndoParams(SessionRef):
+    turn_id: str | None = None
+    """Absent for the last turn whose changes still stand."""
     dry_run: bool = False
 
 
@@ -129,6 +131,8 @@ class SendParams(RunParams):
 class SubscribeParams(SessionRef):
     events: tuple[str, ...] | None = None
     """The types of `zagent/event` that the client still wants for this session. Absent for all."""
+    skip_events: tuple[str, ...] = ()
+    """The types that it does not want."""
 
 
 class ItemsParams(SessionRef):
@@ -170,6 +174,22 @@ class FindFilesParams(SessionRef):
 class FindFilesResult(Value):
     paths: tuple[str, ...]
     """Relative to the session's folder, best match first."""
+    mentions: tuple[str | None, ...]
+    """For each path, the text that attaches it. Null for a name that no mention can hold."""
+
+
+class MentionParams(SessionRef):
+    """A file, given like an attachment."""
+
+    uri: str | None = None
+    path: str | None = None
+    range: Range | None = None
+    lines: LineRange | None = None
+
+
+class MentionResult(Value):
+    text: str | None = None
+    """Absent for a name that no mention can hold."""
 
 
 class FocusParams(Value):
@@ -249,8 +269,10 @@ CLIENT_REQUESTS: dict[str, Signature] = {
     "zagent/session/close": (SessionRef, None),
     "zagent/session/commands": (SessionRef, CommandsResult),
     "zagent/session/files": (FindFilesParams, FindFilesResult),
+    "zagent/session/mention": (MentionParams, MentionResult),
     "zagent/model/list": (ModelsParams, ModelsResult),
     "zagent/turn/run": (RunParams, TurnCompleted),
+    "zagent/turn/retry": (SessionRef, Sent),
     "zagent/turn/steer": (SteerParams, Steered),
     "zagent/turn/withdraw": (WithdrawParams, WithdrawResult),
     "zagent/turn/cancel": (SessionRef, None),
