@@ -341,3 +341,12 @@ def test_a_later_survey_sees_what_has_changed(scratch, monkeypatch):
     assert first in policy.guarded_paths().hidden and first in policy.guarded_paths().hidden
     later = {scratch.write("a/b/.env", ""), scratch.write("a/b/c/two.secret", "")}
     assert {first, *later} <= policy.guarded_paths().hidden
+
+
+@pytest.mark.parametrize("mode", ["default", "bypassPermissions"])
+def test_no_call_reads_the_tokens_of_mcp_servers(scratch, mode):
+    tokens = scratch.write(scratch.home / ".local/share/zagent/credentials/oauth.sqlite3", "token")
+    policy = make_policy(scratch, allow=["Read", "Bash"])
+    assert policy.judge("Read", Reads((tokens,)), mode).effect == "deny"
+    assert policy.judge("Bash", RunsCommand(f"cat {tokens.as_posix()}"), mode).effect == "deny"
+    assert not policy.reads.visibility(tokens, approved=[tokens]).shows_text

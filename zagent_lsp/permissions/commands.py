@@ -56,7 +56,12 @@ class CommandJudge:
         return not script.unclear and all(self._reading(part, helpers=False) for part in script.parts)
 
     def allows_everything(self, mode: Mode) -> bool:
-        return mode == "bypassPermissions" and not (self._names_commands or self._guards_files)
+        return mode == "bypassPermissions" and not (self._names_commands or self._guards_files or self._has_tokens)
+
+    @property
+    def _has_tokens(self) -> bool:
+        """The built-in rule for the tokens of MCP servers costs nothing until the first login."""
+        return os.path.isdir(self._dirs.credentials)
 
     def judge(self, access: RunsCommand, mode: Mode, allow: RuleSet) -> Verdict:
         if self.allows_everything(mode):
@@ -115,7 +120,7 @@ class CommandJudge:
             yield Verdict(
                 "ask", "What the command runs cannot be determined, and a rule may forbid it.", "high", firm=True
             )
-        if self._guards_files:
+        if self._guards_files or self._has_tokens:
             yield from self._files_by_rules(script)
 
     def _files_by_rules(self, script: Script) -> Iterator[Verdict]:
@@ -135,7 +140,7 @@ class CommandJudge:
                 if reading.git:
                     yield from self._git_by_rules(reading.git, _git_folders(reading, part))
         for word, folders, family in named:
-            if word.value in STREAMS or (family == "Read" and not self._hides_files):
+            if word.value in STREAMS or (family == "Read" and not (self._hides_files or self._has_tokens)):
                 continue
             for path in _expand(word, folders) or ():
                 target = real(path)

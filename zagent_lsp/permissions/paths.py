@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.app_dirs import AppDirs
+from zagent_lsp.config.settings import RuleSetting
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.sensitive import (
     AUTORUN_NAMES,
@@ -46,6 +47,9 @@ class PathJudge:
         self.roots = list(dict.fromkeys(real(root) for root in (cwd, *roots)))
         self._free_to_read = as_prefixes([*self.roots, *map(real, readable)])
         self._sessions = as_prefixes([real(dirs.data / "sessions")])
+        self._tokens = as_prefixes([real(dirs.credentials)])
+        built_in = RuleSetting("deny", "for the tokens of MCP servers", "built in", cwd)
+        self._token_rule = Rule(built_in, "Read", None, self.roots, dirs.home)
         self._dirs, self._programs = dirs, programs
         self._own_folders = (real(dirs.config), real(dirs.data))
 
@@ -171,6 +175,8 @@ class PathJudge:
 
     def rule_for(self, family: str, path: Path, target: Path, waived: Collection[Rule] = ()) -> Rule | None:
         """The deny rule, else the ask rule, that covers it. An edit can show a file, so rules for reading count too."""
+        if is_below(target, self._tokens):
+            return self._token_rule
         for rules in (self._deny, self._ask):
             whole = rules.whole(family) or (rules.whole("Read") if rules is self._deny else None)
             if whole and whole not in waived:

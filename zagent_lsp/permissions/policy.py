@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -23,6 +23,7 @@ from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet
 from zagent_lsp.permissions.survey import Survey
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, NoAccess, Reads, Remembers, RunsCommand
+from zagent_lsp.ports.mcp import McpNames
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.mounts import GuardedPaths
 
@@ -42,9 +43,12 @@ class PermissionPolicy:
         grants: Grants,
         environ: Mapping[str, str],
         readable: Sequence[Path] = (),
+        mcp_names: Callable[[str], McpNames] | None = None,
     ) -> None:
         """`readable` are folders outside the workspace that are free to read: the session's own, and skills."""
         self._cwd, self._roots, self._dirs, self._grants = cwd, [cwd, *roots], dirs, grants
+        self._mcp_names = mcp_names
+        self._approved: dict[tuple[RuleSet, tuple[str, ...]], RuleSet] = {}
         by_effect = {
             name: [rule for rule in configuration.rules if rule.effect == name] for name in ("allow", "ask", "deny")
         }
@@ -76,8 +80,9 @@ class PermissionPolicy:
             return not self._commands.allows_everything(mode)
         return isinstance(access, Edits) and any(map(os.path.isdir, access.paths[:1]))
 
-    def judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
-        verdict = self._judge(tool_name, access, mode)
+    def judge(self, tool_name: str, access: Access, mode: Mode, approved: Sequence[str] = ()) -> Verdict:
+        """`approved` are allow rules for this call alone, from a skill that is in use."""
+        verdict = self._judge(tool_name, access, mode, self._allow_rules_with(approved))
         if isinstance(access, RunsCommand) and access.cwd and verdict.effect == "ask":
             reason = f"{verdict.reason} It starts in {self._paths.show(access.cwd)}."
             verdict = replace(verdict, reason=reason, routine=False)
@@ -90,7 +95,7 @@ class PermissionPolicy:
         """Whether a read-only agent must not make the call. Unlike in plan mode, no allow rule softens that."""
         if isinstance(access, RunsCommand):
             return self._commands.judge(access, "plan", self._rule_set([])).effect == "deny"
-        return self._judge(tool_name, access, "plan").effect == "deny"
+        return self._judge(tool_name, access, "plan", self._allow_rules()).effect == "deny"
 
     def is_read_only(self, access: RunsCommand) -> bool:
         return self._commands.is_read_only(access)
@@ -141,13 +146,13 @@ class PermissionPolicy:
     def guarded_paths(self) -> GuardedPaths:
         return self._survey.run()
 
-    def _judge(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
+    def _judge(self, tool_name: str, access: Access, mode: Mode, allow: RuleSet) -> Verdict:
         server = access.server if isinstance(access, CallsMcp) else ""
         names = (tool_name, *_counts_as(access))
         for name in names:
             if rule := self._deny.whole(name, server):
                 return by_rule(rule, _as_subject(name, tool_name), "high")
-        verdict = self._judge_access(tool_name, access, mode)
+        verdict = self._judge_access(tool_name, access, mode, allow)
         for name in names:
             rule = self._ask.whole(name, server)
             if rule and verdict.effect != "deny" and not (rule.tool == "*" and isinstance(access, NoAccess)):
@@ -157,8 +162,7 @@ class PermissionPolicy:
                 return asked if verdict.routine or rule.location in verdict.sources else strictest([asked, verdict])
         return verdict
 
-    def _judge_access(self, tool_name: str, access: Access, mode: Mode) -> Verdict:
-        allow = self._allow_rules()
+    def _judge_access(self, tool_name: str, access: Access, mode: Mode, allow: RuleSet) -> Verdict:
         match access:
             case Reads():
                 names_only = tool_name == "Glob"
@@ -201,7 +205,7 @@ class PermissionPolicy:
     def _specific(self, rules: RuleSet, tool_name: str, access: Access) -> Rule | None:
         if isinstance(access, Fetches):
             return next((rule for rule in rules.specific("WebFetch") if rule.matches_host(_subject(access))), None)
-        return rules.for_text(tool_name, [_subject(access)])
+        return rules.for_text(tool_name, [_subject(access), *(access.aliases if isinstance(access, NoAccess) else ())])
 
     def _names_whole(self, rules: RuleSet, tool_name: str, access: Access) -> Rule | None:
         server = access.server if isinstance(access, CallsMcp) else ""
@@ -213,6 +217,15 @@ class PermissionPolicy:
             self._granted, self._allow = granted, self._rule_set(self._allowed + extra)
         return self._allow
 
+    def _allow_rules_with(self, approved: Sequence[str]) -> RuleSet:
+        if not approved:
+            return self._allow_rules()
+        if (key := (self._allow_rules(), tuple(approved))) not in self._approved:
+            granted = [RuleSetting("allow", text, str(self._grants.path), self._cwd) for text in self._granted]
+            extra = [RuleSetting("allow", text, "a skill's allowed-tools", self._cwd) for text in approved]
+            self._approved[key] = self._rule_set(self._allowed + granted + extra)
+        return self._approved[key]
+
     def _given_rules(self, rules: Sequence[str], *, tighten: bool) -> RuleSet:
         if (key := (tuple(rules), tighten)) not in self._given:
             settings = [RuleSetting("deny" if tighten else "allow", text, "", self._cwd) for text in rules]
@@ -220,7 +233,7 @@ class PermissionPolicy:
         return self._given[key]
 
     def _rule_set(self, settings: Sequence[RuleSetting]) -> RuleSet:
-        return RuleSet(settings, self._roots, self._dirs.home)
+        return RuleSet(settings, self._roots, self._dirs.home, self._mcp_names)
 
 
 def _counts_as(access: Access) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 from zagent_lsp.config.layer import nearest
 from zagent_lsp.config.settings import Problem, RuleSetting
 from zagent_lsp.permissions.patterns import PathPattern
+from zagent_lsp.ports.mcp import McpNames
 
 RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 DRIVE = re.compile(r"//+([A-Za-z]):?[/\\]|([A-Za-z]):[/\\]")
@@ -175,8 +176,15 @@ def _wildcard_match(pieces: Sequence[str], text: str) -> bool:
 class RuleSet:
     """The rules of one effect, indexed so that a decision looks at few of them."""
 
-    def __init__(self, settings: Iterable[RuleSetting], roots: Sequence[Path], home: Path) -> None:
+    def __init__(
+        self,
+        settings: Iterable[RuleSetting],
+        roots: Sequence[Path],
+        home: Path,
+        mcp_names: Callable[[str], McpNames] | None = None,
+    ) -> None:
         """The first of `roots` is the session's folder."""
+        self._mcp_names = mcp_names
         self.problems: list[Problem] = []
         self.fallbacks: list[RuleSetting] = []
         """Ask rules that stand in for deny and ask rules that cannot be read."""
@@ -190,8 +198,15 @@ class RuleSet:
 
     def whole(self, tool_name: str, server: str = "") -> Rule | None:
         """The rule that names the tool with nothing in brackets."""
-        rule = self._bare.get(tool_name) or (self._bare.get(f"mcp__{server}") if server else None)
-        return rule or next((starred for starred in self._starred if fnmatchcase(tool_name, starred.tool)), None)
+        tools, servers = [tool_name], [f"mcp__{server}"] if server else []
+        if server and self._mcp_names:
+            plain = self._mcp_names(tool_name)
+            tools += plain.tool
+            servers += plain.server
+        for name in (*tools, *servers):
+            if name in self._bare:
+                return self._bare[name]
+        return next((rule for rule in self._starred for name in tools if fnmatchcase(name, rule.tool)), None)
 
     def mentions(self, tool_name: str) -> bool:
         """Whether some call of the tool could match."""

@@ -14,6 +14,8 @@ class NoAccess(Value):
 
     subject: str = ""
     """The skill or the agent type, for rules such as `Agent(explore)`."""
+    aliases: tuple[str, ...] = ()
+    """Its other names, which rules match too."""
 
 
 class Reads(Value):
