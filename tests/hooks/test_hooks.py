@@ -97,6 +97,12 @@ async def test_pre_tool_use_decides_and_a_broken_one_asks(agent, scratch, hooked
     assert (any(request.tool_name == "Bash" for request in agent.asked), (scratch.root / "M").exists()) == (asked, ran)
 
 
+async def test_a_hook_that_asks_does_not_hide_the_other_reasons(agent, hooked):
+    await hooked({}, PreToolUse={"command": decides("ask")})
+    await agent.use("Bash", command="cat .env")
+    assert ".env may hold secrets" in agent.asked[-1].reason
+
+
 async def test_a_rewritten_call_is_judged_again(agent, scratch, hooked):
     await hooked(
         {"permissions": {"deny": ["Bash(rm *)"]}},

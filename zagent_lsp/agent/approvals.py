@@ -129,7 +129,10 @@ def with_hook(verdict: Verdict, hook: HookResult) -> Verdict:
         case _ if hook.halt is not None:
             raise Denied(f"a hook stopped the turn: {hook.halt}", hook.halt)
         case "ask":
-            return replace(verdict, effect="ask", reason=hook.reason or "A hook asks.", suggested_rule=None, firm=True)
+            # The hook's reason must not hide another, such as that the file holds secrets.
+            reasons = [hook.reason or "A hook asks.", "" if verdict.routine else verdict.reason]
+            reason = " ".join(filter(None, reasons))
+            return replace(verdict, effect="ask", reason=reason, suggested_rule=None, firm=True, routine=False)
         case "allow" if not verdict.firm:
             return replace(verdict, effect="allow")
         case _:
