@@ -219,6 +219,12 @@ async def attached_files(canary):
     return await canary.prompt(attachments=[{"uri": canary.uri(target)} for target in PICKED])
 
 
+@route(is_call=True)
+async def attached_buffer_text(canary):
+    texts = [{"uri": canary.uri(target), "text": text_of(canary.mark_of(target))} for target in PICKED]
+    return await canary.prompt(attachments=texts)
+
+
 @route(control=LISTED_NAME, forms=["native"])
 async def attached_folder(canary):
     return await canary.prompt(attachments=[{"uri": canary.scratch.root.as_uri()}])

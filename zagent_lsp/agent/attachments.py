@@ -29,14 +29,15 @@ LINES = re.compile(r"(.+?)(?:#L?|:)(\d{1,9})(?:-L?(\d{1,9}))?")
 
 @dataclass(frozen=True, slots=True)
 class Attacher:
+    """Adds a prompt's attachments and mentions to the conversation, as far as the read policy allows."""
+
     _session: SessionHandle
     _files: Files
     _approvals: Approvals
     _extensions: Extensions
 
     async def attach(self, text: str, attachments: Sequence[Attachment]) -> list[Note]:
-        texts = [item for item in attachments if isinstance(item, AttachedText)]
-        notes = [Note(f"attached: {item.name}", item.text or EMPTY, "editor") for item in texts]
+        notes = [await self._attach_text(item) for item in attachments if isinstance(item, AttachedText)]
         chosen = [item for item in attachments if isinstance(item, AttachedFile)]
         files = list(dict.fromkeys([*chosen, *self._mentions(text)]))
         for extension in self._extensions:
@@ -46,22 +47,42 @@ class Attacher:
             )
         if len(files) > MAX_ATTACHMENTS:
             self._session.publish(Warned(f"Only the first {MAX_ATTACHMENTS} of {len(files)} files are attached."))
-        for file in files[:MAX_ATTACHMENTS]:
-            path = self._session.cwd / file.path
-            shown = (path.relative_to(self._session.cwd) if path.is_relative_to(self._session.cwd) else path).as_posix()
-            try:
-                # Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted.
-                if file not in chosen or not self._session.policy.reads.visibility(path, chosen=[path]).shows_text:
-                    call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
-                    await self._approvals.permit(call, f"Attach {shown}", HookResult())
-                content = await self._files.attach(path, file.lines, approved=True)
-            except (UserError, OSError) as error:
-                content = f"{shown} is not attached: {error}"
-                self._session.publish(Warned(content))
-            name = f"attached: {shown}"
-            said, images = (shown, (content,)) if isinstance(content, Image) else (content, ())
-            notes.append(Note(name, said or EMPTY, "editor", images))
-        return notes
+        return notes + [await self._attach_file(file, is_chosen=file in chosen) for file in files[:MAX_ATTACHMENTS]]
+
+    async def _attach_text(self, attached: AttachedText) -> Note:
+        text = attached.text
+        try:
+            if attached.path:
+                await self._permit(self._session.cwd / attached.path, is_chosen=True)
+        except UserError as error:
+            text = self._refuse(attached.name, error)
+        return Note(f"attached: {attached.name}", text or EMPTY, "editor")
+
+    async def _attach_file(self, file: AttachedFile, *, is_chosen: bool) -> Note:
+        path = self._session.cwd / file.path
+        shown = self._show(path)
+        try:
+            await self._permit(path, is_chosen=is_chosen)
+            content = await self._files.attach(path, file.lines, approved=True)
+        except (UserError, OSError) as error:
+            content = self._refuse(shown, error)
+        text, images = (shown, (content,)) if isinstance(content, Image) else (content, ())
+        return Note(f"attached: {shown}", text or EMPTY, "editor", images)
+
+    async def _permit(self, path: Path, *, is_chosen: bool) -> None:
+        """Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted."""
+        if not (is_chosen and self._session.policy.reads.visibility(path, chosen=[path]).shows_text):
+            call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
+            await self._approvals.permit(call, f"Attach {self._show(path)}", HookResult())
+
+    def _refuse(self, name: str, error: Exception) -> str:
+        message = f"{name} is not attached: {error}"
+        self._session.publish(Warned(message))
+        return message
+
+    def _show(self, path: Path) -> str:
+        cwd = self._session.cwd
+        return (path.relative_to(cwd) if path.is_relative_to(cwd) else path).as_posix()
 
     def _mentions(self, text: str) -> Iterator[AttachedFile]:
         """Only what names a real file counts, so decorators and handles are left alone."""

@@ -14,6 +14,7 @@ from zagent_lsp.context.budget import Budget
 from zagent_lsp.history.history import History
 from zagent_lsp.ports.extension import Section
 from zagent_lsp.ports.model import Limits, Model
+from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tasks import Tasks
 
@@ -51,6 +52,10 @@ class EngineHost:
     @property
     def tasks(self) -> Tasks:
         return self._session.tasks
+
+    @property
+    def reads(self) -> ReadPolicy:
+        return self._session.policy.reads
 
     def publish(self, payload: Payload) -> None:
         self._recorder.publish(payload)

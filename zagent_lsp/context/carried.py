@@ -8,6 +8,7 @@ from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import UserEntry, entry_number
 from zagent_lsp.history.view import CarriedState
 from zagent_lsp.ports.facts import SkillUse
+from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.ports.tasks import Task
 
 MESSAGES_CONSIDERED = 500
@@ -17,11 +18,17 @@ FILES_LISTED = 60
 
 
 def carried_facts(
-    carried: CarriedState, first_kept_id: str | None, tasks: Sequence[Task], *, for_messages: int, for_skills: int
+    carried: CarriedState,
+    first_kept_id: str | None,
+    tasks: Sequence[Task],
+    reads: ReadPolicy,
+    *,
+    for_messages: int,
+    for_skills: int,
 ) -> str:
     first_kept = entry_number(first_kept_id) if first_kept_id else None
     dropped = [entry for entry in carried.typed if first_kept is None or entry_number(entry.id) < first_kept]
-    files = [path if exists else f"{path} (deleted)" for path, exists in carried.files.items()]
+    files = [path if carried.files[path] else f"{path} (deleted)" for path in reads.visible_names(carried.files)]
     if len(files) > FILES_LISTED:
         files = [f"({len(files) - FILES_LISTED} earlier ones)", *files[-FILES_LISTED:]]
     todos = "\n".join(f"- {todo_line(todo)}" for todo in carried.todos)

@@ -210,6 +210,7 @@ class Compaction:
             view.carried,
             first_kept_id,
             host.tasks.running(),
+            host.reads,
             for_messages=min(largest, count.share(self._budget, shares.CARRIED_MESSAGES)),
             for_skills=min(largest, count.share(self._budget, shares.CARRIED_SKILLS)),
         )

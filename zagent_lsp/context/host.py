@@ -10,6 +10,7 @@ from zagent_lsp.context.budget import Budget
 from zagent_lsp.history.history import History
 from zagent_lsp.ports.extension import Section
 from zagent_lsp.ports.model import Limits, Model
+from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.ports.tasks import Tasks
 
 
@@ -31,6 +32,9 @@ class ContextHost(Protocol):
 
     @property
     def tasks(self) -> Tasks: ...
+
+    @property
+    def reads(self) -> ReadPolicy: ...
 
     def publish(self, payload: Payload) -> None: ...
 
