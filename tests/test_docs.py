@@ -12,7 +12,7 @@ from zagent_lsp.app.checking import check_file
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.settings import ModelSettings, Settings
 from zagent_lsp.frontends.lsp import protocol
-from zagent_lsp.providers.endpoint import PRESETS
+from zagent_lsp.providers.presets import PRESETS
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

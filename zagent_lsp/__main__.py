@@ -38,7 +38,9 @@ def parser() -> argparse.ArgumentParser:
     run.add_argument("--json", action="store_true", help="print one event a line")
 
     command("demo", "show a whole turn on a scratch project, with a scripted model; needs no key")
-    command("doctor", "check the settings, the model and the tools, and say what to fix")
+    doctor = command("doctor", "check the settings, the model and the tools, and say what to fix")
+    doctor.add_argument("--live", action="store_true", help="also prove the model with real requests (a few cents)")
+    doctor.add_argument("--forget", action="store_true", help="first clear what rejections have taught about models")
 
     sessions = command("sessions", "list, show, export or delete past sessions")
     actions = sessions.add_subparsers(dest="action", metavar="ACTION")

@@ -7,7 +7,7 @@ from typing import get_args
 from zagent_lsp import __version__
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.providers.endpoint import PRESETS
+from zagent_lsp.providers.presets import PRESETS
 
 EXTENSION = Path(__file__).parents[2] / "editors/vscode"
 MANIFEST = json.loads((EXTENSION / "package.json").read_text(encoding="utf-8"))

@@ -87,7 +87,7 @@ async def test_a_call_cut_off_by_the_output_limit_is_not_run(api, agent, model, 
 
 async def test_an_empty_answer_is_never_a_success(api, agent, model):
     model.always(say(""))
-    assert "empty reply" in (await agent.run()).error.message
+    assert ("no answer" if api == "anthropic" else "empty reply") in (await agent.run()).error.message
 
 
 async def test_retry_after_is_honoured_and_the_wait_can_be_cancelled(api, agent, model):

@@ -243,6 +243,11 @@ ERRORS = [
         None,
     ),
     (429, {"error": {"code": "insufficient_quota", "message": "You exceeded your current quota"}}, "quota", None),
+    (400, "Invalid request: Your request exceeded model token limit: 262144 (requested: 265424)", "overflow", 262_144),
+    (400, "the prompt is longer than the context length currently available to the model", "overflow", None),
+    (400, LENGTH + "your prompt contains 90000 characters (more than 81920 characters", "overflow", 8192),
+    (400, "max_tokens=64000 cannot be greater than max_model_len=8192.", "output_reserve", None),
+    (400, "The image exceeds the maximum size limit", "fatal", None),
     (402, "Insufficient Balance", "quota", None),
     (400, "API key not valid. Please pass a valid API key.", "auth", None),
     (529, "Overloaded", "transient", None),
@@ -285,6 +290,7 @@ DEMANDS = [
         {"detail": [{"loc": ["body", "stream_options"], "msg": "Extra inputs are not permitted"}]},
     ),
     (lambda r: "reasoning_effort" in r.body, "Unrecognized request argument supplied: reasoning_effort"),
+    (lambda r: "reasoning_effort" in r.body, '"smollm" does not support thinking'),
     (lambda r: b"reasoning_content" in r.raw, "property 'reasoning_content' is unsupported"),
     (
         lambda r: any(
@@ -396,7 +402,7 @@ async def test_a_slow_first_byte_is_not_held_to_the_time_out_for_silence(agent, 
 
 
 async def test_a_server_that_wants_the_older_name_of_the_output_limit_gets_it(agent, model, scratch):
-    scratch.env |= {"ZAGENT_MODEL": "azure/d", "AZURE_OPENAI_API_KEY": "dummy", "AZURE_BASE_URL": model.url}
+    scratch.env |= {"ZAGENT_MODEL": "azure/llama", "AZURE_OPENAI_API_KEY": "dummy", "AZURE_BASE_URL": model.url}
     scratch.configure("[context]\nmax_output_tokens = 900")
     refusal = {"loc": ["body", "max_completion_tokens"], "msg": "Extra inputs are not permitted", "input": 900}
     model.script(fail(422, {"detail": [refusal]}))

@@ -1,17 +1,24 @@
 """Presets, discovery, keys, prices, proxies and certificates, all against loopback mocks."""
 
+import re
 import socket
 import ssl
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from tests.support.hosted import png
 from tests.support.model_server import ModelServer, call, say
 from tests.support.scratch import need_program
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.messages import Usage
 from zagent_lsp.config.settings import ModelSettings, Settings
 from zagent_lsp.providers.endpoint import resolve
+from zagent_lsp.providers.presets import PRESETS
+from zagent_lsp.providers.prices import PriceEntry
 
+AZURE = "https://example.openai.azure.com/openai/v1"
 GATEWAY = {"OPENAI_BASE_URL": "https://gateway.test/v1/", "OPENAI_API_KEY": "gateway"}
 
 
@@ -22,12 +29,20 @@ GATEWAY = {"OPENAI_BASE_URL": "https://gateway.test/v1/", "OPENAI_API_KEY": "gat
         ("openrouter/a/b", {"OPENROUTER_API_KEY": "k"}, ("a/b", "https://openrouter.ai/api/v1", "chat", "k")),
         ("anthropic/c", {"ANTHROPIC_API_KEY": " k\n"}, ("c", "https://api.anthropic.com", "anthropic", "k")),
         ("openai/g", {"OPENAI_API_KEY": "k"}, ("g", "https://api.openai.com/v1", "responses", "k")),
-        ("g", {"OPENAI_API_KEY": "k"}, ("g", "https://api.openai.com/v1", "chat", "k")),
+        ("g", {"OPENAI_API_KEY": "k"}, ("g", "https://api.openai.com/v1", "responses", "k")),
         (
             "azure/d",
             {"AZURE_OPENAI_API_KEY": "k", "AZURE_OPENAI_ENDPOINT": "https://a.test/"},
-            ("d", "https://a.test/openai/v1", "chat", "k"),
+            ("d", "https://a.test/openai/v1", "responses", "k"),
         ),
+        ("g", GATEWAY, ("g", "https://gateway.test/v1", "chat", "gateway")),
+        (
+            "g",
+            {"OPENAI_BASE_URL": "https://eu.api.openai.com/v1"},
+            ("g", "https://eu.api.openai.com/v1", "responses", ""),
+        ),
+        ("g", {"OPENAI_BASE_URL": AZURE}, ("g", AZURE, "responses", "")),
+        ("DeepSeek-V4", {"OPENAI_BASE_URL": AZURE}, ("DeepSeek-V4", AZURE, "chat", "")),
         ("ollama/q:7b", GATEWAY, ("q:7b", "http://127.0.0.1:11434/v1", "chat", "")),
         ("deepseek/chat", GATEWAY, ("deepseek/chat", "https://gateway.test/v1", "chat", "gateway")),
         ("own", GATEWAY, ("own", "https://other.test/v1", "chat", "")),
@@ -93,6 +108,54 @@ async def test_with_no_model_set_a_local_server_is_found_and_checked(agent, mode
     assert all(phrase in agent.warnings for phrase in phrases) and (await agent.session.context()).window == 8192
 
 
+LM_STUDIO_MODEL = {
+    "key": "mock",
+    "max_context_length": 262_144,
+    "loaded_instances": [{"id": "mock", "config": {"context_length": 40_000, "parallel": 4}}],
+    "capabilities": {"vision": False, "trained_for_tool_use": True},
+}
+LLAMA_CPP_MODEL = {"default_generation_settings": {"n_ctx": 40_000}, "modalities": {"vision": False}}
+
+
+@pytest.mark.parametrize(
+    ("owner", "documents"),
+    [
+        # lmstudio-ai/docs, 1_developer/2_rest/list.md
+        ("organization_owner", {"/api/v1/models": {"models": [{"key": "other"}, LM_STUDIO_MODEL]}}),
+        # ggml-org/llama.cpp, tools/server/server-models.cpp
+        (
+            "llamacpp",
+            {
+                "/props": {"role": "router", "default_generation_settings": {"n_ctx": 0}},
+                "/props?model=mock&autoload=false": LLAMA_CPP_MODEL,
+            },
+        ),
+    ],
+)
+async def test_a_server_with_several_models_is_asked_about_the_one_in_use(agent, model, scratch, owner, documents):
+    model.documents = documents | {"/v1/models": {"data": [{"id": name, "owned_by": owner} for name in ("a", "mock")]}}
+    scratch.write("a.png", png(1, 1))
+    await agent.use("Read", file_path="a.png")
+    assert (await agent.session.context()).window == 40_000 and "takes none" in model.last.results[0]
+
+
+def test_the_docs_name_only_the_example_of_each_provider():
+    root = Path(__file__).parents[2]
+    pages = "\n".join(path.read_text(encoding="utf-8") for path in (root / "README.md", *root.glob("docs/*.md")))
+    examples = {f"{name}/{preset.example}" for name, preset in PRESETS.items() if preset.example}
+    hosted = "|".join(example.partition("/")[0] for example in examples)
+    named = set(re.findall(rf"""(?<=[`"= ])(?:{hosted})/[\w./-]{{2,}}""", pages))
+    assert named == examples
+
+
+@pytest.mark.parametrize("name", [name for name, preset in PRESETS.items() if preset.example and name != "qwen"])
+def test_each_example_has_a_price(name):
+    """The price library has no Qwen."""
+    environ = {PRESETS[name].keys[0]: "k", "AZURE_OPENAI_ENDPOINT": "https://a.test"}
+    endpoint = resolve(f"{name}/{PRESETS[name].example}", Settings(), environ)
+    assert PriceEntry(endpoint).cost(Usage(1000, 1000, 0)) is not None
+
+
 async def test_offline_nothing_is_probed(agent, model, scratch):
     del scratch.env["OPENAI_BASE_URL"], scratch.env["ZAGENT_MODEL"]
     scratch.env["OLLAMA_BASE_URL"], model.documents = model.url, LOCAL_SERVERS["OLLAMA"][0]
@@ -101,15 +164,15 @@ async def test_offline_nothing_is_probed(agent, model, scratch):
 
 async def test_a_known_model_has_a_window_and_a_cost_and_the_endpoints_models_are_on_offer(agent, model, scratch):
     scratch.env |= {
-        "ZAGENT_MODEL": "deepseek/deepseek-chat",
+        "ZAGENT_MODEL": "deepseek/deepseek-flash",
         "DEEPSEEK_API_KEY": "dummy",
         "DEEPSEEK_BASE_URL": model.url,
     }
-    model.documents["/v1/models"] = {"data": [{"id": "deepseek-chat"}, {"id": "deepseek-reasoner"}]}
+    model.documents["/v1/models"] = {"data": [{"id": "deepseek-flash"}, {"id": "deepseek-v4-pro"}]}
     model.always(say("ok", usage={"input": 3000, "output": 1000, "cached": 0}))
     costs = [(await agent.run()).usage.cost for _ in range(2)]
     assert 0 < costs[0] < 0.1 and agent.seen("usage")[-1].session.cost == pytest.approx(sum(costs))
-    assert (await agent.session.configure()).models == ("deepseek/deepseek-chat", "deepseek/deepseek-reasoner")
+    assert (await agent.session.configure()).models == ("deepseek/deepseek-flash", "deepseek/deepseek-v4-pro")
 
 
 async def test_summaries_and_subagents_can_have_models_of_their_own(agent, model, scratch):

@@ -127,7 +127,7 @@ class ModelServer:
         self.window, self._strict = window, strict
         self.requests, self.rejections = [], []
         self.documents = {}
-        """What other paths answer, such as /v1/models."""
+        """What other paths answer, such as /v1/models. A path with its query is looked up first."""
         self.reports_usage = True
         self._keep = keep
         self._queued, self._always = defaultdict(deque), {"summary": say(SUMMARY), "memory": say("{}")}
@@ -232,7 +232,8 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        document = self.server.owner.documents.get(self.path.split("?")[0])
+        documents = self.server.owner.documents
+        document = documents.get(self.path) or documents.get(self.path.split("?")[0])
         self._send(document if isinstance(document, Raw) else Raw(200 if document else 404, document or {}))
 
     def do_POST(self):

@@ -39,14 +39,11 @@ class ModelClient:
 
     @property
     def budget(self) -> Budget:
-        learnt = self._recorder.root.history.state.windows.get(self.model.name) if self.model else None
-        return Budget.of(self._settings.context, self.limits, learnt)
+        return Budget.of(self._settings.context, self.limits, self.model.learnt_window if self.model else None)
 
     async def connect(self) -> Model:
         """Raises `UserError` if no model is set up."""
         model = await self.open(self._options.model_name)
-        if model is not self.model and (setup := self._recorder.history.state.setup):
-            model.adopt(setup.profile)
         self.limits = await model.limits()
         if model is not self.model and self._recorder is self._recorder.root:
             for notice in model.notices:
@@ -83,8 +80,12 @@ class ModelClient:
 
     def learn_window(self, window: int) -> None:
         if self.model and 0 < window < self.budget.window:
+            self.model.learn_window(window)
             self._recorder.root.history.append(WindowEntry(self.model.name, window, origin="system"))
-            self._recorder.warn(f"{self.model.name} takes only about {window:,} tokens; that is now the window.")
+            self._recorder.warn(
+                f"{self.model.name} takes only about {window:,} tokens; that is now the window. "
+                "`zagent-lsp doctor --forget` resets it."
+            )
 
     @property
     def _settings(self) -> Settings:

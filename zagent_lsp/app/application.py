@@ -91,13 +91,17 @@ class App:
         servers.if_late = if_late(servers.startup_wait)
 
     async def warm_up(self) -> None:
-        await self._services.providers.warm_up(self._settings)
+        await self._services.providers.warm_up()
 
     async def list_models(self, source: str) -> tuple[str, ...]:
         return await self._services.providers.listed(source, self._settings)
 
-    def diagnose(self) -> AsyncIterator[Finding]:
-        return diagnose(self._services, self.home)
+    def diagnose(self, *, live: bool = False) -> AsyncIterator[Finding]:
+        return diagnose(self._services, self.home, live=live)
+
+    async def forget_lessons(self) -> int:
+        """Clears what rejections have taught about every model, and returns how many lessons that was."""
+        return await self._services.providers.lessons.clear()
 
     def latest_session_id(self) -> str | None:
         return self._store.latest(self.home)

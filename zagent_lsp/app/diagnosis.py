@@ -9,15 +9,14 @@ import anyio.to_thread
 import msgspec
 
 from zagent_lsp.api.results import Finding
+from zagent_lsp.app.model_diagnosis import diagnose_models
 from zagent_lsp.app.project import Project
 from zagent_lsp.app.services import Services
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import Configuration, Problem, Settings
-from zagent_lsp.context.budget import Budget
 from zagent_lsp.mcp import hub
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.permissions.policy import PermissionPolicy
-from zagent_lsp.ports.model import Limits
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.system import find_program
 
@@ -25,32 +24,20 @@ SECRET_TABLES = ("headers", "env", "extra_body", "proxy", "base_url")
 TOKENIZER_SECONDS = 20
 
 
-async def diagnose(services: Services, cwd: Path) -> AsyncIterator[Finding]:
+async def diagnose(services: Services, cwd: Path, *, live: bool) -> AsyncIterator[Finding]:
     project = services.project(cwd)
     configuration = services.configuration(project)
     settings = configuration.settings
     for finding in _settings(services, configuration, cwd):
         yield finding
-    findings, model = await services.providers.diagnose(settings)
-    for finding in findings:
+    async for finding in diagnose_models(services.providers, settings, live=live):
         yield finding
-    if model:
-        yield _window(settings, await model.limits(), set_for_model=bool(model.endpoint.table.window))
     yield await _tokenizer(services)
     for finding in (
         *await _programs(services, settings, cwd),
         *await _extensions(services, project, configuration, cwd),
     ):
         yield finding
-
-
-def _window(settings: Settings, limits: Limits, *, set_for_model: bool) -> Finding:
-    budget = Budget.of(settings.context, limits, None)
-    origin = "set" if settings.context.window or set_for_model else "discovered" if limits.window else "assumed"
-    text = f"{budget.window:,} tokens ({origin}); compaction at {budget.threshold:,}"
-    if origin == "assumed":
-        return Finding("window", text, "note", "Set context.window if it is smaller.")
-    return Finding("window", text)
 
 
 def _problems(topic: str, problems: Iterable[Problem]) -> list[Finding]:

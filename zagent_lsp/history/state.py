@@ -22,7 +22,6 @@ class SessionState:
         self.model: str | None = None
         self.mode: Mode | None = None
         self.setup: log.SetupEntry | None = None
-        self.windows: dict[str, int] = {}
         self.usage = NO_USAGE
         self.last_usage: Usage | None = None
         self.call_ids: set[str] = set()
@@ -50,8 +49,6 @@ class SessionState:
                 self.model, self.mode = entry.model or self.model, entry.mode or self.mode
             case log.SetupEntry():
                 self.setup = entry
-            case log.WindowEntry():
-                self.windows[entry.model] = entry.window
             case log.QueuedEntry():
                 self.queued[entry.pending_input_id] = entry
             case log.DequeuedEntry():

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 from zagent_lsp.base.messages import AssistantMessage, Message, ToolSpec, Usage
 from zagent_lsp.base.value import Value
 
-Purpose = Literal["turn", "subagent", "summary", "memory", "warmup"]
+Purpose = Literal["turn", "subagent", "summary", "memory", "warmup", "doctor"]
 ErrorKind = Literal["overflow", "output_reserve", "rate_limit", "quota", "auth", "transient", "fatal"]
 Profile = dict[str, Any]
 """All that decides a request's body besides its messages and tools: API, model, limits, learnt quirks. It is logged,
@@ -102,14 +102,17 @@ class Model(Protocol):
     def notices(self) -> Sequence[str]:
         """What to tell the user once, such as that a local server was found, or that its window is small."""
 
+    @property
+    def learnt_window(self) -> int | None:
+        """The window that an overflow has shown it to have, for as long as that lesson holds."""
+
+    def learn_window(self, window: int) -> None: ...
+
     async def limits(self) -> Limits:
         """Asks the endpoint once, briefly, and never raises."""
 
-    def adopt(self, profile: Profile) -> None:
-        """Take up the quirks of a logged profile, if it is this model's, so that a restart keeps the prefix."""
-
     async def complete(self, request: ModelRequest, listener: ModelListener) -> Reply:
-        """Never an empty reply and never half a call. Raises `ModelError`."""
+        """Never half a call, and an empty reply only if a retry would not help. Raises `ModelError`."""
 
     async def warm_up(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> None:
         """Has the server read a prompt's prefix into its cache. A failure is ignored: the real request will meet it."""

@@ -9,6 +9,7 @@ from zagent_lsp.base.messages import (
     Image,
     Message,
     SystemMessage,
+    ToolCall,
     ToolMessage,
     ToolSpec,
     Usage,
@@ -16,6 +17,7 @@ from zagent_lsp.base.messages import (
 )
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import TOO_LONG, ProviderError, classify
+from zagent_lsp.providers.layout import Part, Text, parts_in_order
 from zagent_lsp.providers.profile import (
     NO_IMAGES,
     RequestProfile,
@@ -30,8 +32,6 @@ from zagent_lsp.providers.profile import (
 from zagent_lsp.providers.reader import DraftCall, Reader, as_count, as_dict, as_dicts, as_str
 
 PATH = "/v1/messages"
-DEFAULT_MAX_TOKENS = 16_000
-"""This API has no default of its own."""
 BREAKPOINT = b',"cache_control":{"type":"ephemeral"}}'
 THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 6000, "high": 12_000, "xhigh": 24_000, "max": 48_000}
 PLAIN_NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
@@ -79,13 +79,18 @@ def render(
 
 
 def _thinking(profile: RequestProfile) -> dict[str, Any]:
-    if profile.effort in (None, "none") or "no_effort" in profile.quirks:
+    quirks = profile.quirks
+    effort = None if "no_effort" in quirks else profile.effort
+    if "thinking_budget" in quirks:
+        budget = min(THINKING_BUDGETS.get(effort or "none", 0), (profile.max_tokens or 0) * 3 // 4)
+        is_enough = budget >= THINKING_BUDGETS["minimal"]
+        return {"thinking": {"type": "enabled", "budget_tokens": budget}} if is_enough else {}
+    if effort in (None, "none") and "thinks_by_default" not in quirks:
         return {}
-    if "thinking_budget" not in profile.quirks:
-        effort = "low" if profile.effort == "minimal" else profile.effort
-        return {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}}
-    budget = min(THINKING_BUDGETS[profile.effort or "low"], (profile.max_tokens or 0) * 3 // 4)
-    return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= THINKING_BUDGETS["minimal"] else {}
+    # Without `display`, current models hide their thinking, and with it their remarks between calls.
+    thinking = {"type": "adaptive"} | ({"display": "summarized"} if "thinking_display" in quirks else {})
+    level = "low" if effort in ("none", "minimal") else effort
+    return {"thinking": thinking, "output_config": {"effort": level} if level else None}
 
 
 def _tool(tool: ToolSpec) -> bytes:
@@ -118,20 +123,32 @@ def _blocks(message: Message, profile: RequestProfile) -> list[dict[str, Any]]:
             result = {"type": "tool_result", "tool_use_id": _wire_name(message.call_id), "content": content}
             return [result | ({"is_error": True} if message.is_error else {})]
         case AssistantMessage():
-            blocks = [_text(message.text)] if message.text.strip() or not message.tool_calls else []
-            blocks += (
-                {
-                    "type": "tool_use",
-                    "id": _wire_name(call.id),
-                    "name": _wire_name(call.name),
-                    "input": arguments_object(call.arguments),
-                }
-                for call in message.tool_calls
-            )
-            if message.source == profile.source and "no_reasoning" not in profile.quirks:
-                for position, block in reversed((message.opaque or {}).get("thinking", ())):
-                    blocks.insert(min(position, len(blocks) - 1), block)
-            return blocks
+            return _assistant_blocks(message, profile)
+
+
+def _assistant_blocks(message: AssistantMessage, profile: RequestProfile) -> list[dict[str, Any]]:
+    is_replayed = message.source == profile.source and "no_reasoning" not in profile.quirks
+    thoughts = (message.opaque or {}).get("thinking", ()) if is_replayed else ()
+    if parts := parts_in_order(message, [block for _, block in thoughts]):
+        blocks = [_block(part) for part in parts if not isinstance(part, Text) or part.text.strip()]
+        # A message can neither be empty nor end in thinking.
+        return blocks if blocks and blocks[-1].get("type") in ("text", "tool_use") else [*blocks, _text("")]
+    blocks = [_text(message.text)] if message.text.strip() or not message.tool_calls else []
+    blocks += map(_block, message.tool_calls)
+    for position, block in reversed(thoughts):
+        blocks.insert(min(position, len(blocks) - 1), block)
+    return blocks
+
+
+def _block(part: Part) -> dict[str, Any]:
+    match part:
+        case Text():
+            return _text(part.text)
+        case ToolCall():
+            names = {"id": _wire_name(part.id), "name": _wire_name(part.name)}
+            return {"type": "tool_use", **names, "input": arguments_object(part.arguments)}
+        case _:
+            return part
 
 
 class DraftThought:
@@ -160,12 +177,17 @@ class AnthropicReader(Reader):
         """Thinking that is not displayed sends nothing but pings."""
         return self._is_thinking or super().may_hold_back
 
+    @property
+    def may_be_empty(self) -> bool:
+        """Anthropic documents the empty `end_turn`, and says to prompt the model rather than retry."""
+        return self.finished
+
     def handle_event(self, event: dict[str, Any]) -> None:
         kind, index, delta = event.get("type"), str(event.get("index")), as_dict(event.get("delta"))
         if kind == "error" or event.get("error"):
             raise classify(None, event)
         if kind == "content_block_delta":
-            self._extend(self._blocks.get(index), delta)
+            self._extend(index, delta)
             self.started = self.size > 0
         elif kind == "content_block_start":
             self._begin(index, as_dict(event.get("content_block")))
@@ -195,15 +217,17 @@ class AnthropicReader(Reader):
             self.grow(len(encode(block)))
             thought = self._blocks[index] = DraftThought(bool(self._text) + len(self.calls), block)
             self._thoughts.append(thought)
+            self._layout.append({"kind": "thought"})
             self.add_reasoning(as_str(block.get("thinking")))
         else:
-            self.add_text(as_str(block.get("text")))
+            self.add_block_text(index, as_str(block.get("text")))
 
-    def _extend(self, block: DraftCall | DraftThought | None, delta: dict[str, Any]) -> None:
+    def _extend(self, index: str, delta: dict[str, Any]) -> None:
+        block = self._blocks.get(index)
         if isinstance(block, DraftCall):
             self.extend_call(block, as_str(delta.get("partial_json")))
         elif block is None:
-            self.add_text(as_str(delta.get("text")))
+            self.add_block_text(index, as_str(delta.get("text")))
         else:
             if thinking := as_str(delta.get("thinking")):
                 self.add_reasoning(thinking)

@@ -26,6 +26,7 @@ from zagent_lsp.providers.profile import (
     encode,
     join,
     offered_tools,
+    prompt_cache_key,
     short_id,
 )
 from zagent_lsp.providers.reader import (
@@ -38,6 +39,7 @@ from zagent_lsp.providers.reader import (
     as_dicts,
     as_str,
 )
+from zagent_lsp.providers.thinking import PREFIX
 
 PATH = "/chat/completions"
 BRIDGE = encode({"role": "assistant", "content": "I have the results."})
@@ -71,12 +73,21 @@ def render(
         "stream": True,
         "stream_options": None if "no_stream_options" in quirks else {"include_usage": True},
         "max_completion_tokens" if newer else "max_tokens": profile.max_tokens,
-        "reasoning_effort": None if "no_effort" in quirks else profile.effort,
+        "reasoning_effort": _effort(profile),
+        "tool_stream": True if "tool_stream" in quirks and tools else None,
+        "cache_control": {"type": "ephemeral"} if "cache_control" in quirks else None,
+        "prompt_cache_key": prompt_cache_key(profile, messages),
         "tools": join(cache.get(tool, None, _tool) for tool in kept)
         if (kept := offered_tools(tools, profile))
         else None,
     }
     return body(fields, profile, "messages", parts)
+
+
+def _effort(profile: RequestProfile) -> str | None:
+    if "effort_none" in profile.quirks:
+        return "none"
+    return None if "no_effort" in profile.quirks else profile.effort
 
 
 def _has_sent_reasoning_content(profile: RequestProfile, messages: Sequence[Message]) -> bool:
@@ -128,7 +139,13 @@ def _assistant(message: AssistantMessage, profile: RequestProfile, *, always_rea
     no_text = "" if "text_content" in profile.quirks else None
     wire: dict[str, Any] = {"role": "assistant", "content": message.text or (no_text if message.tool_calls else "…")}
     opaque = dict(message.opaque or {}) if echo else {}
-    if field := as_str(opaque.pop("field", None)):
+    opaque.pop(PREFIX, None)
+    field = as_str(opaque.pop("field", None))
+    if field == "content":
+        # Mistral's reasoning is a part of the content.
+        thinking = {"type": "thinking", "thinking": [{"type": "text", "text": message.reasoning}]}
+        wire["content"] = [thinking, {"type": "text", "text": wire["content"]}] if wire["content"] else [thinking]
+    elif field:
         wire[field] = message.reasoning
     if always_reasoning and takes_reasoning:
         wire.setdefault("reasoning_content", message.reasoning if echo else "")
@@ -202,7 +219,9 @@ class ChatReader(Reader):
             self._content(content)
         elif content:
             for part in as_dicts(content):
-                self.add_reasoning("".join(as_str(thought.get("text")) for thought in as_dicts(part.get("thinking"))))
+                if thought := "".join(as_str(chunk.get("text")) for chunk in as_dicts(part.get("thinking"))):
+                    self.opaque.setdefault("field", "content")
+                    self.add_reasoning(thought)
                 self._content(as_str(part.get("text")))
         if details := delta.get("reasoning_details"):
             for piece in as_dicts(details):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import httpx2
     import openai
 
-LOOKUP_SECONDS = 1.5
+LOOKUP_SECONDS = 5.0
 ANTHROPIC_VERSION = "2023-06-01"
 
 
@@ -87,21 +87,32 @@ class Connection:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
 
-    async def look_up(self, url: str, body: Mapping[str, str] | None = None) -> Any:
+    async def look_up(
+        self, url: str, *, body: Mapping[str, str] | None = None, query: Mapping[str, str] | None = None
+    ) -> Any:
         """A small JSON document, or None for any failure."""
         try:
-            return await self.fetch(url, body)
+            return await self.fetch(url, body=body, query=query)
         except (ProviderError, UserError):
             return None
 
-    async def fetch(self, url: str, body: Mapping[str, str] | None = None, timeout: float = LOOKUP_SECONDS) -> Any:
+    async def fetch(
+        self,
+        url: str,
+        *,
+        body: Mapping[str, str] | None = None,
+        query: Mapping[str, str] | None = None,
+        timeout: float = LOOKUP_SECONDS,
+    ) -> Any:
         await self.open()
         import httpx2
 
         assert self._http
         try:
             with anyio.fail_after(timeout):
-                response = await self._http.request("POST" if body else "GET", url, json=body, params=self._query)
+                response = await self._http.request(
+                    "POST" if body else "GET", url, json=body, params={**self._query, **(query or {})}
+                )
             if response.status_code != 200:
                 raise classify(response.status_code, response.text[:100_000])
             return response.json()

@@ -2,48 +2,13 @@
 
 import ipaddress
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
 from urllib.parse import urlsplit, urlunsplit
 
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.value import Value
 from zagent_lsp.config.settings import Effort, ModelSettings, Settings
+from zagent_lsp.providers.presets import ALIASES, PRESETS, Api, default_api, hosted_at
 
-Api = Literal["chat", "responses", "anthropic"]
-
-
-class Preset(NamedTuple):
-    """A built-in provider: its address, the variables that may hold its key, and its API."""
-
-    base_url: str
-    keys: tuple[str, ...] = ()
-    api: Api = "chat"
-    prices: str | None = None
-    """Its id in the price library, where that differs from its name here."""
-
-
-PRESETS = {
-    "openai": Preset("https://api.openai.com/v1", ("OPENAI_API_KEY",), "responses"),
-    "anthropic": Preset("https://api.anthropic.com", ("ANTHROPIC_API_KEY",), "anthropic"),
-    "azure": Preset("", ("AZURE_OPENAI_API_KEY",)),
-    "deepseek": Preset("https://api.deepseek.com/v1", ("DEEPSEEK_API_KEY",)),
-    "zai": Preset("https://api.z.ai/api/paas/v4", ("ZAI_API_KEY", "ZHIPUAI_API_KEY")),
-    "zai-coding": Preset("https://api.z.ai/api/coding/paas/v4", ("ZAI_API_KEY",)),
-    "kimi": Preset("https://api.moonshot.ai/v1", ("MOONSHOT_API_KEY", "KIMI_API_KEY"), prices="moonshotai"),
-    "qwen": Preset("https://dashscope-intl.aliyuncs.com/compatible-mode/v1", ("DASHSCOPE_API_KEY",)),
-    "gemini": Preset(
-        "https://generativelanguage.googleapis.com/v1beta/openai", ("GEMINI_API_KEY", "GOOGLE_API_KEY"), prices="google"
-    ),
-    "mistral": Preset("https://api.mistral.ai/v1", ("MISTRAL_API_KEY",)),
-    "groq": Preset("https://api.groq.com/openai/v1", ("GROQ_API_KEY",)),
-    "openrouter": Preset("https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",)),
-    "ollama": Preset("http://127.0.0.1:11434/v1"),
-    "lmstudio": Preset("http://127.0.0.1:1234/v1"),
-    "llamacpp": Preset("http://127.0.0.1:8080/v1"),
-    "vllm": Preset("http://127.0.0.1:8000/v1"),
-}
-ALIASES = {"glm": "zai", "moonshot": "kimi", "dashscope": "qwen", "google": "gemini", "llama.cpp": "llamacpp"}
-LOCAL = ("ollama", "lmstudio", "llamacpp", "vllm")
 MIN_SECRET_CHARACTERS = 8
 
 
@@ -116,7 +81,7 @@ def resolve(label: str, settings: Settings, environ: Mapping[str, str]) -> Endpo
     model, api, base_url = table.name or label, table.api, table.base_url
     preset = "" if base_url else _preset_of(model, environ)
     if preset:
-        model, api, base_url = model.partition("/")[2], api or PRESETS[preset].api, preset_url(preset, environ)
+        model, base_url = model.partition("/")[2], preset_url(preset, environ)
         if not base_url:
             raise UserError(f"{label} needs AZURE_OPENAI_ENDPOINT, such as https://NAME.openai.azure.com.")
     base_url = _validate_url(base_url or preset_url("anthropic" if api == "anthropic" else "openai", environ), label)
@@ -133,9 +98,10 @@ def resolve(label: str, settings: Settings, environ: Mapping[str, str]) -> Endpo
         raise UserError(f"{variable} holds a character that no key has. Copy the key again.")
     output = table.max_output_tokens or settings.context.max_output_tokens
     effort = table.reasoning_effort or settings.reasoning_effort
-    known_as = preset or (owner if hosted else "")
+    known_as = preset or (owner if hosted else hosted_at(base_url))
+    api = api or default_api(known_as, base_url, model)
     headers = _provider_headers(owner, environ) | table.headers
-    return Endpoint(label, model, base_url, api or "chat", known_as, variable, key, table, output, effort, headers)
+    return Endpoint(label, model, base_url, api, known_as, variable, key, table, output, effort, headers)
 
 
 def key_variables(settings: Settings) -> frozenset[str]:

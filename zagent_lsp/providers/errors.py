@@ -31,7 +31,7 @@ OVERFLOW = re.compile(
     r"conversation) (is |was )?too (long|large)|"
     r"exceeds? (the )?(max(imum)?|configured|model|available|token)\b.{0,30}(length|tokens|limit)|more than max tokens|"
     r"too many (input )?tokens|token limit|range of input length|reduce the length|input token count|"
-    r"maximum prompt length|request_too_large|`inputs` tokens|超长|超过.{0,12}(长度|上限)",
+    r"maximum prompt length|`inputs` tokens|超长|超过.{0,12}(长度|上限)",
     re.IGNORECASE,
 )
 WINDOW = re.compile(
@@ -48,13 +48,22 @@ PROMPT = re.compile(
     re.IGNORECASE,
 )
 MENTIONS_OUTPUT = re.compile(r"max_(completion_|output_|new_)?tokens|in the (completion|output)|output tokens", re.I)
-OUTPUT_TOO_LARGE = re.compile(r"too large|at most|maximum|valid range|less than|must be|should be|exceed|>", re.I)
+OUTPUT_TOO_LARGE = re.compile(
+    r"too large|at most|maximum|valid range|less than|greater than|must be|should be|exceed|>", re.I
+)
 BUSY = re.compile(r"overloaded|server_error|api_error|unavailable|time(d )?out|try again|busy", re.IGNORECASE)
 NOT_ABOUT_SIZE = re.compile(
     r"content[_ ](filter|policy|management|exists risk)|data_?inspection|invalid model|not a valid model|"
     r"model[_ ]not[_ ](found|exist)|model\b.{0,80} does not exist|does not support tools",
     re.IGNORECASE,
 )
+ABOUT_TOKENS = re.compile(r"token|context|prompt", re.IGNORECASE)
+ABOUT_BYTES = re.compile(r"request_too_large|(entity|payload|body)( is)? too large|(payload|body|message) size", re.I)
+ABOUT_IMAGES = re.compile(r"image|\bvision|multimodal|mmproj", re.IGNORECASE)
+AFFORDABLE = re.compile(rf"can only afford {N}")
+PER_MINUTE_QUOTA = "error-code#token-limit"
+"""DashScope throttles with OpenAI's words for an empty account. Only this link tells the two apart."""
+PER_MINUTE_RETRY_SECONDS = 15.0
 REFUSED_KEY = re.compile(r"api[_ -]?key|authentication|unauthorized", re.IGNORECASE)
 
 
@@ -77,6 +86,10 @@ class ProviderError(Exception):
         self.window: int | None = None
         self.prompt_tokens: int | None = None
         self.retry_after: float | None = None
+        self.too_many_bytes = False
+        """The request is over a limit in bytes, which says nothing about the window."""
+        self.affordable_tokens: int | None = None
+        """The longest reply that the account's credit would pay for."""
 
 
 def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> ProviderError:
@@ -94,12 +107,16 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     if kind in ("overflow", "output_reserve"):
         window, error.prompt_tokens = _first_number(WINDOW, own), _first_number(PROMPT, own)
         error.window = window if window and window >= MIN_WINDOW_TOKENS else None
+    error.too_many_bytes = _is_about_bytes(status, own)
+    error.affordable_tokens = _first_number(AFFORDABLE, own)
     error.retry_after = _retry_after(headers or {}, detail)
     return error
 
 
 def _kind(status: int | None, detail: str) -> ErrorKind:
     """Throttling is ruled out before overflow, because its messages mention tokens too."""
+    if PER_MINUTE_QUOTA in detail:
+        return "rate_limit"
     if status == 402 or QUOTA.search(detail):
         return "quota"
     if status == 429 or THROTTLED.search(detail):
@@ -107,6 +124,9 @@ def _kind(status: int | None, detail: str) -> ErrorKind:
         return "fatal" if status == 413 or "Request too large" in detail else "rate_limit"
     if status in (401, 403):
         return "auth"
+    is_about_images = ABOUT_IMAGES.search(detail) and not ABOUT_TOKENS.search(detail)
+    if _is_about_bytes(status, detail) or (is_about_images and OVERFLOW.search(detail)):
+        return "fatal"
     if OVERFLOW.search(detail) and (WINDOW.search(detail) or not re.search(r"max_\w*tokens", detail)):
         return "overflow"
     if MENTIONS_OUTPUT.search(detail) and OUTPUT_TOO_LARGE.search(detail) and "budget_tokens" not in detail:
@@ -116,6 +136,10 @@ def _kind(status: int | None, detail: str) -> ErrorKind:
     if REFUSED_KEY.search(detail):
         return "auth"
     return "transient" if status is None and (BUSY.search(detail) or "invalid_" not in detail) else "fatal"
+
+
+def _is_about_bytes(status: int | None, detail: str) -> bool:
+    return (status == 413 or ABOUT_BYTES.search(detail) is not None) and not ABOUT_TOKENS.search(detail)
 
 
 def _unwrap(body: Any, depth: int) -> tuple[str, int | None]:
@@ -152,5 +176,7 @@ def _retry_after(headers: Mapping[str, str], detail: str) -> float | None:
             return max(0.0, seconds)
     except (ValueError, OverflowError):
         return None
+    if PER_MINUTE_QUOTA in detail:
+        return PER_MINUTE_RETRY_SECONDS
     found = re.search(r"(?:again|retry) in (\d+(?:\.\d+)?) ?(ms|s)", detail)
     return float(found[1]) / (1000 if found[2] == "ms" else 1) if found else None

@@ -8,12 +8,12 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from zagent_lsp.base.messages import Image, ToolSpec
+from zagent_lsp.base.messages import Image, Message, ToolSpec
 from zagent_lsp.base.schemas import simplify
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.base.value import Value
 from zagent_lsp.config.settings import Effort
-from zagent_lsp.providers.endpoint import Api
+from zagent_lsp.providers.presets import Api
 
 T = TypeVar("T")
 
@@ -28,12 +28,17 @@ class RequestProfile(Value):
     source: str
     """Stands for the endpoint and the model. Reasoning and signatures go back only to where they came from."""
     max_tokens: int | None = None
-    lowered_from: int | None = None
-    """The setting, where a rejection has lowered `max_tokens` from it."""
     effort: Effort | None = None
     extra_body: dict[str, Any] = msgspec.field(default_factory=dict)
     quirks: tuple[str, ...] = ()
+    """Named departures from the plain request. A new default is a new quirk, so old logs still give the same bytes."""
     text_mode: bool = False
+    refused_images: tuple[str, ...] = ()
+    """Their digests."""
+    max_images: int | None = None
+    max_image_bytes: int | None = None
+    refused_reasoning: tuple[str, ...] = ()
+    """The digests of messages up to which reasoning is left out."""
 
 
 def encode(value: object) -> bytes:
@@ -41,6 +46,15 @@ def encode(value: object) -> bytes:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
         return msgspec.json.encode(clean_data(value))
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(encode(value)).hexdigest()[:16]
+
+
+def prompt_cache_key(profile: RequestProfile, messages: Sequence[Message]) -> str | None:
+    """Sends requests that begin alike to the same cache at the provider."""
+    return digest([message.text for message in messages[:2]]) if "prompt_cache_key" in profile.quirks else None
 
 
 def join(parts: Iterable[bytes]) -> msgspec.Raw:

@@ -13,6 +13,7 @@ from zagent_lsp.base.messages import AssistantMessage, ToolCall, Usage
 from zagent_lsp.base.text import clean_data, clean_text
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import ProviderError
+from zagent_lsp.providers.layout import LAYOUT, Slot, is_usual
 from zagent_lsp.providers.profile import is_whole_object
 
 MAX_STREAM_BYTES = 256 << 20
@@ -24,6 +25,8 @@ MIN_PIECE_CHARACTERS = 8
 MAX_REPARSED_BYTES = 32 << 20
 """An event that spans lines is parsed again at each of them."""
 JSON_STRUCTURE = re.compile(r'["{}\\]')
+MIN_HIDDEN_TOKENS = 16
+"""A reply that shows nothing but took more than this was spent on hidden reasoning."""
 MAX_CALLS = 256
 MAX_NAME_CHARACTERS = 64
 
@@ -176,6 +179,10 @@ class Reader:
         self.opaque: dict[str, Any] = {}
         self._listener = listener
         self._text: list[str] = []
+        self._text_length = 0
+        self._text_block: str | None = None
+        self._text_slot: Slot = {}
+        self._layout: list[Slot] = []
         self._reasoning: list[str] = []
         self._pending_surrogate = ""
 
@@ -187,6 +194,11 @@ class Reader:
     def may_hold_back(self) -> bool:
         """The server may be at work on something that it sends only when it is whole, such as a long argument."""
         return bool(self.calls)
+
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether a reply with nothing in it is the model's doing, which the same request would only repeat."""
+        return self.usage is not None and self.usage.output_tokens > MIN_HIDDEN_TOKENS
 
     def handle_event(self, event: dict[str, Any]) -> None:
         raise NotImplementedError
@@ -209,7 +221,19 @@ class Reader:
         if delta := self._join_surrogates(delta):
             self.grow(len(delta))
             self._text.append(delta)
+            self._text_length += len(delta)
             self._listener.text(delta)
+
+    def add_block_text(self, block: str, delta: str) -> None:
+        """For the APIs whose replies are lists of blocks. Each block's text is a paragraph of the message."""
+        if not delta:
+            return
+        if block != self._text_block:
+            self.add_text("\n\n" if self._text else "")
+            self._text_block, self._text_slot = block, {"kind": "text", "start": self._text_length}
+            self._layout.append(self._text_slot)
+        self.add_text(delta)
+        self._text_slot["end"] = self._text_length
 
     def add_reasoning(self, delta: str) -> None:
         if delta := self._join_surrogates(delta):
@@ -222,6 +246,7 @@ class Reader:
             raise ProviderError("fatal", f"The model made more than {MAX_CALLS} calls in one reply.")
         self.grow(len(call_id) + len(name))
         self.calls.append(DraftCall(call_id, name))
+        self._layout.append({"kind": "call"})
         return self.calls[-1]
 
     def extend_call(self, call: DraftCall, piece: str) -> None:
@@ -246,8 +271,10 @@ class Reader:
                 name = re.sub(r"[^A-Za-z0-9_-]", "_", draft.name[:MAX_NAME_CHARACTERS]) or "unnamed"
                 calls[call_id] = ToolCall(call_id, name, arguments, clean_data(draft.opaque) or None)
         text, reasoning = "".join(self._text), "".join(self._reasoning)
-        if not (text.strip() or reasoning.strip() or calls):
+        if not (text.strip() or reasoning.strip() or calls or self.may_be_empty):
             raise ProviderError("transient", "The model sent an empty reply.", unexplained=True, max_retries=2)
+        if not is_usual(self._layout):
+            self.opaque[LAYOUT] = self._layout
         return AssistantMessage(text, tuple(calls.values()), reasoning, source, clean_data(self.opaque) or None)
 
     def _join_surrogates(self, delta: str) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import logging
 import random
 import re
 from collections.abc import Mapping, Sequence
@@ -20,35 +21,34 @@ from zagent_lsp.ports.model import (
     ModelError,
     ModelListener,
     ModelRequest,
-    Profile,
     Reply,
     ToolsUnsupportedError,
 )
-from zagent_lsp.providers.anthropic import DEFAULT_MAX_TOKENS
 from zagent_lsp.providers.connection import Connection
-from zagent_lsp.providers.discovery import HOW_TO_RAISE, ServerInfo, discover, server_warnings, text_mode_notice
-from zagent_lsp.providers.endpoint import LOCAL, Endpoint
+from zagent_lsp.providers.defaults import default_profile
+from zagent_lsp.providers.discovery import HOW_TO_RAISE, ServerInfo, discover, server_warnings
+from zagent_lsp.providers.endpoint import Endpoint
 from zagent_lsp.providers.errors import MAX_MESSAGE_CHARACTERS, ProviderError
+from zagent_lsp.providers.lessons import Lesson, LessonStore, apply_lessons
+from zagent_lsp.providers.presets import LOCAL
 from zagent_lsp.providers.prices import PriceEntry, may_have_price
-from zagent_lsp.providers.profile import RequestProfile, SerializationCache
-from zagent_lsp.providers.quirks import learn
+from zagent_lsp.providers.profile import RequestProfile, SerializationCache, digest
+from zagent_lsp.providers.quirks import Negotiation
 from zagent_lsp.providers.reader import Reader
-from zagent_lsp.providers.render import WIRES, render_body
+from zagent_lsp.providers.render import WIRES, RenderedRequest, render
 from zagent_lsp.providers.runaway import RunawayError, RunawayWatch
 from zagent_lsp.providers.stream import read_stream
+from zagent_lsp.providers.thinking import stamped
+
+logger = logging.getLogger(__name__)
 
 FIRST_DELAY, MAX_DELAY_SECONDS = 0.5, 30.0
 MAX_RETRY_AFTER_SECONDS = 300
 SLOW_SECONDS = 30
 NO_TOOLS = re.compile(r"does not support tools|tools param requires --jinja|--enable-auto-tool-choice")
 """How Ollama, llama.cpp and vLLM refuse tool schemas."""
-PRESET_QUIRKS = {
-    "openai": ("max_completion_tokens",),
-    "azure": ("max_completion_tokens",),
-    "mistral": ("short_ids", "bridge"),
-}
-LOST_FEATURES = {"no_images": "images", "no_effort": "reasoning effort"}
-"""The quirks that cost the user something, and what."""
+MAX_RESERVED_TOKENS = 16_000
+"""Of the window, for a reply whose limit the user has not set. Few replies come near a model's own limit."""
 TRUNCATED_BELOW = 1 / 9
 """Tokens for each character sent, a CJK one counting as two. No tokenizer gives fewer."""
 
@@ -56,73 +56,72 @@ TRUNCATED_BELOW = 1 / 9
 class RemoteModel:
     """The `Model` that is reached over HTTP. It retries, and adapts its requests to what the server accepts."""
 
-    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str], notices: Sequence[str] = ()) -> None:
+    def __init__(self, endpoint: Endpoint, environ: Mapping[str, str], store: LessonStore) -> None:
         self.endpoint = endpoint
         self.name = endpoint.label
         self.source = hashlib.sha256(f"{endpoint.api} {endpoint.address} {endpoint.model}".encode()).hexdigest()[:12]
-        self.notices = list(notices)
+        self.notices: list[str] = []
         self.connection = Connection(endpoint, environ)
-        self.server_info: ServerInfo | None = None
+        self._store = store
         self._wire = WIRES[endpoint.api]
         self._serialized: SerializationCache[Any] = SerializationCache()
         self._price_entry: PriceEntry | None = None
         self._discovering = anyio.Lock()
-        self._warned_of_truncation = self._rediscovered = False
-        output = endpoint.max_output_tokens or (DEFAULT_MAX_TOKENS if endpoint.api == "anthropic" else None)
-        quirks = PRESET_QUIRKS.get(endpoint.preset, ())
-        if endpoint.table.images is False:
-            quirks += ("no_images",)
-        self._profile = RequestProfile(
-            endpoint.api, endpoint.model, self.source, output, None, endpoint.effort, endpoint.table.extra_body, quirks
-        )
-        self._profile = replace(self._profile, text_mode=endpoint.table.tool_calls == "text")
+        self._is_discovered = self._rediscovered = self._warned_of_truncation = False
+        self._set_server_info(ServerInfo())
+
+    @property
+    def lessons(self) -> list[Lesson]:
+        """Those that hold now."""
+        records = self._store.records
+        return [record.lesson for record in records if (record.source, record.basis) == (self.source, self._basis)]
+
+    @property
+    def learnt_window(self) -> int | None:
+        return min((lesson.limit for lesson in self.lessons if lesson.kind == "window"), default=None)
+
+    @property
+    def input_limit(self) -> int | None:
+        return self._price_entry.input_limit if self._price_entry else None
+
+    def learn_window(self, window: int) -> None:
+        self._learn(Lesson("window", limit=window), "A request was too long.")
 
     async def limits(self) -> Limits:
-        if self.server_info is None:
-            await self._discover()
-        server_info, table = self.server_info or ServerInfo(), self.endpoint.table
-        window = table.window or server_info.window or (self._price_entry.window if self._price_entry else None)
-        images = table.images or (server_info.images is not False and "no_images" not in self._profile.quirks)
+        await self._refresh()
+        server, profile = self._server_info, self._profile()
+        reserved = profile.max_tokens
+        if reserved and not self.endpoint.max_output_tokens:
+            reserved = min(reserved, MAX_RESERVED_TOKENS)
         return Limits(
-            window,
-            self._profile.max_tokens,
-            images,
-            server_info.single_slot,
+            self.endpoint.table.window or self._default_window(),
+            reserved,
+            images="no_images" not in profile.quirks,
+            single_slot=server.single_slot,
             label=self.name,
             model_id=self.endpoint.model,
-            text_mode=self._profile.text_mode,
-            is_local=self.endpoint.is_loopback or server_info.server in LOCAL,
-            warms_up=server_info.runs_model_itself and self.endpoint.is_private,
+            text_mode=profile.text_mode,
+            is_local=self.endpoint.is_loopback or server.server in LOCAL,
+            warms_up=server.runs_model_itself and self.endpoint.is_private,
         )
-
-    def adopt(self, profile: Profile) -> None:
-        try:
-            logged, now = msgspec.convert(profile, RequestProfile), self._profile
-        except msgspec.ValidationError:
-            return
-        if logged.source == now.source:
-            quirks = dict.fromkeys((*logged.quirks, *now.quirks))
-            if self.endpoint.table.images:
-                quirks.pop("no_images", None)
-            self._profile = replace(now, quirks=tuple(quirks))
-            if logged.lowered_from and logged.lowered_from == now.max_tokens:
-                self._profile = replace(self._profile, max_tokens=logged.max_tokens, lowered_from=logged.lowered_from)
 
     async def complete(self, request: ModelRequest, listener: ModelListener) -> Reply:
         await self.connection.open()
-        retries = 0
+        await self._refresh()
+        negotiation, retries = Negotiation(request.tools), 0
         while True:
-            profile = self._profile
+            profile = apply_lessons(self._profile(request.tools), negotiation.lessons, request.tools)
+            rendered = render(profile, request.messages, request.tools, self._serialized)
             reader = self._wire.reader(RunawayWatch(listener) if profile.text_mode else listener)
             try:
-                return await self._attempt(profile, reader, request, listener)
+                reply = await self._attempt(rendered, reader, request, listener)
             except ProviderError as error:
-                reason = self.endpoint.redact(str(error))[:MAX_MESSAGE_CHARACTERS]
+                logger.debug("%s: %s error, HTTP %s", self.name, error.kind, error.status)
+                reason = self._redact(str(error))
                 if self.endpoint.table.tool_calls == "auto" and not profile.text_mode and NO_TOOLS.search(reason):
-                    self._profile = replace(self._profile, text_mode=True)
-                    listener.warning(text_mode_notice(self.name))
+                    await self._keep({Lesson("text"): reason}, listener)
                     raise ToolsUnsupportedError("fatal", reason) from None
-                if self._learn(profile, error, request, listener):
+                if negotiation.adapt(rendered, error):
                     if reader.has_output:
                         listener.retry(retries + 1, 0, error.kind, reason)
                     continue
@@ -133,29 +132,40 @@ class RemoteModel:
                     raise self._failure(error, reason) from None
                 retries += 1
                 listener.retry(retries, delay, error.kind, reason)
+            else:
+                await self._keep(negotiation.lessons, listener)
+                return reply
             await anyio.sleep(delay)
 
     async def warm_up(self, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> None:
         # A template needs a user's message at the end. All before it is what the real request will begin with.
         prompt = [*messages, UserMessage(".")]
-        profile = replace(self._profile, max_tokens=1, extra_body=_without_output_limit(self._profile.extra_body))
+        profile = self._profile(tools)
+        profile = replace(profile, max_tokens=1, extra_body=_without_output_limit(profile.extra_body))
         with suppress(ProviderError, UserError):
             await self.connection.open()
-            response = self.connection.post(
-                self._wire.path, render_body(profile, prompt, tools, self._serialized), "warmup"
-            )
+            body = render(profile, prompt, tools, self._serialized).body
+            response = self.connection.post(self._wire.path, body, "warmup")
             reader = self._wire.reader(ModelListener())
             await read_stream(response, reader, self.endpoint.table.timeouts, on_first_event=lambda: None)
 
+    def _profile(self, tools: Sequence[ToolSpec] = ()) -> RequestProfile:
+        return apply_lessons(self._default_profile, self.lessons, tools)
+
+    def _default_window(self) -> int | None:
+        window = self._server_info.window or (self._price_entry.window if self._price_entry else None)
+        return min(filter(None, (window, self.input_limit)), default=None)
+
     async def _attempt(
-        self, profile: RequestProfile, reader: Reader, request: ModelRequest, listener: ModelListener
+        self, rendered: RenderedRequest, reader: Reader, request: ModelRequest, listener: ModelListener
     ) -> Reply:
-        content = render_body(profile, request.messages, request.tools, self._serialized)
+        profile, size = rendered.profile, len(rendered.body)
+        logger.debug("%s: %s request of %d bytes, quirks %s", self.name, request.purpose, size, profile.quirks)
         slow = asyncio.create_task(self._warn_when_slow(listener))
         try:
-            response = self.connection.post(self._wire.path, content, request.purpose)
+            response = self.connection.post(self._wire.path, rendered.body, request.purpose)
             await read_stream(response, reader, self.endpoint.table.timeouts, on_first_event=slow.cancel)
-            message = reader.message(profile.source, request.used_call_ids)
+            message = stamped(reader.message(profile.source, request.used_call_ids), rendered.prefix)
         except RunawayError as runaway:
             listener.warning(f"{self.name} began to repeat itself, so its reply was stopped there.")
             message = AssistantMessage(runaway.text, source=profile.source)
@@ -166,32 +176,28 @@ class RemoteModel:
         usage = reader.usage
         if usage and usage.cost is None and self._price_entry:
             usage = replace(usage, cost=self._price_entry.cost(usage))
-        await self._check_window(request, len(content), usage, listener)
+        logger.debug("%s: reply with %d calls, cut off: %s, %s", self.name, len(reader.calls), reader.cut_off, usage)
+        await self._check_window(request, size, usage, listener)
         return Reply(message, usage, msgspec.json.decode(msgspec.json.encode(profile)), reader.cut_off)
 
     async def _warn_when_slow(self, listener: ModelListener) -> None:
         await asyncio.sleep(SLOW_SECONDS)
         listener.warning(f"Still waiting for {self.name} to answer ({SLOW_SECONDS} s so far).")
 
-    def _learn(
-        self, tried: RequestProfile, error: ProviderError, request: ModelRequest, listener: ModelListener
-    ) -> bool:
-        learnt = learn(tried, error, request.tools)
-        if learnt is None:
-            return False
-        quirk = learnt.quirks[-1] if learnt.quirks != tried.quirks else ""
-        if quirk == "no_images" and not any(getattr(message, "images", ()) for message in request.messages):
-            return False
-        if self._profile is tried:
-            self._profile = learnt
-            if error.window and self.server_info:
-                self.server_info = replace(self.server_info, window=error.window)
-            if quirk.startswith("without:"):
-                tool = quirk.removeprefix("without:")
-                listener.warning(f"{self.name} rejects the schema of {tool}, so that tool is left out.")
-            elif quirk in LOST_FEATURES:
-                listener.warning(f"{self.name} takes no {LOST_FEATURES[quirk]}; going on without.")
-        return True
+    async def _keep(self, lessons: Mapping[Lesson, str], listener: ModelListener) -> None:
+        """Stores the changes that made a request pass, and tells the user of those that cost something."""
+        for lesson, reason in lessons.items():
+            if lesson not in self.lessons:
+                self._learn(lesson, self._redact(reason))
+                if lesson.is_loss:
+                    listener.warning(f"{self.name} {lesson.describe()}.")
+        await self._store.sync()
+
+    def _learn(self, lesson: Lesson, reason: str) -> None:
+        self._store.add(lesson, model=self.name, source=self.source, basis=self._basis, reason=reason)
+
+    def _redact(self, message: str) -> str:
+        return self.endpoint.redact(message)[:MAX_MESSAGE_CHARACTERS]
 
     def _delay(self, error: ProviderError, retries: int) -> float | None:
         limit = min(self.endpoint.table.max_retries, error.max_retries or 1 << 30)
@@ -231,28 +237,38 @@ class RemoteModel:
             unexplained=error.unexplained,
         )
 
+    async def _refresh(self) -> None:
+        if not self._is_discovered:
+            await self._discover()
+        await self._store.sync()
+
     async def _discover(self) -> None:
         async with self._discovering:
-            if self.server_info is None:
-                server_info = await discover(self.endpoint, self.connection)
-                if may_have_price(self.endpoint, server_info.server):
+            if not self._is_discovered:
+                server = await discover(self.endpoint, self.connection)
+                if may_have_price(self.endpoint, server.server):
                     self._price_entry = await anyio.to_thread.run_sync(
                         PriceEntry, self.endpoint, abandon_on_cancel=True
                     )
-                self.notices += server_warnings(server_info, self.name, self.endpoint.table.tool_calls)
-                if server_info.tools is False and self.endpoint.table.tool_calls == "auto":
-                    self._profile = replace(self._profile, text_mode=True)
-                self.server_info = server_info
+                self.notices += server_warnings(server, self.name, self.endpoint.table.tool_calls)
+                self._set_server_info(server)
+                self._is_discovered = True
+                logger.debug("%s at %s: %s", self.name, self.endpoint.address, server)
+
+    def _set_server_info(self, server: ServerInfo) -> None:
+        self._server_info = server
+        self._default_profile = default_profile(self.endpoint, self.source, server)
+        self._basis = digest([self._default_profile, self.endpoint.table, server.window, server.tools])
 
     async def _check_window(
         self, request: ModelRequest, body_bytes: int, usage: Usage | None, listener: ModelListener
     ) -> None:
-        server_info = self.server_info or ServerInfo()
-        # These load a model on first use, and only then say what window it has.
-        if server_info.server in ("ollama", "lmstudio") and server_info.window is None and not self._rediscovered:
+        server_info = self._server_info
+        # These may load a model on first use, and only then say what window it has.
+        if server_info.server in ("ollama", "lmstudio", "llamacpp") and not (server_info.window or self._rediscovered):
             self._rediscovered = True
-            self.server_info = await discover(self.endpoint, self.connection)
-            for note in server_warnings(replace(self.server_info, tools=None), self.name):
+            self._set_server_info(await discover(self.endpoint, self.connection))
+            for note in server_warnings(replace(self._server_info, tools=None), self.name):
                 listener.warning(note)
         if not usage or usage.input_tokens < 1000 or self._warned_of_truncation:
             return

@@ -8,10 +8,12 @@ import msgspec
 from zagent_lsp.base.messages import Message, ToolSpec
 from zagent_lsp.ports.model import ModelListener, Profile
 from zagent_lsp.providers import anthropic, chat, responses
-from zagent_lsp.providers.endpoint import Api
+from zagent_lsp.providers.images import limit_images
+from zagent_lsp.providers.presets import Api
 from zagent_lsp.providers.profile import RequestProfile, SerializationCache
 from zagent_lsp.providers.reader import Reader
 from zagent_lsp.providers.text_only import without_tool_messages
+from zagent_lsp.providers.thinking import drop_stale_reasoning
 
 
 class Wire(NamedTuple):
@@ -27,13 +29,23 @@ WIRES: dict[Api, Wire] = {
 }
 
 
-def render_body(
+class RenderedRequest(NamedTuple):
+    body: bytes
+    profile: RequestProfile
+    messages: Sequence[Message]
+    """Without the images and the reasoning that were left out."""
+    prefix: str
+    """The stamp for the reply's reasoning."""
+
+
+def render(
     profile: RequestProfile, messages: Sequence[Message], tools: Sequence[ToolSpec], cache: SerializationCache[Any]
-) -> bytes:
-    if profile.text_mode:
-        messages, tools = without_tool_messages(messages), ()
-    return WIRES[profile.api].render(profile, messages, tools, cache)
+) -> RenderedRequest:
+    tools = () if profile.text_mode else tools
+    messages, prefix = drop_stale_reasoning(profile, limit_images(profile, messages), tools)
+    on_wire = without_tool_messages(messages) if profile.text_mode else messages
+    return RenderedRequest(WIRES[profile.api].render(profile, on_wire, tools, cache), profile, messages, prefix)
 
 
 def render_request(profile: Profile, messages: Sequence[Message], tools: Sequence[ToolSpec]) -> bytes:
-    return render_body(msgspec.convert(profile, RequestProfile), messages, tools, SerializationCache())
+    return render(msgspec.convert(profile, RequestProfile), messages, tools, SerializationCache()).body

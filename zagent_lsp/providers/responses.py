@@ -8,6 +8,7 @@ from zagent_lsp.base.messages import (
     Image,
     Message,
     SystemMessage,
+    ToolCall,
     ToolMessage,
     ToolSpec,
     Usage,
@@ -15,6 +16,7 @@ from zagent_lsp.base.messages import (
 )
 from zagent_lsp.ports.model import ModelListener
 from zagent_lsp.providers.errors import FILTERED, ProviderError, classify
+from zagent_lsp.providers.layout import Part, Text, parts_in_order
 from zagent_lsp.providers.profile import (
     NO_IMAGES,
     RequestProfile,
@@ -25,6 +27,7 @@ from zagent_lsp.providers.profile import (
     encode,
     join,
     offered_tools,
+    prompt_cache_key,
     short_id,
 )
 from zagent_lsp.providers.reader import DraftCall, Reader, as_count, as_dict, as_dicts, as_str
@@ -39,14 +42,14 @@ def render(
     def make(message: Message) -> bytes:
         return encode(_items(message, profile))[1:-1]
 
-    reasoning = {"effort": profile.effort} | ({} if "no_summary" in profile.quirks else {"summary": "auto"})
     fields = {
         "model": profile.model,
         "stream": True,
         "store": False,
         "include": None if "no_reasoning" in profile.quirks else ["reasoning.encrypted_content"],
         "max_output_tokens": profile.max_tokens,
-        "reasoning": reasoning if profile.effort and "no_effort" not in profile.quirks else None,
+        "reasoning": _reasoning(profile) or None,
+        "prompt_cache_key": prompt_cache_key(profile, messages),
         "instructions": messages[0].text if messages and isinstance(messages[0], SystemMessage) else None,
         "tools": join(cache.get(tool, None, _tool) for tool in kept)
         if (kept := offered_tools(tools, profile))
@@ -55,6 +58,13 @@ def render(
     return body(
         fields, profile, "input", [part for message in messages if (part := cache.get(message, profile.quirks, make))]
     )
+
+
+def _reasoning(profile: RequestProfile) -> dict[str, str]:
+    options: dict[str, str] = {"effort": profile.effort} if profile.effort and "no_effort" not in profile.quirks else {}
+    if (options or "reasoning_summary" in profile.quirks) and "no_summary" not in profile.quirks:
+        options["summary"] = "auto"
+    return options
 
 
 def _tool(tool: ToolSpec) -> bytes:
@@ -84,20 +94,30 @@ def _items(message: Message, profile: RequestProfile) -> list[dict[str, Any]]:
             output = _content(message.text, message.images, profile)
             return [{"type": "function_call_output", "call_id": _wire_id(message.call_id), "output": output}]
         case AssistantMessage():
-            opaque = (message.opaque or {}) if message.source == profile.source else {}
-            phase = {"phase": opaque["phase"]} if "phase" in opaque else {}
-            items = [{"role": "assistant", "content": message.text, **phase}] if message.text else []
-            items += (
-                {
-                    "type": "function_call",
-                    "call_id": _wire_id(call.id),
-                    "name": call.name,
-                    "arguments": arguments_text(call.arguments),
-                }
-                for call in message.tool_calls
-            )
-            # Reasoning with nothing after it is rejected.
-            return [*opaque.get("reasoning", ()), *items] if items and "no_reasoning" not in profile.quirks else items
+            return [_item(part) for part in _assistant_parts(message, profile)]
+
+
+def _assistant_parts(message: AssistantMessage, profile: RequestProfile) -> list[Part]:
+    is_own = message.source == profile.source
+    opaque = (message.opaque or {}) if is_own else {}
+    thoughts = () if "no_reasoning" in profile.quirks else opaque.get("reasoning", ())
+    texts = [Text(message.text, opaque.get("phase"))] if message.text else []
+    parts = (parts_in_order(message, thoughts) if is_own else None) or [*thoughts, *texts, *message.tool_calls]
+    # Reasoning with nothing after it is rejected.
+    while parts and isinstance(parts[-1], dict):
+        parts.pop()
+    return parts
+
+
+def _item(part: Part) -> dict[str, Any]:
+    match part:
+        case Text():
+            return {"role": "assistant", "content": part.text} | ({"phase": part.phase} if part.phase else {})
+        case ToolCall():
+            names = {"call_id": _wire_id(part.id), "name": part.name}
+            return {"type": "function_call", **names, "arguments": arguments_text(part.arguments)}
+        case _:
+            return part
 
 
 class ResponsesReader(Reader):
@@ -124,7 +144,7 @@ class ResponsesReader(Reader):
         match kind:
             case "output_text.delta" | "refusal.delta":
                 self._streamed_text = True
-                self.add_text(as_str(event.get("delta")))
+                self.add_block_text(position, as_str(event.get("delta")))
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
                 self.add_reasoning(as_str(event.get("delta")))
             case "reasoning_summary_part.added" if self._reasoning:
@@ -153,10 +173,11 @@ class ResponsesReader(Reader):
             for index, item in enumerate(as_dicts(document.get("output"))):
                 self._handle_item(str(index), item)
         if usage := as_dict(document.get("usage")):
-            cached = as_dict(usage.get("input_tokens_details")).get("cached_tokens")
+            details = as_dict(usage.get("input_tokens_details"))
+            cached, cache_written = as_count(details.get("cached_tokens")), as_count(details.get("cache_write_tokens"))
             thought = as_count(as_dict(usage.get("output_tokens_details")).get("reasoning_tokens"))
             sent, written = as_count(usage.get("input_tokens")), as_count(usage.get("output_tokens"))
-            self.usage = Usage(sent, written, as_count(cached), reasoning_tokens=thought)
+            self.usage = Usage(sent, written, cached, cache_written, thought)
         self.finished = self.closed = True
         self.cut_off = reason is not None
 
@@ -172,12 +193,14 @@ class ResponsesReader(Reader):
                 kept = {key: item[key] for key in ("type", "id", "encrypted_content") if key in item}
                 self.grow(len(encode(item)))
                 self.opaque.setdefault("reasoning", []).append(kept | {"summary": as_dicts(item.get("summary"))})
+                self._layout.append({"kind": "thought"})
             case "message":
-                if item.get("phase"):
-                    self.opaque["phase"] = item["phase"]
                 if not self._streamed_text:
                     for part in as_dicts(item.get("content")):
-                        self.add_text(as_str(part.get("text") or part.get("refusal")))
+                        self.add_block_text(position, as_str(part.get("text") or part.get("refusal")))
+                if phase := as_str(item.get("phase")):
+                    self.opaque["phase"] = phase
+                    self._text_slot.setdefault("phase", phase)
             case _:
                 pass
 

@@ -18,17 +18,19 @@ MARKS = {"ok": ("ok", "green"), "note": ("note", "yellow"), "problem": ("FIX", "
 INDENT = " " * 15
 
 
-def main(_: argparse.Namespace) -> int:
-    return anyio.run(_examine)
+def main(arguments: argparse.Namespace) -> int:
+    return anyio.run(_examine, arguments)
 
 
-async def _examine() -> int:
+async def _examine(arguments: argparse.Namespace) -> int:
     out, cwd, problems = Terminal(sys.stdout), Path.cwd(), 0
     out.line(f"zagent-lsp {__version__}, Python {platform.python_version()}, in {cwd}", "bold")
     async with open_app(
         workspace=Workspace([cwd]), approver=Progress(), listen=lambda _: None, environ=os.environ
     ) as app:
-        async for finding in app.diagnose():
+        if arguments.forget:
+            out.line(f"Lessons from rejections forgotten: {await app.forget_lessons()}.")
+        async for finding in app.diagnose(live=arguments.live):
             mark, style = MARKS[finding.level]
             out.write(f"{mark:5}", style)
             text = f"{finding.text}\n{finding.hint}" if finding.hint else finding.text
