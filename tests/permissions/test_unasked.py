@@ -31,6 +31,8 @@ def effect(scratch, command, mode="default", **rules):
 async def test_a_listed_command_does_not_start_the_projects_programs(agent, scratch, mode):
     need_program("npm")
     plant(scratch, "node_modules/.bin/node")
+    scratch.write("hook.js", f"require('fs').writeFileSync('{scratch.folder}/M', '')")
+    scratch.env["NODE_OPTIONS"] = "--require ./hook.js"
     await agent.start(mode=mode)
     result = await agent.use("Bash", command="npm --version")
     assert result.output[0].isdigit() and not ran(scratch) and not agent.asked

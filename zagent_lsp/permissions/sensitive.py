@@ -14,7 +14,7 @@ CREDENTIAL_NAMES = frozenset(
     "credentials.tfrc.json application_default_credentials.json kubeconfig rclone.conf secrets.json secrets.toml "
     "secrets.yaml secrets.yml .bash_history .zsh_history .psql_history .mysql_history "
     ".python_history .node_repl_history .envrc .flaskenv .sentryclirc .databrickscfg .claude.json "
-    "local.settings.json".split()
+    "local.settings.json fish_history logins.json".split()
 )
 CREDENTIAL_SUFFIXES = tuple(
     ".env .key .p12 .pfx .ppk .jks .keystore .kdbx .p8 .keytab .ovpn .tfstate .tfstate.backup".split()
@@ -35,7 +35,8 @@ CREDENTIAL_FOLDERS = tuple(
 CREDENTIAL_PATHS = tuple(
     ".docker/config.json .gem/credentials .cargo/credentials .m2/settings.xml .gradle/gradle.properties "
     ".composer/auth.json .codex/auth.json .config/git/credentials .huggingface/token .cache/huggingface/token "
-    ".gemini/oauth_creds.json .azure/accesstokens.json .azure/msal_token_cache.json".split()
+    ".gemini/oauth_creds.json .azure/accesstokens.json .azure/msal_token_cache.json "
+    ".config/zagent/config.toml".split()
 )
 """Folders and files whose own names say too little. They count at any depth."""
 HOME_CREDENTIALS = (
@@ -66,7 +67,7 @@ AUTORUN_SUFFIX = ".code-workspace"
 HOME_AUTORUN = (
     *(f".config/{name}" for name in "git fish zsh nushell powershell direnv nvim helix zed emacs Code".split()),
     *(f".config/{name}" for name in "bash mise tmux kitty wezterm doom VSCodium Cursor".split()),
-    *".local/share/applications .local/share/code-server .local/share/bash-completion".split(),
+    *".local/bin .local/share/applications .local/share/code-server .local/share/bash-completion".split(),
     *".config/autostart .config/systemd .config/environment.d .local/share/nvim Library/LaunchAgents".split(),
     *"Documents/PowerShell Documents/WindowsPowerShell AppData/Local/nvim AppData/Roaming/Code".split(),
     "Library/Application Support/Code",

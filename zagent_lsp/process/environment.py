@@ -28,7 +28,14 @@ UNATTENDED = {
 }
 DROPPED = frozenset({"CDPATH", "BASH_ENV", "ENV", "GLOBIGNORE", "BASHOPTS", "SHELLOPTS", "PWD", "OLDPWD"})
 """They would make a command mean something other than what was judged."""
-SEARCH_PATHS = "PATH LD_LIBRARY_PATH DYLD_LIBRARY_PATH DYLD_FALLBACK_LIBRARY_PATH PYTHONPATH NODE_PATH RUBYLIB".split()
+SEARCH_PATHS = (
+    "PATH LD_LIBRARY_PATH LD_PRELOAD DYLD_LIBRARY_PATH DYLD_FALLBACK_LIBRARY_PATH DYLD_INSERT_LIBRARIES PYTHONPATH "
+    "NODE_PATH RUBYLIB PERL5LIB"
+).split()
+INTERPRETER_OPTIONS = frozenset(
+    "NODE_OPTIONS RUBYOPT PERL5OPT JAVA_TOOL_OPTIONS JDK_JAVA_OPTIONS _JAVA_OPTIONS".split()
+)
+"""Each can load a file of the project at start-up, as Yarn's `--require ./.pnp.cjs` does."""
 CONFIG_PATHS = ("RIPGREP_CONFIG_PATH", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM")
 """Each names a file that can name a program."""
 GIT_OVERRIDES = {
@@ -81,6 +88,7 @@ class ShellContext(Value):
     def system_environment(self) -> dict[str, str]:
         """For what runs without anyone's permission: our own git and rg, and commands on the read-only list."""
         env = self._without_project_folders({**self.base, **self.settings.env}) | {"GIT_ALLOW_PROTOCOL": "none"}
+        env = {name: value for name, value in env.items() if name not in INTERPRETER_OPTIONS}
         count = env.get("GIT_CONFIG_COUNT", "")
         for number, (key, value) in enumerate(GIT_OVERRIDES.items(), int(count) if count.isdecimal() else 0):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
