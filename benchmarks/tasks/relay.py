@@ -32,7 +32,7 @@ FIRST_TOKEN = re.compile(rb'"(?:content|reasoning_content|text|delta|name)": ?"[
 
 def configured_endpoint(model: str | None) -> Endpoint:
     """The model of the user's settings, or the local one that the product would find. Exits if there is none."""
-    settings = load_configuration(Path.cwd(), AppDirs.of(os.environ), os.environ, {}, {}).settings
+    settings = load_configuration(Path.cwd(), AppDirs.of(os.environ), os.environ).settings
     try:
         return anyio.run(Providers(os.environ).open, model or settings.model, settings).endpoint
     except UserError as error:
