@@ -2,7 +2,9 @@
 
 import base64
 import json
+from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,9 +13,12 @@ from tests.support.hosted import images, longest_sides, png
 from tests.support.long_talks import talk
 from tests.support.model_server import Raw, call, calls, fail
 from zagent_lsp.base.messages import AssistantMessage, Image, ToolSpec, UserMessage
+from zagent_lsp.history.history import past_steps
+from zagent_lsp.history.log import read_log
 from zagent_lsp.providers.images import limit_images, placed_images
-from zagent_lsp.providers.lessons import Lesson, apply_lessons
+from zagent_lsp.providers.lessons import Lesson, Record, apply_lessons
 from zagent_lsp.providers.profile import RequestProfile, digest
+from zagent_lsp.providers.render import render_request
 
 PROFILE = RequestProfile("chat", "m", "source")
 
@@ -86,16 +91,25 @@ async def test_a_change_that_does_not_help_is_not_kept(agent, model, scratch):
     [
         fail(413, {"error": {"type": "request_too_large", "message": "Request exceeds the maximum size"}}),
         Raw(413, b"<html><h1>413 Request Entity Too Large</h1></html>"),
+        fail(413, "Prompt is too long"),
     ],
 )
 async def test_a_limit_in_bytes_drops_old_images_and_teaches_no_window(agent, model, refusal):
     model.reports_usage = False
     refused = refuse(model, lambda request: len(request.raw) > 1_000_000, refusal)
-    for side in range(1, 17):
+    for side in range(1, 13):
         await look_at(agent, model, png(side, side, 100_000))
         assert longest_sides(model.last)[-1] == side
     assert len(refused) == 1 and 1 not in longest_sides(model.last) and not agent.seen("compact_started")
     assert (await agent.session.context()).window == 128_000
+
+
+async def test_one_image_over_a_limit_in_bytes_does_not_keep_smaller_ones_out(agent, model):
+    model.reports_usage = False
+    refused = refuse(model, lambda request: len(request.raw) > 500_000, fail(413, "Payload too large"))
+    await look_at(agent, model, png(1, 1, 600_000))
+    await look_at(agent, model, png(2, 2, 100_000), png(3, 3, 100_000))
+    assert longest_sides(model.last) == [2, 3] and len(refused) == 1
 
 
 async def test_a_limit_in_bytes_with_no_images_is_retried_smaller_and_teaches_no_window(agent, model):
@@ -192,3 +206,15 @@ def test_a_refused_tool_comes_back_when_its_schema_changes():
     lessons = [Lesson("tool", bad.name, digests=(digest(bad),))]
     assert apply_lessons(PROFILE, lessons, [bad]).quirks == ("without:mcp__a__b",)
     assert apply_lessons(PROFILE, lessons, [fixed]) == PROFILE
+
+
+def test_stored_lessons_open_and_a_log_with_lessons_and_bound_thinking_gives_the_very_same_request():
+    folder = Path(__file__).parents[1] / "fixtures/v1-lessons"
+    (record,) = msgspec.json.decode((folder / "lessons.json").read_bytes(), type=list[Record])
+    _, entries, damaged = read_log(folder / "session.jsonl")
+    steps = [
+        (setup, render_request(setup.profile, view.messages(), setup.tools)) for setup, view in past_steps(entries)
+    ]
+    setup, body = steps[-1]
+    assert not damaged and body == (folder / "last_request.json").read_bytes()
+    assert tuple(setup.profile["refusedImages"]) == record.lesson.digests

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.hosted import png
-from tests.support.model_server import ModelServer, call, say
+from tests.support.model_server import ModelServer, call, fail, say
 from tests.support.scratch import need_program
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Usage
@@ -19,6 +19,7 @@ from zagent_lsp.providers.presets import PRESETS
 from zagent_lsp.providers.prices import PriceEntry
 
 AZURE = "https://example.openai.azure.com/openai/v1"
+OLD_AZURE = "https://example.openai.azure.com/openai/deployments/g?api-version=2024-10-21"
 GATEWAY = {"OPENAI_BASE_URL": "https://gateway.test/v1/", "OPENAI_API_KEY": "gateway"}
 
 
@@ -43,6 +44,7 @@ GATEWAY = {"OPENAI_BASE_URL": "https://gateway.test/v1/", "OPENAI_API_KEY": "gat
         ),
         ("g", {"OPENAI_BASE_URL": AZURE}, ("g", AZURE, "responses", "")),
         ("DeepSeek-V4", {"OPENAI_BASE_URL": AZURE}, ("DeepSeek-V4", AZURE, "chat", "")),
+        ("g", {"OPENAI_BASE_URL": OLD_AZURE}, ("g", OLD_AZURE, "chat", "")),
         ("ollama/q:7b", GATEWAY, ("q:7b", "http://127.0.0.1:11434/v1", "chat", "")),
         ("deepseek/chat", GATEWAY, ("deepseek/chat", "https://gateway.test/v1", "chat", "gateway")),
         ("own", GATEWAY, ("own", "https://other.test/v1", "chat", "")),
@@ -62,6 +64,15 @@ def test_a_name_leads_to_its_endpoint_and_a_key_only_to_its_own(name, environ, e
 def test_what_is_missing_is_named(name, environ, hint):
     with pytest.raises(UserError, match=hint):
         resolve(name, Settings(), environ)
+
+
+async def test_a_variable_that_the_editor_made_is_never_named(agent, model, scratch):
+    scratch.configure('[models.mock]\napi_key_env = "ZAGENT_KEY_688C7FE1"')
+    with pytest.raises(UserError, match="Enter it in your editor"):
+        resolve("m", Settings(models={"m": ModelSettings(api_key_env="ZAGENT_KEY_688C7FE1")}), GATEWAY)
+    scratch.env["ZAGENT_KEY_688C7FE1"] = "dummy"
+    model.script(fail(401, "No."))
+    assert (await agent.run()).error.message.endswith("The key was refused. Enter the key again in your editor.")
 
 
 def closed_port():

@@ -31,7 +31,7 @@ async def diagnose_models(providers: Providers, settings: Settings, *, live: boo
             continue
         opened.append(model)
         endpoint, is_main = model.endpoint, name == settings.model
-        key = f"key from {endpoint.key_variable}" if endpoint.key else "no key"
+        key = f"key from {endpoint.key_origin}" if endpoint.key else "no key"
         yield Finding("model", f"{endpoint.model} at {endpoint.address} ({endpoint.api} API, {key})")
         yield await _check_endpoint(model, will_be_tried=live and is_main)
         window = await _window(model, settings)
@@ -54,8 +54,7 @@ async def _check_endpoint(model: RemoteModel, *, will_be_tried: bool) -> Finding
     except ProviderError as error:
         reason = endpoint.redact(str(error))[:MAX_MESSAGE_CHARACTERS]
         if error.kind == "auth":
-            hint = f"Check {endpoint.key_variable or 'api_key_env'}."
-            return Finding("endpoint", f"the key was refused: {reason}", "problem", hint)
+            return Finding("endpoint", f"the key was refused: {reason}", "problem", endpoint.key_hint)
         if error.status is None:
             return Finding("endpoint", reason, "problem")
         return Finding("endpoint", f"answers, but lists no models (HTTP {error.status})", "note")

@@ -10,7 +10,7 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.network import is_offline
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.providers.connection import import_sdk
+from zagent_lsp.providers.connection import LOOKUP_SECONDS, import_sdk
 from zagent_lsp.providers.discovery import TITLES, discover, list_models, server_warnings
 from zagent_lsp.providers.endpoint import Endpoint, resolve
 from zagent_lsp.providers.errors import ProviderError
@@ -22,7 +22,8 @@ PROBED = ("ollama", "lmstudio", "llamacpp")
 CANDIDATES = 8
 MAX_CHOICES = 500
 LIST_SECONDS = 10.0
-LIST_LIFETIME_SECONDS = 60
+SLOW_LIST_SECONDS = 1.0
+SLOW_LIST_LIFETIME_SECONDS = 600
 PROBE_SECONDS = 3.0
 
 
@@ -32,7 +33,7 @@ class Providers:
     def __init__(self, environ: Mapping[str, str]) -> None:
         self.lessons = LessonStore(AppDirs.of(environ).cache / "lessons.json")
         self._environ = environ
-        self._lists: dict[str, tuple[float, list[str]]] = {}
+        self._slow_lists: dict[str, tuple[float, list[str]]] = {}
         self._models: list[RemoteModel] = []
         self._found: RemoteModel | None = None
         self._finding = anyio.Lock()
@@ -85,11 +86,13 @@ class Providers:
             return []
 
     async def _recent_list(self, model: RemoteModel) -> list[str]:
-        """A slow endpoint holds up only the first of several changes to a session."""
-        expires, names = self._lists.get(model.source, (0.0, []))
-        if anyio.current_time() >= expires:
-            names = await self._list(model)
-            self._lists[model.source] = (anyio.current_time() + LIST_LIFETIME_SECONDS, names)
+        """A slow endpoint's list is kept for a while, so that it does not hold up every change to a session."""
+        began = anyio.current_time()
+        expires, names = self._slow_lists.get(model.source, (0.0, []))
+        if began >= expires:
+            names = await self._list(model, LOOKUP_SECONDS)
+            if anyio.current_time() - began > SLOW_LIST_SECONDS:
+                self._slow_lists[model.source] = (began + SLOW_LIST_LIFETIME_SECONDS, names)
         return names
 
     async def _find(self, settings: Settings) -> RemoteModel:

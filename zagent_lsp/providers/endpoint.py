@@ -10,6 +10,8 @@ from zagent_lsp.config.settings import Effort, ModelSettings, Settings
 from zagent_lsp.providers.presets import ALIASES, PRESETS, Api, default_api, hosted_at
 
 MIN_SECRET_CHARACTERS = 8
+EDITOR_KEY_PREFIX = "ZAGENT_KEY_"
+"""The VS Code extension passes a stored key in a variable of its own making, which the user has never seen."""
 
 
 class Endpoint(Value):
@@ -55,6 +57,19 @@ class Endpoint(Value):
         except ValueError:
             return "." not in host or host.endswith((".local", ".lan", ".internal", ".home.arpa", ".ts.net"))
 
+    @property
+    def key_origin(self) -> str:
+        return "your editor" if self.key_variable.startswith(EDITOR_KEY_PREFIX) else self.key_variable
+
+    @property
+    def key_hint(self) -> str:
+        """What to do about a refused key."""
+        if self.key_variable.startswith(EDITOR_KEY_PREFIX):
+            return "Enter the key again in your editor."
+        if self.key:
+            return f"Check the key in {self.key_variable}."
+        return f"No key was sent: set {self.key_variable or 'api_key_env in the table of this model'}."
+
     def redact(self, text: str) -> str:
         parts = urlsplit(self.base_url)
         headers = [word for value in self.headers.values() for word in value.split()[-1:]]
@@ -92,10 +107,14 @@ def resolve(label: str, settings: Settings, environ: Mapping[str, str]) -> Endpo
     hosted = owner and _origin(PRESETS[owner].base_url) == _origin(base_url)
     if table.api_key_env and not table.api_key_env.isidentifier():
         raise UserError(f"api_key_env of {label} must be the name of an environment variable, not the key itself.")
+    is_from_editor = variable.startswith(EDITOR_KEY_PREFIX)
+    if not key and is_from_editor:
+        raise UserError(f"{label} needs a key. Enter it in your editor, which keeps this model's key.")
     if not key and variable and (table.api_key_env or preset or hosted):
         raise UserError(f"{label} needs a key: set {variable} in the environment that starts zagent-lsp.")
     if not (key.isascii() and key.isprintable()):
-        raise UserError(f"{variable} holds a character that no key has. Copy the key again.")
+        holder = "The key stored in your editor" if is_from_editor else variable
+        raise UserError(f"{holder} holds a character that no key has. Copy the key again.")
     output = table.max_output_tokens or settings.context.max_output_tokens
     effort = table.reasoning_effort or settings.reasoning_effort
     known_as = preset or (owner if hosted else hosted_at(base_url))

@@ -87,7 +87,7 @@ class ProviderError(Exception):
         self.prompt_tokens: int | None = None
         self.retry_after: float | None = None
         self.too_many_bytes = False
-        """The request is over a limit in bytes, which says nothing about the window."""
+        """The request may be over a limit in bytes, whatever its size in tokens."""
         self.affordable_tokens: int | None = None
         """The longest reply that the account's credit would pay for."""
 
@@ -107,7 +107,7 @@ def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = 
     if kind in ("overflow", "output_reserve"):
         window, error.prompt_tokens = _first_number(WINDOW, own), _first_number(PROMPT, own)
         error.window = window if window and window >= MIN_WINDOW_TOKENS else None
-    error.too_many_bytes = _is_about_bytes(status, own)
+    error.too_many_bytes = _is_about_bytes(status, own) or (status == 413 and kind == "overflow" and not error.window)
     error.affordable_tokens = _first_number(AFFORDABLE, own)
     error.retry_after = _retry_after(headers or {}, detail)
     return error

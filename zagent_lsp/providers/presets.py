@@ -99,7 +99,7 @@ def hosted_at(base_url: str) -> str:
 
 def default_api(provider: str, base_url: str, model: str) -> Api:
     """OpenAI's current models refuse tools over Chat, so its own hosts and Azure get Responses."""
-    # Azure has no Responses under a deployment's own URL, nor for every model of another maker.
-    if provider == "azure" and ("/deployments/" in base_url or NOT_FROM_OPENAI.search(model)):
+    # Azure's older URLs are for Chat, and not every model of another maker is served over Responses.
+    if provider == "azure" and (not urlsplit(base_url).path.endswith("/v1") or NOT_FROM_OPENAI.search(model)):
         return "chat"
     return PRESETS[provider].api if provider else "chat"

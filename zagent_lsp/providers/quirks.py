@@ -77,7 +77,7 @@ class Negotiation:
         """Each with the error that suggested it."""
         self._tools = tools
         self._tried: list[Lesson] = []
-        self._image_guesses: Iterator[Lesson] | None = None
+        self._image_guesses: list[Lesson] = []
 
     def adapt(self, sent: RenderedRequest, error: ProviderError) -> bool:
         """Takes up the next change that the error suggests. False if there is none."""
@@ -102,12 +102,18 @@ class Negotiation:
         """The likeliest and narrowest first."""
         profile = sent.profile
         yield from _output_limits(profile, error)
+        images = [] if "no_images" in profile.quirks else list(placed_images(sent.messages))
+        if error.too_many_bytes and total_bytes(images) > len(sent.body) // 4:
+            # One image alone is refused as such. Of several, the oldest go.
+            if len(images) == 1:
+                yield Lesson("images", digests=(images[0].digest,))
+            else:
+                yield Lesson("image_bytes", limit=total_bytes(images) * 3 // 4)
         if error.kind not in ("fatal", "output_reserve") and error.status != 500:
             return
         # Validators quote the request back, and what the user wrote must not teach anything.
         reason = f"{error} {' '.join(re.findall(r'.(?:param|loc).: (.{0,80})', error.detail))}"[:2000]
-        images = [] if "no_images" in profile.quirks else list(placed_images(sent.messages))
-        yield from _image_limits(images, len(sent.body), error)
+        yield from _image_limits(images, error)
         yield from _schema_changes(reason, profile, self._tools)
         if error.status != 500:
             if BAD_SIGNATURE.search(reason) and (last := last_reasoning(profile, sent.messages)):
@@ -120,9 +126,7 @@ class Negotiation:
         names_images = bool(ABOUT_IMAGES.search(str(error)))
         if images and (names_images or error.status in (400, 413, 415, 422)):
             self._image_guesses = self._image_guesses or _guess_bad_images(sent, images, one_by_one=names_images)
-            # Not `yield from`, which would close the guesses together with this generator.
-            while guess := next(self._image_guesses, None):
-                yield guess
+            yield from self._image_guesses
 
 
 def _applies(quirk: str, profile: RequestProfile, error: ProviderError) -> bool:
@@ -145,7 +149,7 @@ def _schema_changes(reason: str, profile: RequestProfile, tools: Sequence[ToolSp
         yield from (Lesson("tool", name, digests=(digest(from_mcp[name]),)) for name in named if name in from_mcp)
 
 
-def _image_limits(images: Sequence[PlacedImage], body_bytes: int, error: ProviderError) -> Iterator[Lesson]:
+def _image_limits(images: Sequence[PlacedImage], error: ProviderError) -> Iterator[Lesson]:
     """For errors that say what the server cannot take."""
     message = str(error)
     if images and TEXT_ONLY.search(message):
@@ -153,11 +157,9 @@ def _image_limits(images: Sequence[PlacedImage], body_bytes: int, error: Provide
     counts = [count for phrase, count in IMPLIED_IMAGE_COUNTS.items() if phrase in message]
     counts += (int(found[1] or found[2]) for found in IMAGE_COUNT.finditer(message))
     yield from (Lesson("image_count", limit=count) for count in counts if 0 < count < len(images))
-    if error.too_many_bytes and len(images) > 1 and total_bytes(images) > body_bytes // 4:
-        yield Lesson("image_bytes", limit=total_bytes(images) * 3 // 4)
 
 
-def _guess_bad_images(sent: RenderedRequest, images: Sequence[PlacedImage], *, one_by_one: bool) -> Iterator[Lesson]:
+def _guess_bad_images(sent: RenderedRequest, images: Sequence[PlacedImage], *, one_by_one: bool) -> list[Lesson]:
     """Ever larger sets of images to leave out, beginning with those that this model has not accepted before."""
     replies = [
         index
@@ -169,16 +171,16 @@ def _guess_bad_images(sent: RenderedRequest, images: Sequence[PlacedImage], *, o
     accepted = {placed.digest for placed in images if placed.message_index < max(replies, default=-1)}
     suspects = tuple(image for image in everything if image not in accepted) or everything
     subsets = chain.from_iterable(combinations(suspects, size) for size in range(1, len(suspects)))
-    for digests in chain(islice(subsets, MAX_IMAGE_GUESSES if one_by_one else 0), [suspects, everything]):
-        yield Lesson("images", digests=digests)
+    guesses = [*islice(subsets, MAX_IMAGE_GUESSES if one_by_one else 0), suspects, everything]
+    return [Lesson("images", digests=digests) for digests in guesses]
 
 
 def _output_limits(profile: RequestProfile, error: ProviderError) -> Iterator[Lesson]:
     """Only where the room kept for the reply is the trouble, and not the input."""
     now, window = profile.max_tokens, error.window
-    if (error.affordable_tokens or 0) >= MIN_AFFORDABLE_TOKENS:
+    if error.affordable_tokens and error.affordable_tokens >= MIN_AFFORDABLE_TOKENS:
         # Less than is affordable, so that the next steps pass too as the credit falls.
-        limit = (error.affordable_tokens or 0) * 3 // 4
+        limit = error.affordable_tokens * 3 // 4
         if now is None or limit < now:
             yield Lesson("credit", limit=limit)
     if error.kind not in ("overflow", "output_reserve") or now is None or now <= MIN_OUTPUT_TOKENS:

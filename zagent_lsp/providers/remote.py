@@ -182,7 +182,7 @@ class RemoteModel:
 
     async def _warn_when_slow(self, listener: ModelListener) -> None:
         await asyncio.sleep(SLOW_SECONDS)
-        listener.warning(f"Still waiting for {self.name} to answer ({SLOW_SECONDS} s so far).")
+        listener.warning(f"Still waiting for {self.name}, which has taken over {SLOW_SECONDS} s to answer.")
 
     async def _keep(self, lessons: Mapping[Lesson, str], listener: ModelListener) -> None:
         """Stores the changes that made a request pass, and tells the user of those that cost something."""
@@ -209,14 +209,9 @@ class RemoteModel:
 
     def _failure(self, error: ProviderError, reason: str) -> ModelError:
         endpoint = self.endpoint
-        key = (
-            f"Check the key in {endpoint.key_variable}."
-            if endpoint.key
-            else f"No key was sent: set {endpoint.key_variable or 'api_key_env in the table of this model'}."
-        )
         wait = f"in {minutes:.0f} minutes" if (minutes := (error.retry_after or 0) / 60) > 1 else "later"
         hints = {
-            "auth": f"The key was refused. {key}",
+            "auth": f"The key was refused. {endpoint.key_hint}",
             "quota": "Check the account's credit and limits, or choose another model.",
             "rate_limit": f"Try again {wait}, or choose another model.",
             "output_reserve": "Lower max_output_tokens.",

@@ -38,13 +38,13 @@ class RunawayWatch(ModelListener):
     def __init__(self, listener: ModelListener) -> None:
         self._listener = listener
         self._text = ""
-        self._validate_url = 0
+        self._checked_length = 0
 
     def text(self, delta: str) -> None:
         self._listener.text(delta)
         self._text += delta
-        if len(self._text) >= self._validate_url + PROBE_CHARACTERS:
-            self._validate_url = len(self._text)
+        if len(self._text) >= self._checked_length + PROBE_CHARACTERS:
+            self._checked_length = len(self._text)
             if (kept := before_repetition(self._text)) is not None:
                 raise RunawayError(kept)
 
