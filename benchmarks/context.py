@@ -37,11 +37,11 @@ async def conversation(window: int) -> list[Figure]:
             shape = json.loads(line)
             working = [step for step in shape["steps"] if step["calls"]]
             for step in working:
-                made = (replayed(agent.scratch, next(numbers), *each) for each in step["calls"])
+                made = (replayed(agent.scratch, next(numbers), *shape) for shape in step["calls"])
                 agent.model.script(calls(*made, text=filler(step["text"])))
             agent.model.script(say(filler(sum(step["text"] for step in shape["steps"] if not step["calls"])) + "."))
             failed += (await agent.run(filler(shape["prompt"], seed=next(numbers)) + ".")).status != "completed"
-        sent, rejections = [each.raw for each in agent.model.requests], agent.model.rejections
+        sent, rejections = [request.raw for request in agent.model.requests], agent.model.rejections
     repeated = sum(
         max(_shared(raw, earlier) for earlier in sent[max(0, index - 8) : index])
         for index, raw in enumerate(sent)
@@ -79,7 +79,8 @@ def estimates() -> Iterator[Figure]:
     }
     for name, text in samples.items():
         with_it, without = (
-            100 * (TokenMeter(each).size(UserMessage(text)) / len(encode(text)) - 1) for each in (exact, rough)
+            100 * (TokenMeter(tokenizer).size(UserMessage(text)) / len(encode(text)) - 1)
+            for tokenizer in (exact, rough)
         )
         yield Figure(f"The estimate against o200k, {name}, with tiktoken", with_it, "%", "within 5", abs(with_it) <= 5)
         yield Figure("… without it", without, "%", "≥ -15", without >= -15)

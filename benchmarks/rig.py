@@ -76,4 +76,4 @@ def status_mib(pid: int, field: str) -> float:
 
 def cpu_seconds(pid: int) -> float:
     """Of all its living threads, to the nanosecond."""
-    return sum(int(each.read_text().split()[0]) for each in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    return sum(int(stats.read_text().split()[0]) for stats in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9

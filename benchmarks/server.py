@@ -144,7 +144,7 @@ async def crowded(count: int) -> tuple[float, float]:
         )
         before = status_mib(editor.process.pid, "VmRSS")
         sessions = [await editor.session(mode="plan") for _ in range(count)]
-        turns = asyncio.gather(*(editor.request("zagent/turn/run", sessionId=each, text="go") for each in sessions))
+        turns = asyncio.gather(*(editor.request("zagent/turn/run", sessionId=name, text="go") for name in sessions))
         waits = []
         while not turns.done():
             waits.append(await seconds(editor.ask("turn/withdraw", pendingInputId="none")))

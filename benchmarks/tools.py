@@ -50,10 +50,10 @@ async def large_edit(*, is_open: bool) -> Figure:
             await editor.use("Edit", file_path="big", old_string=f"step {n}.", new_string=f"step {n + 1}.")
             for n in range(5)
         ]
-        assert not any(each["isError"] for each in edits)
+        assert not any(edit["isError"] for edit in edits)
     return at_most(
         f"An edit in a 5 MB {'buffer' if is_open else 'file'}",
-        median_ms(each["durationMs"] / 1000 for each in edits),
+        median_ms(edit["durationMs"] / 1000 for edit in edits),
         "ms",
         200,
     )
@@ -69,13 +69,13 @@ async def flood() -> Figure:
 
 
 def decisions() -> list[Figure]:
-    rules = [each for n in range(167) for each in (f"Bash(tool{n} run *)", f"Edit(/area{n}/**/*.py)")]
+    rules = [rule for n in range(167) for rule in (f"Bash(tool{n} run *)", f"Edit(/area{n}/**/*.py)")]
     with bench() as (scratch, _):
         policy = make_policy(
             scratch,
             allow=rules,
-            ask=[each.replace("(", "(a") for each in rules],
-            deny=[each.replace("(", "(d") for each in rules],
+            ask=[rule.replace("(", "(a") for rule in rules],
+            deny=[rule.replace("(", "(d") for rule in rules],
         )
         cases = {
             "a pipeline": ("Bash", RunsCommand("cd src && tool99 run -q 2>&1 | tail -5")),
@@ -85,7 +85,7 @@ def decisions() -> list[Figure]:
             name: median_ms(timeit.repeat(lambda case=case: policy.judge(*case, "default"), number=1, repeat=200))
             for name, case in cases.items()
         }
-    return [at_most(f"A decision on {name} with 1,000 rules", each, "ms", 1) for name, each in took.items()]
+    return [at_most(f"A decision on {name} with 1,000 rules", elapsed, "ms", 1) for name, elapsed in took.items()]
 
 
 def measure() -> list[Figure]:

@@ -24,7 +24,7 @@ def model(scratch):
     with ModelServer() as server:
         scratch.use_model(server.url)
         yield server
-    assert [each for each in server.rejections if "maximum context" not in each] == []
+    assert [rejection for rejection in server.rejections if "maximum context" not in rejection] == []
 
 
 @pytest.fixture

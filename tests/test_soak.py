@@ -75,7 +75,7 @@ class Soak:
         editor.heard["zagent/event"].clear()
         await editor.start()
         editor.open("shared")
-        self.typed = [each for each in self.typed if each in editor.text("shared")]
+        self.typed = [line for line in self.typed if line in editor.text("shared")]
         await editor.ask("session/resume")
 
     async def turn(self, *, may_kill):
@@ -119,36 +119,36 @@ class Soak:
     def check_turn(self):
         (path,) = self.scratch.home.rglob(f"{self.editor.session_id}.jsonl")
         earlier, self.log = self.log, path.read_bytes()
-        assert self.log.startswith(earlier) and all(f'"{each}"'.encode() in self.log for each in self.prompts), (
+        assert self.log.startswith(earlier) and all(f'"{prompt}"'.encode() in self.log for prompt in self.prompts), (
             "nothing said is lost"
         )
         assert not self.model.rejections, "every request is valid"
-        assert all(self.editor.text("shared").count(each) == 1 for each in self.typed), "the user's text wins"
+        assert all(self.editor.text("shared").count(line) == 1 for line in self.typed), "the user's text wins"
         assert sorted(os.listdir(self.scratch.root)) == ["long", "shared"], "nothing runs unasked"
 
     async def check_session(self):
         """Closes it, and opens the next."""
         editor = self.editor
         await editor.ask("session/close")
-        events = [each for each in editor.heard["zagent/event"] if each["sessionId"] == editor.session_id]
+        events = [event for event in editor.heard["zagent/event"] if event["sessionId"] == editor.session_id]
         turns = [
-            (each["type"], each["turnId"]) for each in events if each["type"] in ("turn_started", "turn_completed")
+            (event["type"], event["turnId"]) for event in events if event["type"] in ("turn_started", "turn_completed")
         ]
-        assert [each["sequenceNumber"] for each in events] == list(range(1, len(events) + 1))
+        assert [event["sequenceNumber"] for event in events] == list(range(1, len(events) + 1))
         assert turns == [(kind, turn) for _, turn in turns[::2] for kind in ("turn_started", "turn_completed")], (
             "each turn ends once"
         )
-        assert not [each for each in editor.seen("warning") if "Background work failed" in each["message"]]
-        assert not [each for each in editor.seen("tool_finished") if "unexpectedly" in each["output"]]
+        assert not [warning for warning in editor.seen("warning") if "Background work failed" in warning["message"]]
+        assert not [result for result in editor.seen("tool_finished") if "unexpectedly" in result["output"]]
         entries = [json.loads(line) for line in self.log.splitlines() if line.endswith(b"}")]
-        boundaries = sum(each["type"] in BOUNDARIES for each in entries)
+        boundaries = sum(entry["type"] in BOUNDARIES for entry in entries)
         assert sum(not b.raw.startswith(a.raw[:-2]) for a, b in pairwise(self.model.sent())) <= boundaries, (
             "the prefix is stable"
         )
         self.happened.update(
-            each["type"]
-            for each in events
-            if each["type"] in ("compact_boundary", "subagent_spawned", "permission_denied")
+            event["type"]
+            for event in events
+            if event["type"] in ("compact_boundary", "subagent_spawned", "permission_denied")
         )
         for kept in (self.model.requests, editor.requests, self.prompts, *editor.heard.values()):
             kept.clear()
@@ -161,7 +161,7 @@ class Soak:
 
         def children():
             with suppress(OSError):
-                return [pid for each in process.glob("task/*/children") for pid in each.read_text().split()]
+                return [pid for listing in process.glob("task/*/children") for pid in listing.read_text().split()]
 
         def descriptors():
             with suppress(FileNotFoundError):
@@ -173,7 +173,7 @@ class Soak:
         while files is None or files != earlier:
             await asyncio.sleep(0.3)
             earlier, files = files, descriptors()
-        sockets = sum(each.startswith("socket") for each in files)
+        sockets = sum(target.startswith("socket") for target in files)
         memory = int((process / "status").read_text().split("VmRSS:")[1].split()[0]) // 1024
         return {"descriptors": len(files) - sockets, "sockets": sockets, "MiB": memory}
 
@@ -217,7 +217,7 @@ def only_explicit_collections():
 
 async def test_a_closed_session_leaves_no_task_and_no_object(agent, model, scratch, only_explicit_collections):
     def living():
-        return sum(type(each) is Handle and each.cwd == scratch.root for each in gc.get_objects())
+        return sum(type(alive) is Handle and alive.cwd == scratch.root for alive in gc.get_objects())
 
     scratch.configure('mode = "bypassPermissions"')
     await agent.use("Agent", description="d", prompt="p")

@@ -15,4 +15,4 @@ def measure() -> list[Figure]:
     inside = subprocess.run(
         ["unshare", "-n", sys.executable, "-m", "benchmarks.peers.compare"], stdout=subprocess.PIPE, check=True
     )
-    return [Figure(*each) for each in json.loads(inside.stdout)]
+    return [Figure(*fields) for fields in json.loads(inside.stdout)]

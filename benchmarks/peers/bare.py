@@ -14,11 +14,13 @@ async def step(client: openai.AsyncOpenAI, messages: list[bytes]) -> bool:
     body = b'{"model":"mock","stream":true,"messages":[%b]}' % b",".join(messages)
     response = await client.post("/chat/completions", content=body, cast_to=httpx2.Response, stream=True)
     events = [json.loads(line[5:]) for line in (await response.aread()).splitlines() if line.startswith(b"data: {")]
-    pieces = [piece for event in events for each in event["choices"] for piece in each["delta"].get("tool_calls", ())]
+    pieces = [
+        piece for event in events for choice in event["choices"] for piece in choice["delta"].get("tool_calls", ())
+    ]
     if not pieces:
         return False
     call = pieces[0]
-    call["function"]["arguments"] = "".join(each["function"].get("arguments", "") for each in pieces)
+    call["function"]["arguments"] = "".join(piece["function"].get("arguments", "") for piece in pieces)
     given = json.loads(call["function"]["arguments"])
     if "command" in given:
         result = (await anyio.run_process(["bash", "-c", given["command"]])).stdout.decode()
@@ -28,7 +30,7 @@ async def step(client: openai.AsyncOpenAI, messages: list[bytes]) -> bool:
         {"role": "assistant", "tool_calls": [call]},
         {"role": "tool", "tool_call_id": call["id"], "content": result},
     )
-    messages += (json.dumps(each).encode() for each in added)
+    messages += (json.dumps(message).encode() for message in added)
     return True
 
 

@@ -40,7 +40,7 @@ def steps(kind: str) -> Iterator[Figure]:
     ways = {"`run`": Zagent(), "pi": Pi(), "LSP": OverLsp(), "floor": Bare()}
     rounds = [{way: stepping(agent, kind).gaps for way, agent in ways.items()} for _ in range(ROUNDS)]
     for label, span in SPANS.items():
-        taken = {way: median_ms(gap for each in rounds for gap in each[way][span]) for way in ways}
+        taken = {way: median_ms(gap for trials in rounds for gap in trials[way][span]) for way in ways}
         yield against(f"A {kind} step, steps {label}, `run`", taken["`run`"], "ms", 0.5, "pi", taken["pi"])
         yield against("… over LSP", taken["LSP"], "ms", 0.5, "pi", taken["pi"])
         yield Figure("… the floor", taken["floor"], "ms")
@@ -49,8 +49,8 @@ def steps(kind: str) -> Iterator[Figure]:
 def speed() -> Iterator[Figure]:
     ours, pi, codex = Zagent(), Pi(), Codex()
     launches: dict[str, list[float]] = defaultdict(list)
-    for each in (ours, pi, codex) * ROUNDS:
-        launches[each.name] += Trial(each).run(each.read, 0, launches=4).waits[1:]
+    for peer in (ours, pi, codex) * ROUNDS:
+        launches[peer.name] += Trial(peer).run(peer.read, 0, launches=4).waits[1:]
     waits = {name: median_ms(times) for name, times in launches.items()}
     yield against(
         f"`run`: launch to first request (Codex: {waits['Codex']:.0f} ms)",
@@ -62,7 +62,7 @@ def speed() -> Iterator[Figure]:
     )
     for kind in ("Read", "shell"):
         yield from steps(kind)
-    own, theirs = (stepping(each, "Read").peak_mib for each in (ours, codex))
+    own, theirs = (stepping(peer, "Read").peak_mib for peer in (ours, codex))
     yield against("Peak memory over 300 steps", own, "MiB", 0.7, "Codex", theirs)
     if os.environ.get("TIKTOKEN_CACHE_DIR"):
         loaded = Trial(ours, 128_000, latency=0.01).run(lambda _, path: ours.read(path), STEPS)
@@ -82,13 +82,13 @@ def context() -> Iterator[Figure]:
         masking, summarising, *peers = pool.map(
             long_turn, (Zagent(), Zagent("microcompact = false"), Pi(), Codex()), [1] * 4
         )
-    uncached = ", ".join(f"{each.agent.name}: {each.uncached / 1e6:.2f}" for each in peers)
+    uncached = ", ".join(f"{trial.agent.name}: {trial.uncached / 1e6:.2f}" for trial in peers)
     yield at_most("150 reads of 8 KB in 32k: overflows", ours.overflows, "", 0)
     yield at_most("… requests without the user's constraint", ours.without_constraint, "", 0)
     yield at_most("… results never seen", ours.unseen, "", 0)
     yield at_most("… prefix breaks", ours.breaks, "", 30)
     yield at_most(f"… uncached input ({uncached})", ours.uncached / 1e6, "MB", 3.0)
-    best = min(peers, key=lambda each: each.stall)
+    best = min(peers, key=lambda trial: trial.stall)
     for label, trial in (("with", masking), ("without", summarising)):
         yield against(
             f"… total stall at 1 s a step, {label} microcompaction", trial.stall, "s", 0.1, best.agent.name, best.stall

@@ -97,8 +97,8 @@ class Trial:
             return fail(400, {"error": {"code": "context_length_exceeded", "message": message}})
         parts = [body.get("tools"), body.get("instructions"), *(body.get("messages") or body["input"])]
         if self.window < BIG:
-            texts = [json.dumps(each, separators=(",", ":")) for each in parts]
-            cached = max((sum(takewhile(bool, map(str.__eq__, texts, each))) for each in self._recent), default=0)
+            texts = [json.dumps(part, separators=(",", ":")) for part in parts]
+            cached = max((sum(takewhile(bool, map(str.__eq__, texts, earlier))) for earlier in self._recent), default=0)
             self.uncached += sum(map(len, texts[cached:]))
             self._recent.append(texts)
         if self.agent.is_summary(request):
@@ -125,6 +125,8 @@ def _tree_mib(root: int) -> float:
             fields = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()
             total += 0 if int(fields[6]) & 0x40 else int(fields[21]) * os.sysconf("SC_PAGE_SIZE")
             pids += [
-                child for each in Path(f"/proc/{pid}/task").glob("*/children") for child in each.read_text().split()
+                child
+                for listing in Path(f"/proc/{pid}/task").glob("*/children")
+                for child in listing.read_text().split()
             ]
     return total / 2**20

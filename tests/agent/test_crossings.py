@@ -59,8 +59,8 @@ async def test_the_log_tells_a_denial_from_a_failure(agent, scratch):
     scratch.configure('[permissions]\ndeny = ["Read(a)"]')
     for name in "ab":
         assert (await agent.use("Read", file_path=name)).is_error
-    results = [each for each in agent.history.entries if isinstance(each, ResultEntry)]
-    assert [each.denied for each in results] == [True, False]
+    results = [entry for entry in agent.history.entries if isinstance(entry, ResultEntry)]
+    assert [entry.denied for entry in results] == [True, False]
 
 
 async def test_steering_that_cannot_fit_is_rejected_at_once_in_any_script(agent, model, scratch):
@@ -124,6 +124,8 @@ async def test_pages_of_history_are_bounded_whatever_fills_them_and_the_same_onc
 
     while_open = await pages()
     await agent.app.close_session(agent.session.id)
-    assert [[each.id for each in page] for page in await pages()] == [[each.id for each in page] for page in while_open]
+    assert [[entry.id for entry in page] for page in await pages()] == [
+        [entry.id for entry in page] for page in while_open
+    ]
     assert sum(map(len, while_open)) == len(agent.session.entries)
     assert all(len(msgspec.json.encode(page)) < 2_100_000 for page in while_open)

@@ -82,11 +82,13 @@ async def test_every_request_is_valid_every_turn_ends_once_and_the_session_stays
     assert (await agent.run("last")).error is None
     assert not model.rejections and not caplog.records
     assert agent.seen("turn_completed")[1:-1] == results
-    errors = [each.error for each in results if each.error and each.error.code in ("internal", "context_overflow")]
+    errors = [
+        result.error for result in results if result.error and result.error.code in ("internal", "context_overflow")
+    ]
     assert not errors, errors[0].message
     settled = agent.seen("turn_steer_drained") + agent.seen("turn_steer_discarded")
     queued = agent.seen("turn_steer_queued")
-    assert sorted(each.pending_input_id for each in settled) == sorted(each.pending_input_id for each in queued)
+    assert sorted(event.pending_input_id for event in settled) == sorted(event.pending_input_id for event in queued)
     await agent.close()
     history = agent.history
     assert project(read_log(history.path).entries).messages() == history.view.messages()

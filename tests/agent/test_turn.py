@@ -21,7 +21,7 @@ async def test_a_turn_reports_its_text_and_usage_in_order(agent, model):
         "usage",
         "turn_completed",
     ]
-    assert "".join(each.text for each in agent.seen("text_delta")) == result.text == "Hello there"
+    assert "".join(delta.text for delta in agent.seen("text_delta")) == result.text == "Hello there"
     assert (result.usage.input_tokens, result.usage.output_tokens, result.usage.cached_tokens) == (900, 7, 100)
     assert agent.session.state == "ready"
     assert model.last.messages[-1] == {"role": "user", "content": "Hi"}
@@ -31,7 +31,7 @@ async def test_many_deltas_reach_the_client_in_few_batches(agent, model):
     model.script(say("x" * 20_000, pieces=20_000))
     await agent.run()
     deltas = agent.seen("text_delta")
-    assert deltas[0].text == "x" and sum(len(each.text) for each in deltas) == 20_000 and len(deltas) < 2000
+    assert deltas[0].text == "x" and sum(len(delta.text) for delta in deltas) == 20_000 and len(deltas) < 2000
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ async def test_steering_enters_after_the_batchs_results(agent, model):
     pending = agent.session.steer("also this", turn.id).pending_input_id
     agent.answer = "allow"
     await turn.result()
-    assert [each["role"] for each in model.last.messages][-4:] == ["assistant", "tool", "tool", "user"]
+    assert [message["role"] for message in model.last.messages][-4:] == ["assistant", "tool", "tool", "user"]
     assert agent.seen("turn_steer_drained")[0].pending_input_id == pending
 
 
@@ -92,7 +92,7 @@ async def test_queued_text_is_handed_back(agent, model, ending):
     agent.session.steer("my words")
     agent.session.cancel() if ending == "cancelled" else held.release()
     assert (await turn.result()).status == ending
-    assert [(each.text, each.reason) for each in agent.seen("turn_steer_discarded")] == [("my words", ending)]
+    assert [(event.text, event.reason) for event in agent.seen("turn_steer_discarded")] == [("my words", ending)]
     await agent.run("next")
     assert "my words" not in model.last.text
 
@@ -105,7 +105,7 @@ async def test_an_interrupt_stops_the_step_and_goes_on_with_the_input(agent, mod
     result = await turn.result()
     await until(held.hung_up.is_set)
     assert (result.status, result.text) == ("completed", "Fine.")
-    assert [each["content"] for each in model.last.messages[-2:]] == ["I will delete", "no, stop that"]
+    assert [message["content"] for message in model.last.messages[-2:]] == ["I will delete", "no, stop that"]
     assert [event.type for event in agent.events if event.type in ("interrupt", "resume")] == ["interrupt", "resume"]
 
 
@@ -233,7 +233,7 @@ async def test_mentions_attach_files_lines_and_folders_and_nothing_else(agent, m
     scratch.write("src/a b.py", "first\n")
     scratch.write("c.py", "one\ntwo\nthree\n")
     await agent.run('看看@c.py:2-2，and @"src/a b.py", @src. Mail me@c.py; use @staticmethod')
-    attached = [each.name for each in agent.seen("context_added")]
+    attached = [note.name for note in agent.seen("context_added")]
     assert attached == ["attached: c.py", "attached: src/a b.py", "attached: src"]
     assert "2\ttwo" in model.last.text and "three" not in model.last.text
 
@@ -252,5 +252,5 @@ async def test_an_approved_plan_switches_the_mode_and_the_turn_goes_on(agent, mo
     model.script(write, call("ExitPlanMode", plan="Write a"), write)
     await agent.run()
     assert "plan mode changes nothing" in model.last.results[0]
-    assert [each.tool_name for each in agent.asked] == ["ExitPlanMode", "Write"]
+    assert [request.tool_name for request in agent.asked] == ["ExitPlanMode", "Write"]
     assert agent.session.mode == "default" and scratch.read("a") == b"x" and "Mode: default" in model.last.text

@@ -85,7 +85,7 @@ class Agent:
 
     @property
     def warnings(self):
-        return "\n".join(each.message for each in self.seen("warning"))
+        return "\n".join(warning.message for warning in self.seen("warning"))
 
     async def wait_for(self, kind, count=1):
         await until(lambda: len(self.seen(kind)) >= count)

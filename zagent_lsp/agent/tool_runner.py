@@ -16,6 +16,8 @@ from zagent_lsp.scheduler import Item, run_scheduled
 
 @dataclass(frozen=True, slots=True)
 class ToolRunner:
+    """Runs the calls of a reply, and then lets the extensions react to their results."""
+
     _environment: ToolEnvironment
     _engine: ContextEngine
 

@@ -19,6 +19,8 @@ TRUST_WAIT_SECONDS = 0.3
 
 @dataclass(frozen=True, slots=True)
 class ProjectTrustPrompt:
+    """The `TrustPrompt` of one session. The question is asked in the background, so a turn need not wait for it."""
+
     _services: Services
     _spec: SessionSpec
     _recorder: Recorder

@@ -14,6 +14,8 @@ from zagent_lsp.ports.tasks import Tasks
 
 
 class SessionHandle(Protocol):
+    """A session as its tools, hooks and extensions see it. They cannot start, steer or end a turn."""
+
     @property
     def id(self) -> str: ...
 

@@ -22,7 +22,7 @@ FILE_ENDING = re.compile(r"if __name__|module\.exports|export (?:\{|default \w+;
 def defined_names(code: str) -> set[str]:
     """Of its functions and classes, and of their members."""
     units = [unit for unit in split_units(code.split("\n")) if unit.is_definition]
-    return {each.name for unit in units for each in (unit, *unit.members()) if each.is_definition}
+    return {part.name for unit in units for part in (unit, *unit.members()) if part.is_definition}
 
 
 def merge_definitions(text: str, block: str) -> str | None:
