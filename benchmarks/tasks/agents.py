@@ -43,8 +43,9 @@ class Zagent:
         self.name = f"zagent-{tool_calls}"
         self._tool_calls = tool_calls
 
-    def command(self, task: Task, scratch: Scratch, relay: Relay) -> list[str]:
-        scratch.configure(zagent_settings(relay, self._tool_calls) + "[tools]\nmax_steps = 30\n")
+    def command(self, task: Task, scratch: Scratch, relay: Relay, timeout: float) -> list[str]:
+        limits = f"[tools]\nmax_steps = 30\n[timeouts]\nfirst_byte = {timeout}\nidle = {timeout}\n"
+        scratch.configure(zagent_settings(relay, self._tool_calls) + limits)
         return [sys.executable, "-m", "zagent_lsp", "run", "--mode", "bypassPermissions", "--json", task.prompt]
 
     def failed_calls(self, output: str) -> int:
@@ -67,11 +68,12 @@ class Aider:
         python = Path(self._program.read_text(errors="replace").partition("\n")[0].removeprefix("#!").strip())
         self.programs = (self._program.parents[1], python.resolve().parents[1])
 
-    def command(self, task: Task, scratch: Scratch, relay: Relay) -> list[str]:
+    def command(self, task: Task, scratch: Scratch, relay: Relay, timeout: float) -> list[str]:
         scratch.env |= {"OPENAI_API_BASE": relay.base_url, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         quiet = "--no-check-update --no-analytics --no-show-model-warnings --no-show-release-notes --no-gitignore"
         command = [str(self._program), "--model", f"openai/{relay.endpoint.model}", "--edit-format", "whole"]
         command += [*quiet.split(), "--yes-always", "--no-stream", "--no-pretty", "--no-auto-commits"]
+        command += ["--timeout", str(timeout)]
         if task.tests:
             command += ["--auto-test", "--test-cmd", shlex.join(task.test_command(task.tests))]
         command += (f"--read={name}" for name in task.tests)

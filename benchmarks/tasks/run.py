@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ def attempt(task: Task, agent: Zagent | Aider, endpoint: Endpoint, logs: Path, t
         write_files(scratch.root, task.files)
         for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
             scratch.git(*arguments)
-        command = with_relay(agent.command(task, scratch, relay), scratch, relay.socket_path, agent.programs)
+        command = with_relay(agent.command(task, scratch, relay, timeout), scratch, relay.socket_path, agent.programs)
         began = time.monotonic()
         with (logs / "output.txt").open("w") as output:
             try:
@@ -86,6 +87,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--tool-calls", nargs="*", choices=("auto", "native", "text"), help="zagent's modes to measure")
     parser.add_argument("--aider", type=Path, metavar="PROGRAM", help="also run this installed Aider")
     parser.add_argument("--timeout", type=float, default=600, help="seconds for one task (default: 600)")
+    parser.add_argument("--jobs", type=int, default=1, help="tasks to run at once (default: 1)")
     parser.add_argument("--logs", type=Path, help="a new folder for the logs (default: one in the cache)")
     return parser.parse_args(arguments)
 
@@ -106,11 +108,18 @@ def main(arguments: Sequence[str]) -> int:
     agents += [Aider(options.aider)] if options.aider else []
     print(f"Model: {endpoint.label}. Logs: {logs}\n\n{HEADING}", flush=True)
     results: dict[str, list[Result]] = {agent.name: [] for agent in agents}
-    for task in tasks:
-        for agent in agents:
-            result = attempt(task, agent, endpoint, logs / agent.name / task.name, options.timeout)
-            results[agent.name].append(result)
-            print(row(task.name, agent.name, result), flush=True)
+    with ThreadPoolExecutor(max(options.jobs, 1)) as pool:
+        started = [
+            (task, agent, pool.submit(attempt, task, agent, endpoint, logs / agent.name / task.name, options.timeout))
+            for task in tasks
+            for agent in agents
+        ]
+        try:
+            for task, agent, future in started:
+                results[agent.name].append(future.result())
+                print(row(task.name, agent.name, future.result()), flush=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
     for name, attempts in results.items():
         print(row(f"**All {len(tasks)}**", name, Result(*map(sum, zip(*attempts, strict=True)))))
     return 0
