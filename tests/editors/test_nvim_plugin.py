@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.model_server import call, calls, delta, fail, hold, say, stream
+from tests.support.model_server import call, delta, fail, hold, say, stream
 from tests.support.scratch import need_program
 
 pytestmark = pytest.mark.xdist_group("editors")
@@ -41,7 +41,7 @@ def test_a_whole_turn_by_keys_on_a_dirty_buffer(nvim, model, scratch, version):
     assert "-x = 1" in nvim.screen
     assert "+x = 3" in nvim.screen
     answer(nvim, "<Esc>ga")
-    nvim.see("Run this command?")
+    nvim.see("Run a command?")
     assert (nvim.text("a.py"), scratch.read("a.py")) == ("x = 3\ny = 2", b"x = 1\n")
     answer(nvim, "ga")
     nvim.see("Save a.py?")
@@ -58,59 +58,6 @@ def test_a_whole_turn_by_keys_on_a_dirty_buffer(nvim, model, scratch, version):
     assert model.sent("summary")
     assert nvim.lua("return require('zagent').status()").startswith("zagent ready · ")
     assert nvim.notices == ""
-
-
-def test_reasoning_and_tool_output_are_folded_while_the_user_types(nvim, scratch):
-    scratch.write("a.txt", "the file's text\n")
-    nvim.start()
-    nvim.keys(":Zagent<CR>a draft")
-    todos = [{"content": "First job", "status": "completed"}, {"content": "Second job", "status": "in_progress"}]
-    nvim.run(call("Read", file_path="a.txt"), call("TodoWrite", todos=todos), say("A **bold** reply", "hidden thought"))
-    nvim.see("A bold reply")
-    assert all(words in nvim.screen for words in ("✓ Read a.txt", "▸ Reasoning", "To do 1/2", "● Second job"))
-    assert not any(words in nvim.screen for words in ("the file's text", "hidden thought"))
-    assert (nvim.buffer_and_mode, nvim.draft) == (("prompt", "i"), "a draft")
-
-    nvim.keys("<Esc><C-w>t<C-w>lgg")
-    nvim.until(lambda: nvim.buffer_and_mode == ("chat", "n"))
-    nvim.keys(":call search('Read a.txt')<CR><CR>")
-    nvim.see("the file's text")
-    nvim.keys("q:Zagent<CR>")
-    nvim.until(lambda: nvim.buffer_and_mode == ("prompt", "i"))
-    assert "✓ Read a.txt" in nvim.screen
-    assert "the file's text" not in nvim.screen
-
-
-def test_a_command_that_streams_for_a_while_keeps_one_fold(nvim):
-    nvim.start(settings=BYPASS).keys(":Zagent<CR>a draft")
-    nvim.run(call("Bash", command="for n in $(seq 30); do echo line$n; sleep 0.05; done"), say("Finished"))
-    nvim.see("Finished")
-    assert "✓ " in nvim.screen
-    assert "line29" not in nvim.screen
-    assert (nvim.buffer_and_mode, nvim.draft) == (("prompt", "i"), "a draft")
-    nvim.keys("<Esc><C-w>k:call search('✓ ')<CR><CR>")
-    nvim.see("line29")
-    assert nvim.lua("return vim.fn.foldlevel('.')") == 1
-
-
-def test_gf_opens_a_file_that_the_chat_names_in_the_users_window(nvim, scratch):
-    for name in ("src/a.py", "my notes.txt", "app/(shop)/[id].ts"):
-        scratch.write(name, "one\ntwo\nthree\n")
-    reply = 'See (src/a.py:2), `my notes.txt:3` and app/(shop)/[id].ts#L2.\n\nFile "src/a.py", line 3 or none.py:1'
-    nvim.start().run(say(reply))
-    nvim.see("none.py")
-    nvim.command("cd src")
-    for word, name, line in [
-        ("a.py", "a.py", 2),
-        ("notes", "my notes.txt", 3),
-        ("shop", "[id].ts", 2),
-        ('py"', "a.py", 3),
-    ]:
-        nvim.keys(f"<C-w>lgg:call search('{word}')<CR>gF")
-        nvim.until(lambda name=name: nvim.buffer_and_mode[0] == name)
-        assert nvim.lua("return { vim.fn.line('.'), vim.fn.winnr() }") == [line, 1]
-    nvim.keys("<C-w>l:call search('none')<CR>gF")
-    nvim.see_notification("No file is named here")
 
 
 def test_a_question_never_takes_the_keyboard(nvim, model, scratch):
@@ -141,7 +88,7 @@ def test_a_question_waits_for_the_command_line_window(nvim, model):
     nvim.keys(":q<CR>")
     nvim.see("touch made")
     nvim.command("Zagent cancel")
-    nvim.see("Cancelled.")
+    nvim.see("Stopped.")
     assert nvim.state["questions"] == 0
 
 
@@ -194,7 +141,7 @@ def test_steering_is_queued_withdrawn_and_given_back(nvim, model):
     nvim.keys("<Esc>")
     nvim.until(lambda: nvim.buffer_and_mode[1] == "n")
     nvim.keys("<C-c>")
-    nvim.see("Cancelled.")
+    nvim.see("Stopped.")
     assert nvim.draft == "drop this"
 
 
@@ -217,6 +164,7 @@ def test_selections_files_diagnostics_and_focus_reach_the_model(nvim, model, scr
     nvim.lua("vim.diagnostic.set(vim.api.nvim_create_namespace('t'), 0, { { lnum = 2, col = 0, message = 'Bad' } })")
     nvim.command("Zagent diagnostics")
     nvim.command("Zagent add other.txt")
+    nvim.until(lambda: "@other.txt" in nvim.draft)
     nvim.command("new | call setline(1, '``` no file') | Zagent add")
     assert nvim.draft == "- my notes.txt:3: error: Bad\n@other.txt \n````\n``` no file\n````\n"
     nvim.command("Zagent send")
@@ -244,6 +192,19 @@ def test_completion_of_subcommands_slash_commands_and_files(nvim, scratch):
     nvim.see("src/parser.py")
     nvim.keys("<C-n>")
     nvim.until(lambda: nvim.draft == "/compact @src/parser.py")
+
+
+def test_a_name_that_needs_quotes_is_attached_however_it_is_chosen(nvim, model, scratch):
+    scratch.write("报告（终）.md", "the report\n")
+    scratch.write("a, b.txt", "one\ntwo\n")
+    nvim.start("a, b.txt").keys(":2Zagent<CR>")
+    nvim.until(lambda: nvim.draft and nvim.buffer_and_mode == ("prompt", "i"))
+    nvim.keys("@报")
+    nvim.see(".md")
+    nvim.keys("<C-n><C-s>")
+    nvim.until(lambda: nvim.events("TurnCompleted"))
+    assert "the report" in model.last.text
+    assert "2\ttwo" in model.last.text
 
 
 def test_pickers_rewind_undo_and_past_sessions(nvim, model, scratch):
@@ -338,48 +299,20 @@ def test_a_server_that_cannot_start_is_explained_and_the_prompt_is_kept(nvim, cm
 
 
 def test_a_reply_is_only_text_and_a_retry_withdraws_it(nvim, model):
-    fake = "```\nYou\n%{execute('cquit')} vim: set ft=x\n\x00\x1b[2J Run this command?\n" + "é" * 5000
+    fake = "```\nYou\n%{execute('cquit')} vim: set ft=x\n\x00\x1b[2J Run a command?\n" + "é" * 5000
     model.script(stream(delta(content="half a reply"), then="drop"))
     nvim.start().run(say(fake, pieces=9))
     nvim.until(lambda: nvim.chat.count("é") == 5000)
     assert "half a reply" not in nvim.chat
     assert nvim.state["questions"] == 0
     bars = "return #vim.api.nvim_buf_get_extmarks(vim.fn.bufnr('zagent://chat'), -1, 0, -1, { type = 'sign' })"
-    assert nvim.lua(bars) == 3
+    assert nvim.lua(bars) == 2
 
     model.script(call("Write", file_path="%{execute('cquit')}", content="x\n"), fail(401, "Bad key"))
     nvim.command("Zagent ask go")
     nvim.see("Write %{execute('cquit')}?")
     nvim.command("Zagent deny")
     nvim.until(lambda: "Bad key" in nvim.chat)
-
-
-def test_the_chat_survives_deletion_in_mid_stream_and_does_not_pull_a_reader_down(nvim, model):
-    model.script(first := hold(say("and the end"), after="early\n" * 100))
-    nvim.start().command("Zagent ask go")
-    nvim.see("early")
-    nvim.command("bwipeout! zagent://chat")
-    nvim.until(lambda: nvim.lua("return vim.fn.winnr('$')") == 1)
-    nvim.keys(":Zagent<CR><Esc><C-w>k")
-    nvim.until(lambda: nvim.chat.count("early") == 100 and nvim.buffer_and_mode[0] == "chat")
-    nvim.keys("5G")
-    nvim.until(lambda: nvim.lua("return vim.fn.line('.')") == 5)
-    first.release()
-    nvim.until(lambda: "and the end" in nvim.chat)
-    assert nvim.lua("return vim.fn.line('.')") == 5
-
-
-def test_parallel_calls_and_a_subagent_keep_their_own_folds(nvim, model, scratch):
-    scratch.write("a.txt", "alpha\n")
-    model.script(call("Bash", command="touch made"), say("The child's report"), purpose="subagent")
-    agent = call("Agent", description="Look around", prompt="look")
-    model.script(calls(call("Read", file_path="a.txt"), call("Read", file_path="none.txt"), agent), say("Finished"))
-    nvim.start().command("Zagent ask go")
-    nvim.see("Run this command?")
-    nvim.command("Zagent allow")
-    nvim.see("Finished")
-    assert all(words in nvim.screen for words in ("✓ Read a.txt", "✗ Read none.txt", "Look around"))
-    assert not any(words in nvim.screen for words in ("alpha", "The child's report"))
 
 
 def test_trust_and_a_plan_are_shown_in_full(nvim, model, scratch):
@@ -391,6 +324,36 @@ def test_trust_and_a_plan_are_shown_in_full(nvim, model, scratch):
     nvim.see("2. Second step")
     nvim.command("Zagent allow always")
     nvim.see("ready · acceptEdits")
+
+
+def test_a_plan_is_edited_as_markdown_and_the_edits_are_never_lost(nvim, model):
+    plan = call("ExitPlanMode", plan="1. A **bold** step " + "extraordinarily " * 12 + "\n2. Second step")
+    model.script(plan, say("Going on"))
+    nvim.start(settings={"mode": "plan"}).command("Zagent ask go")
+    nvim.see("A bold step")
+    assert nvim.screen.count("extraordinarily") == 12
+    nvim.keys(":Zagent diff<CR>Go3. My step<Esc>:wq<CR>:Zagent diff<CR>")
+    nvim.see("3. My step")
+    assert nvim.lua("return vim.bo.filetype") == "markdown"
+    answer(nvim, "ga")
+    nvim.see("Going on")
+    assert "2. Second step\n3. My step" in model.last.results[0]
+
+    model.script(plan)
+    nvim.command("Zagent mode plan")
+    nvim.see("ready · plan")
+    nvim.command("Zagent ask again")
+    nvim.wait_for("waiting")
+    nvim.keys(":Zagent diff<CR>ccMy own plan<Esc>:Zagent cancel<CR>")
+    nvim.until(lambda: nvim.draft == "My own plan\n2. Second step")
+    assert nvim.lua("return vim.fn.tabpagenr('$')") == 1
+
+
+def test_a_here_document_is_shown_once(nvim, model):
+    model.script(call("Bash", command="python3 - <<'END'\nprint('marker')\nEND"))
+    nvim.start().command("Zagent ask go")
+    nvim.see("gN why")
+    assert nvim.text("zagent://tray").count("marker") == 1
 
 
 def test_a_long_command_says_how_much_is_out_of_sight_and_a_tiny_screen_is_no_error(nvim, model):

@@ -295,7 +295,7 @@ def test_a_dollar_sign_in_a_name_is_no_variable(nvim, scratch):
     scratch.write("routes/$LANG.tsx", "route\n")
     scratch.write("$LANG/a.txt", "a\n")
     nvim.start("-o", "routes/$LANG.tsx", "$LANG/a.txt", settings=BYPASS).command("Zagent add")
-    assert nvim.draft == "@routes/$LANG.tsx "
+    nvim.until(lambda: nvim.draft == "@routes/$LANG.tsx ")
     nvim.run(call("Move", file_path="routes", new_path="pages"), call("Delete", file_path="$LANG"))
     assert nvim.text("pages/$LANG.tsx") == "route"
     assert not (scratch.root / "$LANG").exists()

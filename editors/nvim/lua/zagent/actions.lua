@@ -3,14 +3,15 @@
 local context = require("zagent.editor.context")
 local diff = require("zagent.diff")
 local keys = require("zagent.chat.keys")
-local log = require("zagent.log")
 local paths = require("zagent.paths")
+local preview = require("zagent.preview")
 local task = require("zagent.task")
 local text = require("zagent.text")
 
 local api = vim.api
 
 local MAX_SESSIONS = 200
+local NO_CHANGES = "No turn has changed a file."
 local SCOPES =
   { both = "The conversation and the files", conversation = "The conversation only", files = "The files only" }
 local MODES = {
@@ -49,48 +50,71 @@ local function diagnostics(app, args)
   return context.diagnostics(app:root(), not args.bang and source_buffer(app, args) or nil, args.first, args.last)
 end
 
----@param prompt zagent.Entry
----@return string
-local function prompt_label(prompt)
-  return text.truncate(prompt.text, 80)
+--- Lets the user pick a turn by its prompt.
+---@async
+---@param app zagent.App
+---@param title string
+---@param with_changes boolean Offer only turns whose file changes can be undone.
+---@return zagent.Item? prompt
+local function pick_turn(app, title, with_changes)
+  local prompts, can_undo = {}, {}
+  for _, item in ipairs(app.session:all_items()) do
+    if item.kind == "turnEnd" then
+      can_undo[item.turnId] = item.canUndo
+    elseif item.kind == "prompt" and not item.steering and (can_undo[item.turnId] or not with_changes) then
+      table.insert(prompts, item)
+    end
+  end
+  if #prompts == 0 then
+    error(with_changes and NO_CHANGES or "There is no prompt to go back to.", 0)
+  end
+  return task.select(title, prompts, function(prompt)
+    return text.truncate(prompt.text, 80)
+  end)
 end
 
---- The last turn that changed files, or with a bang the one that the user picks.
+--- The id of the last turn that changed files, or with a bang of the one that the user picks.
 ---@async
 ---@param app zagent.App
 ---@param args zagent.Arguments
----@return zagent.Entry?
+---@return string?
 local function changing_turn(app, args)
-  app.session:ready()
-  local prompts = log.prompts_with_changes(app.session:entries())
-  if #prompts == 0 then
-    error("No turn has changed a file.", 0)
-  end
   if args.bang then
-    return task.select("Which turn?", prompts, prompt_label)
+    return (pick_turn(app, "Which turn?", true) or {}).turnId
   end
-  return prompts[1]
+  app.session:ready()
+  return app.session.status.undoTurnId or error(NO_CHANGES, 0)
 end
 
+---@async
+---@generic File: { path: string }
 ---@param app zagent.App
----@param outcome { files: string[], conflicts: string[] }
-local function report_reverted(app, outcome)
-  local function names(files)
-    return vim
-      .iter(files)
-      :map(function(path)
-        return paths.display(app:root(), path)
-      end)
-      :join(", ")
+---@param files File[]
+---@return File?
+local function pick_file(app, files)
+  if #files <= 1 then
+    return files[1]
   end
-  if #outcome.files > 0 then
-    app.session.transcript:notice(("Took back the changes to %s."):format(names(outcome.files)))
+  return task.select("Which file?", files, function(file)
+    return paths.display(app:root(), file.path)
+  end)
+end
+
+--- Asks before a revert that can be made only in part.
+---@async
+---@param app zagent.App
+---@param plan { files: string[], conflicts: string[] } The result of a dry run.
+---@return boolean
+local function confirm_partial(app, plan)
+  if #plan.files == 0 or #plan.conflicts == 0 then
+    return true
   end
-  if #outcome.conflicts > 0 then
-    local message = ("Left %s alone: later changes overlap."):format(names(outcome.conflicts))
-    app.session.transcript:notice(message, "ZagentWarning")
-  end
-  app:show(false)
+  local names = vim.tbl_map(function(path)
+    return paths.display(app:root(), path)
+  end, plan.conflicts)
+  local title = ("Later changes overlap in %s."):format(text.truncate(table.concat(names, ", "), 200))
+  local proceed = ("Take back the other files (%d)"):format(#plan.files)
+  return task.select(title, { "Change nothing", proceed }) == proceed
 end
 
 function M.open(app)
@@ -114,8 +138,16 @@ function M.ask(app, args)
     local action = args.first and M.add or M.open
     return action(app, args)
   end
-  local selection = args.first and context.buffer(app:root(), source_buffer(app, args), args.first, args.last)
-  app:ask(table.concat({ args.text, selection }, "\n"), args.bang)
+  local message = args.text
+  if args.first then
+    local ok, selection = pcall(context.buffer, app.session, source_buffer(app, args), args.first, args.last)
+    if not ok then
+      app.prompt:restore_draft(message)
+      error(selection, 0)
+    end
+    message = message .. "\n" .. selection
+  end
+  app:ask(message, args.bang)
 end
 
 function M.send(app, args)
@@ -124,10 +156,10 @@ end
 
 function M.add(app, args)
   if args.text == "" then
-    app.prompt:add(context.buffer(app:root(), source_buffer(app, args), args.first, args.last))
+    app.prompt:add(context.buffer(app.session, source_buffer(app, args), args.first, args.last))
   else
     local path = paths.absolute((args.text:gsub("\\ ", " ")))
-    local mention = (vim.uv.fs_stat(path) or vim.fn.bufloaded(path) == 1) and context.file(app:root(), path)
+    local mention = (vim.uv.fs_stat(path) or vim.fn.bufloaded(path) == 1) and context.file(app.session, path)
     app.prompt:add(mention or error(("There is no file %s to add."):format(args.text), 0))
   end
   app:show(true)
@@ -143,11 +175,14 @@ function M.fix(app, args)
 end
 
 function M.cancel(app)
-  app.session:cancel()
+  if app.session.is_open or app.session.held then
+    app.session:request("turn/cancel")
+  end
 end
 
 function M.withdraw(app)
-  local input = app.session.queued[#app.session.queued] or error("Nothing is queued.", 0)
+  local queued = app.session.status.queued or {}
+  local input = queued[#queued] or error("Nothing is queued.", 0)
   if not app.session:request("turn/withdraw", { pendingInputId = input.pendingInputId }).withdrawn then
     error("The agent has read it already.", 0)
   end
@@ -162,33 +197,46 @@ function M.deny(app, args)
   app.approvals:answer(app.approvals:first(), "deny", args.text)
 end
 
---- The edit that waits for an answer, or else what a turn changed.
-function M.diff(app, args)
-  local request = app.approvals.waiting[1]
-  if request and not args.bang then
-    local name = request.input.file_path
-    if not (request.diff and request.diff:find("\n@@") and type(name) == "string") then
-      error("This request is not an edit to one file. The question shows all of it.", 0)
-    end
-    local path = paths.absolute(name, app:root())
-    local before, after = diff.sides(request.diff, diff.current_lines(path))
-    app:close_preview(request)
-    local hints = keys.hints(vim.tbl_extend("force", app.config.keys, { diff = false }), request, true)
-    app.previews[request.requestId] = diff.open(path, before, after, hints)
-    for _, buffer in ipairs(app.previews[request.requestId].buffers) do
-      keys.map_answers(app, buffer)
-    end
+--- Opens the waiting question's plan or diff, where the keys that answer it work too.
+---@async
+---@param app zagent.App
+---@param question zagent.Question
+local function preview_question(app, question)
+  local file = question.diffs and pick_file(app, question.diffs)
+  if question.diffs and not (file and app.session.items.by_id[question.id]) then
     return
+  elseif question.questionKind ~= "plan" and not (file and file.unified:find("\n@@")) then
+    error("This request is not an edit to a file. The question shows all of it.", 0)
   end
-  local prompt = changing_turn(app, args)
-  local files = prompt and app.session:request("turn/changes", { turnId = prompt.turnId }).files or {}
-  local file = #files <= 1 and files[1]
-    or #files > 1
-      and task.select("Which file?", files, function(changed)
-        return paths.display(app:root(), changed.path)
-      end)
+  -- A panel that is about to open must not do so in the new tab page.
+  app:refresh()
+  local hints = keys.hints(vim.tbl_extend("force", app.config.keys, { diff = false }), question, true)
+  local shown = app.approvals.previews[question.id]
+  local edited = shown and shown.edited()
+  if shown then
+    shown.close()
+  end
   if file then
-    diff.open(file.path, text.lines(file.before or ""), text.lines(file.after or ""), "q close ")
+    local before, after = diff.sides(file.unified, diff.current_lines(file.path))
+    shown = preview.diff(file.path, before, after, hints)
+  else
+    shown = preview.plan(question.subject.text, edited, hints)
+  end
+  app.approvals.previews[question.id] = shown
+  for _, buffer in ipairs(shown.buffers) do
+    keys.map_answers(app, buffer)
+  end
+end
+
+--- Shows the edit or plan that waits for an answer, or else what a turn changed.
+function M.diff(app, args)
+  if app.approvals.waiting[1] and not args.bang then
+    return preview_question(app, app.approvals:first())
+  end
+  local turn_id = changing_turn(app, args)
+  local file = turn_id and pick_file(app, app.session:request("turn/changes", { turnId = turn_id }).files)
+  if file then
+    preview.diff(file.path, text.lines(file.before or ""), text.lines(file.after or ""), "q close ")
   end
 end
 
@@ -203,9 +251,10 @@ end
 
 function M.undo(app, args)
   app.session:require_idle()
-  local prompt = changing_turn(app, args)
-  if prompt then
-    report_reverted(app, app.session:request("turn/undo", { turnId = prompt.turnId }))
+  local turn_id = changing_turn(app, args)
+  if turn_id and confirm_partial(app, app.session:request("turn/undo", { turnId = turn_id, dryRun = true })) then
+    app.session:request("turn/undo", { turnId = turn_id })
+    app:show(false)
   end
 end
 
@@ -215,32 +264,26 @@ function M.rewind(app, args)
     error("Use :Zagent rewind [both|conversation|files].", 0)
   end
   session:require_idle()
-  session:ready()
-  local prompts = log.prompts(log.active_branch(session:entries()))
-  if #prompts == 0 then
-    error("There is no prompt to go back to.", 0)
-  end
-  local prompt = task.select("Go back to before which prompt?", prompts, prompt_label)
+  local prompt = pick_turn(app, "Go back to before which prompt?", false)
   if not prompt then
     return
   end
-  local scope = args.text ---@type string?
-  if scope == "" then
-    local plan = session:request("session/rewind", { turnId = prompt.turnId, scope = "both", dryRun = true })
-    local count = #plan.files + #plan.conflicts
+  local plan = session:request("session/rewind", { turnId = prompt.turnId, scope = "both", dryRun = true })
+  local count, scope = #plan.files + #plan.conflicts, args.text ---@type integer, string?
+  if scope == "" and count == 0 then
+    scope = "conversation"
+  elseif scope == "" then
     local title = ("Take back what? (changed files: %d)"):format(count)
-    scope = count == 0 and "conversation"
-      or task.select(title, { "both", "conversation", "files" }, function(name)
-        return SCOPES[name]
-      end)
+    scope = task.select(title, { "both", "conversation", "files" }, function(name)
+      return SCOPES[name]
+    end)
   end
-  if scope then
-    local outcome = session:request("session/rewind", { turnId = prompt.turnId, scope = scope })
-    session:catch_up()
+  if scope and (scope == "conversation" or confirm_partial(app, plan)) then
+    session:request("session/rewind", { turnId = prompt.turnId, scope = scope })
     if scope ~= "files" then
       app.prompt:restore_draft(prompt.text)
     end
-    report_reverted(app, outcome)
+    app:show(false)
   end
 end
 
@@ -258,7 +301,7 @@ end
 function M.fork(app)
   app.session:ready()
   app.session:switch("session/fork", { sessionId = app.session.id })
-  app.session.transcript:notice("This is a copy. The original is under :Zagent sessions.")
+  app.session.items:notice("This is a copy. The original is under :Zagent sessions.")
   app:show(true)
 end
 
@@ -330,7 +373,7 @@ end
 
 function M.next_mode(app)
   app.session:ready()
-  choose(app, "mode", NEXT_MODE[app.session.mode] or "default")
+  choose(app, "mode", NEXT_MODE[app.session.status.mode] or "default")
 end
 
 function M.restart(app)

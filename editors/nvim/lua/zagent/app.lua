@@ -33,7 +33,6 @@ local REFRESH_MS = 15
 ---@field panel zagent.Panel
 ---@field prompt zagent.Prompt
 ---@field focus zagent.Focus
----@field previews table<string, zagent.Diff> The side-by-side diff of each request.
 ---@field package documents zagent.Documents
 ---@field package diagnostics zagent.Diagnostics
 ---@field package crashes integer[]
@@ -46,7 +45,7 @@ App.__index = App
 ---@param config zagent.Config
 ---@return zagent.App
 function App.new(config)
-  local self = setmetatable({ config = config, crashes = {}, previews = {}, must_open_panel = false }, App)
+  local self = setmetatable({ config = config, crashes = {}, must_open_panel = false }, App)
   local group = api.nvim_create_augroup("zagent", {})
   self.refresh_soon = task.throttled(REFRESH_MS, function()
     self:emit_status()
@@ -71,7 +70,9 @@ function App.new(config)
     self.diagnostics:expire(buffer)
   end)
   self.session = Session.new(self.connection, {
-    changed = self.refresh_soon,
+    changed = function()
+      self:on_session_changed()
+    end,
     on_event = function(event)
       self:emit_user_event(event)
     end,
@@ -79,18 +80,12 @@ function App.new(config)
       self.prompt:restore_draft(unsent)
     end,
   })
-  self.approvals = Approvals.new(function(settled)
-    if settled then
-      self:close_preview(settled)
-    end
-    self.must_open_panel = #self.approvals.waiting > 0
-    self.refresh_soon()
-  end)
+  self.approvals = Approvals.new(self)
   local function prepare(buffer)
     keys.map_panel(self, buffer)
   end
   self.prompt = Prompt.new(self.session, prepare)
-  self.panel = Panel.new(config, View.new(self.session.transcript, prepare), self.prompt, prepare, group)
+  self.panel = Panel.new(config, View.new(self.session.items, prepare), self.prompt, prepare, group)
   highlights.define()
   api.nvim_create_autocmd("ColorScheme", { group = group, callback = highlights.define })
   api.nvim_create_autocmd({ "CmdwinLeave", "VimResized" }, { group = group, callback = self.refresh_soon })
@@ -115,13 +110,9 @@ function App:root()
   return self.connection.root or self.connection:wanted_root()
 end
 
----@param request zagent.PermissionRequest
-function App:close_preview(request)
-  local preview = self.previews[request.requestId]
-  self.previews[request.requestId] = nil
-  if preview then
-    preview.close()
-  end
+function App:on_session_changed()
+  self.must_open_panel = self.approvals:update() or self.must_open_panel
+  self.refresh_soon()
 end
 
 ---@package
@@ -138,13 +129,9 @@ function App:handlers()
   return {
     ["zagent/event"] = function(event)
       self.session:on_event(event)
-      -- A subagent's question ends in its own session.
-      if event.type == "permission_resolved" then
-        self.approvals:answer(event.payload, "deny")
-      end
     end,
-    ["zagent/permission/request"] = function(request)
-      return after_sync(self.approvals:ask(request))
+    ["zagent/transcript"] = function(params)
+      self.session:on_transcript(params)
     end,
     ["workspace/applyEdit"] = function(params)
       return after_sync(edits.apply(self.documents, params, encoding()))
@@ -175,7 +162,7 @@ function App:commands()
     end
     local first = type(range) == "table" and range.start.line + 1 or nil
     local last = first and math.max(first, range["end"].line + (range["end"].character > 0 and 1 or 0))
-    return context.file(self:root(), vim.uri_to_fname(uri), first, last)
+    return context.file(self.session, vim.uri_to_fname(uri), first, last)
   end
   return {
     ["zagent.chat"] = function()
@@ -183,11 +170,15 @@ function App:commands()
     end,
     ["zagent.ask"] = function(command)
       local message, uri, range = unpack(command.arguments or {})
-      self:ask(table.concat({ message, mention(uri, range) }, "\n"))
+      task.run(function()
+        self:ask(table.concat({ message, mention(uri, range) }, "\n"))
+      end)
     end,
     ["zagent.attach"] = function(command)
-      self.prompt:add(mention(unpack(command.arguments or {})) or "")
-      self:show(true)
+      task.run(function()
+        self.prompt:add(mention(unpack(command.arguments or {})) or "")
+        self:show(true)
+      end)
     end,
   }
 end
@@ -208,9 +199,7 @@ end
 ---@package
 ---@param failure string?
 function App:recover(failure)
-  self.approvals:deny_all()
   self.session:disconnect()
-  self.refresh_soon()
   if not failure then
     return
   end
@@ -218,21 +207,21 @@ function App:recover(failure)
   self.crashes[MAX_RESTARTS + 2] = nil
   local earliest = self.crashes[MAX_RESTARTS + 1]
   if earliest and vim.uv.now() - earliest < RESTART_WINDOW_MS then
-    self.session.transcript:notice(failure .. " It keeps stopping; :Zagent restart tries again.", "ZagentError")
+    self.session.items:notice(failure .. " It keeps stopping; :Zagent restart tries again.", "error")
     return
   end
   task.run(function()
     self.connection:ready()
     if self.session.id then
       self.session:ready()
-      self.session.transcript:notice(failure .. " It was restarted, and the session goes on.", "ZagentWarning")
+      self.session.items:notice(failure .. " It was restarted, and the session goes on.", "warning")
     end
   end)
 end
 
 ---@return zagent.Status
 function App:status()
-  local session, questions = self.session, #self.approvals.waiting
+  local session, current, questions = self.session, self.session.status, #self.approvals.waiting
   local state = "ready"
   if questions > 0 then
     state = "waiting"
@@ -240,20 +229,20 @@ function App:status()
     state = "starting"
   elseif not self.connection.client then
     state = self.connection.root and "stopped" or "off"
-  elseif session.compacting then
+  elseif current.compaction and not current.compaction.background then
     state = "compacting"
-  elseif session.running then
+  elseif session:is_running() then
     state = "working"
   end
   return {
     state = state,
     questions = questions,
     session_id = session.id,
-    model = session.model,
-    mode = session.mode,
-    tokens = session.tokens,
-    window = session.window,
-    cost = session.cost,
+    model = current.model,
+    mode = current.mode,
+    tokens = current.context and current.context.tokens,
+    window = current.context and current.context.window,
+    cost = current.usage and current.usage.cost,
   }
 end
 
@@ -268,7 +257,7 @@ function App:emit_status()
   end
 end
 
----@package
+--- Draws the window bars and the tray.
 function App:refresh()
   -- No window can open or close while the command-line window is up.
   if vim.fn.getcmdwintype() ~= "" then
@@ -278,15 +267,15 @@ function App:refresh()
     self.must_open_panel = false
     self.panel:open()
   end
-  local now, request = self:status(), self.approvals.waiting[1]
+  local now, question = self:status(), self.approvals.waiting[1]
   local spent = now.cost and now.cost > 0 and (" $%.2f"):format(now.cost) or ""
   local header = Panel.label("  zagent ", "ZagentKey")
     .. Panel.label(status.summary(now), "ZagentBar")
     .. "%=%<"
     .. Panel.label(" " .. text.truncate(now.model or "", 40) .. spent .. " ", "ZagentBar")
-  local shown = request and tray.question(request, now.questions) or tray.progress(self.session)
+  local shown = question and tray.question(question, now.questions) or tray.progress(self.session.status)
   local focus_hint = not self.panel:has_focus() and " :Zagent →" or vim.fn.mode() == "i" and " <Esc> →" or nil
-  self.panel:update(header, shown, keys.hints(self.config.keys, request, self.session.running, focus_hint))
+  self.panel:update(header, shown, keys.hints(self.config.keys, question, self.session:is_running(), focus_hint))
 end
 
 --- Opens the panel, and a session behind it.
@@ -299,8 +288,8 @@ function App:show(enter)
   end
   task.run(function()
     local ok, failure = pcall(self.session.ready, self.session)
-    if not ok and not self.session.running then
-      self.session.transcript:notice(tostring(failure), "ZagentError")
+    if not ok and not self.session:is_running() then
+      self.session.items:notice(tostring(failure), "error")
     end
   end)
 end

@@ -1,47 +1,66 @@
--- The queue of unanswered permission requests, oldest first. Each is answered exactly once, and the default is deny.
-
-local task = require("zagent.task")
+-- The transcript's unanswered questions, oldest first, and the answers to them. Nothing is allowed by default.
 
 ---@alias zagent.Decision "allow"|"allowSession"|"allowAlways"|"deny"
 
----@class zagent.PermissionRequest
----@field requestId string
----@field toolName string
----@field riskLevel "low"|"medium"|"high"
----@field reason string
----@field input table
----@field title? string
----@field diff? string
----@field suggestedRule? string
----@field agentName? string
+---@class zagent.Question: zagent.Item
+---@field questionKind string
+---@field title string
+---@field risk "low"|"medium"|"high"
+---@field options { id: string, label: string, decision: zagent.Decision }[]
+---@field subject? { text: string, language: string }
+---@field rules? string[]
 
 ---@class zagent.Approvals
----@field waiting zagent.PermissionRequest[]
----@field package replies table<string, function>
+---@field waiting zagent.Question[]
+---@field previews table<string, zagent.Preview> The diff or plan that is open for a question, by its id.
+---@field package answered table<string, true> Those whose answer is on its way.
 ---@field package first_since integer
----@field package changed fun(settled: zagent.PermissionRequest?)
+---@field package app zagent.App
 local Approvals = {}
 Approvals.__index = Approvals
 
----@param changed fun(settled: zagent.PermissionRequest?) Called with the answered request, or with nil for a new one.
+---@param app zagent.App
 ---@return zagent.Approvals
-function Approvals.new(changed)
-  return setmetatable({ waiting = {}, replies = {}, first_since = 0, changed = changed }, Approvals)
+function Approvals.new(app)
+  return setmetatable({ waiting = {}, previews = {}, answered = {}, first_since = 0, app = app }, Approvals)
 end
 
----@async
----@param request zagent.PermissionRequest
----@return { decision: zagent.Decision, feedback?: string }
-function Approvals:ask(request)
-  return task.await(function(done)
-    table.insert(self.waiting, request)
-    self.replies[request.requestId] = done
-    self.first_since = #self.waiting == 1 and vim.uv.now() or self.first_since
-    self.changed()
+---@param question zagent.Question
+---@param decision zagent.Decision
+---@return { id: string, label: string }?
+function Approvals.option(question, decision)
+  return vim.iter(question.options):find(function(option)
+    return option.decision == decision
   end)
 end
 
----@return zagent.PermissionRequest
+--- Reads the questions from the transcript, and closes the previews of those that are gone.
+---@return boolean is_new Another question has come to the front.
+function Approvals:update()
+  local session, previous, is_waiting = self.app.session, self.waiting[1], {}
+  self.waiting = {}
+  for _, item in ipairs(session.is_open and session.items.list or {}) do
+    if item.kind == "question" and not item.outcome and not self.answered[item.id] then
+      table.insert(self.waiting, item)
+      is_waiting[item.id] = true
+    end
+  end
+  for id, preview in pairs(self.previews) do
+    if not is_waiting[id] then
+      local unsent = not self.answered[id] and preview.edited()
+      self.previews[id] = nil
+      preview.close()
+      if unsent then
+        self.app.prompt:restore_draft(unsent)
+      end
+    end
+  end
+  local is_new = self.waiting[1] ~= nil and self.waiting[1].id ~= (previous and previous.id)
+  self.first_since = is_new and vim.uv.now() or self.first_since
+  return is_new
+end
+
+---@return zagent.Question
 function Approvals:first()
   return self.waiting[1] or error("No request is waiting.", 0)
 end
@@ -51,28 +70,32 @@ function Approvals:shown_for()
   return vim.uv.now() - self.first_since
 end
 
----@param request { requestId: string, suggestedRule?: string } Ignored if it is already answered.
+--- A plan that the user has edited goes with the answer. Words that cannot be delivered go to the draft.
+---@async
+---@param question zagent.Question
 ---@param decision zagent.Decision
 ---@param feedback? string
-function Approvals:answer(request, decision, feedback)
-  if (decision == "allowSession" or decision == "allowAlways") and not request.suggestedRule then
-    error("This request can only be allowed once.", 0)
+function Approvals:answer(question, decision, feedback)
+  local app, preview = self.app, self.previews[question.id]
+  local option = Approvals.option(question, decision) or error("This request can only be allowed once.", 0)
+  local plan = preview and preview.edited()
+  if plan then
+    feedback = ("%s\nI edited the plan. This version replaces yours:\n\n%s"):format(feedback or "", plan)
   end
-  for index, waiting in ipairs(self.waiting) do
-    if waiting.requestId == request.requestId then
-      local reply = self.replies[waiting.requestId]
-      self.replies[waiting.requestId] = nil
-      table.remove(self.waiting, index)
-      self.first_since = index == 1 and vim.uv.now() or self.first_since
-      reply({ decision = decision, feedback = feedback ~= "" and feedback or nil })
-      return self.changed(waiting)
-    end
+  feedback = feedback and feedback:find("%S") and vim.trim(feedback) or nil
+  self.answered[question.id] = true
+  app:on_session_changed()
+  -- The server continues as soon as it has the answer, so it needs the buffers' text first.
+  app.focus:report()
+  local params = { questionId = question.id, optionId = option.id, feedback = feedback }
+  local ok, failure = pcall(app.session.request, app.session, "question/answer", params)
+  if feedback and not (ok and question.takesFeedback) then
+    app.prompt:restore_draft(feedback)
   end
-end
-
-function Approvals:deny_all()
-  while self.waiting[1] do
-    self:answer(self.waiting[1], "deny")
+  if not ok then
+    self.answered[question.id] = nil
+    app:on_session_changed()
+    error(failure, 0)
   end
 end
 

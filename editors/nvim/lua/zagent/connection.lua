@@ -93,7 +93,9 @@ function Connection:request(method, params)
       finish({ message = "The server has stopped." })
     end
   end)
-  if failure then
+  if failure and failure.code == vim.lsp.protocol.ErrorCodes.MethodNotFound then
+    error(("The server is older than the plugin: it has no zagent/%s. Update it."):format(method), 0)
+  elseif failure then
     error(failure.message, 0)
   end
   return without_nulls(result)
@@ -180,7 +182,7 @@ end
 ---@param started fun(client: vim.lsp.Client?, failure: string?)
 ---@return vim.lsp.ClientConfig
 function Connection:client_config(cmd, started)
-  local features = { permission = true, save = true, reload = true, diagnostics = true, navigation = true }
+  local features = { questions = true, save = true, reload = true, diagnostics = true, navigation = true }
   local capabilities = vim.lsp.protocol.make_client_capabilities()
   capabilities.experimental = { zagent = features }
   local handlers = {}

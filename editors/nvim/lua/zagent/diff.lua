@@ -1,4 +1,4 @@
--- Shows a change side by side, in Neovim's diff mode and a tab page of its own. Neither side is the real file.
+-- Applies a unified diff to a file's lines, to get the two sides of a preview.
 
 local text = require("zagent.text")
 
@@ -63,46 +63,6 @@ function M.current_lines(path)
         return (line:gsub("\n", "\0"))
       end, vim.fn.readfile(path))
     or {}
-end
-
----@class zagent.Diff
----@field buffers integer[]
----@field close fun() A user who is in its tab page goes back to where they were. Any other stays put.
-
----@param path string
----@param before string[]
----@param after string[]
----@param hints string For the window bar.
----@return zagent.Diff
-function M.open(path, before, after, hints)
-  local buffers, origin = {}, api.nvim_get_current_tabpage()
-  local function close()
-    local windows = vim.iter(vim.tbl_map(vim.fn.win_findbuf, buffers)):flatten():totable()
-    if vim.list_contains(windows, api.nvim_get_current_win()) then
-      pcall(api.nvim_set_current_tabpage, origin)
-    end
-    for _, window in ipairs(windows) do
-      pcall(api.nvim_win_close, window, true)
-    end
-  end
-  for index, lines in ipairs({ before, after }) do
-    local buffer = api.nvim_create_buf(false, true)
-    buffers[index] = buffer
-    api.nvim_buf_set_lines(buffer, 0, -1, true, lines)
-    vim.bo[buffer].modifiable, vim.bo[buffer].bufhidden = false, "wipe"
-    pcall(
-      api.nvim_buf_set_name,
-      buffer,
-      ("zagent://%s/%s"):format(index == 1 and "before" or "after", vim.fs.basename(path))
-    )
-    vim.cmd((index == 1 and "tab" or "rightbelow vertical") .. " sbuffer " .. buffer)
-    vim.bo[buffer].filetype = vim.filetype.match({ filename = path }) or ""
-    vim.wo[0][0].winbar = index == 1 and " Before" or " After %=" .. hints
-    vim.cmd.diffthis()
-    vim.keymap.set("n", "q", close, { buffer = buffer, nowait = true, desc = "zagent: close the diff" })
-    api.nvim_create_autocmd("BufWipeout", { buffer = buffer, callback = vim.schedule_wrap(close) })
-  end
-  return { buffers = buffers, close = close }
 end
 
 return M

@@ -30,16 +30,6 @@ function M.fenced(text, language)
   return ("%s%s\n%s\n%s"):format(fence, language, text, fence)
 end
 
---- How a prompt names a file. Nil for a name that a mention cannot hold.
----@param name string
----@return string?
-function M.mention(name)
-  if name:find('["\n]') then
-    return nil
-  end
-  return name:find("[%s`\128-\255]") and ('@"%s"'):format(name) or "@" .. name
-end
-
 ---@param count integer
 ---@return string
 function M.tokens(count)

@@ -1,5 +1,7 @@
 -- The keys of the plugin's own buffers, and the hints that name them. No key is mapped anywhere else.
 
+local Approvals = require("zagent.approvals")
+local Items = require("zagent.items")
 local Panel = require("zagent.chat.panel")
 local jump = require("zagent.chat.jump")
 local task = require("zagent.task")
@@ -30,21 +32,29 @@ function M.map_answers(app, buffer)
   local keys, approvals = app.config.keys, app.approvals
   for name, decision in pairs(DECISIONS) do
     map(buffer, "n", keys[name], name, function()
-      local request = approvals:first()
+      local question = approvals:first()
       if approvals:shown_for() >= ANSWER_DELAY_MS then
-        approvals:answer(request, decision)
+        approvals:answer(question, decision)
       end
     end)
   end
   map(buffer, "n", keys.deny_with_reason, "deny with a reason", function()
-    local request = approvals:first()
+    local question = approvals:first()
     local reason = task.await(function(done)
       vim.ui.input({ prompt = "Tell the agent why not: " }, done)
     end)
     if reason then
-      approvals:answer(request, "deny", reason)
+      approvals:answer(question, "deny", reason)
     end
   end)
+end
+
+---@param app zagent.App
+---@return zagent.Item|{} item Empty outside the chat and between items.
+local function item_at_cursor(app)
+  local view = app.panel.view
+  local drawn = vim.api.nvim_get_current_buf() == view.buffer and view:at(vim.fn.line(".") - 1)
+  return drawn and drawn.item or {}
 end
 
 ---@param app zagent.App
@@ -59,7 +69,15 @@ function M.map_panel(app, buffer)
     map(buffer, { "n", "i" }, keys.send, "send", submit)
     map(buffer, "n", "<CR>", "send", submit)
   else
-    vim.keymap.set("n", "<CR>", "<Cmd>silent! normal! za<CR>", { buffer = buffer, desc = "zagent: open or close" })
+    map(buffer, "n", "<CR>", "open or close", function()
+      if item_at_cursor(app).id == Items.EARLIER then
+        -- The earlier items come in above the cursor.
+        vim.cmd("silent! normal! 2j")
+        app.session:load_earlier()
+      else
+        vim.cmd("silent! normal! za")
+      end
+    end)
     for _, key in ipairs({ "i", "a" }) do
       map(buffer, "n", key, "write a prompt", function()
         app.panel:focus(true)
@@ -68,7 +86,9 @@ function M.map_panel(app, buffer)
   end
   for _, key in ipairs({ "gf", "gF" }) do
     map(buffer, "n", key, "open the file", function()
-      local location = jump.under_cursor(app:root()) or error("No file is named here.", 0)
+      local location = jump.under_cursor(app:root())
+        or vim.tbl_get(item_at_cursor(app), "locations", 1)
+        or error("No file is named here.", 0)
       jump.open(location.path, location.line)
     end)
   end
@@ -84,24 +104,25 @@ function M.map_panel(app, buffer)
 end
 
 ---@param keys table<string, string|false>
----@param request zagent.PermissionRequest?
+---@param question zagent.Question?
 ---@param running boolean
 ---@param focus_hint? string What gets the user to where the answer keys work.
 ---@return string
-function M.hints(keys, request, running, focus_hint)
+function M.hints(keys, question, running, focus_hint)
   local hints =
     { { keys.send, running and "steer" or "send" }, { running and keys.cancel, "cancel" }, { keys.help, "help" } }
-  if request then
+  if question then
     hints = {
       { keys.allow, "allow" },
       { keys.deny, "deny" },
-      { keys.deny_with_reason, "why" },
-      { request.diff ~= nil and keys.diff, "diff" },
-      { request.suggestedRule ~= nil and keys.allow_session, "session" },
-      { request.suggestedRule ~= nil and keys.allow_always, "always" },
+      { question.takesFeedback and keys.deny_with_reason, "why" },
+      { question.diffs and keys.diff, "diff" },
+      { question.questionKind == "plan" and keys.diff, "edit" },
+      { Approvals.option(question, "allowSession") and keys.allow_session, "session" },
+      { Approvals.option(question, "allowAlways") and keys.allow_always, "always" },
     }
   end
-  local bar = Panel.label(" " .. (request and focus_hint or ""), "ZagentKey")
+  local bar = Panel.label(" " .. (question and focus_hint or ""), "ZagentKey")
   for _, hint in ipairs(hints) do
     if hint[1] then
       bar = bar .. Panel.label(" " .. hint[1], "ZagentKey") .. Panel.label(" " .. hint[2], "ZagentBar")

@@ -1,5 +1,6 @@
 -- The panel, a column of three windows: chat, tray and prompt. It takes the cursor only when the user asks for it.
 
+local Markdown = require("zagent.chat.markdown")
 local scratch = require("zagent.chat.scratch")
 
 local api = vim.api
@@ -38,7 +39,7 @@ local WINDOW_OPTIONS = {
 
 ---@class zagent.Panel
 ---@field config zagent.Config
----@field package view zagent.View
+---@field view zagent.View
 ---@field package prompt zagent.Prompt
 ---@field package prepare fun(buffer: integer)
 ---@field package windows { chat?: integer, tray?: integer, prompt?: integer }
@@ -227,17 +228,21 @@ end
 function Panel:fill_tray(tray)
   local namespace = api.nvim_create_namespace("zagent.tray")
   api.nvim_buf_clear_namespace(self.tray_buffer, namespace, 0, -1)
-  scratch.write(
-    self.tray_buffer,
-    0,
-    -1,
-    vim.tbl_map(function(line)
-      return line[1]
-    end, tray.lines)
-  )
+  local lines = vim.tbl_map(function(line)
+    return line[1]
+  end, tray.lines)
+  scratch.write(self.tray_buffer, 0, api.nvim_buf_line_count(self.tray_buffer), #lines > 0 and lines or { "" })
+  local markdown = tray.is_markdown and Markdown.new(lines)
   for index, line in ipairs(tray.lines) do
+    local spans = {}
     if line[2] and line[2] ~= "Normal" then
-      api.nvim_buf_set_extmark(self.tray_buffer, namespace, index - 1, 0, { end_col = #line[1], hl_group = line[2] })
+      spans = { { first = 0, last = #line[1], group = line[2] } }
+    elseif markdown then
+      spans = markdown:spans(index, true) or {}
+    end
+    for _, span in ipairs(spans) do
+      local mark = { end_col = span.last, hl_group = span.group, conceal = span.conceal, strict = false }
+      api.nvim_buf_set_extmark(self.tray_buffer, namespace, index - 1, span.first, mark)
     end
   end
 end
@@ -264,9 +269,12 @@ function Panel:show_tray(tray)
   self.tray = tray
   self:fill_tray(tray)
   if not exists(windows.tray) then
-    local options = { winfixheight = true, conceallevel = 0, linebreak = false }
+    local options = { winfixheight = true, concealcursor = "nc" }
     windows.tray = split(self.tray_buffer, { split = "below", win = windows.chat, height = 2 }, options)
   end
+  -- A command or a diff is shown character for character.
+  vim.wo[windows.tray][0].linebreak = tray.is_markdown == true or tray.group ~= "ZagentQuestion"
+  vim.wo[windows.tray][0].conceallevel = tray.is_markdown and 2 or 0
   local needed = api.nvim_win_text_height(windows.tray, {}).all
   local height = math.min(needed, tray.group == "ZagentQuestion" and math.floor(vim.o.lines / 2) or MAX_PROGRESS_LINES)
   local more = needed > height and (" ↓ %d more lines "):format(needed - height) or ""

@@ -122,12 +122,13 @@ end
 ---@return table[]
 function Prompt:completions(word)
   if vim.startswith(word, "@") then
-    return vim
-      .iter(self.session:request("session/files", { query = word:sub(2) }).paths)
-      :map(function(path)
-        return text.mention(path) and { word = text.mention(path), abbr = path, equal = 1 }
-      end)
-      :totable()
+    local files, items = self.session:request("session/files", { query = word:sub(2) }), {}
+    for index, path in ipairs(files.paths) do
+      if (files.mentions[index] or "") ~= "" then
+        table.insert(items, { word = files.mentions[index], abbr = path, equal = 1 })
+      end
+    end
+    return items
   end
   return vim
     .iter(self.session:request("session/commands").commands)

@@ -24,13 +24,32 @@ function M.create(name, previous, prepare)
   return buffer
 end
 
+--- Replaces the rows from `first` up to `last`, counted from 0. Lines come and go before the last of these rows, so a
+--- fold that ends there is resized and stays open or closed. `nvim_buf_set_lines` would misplace manual folds.
 ---@param buffer integer
 ---@param first integer
 ---@param last integer
 ---@param lines string[]
 function M.write(buffer, first, last, lines)
+  -- Vim's functions take a NUL as a newline.
+  lines = vim.tbl_map(function(line)
+    return line:find("\0", 1, true) and line:gsub("%z", "\n") or line
+  end, lines)
+  local final = last > first and table.remove(lines) or nil
+  local stop = final and last - 1 or last
+  local overlap = math.min(#lines, stop - first)
   vim.bo[buffer].modifiable = true
-  api.nvim_buf_set_lines(buffer, first, last, false, lines)
+  if final then
+    vim.fn.setbufline(buffer, last, final)
+  end
+  vim.fn.setbufline(buffer, first + 1, vim.list_slice(lines, 1, overlap))
+  if #lines > overlap then
+    -- In Insert mode a single new line would join the fold next to it, so one more is added and deleted.
+    vim.fn.appendbufline(buffer, stop, vim.list_extend(vim.list_slice(lines, overlap + 1), { "" }))
+    vim.fn.deletebufline(buffer, first + #lines + 1)
+  elseif stop > first + overlap then
+    vim.fn.deletebufline(buffer, first + overlap + 1, stop)
+  end
   vim.bo[buffer].modifiable = false
 end
 

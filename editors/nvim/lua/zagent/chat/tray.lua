@@ -10,13 +10,13 @@ local TODO_MARKS = {
   in_progress = { "● ", "ZagentRunning" },
   completed = { "✓ ", "ZagentMuted" },
 }
-local SUBJECTS = { Bash = "command", ExitPlanMode = "plan", WebFetch = "url", Read = "file_path" }
 
 ---@class zagent.Tray
 ---@field title string
 ---@field group string
 ---@field lines { [1]: string, [2]: string? }[] Each with its highlight.
 ---@field line? integer The one to keep in sight.
+---@field is_markdown? boolean
 
 ---@param tray zagent.Tray
 ---@param whole string
@@ -28,62 +28,67 @@ local function add(tray, whole, group)
 end
 
 --- The command or diff is shown unshortened and unchanged, since the user approves exactly that.
----@param request zagent.PermissionRequest
+---@param question zagent.Question
 ---@param waiting integer
 ---@return zagent.Tray
-function M.question(request, waiting)
-  local title = request.toolName == "Bash" and "Run this command" or request.title or request.toolName
+function M.question(question, waiting)
+  local subject, diffs = question.subject, question.diffs or {}
   local tray = {
-    title = ("%s%s?%s"):format(
-      request.agentName and request.agentName .. ": " or "",
-      text.truncate(title, 200),
-      waiting > 1 and (" (1 of %d)"):format(waiting) or ""
-    ),
+    title = text.truncate(question.title, 200):gsub("%??$", "?", 1)
+      .. (waiting > 1 and (" (1 of %d)"):format(waiting) or ""),
     group = "ZagentQuestion",
     lines = {},
+    is_markdown = subject and subject.language == "markdown",
   }
-  local subject, list = request.input[SUBJECTS[request.toolName]], request.input.items or request.input.files
-  if request.diff and request.diff ~= "" then
+  for _, diff in ipairs(diffs) do
     -- The title names a single file. With several, each needs its header.
-    local has_more_files = request.diff:find("\n%-%-%- [^\n]*\n%+%+%+ ")
-    local diff = has_more_files and request.diff or request.diff:gsub("^%-%-%- [^\n]*\n%+%+%+ [^\n]*\n@@", "@@")
-    add(tray, diff, View.diff_group)
-  elseif type(subject) == "string" then
-    add(tray, subject, "Normal")
-  elseif request.toolName == "Trust" or request.toolName == "Save" then
-    add(tray, table.concat(list or {}, "\n"), "Normal")
-  else
-    add(tray, vim.inspect(request.input), "Normal")
+    add(
+      tray,
+      #diffs > 1 and diff.unified or diff.unified:gsub("^%-%-%- [^\n]*\n%+%+%+ [^\n]*\n@@", "@@"),
+      View.diff_group
+    )
   end
-  local repeats = request.reason == ("It runs `%s`."):format(subject)
-    or (request.riskLevel ~= "high" and vim.startswith(request.reason, "It changes"))
-  if not repeats then
-    add(tray, request.reason, request.riskLevel == "high" and "ZagentWarning" or "ZagentMuted")
-  end
-  if request.suggestedRule then
-    add(tray, "Always would allow: " .. request.suggestedRule:gsub("\n", ", "), "ZagentMuted")
+  add(tray, subject and subject.text or "", "Normal")
+  add(tray, question.text, question.risk == "high" and "ZagentWarning" or "ZagentMuted")
+  if question.rules then
+    add(tray, "Always would allow: " .. table.concat(question.rules, ", "), "ZagentMuted")
   end
   return tray
 end
 
----@param session zagent.Session
+--- The to-do list, background tasks, what the turn waits for, and queued steering.
+---@param status table The transcript's.
 ---@return zagent.Tray? tray Nil if there is nothing to show.
-function M.progress(session)
-  local tray = { title = "Queued", group = "ZagentBar", lines = {} }
-  local done = #vim.tbl_filter(function(todo)
-    return todo.status == "completed"
-  end, session.todos)
-  if done < #session.todos or (done > 0 and session.running) then
-    tray.title = ("To do %d/%d"):format(done, #session.todos)
-    for index, todo in ipairs(session.todos) do
-      local mark = TODO_MARKS[todo.status] or TODO_MARKS.pending
-      add(tray, mark[1] .. text.truncate(todo.content, 200), mark[2])
-      tray.line = tray.line or todo.status ~= "completed" and index or nil
+function M.progress(status)
+  local tray, todos, done = { group = "ZagentBar", lines = {} }, status.todos or {}, 0
+  for index, todo in ipairs(todos) do
+    local mark = TODO_MARKS[todo.status] or TODO_MARKS.pending
+    add(tray, mark[1] .. text.truncate(todo.content, 200), mark[2])
+    if todo.status == "completed" then
+      done = done + 1
+    else
+      tray.line = tray.line or index
     end
   end
-  for _, input in ipairs(session.queued) do
-    add(tray, "» " .. text.truncate(input.text, 200), "ZagentUser")
-    tray.line = #tray.lines
+  if done == #todos and not status.running then
+    tray.lines = {}
+  end
+  tray.title = #tray.lines > 0 and ("To do %d/%d"):format(done, #todos) or nil
+  local function add_status(title, line, group)
+    add(tray, text.truncate(line, 200), group)
+    tray.title, tray.line = tray.title or title, #tray.lines
+  end
+  for _, running in ipairs(status.tasks or {}) do
+    add_status("In the background", "& " .. running.description, "ZagentRunning")
+  end
+  if status.compaction and not status.compaction.background then
+    add_status("Compacting", ("%d%% %s"):format(status.compaction.percentage, status.compaction.message), "ZagentMuted")
+  end
+  if (status.activity or "") ~= "" then
+    add_status("Waiting", status.activity, status.retry and "ZagentWarning" or "ZagentMuted")
+  end
+  for _, input in ipairs(status.queued or {}) do
+    add_status("Queued", "» " .. input.text, "ZagentUser")
   end
   return #tray.lines > 0 and tray or nil
 end

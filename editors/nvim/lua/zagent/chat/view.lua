@@ -1,7 +1,8 @@
--- Shows a transcript in a buffer. Changes are gathered and drawn in slices of a few milliseconds, so that a fast
--- stream or a long history never holds up the keyboard.
+-- Draws the transcript's items in the chat buffer. Changes are gathered and drawn in slices of a few milliseconds, so
+-- that a fast stream or a long history never holds up the keyboard.
 
 local Markdown = require("zagent.chat.markdown")
+local blocks = require("zagent.chat.blocks")
 local scratch = require("zagent.chat.scratch")
 local task = require("zagent.task")
 
@@ -10,20 +11,26 @@ local api = vim.api
 local FRAME_MS = 30
 local SLICE_NS = 3e6
 local DIFF_GROUPS = { ["+"] = "ZagentAdded", ["-"] = "ZagentRemoved", ["@"] = "ZagentMuted" }
+local SPEAKER_GROUPS = { You = "ZagentUser", zagent = "ZagentAgent" }
 
----@class zagent.Drawn Where a block is in the buffer.
+---@class zagent.Drawn An item as the buffer shows it.
+---@field item zagent.Item
+---@field text? string The item's text when it was drawn.
 ---@field block zagent.Block
 ---@field row integer Counted from 0.
----@field head integer The lines before its body.
+---@field head string[] The lines before the block's own: a gap, the speaker's name and the title, each if there is one.
 ---@field height integer
----@field stale? integer The first line of its body to draw again; 0 for the whole block.
+---@field speaker? string Who has spoken last, up to here.
+---@field last_block? zagent.Block The last one that has any lines, up to here.
+---@field heading? integer The position in `head` of the speaker's name.
+---@field has_fold? boolean
+---@field bar? integer The id of its extmark in the gutter, where no reply can draw.
 ---@field markdown? zagent.Markdown
 
 ---@class zagent.View
 ---@field buffer integer
----@field package transcript zagent.Transcript
+---@field package items zagent.Items
 ---@field package drawn zagent.Drawn[]
----@field package index table<zagent.Block, integer>
 ---@field package first_stale integer
 ---@field package namespace integer
 ---@field package draw_soon fun()
@@ -31,86 +38,44 @@ local DIFF_GROUPS = { ["+"] = "ZagentAdded", ["-"] = "ZagentRemoved", ["@"] = "Z
 local View = {}
 View.__index = View
 
----@param transcript zagent.Transcript
+---@param items zagent.Items
 ---@param prepare fun(buffer: integer)
 ---@return zagent.View
-function View.new(transcript, prepare)
-  local self = setmetatable({ transcript = transcript, buffer = -1, prepare = prepare }, View)
+function View.new(items, prepare)
+  local self = setmetatable({ items = items, buffer = -1, prepare = prepare, drawn = {}, first_stale = 1 }, View)
   self.namespace = api.nvim_create_namespace("zagent.chat")
   self.draw_soon = task.throttled(FRAME_MS, function()
     self:draw()
   end)
-  transcript.changed = function(block, first_line)
-    self:note(block, first_line)
+  items.changed = function(index)
+    self.first_stale = math.min(self.first_stale, index)
+    self.draw_soon()
   end
-  self:reset()
   self:decorate()
   -- Compiling the queries takes longer than a frame, so it is done before anything streams.
   Markdown.new({ "*warm*" }):spans(1, true)
   return self
 end
 
---- The buffer, made again from the transcript if the user has deleted it.
+--- The buffer, made again from the items if the user has deleted it.
 ---@return integer
 function View:ensure()
   if not api.nvim_buf_is_loaded(self.buffer) then
     self.buffer = scratch.create("chat", self.buffer, self.prepare)
-    self:reset()
+    self.drawn, self.first_stale = {}, 1
+    self.draw_soon()
   end
   return self.buffer
 end
 
----@package
-function View:reset()
-  self.drawn, self.index, self.first_stale = {}, {}, 1
-  if api.nvim_buf_is_loaded(self.buffer) then
-    api.nvim_buf_clear_namespace(self.buffer, self.namespace, 0, -1)
-    scratch.write(self.buffer, 0, -1, {})
-  end
-  self.draw_soon()
-end
-
----@package
----@param block zagent.Block?
----@param first_line integer?
-function View:note(block, first_line)
-  if not block then
-    return self:reset()
-  end
-  local index = self.index[block]
-  if index then
-    local drawn = self.drawn[index]
-    -- A fold is made anew with all its lines.
-    drawn.stale = math.min(drawn.stale or math.huge, not block.folded and first_line or 0)
-    self.first_stale = math.min(self.first_stale, index)
-  end
-  self.draw_soon()
-end
-
 ---@param window integer
 ---@param drawn zagent.Drawn
----@param open boolean
-local function fold(window, drawn, open)
-  if drawn.block.folded and drawn.height > drawn.head then
-    local range = ("%d,%d"):format(drawn.row + drawn.head, drawn.row + drawn.height)
+local function fold(window, drawn)
+  if drawn.has_fold then
     api.nvim_win_call(window, function()
-      pcall(api.nvim_command, range .. "fold" .. (open and " | " .. range .. "foldopen" or ""))
+      pcall(api.nvim_command, ("%d,%dfold"):format(drawn.row + #drawn.head, drawn.row + drawn.height))
     end)
   end
-end
-
---- Deletes a block's fold. One that stayed would nest in the next, and Neovim misdraws deeply nested folds.
----@param window integer
----@param drawn zagent.Drawn
----@return boolean was_open
-local function unfold(window, drawn)
-  return api.nvim_win_call(window, function()
-    local title, position = drawn.row + drawn.head, vim.fn.winsaveview()
-    local was_open = vim.fn.foldlevel(title) > 0 and vim.fn.foldclosed(title) == -1
-    api.nvim_command(("silent! noautocmd keepjumps %dnormal! zD"):format(title))
-    vim.fn.winrestview(position)
-    return was_open
-  end)
 end
 
 --- Folds belong to a window, so a new one needs them all.
@@ -120,7 +85,7 @@ function View:show_in(window)
     api.nvim_command("silent! normal! zE")
   end)
   for _, drawn in ipairs(self.drawn) do
-    fold(window, drawn, false)
+    fold(window, drawn)
   end
   self:scroll_to_end(window)
 end
@@ -141,69 +106,132 @@ function View:scroll_to_end(window)
   api.nvim_win_set_cursor(window, { api.nvim_buf_line_count(self.buffer), 0 })
 end
 
+--- Deletes an item's lines, and with them its fold.
 ---@package
 ---@param drawn zagent.Drawn
----@param windows integer[]
-function View:draw_block(drawn, windows)
-  local block, first, open = drawn.block, drawn.stale or 0, {}
-  for _, window in ipairs(block.folded and drawn.height > drawn.head and windows or {}) do
-    open[window] = unfold(window, drawn)
+function View:erase(drawn)
+  if drawn.bar then
+    api.nvim_buf_del_extmark(self.buffer, self.namespace, drawn.bar)
   end
-  local lines, kept = {}, first > 0 and math.min(drawn.head + first - 1, drawn.height) or 0
-  if first == 0 then
-    vim.list_extend(lines, block.spaced and { "" } or {})
-    vim.list_extend(lines, { block.title })
-    drawn.head, drawn.markdown = #lines, block.style == "markdown" and Markdown.new(block.lines) or nil
-  elseif drawn.markdown then
-    drawn.markdown:forget(first)
-  end
-  vim.list_extend(lines, block.lines, math.max(kept - drawn.head + 1, 1))
+  scratch.write(self.buffer, drawn.row, drawn.row + drawn.height, {})
+  drawn.height, drawn.has_fold, drawn.bar = 0, false, nil
+end
+
+--- Writes an item's lines, except the first `kept`.
+---@package
+---@param drawn zagent.Drawn
+---@param kept integer
+function View:write(drawn, kept)
+  local block, head = drawn.block, drawn.head
+  local lines = vim.list_extend(vim.list_slice(head, kept + 1), block.lines, math.max(kept - #head + 1, 1))
+  local height = kept + #lines
   scratch.write(self.buffer, drawn.row + kept, drawn.row + drawn.height, lines)
-  drawn.height, drawn.stale = kept + #lines, nil
-  if block.bar and drawn.height > (block.spaced and 1 or 0) then
-    local bar = { end_row = drawn.row + drawn.height - 1, sign_text = "▌", sign_hl_group = block.bar }
-    api.nvim_buf_set_extmark(self.buffer, self.namespace, drawn.row + (block.spaced and 1 or 0), 0, bar)
+  drawn.height = height
+  if block.title and #block.lines > 0 and not drawn.has_fold then
+    drawn.has_fold = true
+    for _, window in ipairs(vim.fn.win_findbuf(self.buffer)) do
+      fold(window, drawn)
+    end
   end
-  for _, window in ipairs(windows) do
-    fold(window, drawn, open[window] == true)
+  if drawn.heading and kept == 0 then
+    local row = drawn.row + drawn.heading - 1
+    local end_row = block.speaker == "You" and drawn.row + height - 1 or row
+    local bar = { id = drawn.bar, end_row = end_row, sign_text = "▌", sign_hl_group = SPEAKER_GROUPS[block.speaker] }
+    drawn.bar = api.nvim_buf_set_extmark(self.buffer, self.namespace, row, 0, bar)
   end
 end
 
+--- The lines above a block's own, which depend on what comes before it. Sets what the next item needs to know.
+---@param drawn zagent.Drawn
+---@param above { speaker?: string, last_block?: zagent.Block }
+---@return string[] head
+---@return integer? heading
+local function head_of(drawn, above)
+  local block, head, heading = drawn.block, {}, nil
+  drawn.speaker, drawn.last_block = above.speaker, above.last_block
+  if block.title or #block.lines > 0 then
+    local is_named = block.speaker == "You" or (block.speaker and block.speaker ~= above.speaker)
+    if above.last_block and (is_named or not (above.last_block.title and block.title)) then
+      table.insert(head, "")
+    end
+    if is_named then
+      table.insert(head, block.speaker)
+      heading = #head
+    end
+    head[#head + 1] = block.title
+    drawn.speaker, drawn.last_block = block.speaker or above.speaker, block
+  end
+  return head, heading
+end
+
+--- Brings the lines of one item up to date.
+---@package
+---@param drawn zagent.Drawn
+---@param item zagent.Item
+---@param above zagent.Drawn?
+function View:update(drawn, item, above)
+  local first_line ---@type integer? The first of the block's lines to write; 0 to write the head too.
+  if item ~= drawn.item or (item.text or "") ~= drawn.text then
+    first_line = blocks.extend(drawn.block, item) or 0
+    drawn.item, drawn.text = item, item.text or ""
+    if first_line == 0 then
+      drawn.block = blocks.of(item)
+      drawn.markdown = drawn.block.style == "markdown" and Markdown.new(drawn.block.lines) or nil
+    elseif drawn.markdown then
+      drawn.markdown:forget(first_line)
+    end
+  end
+  local head, heading = head_of(drawn, above or {})
+  local loses_fold = drawn.has_fold and not (drawn.block.title and #drawn.block.lines > 0)
+  if #head ~= #drawn.head or heading ~= drawn.heading or loses_fold then
+    self:erase(drawn)
+    first_line = 0
+  end
+  drawn.head, drawn.heading = head, heading
+  if first_line then
+    self:write(drawn, first_line > 0 and #head + first_line - 1 or 0)
+  end
+end
+
+--- Makes the buffer match the items, from the first that has changed, for as long as one slice lasts.
 ---@package
 function View:draw()
   if not api.nvim_buf_is_loaded(self.buffer) then
     return
   end
-  local blocks, windows = self.transcript.blocks, vim.fn.win_findbuf(self.buffer)
+  local items, all, index = self.items, self.drawn, self.first_stale
   local following = vim.tbl_filter(function(window)
     return self:is_following(window)
-  end, windows)
-  local deadline, index = vim.uv.hrtime() + SLICE_NS, self.first_stale
-  -- Blocks that are in the buffer already are all visited, since their rows may have moved.
-  while index <= #self.drawn or (index <= #blocks and vim.uv.hrtime() < deadline) do
-    local drawn, above = self.drawn[index], self.drawn[index - 1]
-    if not drawn then
-      drawn = { block = blocks[index], row = 0, head = 0, height = 0, stale = 0 }
-      self.drawn[index], self.index[drawn.block] = drawn, index
+  end, vim.fn.win_findbuf(self.buffer))
+  local deadline = vim.uv.hrtime() + SLICE_NS
+  while (items.list[index] or all[index]) and vim.uv.hrtime() < deadline do
+    local item, drawn, above = items.list[index], all[index], all[index - 1]
+    if not drawn or (item and drawn.item.id ~= item.id and items.by_id[drawn.item.id]) then
+      drawn = { item = item, block = { lines = {}, style = "" }, row = 0, head = {}, height = 0 }
+      table.insert(all, index, drawn)
     end
     drawn.row = above and above.row + above.height or 0
-    if drawn.stale then
-      self:draw_block(drawn, windows)
+    if item and drawn.item.id == item.id then
+      self:update(drawn, item, above)
+      index = index + 1
+    else
+      self:erase(table.remove(all, index))
     end
-    index = index + 1
+  end
+  for later = index, #all do
+    all[later].row = later > 1 and all[later - 1].row + all[later - 1].height or 0
   end
   self.first_stale = index
   for _, window in ipairs(following) do
     self:scroll_to_end(window)
   end
-  if index <= #blocks then
+  if items.list[index] or all[index] then
     vim.defer_fn(function()
       self:draw()
     end, 1)
   end
 end
 
----@package
 ---@param row integer
 ---@return zagent.Drawn?
 function View:at(row)
@@ -253,9 +281,11 @@ function View:decorate()
       if not drawn then
         return
       end
-      local block, index = drawn.block, row - drawn.row - drawn.head + 1
+      local block, index = drawn.block, row - drawn.row - #drawn.head + 1
       local line, group = block.lines[index], index == 0 and block.group or nil
-      if line and drawn.markdown then
+      if row - drawn.row + 1 == drawn.heading then
+        group = SPEAKER_GROUPS[block.speaker]
+      elseif line and drawn.markdown then
         local spans = drawn.markdown:spans(index, vim.uv.hrtime() < deadline)
         for _, span in ipairs(spans or {}) do
           local mark =

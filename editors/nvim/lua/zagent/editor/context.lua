@@ -10,24 +10,26 @@ local M = {}
 
 local MAX_DIAGNOSTICS = 50
 
----@param root string
+--- The `@path` that attaches a file or some of its lines. The server knows how a name must be quoted.
+---@async
+---@param session zagent.Session
 ---@param path string
 ---@param first? integer Counted from 1.
 ---@param last? integer
----@return string?
-function M.file(root, path, first, last)
-  local lines = not first and "" or first == last and ":" .. first or (":%d-%d"):format(first, last)
-  return text.mention(paths.display(root, path) .. lines)
+---@return string? mention Nil for a name that a mention cannot hold.
+function M.file(session, path, first, last)
+  return session:request("session/mention", { path = path, lines = first and { first = first, last = last } }).text
 end
 
 --- A buffer that is no file, such as a terminal, is quoted instead.
----@param root string
+---@async
+---@param session zagent.Session
 ---@param buffer integer
 ---@param first? integer Counted from 1.
 ---@param last? integer
 ---@return string
-function M.buffer(root, buffer, first, last)
-  local mention = Documents.is_file(buffer) and M.file(root, api.nvim_buf_get_name(buffer), first, last)
+function M.buffer(session, buffer, first, last)
+  local mention = Documents.is_file(buffer) and M.file(session, api.nvim_buf_get_name(buffer), first, last)
   if mention then
     return mention
   end
