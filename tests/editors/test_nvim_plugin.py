@@ -184,7 +184,7 @@ def test_the_servers_code_actions_use_the_panel(nvim, model, scratch):
 def test_completion_of_subcommands_slash_commands_and_files(nvim, scratch):
     scratch.write("src/parser.py", "")
     nvim.start()
-    assert nvim.lua("return vim.fn.getcompletion('Zagent re', 'cmdline')") == ["restart", "resume", "rewind"]
+    assert nvim.lua("return vim.fn.getcompletion('Zagent res', 'cmdline')") == ["restart", "resume"]
     assert nvim.lua("return vim.fn.getcompletion('Zagent mode p', 'cmdline')") == ["plan"]
     nvim.keys(":Zagent<CR>/comp")
     nvim.see("/compact")
@@ -313,6 +313,12 @@ def test_a_reply_is_only_text_and_a_retry_withdraws_it(nvim, model):
     nvim.see("Write %{execute('cquit')}?")
     nvim.command("Zagent deny")
     nvim.until(lambda: "Bad key" in nvim.chat)
+
+    model.script(say("Second try"))
+    nvim.see(":Zagent retry")
+    nvim.command("Zagent retry")
+    nvim.see("Second try")
+    assert nvim.chat.count("You\ngo") == 2
 
 
 def test_trust_and_a_plan_are_shown_in_full(nvim, model, scratch):

@@ -180,6 +180,11 @@ function M.cancel(app)
   end
 end
 
+function M.retry(app)
+  app.session:request("turn/retry")
+  app:show(false)
+end
+
 function M.withdraw(app)
   local queued = app.session.status.queued or {}
   local input = queued[#queued] or error("Nothing is queued.", 0)

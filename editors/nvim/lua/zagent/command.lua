@@ -25,6 +25,7 @@ local SUBCOMMANDS = {
   open = {},
   restart = {},
   resume = {},
+  retry = {},
   rewind = { "both", "conversation", "files" },
   send = {},
   sessions = {},

@@ -45,6 +45,7 @@ function M.write(buffer, first, last, lines)
   vim.fn.setbufline(buffer, first + 1, vim.list_slice(lines, 1, overlap))
   if #lines > overlap then
     -- In Insert mode a single new line would join the fold next to it, so one more is added and deleted.
+    ---@diagnostic disable-next-line: param-type-mismatch
     vim.fn.appendbufline(buffer, stop, vim.list_extend(vim.list_slice(lines, overlap + 1), { "" }))
     vim.fn.deletebufline(buffer, first + #lines + 1)
   elseif stop > first + overlap then

@@ -87,6 +87,9 @@ function M.progress(status)
   if (status.activity or "") ~= "" then
     add_status("Waiting", status.activity, status.retry and "ZagentWarning" or "ZagentMuted")
   end
+  if status.canRetry then
+    add_status("Not finished", ":Zagent retry goes on from here", "ZagentMuted")
+  end
   for _, input in ipairs(status.queued or {}) do
     add_status("Queued", "» " .. input.text, "ZagentUser")
   end
