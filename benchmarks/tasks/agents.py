@@ -44,7 +44,7 @@ class Zagent:
         self._tool_calls = tool_calls
 
     def command(self, task: Task, scratch: Scratch, relay: Relay, timeout: float) -> list[str]:
-        limits = f"[tools]\nmax_steps = 30\n[timeouts]\nfirst_byte = {timeout}\nidle = {timeout}\n"
+        limits = f"timeouts = {{ first_byte = {timeout}, idle = {timeout} }}\n[tools]\nmax_steps = 30\n"
         scratch.configure(zagent_settings(relay, self._tool_calls) + limits)
         return [sys.executable, "-m", "zagent_lsp", "run", "--mode", "bypassPermissions", "--json", task.prompt]
 
