@@ -36,13 +36,14 @@ WAIT_FOR_TEXT = """async (_, ending) => {
 def measure() -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder, open_window(Path(folder)) as window:
         seconds = statistics.median(_open_long_session(window, f"Session {number}") for number in range(OPENINGS))
-        cpu, clock = _longest_task_while_streaming(window)
+        cpu, clock, total = _longest_task_while_streaming(window)
     size = (EXTENSION / "zagent.vsix").stat().st_size / 1e6
     longest = f"VS Code: longest task while {len(REPLY):,} characters stream into that session"
     return [
         Figure(f"VS Code: open a session of {ENTRIES:,} entries, median", seconds, "s", "< 1", seconds < 1),
         Figure(longest, clock, "ms", "≤ 50", clock <= 50),
         Figure(f"{longest}, CPU time", cpu, "ms", "≤ 50", cpu <= 50),
+        Figure("VS Code: CPU time of the view's thread for that whole reply", total, "ms"),
         Figure("VS Code: size of the .vsix", size, "MB", "< 2", size < 2),
     ]
 
@@ -71,8 +72,8 @@ def _open_long_session(window: Window, title: str) -> float:
     return time.perf_counter() - started
 
 
-def _longest_task_while_streaming(window: Window) -> tuple[float, float]:
-    """CPU and clock milliseconds, from a trace of the thread that the view shares with the workbench."""
+def _longest_task_while_streaming(window: Window) -> tuple[float, float, float]:
+    """Milliseconds on the thread that the view shares with the workbench: longest by CPU, by clock, and all CPU."""
     pieces = (delta(content=REPLY[at : at + DELTA_CHARACTERS]) for at in range(0, len(REPLY), DELTA_CHARACTERS))
     window.model.script(Raw(chunks=[*pieces, delta("stop"), "[DONE]"], pause=DELTA_SECONDS))
     window.prompt.fill("Write at length")
@@ -84,7 +85,8 @@ def _longest_task_while_streaming(window: Window) -> tuple[float, float]:
     events = json.loads(browser.stop_tracing())["traceEvents"]
     threads = {event["tid"] for event in events if event.get("args", {}).get("name") == "CrRendererMain"}
     tasks = [event for event in events if event["name"] == "RunTask" and event["tid"] in threads and "tdur" in event]
-    return max(task["tdur"] for task in tasks) / 1000, max(task["dur"] for task in tasks) / 1000
+    cpu, clock = [task["tdur"] / 1000 for task in tasks], [task["dur"] / 1000 for task in tasks]
+    return max(cpu), max(clock), sum(cpu)
 
 
 def _wait_for_text(window: Window, ending: str) -> None:
