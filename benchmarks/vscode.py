@@ -6,15 +6,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from benchmarks.figure import Figure
 from tests.editors.vscode_window import EXTENSION, Window, open_window
 from tests.support.model_server import Raw, delta
 from zagent_lsp.base.messages import NO_USAGE, AssistantMessage, ToolCall
-from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.history import entries as log
-from zagent_lsp.history.store import Store
 
 ENTRIES, OPENINGS = 2000, 3
 DELTA_CHARACTERS, DELTA_SECONDS = 20, 0.005
@@ -50,7 +46,7 @@ def measure() -> list[Figure]:
 
 def _open_long_session(window: Window, title: str) -> float:
     """From the click in the list until the last reply is on screen."""
-    entries: list[log.Entry] = []
+    turns = []
     for turn in range(ENTRIES // 5):
         call = ToolCall(f"call_{turn}", "Read", '{"file_path": "shop/cart.py"}')
         round_ = (
@@ -60,9 +56,8 @@ def _open_long_session(window: Window, title: str) -> float:
             log.AssistantEntry(AssistantMessage(f"{SECTION}{title}, turn {turn}.")),
             log.TurnEndEntry("completed", NO_USAGE),
         )
-        for entry in round_:
-            entries.append(replace(entry, id=f"e{len(entries) + 1}", turn_id=f"turn_{turn}"))
-    Store(AppDirs.of(window.scratch.env)).create(window.scratch.root, entries=entries).close()
+        turns.append(round_)
+    window.store_session(turns)
 
     window.command("zagent: Resume a Past Chat")
     window.page.locator(".quick-input-list .monaco-list-row", has_text=title).hover()

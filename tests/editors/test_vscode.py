@@ -12,9 +12,12 @@ from playwright.sync_api import expect
 from tests.editors.vscode_window import KEY, open_window
 from tests.support.model_server import call, fail, hold, say
 from tests.support.scratch import is_alive
+from zagent_lsp.base.messages import NO_USAGE
+from zagent_lsp.history.entries import TurnEndEntry, UserEntry
 
 pytestmark = [pytest.mark.xdist_group("editors"), pytest.mark.timeout(420)]
 
+TURN_END = TurnEndEntry("completed", NO_USAGE)
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
 PASTE = """(box, [type, data]) => {
   const clipboardData = new DataTransfer();
@@ -33,6 +36,7 @@ def window(tmp_path_factory):
 def code(window, tmp_path):
     try:
         window.new_chat()
+        window.prompt.fill("")
         yield window
     finally:
         window.page.screenshot(path=tmp_path / "end.png")
@@ -96,7 +100,7 @@ def test_a_whole_turn_with_a_dirty_buffer_then_compaction_undo_and_reload(code):
     expect(chat.locator(".breakdown")).to_contain_text(re.compile(r"Cache hits[1-9]\d*%"))
     code.button("Compact now").click()
     assert slow.arrived.wait(30)
-    code.prompt.click()
+    expect(chat.locator(".breakdown")).to_have_count(0)
     code.button("Cancel the compaction").click()
     assert slow.hung_up.wait(30)
     expect(chat.locator(".compaction")).to_have_count(0)
@@ -104,11 +108,12 @@ def test_a_whole_turn_with_a_dirty_buffer_then_compaction_undo_and_reload(code):
     code.button(re.compile("^Compacted")).click()
     expect(chat.locator(".marker")).to_contain_text("A higher rate.")
 
-    code.button("Undo").click()
+    code.button("Undo").dblclick()
     expect(code.editor).to_contain_text("rate = 1mine = 2")
     expect(chat.locator(".changes")).to_contain_text("Undone")
+    expect(chat.get_by_role("alert")).to_have_count(0)
 
-    said = chat.locator(".prompt, .reply, .tool .title, .tool .counts, .changes")
+    said = chat.locator(".prompt, .reply, .tool .title, .tool .counts, .changes, .marker .title, .notice.info")
     before = said.all_text_contents()
     model.script(cut_short := hold())
     code.send("Wait")
@@ -153,6 +158,7 @@ def test_what_a_model_or_a_tool_says_stays_text(code):
 
 
 def test_the_prompt_box_completes_and_attaches(code):
+    code.scratch.write("notes/报告（终）.md", "the final report\n")
     code.scratch.write("notes/my plan.txt", "the secret plan\n")
     code.scratch.write("lines.txt", "first\nsecond\nthird\n")
     code.open("lines.txt")
@@ -160,6 +166,9 @@ def test_the_prompt_box_completes_and_attaches(code):
         code.page.keyboard.press(key)
     expect(code.chat.locator(".chip")).to_have_text("lines.txt:2")
     expect(code.prompt).to_be_focused()
+    code.editor.click()
+    code.page.keyboard.press("Control+Home")
+    code.page.keyboard.insert_text("above\n")
     code.prompt.evaluate(PASTE, ["application/pdf", base64.b64encode(b"%PDF").decode()])
     expect(code.chat.get_by_role("alert")).to_contain_text("is not a PNG")
     code.prompt.evaluate(PASTE, ["image/png", PIXEL])
@@ -168,11 +177,16 @@ def test_the_prompt_box_completes_and_attaches(code):
     expect(code.chat.get_by_role("option").first).to_contain_text("my plan.txt")
     code.prompt.press("Tab")
     expect(code.prompt).to_have_value('Use @"notes/my plan.txt" ')
+    code.prompt.press_sequentially("@报告")
+    expect(code.chat.get_by_role("option").first).to_contain_text("报告（终）.md")
+    code.prompt.press("Tab")
     code.prompt.press("Enter")
     code.expect_end("Use")
+    expect(code.chat.locator(".prompt .chip", has_text="lines.txt:3")).to_be_visible()
 
     sent = code.model.last
-    assert "the secret plan" in sent.text and "2\tsecond" in sent.text and "third" not in sent.text
+    assert "the secret plan" in sent.text and "the final report" in sent.text
+    assert "3\tsecond" in sent.text and "third" not in sent.text
     assert PIXEL.encode() in sent.raw
     code.prompt.press_sequentially("/hel")
     expect(code.chat.get_by_role("option")).to_have_text(re.compile("/help"))
@@ -182,27 +196,41 @@ def test_the_prompt_box_completes_and_attaches(code):
     code.prompt.press("ArrowUp")
     expect(code.prompt).to_have_value("/help ")
 
+    code.prompt.fill("")
+    code.chat.locator(".prompt").first.hover()
+    code.chat.get_by_role("button", name="Rewind to here").first.click()
+    code.pick("Conversation only")
+    expect(code.chat.locator(".composer .chip")).to_have_text(["lines.txt:3-3", "Image"])
+    for name in ("lines.txt:3-3", "Image"):
+        code.button(f"Remove {name}").click()
+
 
 def test_denial_stop_and_a_request_while_the_view_is_hidden(code):
-    waiting, endless = hold(call("Bash", command="touch one")), hold()
-    code.model.script(waiting, endless)
+    waiting = hold(call("Bash", command="touch one"))
+    code.model.script(waiting, call("Bash", command="touch two"), call("Bash", command="touch three"))
+    feedback, card = code.chat.get_by_label("Feedback"), code.chat.locator(".question")
     code.send("Make a file")
     assert waiting.arrived.wait(30)
     code.command("View: Show Explorer")
     waiting.release()
     expect(code.status).to_contain_text("waiting for you")
     code.page.locator(".notification-toast", has_text="touch one").get_by_role("button", name="Review").click()
-    code.chat.get_by_label("Feedback").fill("call it two")
-    code.chat.get_by_label("Feedback").press("Enter")
-    assert endless.arrived.wait(30)
+    feedback.fill("call it two")
+    feedback.press("Enter")
+    expect(card).to_contain_text("touch two")
     assert "call it two" in code.model.last.results[0]
+    feedback.fill("call it three")
+    feedback.press("Control+Alt+n")
+    expect(card).to_contain_text("touch three")
+    assert "call it three" in code.model.last.results[1]
+    feedback.fill("no, wait")
     code.send("one more thing")
     expect(code.chat.locator(".queued")).to_be_visible()
     code.prompt.press("Escape")
 
     code.expect_end("Make a file", "cancelled")
-    expect(code.prompt).to_have_value("one more thing")
-    expect(code.chat.get_by_role("img", name="Denied")).to_be_visible()
+    expect(code.prompt).to_have_value("no, wait\n\none more thing")
+    expect(code.chat.get_by_role("img", name="Denied").first).to_be_visible()
     assert not (code.scratch.root / "one").exists()
 
 
@@ -261,7 +289,10 @@ def test_the_editor_serves_new_files_reloads_diagnostics_and_symbols(code):
     assert code.scratch.read("style.css") == b".banner { color: green }\n"
     code.button("Review").click()
     expect(code.page.locator(".tab.active")).to_contain_text("Changes of this turn")
-    expect(code.page.locator(".multiDiffEditor .modified .view-lines", has_text="green")).to_be_visible()
+    reviewed = code.page.locator(".multiDiffEditor .modified .view-lines", has_text="green")
+    expect(reviewed).to_be_visible()
+    code.reload()
+    expect(reviewed).to_be_visible()
 
     code.open("style.css")
     code.page.keyboard.press("Control+End")
@@ -340,7 +371,14 @@ def test_a_crash_resumes_the_chat_and_workspace_settings_are_not_used(code):
     expect(code.prompt).to_have_value("queued text")
     code.model.script(fail(401, "Bad key"))
     code.send("After the crash")
-    expect(code.button("Enter another key")).to_be_visible()
+    code.button("Enter another key").click()
+    expect(code.chat.get_by_role("alert").last).not_to_contain_text("ZAGENT_KEY")
+    with code.restarting():
+        code.enter("API key for 127.0.0.1", f"{KEY}-2")
+    code.button("Retry").click()
+    expect(code.chat.locator(".ending").last).to_have_attribute("data-status", "completed")
+    assert code.model.last.headers["authorization"] == f"Bearer {KEY}-2"
+    assert code.model.last.text.count("After the crash") == 1
     assert "Before the crash" in code.model.last.text and code.model.last.body["model"] == "scripted"
     assert not planted.with_suffix(".sh.ran").exists()
     code.scratch.write(".vscode/settings.json", "{}")
@@ -418,3 +456,61 @@ def test_a_provider_is_set_up_from_its_own_list_and_the_model_is_changed(code, r
     expect(code.button("Model: scripted")).to_be_visible()
     code.run("With the small one")
     assert code.model.last.body["model"] == "scripted"
+
+
+def test_a_cancelled_set_up_keeps_the_key_and_the_picker_lists_every_served_model(code, request):
+    settings = code.machine_settings.read_text()
+    request.addfinalizer(lambda: code.machine_settings.write_text(settings))
+    code.run("Before")
+    working = code.model.last.headers["authorization"]
+    code.command("zagent: Set Up a Model")
+    code.page.get_by_placeholder("Where does the model run?").fill("Another")
+    code.pick("Another server")
+    code.enter("base URL", code.model.url)
+    code.enter("API key", "mistyped")
+    expect(code.page.locator(".quick-input-list")).to_contain_text("scripted-large")
+    with code.restarting():
+        code.page.keyboard.press("Escape")
+
+    code.button("Model: scripted").click()
+    expect(code.page.locator(".quick-input-list")).to_contain_text("current")
+    code.pick("scripted-large")
+    expect(code.button("Model: scripted-large")).to_be_visible()
+    code.run("After")
+    assert (code.model.last.headers["authorization"], code.model.last.body["model"]) == (working, "scripted-large")
+
+
+def test_a_browser_reload_keeps_the_mode_and_the_draft_and_a_second_tab_takes_neither(code):
+    code.choose_mode("Plan")
+    code.prompt.fill("Typed a moment ago")
+    code.page.reload()
+    expect(code.prompt).to_have_value("Typed a moment ago")
+    expect(code.button("Mode: Plan")).to_be_visible()
+
+    code.model.script(running := hold())
+    code.prompt.press("Enter")
+    assert running.arrived.wait(30)
+    code.prompt.fill("The first tab's")
+    with code.second_tab() as other:
+        other.status.click()
+        expect(other.chat.locator(".notice.info")).to_contain_text("This is a new chat")
+        expect(other.prompt).to_have_value("")
+    running.release()
+    code.expect_end("Typed a moment ago")
+    expect(code.prompt).to_have_value("The first tab's")
+
+
+def test_a_long_session_is_fetched_as_the_user_scrolls_up(code):
+    code.store_session([[UserEntry(f"Prompt {turn}.", origin="user"), TURN_END] for turn in range(250)])
+    code.command("zagent: Resume a Past Chat")
+    code.pick("Prompt 0.")
+    prompts, earlier = code.chat.locator(".prompt"), code.chat.get_by_role("button", name="Show earlier")
+    expect(prompts.last).to_be_in_viewport()
+    assert prompts.count() < 100
+
+    code.chat.locator(".log").hover()
+    while earlier.count():
+        drawn = prompts.count()
+        code.page.mouse.wheel(0, -100_000)
+        expect(prompts).not_to_have_count(drawn)
+    assert prompts.all_text_contents() == [f"Prompt {turn}." for turn in range(250)]

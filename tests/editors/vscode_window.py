@@ -15,10 +15,13 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.model_server import ModelServer
 from tests.support.scratch import Scratch, need_program
+from zagent_lsp.config.app_dirs import AppDirs
+from zagent_lsp.history.store import Store
 
 EXTENSION = Path(__file__).parents[2] / "editors/vscode"
 KEY = "dummy-key-typed-in-the-wizard"
@@ -63,20 +66,22 @@ class Window:
         self.machine_settings = scratch.folder / "code/Machine/settings.json"
 
     def set_up(self):
-        """The first run: trust the folder, install the server from the wheel and choose a model."""
+        """The first run: trust the folder, install the server from the wheel, send a prompt and so choose a model."""
         self.status.click(timeout=TIMEOUT_MS * 3)
         self.button("Manage Workspace Trust").click()
         assert not self.server_pids()
         self.page.get_by_role("button", name="Trust", exact=True).click()
         self.page.locator(".monaco-modal-editor-block").get_by_role("button", name=re.compile("^Close")).first.click()
         self.button("Install").click()
-        self.button("Set up a model").click(timeout=TIMEOUT_MS * 3)
+        expect(self.button("Set up a model")).to_be_visible(timeout=TIMEOUT_MS * 3)
+        self.send("Too early")
         self.page.get_by_placeholder("Where does the model run?").fill("Another")
         self.pick("Another server")
         self.enter("base URL", self.model.url)
         self.enter("API key", KEY)
         self.pick("scripted")
         expect(self.button("Model: scripted")).to_be_visible()
+        expect(self.prompt).to_have_value("Too early")
 
     def button(self, name):
         return self.chat.get_by_role("button", name=name, exact=isinstance(name, str)).last
@@ -104,6 +109,28 @@ class Window:
     def reload(self):
         with self.page.expect_event("load"):
             self.command("Developer: Reload Window")
+
+    @contextmanager
+    def restarting(self):
+        """For an action that restarts the server. It waits until the chat is back."""
+        log = self.chat.locator(".log").element_handle()
+        yield
+        log.wait_for_element_state("hidden")
+        expect(self.chat.get_by_role("heading", name="Starting")).to_have_count(0)
+        expect(self.button(re.compile("^Context: "))).to_be_visible()
+
+    @contextmanager
+    def second_tab(self):
+        with self.page.context.new_page() as page:
+            page.set_default_timeout(TIMEOUT_MS * 2)
+            page.goto(self.page.url)
+            yield Window(page, self.scratch, self.model, self._server)
+
+    def store_session(self, turns):
+        """Writes a past session, from the log entries of each turn."""
+        entries = [replace(entry, turn_id=f"turn_{number}") for number, turn in enumerate(turns) for entry in turn]
+        entries = [replace(entry, id=f"e{number}") for number, entry in enumerate(entries, 1)]
+        Store(AppDirs.of(self.scratch.env)).create(self.scratch.root, entries=entries).close()
 
     def new_chat(self):
         self.command("zagent: New Chat")
@@ -166,7 +193,7 @@ def open_window(folder):
         playwright = stack.enter_context(sync_playwright())
         browser = playwright.chromium.launch(executable_path=chromium, args=CHROMIUM_FLAGS, env=scratch.env)
         stack.callback(browser.close)
-        page = browser.new_page(viewport={"width": 1280, "height": 860}, locale="en-US")
+        page = browser.new_context(viewport={"width": 1280, "height": 860}, locale="en-US").new_page()
         page.set_default_timeout(TIMEOUT_MS)
         expect.set_options(timeout=TIMEOUT_MS)
         page.goto(f"{address}/?folder={scratch.root}")

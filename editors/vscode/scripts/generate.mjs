@@ -9,17 +9,6 @@ const methods = (title, table) => ({
   ...object(Object.fromEntries(Object.entries(table).map(([name, signature]) => [name, object(signature)]))),
 });
 
-// One whole envelope for each type, so that `switch (event.type)` narrows the payload.
-const { oneOf, ...envelope } = schema.$defs.Event;
-schema.$defs.Event = {
-  title: "Event",
-  oneOf: oneOf.map((variant) => ({
-    type: "object",
-    required: envelope.required,
-    properties: { ...envelope.properties, ...variant.properties },
-  })),
-};
-
 const root = {
   ...object({
     version: { title: "ProtocolVersion", const: schema.protocolVersion },
@@ -27,7 +16,7 @@ const root = {
     clientRequests: methods("ClientRequests", schema.clientRequests),
     clientNotifications: methods("ClientNotifications", schema.clientNotifications),
     serverRequests: methods("ServerRequests", schema.serverRequests),
-    serverNotifications: methods("ServerNotifications", schema.serverNotifications),
+    transcriptChanged: { $ref: "#/$defs/TranscriptChanged" },
   }),
   $defs: schema.$defs,
 };

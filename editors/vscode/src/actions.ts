@@ -3,19 +3,23 @@ import { commands, type Disposable, env, Uri, window } from "vscode";
 import type { Panel } from "./chat/panel";
 import type { Pickers } from "./chat/pickers";
 import type { Questions } from "./chat/questions";
-import type { Session } from "./chat/session";
+import { NoModelError, type Session } from "./chat/session";
 import type { Store } from "./chat/store";
 import type { Turns } from "./chat/turns";
-import { type Diffs, requestIdOf } from "./editor/diffs";
+import type { Unsent } from "./chat/unsent";
+import { type Diffs, questionIdOf } from "./editor/diffs";
 import { attachment, openFile } from "./editor/locations";
 import type { Server } from "./server/server";
 import type { ModelSetup } from "./server/setup";
+import { type Draft, EMPTY_DRAFT } from "./shared/draft";
 import { type FromView, VIEW_COMMANDS } from "./shared/messages";
-import type { Answer, Range } from "./shared/protocol";
-import { messageOf, withoutLinks } from "./shared/text";
+import type { QuestionOption, Range } from "./shared/protocol";
+import { modelOf } from "./shared/state";
+import { countLines, messageOf, withoutLinks } from "./shared/text";
 
 export interface Services {
   store: Store;
+  unsent: Unsent;
   panel: Panel;
   server: Server;
   session: Session;
@@ -47,28 +51,29 @@ export function registerActions(services: Services): Disposable[] {
 
 /** Menus pass a `Uri`. The server's code actions and lenses pass strings, as the protocol has them. */
 function commandTable(services: Services): Record<string, (...args: never[]) => unknown> {
-  const { store, panel, server, session, questions, turns, pickers, setup } = services;
+  const { store, unsent, panel, server, session, questions, turns, pickers, setup } = services;
   const uriOf = (given: unknown) =>
     given instanceof Uri ? given : given && typeof given === "string" ? Uri.parse(given) : undefined;
   const rangeOf = (given: unknown) =>
     given && typeof given === "object" && "start" in given ? (given as Range) : undefined;
 
-  const answer = async (given: unknown, decision: Answer["decision"]) => {
-    const named = given instanceof Uri ? requestIdOf(given) : typeof given === "string" ? given : undefined;
-    const [only, another] = store.state.questions;
-    if (named && !store.state.questions.some((question) => question.requestId === named)) {
+  const answer = async (given: unknown, decision: QuestionOption["decision"]) => {
+    const questionId = given instanceof Uri ? questionIdOf(given) : typeof given === "string" ? given : undefined;
+    if (questionId) {
+      const named = questions.find(questionId);
+      if (named) return questions.decide(named, decision);
       // It may belong to a chat file.
-      return server.execute(decision === "deny" ? "zagent.deny" : "zagent.allow", [named, decision]);
+      return server.execute(decision === "deny" ? "zagent.deny" : "zagent.allow", [questionId, decision]);
     }
-    if (named) return questions.answer(named, { decision });
+    const [only, another] = questions.waiting;
     if (another || (decision !== "deny" && !panel.isVisible)) return panel.focus();
     // A key allows only what the user can see, and only the view knows what that is.
-    if (only && decision !== "deny") panel.post({ type: "allowIfVisible", requestId: only.requestId });
-    else if (only) questions.answer(only.requestId, { decision });
+    if (only && decision !== "deny") panel.post({ type: "allowIfVisible", questionId: only.id });
+    else if (only) await questions.decide(only, decision);
   };
 
   const requireIdle = () => {
-    if (store.state.running)
+    if (store.state.status.running)
       throw new Error("A change of keys restarts the server. Stop the turn first, or wait for it.");
   };
 
@@ -85,17 +90,17 @@ function commandTable(services: Services): Record<string, (...args: never[]) => 
     ask: async (first: unknown, uri: unknown, range: unknown) => {
       const given = typeof first === "string" ? first : undefined;
       const hasFile = given === undefined ? window.activeTextEditor : uri;
-      const files = hasFile ? [attachment(store.state.cwd, uriOf(uri), rangeOf(range))] : [];
+      const files = hasFile ? [attachment(uriOf(uri), rangeOf(range))] : [];
       const text =
-        given ?? (await window.showInputBox({ prompt: withoutLinks(`Ask about ${files[0]?.label ?? "the project"}`) }));
+        given ?? (await window.showInputBox({ prompt: withoutLinks(`Ask about ${files[0]?.name ?? "the project"}`) }));
       if (!text?.trim()) return;
       await panel.focus();
-      await session.send(text, files);
+      await send(session, { text, attachments: files });
     },
     attach: async (uri: unknown, more: unknown) => {
       const uris = Array.isArray(more) && more.length ? more.map(uriOf) : [uriOf(uri)];
-      const files = uris.map((file) => attachment(store.state.cwd, file, rangeOf(more)));
-      store.draft("", files);
+      const files = uris.map((file) => attachment(file, rangeOf(more)));
+      unsent.restore({ text: "", attachments: files });
       await panel.focus();
     },
     allow: (given: unknown, decision: unknown) =>
@@ -103,7 +108,11 @@ function commandTable(services: Services): Record<string, (...args: never[]) => 
     deny: (given: unknown) => answer(given, "deny"),
     cancel: (given: unknown) => server.execute("zagent.cancel", typeof given === "string" ? [given] : []),
     send: (uri: unknown) => server.execute("zagent.send", [uriOf(uri)?.toString()]),
-    compact: (given: unknown) => session.compact(typeof given === "string" ? given : undefined),
+    retry: async () => server.request("zagent/turn/retry", await session.ref()),
+    compact: async (given: unknown) => {
+      const instructions = typeof given === "string" ? given : undefined;
+      await server.request("zagent/session/compact", { ...(await session.ref()), instructions });
+    },
     undo: (...args: unknown[]) => (typeof args[0] === "string" ? server.execute("zagent.undo", args) : turns.undo()),
     pickModel: () => pickers.pickModel(),
     pickMode: () => pickers.pickMode(),
@@ -112,6 +121,10 @@ function commandTable(services: Services): Record<string, (...args: never[]) => 
       const model = await setup.run();
       if (model) await session.configure({ model });
       await panel.focus();
+    },
+    enterKey: async () => {
+      requireIdle();
+      if (!(await setup.replaceKey(modelOf(store.state) ?? ""))) await commands.executeCommand("zagent.setUpModel");
     },
     forgetKey: () => {
       requireIdle();
@@ -124,33 +137,57 @@ function commandTable(services: Services): Record<string, (...args: never[]) => 
   };
 }
 
+/** With no model, the prompt waits in the box while one is set up. */
+async function send(session: Session, draft: Draft, interrupt = false): Promise<void> {
+  try {
+    await session.send(draft, interrupt);
+  } catch (error) {
+    if (!(error instanceof NoModelError)) throw error;
+    await commands.executeCommand("zagent.setUpModel");
+  }
+}
+
 async function handleViewMessage(services: Services, message: FromView): Promise<unknown> {
-  const { store, panel, server, session, questions, turns, pickers, diffs } = services;
+  const { store, unsent, panel, server, session, questions, turns, pickers, diffs } = services;
+  const { cwd, compaction } = store.state.status;
   switch (message.type) {
     case "ready":
       return server.start();
     case "command":
       return commands.executeCommand(VIEW_COMMANDS[message.name]);
+    case "editDraft":
+      return unsent.editDraft(message.change);
     case "send":
-      return session.send(message.text, message.attachments, message.interrupt);
+      unsent.editDraft(EMPTY_DRAFT);
+      return send(session, message.draft, message.interrupt);
+    case "loadEarlier":
+      return session.loadEarlier(message.cursor);
     case "stop":
       return server.request("zagent/turn/cancel", await session.ref());
     case "withdraw":
-      return session.withdraw(message.pendingInputId);
+      return server.request("zagent/turn/withdraw", {
+        ...(await session.ref()),
+        pendingInputId: message.pendingInputId,
+      });
     case "suggest": {
       const suggestions = await session.suggest(message.word).catch(() => []);
       return panel.post({ type: "suggestions", word: message.word, suggestions });
     }
+    case "editFeedback":
+      return unsent.setFeedback(message.questionId, message.text);
     case "answer":
-      return questions.answer(message.requestId, message.answer);
+      return questions.answer(message.questionId, message.optionId);
     case "showProposal": {
-      const request = store.state.questions.find((question) => question.requestId === message.requestId);
-      return request && diffs.showProposal(request, store.state.cwd);
+      const diff = questions.find(message.questionId)?.diffs?.find(({ path }) => path === message.path);
+      return diff && diffs.showProposal(message.questionId, diff);
     }
     case "showChanges":
-      return turns.show(message.turnId, message.path);
-    case "countChanges":
-      return turns.count(message.turnId).catch((error) => server.log.warn(messageOf(error)));
+      return diffs.showChanges(message.turnId, message.path);
+    case "countChanges": {
+      const files = await turns.changes(message.turnId).catch(() => []);
+      const counts = Object.fromEntries(files.map(({ path, diff }) => [path, countLines(diff)]));
+      return panel.post({ type: "lineCounts", turnId: message.turnId, counts });
+    }
     case "undo":
       return turns.undo(message.turnId);
     case "rewind":
@@ -158,11 +195,11 @@ async function handleViewMessage(services: Services, message: FromView): Promise
     case "fork":
       return (await pickers.confirmLeave()) && turns.fork(message.turnId);
     case "cancelCompaction":
-      return store.state.compaction && server.cancelProgress(store.state.compaction.id);
+      return compaction && server.cancelProgress(compaction.compactionId);
     case "refreshContext":
       return session.refresh();
     case "openFile":
-      return openFile(store.state.cwd, message.path, message.line);
+      return openFile(cwd, message.path, message.line);
     case "copy":
       return env.clipboard.writeText(message.text);
     default:

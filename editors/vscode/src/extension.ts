@@ -1,4 +1,6 @@
 // The extension's entry point. Activation starts nothing: the server starts when it is first needed.
+import { createHash } from "node:crypto";
+import { join } from "node:path";
 import { type ExtensionContext, window, workspace } from "vscode";
 import { registerActions } from "./actions";
 import { Panel, VIEW_ID } from "./chat/panel";
@@ -8,6 +10,7 @@ import { Session } from "./chat/session";
 import { showStatus } from "./chat/statusbar";
 import { Store } from "./chat/store";
 import { Turns } from "./chat/turns";
+import { Unsent } from "./chat/unsent";
 import { Diffs } from "./editor/diffs";
 import { reload, save } from "./editor/documents";
 import { diagnostics, navigate } from "./editor/language";
@@ -16,6 +19,7 @@ import { Installation } from "./server/installation";
 import { Keys } from "./server/keys";
 import { Server } from "./server/server";
 import { ModelSetup } from "./server/setup";
+import { messageOf } from "./shared/text";
 
 /** VS Code waits for `deactivate`, and for no disposable. */
 let stop: (() => Promise<void>) | undefined;
@@ -23,42 +27,42 @@ let stop: (() => Promise<void>) | undefined;
 export function activate(context: ExtensionContext): void {
   const log = window.createOutputChannel("zagent", { log: true });
   const store = new Store();
-  const diffs = new Diffs();
+  const unsent = new Unsent(unsentFolder(context), (error) =>
+    log.warn(`The draft was not stored: ${messageOf(error)}`),
+  );
   const keys = new Keys(context.secrets);
-  const panel = new Panel(context.extensionUri, store);
-  const questions = new Questions(store, diffs, () => panel.isVisible);
+  const panel = new Panel(context.extensionUri, store, unsent);
   const installation = new Installation(context.asAbsolutePath("dist"), context.globalStorageUri.fsPath);
   const reportFocus = () => server.notify("zagent/editor/focus", focus());
   const server: Server = new Server(log, installation, keys, {
     handlers: {
-      "zagent/permission/request": (request, token) => questions.ask(request, token),
       "zagent/document/save": save,
       "zagent/document/reload": reload,
       "zagent/editor/diagnostics": diagnostics,
       "zagent/editor/navigate": navigate,
     },
-    event: (event) => session.onEvent(event),
+    transcript: (notification) => session.onTranscript(notification),
     phase: (phase) => store.set({ phase }),
     started: async () => {
       await reportFocus();
+      await migrateState(context, unsent);
       await session.reopen();
     },
-    stopped: () => {
-      questions.denyAll();
-      session.onServerStopped();
-    },
+    stopped: () => session.onServerStopped(),
   });
-  const session = new Session(server, store, context.workspaceState);
-  const turns = new Turns(server, session, store, diffs);
-  const pickers = new Pickers(server, session, store);
+  const session = new Session(server, store, unsent);
+  const turns = new Turns(server, session, store, unsent);
+  const diffs = new Diffs((turnId) => turns.changes(turnId));
+  const questions = new Questions(server, store, unsent, diffs, () => panel.isVisible);
   const setup = new ModelSetup(server, keys);
-  stop = () => server.stop();
+  const pickers = new Pickers(server, session, store, setup);
+  stop = () => server.stop().finally(() => unsent.flush());
 
   context.subscriptions.push(
     log,
     diffs.register(),
     showStatus(store),
-    ...registerActions({ store, panel, server, session, questions, turns, pickers, setup, diffs }),
+    ...registerActions({ store, unsent, panel, server, session, questions, turns, pickers, setup, diffs }),
     window.registerWebviewViewProvider(VIEW_ID, panel, { webviewOptions: { retainContextWhenHidden: true } }),
     window.onDidChangeActiveTextEditor(reportFocus),
     window.onDidChangeTextEditorSelection(({ textEditor }) => textEditor === window.activeTextEditor && reportFocus()),
@@ -69,4 +73,15 @@ export function activate(context: ExtensionContext): void {
 
 export async function deactivate(): Promise<void> {
   await stop?.();
+}
+
+/** One for each workspace. `context.storageUri` would change while another window has the same workspace open. */
+function unsentFolder({ globalStorageUri }: ExtensionContext): string {
+  const digest = createHash("sha256").update(workspace.workspaceFolders?.[0]?.uri.toString() ?? "");
+  return join(globalStorageUri.fsPath, "unsent", digest.digest("hex").slice(0, 16));
+}
+
+async function migrateState({ workspaceState }: ExtensionContext, unsent: Unsent): Promise<void> {
+  await unsent.migrate(workspaceState.get("sessionId"), Object.values(workspaceState.get("outbox", {})));
+  for (const key of ["sessionId", "outbox"]) void workspaceState.update(key, undefined);
 }

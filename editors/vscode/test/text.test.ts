@@ -1,19 +1,27 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { findLines } from "../src/editor/lines";
+import { merged } from "../src/shared/draft";
 import { countLines, diffLines, escapeInvisible, plainOutput, relative, withoutLinks } from "../src/shared/text";
-import { complete, merged, wordAt } from "../src/view/draft";
+import { complete, wordAt } from "../src/view/draft";
 import { type Span, sliced } from "../src/view/slices";
 
 test("a changed line that looks like a header is counted", () => {
-  const diff = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n--- comment\n+++ i\n same\n--- a/y\n+++ b/y\n@@ -0,0 +1 @@\n+y\n";
-  assert.deepEqual(countLines(diff), { added: 2, removed: 1 });
+  const diff = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n--- comment\n+++ i\n same\n";
+  assert.deepEqual(countLines(diff), { added: 1, removed: 1 });
 });
 
-test("a diff of several files names each", () => {
-  const one = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n";
+test("a diff shows its hunks, and whatever else it says", () => {
   const texts = (diff: string) => diffLines(diff).map(({ text }) => text);
-  assert.deepEqual(texts(one), ["a", "b"]);
-  assert.deepEqual(texts(`${one}--- a/y\n+++ /dev/null\n`), ["x", "line 1", "a", "b", "delete y"]);
+  assert.deepEqual(texts("--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n@@ -9 +9 @@\n c\n"), ["a", "b", "line 9", "c"]);
+  assert.deepEqual(texts("rename from x\nrename to y\n"), ["rename from x", "rename to y"]);
+});
+
+test("attached lines are found where they have moved to", () => {
+  assert.deepEqual(findLines("new\r\na\r\nb\r\n", "a\nb", 1), { first: 2, last: 3 });
+  assert.deepEqual(findLines("a\nx\nx\nx\na\n", "a", 4), { first: 5, last: 5 });
+  assert.deepEqual(findLines("a", "a", 50), { first: 1, last: 1 });
+  assert.equal(findLines("ab\n", "a", 1), undefined);
 });
 
 test("output loses colour codes and overwritten lines, and keeps brackets", () => {
@@ -40,7 +48,7 @@ test("the word to complete", () => {
 });
 
 test("text that comes back joins the draft", () => {
-  const file = { label: "a", params: { uri: "file:///a" } };
+  const file = { kind: "file" as const, name: "a", path: "/a" };
   const draft = merged({ text: "new", attachments: [file] }, { text: "old", attachments: [{ ...file }] });
   assert.deepEqual(draft, { text: "new\n\nold", attachments: [file] });
 });

@@ -1,11 +1,11 @@
 // Hosts the chat webview in the side bar, and sends it state changes in batches.
 import { randomUUID } from "node:crypto";
 import { commands, EventEmitter, Uri, type WebviewView, type WebviewViewProvider } from "vscode";
-import type { Item } from "../shared/items";
-import type { FromView, State, ToView } from "../shared/messages";
-import { patchBetween } from "../shared/patches";
+import type { FromView, ToView } from "../shared/messages";
+import { type Update, waitingQuestions } from "../shared/state";
 import { page } from "./page";
 import type { Store } from "./store";
+import type { Unsent } from "./unsent";
 
 export const VIEW_ID = "zagent.conversation";
 const BATCH_MS = 30;
@@ -15,19 +15,20 @@ export class Panel implements WebviewViewProvider {
   private readonly messages = new EventEmitter<FromView>();
   readonly onMessage = this.messages.event;
   private view: WebviewView | undefined;
-  /** What the page holds; absent until it has loaded. */
-  private sent: { state: Partial<State>; items: Item[] } | undefined;
-  private queued: ToView[] = [];
-  private timer: NodeJS.Timeout | undefined;
+  private isPageReady = false;
+  private wantsFocus = false;
+  private batch: Update[] = [];
 
   constructor(
     private readonly extensionUri: Uri,
     private readonly store: Store,
+    private readonly unsent: Unsent,
   ) {
-    store.onChange(() => {
-      this.timer ??= setTimeout(() => this.flush(), BATCH_MS);
+    store.onChange((updates) => {
+      if (!this.batch.length) setTimeout(() => this.flush(), BATCH_MS);
+      this.batch.push(...updates);
     });
-    store.onDraft((draft) => this.post({ type: "draft", ...draft }));
+    unsent.onRestore = (draft) => this.post({ type: "addToDraft", draft });
   }
 
   get isVisible(): boolean {
@@ -46,41 +47,37 @@ export class Panel implements WebviewViewProvider {
       this.messages.fire(message);
     });
     view.onDidDispose(() => {
-      if (this.view === view) this.view = this.sent = undefined;
+      if (this.view !== view) return;
+      this.view = undefined;
+      this.isPageReady = false;
     });
   }
 
   async focus(): Promise<void> {
     await commands.executeCommand(`${VIEW_ID}.focus`);
+    this.wantsFocus = !this.isPageReady;
     this.post({ type: "focus" });
   }
 
+  /** A page that has not loaded misses nothing: it is sent the whole state and draft when it has. */
   post(message: ToView): void {
-    if (this.sent) void this.view?.webview.postMessage(message);
-    else this.queued.push(message);
+    if (this.isPageReady) void this.view?.webview.postMessage(message);
   }
 
   private onPageReady(): void {
-    this.sent = { state: {}, items: [] };
+    this.isPageReady = true;
+    this.batch = [{ op: "set", values: this.store.state }];
     this.flush();
-    for (const message of this.queued.splice(0)) this.post(message);
+    this.post({ type: "addToDraft", draft: this.unsent.draft });
+    if (this.wantsFocus) this.post({ type: "focus" });
+    this.wantsFocus = false;
   }
 
   private flush(): void {
-    clearTimeout(this.timer);
-    this.timer = undefined;
-    const { sent, view } = this;
-    if (!sent || !view) return;
-    const { state, transcript } = this.store;
-    const changed = Object.entries(state).filter(([key, value]) => sent.state[key as keyof State] !== value);
-    this.sent = { state, items: [...transcript.items] };
-    this.post({
-      type: "update",
-      state: Object.fromEntries(changed),
-      patch: patchBetween(sent.items, transcript.items),
-    });
-    if (sent.state.questions !== state.questions) {
-      view.badge = { value: state.questions.length, tooltip: "Waiting for your answer" };
+    if (this.batch.length) this.post({ type: "update", updates: this.batch.splice(0) });
+    const value = waitingQuestions(this.store.state).length;
+    if (this.view && value !== (this.view.badge?.value ?? 0)) {
+      this.view.badge = { value, tooltip: "Waiting for your answer" };
     }
   }
 }

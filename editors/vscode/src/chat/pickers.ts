@@ -1,12 +1,16 @@
 // Quick picks for past chats, models and modes.
 import { commands, type QuickPickItem, QuickPickItemKind, window } from "vscode";
 import type { Server } from "../server/server";
-import type { Mode } from "../shared/messages";
+import type { ModelSetup } from "../server/setup";
+import type { Mode } from "../shared/state";
 import { MODES, messageOf } from "../shared/text";
 import type { Session } from "./session";
 import type { Store } from "./store";
 
 const MAX_SESSIONS = 500;
+
+/** With `siblingOf`, a model that is not in the settings yet, at the address of that one. */
+type ModelItem = QuickPickItem & { siblingOf?: string | null };
 
 /** Lets the user choose a past chat, a model or a mode. */
 export class Pickers {
@@ -14,12 +18,13 @@ export class Pickers {
     private readonly server: Server,
     private readonly session: Session,
     private readonly store: Store,
+    private readonly setup: ModelSetup,
   ) {}
 
   /** Leaving a session closes it, and so stops its turn. */
   async confirmLeave(): Promise<boolean> {
     await this.server.ready();
-    if (!this.store.state.running) return true;
+    if (!this.store.state.status.running) return true;
     const question = "The agent is still working. Stop it and leave this chat?";
     return (await window.showWarningMessage(question, { modal: true }, "Stop and Leave")) !== undefined;
   }
@@ -40,16 +45,9 @@ export class Pickers {
   async pickModel(): Promise<void> {
     const other = { label: "$(edit) Enter a name…", alwaysShow: true };
     const setUp = { label: "$(add) Set up another provider…", alwaysShow: true };
-    const items = this.server
-      .request("zagent/session/configure", await this.session.ref())
-      .then(({ models, model }): QuickPickItem[] => [
-        ...models.map((label) => ({ label, description: label === model ? "current" : "" })),
-        { label: "", kind: QuickPickItemKind.Separator },
-        other,
-        setUp,
-      ]);
-    const choice = await window.showQuickPick(items, { title: "The model of this chat" });
+    const choice = await window.showQuickPick(this.models(other, setUp), { title: "The model of this chat" });
     if (choice === setUp) return commands.executeCommand("zagent.setUpModel");
+    if (choice?.siblingOf) await this.setup.addSibling(choice.siblingOf, choice.label);
     const model = choice === other ? await window.showInputBox({ prompt: "provider/name" }) : choice?.label;
     if (model?.trim()) await this.session.configure({ model: model.trim() });
   }
@@ -58,7 +56,7 @@ export class Pickers {
     const items = (Object.keys(MODES) as Mode[]).map((mode) => ({
       mode,
       label: `$(${MODES[mode].icon}) ${MODES[mode].label}`,
-      description: mode === this.store.state.mode ? "current" : "",
+      description: mode === this.store.state.status.mode ? "current" : "",
       detail: MODES[mode].detail,
     }));
     const choice = await window.showQuickPick(items, { title: "What the agent may do without asking" });
@@ -67,6 +65,17 @@ export class Pickers {
       if (!(await window.showWarningMessage(warning, { modal: true }, "Bypass Permissions"))) return;
     }
     if (choice) await this.session.configure({ mode: choice.mode });
+  }
+
+  private async models(...actions: ModelItem[]): Promise<ModelItem[]> {
+    const { models, model } = await this.server.request("zagent/session/configure", await this.session.ref());
+    const siblings = model ? await this.setup.siblings(model) : [];
+    return [
+      ...models.map((label) => ({ label, description: label === model ? "current" : "" })),
+      ...siblings.filter((label) => !models.includes(label)).map((label) => ({ label, siblingOf: model })),
+      { label: "", kind: QuickPickItemKind.Separator },
+      ...actions,
+    ];
   }
 
   private async sessions(): Promise<(QuickPickItem & { sessionId: string })[]> {

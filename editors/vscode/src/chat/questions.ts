@@ -1,46 +1,72 @@
-// Permission requests that wait for the user. Only a choice answers one: dismissing a notification does not.
-import { type CancellationToken, commands, window } from "vscode";
+// Answers the transcript's questions, and announces those that the user cannot see.
+// Feedback typed in a card goes with the answer, however that is given, or else back to the prompt box.
+import { commands, window } from "vscode";
 import type { Diffs } from "../editor/diffs";
-import type { Answer, PermissionRequested } from "../shared/protocol";
+import type { Server } from "../server/server";
+import type { QuestionItem, QuestionOption } from "../shared/protocol";
+import { waitingQuestions } from "../shared/state";
 import { escapeInvisible, withoutLinks } from "../shared/text";
 import type { Store } from "./store";
+import type { Unsent } from "./unsent";
 
-/** The permission requests that wait for an answer. */
+/** The questions that wait for an answer. */
 export class Questions {
-  private readonly waiting = new Map<string, (answer: Answer) => void>();
+  waiting: QuestionItem[] = [];
+  private readonly answered = new Set<string>();
 
   constructor(
+    private readonly server: Server,
     private readonly store: Store,
+    private readonly unsent: Unsent,
     private readonly diffs: Diffs,
     private readonly isVisible: () => boolean,
-  ) {}
-
-  ask(request: PermissionRequested, withdrawn: CancellationToken): Promise<Answer> {
-    if (withdrawn.isCancellationRequested) return Promise.resolve({ decision: "deny" });
-    return new Promise((resolve) => {
-      this.waiting.set(request.requestId, resolve);
-      withdrawn.onCancellationRequested(() => this.answer(request.requestId, { decision: "deny" }));
-      this.store.set({ questions: [...this.store.state.questions, request] });
-      if (!this.isVisible()) void this.notify(request);
-    });
+  ) {
+    store.onChange(() => this.onChange());
   }
 
-  answer(requestId: string, answer: Answer): void {
-    this.waiting.get(requestId)?.(answer);
-    this.waiting.delete(requestId);
-    this.store.set({ questions: this.store.state.questions.filter((question) => question.requestId !== requestId) });
-    void this.diffs.closeProposal(requestId);
+  find(questionId: string): QuestionItem | undefined {
+    return this.waiting.find((question) => question.id === questionId);
   }
 
-  denyAll(): void {
-    for (const requestId of [...this.waiting.keys()]) this.answer(requestId, { decision: "deny" });
+  async answer(questionId: string, optionId: string): Promise<void> {
+    const { sessionId } = this.store.state;
+    if (!sessionId || !this.find(questionId) || this.answered.has(questionId)) return;
+    this.answered.add(questionId);
+    const feedback = this.unsent.takeFeedback(questionId);
+    try {
+      await this.server.request("zagent/question/answer", { sessionId, questionId, optionId, feedback });
+    } catch (error) {
+      this.answered.delete(questionId);
+      this.unsent.restore({ text: feedback });
+      throw error;
+    }
   }
 
-  /** It offers no Allow, because one line cannot show all that would be allowed. */
-  private async notify({ requestId, title, toolName }: PermissionRequested): Promise<void> {
-    const subject = withoutLinks(escapeInvisible(title || toolName));
-    const choice = await window.showWarningMessage(`zagent asks: ${subject}`, "Review", "Deny");
+  /** For a key or a command, which knows no option's id. */
+  async decide(question: QuestionItem, decision: QuestionOption["decision"]): Promise<void> {
+    const option = question.options.find((offered) => offered.decision === decision);
+    if (option) await this.answer(question.id, option.id);
+  }
+
+  private onChange(): void {
+    const before = this.waiting;
+    this.waiting = waitingQuestions(this.store.state);
+    for (const { id } of before.filter((question) => !this.find(question.id))) {
+      const text = this.unsent.takeFeedback(id);
+      if (text) this.unsent.restore({ text });
+      this.answered.delete(id);
+      void this.diffs.closeProposals(id);
+    }
+    const asked = this.waiting.filter(({ id }) => !before.some((question) => question.id === id));
+    if (!this.isVisible()) for (const question of asked) void this.notify(question);
+  }
+
+  /** It offers no Allow, because one line cannot show all that would be allowed. Dismissing it answers nothing. */
+  private async notify({ id, title, subject, options }: QuestionItem): Promise<void> {
+    const command = subject?.language === "sh" ? `: ${subject.text}` : "";
+    const message = `zagent asks: ${withoutLinks(escapeInvisible(title + command))}`;
+    const choice = await window.showWarningMessage(message, "Review", ...options.slice(-1).map(({ label }) => label));
     if (choice === "Review") await commands.executeCommand("zagent.chat");
-    if (choice === "Deny") this.answer(requestId, { decision: "deny" });
+    else if (choice && this.find(id)) await commands.executeCommand("zagent.deny", id);
   }
 }

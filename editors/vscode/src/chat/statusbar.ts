@@ -1,6 +1,6 @@
 // The status-bar item, and the context key that turns on the keys for Allow and Deny.
 import { commands, type Disposable, StatusBarAlignment, ThemeColor, window } from "vscode";
-import type { State } from "../shared/messages";
+import { modelOf, type State, waitingQuestions } from "../shared/state";
 import { dollars, MODES, percent, tokens } from "../shared/text";
 import type { Store } from "./store";
 
@@ -13,7 +13,7 @@ export function showStatus(store: Store): Disposable {
     const [text, tooltip] = [label(store.state), details(store.state)];
     if (shown === text + tooltip) return;
     shown = text + tooltip;
-    const asking = store.state.questions.length > 0;
+    const asking = waitingQuestions(store.state).length > 0;
     item.text = text;
     item.tooltip = tooltip;
     item.backgroundColor = asking ? new ThemeColor("statusBarItem.warningBackground") : undefined;
@@ -25,17 +25,20 @@ export function showStatus(store: Store): Disposable {
   return item;
 }
 
-function label({ phase, questions, compaction, running, context }: State): string {
+function label(state: State): string {
+  const { phase } = state;
+  const { compaction, running, context } = state.status;
   const full = context ? ` ${percent(context.tokens, context.window)}%` : "";
-  if (questions.length) return "$(bell-dot) zagent: waiting for you";
+  if (waitingQuestions(state).length) return "$(bell-dot) zagent: waiting for you";
   if (phase.name === "failed") return "$(error) zagent";
   if (compaction) return "$(loading~spin) zagent: compacting";
   const busy = running || phase.name === "starting" || phase.name === "installing";
   return `$(${busy ? "loading~spin" : "comment-discussion"}) zagent${full}`;
 }
 
-function details({ model, mode, context }: State): string {
+function details(state: State): string {
+  const { mode, context, usage } = state.status;
   if (!context) return "Open the zagent chat";
-  const cost = context.usage.cost == null ? "" : ` · ${dollars(context.usage.cost)}`;
-  return `${model || "No model"} · ${MODES[mode].label}\n${tokens(context.tokens)} of ${tokens(context.window)} tokens${cost}`;
+  const cost = usage.cost == null ? "" : ` · ${dollars(usage.cost)}`;
+  return `${modelOf(state) || "No model"} · ${MODES[mode].label}\n${tokens(context.tokens)} of ${tokens(context.window)} tokens${cost}`;
 }

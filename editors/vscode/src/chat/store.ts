@@ -1,29 +1,25 @@
 // Holds the chat's state, and notifies the webview and the status bar when it changes.
+import { randomUUID } from "node:crypto";
 import { EventEmitter } from "vscode";
-import { type Attachment, INITIAL_STATE, type State } from "../shared/messages";
-import { Transcript } from "./transcript";
+import type { NoticeItem } from "../shared/protocol";
+import { applyUpdates, INITIAL_STATE, type State, type Update } from "../shared/state";
 
 export class Store {
   state = INITIAL_STATE;
-  transcript = new Transcript();
-  private readonly changes = new EventEmitter<void>();
-  private readonly drafts = new EventEmitter<{ text: string; attachments: Attachment[] }>();
+  private readonly changes = new EventEmitter<Update[]>();
   readonly onChange = this.changes.event;
-  readonly onDraft = this.drafts.event;
 
-  /** With no argument, the transcript has changed. */
-  set(change: Partial<State> = {}): void {
-    this.state = { ...this.state, ...change };
-    this.changes.fire();
+  apply(...updates: Update[]): void {
+    this.state = applyUpdates(this.state, updates);
+    this.changes.fire(updates);
   }
 
-  notice(level: "info" | "warning" | "error", text: string): void {
-    this.transcript.add({ kind: "notice", level, text });
-    this.set();
+  set(values: Partial<State>): void {
+    this.apply({ op: "set", values });
   }
 
-  /** Adds to what the prompt box holds. */
-  draft(text: string, attachments: Attachment[] = []): void {
-    this.drafts.fire({ text, attachments });
+  /** A notice of the extension's own. It is not in the session's log. */
+  notice(level: NoticeItem["level"], text: string): void {
+    this.apply({ op: "add", item: { kind: "notice", id: randomUUID(), level, text } });
   }
 }

@@ -2,68 +2,84 @@
 import { basename } from "node:path";
 import { applyPatch } from "diff";
 import { commands, Disposable, TabInputText, TabInputTextDiff, Uri, window, workspace } from "vscode";
-import type { ChangedFile, PermissionRequested } from "../shared/protocol";
-import { fileAt } from "./locations";
+import type { ChangedFile, FileDiff } from "../shared/protocol";
 
 const [PROPOSAL, CHANGE] = ["zagent-proposal", "zagent-change"];
 const MAX_TEXTS = 1000;
+const NOT_HELD = "This text is no longer held. Open it again from the zagent chat.";
 
-/** The request that one side of a proposal belongs to. */
-export const requestIdOf = (uri: Uri): string | undefined => (uri.scheme === PROPOSAL ? uri.query : undefined);
+/** The question that one side of a proposal belongs to. */
+export const questionIdOf = (uri: Uri): string | undefined => (uri.scheme === PROPOSAL ? uri.query : undefined);
 
 /** Opens diff editors, and provides their read-only documents. */
 export class Diffs {
   private readonly texts = new Map<string, string>();
+  private readonly loading = new Map<string, Promise<unknown>>();
+
+  constructor(private readonly changesOf: (turnId: string) => Promise<ChangedFile[]>) {}
 
   register(): Disposable {
-    const provideTextDocumentContent = (uri: Uri) =>
-      this.texts.get(uri.toString()) ?? "This text is no longer held. Open it again from the zagent chat.";
+    // Those from before a reload belong to questions that no longer wait.
+    void this.closeProposals();
+    const provider = { provideTextDocumentContent: (uri: Uri) => this.textOf(uri) };
     return Disposable.from(
-      workspace.registerTextDocumentContentProvider(PROPOSAL, { provideTextDocumentContent }),
-      workspace.registerTextDocumentContentProvider(CHANGE, { provideTextDocumentContent }),
+      workspace.registerTextDocumentContentProvider(PROPOSAL, provider),
+      workspace.registerTextDocumentContentProvider(CHANGE, provider),
     );
   }
 
   /** Where the patch no longer fits the file, the patch itself is shown. */
-  async showProposal({ requestId, input, diff }: PermissionRequested, cwd: string): Promise<void> {
-    if (!diff) return;
-    const file = fileAt(cwd, typeof input.file_path === "string" ? input.file_path : "change");
-    const [opened] = diff.startsWith("--- /dev/null")
-      ? []
-      : await Promise.allSettled([workspace.openTextDocument(file)]);
+  async showProposal(questionId: string, { path, change, unified }: FileDiff): Promise<void> {
+    const file = Uri.file(path || "change");
+    const [opened] = change === "created" ? [] : await Promise.allSettled([workspace.openTextDocument(file)]);
     const before = opened?.status === "fulfilled" ? opened.value.getText().replaceAll("\r\n", "\n") : "";
-    const after = patched(before, diff);
+    const after = patched(before, unified);
     if (after === undefined) {
-      await window.showTextDocument(
-        this.virtualDocument(PROPOSAL, requestId, Uri.file(`${file.fsPath}.diff`), "patch", diff),
-      );
+      const patch = this.virtualDocument(PROPOSAL, questionId, Uri.file(`${file.fsPath}.diff`), "patch", unified);
+      await window.showTextDocument(patch);
       return;
     }
-    const sides = this.sides(PROPOSAL, requestId, file, before, after);
+    const sides = this.sides(PROPOSAL, questionId, file, before, after);
     await commands.executeCommand("vscode.diff", ...sides, `${basename(file.fsPath)} (proposed)`);
   }
 
-  async closeProposal(requestId: string): Promise<void> {
+  /** Those of one question, or all. */
+  async closeProposals(questionId?: string): Promise<void> {
     const shown = window.tabGroups.all
       .flatMap((group) => group.tabs)
       .filter(({ input }) => {
         const uri = input instanceof TabInputTextDiff ? input.modified : input instanceof TabInputText && input.uri;
-        return uri && requestIdOf(uri) === requestId;
+        const owner = uri && questionIdOf(uri);
+        return owner && (!questionId || owner === questionId);
       });
     if (shown.length) await window.tabGroups.close(shown, true);
   }
 
-  async showChanges(turnId: string, files: ChangedFile[]): Promise<void> {
-    const rows = files.map(({ path, before, after }) => {
-      const file = Uri.file(path);
-      return [file, ...this.sides(CHANGE, turnId, file, before ?? "", after ?? "")] as const;
-    });
-    if (rows.length === 1 && rows[0]) {
-      const [file, before, after] = rows[0];
-      await commands.executeCommand("vscode.diff", before, after, `${basename(file.fsPath)} (this turn)`);
-    } else {
-      await commands.executeCommand("vscode.changes", "Changes of this turn", rows);
+  /** Of one file, or of all. */
+  async showChanges(turnId: string, path?: string): Promise<void> {
+    const rows = (await this.load(turnId)).filter(([file]) => !path || file.fsPath === Uri.file(path).fsPath);
+    if (!rows[0]) throw new Error("The earlier text of that file is no longer stored.");
+    if (rows.length > 1) return commands.executeCommand("vscode.changes", "Changes of this turn", rows);
+    const [file, before, after] = rows[0];
+    await commands.executeCommand("vscode.diff", before, after, `${basename(file.fsPath)} (this turn)`);
+  }
+
+  /** A tab that VS Code has restored after a reload gets its texts from the server again. */
+  private async textOf(uri: Uri): Promise<string> {
+    const turnId = uri.query;
+    if (uri.scheme === CHANGE && !this.texts.has(uri.toString())) {
+      const loaded = this.loading.get(turnId) ?? this.load(turnId).finally(() => this.loading.delete(turnId));
+      this.loading.set(turnId, loaded);
+      await Promise.allSettled([loaded]);
     }
+    return this.texts.get(uri.toString()) ?? NOT_HELD;
+  }
+
+  private async load(turnId: string): Promise<[file: Uri, before: Uri, after: Uri][]> {
+    return (await this.changesOf(turnId)).map(({ path, before, after }) => {
+      const file = Uri.file(path);
+      return [file, ...this.sides(CHANGE, turnId, file, before ?? "", after ?? "")];
+    });
   }
 
   private sides(scheme: string, owner: string, file: Uri, before: string, after: string): [Uri, Uri] {

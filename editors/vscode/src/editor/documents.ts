@@ -5,7 +5,7 @@ import type { DocumentRef, ReloadResult, SaveResult } from "../shared/protocol";
 
 const RELOAD_MS = 1000;
 
-function openDocument(uri: Uri): TextDocument | undefined {
+export function openDocument(uri: Uri): TextDocument | undefined {
   return workspace.textDocuments.find((document) => document.uri.toString() === uri.toString());
 }
 

@@ -2,10 +2,10 @@
 import { homedir } from "node:os";
 import { basename, resolve } from "node:path";
 import { commands, FileType, Selection, Uri, window, workspace } from "vscode";
-import type { Attachment } from "../shared/messages";
-import type { FocusParams, Range } from "../shared/protocol";
-import { mention, relative } from "../shared/text";
+import type { FocusParams, LineRange, PromptAttachment, Range } from "../shared/protocol";
+import { openDocument } from "./documents";
 import { toRange } from "./language";
+import { findLines, linesAt } from "./lines";
 
 export function focus(): FocusParams {
   const editor = window.activeTextEditor;
@@ -13,31 +13,45 @@ export function focus(): FocusParams {
   return { uri: editor.document.uri.toString(), selection: toRange(editor.selection) };
 }
 
-/** With no range, the selection if that file is the active one; with no file, the active one. */
-export function attachment(cwd: string, given?: Uri, givenRange?: Range): Attachment {
+/**
+ * With no range, the selection if that file is the active one; with no file, the active one.
+ * Selected lines are attached with their text, by which they are found again when the prompt is sent.
+ */
+export function attachment(given?: Uri, givenRange?: Range): PromptAttachment {
   const editor = window.activeTextEditor;
   const uri = given ?? editor?.document.uri;
   if (!uri) throw new Error("Open a file to attach it, or type @ and its name.");
-  const shown = editor?.document.uri.toString() === uri.toString() ? editor : undefined;
-  const range = givenRange ?? shown?.selection;
-  const lines = range ? lineSpan(range) : "";
-  const label = basename(uri.fsPath) + lines;
-  if (uri.scheme === "file") {
-    const params = { uri: uri.toString(), range: range && lines ? toRange(range) : undefined };
-    return { label, params, mention: mention(relative(uri.fsPath, cwd) + lines) };
-  }
-  if (!shown) throw new Error(`${label} is not a file on disk. Open it to attach its text.`);
-  return { label, params: { name: label, text: shown.document.getText(lines ? shown.selection : undefined) } };
+  const document = openDocument(uri);
+  const range = givenRange ?? (editor?.document === document ? editor?.selection : undefined);
+  const lines = range && selectedLines(range);
+  const name = label(uri.fsPath, lines);
+  const text = lines && document && linesAt(document.getText(), lines);
+  if (uri.scheme === "file") return { kind: "file", name, path: uri.fsPath, lines, text };
+  if (!document) throw new Error(`${name} is not a file on disk. Open it to attach its text.`);
+  return { kind: "text", name, text: text ?? document.getText() };
+}
+
+/** Attached lines are sent where they now stand. If they are no longer in the file, their text is sent. */
+export async function resolveAttachment(attached: PromptAttachment): Promise<PromptAttachment> {
+  const { kind, path, lines, text } = attached;
+  if (kind !== "file" || !path || !lines || !text) return attached;
+  const [opened] = await Promise.allSettled([workspace.openTextDocument(Uri.file(path))]);
+  const found = opened.status === "fulfilled" && findLines(opened.value.getText(), text, lines.first);
+  return found ? { kind, name: label(path, found), path, lines: found } : attached;
 }
 
 /** A selection that ends at the start of a line does not hold that line. */
-function lineSpan({ start, end }: Range): string {
-  if (start.line === end.line && start.character === end.character) return "";
-  const last = end.line + (end.character === 0 ? 0 : 1);
-  return last > start.line + 1 ? `:${start.line + 1}-${last}` : `:${start.line + 1}`;
+function selectedLines({ start, end }: Range): LineRange | undefined {
+  if (start.line === end.line && start.character === end.character) return undefined;
+  return { first: start.line + 1, last: end.line + (end.character === 0 ? 0 : 1) };
 }
 
-export function fileAt(cwd: string, path: string): Uri {
+function label(path: string, lines?: LineRange): string {
+  if (!lines) return basename(path);
+  return `${basename(path)}:${lines.first}${lines.last > lines.first ? `-${lines.last}` : ""}`;
+}
+
+function fileAt(cwd: string, path: string): Uri {
   // Merely looking at a network path would send the user's Windows credentials to its host.
   if (/^[\\/]{2}/.test(path) && !path.startsWith(cwd)) throw new Error("A link to a network path is not followed.");
   return Uri.file(resolve(cwd, path.replace(/^~(?=[\\/])/, homedir)));

@@ -1,8 +1,15 @@
 // Keeps the server running: finds or installs it, starts it when first needed, and starts it again after a crash.
 // Starts, stops and installations happen one at a time, and none in a workspace that is not trusted.
-import { type CancellationToken, type LogOutputChannel, workspace } from "vscode";
-import type { Phase } from "../shared/messages";
-import type { ClientNotifications, ClientRequests, Event, ProtocolVersion, ServerRequests } from "../shared/protocol";
+import { type LogOutputChannel, workspace } from "vscode";
+import { ErrorCodes, ResponseError } from "vscode-languageclient/node";
+import type {
+  ClientNotifications,
+  ClientRequests,
+  ProtocolVersion,
+  ServerRequests,
+  TranscriptChanged,
+} from "../shared/protocol";
+import type { Phase } from "../shared/state";
 import { messageOf } from "../shared/text";
 import { Client } from "./client";
 import type { Installation } from "./installation";
@@ -14,16 +21,16 @@ const PROTOCOL_VERSION: ProtocolVersion = 1;
 const MAX_CRASHES = 3;
 const CRASH_WINDOW_MS = 60_000;
 
+/** Questions come in the transcript, so the server asks none. */
 export type Handlers = {
-  [M in keyof ServerRequests]: (
+  [M in Exclude<keyof ServerRequests, "zagent/permission/request">]: (
     params: ServerRequests[M]["params"],
-    token: CancellationToken,
   ) => Promise<ServerRequests[M]["result"]>;
 };
 
 export interface Listener {
   handlers: Handlers;
-  event(event: Event): void;
+  transcript(notification: TranscriptChanged): void;
   phase(phase: Phase): void;
   started(): Promise<void>;
   stopped(): void;
@@ -87,7 +94,13 @@ export class Server {
     method: M,
     params: ClientRequests[M]["params"],
   ): Promise<ClientRequests[M]["result"]> {
-    return this.running().request(method, params);
+    this.log.debug(`Request ${method}`);
+    try {
+      return await this.running().request(method, params);
+    } catch (error) {
+      if (!(error instanceof ResponseError && error.code === ErrorCodes.MethodNotFound)) throw error;
+      throw new Error(`The server is older than the extension: it lacks ${method}. Update it, or install it afresh.`);
+    }
   }
 
   async execute(command: string, args: unknown[]): Promise<void> {
@@ -156,7 +169,7 @@ export class Server {
     for (const [method, handler] of Object.entries(this.listener.handlers)) {
       client.onRequest<unknown, unknown>(method, handler);
     }
-    client.onNotification("zagent/event", (event: Event) => this.listener.event(event));
+    client.onNotification("zagent/transcript", this.listener.transcript);
     await client.launch();
     return client;
   }

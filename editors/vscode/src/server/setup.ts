@@ -6,9 +6,18 @@ import providers from "./providers.json";
 import type { Server } from "./server";
 import { setUserSetting, userSetting } from "./settings";
 
-type ModelTables = Record<string, object>;
+type ModelTables = Record<string, { base_url?: string; api_key_env?: string }>;
 
 const STEP = { title: "Set up a model", ignoreFocusOut: true };
+
+const modelTables = () => userSetting<ModelTables>("models") ?? {};
+
+/** Whose key a variable holds, in words that the user knows. */
+function ownerOf(variable: string): string {
+  const address = Object.values(modelTables()).find((table) => table.api_key_env === variable)?.base_url;
+  if (address && URL.canParse(address)) return new URL(address).host;
+  return providers.find(({ key }) => key === variable)?.title ?? "a server that is no longer set up";
+}
 
 /** The model set-up wizard. */
 export class ModelSetup {
@@ -30,26 +39,58 @@ export class ModelSetup {
     ];
     const choice = await window.showQuickPick(items, { ...STEP, placeHolder: "Where does the model run?" });
     if (!choice) return;
-    const model = await (choice.provider ? this.fromProvider(choice.provider) : this.fromAddress());
+    let model: string | undefined;
+    try {
+      model = await (choice.provider ? this.fromProvider(choice.provider) : this.fromAddress());
+    } finally {
+      if (await this.keys.endTrial(Boolean(model))) await this.server.restart();
+    }
     if (model) await setUserSetting("model", model);
     await this.server.sendSettings();
     return model;
   }
 
+  /** Asks for that model's key alone. False if it is not a model whose key the extension keeps. */
+  async replaceKey(model: string): Promise<boolean> {
+    const variable =
+      modelTables()[model]?.api_key_env ?? providers.find(({ name }) => model.startsWith(`${name}/`))?.key;
+    if (!variable) return false;
+    const key = await this.askForKey(variable, `The API key for ${ownerOf(variable)}.`, false);
+    if (key) {
+      await this.keys.set(variable, key);
+      await this.server.restart();
+    }
+    return true;
+  }
+
   async forgetKey(): Promise<void> {
-    const variables = Object.keys(await this.keys.all());
-    const placeHolder = variables.length ? "The key to forget" : "No key is stored";
-    const variable = await window.showQuickPick(variables, { placeHolder });
-    if (!variable) return;
-    await this.keys.set(variable, undefined);
+    const items = Object.keys(await this.keys.all()).map((variable) => ({ label: ownerOf(variable), variable }));
+    const choice = await window.showQuickPick(items, {
+      placeHolder: items.length ? "The key to forget" : "No key is stored",
+    });
+    if (!choice) return;
+    await this.keys.set(choice.variable, undefined);
     await this.server.restartIfStarted();
+  }
+
+  /** For a model that was set up by its address, all models at that address. */
+  async siblings(model: string): Promise<string[]> {
+    if (!modelTables()[model]?.base_url) return [];
+    return (await this.server.request("zagent/model/list", { source: model })).models;
+  }
+
+  /** Sets up `name` with the address and the key of `model`. */
+  async addSibling(model: string, name: string): Promise<void> {
+    const { base_url, api_key_env } = modelTables()[model] ?? {};
+    await setUserSetting("models", { ...modelTables(), [name]: { base_url, api_key_env } });
+    await this.server.sendSettings();
   }
 
   private async fromProvider({ name, title, key }: (typeof providers)[number]): Promise<string | undefined> {
     if (key) {
       const typed = await this.askForKey(key, `The API key for ${title}.`, false);
       if (typed === undefined) return;
-      if (typed) await this.useKey(key, typed);
+      if (typed) await this.tryKey(key, typed);
     }
     const model = await this.askForModel(`${name}/`);
     return model && `${name}/${model}`;
@@ -75,7 +116,7 @@ export class ModelSetup {
     let name: string | undefined;
     try {
       await setUserSetting("models", { ...before, [host]: table });
-      await (key ? this.useKey(variable, key) : this.server.sendSettings());
+      await (key ? this.tryKey(variable, key) : this.server.sendSettings());
       name = await this.askForModel(host);
     } finally {
       await setUserSetting("models", name ? { ...before, [name]: { ...before?.[name], ...table } } : before);
@@ -98,8 +139,8 @@ export class ModelSetup {
     return typed?.trim();
   }
 
-  private async useKey(variable: string, key: string): Promise<void> {
-    await this.keys.set(variable, key);
+  private async tryKey(variable: string, key: string): Promise<void> {
+    this.keys.tryOut(variable, key);
     await this.server.restart();
     await this.server.ready();
   }

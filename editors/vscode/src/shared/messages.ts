@@ -1,59 +1,10 @@
-// The messages between the extension and its webview. The extension holds the state; the view holds only the draft.
-import type { Patch } from "./patches";
-import type {
-  Answer,
-  AttachmentParams,
-  Choices,
-  ContextReport,
-  PermissionRequested,
-  Todo,
-  TurnSteerQueued,
-} from "./protocol";
+// The messages between the extension and its webview.
+import type { Draft } from "./draft";
+import type { Draft as ReturnedDraft } from "./protocol";
+import type { Update } from "./state";
 
-export type Mode = Choices["mode"];
-
-export type Phase =
-  | { name: "idle" | "untrusted" | "noFolder" | "missing" | "starting" | "ready" }
-  | { name: "installing" | "failed"; detail: string };
-
-export interface State {
-  phase: Phase;
-  sessionId: string | null;
-  cwd: string;
-  /** Null while it is being found out, and empty when there is none. */
-  model: string | null;
-  mode: Mode;
-  running: boolean;
-  /** What a turn waits for, when that is neither the model nor a tool. */
-  activity: string;
-  todos: Todo[];
-  queued: TurnSteerQueued[];
-  questions: PermissionRequested[];
-  context: ContextReport | null;
-  compaction: { id: string; percentage: number; message: string } | null;
-}
-
-export const NO_SESSION: Omit<State, "phase" | "questions"> = {
-  sessionId: null,
-  cwd: "",
-  model: null,
-  mode: "default",
-  running: false,
-  activity: "",
-  todos: [],
-  queued: [],
-  context: null,
-  compaction: null,
-};
-
-export const INITIAL_STATE: State = { ...NO_SESSION, phase: { name: "idle" }, questions: [] };
-
-export interface Attachment {
-  label: string;
-  params: AttachmentParams;
-  /** How a message that takes no attachments can name it. */
-  mention?: string;
-}
+/** By path. */
+export type LineCountsByFile = Record<string, { added: number; removed: number }>;
 
 export interface Suggestion {
   text: string;
@@ -61,22 +12,25 @@ export interface Suggestion {
 }
 
 export type ToView =
-  | { type: "update"; state: Partial<State>; patch: Patch }
-  | { type: "draft"; text: string; attachments: Attachment[] }
+  | { type: "update"; updates: Update[] }
+  | { type: "addToDraft"; draft: ReturnedDraft }
   | { type: "suggestions"; word: string; suggestions: Suggestion[] }
-  | { type: "allowIfVisible"; requestId: string }
+  | { type: "lineCounts"; turnId: string; counts: LineCountsByFile }
+  | { type: "allowIfVisible"; questionId: string }
   | { type: "focus" };
 
 /** The only commands that the view can run, and none takes an argument from it. */
 export const VIEW_COMMANDS = {
   attach: "zagent.attach",
   compact: "zagent.compact",
+  enterKey: "zagent.enterKey",
   install: "zagent.install",
   openFolder: "workbench.action.files.openFolder",
   openSettings: "zagent.openSettings",
   pickMode: "zagent.pickMode",
   pickModel: "zagent.pickModel",
   restart: "zagent.restart",
+  retry: "zagent.retry",
   sessions: "zagent.sessions",
   setUpModel: "zagent.setUpModel",
   showLog: "zagent.showLog",
@@ -86,11 +40,14 @@ export const VIEW_COMMANDS = {
 export type FromView =
   | { type: "ready" | "stop" | "cancelCompaction" | "refreshContext" }
   | { type: "command"; name: keyof typeof VIEW_COMMANDS }
-  | { type: "send"; text: string; attachments: Attachment[]; interrupt: boolean }
+  | { type: "editDraft"; change: Partial<Draft> }
+  | { type: "send"; draft: Draft; interrupt: boolean }
+  | { type: "loadEarlier"; cursor: string }
   | { type: "withdraw"; pendingInputId: string }
   | { type: "suggest"; word: string }
-  | { type: "answer"; requestId: string; answer: Answer }
-  | { type: "showProposal"; requestId: string }
+  | { type: "editFeedback"; questionId: string; text: string }
+  | { type: "answer"; questionId: string; optionId: string }
+  | { type: "showProposal"; questionId: string; path: string }
   | { type: "showChanges"; turnId: string; path?: string }
   | { type: "countChanges" | "undo" | "rewind" | "fork"; turnId: string }
   | { type: "openFile"; path: string; line?: number }

@@ -1,5 +1,5 @@
 // Formats numbers, paths, diffs and terminal output, for the extension and its webview.
-import type { Mode } from "./messages";
+import type { Mode } from "./state";
 
 export const MODES: Record<Mode, { label: string; icon: string; detail: string }> = {
   plan: { label: "Plan", icon: "checklist", detail: "Read and plan; change nothing" },
@@ -22,9 +22,6 @@ export function relative(path: string, folder: string): string {
   const inside = folder && normalize(path).startsWith(normalize(folder)) && /[\\/]/.test(path.charAt(folder.length));
   return inside ? path.slice(folder.length + 1) : path;
 }
-
-/** A path as the server reads it in a prompt. */
-export const mention = (path: string): string => (/[\s`，。；！？、（）]/.test(path) ? `@"${path}"` : `@${path}`);
 
 export function headAndTail(text: string, limit: number): string {
   if (text.length <= limit) return text;
@@ -54,25 +51,20 @@ export interface DiffLine {
   text: string;
 }
 
-/** Counts through each hunk, since a removed line that starts with `--` looks like a header. */
-export function diffLines(diff: string): DiffLine[] {
+const KINDS: Record<string, DiffLine["kind"]> = { "+": "added", "-": "removed", " ": "same" };
+
+/** The lines of one file's unified diff. What is no part of a hunk, such as a rename, is a gap with its text. */
+export function diffLines(unified: string): DiffLine[] {
   const lines: DiffLine[] = [];
-  const namesFiles = (diff.match(/^--- .*\n\+\+\+ |^rename from /gm) ?? []).length > 1;
-  let [left, oldName] = [0, ""];
-  for (const line of diff.replace(/\n$/, "").split("\n")) {
-    const hunk = /^@@ -\d+(?:,(\d+))? \+(\d+)(?:,(\d+))? @@/.exec(line);
-    if (hunk) {
-      left = Number(hunk[1] ?? 1) + Number(hunk[3] ?? 1);
-      if (Number(hunk[2]) > 1 || lines.length) lines.push({ kind: "gap", text: `line ${hunk[2]}` });
-    } else if (left > 0 && /^[-+ ]/.test(line)) {
-      const kind = line[0] === "+" ? "added" : line[0] === "-" ? "removed" : "same";
-      left -= kind === "same" ? 2 : 1;
+  let inHunk = false;
+  for (const line of unified.replace(/^--- .*\n\+\+\+ .*\n?/, "").split("\n")) {
+    const firstLine = /^@@ \S+ \+(\d+)/.exec(line)?.[1];
+    const kind = inHunk ? KINDS[line.charAt(0)] : undefined;
+    if (firstLine) {
+      inHunk = true;
+      if (Number(firstLine) > 1 || lines.length) lines.push({ kind: "gap", text: `line ${firstLine}` });
+    } else if (kind) {
       lines.push({ kind, text: line.slice(1) });
-    } else if (line.startsWith("--- ")) {
-      oldName = line.slice("--- a/".length);
-    } else if (line.startsWith("+++ ")) {
-      const text = line === "+++ /dev/null" ? `delete ${oldName}` : line.slice("+++ b/".length);
-      if (namesFiles) lines.push({ kind: "gap", text });
     } else if (line) {
       lines.push({ kind: "gap", text: line.replace(/^\\ /, "") });
     }

@@ -1,6 +1,7 @@
 // Code and diffs. Code shows at once as plain text, and takes its colours when the worker has them.
 import { createContext } from "preact";
 import { useContext, useEffect, useMemo, useState } from "preact/hooks";
+import type { FileDiff } from "../shared/protocol";
 import { diffLines, escapeInvisible, plural } from "../shared/text";
 import { Copy } from "./controls";
 import type { Job } from "./highlight.worker";
@@ -87,11 +88,20 @@ export function Code({ text, language }: { text: string; language: string }) {
   );
 }
 
-export function Diff({ diff }: { diff: string }) {
-  const lines = useMemo(() => diffLines(diff), [diff]);
+export function Diff({ diff, showsName }: { diff: FileDiff; showsName: boolean }) {
+  const lines = useMemo(() => diffLines(diff.unified), [diff]);
   const [limit, setLimit] = useState(INITIAL_DIFF_LINES);
   return (
     <div class="diff">
+      {showsName && diff.name && (
+        <div class="gap">
+          <span class="sign" />
+          <span>
+            {escapeInvisible(diff.name)}
+            {diff.change !== "modified" && ` (${diff.change})`}
+          </span>
+        </div>
+      )}
       {lines.slice(0, limit).map(({ kind, text }, index) => (
         <div key={index} class={kind}>
           <span class="sign">{SIGNS[kind]}</span>

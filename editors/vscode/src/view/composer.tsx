@@ -1,21 +1,22 @@
 // The prompt box: the draft, its attachments, completion, and the controls under it.
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Attachment, State, Suggestion } from "../shared/messages";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { EMPTY_DRAFT, merged } from "../shared/draft";
+import type { Suggestion } from "../shared/messages";
+import type { PromptAttachment } from "../shared/protocol";
+import { modelOf, type State } from "../shared/state";
 import { MODES, messageOf } from "../shared/text";
-import { Icon, IconButton } from "./controls";
-import { complete, imageAttachment, merged, wordAt } from "./draft";
-import { api, type Draft, post, run, useMessages } from "./host";
+import { Chips, Icon, IconButton } from "./controls";
+import { complete, imageAttachment, wordAt } from "./draft";
+import { post, run, takeLegacyDraft, useMessages } from "./host";
 import { Meter } from "./meter";
-import { Notice, Thumbnail } from "./row";
+import { Notice } from "./row";
 
-const PAUSE_MS = 500;
-const EMPTY: Draft = { text: "", attachments: [] };
 const stop = () => post({ type: "stop" });
 
-/** `prompts` gives what the user has sent in this chat, oldest first. */
-export function Composer({ state, prompts }: { state: State; prompts: () => string[] }) {
+export function Composer({ state }: { state: State }) {
+  const { running } = state.status;
   const box = useRef<HTMLTextAreaElement>(null);
-  const [draft, setDraft] = useState(() => api().getState() ?? EMPTY);
+  const [draft, setDraft] = useState(takeLegacyDraft);
   const [problem, setProblem] = useState("");
   const [word, setWord] = useState("");
   const [offered, setOffered] = useState({ word: "", suggestions: [] as Suggestion[] });
@@ -25,21 +26,16 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
   const suggestions = word && offered.word[0] === word[0] ? offered.suggestions : [];
 
   useMessages((message) => {
-    if (message.type === "draft") setDraft((present) => merged(present, message));
+    if (message.type === "addToDraft") setDraft((present) => merged(present, message.draft));
     if (message.type === "focus") box.current?.focus();
     if (message.type === "suggestions" && message.word === currentWord(box.current)) {
       setOffered(message);
       select(0);
     }
   });
-  useEffect(() => {
-    // The draft is stored whole, so with an image in it that waits for a pause in the typing.
-    const timer = setTimeout(
-      () => api().setState(draft),
-      draft.attachments.some((attachment) => attachment.params.data) ? PAUSE_MS : 0,
-    );
-    return () => clearTimeout(timer);
-  }, [draft]);
+  // The extension stores the draft. Text and attachments go apart, so that typing does not send an image again.
+  useOnChange(draft.text, (text) => post({ type: "editDraft", change: { text } }));
+  useOnChange(draft.attachments, (attachments) => post({ type: "editDraft", change: { attachments } }));
   useLayoutEffect(() => {
     // A click on the view's icon gives the focus to the page, and to nothing in it.
     const takeFocus = () =>
@@ -62,11 +58,11 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
     write(text, caret);
     setWord(wordAt(text, caret));
   };
-  const hasContent = draft.text.trim() !== "" || (draft.attachments.length > 0 && !state.running);
+  const hasContent = draft.text.trim() !== "" || draft.attachments.length > 0;
   const send = (interrupt: boolean) => {
     if (!hasContent) return;
-    post({ type: "send", ...draft, interrupt });
-    setDraft(EMPTY);
+    post({ type: "send", draft, interrupt });
+    setDraft(EMPTY_DRAFT);
     setWord("");
     setProblem("");
     recalled.current = 0;
@@ -74,7 +70,7 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
   };
   /** Only while the box is empty or holds a recalled prompt, so that no typed text is lost. */
   const recall = (step: number): boolean => {
-    const earlier = ["", ...prompts().reverse()];
+    const earlier = ["", ...state.items.flatMap((item) => (item.kind === "prompt" ? item.text : [])).reverse()];
     if (!draft.text) recalled.current = 0;
     const next = earlier[recalled.current + step];
     if (next === undefined || draft.text !== earlier[recalled.current]) return false;
@@ -93,7 +89,7 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
       accept(choice);
     else if (choice && key === "Escape") setWord("");
     else if (key === "Enter") send(ctrlKey || metaKey);
-    else if (key === "Escape" && state.running) stop();
+    else if (key === "Escape" && running) stop();
     else return step !== 0 && recall(-step);
     return true;
   };
@@ -109,14 +105,14 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
       );
     }
   };
-  const detach = (removed: Attachment) =>
+  const detach = (removed: PromptAttachment) =>
     setDraft({ ...draft, attachments: draft.attachments.filter((attachment) => attachment !== removed) });
 
   return (
     <div class="composer">
       {suggestions.length > 0 && <Suggestions suggestions={suggestions} selected={selected} accept={accept} />}
       {problem && <Notice level="error" text={problem} />}
-      <Chips attachments={draft.attachments} detach={detach} />
+      <Chips attachments={draft.attachments} onRemove={detach} />
       <textarea
         ref={box}
         rows={1}
@@ -124,7 +120,7 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
         aria-autocomplete="list"
         aria-controls="suggestions"
         aria-activedescendant={suggestions.length ? `suggestion-${selected}` : undefined}
-        placeholder={state.running ? "Steer the agent (Esc stops it)" : "Ask, or describe a change"}
+        placeholder={running ? "Steer the agent (Esc stops it)" : "Ask, or describe a change"}
         value={draft.text}
         onInput={({ currentTarget }) => {
           setDraft((present) => ({ ...present, text: currentTarget.value }));
@@ -146,6 +142,15 @@ export function Composer({ state, prompts }: { state: State; prompts: () => stri
       <Controls state={state} send={hasContent ? () => send(false) : undefined} />
     </div>
   );
+}
+
+/** Unlike an effect, it does not run for the first value. */
+function useOnChange<T>(value: T, listener: (value: T) => void): void {
+  const last = useRef(value);
+  useLayoutEffect(() => {
+    if (last.current !== value) listener(value);
+    last.current = value;
+  }, [value]);
 }
 
 function currentWord(box: HTMLTextAreaElement | null): string {
@@ -180,24 +185,9 @@ function Suggestions(props: { suggestions: Suggestion[]; selected: number; accep
   );
 }
 
-function Chips({ attachments, detach }: { attachments: Attachment[]; detach: (removed: Attachment) => void }) {
-  return (
-    <div class="chips">
-      {attachments.map((attachment, index) => {
-        const { data, mediaType } = attachment.params;
-        return (
-          <span key={index} class="chip line">
-            {data && mediaType ? <Thumbnail data={data} mediaType={mediaType} /> : <Icon name="file" />}
-            <span class="title">{attachment.label}</span>
-            <IconButton icon="close" label={`Remove ${attachment.label}`} onClick={() => detach(attachment)} />
-          </span>
-        );
-      })}
-    </div>
-  );
-}
-
-function Controls({ state: { mode, model, context, running }, send }: { state: State; send?: () => void }) {
+function Controls({ state, send }: { state: State; send?: () => void }) {
+  const { mode, context, compaction, running } = state.status;
+  const model = modelOf(state);
   const { label, icon, detail } = MODES[mode];
   const name = model === "" ? "No model" : (model ?? "Model");
   return (
@@ -224,7 +214,7 @@ function Controls({ state: { mode, model, context, running }, send }: { state: S
         <Icon name="chevron-down" />
       </button>
       <span class="grow" />
-      {context && model !== "" && <Meter report={context} />}
+      {context && model !== "" && <Meter fill={context} report={state.report} isCompacting={Boolean(compaction)} />}
       {running && <IconButton icon="stop-circle" label="Stop" onClick={stop} />}
       {(send || !running) && (
         <IconButton

@@ -1,7 +1,7 @@
 // The small controls that every part of the view uses.
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import type { Tool } from "../shared/items";
+import type { PromptAttachment, ToolItem } from "../shared/protocol";
 import { post } from "./host";
 
 const COPIED_MS = 1500;
@@ -16,7 +16,7 @@ export function Icon({ name }: { name: string }) {
   return <span class={`codicon codicon-${name}`} aria-hidden="true" />;
 }
 
-export function Status({ status }: { status: Tool["status"] }) {
+export function StatusIcon({ status }: { status: ToolItem["status"] }) {
   const [icon, label] = STATUS[status];
   return <span class={`codicon codicon-${icon} status ${status}`} role="img" aria-label={label} title={label} />;
 }
@@ -61,6 +61,25 @@ export function FileLink({ path, line, children }: { path: string; line?: number
     <a href="#file" class="file" title={`Open ${path}${line ? `:${line}` : ""}`} onClick={open}>
       {children}
     </a>
+  );
+}
+
+/** Attachments. With `onRemove`, each has a button that removes it. */
+export function Chips(props: { attachments: PromptAttachment[]; onRemove?: (removed: PromptAttachment) => void }) {
+  const { attachments, onRemove } = props;
+  return (
+    <div class="chips">
+      {attachments.map((attachment, index) => {
+        const { name, data, mediaType } = attachment;
+        return (
+          <span key={index} class="chip line">
+            {data ? <img alt="" src={`data:${mediaType};base64,${data}`} /> : <Icon name="file" />}
+            <span class="title">{name}</span>
+            {onRemove && <IconButton icon="close" label={`Remove ${name}`} onClick={() => onRemove(attachment)} />}
+          </span>
+        );
+      })}
+    </div>
   );
 }
 

@@ -1,12 +1,11 @@
 // The area above the prompt box: the to-do list, a running compaction and queued messages.
-import type { State } from "../shared/messages";
-import type { Todo } from "../shared/protocol";
+import type { Status, Todo } from "../shared/protocol";
 import { Fold, Icon, IconButton } from "./controls";
 import { post } from "./host";
 
 const MARKS = { pending: "circle-large-outline", in_progress: "arrow-circle-right", completed: "pass-filled" };
 
-export function Dock({ state: { todos, compaction, queued } }: { state: State }) {
+export function Dock({ status: { todos, compaction, queued } }: { status: Status }) {
   return (
     <div class="dock">
       {todos.length > 0 && <Todos todos={todos} />}

@@ -1,6 +1,5 @@
-// Pure functions that edit the prompt box's draft: completion, merging and pasted images.
-import type { Attachment } from "../shared/messages";
-import type { Draft } from "./host";
+// Completion in the prompt box, and pasted images.
+import type { PromptAttachment } from "../shared/protocol";
 
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 const MAX_IMAGE_MB = 3.75;
@@ -17,19 +16,7 @@ export function complete(text: string, caret: number, choice: string): { text: s
   return { text: before + text.slice(caret).replace(/^ /, ""), caret: before.length };
 }
 
-/** Nothing that is in the box is replaced, and nothing is attached twice. */
-export function merged(draft: Draft, added: Draft): Draft {
-  const held = new Set(draft.attachments.map((attachment) => JSON.stringify(attachment.params)));
-  return {
-    text: [draft.text, added.text].filter((text) => text.trim()).join("\n\n"),
-    attachments: [
-      ...draft.attachments,
-      ...added.attachments.filter((attachment) => !held.has(JSON.stringify(attachment.params))),
-    ],
-  };
-}
-
-export async function imageAttachment(file: File): Promise<Attachment> {
+export async function imageAttachment(file: File): Promise<PromptAttachment> {
   if (!IMAGE_TYPES.includes(file.type)) {
     throw new Error(`${file.name} is not a PNG, JPEG, GIF or WebP image. Attach other files with @.`);
   }
@@ -43,5 +30,5 @@ export async function imageAttachment(file: File): Promise<Attachment> {
     reader.readAsDataURL(file);
   });
   const data = address.slice(address.indexOf(",") + 1);
-  return { label: file.name, params: { name: file.name, mediaType: file.type, data } };
+  return { kind: "image", name: file.name, mediaType: file.type, data };
 }

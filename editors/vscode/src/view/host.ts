@@ -1,16 +1,13 @@
-// The webview's link to the extension: messages both ways, and storage for the draft.
+// The webview's link to the extension: messages both ways.
 import { useLayoutEffect } from "preact/hooks";
-import type { Attachment, FromView, ToView, VIEW_COMMANDS } from "../shared/messages";
-
-export interface Draft {
-  text: string;
-  attachments: Attachment[];
-}
+import { type Draft, EMPTY_DRAFT } from "../shared/draft";
+import type { FromView, ToView, VIEW_COMMANDS } from "../shared/messages";
+import type { AttachmentParams } from "../shared/protocol";
 
 interface Api {
   postMessage(message: FromView): void;
-  getState(): Draft | undefined;
-  setState(draft: Draft): void;
+  getState(): { text: string; attachments: { label: string; params: AttachmentParams }[] } | undefined;
+  setState(state: undefined): void;
 }
 
 declare function acquireVsCodeApi(): Api;
@@ -18,13 +15,22 @@ declare function acquireVsCodeApi(): Api;
 let acquired: Api | undefined;
 
 /** VS Code hands it out only once. */
-export function api(): Api {
+function api(): Api {
   acquired ??= acquireVsCodeApi();
   return acquired;
 }
 
 export const post = (message: FromView): void => api().postMessage(message);
 export const run = (name: keyof typeof VIEW_COMMANDS) => (): void => post({ type: "command", name });
+
+/** Release 0.1 kept the draft in the webview's own state. */
+export function takeLegacyDraft(): Draft {
+  const stored = api().getState();
+  if (!stored) return EMPTY_DRAFT;
+  api().setState(undefined);
+  const { text, attachments } = stored;
+  return { text, attachments: attachments.map(({ label, params }) => ({ ...params, kind: "file", name: label })) };
+}
 
 /** The listener of the first render stays, so it may use only setters and refs. */
 export function useMessages(listener: (message: ToView) => void): void {

@@ -1,9 +1,9 @@
 // The scrolling transcript. It draws only the newest items, and follows the end until the user scrolls away.
+// As the user scrolls up it draws more, and has earlier pages fetched before they are reached.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import type { Item } from "../shared/items";
-import type { State } from "../shared/messages";
-import { plural } from "../shared/text";
+import { type Item, modelOf, type State, waitingQuestions } from "../shared/state";
 import { Icon, IconButton } from "./controls";
+import { post } from "./host";
 import { Question } from "./question";
 import { Row } from "./row";
 import { Welcome } from "./welcome";
@@ -11,28 +11,32 @@ import { Welcome } from "./welcome";
 const PAGE = 60;
 const NEAR_PX = 24;
 
-export function Log({ items, state }: { items: Item[]; state: State }) {
+export function Log({ state }: { state: State }) {
+  const { items, cursor } = state;
+  const { running, activity, canRetry } = state.status;
   const box = useRef<HTMLDivElement>(null);
   const content = useRef<HTMLDivElement>(null);
   const scroll = useRef({ following: true, top: 0 });
-  /** The first item drawn, while the user reads further up. */
-  const [held, hold] = useState<number>();
+  /** While the user reads further up, drawing starts this many items above that one. */
+  const [held, hold] = useState<{ id?: string; above: number }>();
   const newest = Math.max(0, items.length - PAGE);
-  const first = Math.min(held ?? newest, newest);
+  const heldIndex = held ? items.findIndex((item) => item.id === held.id) : -1;
+  const first = held && heldIndex >= 0 ? Math.max(0, Math.min(heldIndex - held.above, newest)) : newest;
+  const hasEarlier = first > 0 || Boolean(cursor);
 
   const follow = () => {
     scroll.current.following = true;
     hold(undefined);
     box.current?.scrollTo(0, box.current.scrollHeight);
   };
-  const readFrom = (index: number) => {
+  const stopFollowing = (above: number) => {
     scroll.current.following = false;
-    hold(Math.max(0, index));
+    hold({ id: items[first]?.id, above });
   };
   const showEarlier = () => {
     // At the very top a browser does not keep the reader's place.
     box.current?.scrollBy(0, 1);
-    readFrom(first - PAGE);
+    stopFollowing(PAGE);
   };
   const scrolled = () => {
     if (!box.current) return;
@@ -42,8 +46,8 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
     if (scrollHeight - scrollTop - clientHeight < NEAR_PX) {
       if (!wentUp && !scroll.current.following) follow();
     } else if (wentUp) {
-      if (first > 0 && scrollTop < clientHeight) showEarlier();
-      else readFrom(first);
+      if (hasEarlier && scrollTop < clientHeight) showEarlier();
+      else stopFollowing(0);
     }
   };
 
@@ -52,21 +56,31 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
     for (const element of [box.current, content.current]) if (element) observer.observe(element);
     return () => observer.disconnect();
   }, []);
-  const lastPrompt = items.findLast((item) => item.kind === "user" && !item.steering)?.id;
-  useLayoutEffect(follow, [lastPrompt]);
+  const needsPage = held !== undefined && first < 2 * PAGE;
+  useLayoutEffect(() => {
+    if (needsPage && cursor) post({ type: "loadEarlier", cursor });
+  }, [needsPage, cursor]);
+  useLayoutEffect(() => {
+    if (running) follow();
+  }, [state.status.turnId]);
   useLayoutEffect(() => {
     if (scroll.current.following) follow();
   }, [items]);
 
   // What the user unfolds stays where they clicked.
   const clicked = ({ target }: Event) => {
-    if (target instanceof Element && target.closest("[aria-expanded=false]") && !state.running) readFrom(first);
+    if (target instanceof Element && target.closest("[aria-expanded=false]") && !running) stopFollowing(0);
   };
 
-  const { running, questions, activity, cwd } = state;
-  // A question stands in for the card of its call. A subagent's calls have ids of their own.
-  const isAskedAbout = (item: Item) =>
-    item.kind === "tool" && questions.some((question) => !question.agentName && question.toolCallId === item.callId);
+  const questions = waitingQuestions(state);
+  // Questions are drawn last, and each stands in for the card of its call.
+  const isRow = (item: Item) =>
+    item.kind === "tool"
+      ? !questions.some(({ toolCallId }) => toolCallId === item.toolCallId)
+      : item.kind !== "question";
+  const lastEnd = items.findLast((item) => item.kind === "turnEnd");
+  const needsModel = modelOf(state) === "";
+  const isBlank = !cursor && !questions.length && !items.some((item) => item.kind === "prompt");
   return (
     <div class="log-frame">
       <div
@@ -79,21 +93,22 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
         aria-live="off"
       >
         <div class="items" ref={content}>
-          {first > 0 && (
+          {hasEarlier && (
             <button type="button" class="quiet earlier" onClick={showEarlier}>
-              Show earlier ({plural(first, "item")})
+              Show earlier
             </button>
           )}
-          {lastPrompt === undefined && !questions.length && <Welcome state={state} />}
+          {isBlank && <Welcome needsModel={needsModel} />}
           {items
             .slice(first)
-            .filter((item) => !isAskedAbout(item))
+            .filter(isRow)
             .map((item) => (
-              <Row key={item.id} item={item} cwd={cwd} busy={running} live={running && item === items.at(-1)} />
+              <Row key={item.id} item={item} busy={running} canRetry={item === lastEnd && canRetry === true} />
             ))}
-          {questions.map((request) => (
-            <Question key={request.requestId} request={request} />
+          {questions.map((question) => (
+            <Question key={question.id} question={question} />
           ))}
+          {needsModel && !isBlank && <Welcome needsModel />}
           {running && !questions.length && (
             <div class="working line muted">
               <Icon name="loading codicon-modifier-spin" />
@@ -106,7 +121,7 @@ export function Log({ items, state }: { items: Item[]; state: State }) {
         <div class={questions.length ? "to-end waiting" : "to-end"}>
           <IconButton
             icon="arrow-down"
-            label={questions.length ? "Go to the request" : "Go to the end"}
+            label={questions.length ? "Go to the question" : "Go to the end"}
             onClick={follow}
           />
         </div>

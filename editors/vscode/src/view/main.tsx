@@ -6,9 +6,7 @@ import "./styles/code.css";
 import "./styles/composer.css";
 import { render } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
-import type { Item } from "../shared/items";
-import { INITIAL_STATE, type Phase, type State } from "../shared/messages";
-import { patched } from "../shared/patches";
+import { applyUpdates, INITIAL_STATE, type Phase, type State, waitingQuestions } from "../shared/state";
 import { Highlighter, startHighlighter } from "./code";
 import { Composer } from "./composer";
 import { Dock } from "./dock";
@@ -22,34 +20,34 @@ declare const HIGHLIGHT_WORKER: string;
 const PHASES_WITH_PROMPT: Phase["name"][] = ["idle", "starting", "ready", "failed"];
 
 function Chat() {
-  const [{ state, items }, show] = useState({ state: INITIAL_STATE, items: [] as Item[] });
+  const [state, setState] = useState(INITIAL_STATE);
   useMessages((message) => {
-    if (message.type !== "update") return;
-    show((shown) => ({ state: { ...shown.state, ...message.state }, items: patched(shown.items, message.patch) }));
+    if (message.type === "update") setState((shown) => applyUpdates(shown, message.updates));
   });
   useLayoutEffect(() => post({ type: "ready" }), []);
 
   const ready = state.phase.name === "ready";
   return (
     <>
-      {ready ? <Log key={state.sessionId} items={items} state={state} /> : <StartupScreen phase={state.phase} />}
+      {ready ? <Log key={state.sessionId} state={state} /> : <StartupScreen phase={state.phase} />}
       {/* Hidden and not removed, so that it still takes the text that the server hands back. */}
       <footer hidden={!PHASES_WITH_PROMPT.includes(state.phase.name)}>
-        <Dock state={state} />
-        <Composer state={state} prompts={() => items.flatMap((item) => (item.kind === "user" ? item.text : []))} />
+        <Dock status={state.status} />
+        <Composer state={state} />
       </footer>
       <div class="spoken" role="status">
-        {announcement(state, items)}
+        {announcement(state)}
       </div>
     </>
   );
 }
 
 /** For a screen reader, which a live log would drown in deltas. */
-function announcement({ questions, running }: State, items: Item[]): string {
-  if (questions[0]) return `Permission needed: ${questions[0].title || questions[0].toolName}`;
-  const last = items.at(-1);
-  return running ? "Working" : last?.kind === "end" ? `Turn ${last.status}` : "";
+function announcement(state: State): string {
+  const [question] = waitingQuestions(state);
+  if (question) return `Waiting for your answer: ${question.title}`;
+  const last = state.items.at(-1);
+  return state.status.running ? "Working" : last?.kind === "turnEnd" ? `Turn ${last.status}` : "";
 }
 
 render(

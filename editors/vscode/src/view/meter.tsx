@@ -1,6 +1,6 @@
 // The context meter: how full the window is, and what fills it.
-import { useState } from "preact/hooks";
-import type { ContextReport } from "../shared/protocol";
+import { useLayoutEffect, useState } from "preact/hooks";
+import type { ContextFill, ContextReport } from "../shared/protocol";
 import { dollars, percent, tokens } from "../shared/text";
 import { Button } from "./controls";
 import { post, run } from "./host";
@@ -19,16 +19,19 @@ const PARTS = new Map(
   }),
 );
 
-export function Meter({ report }: { report: ContextReport }) {
+export function Meter(props: { fill: ContextFill; report: ContextReport | null; isCompacting: boolean }) {
+  const { fill, report, isCompacting } = props;
   const [open, setOpen] = useState(false);
-  const full = percent(report.tokens, report.window);
+  // It would cover the compaction's progress, and its figures go out of date.
+  useLayoutEffect(() => setOpen(false), [isCompacting]);
+  const full = percent(fill.tokens, fill.window);
   const toggle = () => {
     if (!open) post({ type: "refreshContext" });
     setOpen(!open);
   };
   return (
     <fieldset
-      class={report.tokens > report.threshold * WARNING_RATIO ? "meter nearly" : "meter"}
+      class={report && fill.tokens > report.threshold * WARNING_RATIO ? "meter nearly" : "meter"}
       onKeyDown={(event) => event.key === "Escape" && setOpen(false)}
       onFocusOut={(event) => event.currentTarget.contains(event.relatedTarget as Node | null) || setOpen(false)}
     >
@@ -46,7 +49,7 @@ export function Meter({ report }: { report: ContextReport }) {
         </svg>
         <span class="word">{full}%</span>
       </button>
-      {open && <Breakdown report={report} />}
+      {open && report && <Breakdown report={report} />}
     </fieldset>
   );
 }

@@ -1,37 +1,36 @@
 // One item of the transcript.
-import { useEffect, useMemo } from "preact/hooks";
-import type { Item, ItemOf } from "../shared/items";
-import type { Image } from "../shared/protocol";
-import { dollars, headAndTail, plural, relative, tokens } from "../shared/text";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import type { LineCountsByFile } from "../shared/messages";
+import type { NoticeItem, PromptItem, TurnEndItem } from "../shared/protocol";
+import type { Item } from "../shared/state";
+import { dollars, headAndTail, plural, tokens } from "../shared/text";
 import { LineCounts } from "./code";
-import { Copy, Fold, Icon, IconButton } from "./controls";
-import { post, run } from "./host";
+import { Chips, Copy, Fold, Icon, IconButton } from "./controls";
+import { post, run, useMessages } from "./host";
 import { Markdown } from "./markdown";
 import { ToolCard } from "./tool";
 
 const MAX_PLAIN_CHARS = 20_000;
-const ENDINGS = { completed: "", cancelled: "Stopped", blocked: "Blocked", limit: "Limit reached", failed: "Failed" };
 
 interface RowProps {
   item: Item;
-  cwd: string;
   /** A turn runs, so no earlier one can be taken back. */
   busy: boolean;
-  /** It is the last item of the running turn. */
-  live: boolean;
+  /** It is the end of the last turn, which can be retried. */
+  canRetry: boolean;
 }
 
 export function Row(props: RowProps) {
-  return useMemo(() => <Content {...props} />, [props.item, props.cwd, props.busy, props.live]);
+  return useMemo(() => <Content {...props} />, [props.item, props.busy, props.canRetry]);
 }
 
-function Content({ item, cwd, busy, live }: RowProps) {
+function Content({ item, busy, canRetry }: RowProps) {
   switch (item.kind) {
-    case "user":
+    case "prompt":
       return <Prompt item={item} busy={busy} />;
     case "text":
       return (
-        <article class="reply" aria-busy={live}>
+        <article class="reply" aria-busy={item.streaming}>
           <Markdown text={item.text} />
           <div class="corner">
             <Copy text={item.text} label="Copy as Markdown" />
@@ -40,42 +39,35 @@ function Content({ item, cwd, busy, live }: RowProps) {
       );
     case "reasoning":
       return (
-        <Fold class="aside" summary={<Label icon="lightbulb" text={live ? "Thinking…" : "Reasoning"} />}>
+        <Fold class="aside" summary={<Label icon="lightbulb" text={item.streaming ? "Thinking…" : "Reasoning"} />}>
           {() => <Markdown text={item.text} />}
         </Fold>
       );
-    case "notes":
+    case "context":
       return (
-        <Fold
-          class="aside"
-          summary={<Label icon="note" text={`Context: ${item.notes.map((note) => note.name).join(", ")}`} />}
-        >
-          {() =>
-            item.notes.map(({ name, text }, index) => (
-              <div key={index}>
-                <strong>{name}</strong>
-                <pre>{text}</pre>
-              </div>
-            ))
-          }
+        <Fold class="aside" summary={<Label icon="note" text={item.title} />}>
+          {() => <pre>{item.text}</pre>}
         </Fold>
       );
     case "tool":
       return <ToolCard tool={item} />;
     case "marker":
-      return item.summary === undefined ? (
-        <div class="marker">
-          <div class="summary">{item.label}</div>
-        </div>
-      ) : (
-        <Fold class="marker" summary={<Label icon="fold" text={item.label} />}>
-          {() => <Markdown text={item.summary || "No summary could be had. The recorded facts were carried over."} />}
+      return item.text ? (
+        <Fold class="marker" summary={<Label icon="fold" text={item.title} />}>
+          {() => <Markdown text={item.text ?? ""} />}
         </Fold>
+      ) : (
+        <div class="marker">
+          <div class="summary">{item.title}</div>
+        </div>
       );
     case "notice":
       return <Notice level={item.level} text={item.text} />;
-    case "end":
-      return <TurnEnd item={item} cwd={cwd} busy={busy} />;
+    case "turnEnd":
+      return <TurnEnd item={item} busy={busy} canRetry={canRetry} />;
+    default:
+      // A kind of a later release.
+      return <Notice level="info" text={item.text} />;
   }
 }
 
@@ -88,7 +80,7 @@ function Label({ icon, text }: { icon: string; text: string }) {
   );
 }
 
-export function Notice({ level, text }: { level: ItemOf<"notice">["level"]; text: string }) {
+export function Notice({ level, text }: { level: NoticeItem["level"]; text: string }) {
   return (
     <div class={`notice ${level}`} role={level === "error" ? "alert" : undefined}>
       <Icon name={level} />
@@ -97,17 +89,11 @@ export function Notice({ level, text }: { level: ItemOf<"notice">["level"]; text
   );
 }
 
-export function Thumbnail({ mediaType, data }: Image) {
-  return <img alt="Attached" src={`data:${mediaType};base64,${data}`} />;
-}
-
-function Prompt({ item: { text, images, steering, turnId }, busy }: { item: ItemOf<"user">; busy: boolean }) {
+function Prompt({ item: { text, attachments = [], steering, turnId }, busy }: { item: PromptItem; busy: boolean }) {
   return (
     <article class={steering ? "prompt steering" : "prompt"} aria-label="You">
       <div class="plain">{headAndTail(text, MAX_PLAIN_CHARS)}</div>
-      {images.map((image, index) => (
-        <Thumbnail key={index} {...image} />
-      ))}
+      <Chips attachments={attachments} />
       <div class="corner">
         <Copy text={text} />
         {turnId && !steering && (
@@ -126,49 +112,62 @@ function Prompt({ item: { text, images, steering, turnId }, busy }: { item: Item
   );
 }
 
-function TurnEnd({ item, cwd, busy }: { item: ItemOf<"end">; cwd: string; busy: boolean }) {
-  const { status, error, usage, turnId } = item;
+function TurnEnd({ item, busy, canRetry }: RowProps & { item: TurnEndItem }) {
+  const { status, text, usage, turnId } = item;
   const facts = [
-    error ? "" : ENDINGS[status],
+    status === "cancelled" ? text : "",
     usage?.inputTokens ? `${tokens(usage.inputTokens)} in · ${tokens(usage.outputTokens)} out` : "",
     usage?.cost ? dollars(usage.cost) : "",
   ];
   return (
     <div class="ending" data-status={status}>
-      {error && <Notice level={status === "failed" ? "error" : "warning"} text={error} />}
-      {item.code === "auth" && (
-        <button type="button" class="quiet" onClick={run("setUpModel")}>
-          <Icon name="key" /> Enter another key
-        </button>
+      {text && status !== "cancelled" && <Notice level={status === "failed" ? "error" : "warning"} text={text} />}
+      {canRetry && (
+        <div class="buttons">
+          <button type="button" class="quiet" onClick={onFirstClick(run("retry"))}>
+            <Icon name="refresh" /> Retry
+          </button>
+          {item.error?.code === "auth" && (
+            <button type="button" class="quiet" onClick={run("enterKey")}>
+              <Icon name="key" /> Enter another key
+            </button>
+          )}
+        </div>
       )}
-      {turnId && item.changes.length > 0 && <Changes item={item} turnId={turnId} cwd={cwd} busy={busy} />}
+      {turnId && item.files.length > 0 && <Changes item={item} turnId={turnId} busy={busy} />}
       <div class="muted small">{facts.filter(Boolean).join(" · ")}</div>
     </div>
   );
 }
 
-function Changes({ item, turnId, cwd, busy }: { item: ItemOf<"end">; turnId: string; cwd: string; busy: boolean }) {
-  const { changes } = item;
-  const uncounted = changes.every((file) => !file.lines);
-  useEffect(() => {
-    if (uncounted) post({ type: "countChanges", turnId });
-  }, [turnId, uncounted]);
+/** For an action that fails if it is asked for twice. */
+const onFirstClick = (action: () => void) => (event: MouseEvent) => event.detail <= 1 && action();
+
+function Changes({ item: { files, canUndo }, turnId, busy }: { item: TurnEndItem; turnId: string; busy: boolean }) {
+  const [counts, setCounts] = useState<LineCountsByFile>({});
+  useMessages((message) => message.type === "lineCounts" && message.turnId === turnId && setCounts(message.counts));
+  useEffect(() => post({ type: "countChanges", turnId }), [turnId, files.length]);
   return (
     <section class="changes" aria-label="Changed files">
       <header class="line wrapping">
-        <span class="grow">{plural(changes.length, "file")} changed</span>
+        <span class="grow">{plural(files.length, "file")} changed</span>
         <button type="button" class="quiet" onClick={() => post({ type: "showChanges", turnId })}>
           <Icon name="diff-multiple" /> Review
         </button>
-        {changes.every((file) => file.undone) ? (
-          <span class="muted">Undone</span>
-        ) : (
-          <button type="button" class="quiet" disabled={busy} onClick={() => post({ type: "undo", turnId })}>
+        {canUndo ? (
+          <button
+            type="button"
+            class="quiet"
+            disabled={busy}
+            onClick={onFirstClick(() => post({ type: "undo", turnId }))}
+          >
             <Icon name="discard" /> Undo
           </button>
+        ) : (
+          <span class="muted">Undone</span>
         )}
       </header>
-      {changes.map(({ path, undone, lines }) => (
+      {files.map(({ path, name, undone }) => (
         <div key={path} class={undone ? "line undone" : "line"}>
           <button
             type="button"
@@ -176,8 +175,8 @@ function Changes({ item, turnId, cwd, busy }: { item: ItemOf<"end">; turnId: str
             title="Show the diff"
             onClick={() => post({ type: "showChanges", turnId, path })}
           >
-            <Label icon="file" text={relative(path, cwd)} />
-            {lines && <LineCounts {...lines} />}
+            <Label icon="file" text={name} />
+            {counts[path] && <LineCounts {...counts[path]} />}
           </button>
           <IconButton icon="go-to-file" label="Open the file" onClick={() => post({ type: "openFile", path })} />
         </div>

@@ -1,83 +1,73 @@
 // The card of one tool call, with the subagents that it started.
 import { useLayoutEffect, useRef } from "preact/hooks";
-import type { Subagent, Tool } from "../shared/items";
-import { countLines, escapeInvisible, headAndTail, plainOutput, plural } from "../shared/text";
+import type { SubagentRun, Subject, ToolItem } from "../shared/protocol";
+import { escapeInvisible, plainOutput, plural } from "../shared/text";
 import { Diff, Highlighted, LineCounts } from "./code";
-import { Copy, FileLink, Fold, Icon, Status } from "./controls";
+import { Copy, FileLink, Fold, Icon, StatusIcon } from "./controls";
 import { Markdown, withFileLinks } from "./markdown";
 
-const MAX_INPUT_CHARS = 10_000;
-const STEPS_SHOWN = 50;
 const SLOW_MS = 1000;
+const GRAMMARS = { sh: "bash", json: "json", text: "" };
 
-export function ToolCard({ tool }: { tool: Tool }) {
-  const { title, status, output, diff, durationMs = 0, agents } = tool;
-  const working = agents.some((agent) => agent.status === "running");
+export function ToolCard({ tool }: { tool: ToolItem }) {
+  const { title, status, text, diffs = [], subagents = [] } = tool;
+  const working = subagents.some((agent) => agent.status === "running");
+  const total = (side: "added" | "removed") => diffs.reduce((sum, diff) => sum + diff[side], 0);
+  const durationMs = tool.toolKind === "execute" ? (tool.durationMs ?? 0) : 0;
   const summary = (
     <>
-      <Status status={working ? "running" : status} />
+      <StatusIcon status={working ? "running" : status} />
       <span class="title" title={title}>
         {escapeInvisible(title)}
       </span>
-      {diff && <LineCounts {...countLines(diff)} />}
-      {tool.name === "Bash" && durationMs >= SLOW_MS && <span class="muted">{(durationMs / 1000).toFixed(0)} s</span>}
+      {diffs.length > 0 && <LineCounts added={total("added")} removed={total("removed")} />}
+      {durationMs >= SLOW_MS && <span class="muted">{(durationMs / 1000).toFixed(0)} s</span>}
     </>
   );
   return (
-    <Fold class="tool" summary={summary} open={working || (status === "running" && output !== "")}>
+    <Fold class="tool" summary={summary} open={working || (status === "running" && text !== "")}>
       {() => <Details tool={tool} />}
     </Fold>
   );
 }
 
-function Details({ tool: { name, input, output, diff, status, agents } }: { tool: Tool }) {
-  const { file_path: path, offset, prompt } = input;
-  const line = typeof offset === "number" ? offset : Number(/^@@ \S+ \+(\d+)/m.exec(diff ?? "")?.[1]) || undefined;
-  const own = agents.filter((agent) => !agent.parentTaskId);
-  if (name === "Agent" && typeof prompt === "string") {
-    return (
-      <div class="padded">
-        <p class="muted plain">{headAndTail(prompt, MAX_INPUT_CHARS)}</p>
-        {own.length ? (
-          own.map((agent) => <Agent key={agent.taskId} agent={agent} all={agents} />)
-        ) : (
-          <Markdown text={output} />
-        )}
-      </div>
-    );
-  }
+function Details({ tool }: { tool: ToolItem }) {
+  const { toolKind, subject, input, text, status, locations = [], diffs = [], subagents = [] } = tool;
+  const showsInput = Object.keys(input).length > 0 && (toolKind === "search" || !locations.length);
+  const shown = subject ?? (showsInput && { text: JSON.stringify(input, null, 2), language: "json" as const });
+  const agents = subagents.filter((agent) => !agent.parentTaskId);
   return (
     <>
-      {typeof path === "string" ? (
-        <div class="padded">
-          <FileLink path={path} line={line}>
+      {locations.map(({ path, line }) => (
+        <div key={path} class="padded">
+          <FileLink path={path} line={line ?? undefined}>
             {path}
           </FileLink>
         </div>
-      ) : (
-        <Input name={name} input={input} limit={MAX_INPUT_CHARS} />
-      )}
-      {diff && <Diff diff={diff} />}
-      {output && <Output text={output} live={status === "running"} />}
+      ))}
+      {shown && <SubjectBlock subject={shown} />}
+      {diffs.map((diff, index) => (
+        <Diff key={index} diff={diff} showsName={diffs.length > 1} />
+      ))}
+      {agents.map((agent) => (
+        <div key={agent.taskId} class="padded">
+          <Agent agent={agent} all={subagents} />
+        </div>
+      ))}
+      {text && !agents.length && <Output text={text} live={status === "running"} />}
     </>
   );
 }
 
-/** A call's arguments. A question passes no limit, because the user has to see all that they allow. */
-export function Input({ name, input, limit = Infinity }: Pick<Tool, "name" | "input"> & { limit?: number }) {
-  if (name === "ExitPlanMode" && typeof input.plan === "string") {
-    return (
-      <div class="padded">
-        <Markdown text={input.plan} />
-      </div>
-    );
-  }
-  const command = name === "Bash" && typeof input.command === "string" ? input.command : undefined;
-  if (!Object.keys(input).length) return null;
-  const text = escapeInvisible(headAndTail(command ?? JSON.stringify(input, null, 2), limit));
-  return (
+/** A command, a plan, a subagent's task, or a call's arguments. */
+export function SubjectBlock({ subject: { text, language } }: { subject: Subject }) {
+  return language === "markdown" ? (
+    <div class="padded">
+      <Markdown text={text} />
+    </div>
+  ) : (
     <pre class="input">
-      <Highlighted text={text} language={command === undefined ? "json" : "bash"} />
+      <Highlighted text={escapeInvisible(text)} language={GRAMMARS[language]} />
     </pre>
   );
 }
@@ -98,28 +88,28 @@ function Output({ text, live }: { text: string; live: boolean }) {
   );
 }
 
-function Agent({ agent, all }: { agent: Subagent; all: Subagent[] }) {
-  const hidden = agent.steps.length - STEPS_SHOWN;
+function Agent({ agent, all }: { agent: SubagentRun; all: SubagentRun[] }) {
+  const hidden = agent.stepCount - agent.steps.length;
   return (
     <div class="agent">
       <div class="line">
         <Icon name="hubot" />
         <strong>{agent.name}</strong>
         <span class="muted">
-          {plural(agent.steps.length, "call")}
+          {plural(agent.stepCount, "call")}
           {agent.background && " · in the background"}
-          {agent.status === "error" && " · did not finish"}
+          {agent.status !== "running" && agent.status !== "completed" && " · did not finish"}
         </span>
       </div>
       {hidden > 0 && <div class="muted">{plural(hidden, "earlier call")}</div>}
-      {agent.steps.slice(-STEPS_SHOWN).map((step) => (
-        <div key={step.id}>
+      {agent.steps.map((step) => (
+        <div key={step.toolCallId}>
           <div class="line">
-            <Status status={step.status} />
+            <StatusIcon status={step.status} />
             <span class="title">{escapeInvisible(step.title)}</span>
           </div>
           {all
-            .filter((child) => child.parentTaskId === agent.taskId && child.callId === step.id)
+            .filter((child) => child.parentTaskId === agent.taskId && child.toolCallId === step.toolCallId)
             .map((child) => (
               <Agent key={child.taskId} agent={child} all={all} />
             ))}

@@ -1,6 +1,6 @@
 // The screens shown instead of a conversation: first-run steps, start-up errors and the empty chat.
 import type { ComponentChildren } from "preact";
-import type { Phase, State } from "../shared/messages";
+import type { Phase } from "../shared/state";
 import { Button, Icon } from "./controls";
 import { run } from "./host";
 
@@ -78,8 +78,8 @@ export function StartupScreen({ phase }: { phase: Phase }) {
   }
 }
 
-export function Welcome({ state }: { state: State }) {
-  if (state.model === "") {
+export function Welcome({ needsModel }: { needsModel: boolean }) {
+  if (needsModel) {
     return (
       <Step icon="plug" title="Choose a model">
         <p>Use a hosted provider with your own key, or a model that runs on this machine.</p>

@@ -1,0 +1,83 @@
+// What the chat shows. The extension and its webview each hold a copy, and apply the same updates to it.
+// Items are immutable, so only a changed one is drawn again.
+import type { ContextReport, ItemPage, QuestionItem, Status, TranscriptChanged } from "./protocol";
+
+export type Item = ItemPage["items"][number];
+export type Mode = Status["mode"];
+
+export type Phase =
+  | { name: "idle" | "untrusted" | "noFolder" | "missing" | "starting" | "ready" }
+  | { name: "installing" | "failed"; detail: string };
+
+export interface State {
+  phase: Phase;
+  sessionId: string | null;
+  /** The end of the server's transcript, as far back as it has been fetched. */
+  items: Item[];
+  /** Fetches the items before those. */
+  cursor?: string | null;
+  status: Status;
+  /** For a session that names no model: the one that the server found, "" for none, or null until that is known. */
+  detectedModel: string | null;
+  report: ContextReport | null;
+}
+
+export const INITIAL_STATE: State = {
+  phase: { name: "idle" },
+  sessionId: null,
+  items: [],
+  status: {
+    cwd: "",
+    mode: "default",
+    running: false,
+    activity: "",
+    usage: { inputTokens: 0, outputTokens: 0, cachedTokens: 0 },
+    todos: [],
+    queued: [],
+    tasks: [],
+  },
+  detectedModel: null,
+  report: null,
+};
+
+/** A change from the server, an earlier page, or new values for whole fields. */
+export type Update =
+  TranscriptChanged["changes"][number] | { op: "prepend"; page: ItemPage } | { op: "set"; values: Partial<State> };
+
+export const applyUpdates = (state: State, updates: Update[]): State => updates.reduce(applyUpdate, state);
+
+/** A change to an item that has not been fetched is ignored, as is an operation of a later release. */
+function applyUpdate(state: State, update: Update): State {
+  const { items } = state;
+  const replace = (id: string, replacement: (item: Item) => Item[]): State => {
+    const index = items.findLastIndex((item) => item.id === id);
+    const item = items[index];
+    return item ? { ...state, items: items.toSpliced(index, 1, ...replacement(item)) } : state;
+  };
+  switch (update.op) {
+    case "add":
+      if (update.before) return replace(update.before, (next) => [update.item, next]);
+      return { ...state, items: [...items, update.item] };
+    case "update":
+      return replace(update.item.id, () => [update.item]);
+    case "append":
+      return replace(update.id, (item) => [{ ...item, text: item.text + update.text }]);
+    case "remove":
+      return replace(update.id, () => []);
+    case "reset":
+      return { ...state, items: update.items, cursor: update.cursor };
+    case "prepend":
+      return { ...state, items: [...update.page.items, ...items], cursor: update.page.cursor };
+    case "status":
+      return { ...state, status: update.status };
+    case "set":
+      return { ...state, ...update.values };
+    default:
+      return state;
+  }
+}
+
+export const modelOf = ({ status, detectedModel }: State): string | null => status.model ?? detectedModel;
+
+export const waitingQuestions = ({ items }: State): QuestionItem[] =>
+  items.filter((item): item is QuestionItem => item.kind === "question" && !item.outcome);

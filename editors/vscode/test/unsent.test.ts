@@ -1,0 +1,87 @@
+import assert from "node:assert/strict";
+import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { type TestContext, test } from "node:test";
+import { Unsent } from "../src/chat/unsent";
+import type { Sent, Snapshot } from "../src/shared/protocol";
+import { INITIAL_STATE } from "../src/shared/state";
+
+const BLANK: Snapshot = { items: [], revision: 0, status: INITIAL_STATE.status };
+
+/** Opens windows on one workspace. */
+function workspace(context: TestContext) {
+  const folder = mkdtempSync(join(tmpdir(), "zagent-"));
+  const windows: Unsent[] = [];
+  const flush = () => Promise.all(windows.map((window) => window.flush()));
+  context.after(() => flush().then(() => rmSync(folder, { recursive: true })));
+  const open = async (sessionId?: string, snapshot = BLANK, gone: string[] = []) => {
+    await flush();
+    const window = new Unsent(folder, assert.ifError);
+    windows.push(window);
+    if (sessionId) await window.moveTo(sessionId, snapshot, gone);
+    return window;
+  };
+  return { folder, open };
+}
+
+const send = (window: Unsent, text: string, sent: Sent) => window.send({ text, attachments: [] }, async () => sent);
+
+test("a reload brings back the draft, the feedback and what the log lacks, each once", async (context) => {
+  const { open } = workspace(context);
+  const before = await open("s1");
+  await send(before, "logged", { turnId: "t1" });
+  await send(before, "queued and lost", { turnId: "t1", pendingInputId: "p1" });
+  await send(before, "queued and returned", { turnId: "t1", pendingInputId: "p2" });
+  before.setFeedback("q1", "feedback");
+  before.editDraft({ text: "draft" });
+
+  const items = [{ kind: "prompt" as const, id: "1", turnId: "t1", text: "logged" }];
+  const after = await open("s1", { ...BLANK, items, drafts: [{ text: "queued and returned" }] });
+  assert.equal(after.draft.text, "draft\n\nfeedback\n\nqueued and lost\n\nqueued and returned");
+  assert.equal((await open("s1")).draft.text, after.draft.text);
+});
+
+test("a message is forgotten once its turn is over, and comes back if it cannot be sent", async (context) => {
+  const { open } = workspace(context);
+  const window = await open("s1");
+  await send(window, "over", { turnId: "t1" });
+  await send(window, "running", { turnId: "t2" });
+  window.settle({ ...BLANK.status, turnId: "t2" });
+  await assert.rejects(window.send({ text: "refused", attachments: [] }, () => Promise.reject(new Error())));
+  assert.equal((await open("s1")).draft.text, "refused\n\nrunning");
+});
+
+test("a second window leaves the first one's text alone", async (context) => {
+  const { open } = workspace(context);
+  const first = await open("s1");
+  first.editDraft({ text: "mine" });
+  assert.equal((await open("s2")).draft.text, "");
+  assert.deepEqual(await first.lastSessions(), ["s1"]);
+  assert.deepEqual((await (await open()).lastSessions()).sort(), ["s1", "s2"]);
+  assert.equal((await open("s1")).draft.text, "mine");
+});
+
+test("the draft follows the window to another chat, and outlives a session that is gone", async (context) => {
+  const { folder, open } = workspace(context);
+  (await open()).editDraft({ text: "typed with no server" });
+  const window = await open("s1");
+  await window.moveTo("s2", BLANK);
+  assert.equal((await open("s3", BLANK, ["s2"])).draft.text, "typed with no server");
+  assert.deepEqual(
+    readdirSync(folder).filter((name) => name.endsWith(".json")),
+    ["s3.json"],
+  );
+});
+
+test("what release 0.1 stored, and a file in today's form, open whole; a damaged file is passed over", async (context) => {
+  const { folder, open } = workspace(context);
+  await (await open()).migrate("old", ["on its way"]);
+  const stored =
+    '{"draft":{"text":"a","attachments":[{"kind":"file","name":"x","path":"/x"}]},"outbox":[],"feedback":{}}';
+  writeFileSync(join(folder, "s1.json"), stored);
+  writeFileSync(join(folder, "s2.json"), "{");
+  assert.equal((await open("old")).draft.text, "on its way");
+  assert.deepEqual((await open("s1")).draft, JSON.parse(stored).draft);
+  assert.equal((await open("s2")).draft.text, "");
+});
