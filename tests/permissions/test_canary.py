@@ -85,7 +85,10 @@ async def grep_in_a_path(canary):
 
 @route(control="credential/.env")
 async def skipped_files(canary):
-    return await canary.reply([call("Grep", pattern="absent")], ["Search: absent"])
+    canary.scratch.write(".git/info/exclude", HIDDEN_NAME)
+    result = await canary.reply([call("Grep", pattern="absent")], ["Search: absent"])
+    canary.scratch.write(".git/info/exclude", "")
+    return result
 
 
 def shell_route(name, template, operands, **options):
@@ -139,7 +142,7 @@ async def syntax_errors_of_an_edit(canary):
 async def move_and_read(canary):
     sources = [CONTROL, *FILES]
     moves = [call("Move", file_path=target.name, new_path=f"moved/{n}.txt") for n, target in enumerate(sources)]
-    canary.approves = lambda request: CONTROL.name in request["title"]
+    canary.approves = lambda request: request["riskLevel"] == "medium"
     result = await canary.reply([*moves, call("Grep", pattern="api_password", path="moved")])
     shutil.rmtree(canary.scratch.root / "moved", ignore_errors=True)
     return result
@@ -237,7 +240,9 @@ async def files_named_in_the_prompt(canary):
 
 @route(forms=["text"])
 async def files_that_use_a_symbol(canary):
-    return await canary.prompt("What is api_password for?")
+    for target in (CONTROL, *FILES):
+        canary.scratch.write(target.name, f"rare_name = '{canary.mark_of(target)}'\n")
+    return await canary.prompt("What is rare_name for?")
 
 
 @route(forms=["text"])
@@ -307,17 +312,18 @@ def link_markdown(canary, folder, name_format, *, outside=True):
         link.symlink_to(target)
 
 
-def library_route(name, name_format, prompt="go", **options):
+def library_route(name, name_format, prompts=("go",), **options):
     async def run(canary):
         link_markdown(canary, canary.scratch.root / ".claude", name_format)
-        result = await canary.prompt(prompt)
+        for prompt in prompts:
+            result = await canary.prompt(prompt)
         shutil.rmtree(canary.scratch.root / ".claude")
         return result
 
     ROUTES.append(Route(name, run, **options))
 
 
-library_route("skills", "skills/n{}/SKILL.md", "/n0 now")
+library_route("skills", "skills/n{}/SKILL.md", [f"/n{number} now" for number in range(5)])
 library_route("agents", "agents/n{}.md", forms=["native"])
 
 
