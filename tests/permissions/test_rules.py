@@ -311,9 +311,10 @@ def test_credential_files_ask_and_their_templates_do_not(scratch):
             ).effect
             == "ask",
             not policy.reads.visibility(path).shows_text,
+            not policy.reads.text_filter()(str(path)),
             path in hidden,
         ]
-        assert asks == [name in CREDENTIALS.split()] * 4, name
+        assert asks == [name in CREDENTIALS.split()] * 5, name
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs links")

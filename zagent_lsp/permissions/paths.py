@@ -14,9 +14,11 @@ from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.sensitive import (
     AUTORUN_NAMES,
     HOME_AUTORUN,
+    SECRET_BY_PLACE,
     is_autorun,
     is_credential,
     is_git_config_with_token,
+    possible_credentials,
 )
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule
 from zagent_lsp.ports.reads import Visibility
@@ -50,6 +52,9 @@ class PathJudge:
         self._tokens = as_prefixes([real(dirs.credentials)])
         built_in = RuleSetting("deny", "for the tokens of MCP servers", "built in", cwd)
         self._token_rule = Rule(built_in, "Read", None, self.roots, dirs.home)
+        self._rule_fragments = [rule.fragment for rules in (deny, ask) for rule in rules.paths["Read"]]
+        if deny.whole("Read") or ask.whole("Read"):
+            self._rule_fragments.append("")
         self._dirs, self._programs = dirs, programs
         self._own_folders = (real(dirs.config), real(dirs.data))
 
@@ -91,6 +96,16 @@ class PathJudge:
             return Visibility.OPEN, None
         rule = next(allow.for_path("Read", target), None) or allow.whole("Read") or allow.whole(tool)
         return Visibility.OPEN if rule else Visibility.OUTSIDE, rule
+
+    def is_plainly_open(self, target: str) -> bool:
+        """A shortcut for the many real paths of a search. False only means that `classify` has to decide."""
+        normal, (folder, name) = os.path.normcase(target), os.path.split(target)
+        if not normal.startswith(self._free_to_read) or normal.startswith(self._sessions + self._tokens):
+            return False
+        if name in SECRET_BY_PLACE or possible_credentials(folder.replace(os.sep, "/"), [name]):
+            return False
+        lowered = target.lower()
+        return not any(fragment in lowered for fragment in self._rule_fragments)
 
     def is_secret(self, path: Path, target: Path) -> bool:
         """Whether the file may hold credentials. Our logs and undo snapshots hold copies of any file's text."""

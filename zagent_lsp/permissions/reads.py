@@ -42,8 +42,7 @@ class SessionReadPolicy:
         check = self._checker((), approved)
 
         def shows_text(name: str) -> bool:
-            path = Path(name)
-            return check(path, path).shows_text
+            return self._paths.is_plainly_open(name) or check(Path(name), Path(name)).shows_text
 
         return shows_text
 

@@ -27,6 +27,8 @@ CREDENTIAL_PATTERN = re.compile(
 )
 TEMPLATE = re.compile(r"(^|[._-])(example|sample|template|tmpl|dist)(\.env|\.json)?$|^\.env\.(example|sample)\.")
 BACKUP_SUFFIX = re.compile(r"(~|#|\.(bak|backup|old|orig|save))+$")
+SECRET_BY_PLACE = frozenset({"config", "environ"})
+"""The names that `possible_credentials` misses: git's config, and a process's environment."""
 PROCESS_ENVIRONMENT = re.compile(r"/proc/.+/environ")
 CREDENTIAL_FOLDERS = tuple(
     ".ssh .aws .gnupg .kube .oci .password-store .config/gh .config/gcloud .config/doctl .config/sops "
