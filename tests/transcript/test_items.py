@@ -68,7 +68,7 @@ async def test_an_edit_is_asked_shown_listed_and_undone(agent, model, scratch, v
 
     assert not view.of_kind("turnEnd")[0]["canUndo"]
     assert "undoTurnId" not in view.status
-    assert view.outline[-1] == ("notice", "Took back the changes to a.txt.")
+    assert view.outline[-1] == ("notice", "Took back the changes to a.txt. That undid the turn “go”.")
 
 
 async def test_calls_stand_in_the_models_order_with_their_own_results(agent, model, scratch, view):

@@ -31,6 +31,8 @@ from zagent_lsp.ports.access import Answer
 from zagent_lsp.ports.reads import Visibility
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import moving
+from zagent_lsp.workspace.changes.commits import Commits
+from zagent_lsp.workspace.changes.store import Snapshots
 from zagent_lsp.workspace.files import SessionFiles
 from zagent_lsp.workspace.workspace import Workspace
 
@@ -277,7 +279,9 @@ class Machine(RuleBasedStateMachine):
     def kill_the_server(self):
         self.workspace = self.editor.connect(self.root)
         for session in self.sessions.values():
-            session.files = SessionFiles(self.workspace, session, lambda: None)
+            session.files = SessionFiles(
+                self.workspace, session, lambda: None, Snapshots(session.folder), Commits(dict)
+            )
             session.before_kill = dict(session.written)
 
     @rule()

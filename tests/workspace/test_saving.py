@@ -10,7 +10,8 @@ import pytest
 from tests.support.lsp_client import Editor
 from tests.support.model_server import call, calls, hold, say, until
 from zagent_lsp.history.log import Log, LogError
-from zagent_lsp.workspace import buffer_state, snapshots
+from zagent_lsp.workspace import buffer_state
+from zagent_lsp.workspace.changes import store
 from zagent_lsp.workspace.disk import ON_LOOP_BYTES
 
 EDIT = call("Edit", file_path="f", old_string="one", new_string="ONE")
@@ -146,13 +147,13 @@ async def test_a_large_buffer_is_followed_without_a_read_on_the_event_loop(scrat
 
 @pytest.mark.parametrize("room", [0, 1])
 async def test_without_room_for_both_snapshots_the_file_is_left_alone(agent, scratch, monkeypatch, room):
-    def write_private(path, data):
+    def write_private(path, data, sync):
         if len(list(path.parent.glob("*"))) >= room:
             raise OSError(errno.ENOSPC, "No space left on device")
         real_write(path, data)
 
-    real_write = snapshots.write_private
-    monkeypatch.setattr(snapshots, "write_private", write_private)
+    real_write = store.write_private
+    monkeypatch.setattr(store, "write_private", write_private)
     result = await agent.use("Edit", file_path="f", old_string="one", new_string="ONE")
     assert result.is_error and "No space left" in result.output and scratch.read("f") == b"one\ntwo\n"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from zagent_lsp.workspace.snapshots import Snapshots
+from zagent_lsp.workspace.changes.store import Snapshots
 from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Workspace
 

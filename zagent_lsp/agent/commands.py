@@ -10,6 +10,7 @@ from zagent_lsp.agent.context_builder import ContextBuilder
 from zagent_lsp.agent.extensions import Extensions
 from zagent_lsp.agent.model_client import ModelClient
 from zagent_lsp.agent.options import SessionOptions
+from zagent_lsp.agent.review import SessionReview
 from zagent_lsp.api.results import RewindScope
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Mode
@@ -39,6 +40,7 @@ class Commands:
     _context: ContextBuilder
     _engine: ContextEngine
     _checkpoints: Checkpoints
+    _review: SessionReview
 
     def by_name(self) -> dict[str, Command]:
         built_in = (
@@ -46,7 +48,9 @@ class Commands:
             _local("compact", self._compact, "Summarise the conversation now", "[instructions]"),
             _local("context", self._show_context, "Show what fills the context window"),
             _local("clear", self._clear, "Start afresh; the log keeps everything"),
-            _local("undo", self._undo, "Take back the last turn's file changes"),
+            _local("undo", self._undo, "Take back the last turn's file changes", "[preview|partial]"),
+            _local("redo", self._redo, "Take back the last undo, reject or rewind of files"),
+            _local("diff", self._diff, "Show the changes that you have not reviewed"),
             _local("rewind", self._rewind, "Go back to before an earlier prompt", "[N] [conversation|files|both]"),
             _local("mode", self._mode, "Show or change the permission mode", "[mode]"),
             _local("model", self._model, "Show or change the model", "[name]"),
@@ -96,8 +100,21 @@ class Commands:
         await self._context.run_start_hooks("clear")
         return "The conversation is cleared. The log keeps all of it."
 
-    async def _undo(self, _: str) -> str:
-        return (await self._checkpoints.undo(None, dry_run=False)).describe()
+    async def _undo(self, how: str) -> str:
+        if how not in ("", "preview", "partial"):
+            raise UserError("/undo takes nothing, `preview` or `partial`. For an earlier turn, use /rewind.")
+        preview = await self._checkpoints.undo(None, dry_run=True)
+        if how == "preview":
+            return preview.describe_preview()
+        if preview.is_partial and how != "partial":
+            return f"{preview.describe_preview()}\n\n`/undo partial` takes back what it can."
+        return (await self._checkpoints.undo(preview.turn_id, dry_run=False)).describe_undo()
+
+    async def _redo(self, _: str) -> str:
+        return (await self._checkpoints.redo(dry_run=False)).describe_redo()
+
+    async def _diff(self, _: str) -> str:
+        return await self._review.describe()
 
     async def _rewind(self, arguments: str) -> str:
         entries = reversed(active_branch(self._history.entries))

@@ -38,6 +38,10 @@ class Handle:
         return self._recorder.session_id
 
     @property
+    def turn_id(self) -> str | None:
+        return self._recorder.root_turn_id
+
+    @property
     def folder(self) -> Path:
         return session_folder(self._recorder.root.history.path)
 
@@ -80,8 +84,8 @@ class Handle:
     def publish(self, payload: Payload) -> None:
         self._recorder.publish(payload)
 
-    def record(self, fact: Fact) -> None:
-        self._recorder.record(fact)
+    def record(self, fact: Fact, turn_id: str | None = None) -> None:
+        self._recorder.record(fact, turn_id)
         if isinstance(fact, SkillUse):
             self._restrictions.add_skill(fact)
 

@@ -15,10 +15,12 @@ from zagent_lsp.agent.options import SessionOptions
 from zagent_lsp.agent.preparation import TurnPreparer
 from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.agent.restrictions import Restrictions
+from zagent_lsp.agent.review import SessionReview
 from zagent_lsp.agent.tasks import TaskTable
 from zagent_lsp.agent.tool_runner import ToolRunner
 from zagent_lsp.context.engine import ContextEngine
 from zagent_lsp.hooks.runner import Hooks
+from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.files import Files
 from zagent_lsp.transcript.transcript import Transcript
 
@@ -36,12 +38,14 @@ class SessionParts:
     restrictions: Restrictions
     handle: Handle
     files: Files
+    watch: Watch
     hooks: Hooks
     extensions: Extensions
     context: ContextBuilder
     engine: ContextEngine
     preparer: TurnPreparer
     checkpoints: Checkpoints
+    review: SessionReview
     commands: Commands
     intake: Intake
     model_caller: ModelCaller

@@ -19,6 +19,7 @@ from zagent_lsp.api.results import (
     RewindScope,
     Steered,
 )
+from zagent_lsp.api.review import ReviewFile, Selection
 from zagent_lsp.api.transcript import Sent
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.messages import Mode, Usage
@@ -113,6 +114,7 @@ class Session:
             await turn.result()
         if self._rewinding:
             await self._rewinding.wait()
+        await self._parts.review.finish()
         await self._parts.engine.stop_compacting()
         await self.stop_tasks()
 
@@ -225,6 +227,21 @@ class Session:
     async def undo(self, turn_id: str | None = None, *, dry_run: bool = False) -> Reverted:
         with self._exclusive(dry_run=dry_run):
             return await self._parts.checkpoints.undo(turn_id, dry_run=dry_run)
+
+    async def redo(self, *, dry_run: bool = False) -> Reverted:
+        with self._exclusive(dry_run=dry_run):
+            return await self._parts.checkpoints.redo(dry_run=dry_run)
+
+    async def review(self) -> Sequence[ReviewFile]:
+        return await self._parts.review.files()
+
+    async def keep(self, selection: Selection) -> Reverted:
+        self._require_open()
+        return await self._parts.review.keep(selection)
+
+    async def reject(self, selection: Selection, comment: str | None = None) -> Reverted:
+        self._require_open()
+        return await self._parts.review.reject(selection, comment)
 
     async def changes(self, turn_id: str) -> Sequence[ChangedFile]:
         return await self._parts.checkpoints.changes(turn_id)

@@ -25,6 +25,7 @@ from zagent_lsp.history.log import LogError
 from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.hooks.runner import HookCall, Hooks
 from zagent_lsp.ports.access import Access, Answer, ApprovalRequest, Edits, NoAccess, Reads
+from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Ask, Files
 from zagent_lsp.ports.session import SessionHandle
@@ -46,6 +47,7 @@ class ToolEnvironment:
     recorder: Recorder
     models: ModelClient
     files: Files
+    watch: Watch
     hooks: Hooks
     approvals: Approvals
     extensions: Extensions
@@ -195,9 +197,10 @@ class ToolCallRun:
             self.notes += (Note("unsaved buffers", text, "editor") for text in unsaved)
             if not action.traits.read_only:
                 await self._environment.recorder.history.sync()
-            # Its duration leaves out the wait for the user.
-            self._running, self._began = True, time.monotonic()
-            result = await action.run()
+            async with self._environment.watch.watching(action.title) if action.writes_files else nullcontext():
+                # Its duration leaves out the wait for the user.
+                self._running, self._began = True, time.monotonic()
+                result = await action.run()
         if isinstance(action.access, Reads | Edits):
             self.paths = action.access.paths
         return result

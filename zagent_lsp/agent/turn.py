@@ -166,6 +166,7 @@ class Turn:
 
     async def _flush_to_disk(self) -> None:
         await self._parts.files.save()
+        await self._parts.watch.settle()
         await self._history.sync()
 
     async def _close(self, status: TurnStatus, error: TurnError | None) -> TurnCompleted:

@@ -357,6 +357,16 @@ class RewindTriggered(BasePayload):
     scope: Literal["conversation", "files", "both", "undo"]
     files: tuple[str, ...]
     conflicts: tuple[str, ...]
+    prompt: str = ""
+    """The start of the target turn's prompt."""
+    not_covered: tuple[str, ...] = ()
+    """In words, what commands did that stays as it is."""
+
+
+class ReviewChanged(BasePayload):
+    """The result of `zagent/review/list` may have changed."""
+
+    type = "review_changed"
 
 
 class Cleared(BasePayload):
@@ -418,6 +428,7 @@ Payload = (
     | MicrocompactBoundaryReached
     | CheckpointCreated
     | RewindTriggered
+    | ReviewChanged
     | Cleared
     | Interrupted
     | Cancelled

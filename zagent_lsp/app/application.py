@@ -55,6 +55,7 @@ async def open_app(
             with anyio.CancelScope(shield=True):
                 await app.close()
                 await services.providers.aclose()
+                services.watcher.shut_down()
             group.cancel_scope.cancel()
     if failure:
         raise failure

@@ -26,6 +26,8 @@ from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.preparation import TurnPreparer
 from zagent_lsp.agent.recorder import Recorder, spawner
 from zagent_lsp.agent.restrictions import Restrictions
+from zagent_lsp.agent.reverter import Reverter
+from zagent_lsp.agent.review import SessionReview
 from zagent_lsp.agent.session import Session
 from zagent_lsp.agent.subagents.agent_tool import Subagents
 from zagent_lsp.agent.subagents.spec import SubagentSpec
@@ -47,6 +49,10 @@ from zagent_lsp.hooks.runner import HookEnvironment, Hooks
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.process.system import find_program
 from zagent_lsp.transcript.transcript import Transcript
+from zagent_lsp.workspace.changes.command_changes import CommandChanges
+from zagent_lsp.workspace.changes.commits import Commits
+from zagent_lsp.workspace.changes.review import Review
+from zagent_lsp.workspace.changes.store import Snapshots
 from zagent_lsp.workspace.files import SessionFiles
 
 
@@ -96,21 +102,32 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
         services.workspace,
         handle,
         ripgrep=lambda: find_program("rg", config.system_environment),
+        snapshots=parent.files.snapshots if parent else Snapshots(handle.folder, services.expiry().make_room),
+        commits=Commits(lambda: config.system_environment),
         parent=parent.files if parent else None,
     )
-    hooks = Hooks(lambda: config.configuration.hooks, handle, _hook_environment(spec, recorder, config, agent_name))
+    watch = CommandChanges(services.watcher, files, parent.watch if parent else None)
+    hooks = Hooks(
+        lambda: config.configuration.hooks, handle, _hook_environment(spec, recorder, config, watch, agent_name)
+    )
     approvals = Approvals(handle, recorder, restrictions, hooks, grants, services.approver, agent_name)
 
     # The extensions, which bring all tools and context.
     running = parent.running_subagents if parent else set()
     as_parent = Parent(
-        handle=handle, recorder=recorder, options=options, files=files, grants=grants, running_subagents=running
+        handle=handle,
+        recorder=recorder,
+        options=options,
+        files=files,
+        watch=watch,
+        grants=grants,
+        running_subagents=running,
     )
     open_child = partial(_open_child, spec, services, as_parent)
     subagents = Subagents(
         handle, options, inbox, restrictions, spec.project.library, config.report, open_child, running
     )
-    features = Features(services, spec, history, config, options, handle, files, subagents)
+    features = Features(services, spec, history, config, options, handle, files, watch, subagents)
     extensions = Extensions(handle, features.enabled, restrictions.permanent)
     context = ContextBuilder(handle, recorder, extensions, models, hooks)
     engine = ContextEngine(EngineHost(handle, recorder, models, extensions, context), meter)
@@ -119,8 +136,10 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
     trust = ProjectTrustPrompt(services, spec, recorder, approvals, spawn)
     start_source = None if subagent else spec.source
     preparer = TurnPreparer(recorder, config, trust, options, models, extensions, hooks, context, engine, start_source)
-    checkpoints = Checkpoints(recorder, inbox, tasks, files, extensions, engine)
-    commands = Commands(handle, history, options, models, files, extensions, context, engine, checkpoints)
+    reverter = Reverter(handle, recorder, files)
+    checkpoints = Checkpoints(recorder, inbox, tasks, files, extensions, engine, watch, reverter)
+    review = SessionReview(handle, recorder, files, Review(files, history.state.file_events), watch, reverter)
+    commands = Commands(handle, history, options, models, files, extensions, context, engine, checkpoints, review)
     attacher = Attacher(handle, files, approvals, extensions)
     return SessionParts(
         recorder=recorder,
@@ -132,22 +151,26 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
         restrictions=restrictions,
         handle=handle,
         files=files,
+        watch=watch,
         hooks=hooks,
         extensions=extensions,
         context=context,
         engine=engine,
         preparer=preparer,
         checkpoints=checkpoints,
+        review=review,
         commands=commands,
         intake=Intake(handle, recorder, models, files, hooks, extensions, context, engine, commands, attacher),
         model_caller=ModelCaller(handle, recorder, models, extensions, context, engine),
-        tool_runner=ToolRunner(ToolEnvironment(handle, recorder, models, files, hooks, approvals, extensions), engine),
+        tool_runner=ToolRunner(
+            ToolEnvironment(handle, recorder, models, files, watch, hooks, approvals, extensions), engine
+        ),
         max_steps=subagent.agent.max_steps if subagent else None,
     )
 
 
 def _hook_environment(
-    spec: SessionSpec, recorder: Recorder, config: ConfigLoader, agent_name: str | None
+    spec: SessionSpec, recorder: Recorder, config: ConfigLoader, watch: CommandChanges, agent_name: str | None
 ) -> HookEnvironment:
     return HookEnvironment(
         shell=lambda: config.shell().program(),
@@ -157,6 +180,7 @@ def _hook_environment(
         root_session_id=recorder.root.session_id,
         agent_name=agent_name,
         matches=lambda rule, tool_name, access: config.current.policy.touches([rule], tool_name, access),
+        watch=watch,
     )
 
 

@@ -12,6 +12,7 @@ from zagent_lsp.api.results import Finding
 from zagent_lsp.app.model_diagnosis import diagnose_models
 from zagent_lsp.app.project import Project
 from zagent_lsp.app.services import Services
+from zagent_lsp.app.snapshot_diagnosis import diagnose_snapshots
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import Configuration, Problem, Settings
 from zagent_lsp.mcp import hub
@@ -36,6 +37,7 @@ async def diagnose(services: Services, cwd: Path, *, live: bool) -> AsyncIterato
     for finding in (
         *await _programs(services, settings, cwd),
         *await _extensions(services, project, configuration, cwd),
+        *await diagnose_snapshots(services),
     ):
         yield finding
 

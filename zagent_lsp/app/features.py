@@ -19,6 +19,7 @@ from zagent_lsp.context.sections import Guidance
 from zagent_lsp.history.history import History
 from zagent_lsp.mcp.extension import Mcp
 from zagent_lsp.memory.extension import Memory
+from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.skills.extension import Skills
 from zagent_lsp.textmode.extension import TextMode
@@ -41,6 +42,7 @@ class Features:
     _options: SessionOptions
     _session: Handle
     _files: SessionFiles
+    _watch: Watch
     _subagents: Extension
     _made: dict[str, Extension] = field(default_factory=dict)
 
@@ -66,7 +68,7 @@ class Features:
             yield "focus", lambda: EditorFocus(lambda: services.focus, self._files)
         yield "files", lambda: FileTools(self._files)
         yield "text mode", lambda: TextMode(self._files, lambda: services.focus)
-        yield "shell", lambda: ShellTools(config.shell, services.sandbox, services.login_path)
+        yield "shell", lambda: ShellTools(config.shell, services.sandbox, services.login_path, self._watch)
         yield "web", lambda: Web(services.environ)
         yield "planning", lambda: Planning(lambda mode: self._options.choose(mode=mode))
         yield "recall", lambda: RecallTools(lambda: history.entries)

@@ -22,6 +22,8 @@ from zagent_lsp.process.login import LoginPath
 from zagent_lsp.process.sandbox import Sandbox
 from zagent_lsp.providers.catalogue import Providers
 from zagent_lsp.providers.endpoint import key_variables
+from zagent_lsp.workspace.changes.expiry import Expiry
+from zagent_lsp.workspace.changes.watcher import Watcher
 from zagent_lsp.workspace.workspace import Workspace
 
 COLLECT_AFTER_SECONDS = 2
@@ -42,6 +44,7 @@ class Services:
         self.workspace, self.approver, self.environ, self.asks_for_trust = workspace, approver, environ, asks_for_trust
         self.dirs = AppDirs.of(environ)
         self.store = Store(self.dirs)
+        self.watcher = Watcher(workspace, self.dirs)
         self.providers = Providers(environ)
         self.tokenizer = Tokenizer(environ)
         self.sandbox = Sandbox(environ)
@@ -52,6 +55,7 @@ class Services:
         self._group = group
         self._projects: dict[Path, Project] = {}
         self._will_collect = False
+        self._expiry = Expiry(self.store.root)
 
     def project(self, cwd: Path) -> Project:
         root = project_root(cwd, self.dirs.home)
@@ -61,6 +65,11 @@ class Services:
 
     def configuration(self, project: Project) -> Configuration:
         return project.configuration(self.editor_settings)
+
+    def expiry(self) -> Expiry:
+        """Its limits are the user's own: they hold for the snapshots of all projects together."""
+        self._expiry.limits = self.configuration(self.project(self.dirs.config)).settings.snapshots
+        return self._expiry
 
     def environment(self, settings: Settings) -> dict[str, str]:
         """A variable that holds a model's key under another name is left out too."""

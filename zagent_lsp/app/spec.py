@@ -13,6 +13,7 @@ from zagent_lsp.agent.subagents.spec import SubagentSpec
 from zagent_lsp.app.project import Project
 from zagent_lsp.config.identity import is_other_worktree
 from zagent_lsp.permissions.grants import Grants
+from zagent_lsp.workspace.changes.command_changes import CommandChanges
 from zagent_lsp.workspace.files import SessionFiles
 
 
@@ -24,6 +25,7 @@ class Parent:
     recorder: Recorder
     options: SessionOptions
     files: SessionFiles
+    watch: CommandChanges
     grants: Grants
     running_subagents: set[str]
 

@@ -45,14 +45,16 @@ def locked(path: Path) -> Iterator[None]:
         raise UserError(f"Another window has held {path} for {LOCK_SECONDS} s. Try again.") from None
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_private(path: Path, data: bytes, *, sync: bool = True) -> None:
+    """Replaces the file in one step. With `sync`, it is on the disk when this returns."""
     make_private_folder(path.parent)
     temporary = path.with_name(f".{new_id('draft')}")
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)

@@ -59,6 +59,12 @@ class EditSettings(Table):
     save: Literal["auto", "always", "never"] = "auto"
 
 
+class SnapshotSettings(Table):
+    commands: bool = True
+    max_mb: Annotated[float, Meta(gt=0)] = 2000
+    keep_days: Annotated[float, Meta(gt=0)] = 30
+
+
 class ToolSettings(Table):
     max_concurrency: Count = 8
     max_steps: Count = 500
@@ -102,6 +108,7 @@ class Settings(Table):
     models: dict[str, ModelSettings] = field(default_factory=dict)
     context: ContextSettings = ContextSettings()
     edits: EditSettings = EditSettings()
+    snapshots: SnapshotSettings = SnapshotSettings()
     tools: ToolSettings = ToolSettings()
     shell: ShellSettings = ShellSettings()
     sandbox: SandboxSettings = SandboxSettings()

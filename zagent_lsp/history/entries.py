@@ -1,13 +1,13 @@
 """The records of the log. They are a stored format and a public one: add fields with defaults, and change none."""
 
-from typing import Any
+from typing import Any, Literal
 
 from zagent_lsp.api.events import CompactionTrigger, Origin, TurnError, TurnStatus
 from zagent_lsp.api.transcript import NoticeLevel, PromptAttachment, SubagentRun
 from zagent_lsp.base.messages import AssistantMessage, Image, Mode, ToolSpec, Usage
 from zagent_lsp.base.value import Value
 from zagent_lsp.ports.extension import Section
-from zagent_lsp.ports.facts import Fact
+from zagent_lsp.ports.facts import Fact, FileChange
 
 FORMAT_VERSION = 1
 
@@ -197,6 +197,23 @@ class RevertEntry(BaseEntry, tag="revert"):
     """These file changes were taken back."""
 
     change_ids: tuple[str, ...]
+    """The entries of which nothing is left. A reject of only some hunks has none."""
+    kind: Literal["undo", "rewind", "reject"] = "undo"
+    target_turn_id: str | None = None
+    changes: tuple[FileChange, ...] = ()
+    """What it did to the files."""
+    conflicts: tuple[str, ...] = ()
+    comment: str = ""
+
+
+class RedoEntry(BaseEntry, tag="redo"):
+    """A revert was taken back, in all its files but `conflicts`."""
+
+    revert_id: str
+    change_ids: tuple[str, ...]
+    """The entries that stand again."""
+    changes: tuple[FileChange, ...] = ()
+    conflicts: tuple[str, ...] = ()
 
 
 class TurnEndEntry(BaseEntry, tag="turn_completed"):
@@ -229,6 +246,7 @@ Entry = (
     | ResetEntry
     | RewindEntry
     | RevertEntry
+    | RedoEntry
     | TurnEndEntry
 )
 

@@ -1,18 +1,14 @@
 """The state that a log holds besides the conversation. A rewind does not take any of it back."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from zagent_lsp.base.messages import NO_USAGE, Mode, Usage
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry
-from zagent_lsp.ports.facts import FileChange, TaskChange
-
-
-class Change(NamedTuple):
-    entry_id: str
-    turn_id: str | None
-    fact: FileChange
+from zagent_lsp.ports.changes import FileEvent, Made, Redone, TakenBack, by_path
+from zagent_lsp.ports.facts import FileChange, KeptHunks, TaskChange
 
 
 class SessionState:
@@ -28,8 +24,11 @@ class SessionState:
         self.queued: dict[str, log.QueuedEntry] = {}
         self.turns: dict[str, str] = {}
         """The id of each turn's first entry, in order."""
-        self.changes: list[Change] = []
+        self.changes: list[Made] = []
         self.reverted: set[str] = set()
+        self.redoable: list[log.RevertEntry] = []
+        """The reverts that still stand, each with only the changes that no redo has taken back."""
+        self.file_events: dict[str, list[FileEvent]] = {}
         self.tasks: dict[str, TaskChange] = {}
         """The background tasks whose end is not logged."""
         for entry in entries:
@@ -54,12 +53,41 @@ class SessionState:
             case log.DequeuedEntry():
                 self.queued.pop(entry.pending_input_id, None)
             case log.FactEntry(fact=FileChange() as fact):
-                self.changes.append(Change(entry.id, entry.turn_id, fact))
+                self.changes.append(made := Made(entry.id, entry.turn_id, fact))
+                self.file_events.setdefault(fact.path, []).append(made)
+            case log.FactEntry(fact=KeptHunks() as kept):
+                self.file_events.setdefault(kept.path, []).append(kept)
             case log.FactEntry(fact=TaskChange(running=True) as task):
                 self.tasks[task.task_id] = task
             case log.FactEntry(fact=TaskChange() as task):
                 self.tasks.pop(task.task_id, None)
             case log.RevertEntry():
-                self.reverted.update(entry.change_ids)
+                self._revert(entry)
+            case log.RedoEntry():
+                self._redo(entry)
             case _:
                 pass
+
+    def _revert(self, entry: log.RevertEntry) -> None:
+        change_ids, written = set(entry.change_ids), by_path(entry.changes)
+        self.reverted |= change_ids
+        turns: dict[str, set[str]] = {path: set() for path in written}
+        for change in self.changes if change_ids else ():
+            if change.entry_id in change_ids:
+                turns.setdefault(change.fact.path, set()).add(change.turn_id or "")
+        for path, turn_ids in turns.items():
+            event = TakenBack(entry.id, tuple(written.get(path, ())), frozenset(turn_ids))
+            self.file_events.setdefault(path, []).append(event)
+        if entry.changes:
+            self.redoable.append(entry)
+
+    def _redo(self, entry: log.RedoEntry) -> None:
+        self.reverted.difference_update(entry.change_ids)
+        if not self.redoable or self.redoable[-1].id != entry.revert_id:
+            return
+        revert, conflicts = self.redoable.pop(), set(entry.conflicts)
+        for path, changes in by_path(entry.changes).items():
+            event = Redone(entry.id, revert.id, revert.target_turn_id, tuple(changes))
+            self.file_events.setdefault(path, []).append(event)
+        if remaining := tuple(change for change in revert.changes if change.path in conflicts):
+            self.redoable.append(replace(revert, changes=remaining))

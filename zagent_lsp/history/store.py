@@ -28,6 +28,8 @@ MAX_HEADER_BYTES = 1 << 16
 MAX_HEADERS_READ = 5
 """In one directory. Those of an earlier release all name the same folder, but one may be damaged."""
 UNTITLED = "New session"
+CONTENTS_FOLDER, RAW_CONTENTS_FOLDER = "contents", "snapshots"
+"""In a session's folder: the file contents for undo, and those that the first release stored uncompressed."""
 
 
 def session_folder(log_path: Path) -> Path:
@@ -38,17 +40,17 @@ class Store:
     """Creates, opens, lists and deletes session logs."""
 
     def __init__(self, dirs: AppDirs) -> None:
-        self._root = dirs.data / "sessions"
+        self.root = dirs.data / "sessions"
         self._listing: list[tuple[int, str, str]] = []
         """Oldest first, as of the first page, so that a session that changes meanwhile is not skipped."""
 
     def create(self, cwd: Path, *, entries: Sequence[Entry] = (), forked_from: Path | None = None) -> History:
-        path = self._root / storage_key(cwd) / f"{new_id('ses')}.jsonl"
+        path = self.root / storage_key(cwd) / f"{new_id('ses')}.jsonl"
         origin = forked_from.stem if forked_from else None
         file = _start(path, Header(FORMAT_VERSION, path.stem, str(cwd), timestamp(), forked_from=origin), entries)
         if forked_from and session_folder(forked_from).is_dir():
             skipped = shutil.ignore_patterns("*.jsonl", "*.lock")
-            shutil.copytree(session_folder(forked_from), session_folder(path), ignore=skipped)
+            shutil.copytree(session_folder(forked_from), session_folder(path), ignore=skipped, copy_function=_share)
         return History(file, entries)
 
     def create_child(self, folder: Path, cwd: Path, parent_id: str) -> History:
@@ -73,7 +75,7 @@ class Store:
     def find(self, session_id: str) -> Path:
         if re.fullmatch(r"[\w-]{1,80}", session_id, re.ASCII):
             for pattern in (f"*/{session_id}.jsonl", f"*/*/{session_id}.jsonl"):
-                for path in self._root.glob(pattern):
+                for path in self.root.glob(pattern):
                     return path
         raise BadArgument(f"Unknown session {session_id[:80]!r}. `zagent-lsp sessions` lists the ones in this folder.")
 
@@ -108,14 +110,14 @@ class Store:
     def folders_by_key(self) -> dict[str, Path]:
         """The folder that each directory of logs is named after, where its logs tell."""
         found = {}
-        for project in self._root.glob("*"):
+        for project in self.root.glob("*"):
             folders = (_folder_of(path) for _, _, path in islice(_logs_in(project), MAX_HEADERS_READ))
             if folder := next((named for named in folders if named and project_key(named) == project.name), None):
                 found[project.name] = folder
         return found
 
     def _newest_first(self, folders: Sequence[Path] | None) -> list[tuple[int, str, str]]:
-        projects = self._root.glob("*") if folders is None else (self._root / key for key in self._keys_of(folders))
+        projects = self.root.glob("*") if folders is None else (self.root / key for key in self._keys_of(folders))
         return sorted((row for project in projects for row in _logs_in(project)), reverse=True)
 
     def _keys_of(self, folders: Sequence[Path]) -> set[str]:
@@ -125,6 +127,17 @@ class Store:
             if any(has_identity(folder, identity) for identity in identities):
                 keys.add(key)
         return keys
+
+
+def _share(source: str, target: str) -> None:
+    """A stored content never changes, so a fork gets a hard link to it where the file system has them."""
+    if Path(source).parent.name in (CONTENTS_FOLDER, RAW_CONTENTS_FOLDER):
+        with suppress(OSError):
+            os.link(source, target)
+            return
+    # A content may expire while it is being copied.
+    with suppress(FileNotFoundError):
+        shutil.copy2(source, target)
 
 
 def _start(path: Path, header: Header, entries: Sequence[Entry]) -> Log:

@@ -8,7 +8,7 @@ from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry, entry_number
 from zagent_lsp.history.render import MessageEntry, render, render_compaction, render_sections
 from zagent_lsp.ports.extension import Section
-from zagent_lsp.ports.facts import Fact, FileChange, Remark, SkillUse, TaskChange, TodoList
+from zagent_lsp.ports.facts import Fact, FileChange, KeptHunks, NotCovered, Remark, SkillUse, TaskChange, TodoList
 
 UNKNOWN_OUTCOME = "Interrupted, outcome unknown: this call may have run in full, in part or not at all. Check first."
 
@@ -50,7 +50,8 @@ class CarriedState:
 
     def note(self, fact: Fact) -> None:
         match fact:
-            case FileChange():
+            # A command may change a file whose name the model must not see.
+            case FileChange(by_command=False):
                 self.files.pop(fact.path, None)
                 self.files[fact.path] = fact.after is not None
             case TodoList():
@@ -58,7 +59,7 @@ class CarriedState:
             case SkillUse():
                 self.skills.pop(fact.name, None)
                 self.skills[fact.name] = fact
-            case Remark() | TaskChange():
+            case FileChange() | KeptHunks() | NotCovered() | Remark() | TaskChange():
                 pass
 
 

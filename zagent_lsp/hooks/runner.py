@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -22,6 +23,7 @@ from zagent_lsp.config.settings import HookSetting
 from zagent_lsp.hooks.outcome import HookResult, broken, combine, interpret
 from zagent_lsp.hooks.patch_calls import FILE_TOOLS, PATCH_TOOL, FileCall, file_calls
 from zagent_lsp.ports.access import Access, Edits
+from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.mcp import McpNames
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolResult
@@ -54,6 +56,7 @@ class HookEnvironment(Value):
     agent_name: str | None
     matches: Callable[[str, str, Access], bool]
     """Whether a permission rule, a hook's `if`, touches a call."""
+    watch: Watch
     mcp_names: Callable[[str], McpNames] = lambda alias: McpNames()
 
 
@@ -185,9 +188,12 @@ class Hooks:
             outcomes[hook] = await self._run(hook, stdin)
 
         async def run_in_background(hook: HookSetting) -> None:
-            await self._run(hook, stdin)
+            async with self._context.watch.watching(hook.command, background=True):
+                await self._run(hook, stdin)
 
-        async with anyio.create_task_group() as running:
+        commands = " ".join(hook.command for hook in hooks.values() if not hook.background)
+        watching = self._context.watch.watching(commands) if commands else nullcontext()
+        async with watching, anyio.create_task_group() as running:
             for hook in hooks.values():
                 if hook.background:
                     self._session.spawn(partial(run_in_background, hook))

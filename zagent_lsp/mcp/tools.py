@@ -36,4 +36,5 @@ class McpTool:
             return await anyio.to_thread.run_sync(partial(tool_result, result, images=context.session.accepts_images))
 
         traits = READ_ONLY if read_only else Traits()
-        return Action(f"{server}: {tool}", run, traits, CallsMcp(server_alias(server), read_only), uses_disk=True)
+        access = CallsMcp(server_alias(server), read_only)
+        return Action(f"{server}: {tool}", run, traits, access, uses_disk=True, writes_files=not read_only)

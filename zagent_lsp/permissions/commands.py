@@ -55,6 +55,9 @@ class CommandJudge:
         script = self.parse(access)
         return not script.unclear and all(self._reading(part, helpers=False) for part in script.parts)
 
+    def writes_nothing(self, access: RunsCommand) -> bool:
+        return self.is_read_only(access) and not _redirects_to_a_file(self.parse(access))
+
     def allows_everything(self, mode: Mode) -> bool:
         return mode == "bypassPermissions" and not (self._names_commands or self._guards_files or self._has_tokens)
 
@@ -98,9 +101,8 @@ class CommandJudge:
 
     def covered_by(self, rules: RuleSet, access: RunsCommand) -> bool:
         script = self.parse(access)
-        writes = any(redirect.writes and redirect.target.value not in STREAMS for redirect in script.redirects)
         parts = (rules.for_text("Bash", spellings(*unwrap(part))) for part in script.parts)
-        return not script.unclear and not writes and all(parts)
+        return not script.unclear and not _redirects_to_a_file(script) and all(parts)
 
     def _by_rules(self, command: str, script: Script, depth: int) -> Iterator[Verdict]:
         """Deny and ask rules, which hold in every mode and inside the sandbox."""
@@ -366,3 +368,7 @@ def _matches(pattern: str, folder: Path) -> list[str] | None:
                 return None
     # Such a name would be taken for a flag.
     return None if any(name.startswith("-") for name in names) else names
+
+
+def _redirects_to_a_file(script: Script) -> bool:
+    return any(redirect.writes and redirect.target.value not in STREAMS for redirect in script.redirects)

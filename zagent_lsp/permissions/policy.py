@@ -100,6 +100,9 @@ class PermissionPolicy:
     def is_read_only(self, access: RunsCommand) -> bool:
         return self._commands.is_read_only(access)
 
+    def writes_nothing(self, access: RunsCommand) -> bool:
+        return self._commands.writes_nothing(access)
+
     def hides(self, tool_name: str) -> bool:
         server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
         edits = tool_name in EDITORS and self._deny.whole("Edit")

@@ -92,6 +92,9 @@ class Policy(Protocol):
     def is_read_only(self, access: RunsCommand) -> bool:
         """Every program in the command is on the read-only list, and the project has none of the same name."""
 
+    def writes_nothing(self, access: RunsCommand) -> bool:
+        """It is read-only, and redirects to no file."""
+
     def guarded_paths(self) -> GuardedPaths:
         """What a sandbox must hide or keep read-only. It walks the disk: call it in a thread."""
 

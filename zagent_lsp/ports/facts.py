@@ -1,5 +1,7 @@
 """The records that tools and extensions put in the log besides messages. These types are a stored format."""
 
+from typing import Literal
+
 from zagent_lsp.base.messages import Todo
 from zagent_lsp.base.value import Value
 
@@ -13,10 +15,38 @@ class FileChange(Value, tag="file_change"):
     mode: int | None = None
     """Permission bits before the change."""
     link: str | None = None
-    """The target, where what was removed is a symbolic link."""
+    """The target, where what was removed or created is a symbolic link."""
     encoding: str | None = None
     new_folders: int = 0
     """How many of the folders above a new file were made for it."""
+    new_mode: int | None = None
+    """Permission bits after the change, if the file stayed and they differ."""
+    head: str | None = None
+    """The git commit that was checked out before the change."""
+    by_command: bool = False
+    """A command, a hook or an MCP call made it, and not one of the editing tools."""
+
+
+class KeptHunks(Value, tag="kept"):
+    """The user has reviewed changes to one file, and keeps them."""
+
+    path: str
+    text: str | None = None
+    """The digest of the text that `lines` refers to. None if all of the file's changes are kept."""
+    lines: tuple[tuple[int, int], ...] = ()
+    """Each hunk's first line and the one after its last, counted from 0."""
+
+
+Gap = Literal["ignored", "too_large", "too_many", "no_copy", "git", "declined", "background", "turned_off", "unseen"]
+
+
+class NotCovered(Value, tag="not_covered"):
+    """What a command changed, or may have changed, that no undo can take back."""
+
+    gap: Gap
+    paths: tuple[str, ...] = ()
+    """The first few of `count`."""
+    count: int = 0
 
 
 class TodoList(Value, tag="todos"):
@@ -47,4 +77,4 @@ class TaskChange(Value, tag="task"):
     running: bool
 
 
-Fact = FileChange | TodoList | SkillUse | Remark | TaskChange
+Fact = FileChange | KeptHunks | NotCovered | TodoList | SkillUse | Remark | TaskChange

@@ -9,24 +9,67 @@ from zagent_lsp.api.results import ChangedFile
 from zagent_lsp.base.messages import Image
 from zagent_lsp.base.value import Value
 from zagent_lsp.ports.access import Answer, ApprovalRequest
+from zagent_lsp.ports.changes import Restored
 from zagent_lsp.ports.facts import FileChange
 
 Ask = Callable[[ApprovalRequest], Awaitable[Answer]]
 
+MAX_DESCRIBED_FILES = 50
+
 
 class Reverted(Value):
+    """The outcome of an undo, a rewind, a redo, a keep or a reject."""
+
     files: tuple[str, ...]
-    """Those taken back, or that a dry run would take back."""
+    """Those that it applied to, or that a dry run would."""
     conflicts: tuple[str, ...]
     """Those left as they are, because later changes overlap."""
+    expired: tuple[str, ...] = ()
+    """Those of the conflicts whose snapshot is no longer stored."""
+    turn_id: str | None = None
+    """The turn that is taken back, or restored."""
+    prompt: str = ""
+    """The start of that turn's prompt."""
+    not_covered: tuple[str, ...] = ()
+    """In words, what the turn's commands did that stays as it is."""
 
-    def describe(self) -> str:
-        lines = [f"- Took back {path}" for path in self.files]
-        lines += [f"- Left {path} as it is: it has changed since, in the same place" for path in self.conflicts]
-        return "\n".join(lines) or "No file was changed."
+    @property
+    def is_partial(self) -> bool:
+        return bool(self.files and self.conflicts)
+
+    @property
+    def turn_name(self) -> str:
+        return f"the turn “{self.prompt}”" if self.prompt else "the turn"
+
+    def describe_undo(self) -> str:
+        return f"{'Undid' if self.files else 'Could not undo'} {self.turn_name}:\n\n{self.describe()}"
+
+    def describe_redo(self) -> str:
+        return f"{'Redid' if self.files else 'Could not redo'} {self.turn_name}:\n\n{self.describe('Restored')}"
+
+    def describe_preview(self) -> str:
+        """For a dry run."""
+        extent = "Only part of" if self.is_partial else "All of" if self.files else "None of"
+        return f"{extent} {self.turn_name} can be undone. Nothing has been changed.\n\n{self.describe('Can take back')}"
+
+    def describe(self, verb: str = "Took back") -> str:
+        lines = [f"- {verb} {path}" for path in self.files[:MAX_DESCRIBED_FILES]]
+        if len(self.files) > MAX_DESCRIBED_FILES:
+            lines.append(f"- {verb} {len(self.files) - MAX_DESCRIBED_FILES:,} more files")
+        for path in self.conflicts:
+            reason = "its snapshot has expired" if path in self.expired else "it has changed since, in the same place"
+            lines.append(f"- Left {path} as it is: {reason}")
+        lines = lines or ["No file was changed."]
+        return "\n".join(lines + [f"- Not covered: {gap}" for gap in self.not_covered])
 
 
 class Files(Protocol):
+    def name(self, path: Path) -> str:
+        """For people and for the model: relative to the session's folder, if it lies there."""
+
+    def may_quote(self, path: Path) -> bool:
+        """Whether the read policy lets the model have the file's text."""
+
     def exists(self, path: Path) -> bool:
         """On disk or as unsaved text in a buffer. Never raises."""
 
@@ -49,7 +92,7 @@ class Files(Protocol):
         know of those that were not. Without it, that comes with the next `external_changes`.
         """
 
-    async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
+    async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Restored:
         """Take back `changes`, given in the order they were made, and keep whatever else was written since."""
 
     async def compare(self, changes: Sequence[FileChange]) -> Sequence[ChangedFile]:

@@ -20,6 +20,10 @@ class SessionHandle(Protocol):
     def id(self) -> str: ...
 
     @property
+    def turn_id(self) -> str | None:
+        """The user's turn that file changes now belong to. A subagent's is the turn that started it."""
+
+    @property
     def cwd(self) -> Path: ...
 
     @property
@@ -62,8 +66,8 @@ class SessionHandle(Protocol):
 
     def publish(self, payload: Payload) -> None: ...
 
-    def record(self, fact: Fact) -> None:
-        """Append to the log."""
+    def record(self, fact: Fact, turn_id: str | None = None) -> None:
+        """Append to the log. `turn_id` is for a background task's changes, which belong to the turn that began it."""
 
     def spawn(self, work: Callable[[], Awaitable[None]]) -> None:
         """Run in the background until the session closes. A failure becomes a warning."""

@@ -56,6 +56,8 @@ class Action:
     """The diff for a prompt. It raises `ToolError` if the call would fail, so that nobody is asked in vain."""
     uses_disk: bool = False
     """Another program will look at the files, so buffers are saved first and reloaded after."""
+    writes_files: bool = False
+    """That program may change files before `run` returns. What it changes is logged, for review and undo."""
     input: Mapping[str, Any] | None = None
     """The arguments under the tool's own names, for hooks and the user. None if they stay as the model wrote them."""
 

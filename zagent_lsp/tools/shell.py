@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -15,6 +16,7 @@ from msgspec.structs import replace
 from zagent_lsp.api.events import Warned
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.ports.access import RunsCommand
+from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import (
@@ -87,8 +89,10 @@ class BashTool(TypedTool[Bash]):
 class ShellTools(Extension):
     """Bash and the tools for background tasks."""
 
-    def __init__(self, shell: Callable[[], ShellContext], sandbox: Sandbox, login_path: LoginPath) -> None:
-        self._shell, self._sandbox, self._login_path = shell, sandbox, login_path
+    def __init__(
+        self, shell: Callable[[], ShellContext], sandbox: Sandbox, login_path: LoginPath, watch: Watch
+    ) -> None:
+        self._shell, self._sandbox, self._login_path, self._watch = shell, sandbox, login_path, watch
         self._warned = False
         self._tools: Sequence[Tool] = (BashTool("Bash", DESCRIPTION, Bash, self._bash), *task_tools())
 
@@ -109,6 +113,8 @@ class ShellTools(Extension):
         asked_limit = arguments.max_output_tokens * CHARACTERS_PER_TOKEN or MAX_OUTPUT_CHARACTERS
         limit = min(MAX_OUTPUT_CHARACTERS, asked_limit, context.result_limit - 700)
         task_id, summary = new_id("shell"), " ".join(arguments.command.split())
+
+        writes = not session.policy.writes_nothing(access)
 
         def output(live: Callable[[str], None] | None) -> Output:
             spill_bytes = int(session.settings.shell.max_output_mb * (1 << 20))
@@ -139,7 +145,8 @@ class ShellTools(Extension):
             kept = output(None)
 
             async def work() -> str:
-                code, notes = await execute(kept, arguments.timeout)
+                async with self._watch.watching(summary, background=True) if writes else nullcontext():
+                    code, notes = await execute(kept, arguments.timeout)
                 await _delete_old_output(kept, session)
                 return " ".join([f"{_ending(code, arguments.timeout)}. TaskOutput has its output.", *notes])
 
@@ -147,7 +154,9 @@ class ShellTools(Extension):
             return ToolResult(f"Started in the background as task {task_id}. You will be told when it ends.")
 
         title = f"Bash {summary[:200]}" + (f" (in {arguments.workdir[:100]})" if access.cwd else "")
-        return Action(title, start if arguments.run_in_background else run, Traits(), access, uses_disk=True)
+        if arguments.run_in_background:
+            return Action(title, start, Traits(), access, uses_disk=True)
+        return Action(title, run, Traits(), access, uses_disk=True, writes_files=writes)
 
     def _access(self, arguments: Bash, session: SessionHandle, *, confined: bool) -> RunsCommand:
         command, settings = arguments.command, session.settings.sandbox

@@ -153,7 +153,11 @@ class Fold:
                 self._changes[entry.turn_id][entry.id] = change
                 self._list_files(entry.turn_id)
             case log.RevertEntry():
-                self._revert(set(entry.change_ids))
+                self._reverted.update(entry.change_ids)
+                self._relist(set(entry.change_ids))
+            case log.RedoEntry():
+                self._reverted.difference_update(entry.change_ids)
+                self._relist(set(entry.change_ids))
             case log.TurnEndEntry() if entry.turn_id == self.open_turn_id:
                 self.end_turn(entry)
             case _:
@@ -266,8 +270,7 @@ class Fold:
             self.slots.reserve(prompt_id_of(self.open_turn_id))
         self._add(MarkerItem("rewind", f"Rewound {count_of(count, 'turn')}", count=count, id=entry.id), entry)
 
-    def _revert(self, change_ids: set[str]) -> None:
-        self._reverted |= change_ids
+    def _relist(self, change_ids: set[str]) -> None:
         for turn_id, changes in self._changes.items():
             if not change_ids.isdisjoint(changes):
                 self._list_files(turn_id)

@@ -32,10 +32,13 @@ def entries_for(payload: events.Payload, cwd: Path, *, by_command: bool) -> list
 def _file_notices(rewind: events.RewindTriggered, cwd: Path) -> list[Entry]:
     notices: list[Entry] = []
     if rewind.files:
-        notices.append(NoticeEntry("info", f"Took back the changes to {_names(rewind.files, cwd)}."))
+        turn = f" That undid the turn “{rewind.prompt}”." if rewind.scope == "undo" and rewind.prompt else ""
+        notices.append(NoticeEntry("info", f"Took back the changes to {_names(rewind.files, cwd)}.{turn}"))
     if rewind.conflicts:
         names = _names(rewind.conflicts, cwd)
         notices.append(NoticeEntry("warning", f"Not taken back, because later changes overlap: {names}."))
+    if rewind.not_covered:
+        notices.append(NoticeEntry("info", f"Not covered: {'; '.join(rewind.not_covered)}."))
     return notices
 
 

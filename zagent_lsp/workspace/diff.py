@@ -18,6 +18,7 @@ from zagent_lsp.ports.tool import ToolError
 MAX_ALIGNED_LINES = 4000
 """rapidfuzz aligns this many lines with as many others in a few milliseconds."""
 MAX_SPLIT_DEPTH = 8
+MIN_HALVED_LINES = 500
 CONTEXT = 3
 MAX_DIFF_CHARACTERS = 200_000
 MAX_APPROVAL_CHARACTERS = 16_000_000
@@ -74,6 +75,10 @@ def hunks(old: Sequence[str], new: Sequence[str], at: int = 0, new_at: int = 0, 
         return
     if not old or not new or len(old) == len(new) == 1:
         yield Hunk(at, at + len(old), new_at, new_at + len(new))
+    elif middle := _middle_anchor(old, new):
+        a, b = middle
+        yield from hunks(old[:a], new[:b], at, new_at, depth)
+        yield from hunks(old[a:], new[b:], at + a, new_at + b, depth)
     elif depth < MAX_SPLIT_DEPTH and (anchors := _anchors(old, new)):
         a = b = 0
         for next_a, next_b in [*anchors, (len(old), len(new))]:
@@ -106,6 +111,17 @@ def _common_runs(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, 
         if is_last:
             return
         a, b = a + step[0], b + step[1]
+
+
+def _middle_anchor(old: Sequence[str], new: Sequence[str]) -> tuple[int, int] | None:
+    """A line near the middle of two long texts that are mostly the same. It is far quicker to find than all anchors."""
+    if len(old) > MIN_HALVED_LINES:
+        for a in range(len(old) // 2, len(old) // 2 + 4):
+            if new.count(old[a]) == 1 == old.count(old[a]):
+                b = new.index(old[a])
+                has_moved = abs(a - b) > abs(len(old) - len(new)) + 50
+                return None if has_moved or old[a : a + 8] != new[b : b + 8] else (a, b)
+    return None
 
 
 def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:

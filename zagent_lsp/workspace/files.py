@@ -9,23 +9,27 @@ from weakref import WeakKeyDictionary
 
 import anyio
 import anyio.to_thread
+from msgspec.structs import replace
 
-from zagent_lsp.api.events import FileChanged, Warned
+from zagent_lsp.api.events import FileChanged, ReviewChanged, Warned
 from zagent_lsp.api.results import ChangedFile
 from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.messages import Image
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.log import LogError
+from zagent_lsp.ports.changes import Restored
 from zagent_lsp.ports.facts import FileChange
-from zagent_lsp.ports.files import Ask, Reverted
+from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.workspace import disk, listing, undo, viewing
-from zagent_lsp.workspace.buffer_state import BufferState
+from zagent_lsp.workspace import disk, listing, viewing
+from zagent_lsp.workspace.buffer_state import BufferState, plain_text
+from zagent_lsp.workspace.changes import undo, versions
+from zagent_lsp.workspace.changes.commits import Commits
+from zagent_lsp.workspace.changes.store import Snapshots
 from zagent_lsp.workspace.diff import unified, unified_for_approval
 from zagent_lsp.workspace.read_tracker import ReadTracker
 from zagent_lsp.workspace.saving import BufferSaver
-from zagent_lsp.workspace.snapshots import FROM_BUFFER, Snapshots, bytes_of
 from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Changed, Rewrite, UserActionRequiredError, Workspace, sized
 
@@ -78,11 +82,13 @@ class SessionFiles:
         workspace: Workspace,
         session: SessionHandle,
         ripgrep: Callable[[], str | None],
+        snapshots: Snapshots,
+        commits: Commits,
         parent: "SessionFiles | None" = None,
     ) -> None:
         self.workspace, self.session, self.ripgrep = workspace, session, ripgrep
         self.reads = ReadTracker(workspace, lambda path: session.policy.reads.visibility(path))
-        self.snapshots = Snapshots(session.folder)
+        self.snapshots, self.commits = snapshots, commits
         self.unsaved: UnsavedEdits = (
             parent.unsaved if parent else UnsavedEdits(workspace, self.snapshots, session.folder, session.id)
         )
@@ -105,6 +111,9 @@ class SessionFiles:
         """For people and for the model."""
         base = next((folder for folder in (self._home, self.session.cwd) if path.is_relative_to(folder)), None)
         return clean_text(path.relative_to(base).as_posix() if base else str(path))
+
+    def may_quote(self, path: Path) -> bool:
+        return self.reads.may_quote(path)
 
     def exists(self, path: Path) -> bool:
         if os.path.exists(path):
@@ -167,6 +176,7 @@ class SessionFiles:
         made += changes
         for change in changes:
             self.session.record(change)
+        self.session.root.publish(ReviewChanged())
 
     async def roll_back(self, changes: Sequence[FileChange]) -> set[str]:
         """Takes back the changes of a call that failed or was cancelled. Returns the paths that stay changed."""
@@ -200,7 +210,7 @@ class SessionFiles:
             for buffer_state in self.workspace.buffer_states():
                 await self.workspace.reload_if_behind(buffer_state)
 
-    async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Reverted:
+    async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Restored:
         unsaved = await self.unsaved.pending()
         undoing = undo.Undo(self.workspace, self.snapshots, self.name, self.announce, self.saving.track)
         reverted = await undoing.revert(changes, dry_run=dry_run)
@@ -208,6 +218,7 @@ class SessionFiles:
             taken_back = [edit for edit in unsaved if str(edit.path) in reverted.files]
             await self.unsaved.remove([edit for edit in taken_back if not self.unsaved.holder(edit)])
             for path in reverted.files:
+                self.reads.blame(Path(path), "through an undo or a redo")
                 await self._reload_or_warn(Path(path))
         return reverted
 
@@ -229,15 +240,9 @@ class SessionFiles:
         def snapshot(planned: Changed) -> None:
             """All that can fail or take long comes before the write."""
             nonlocal change, diff
-            before, after, written, _ = planned
-            change = FileChange(
-                str(path),
-                self.snapshots.put(bytes_of(before)) if before else None,
-                self.snapshots.put(after.encode(errors="replace") if written is None else written),
-                encoding=FROM_BUFFER if written is None else None,
-                new_folders=new_folders,
-            )
-            diff = unified(before.plain if before else None, after, name)
+            change = versions.planned_change(self.snapshots, path, planned, new_folders)
+            change = replace(change, head=self.commits.head_of(path.parent))
+            diff = unified(planned.before.plain if planned.before else None, planned.after, name)
 
         async def prepare(planned: Changed) -> None:
             await anyio.to_thread.run_sync(snapshot, planned)
@@ -268,14 +273,18 @@ class SessionFiles:
 
     async def _record_format_on_save(self, path: Path, before: str, after: str) -> None:
         """What saving did is part of the agent's change, so an undo takes it back too."""
-        texts = [plain_lines(text).encode(errors="replace") for text in (before, after)]
         self.reads.blame(path, "when the editor saved it (format on save)")
+
+        def snapshot() -> FileChange:
+            change = versions.text_change(self.snapshots, path, plain_text(before), plain_text(after))
+            return replace(change, head=self.commits.head_of(path.parent))
+
         try:
-            old, new = await anyio.to_thread.run_sync(lambda: [self.snapshots.put(data) for data in texts])
+            change = await anyio.to_thread.run_sync(snapshot)
         except ToolError as error:
             self._warn(f"An undo will not take back what format-on-save did to {self.name(path)}. {error}")
         else:
-            self.session.record(FileChange(str(path), old, new, encoding=FROM_BUFFER))
+            self.record([change], [])
 
     @contextmanager
     def _warn_if_blocked(self) -> Iterator[None]:

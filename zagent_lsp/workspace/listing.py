@@ -42,7 +42,7 @@ def outermost(folders: Sequence[Path], home: Path) -> list[Path]:
 
 def ripgrep_options(top: Path) -> tuple[str, ...]:
     """A .gitignore counts outside a repository too. Inside one, those above its top must not."""
-    match _ignore_rules(top)[0]:
+    match ignore_rules(top)[0]:
         case "none":
             return (*RIPGREP, "--no-ignore")
         case "own":
@@ -57,7 +57,7 @@ def _repository_above(top: Path) -> list[Path]:
     return chain if os.path.exists(chain[-1] / ".git") else []
 
 
-def _with_own(ignores: Ignores, folder: str) -> Ignores:
+def with_own_patterns(ignores: Ignores, folder: str) -> Ignores:
     from pathspec import GitIgnoreSpec
 
     for name in IGNORE_FILES:
@@ -67,7 +67,7 @@ def _with_own(ignores: Ignores, folder: str) -> Ignores:
     return ignores
 
 
-def _ignored(ignores: Ignores, path: str, *, is_folder: bool) -> bool:
+def is_ignored(ignores: Ignores, path: str, *, is_folder: bool) -> bool:
     for folder, patterns in reversed(ignores):
         name = path[len(folder) :].replace(os.sep, "/")
         verdict = patterns.check_file(f"{name}/" if is_folder else name).include
@@ -76,7 +76,7 @@ def _ignored(ignores: Ignores, path: str, *, is_folder: bool) -> bool:
     return False
 
 
-def _ignore_rules(top: Path) -> tuple[Literal["all", "own", "none"], Ignores]:
+def ignore_rules(top: Path) -> tuple[Literal["all", "own", "none"], Ignores]:
     """Which ignore files apply to a search of `top`, and the patterns that it inherits from the folders above.
 
     Those that would hide everything in it do not apply: its parents', or its own, as in a virtual environment.
@@ -84,29 +84,29 @@ def _ignore_rules(top: Path) -> tuple[Literal["all", "own", "none"], Ignores]:
 
     def hides_everything(ignores: Ignores) -> bool:
         any_name = str(top / "any")
-        return _ignored(ignores, any_name, is_folder=True) and _ignored(ignores, any_name, is_folder=False)
+        return is_ignored(ignores, any_name, is_folder=True) and is_ignored(ignores, any_name, is_folder=False)
 
-    if not os.path.exists(top / ".git") and hides_everything(_with_own((), str(top))):
+    if not os.path.exists(top / ".git") and hides_everything(with_own_patterns((), str(top))):
         return "none", ()
     inherited: Ignores = ()
     for folder in reversed((_repository_above(top) or [top, *top.parents])[1:]):
-        inherited = _with_own(inherited, str(folder))
+        inherited = with_own_patterns(inherited, str(folder))
     return ("own", ()) if hides_everything(inherited) else ("all", inherited)
 
 
 def is_listed(path: Path, top: Path) -> bool:
     """Whether a walk of `top` would find this file, if it were on disk."""
-    (rules, ignores), at = _ignore_rules(top), top
+    (rules, ignores), at = ignore_rules(top), top
     for part in path.relative_to(top).parts:
-        ignores, at = _with_own(ignores, str(at)), at / part
-        if part == ".git" or (rules != "none" and _ignored(ignores, str(at), is_folder=at != path)):
+        ignores, at = with_own_patterns(ignores, str(at)), at / part
+        if part == ".git" or (rules != "none" and is_ignored(ignores, str(at), is_folder=at != path)):
             return False
     return True
 
 
 def _scan(top: Path) -> Iterator[tuple[list[str], list[str]]]:
     """For each folder, nearest first: its files, and what is left out. A folder that is left out ends in a slash."""
-    rules, inherited = _ignore_rules(top)
+    rules, inherited = ignore_rules(top)
     pending = deque([(str(top), inherited)])
     while pending:
         folder, ignores = pending.popleft()
@@ -115,12 +115,12 @@ def _scan(top: Path) -> Iterator[tuple[list[str], list[str]]]:
             with os.scandir(folder) as scan:
                 entries = list(scan)
             if rules != "none" and any(entry.name in (".git", ".gitignore", ".ignore") for entry in entries):
-                ignores = _with_own(ignores, folder)
+                ignores = with_own_patterns(ignores, folder)
             for entry in entries:
                 is_folder = entry.is_dir(follow_symlinks=False)
                 if entry.name == ".git":
                     continue
-                if _ignored(ignores, entry.path, is_folder=is_folder):
+                if is_ignored(ignores, entry.path, is_folder=is_folder):
                     skipped.append(entry.path + os.sep if is_folder else entry.path)
                 elif is_folder:
                     pending.append((entry.path, ignores))

@@ -2,20 +2,20 @@
 
 import os
 import shutil
-import stat
 from collections.abc import Callable
 from pathlib import Path
 
 import anyio
 import anyio.to_thread
+from msgspec.structs import replace
 
-from zagent_lsp.base.decoding import read_bytes
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import BufferState
+from zagent_lsp.workspace.changes.versions import planned_removal
 from zagent_lsp.workspace.diff import MAX_APPROVAL_CHARACTERS, unified, unified_for_approval
-from zagent_lsp.workspace.disk import MAX_FILE_BYTES, missing_folders
+from zagent_lsp.workspace.disk import missing_folders
 from zagent_lsp.workspace.files import SessionFiles, run_shielded
 from zagent_lsp.workspace.workspace import sized
 
@@ -88,7 +88,9 @@ def _with_arrivals(removals: list[FileChange], path: Path, new_path: Path | None
             inside = Path(removal.path).relative_to(path)
             made = new_folders + len(inside.parts)
             changes.append(
-                FileChange(str(new_path / inside), None, removal.before, link=removal.link, new_folders=made)
+                replace(
+                    removal, path=str(new_path / inside), before=None, after=removal.before, mode=None, new_folders=made
+                )
             )
     return changes
 
@@ -123,13 +125,12 @@ def _members(files: SessionFiles, path: Path, new_path: Path | None) -> list[Pat
 
 
 def _removal(files: SessionFiles, path: Path) -> FileChange:
-    if path.is_symlink():
-        return FileChange(str(path), files.snapshots.put(os.fsencode(link := os.readlink(path))), None, link=link)
     try:
-        data = read_bytes(path, MAX_FILE_BYTES)
+        return replace(planned_removal(files.snapshots, path), head=files.commits.head_of(path.parent))
+    except ToolError:
+        raise
     except UserError as error:
         raise ToolError(f"{files.name(path)} cannot be kept for undo: {error}. Use Bash.") from None
-    return FileChange(str(path), files.snapshots.put(data), None, stat.S_IMODE(path.stat().st_mode))
 
 
 def _open_below(files: SessionFiles, path: Path) -> list[BufferState]:

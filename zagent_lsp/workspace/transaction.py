@@ -12,6 +12,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
@@ -86,9 +88,7 @@ async def _roll_back(files: SessionFiles, journal: Sequence[FileChange]) -> list
     for change in reversed(journal):
         if change.path not in left:
             files.reads.blame(Path(change.path), "because your failed change was taken back")
-            files.session.record(
-                FileChange(change.path, change.after, change.before, None, change.link, change.encoding)
-            )
+            files.record([replace(change, before=change.after, after=change.before, mode=None, new_folders=0)], [])
     return sorted(files.name(Path(path)) for path in left)
 
 

@@ -15,7 +15,7 @@ from zagent_lsp.base.storage import write_private
 from zagent_lsp.base.value import Value
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, plain_text
-from zagent_lsp.workspace.snapshots import Snapshots
+from zagent_lsp.workspace.changes.store import Snapshots
 from zagent_lsp.workspace.workspace import Workspace, sized
 
 logger = logging.getLogger(__name__)
@@ -129,15 +129,15 @@ class UnsavedEdits:
             return []
 
     def _write_file(self, edits: Sequence[AgentEdit]) -> None:
-        def digest_of(text: str) -> str:
-            return self._snapshots.put(text.encode(errors="replace"))
+        def digest_of(text: str, path: Path) -> str:
+            return self._snapshots.put(text.encode(errors="replace"), path)
 
         try:
             stored = [
                 _StoredEdit(
                     str(edit.path),
-                    None if edit.base is None else digest_of(edit.base),
-                    digest_of(edit.text),
+                    None if edit.base is None else digest_of(edit.base, edit.path),
+                    digest_of(edit.text, edit.path),
                     mixed=edit.mixed,
                     changes_final_newline=edit.changes_final_newline,
                 )

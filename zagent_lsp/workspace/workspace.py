@@ -5,7 +5,7 @@ The disk is never written under a buffer that is up to date or modified, and cha
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 from weakref import WeakValueDictionary
@@ -77,6 +77,10 @@ class Workspace:
     def __init__(self, roots: Sequence[Path], editor: Editor | None = None) -> None:
         self.roots = roots
         self.editor = editor
+        self.listeners: list[Callable[[BufferEvent, Buffer], None]] = []
+        """Called for each event of a buffer, once its state is up to date."""
+        self.around_writes: Callable[[Sequence[Path]], AbstractAsyncContextManager[None]] = lambda _: nullcontext()
+        """Entered whenever paths are locked, so that the changes of a running command can be told from ours."""
         self._buffer_states: dict[Buffer, BufferState] = {}
         self._locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         if editor:
@@ -123,10 +127,12 @@ class Workspace:
 
     @asynccontextmanager
     async def locked(self, paths: Iterable[Path]) -> AsyncIterator[None]:
+        paths = list(paths)
         async with AsyncExitStack() as held:
             for key in sorted({disk.shared_identity(path) or str(path) for path in paths}):
                 await held.enter_async_context(self._locks.setdefault(key, anyio.Lock()))
-            yield
+            async with self.around_writes(paths):
+                yield
 
     async def change(
         self, path: Path, name: str, rewrite: Rewrite, prepare: Prepare | None = None, *, via_editor: bool = False
@@ -282,6 +288,8 @@ class Workspace:
             self._buffer_states.pop(buffer, None)
         else:
             self._buffer_states.setdefault(buffer, BufferState(buffer)).note(event)
+        for listener in self.listeners:
+            listener(event, buffer)
 
 
 def _round_trips(path: Path, before: DiskFile | None, after: DiskFile) -> bool:

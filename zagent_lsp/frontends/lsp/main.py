@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import anyio
 
-from zagent_lsp.frontends.lsp import handlers, methods
+from zagent_lsp.frontends.lsp import handlers, methods, review_methods
 from zagent_lsp.frontends.lsp.server import Server
 from zagent_lsp.frontends.lsp.stdio import Stdio
 
@@ -40,6 +40,7 @@ def create_server(stdio: Stdio, environ: Mapping[str, str]) -> Server:
     handlers.register_plain_features(server)
     methods.register_sessions(server)
     methods.register_conversation(server)
+    review_methods.register_review(server)
     return server
 
 

@@ -12,6 +12,7 @@ from zagent_lsp.api.results import (
     SessionPage,
     Steered,
 )
+from zagent_lsp.api.review import ReviewFile
 from zagent_lsp.api.transcript import ItemPage, LineRange, Sent, Snapshot, TranscriptChanged
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.base.value import Value
@@ -97,6 +98,28 @@ class UndoParams(SessionRef):
     turn_id: str | None = None
     """Absent for the last turn whose changes still stand."""
     dry_run: bool = False
+
+
+class RedoParams(SessionRef):
+    dry_run: bool = False
+
+
+class ReviewResult(Value):
+    files: tuple[ReviewFile, ...]
+
+
+class KeepParams(SessionRef):
+    """Selects the hunks with these ids and those of these files. With neither list, all."""
+
+    hunk_ids: tuple[str, ...] | None = None
+    paths: tuple[str, ...] | None = None
+    turn_id: str | None = None
+    """Narrows the selection to one turn's hunks."""
+
+
+class RejectParams(KeepParams):
+    comment: str | None = None
+    """For the model."""
 
 
 class ForkParams(SessionRef):
@@ -277,7 +300,11 @@ CLIENT_REQUESTS: dict[str, Signature] = {
     "zagent/turn/withdraw": (WithdrawParams, WithdrawResult),
     "zagent/turn/cancel": (SessionRef, None),
     "zagent/turn/undo": (UndoParams, Reverted),
+    "zagent/turn/redo": (RedoParams, Reverted),
     "zagent/turn/changes": (TurnRef, ChangesResult),
+    "zagent/review/list": (SessionRef, ReviewResult),
+    "zagent/review/keep": (KeepParams, Reverted),
+    "zagent/review/reject": (RejectParams, Reverted),
 }
 CLIENT_NOTIFICATIONS: dict[str, type[Value]] = {"zagent/editor/focus": FocusParams}
 SERVER_NOTIFICATIONS: dict[str, type[Value]] = {"zagent/event": Event, "zagent/transcript": TranscriptChanged}

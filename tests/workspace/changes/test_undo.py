@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.support.model_server import call, calls
+from tests.support.trees import state_of
 from zagent_lsp.base.errors import UserError
 
 LINES = "".join(f"line {number}\n" for number in range(10))
@@ -141,13 +142,6 @@ async def test_the_folders_that_a_turn_made_go_too_and_no_others(agent, model, s
     await agent.run()
     await agent.session.undo()
     assert sorted(scratch.root.rglob("*")) == before
-
-
-def state_of(folder):
-    return {
-        path.name: path.readlink() if path.is_symlink() else (path.read_bytes(), path.stat().st_mode)
-        for path in folder.iterdir()
-    }
 
 
 def move(old, new):

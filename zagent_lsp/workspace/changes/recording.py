@@ -1,0 +1,157 @@
+"""Turns the differences that a scan found into `FileChange` records, with both contents stored. It blocks."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zagent_lsp.base.text import clean_text
+from zagent_lsp.ports.facts import FileChange, Gap, NotCovered
+from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace.buffer_state import normalize_text
+from zagent_lsp.workspace.changes.copies import Copies, read_entry
+from zagent_lsp.workspace.changes.store import Snapshots
+from zagent_lsp.workspace.changes.tree import Difference
+from zagent_lsp.workspace.changes.versions import Version, text_change
+from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.disk import MAX_FILE_BYTES
+
+MAX_CHANGED_FILES, MAX_CREATED_FILES = 20_000, 2000
+MAX_STORED_BYTES = 500 << 20
+MAX_DIFFS = 200
+MAX_NAMED_PATHS = 20
+
+
+class Save(NamedTuple):
+    """The user saved a file while a command ran."""
+
+    base: str | None
+    """The text that they had started from. None if it is not known."""
+    text: str
+    is_confirmed: bool = True
+    """False for a modified buffer that the editor has not reported as saved. It counts if the file has its text."""
+
+
+class Recorded(NamedTuple):
+    """What happened to one file."""
+
+    path: Path
+    existed: bool
+    exists: bool
+    changes: Sequence[FileChange]
+    diff: str
+
+
+class Recording:
+    """The changes of one command to one tree, since the last scan."""
+
+    def __init__(
+        self, snapshots: Snapshots, copies: Copies, saves: Mapping[str, Sequence[Save]], name: Callable[[Path], str]
+    ) -> None:
+        self.files: list[Recorded] = []
+        self._snapshots, self._copies, self._saves, self._name = snapshots, copies, saves, name
+        self._gaps: dict[Gap, list[str]] = {}
+        self._lost: set[tuple[int, int, int]] = set()
+        """The identities of the files that are gone, and that no undo can bring back."""
+        self._stored_bytes = 0
+
+    @property
+    def not_covered(self) -> list[NotCovered]:
+        return [
+            NotCovered(gap, tuple(map(clean_text, sorted(paths)[:MAX_NAMED_PATHS])), len(paths))
+            for gap, paths in self._gaps.items()
+        ]
+
+    def add(self, differences: Sequence[Difference]) -> None:
+        """Also brings their copies up to date."""
+        changed = {found.path: found for found in differences if found.old and not found.is_ignored}
+        created = [found for found in differences if not found.old and found.new and not found.is_ignored]
+        for found in differences:
+            if found.is_ignored:
+                self._skip(found, "git" if os.path.basename(found.path) == ".git" else "ignored")
+        for path, before in self._copies.read(list(changed)[:MAX_CHANGED_FILES]):
+            self._add(changed.pop(path), before)
+        for found in changed.values():
+            is_large = found.old is not None and found.old.size > MAX_FILE_BYTES
+            self._skip(found, "too_large" if is_large else "no_copy")
+        for found in created:
+            if found.new and found.new.identity in self._lost:
+                # An undo would delete the only copy of a file that was merely renamed.
+                self._skip(found, "no_copy")
+            elif len(created) > MAX_CREATED_FILES:
+                self._skip(found, "too_many")
+            else:
+                self._add(found, None)
+
+    def _skip(self, found: Difference, gap: Gap) -> None:
+        if found.old != found.new:
+            self._gaps.setdefault(gap, []).append(found.path)
+        if found.old and not found.new:
+            self._lost.add(found.old.identity)
+        if not found.is_ignored:
+            self._copies.replace(found.path, read_entry(found.path, found.new) if found.new else None)
+
+    def _add(self, found: Difference, before: bytes | None) -> None:
+        after = read_entry(found.path, found.new) if found.new else None
+        if found.new and after is None:
+            self._skip(found, "too_large" if found.new.size > MAX_FILE_BYTES else "no_copy")
+            return
+        if found.old and found.new and (before, found.old.mode) == (after, found.new.mode):
+            return
+        self._stored_bytes += len(before or b"") + len(after or b"")
+        if self._stored_bytes > MAX_STORED_BYTES or clean_text(found.path) != found.path:
+            self._skip(found, "too_many" if self._stored_bytes > MAX_STORED_BYTES else "no_copy")
+            return
+        try:
+            changes = list(self._changes(found, before, after))
+        except ToolError:
+            self._skip(found, "no_copy")
+            return
+        self._copies.replace(found.path, after)
+        if changes:
+            diff = _diff(self._name(Path(found.path)), before, after) if len(self.files) < MAX_DIFFS else ""
+            self.files.append(Recorded(Path(found.path), before is not None, after is not None, changes, diff))
+
+    def _changes(self, found: Difference, before: bytes | None, after: bytes | None) -> Iterator[FileChange]:
+        path, old, new = Path(found.path), found.old, found.new
+        if saves := self._saves.get(found.path):
+            old_text, new_text = (None if data is None else Version.of_bytes(data).text for data in (before, after))
+            if saves := [save for save in saves if save.is_confirmed or _is_same(save.text, new_text)]:
+                yield from self._around_saves(path, old_text, saves, new_text, exists=after is not None)
+                return
+        old_digest, new_digest = (
+            None if data is None else self._snapshots.put(data, path, sync=False) for data in (before, after)
+        )
+        old_link = os.fsdecode(before or b"") if old and stat.S_ISLNK(old.mode) else None
+        new_link = os.fsdecode(after or b"") if new and stat.S_ISLNK(new.mode) else None
+        old_mode = stat.S_IMODE(old.mode) if old and old_link is None else None
+        if old and new and old_link is None and new_link is None:
+            modes = (old_mode, stat.S_IMODE(new.mode)) if old.mode != new.mode else (None, None)
+            yield FileChange(found.path, old_digest, new_digest, modes[0], new_mode=modes[1])
+            return
+        # A record has room for one link, so a link that is replaced is removed and then created.
+        if old:
+            yield FileChange(found.path, old_digest, None, old_mode, old_link)
+        if new:
+            yield FileChange(found.path, None, new_digest, link=new_link, new_folders=found.new_folders)
+
+    def _around_saves(
+        self, path: Path, before: str | None, saves: Sequence[Save], after: str | None, *, exists: bool
+    ) -> Iterator[FileChange]:
+        """The command's changes are those before, between and after the user's saves."""
+        for save in saves:
+            if save.base is not None and not _is_same(before, save.base):
+                yield text_change(self._snapshots, path, before, save.base)
+            before = save.text
+        if not _is_same(before, after) and (after is not None or not exists):
+            yield text_change(self._snapshots, path, before, after)
+
+
+def _is_same(first: str | None, second: str | None) -> bool:
+    return first is not None and second is not None and normalize_text(first) == normalize_text(second)
+
+
+def _diff(name: str, before: bytes | None, after: bytes | None) -> str:
+    old, new = (None if data is None else Version.of_bytes(data).text or "" for data in (before, after))
+    return unified(old, new, name)

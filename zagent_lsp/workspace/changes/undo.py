@@ -1,0 +1,286 @@
+"""Takes changes back by a three-way merge, so that what was written since stays. A file in conflict is left alone.
+
+What an undo writes is recorded as changes too, so a redo is an undo of those.
+"""
+
+import logging
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio.to_thread
+
+from zagent_lsp.api.results import ChangedFile
+from zagent_lsp.api.review import FileStatus, change_kind
+from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.text import clean_text
+from zagent_lsp.ports.changes import Restored, by_path
+from zagent_lsp.ports.facts import FileChange
+from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace import disk
+from zagent_lsp.workspace.buffer_state import AgentEdit
+from zagent_lsp.workspace.changes import versions
+from zagent_lsp.workspace.changes.store import MissingSnapshotError, Snapshots
+from zagent_lsp.workspace.changes.versions import Version, stored_version
+from zagent_lsp.workspace.diff import merge, unified
+from zagent_lsp.workspace.disk import DiskFile
+from zagent_lsp.workspace.workspace import Changed, Content, Workspace, sized
+
+logger = logging.getLogger(__name__)
+
+Announce = Callable[[Path, FileStatus, str], None]
+
+
+class ConflictError(ToolError):
+    """The file has changed since, in a way that the undo would overwrite."""
+
+
+class Undo:
+    """One undo, redo or reject. It collects the records of what it writes."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        snapshots: Snapshots,
+        name: Callable[[Path], str],
+        announce: Announce,
+        track: Callable[[AgentEdit], Awaitable[None]],
+    ) -> None:
+        """`track` is told of each change that waits in a buffer."""
+        self._track = track
+        self._workspace, self._snapshots, self._name, self._announce = workspace, snapshots, name, announce
+        self._written: list[FileChange] = []
+        self._expired: set[str] = set()
+
+    async def revert(self, changes: Sequence[FileChange], *, dry_run: bool) -> Restored:
+        grouped = by_path(changes)
+        conflicts = await self._revert_each(grouped, dry_run=dry_run)
+        if not dry_run:
+            await anyio.to_thread.run_sync(_remove_new_folders, changes)
+            # A new file or folder may have stood where a removed one belongs.
+            again = {path: grouped[path] for path in conflicts if _first_removal(grouped[path])}
+            conflicts = conflicts.difference(again) | await self._revert_each(again, dry_run=False)
+        files = tuple(path for path in grouped if path not in conflicts)
+        return Restored(files, tuple(sorted(conflicts)), tuple(sorted(self._expired)), tuple(self._written))
+
+    async def _revert_each(self, grouped: dict[str, list[FileChange]], *, dry_run: bool) -> set[str]:
+        """Returns the paths in conflict."""
+        conflicts: set[str] = set()
+        stranded: dict[str | None, str] = {}
+        # Deletions come back first, so that the only copy of a moved file is never the one in our store.
+        for path, changes in sorted(grouped.items(), key=lambda item: item[1][0].before is None):
+            try:
+                origin = stranded.get(changes[0].after) if changes[0].before is None else None
+                if origin and not _stand_in_each_others_way(Path(origin), Path(path)):
+                    raise ConflictError
+                async with self._workspace.locked([Path(path)]):
+                    await self._revert(Path(path), changes, dry_run=dry_run)
+            except (ToolError, OSError) as error:
+                logger.debug("%s: not taken back: %s", path, type(error).__name__)
+                conflicts.add(path)
+                stranded |= {change.before: path for change in changes if change.after is None}
+                if isinstance(error, MissingSnapshotError):
+                    self._expired.add(path)
+        return conflicts
+
+    async def _revert(self, path: Path, changes: Sequence[FileChange], *, dry_run: bool) -> None:
+        workspace, name = self._workspace, self._name(path)
+        if path.parent.resolve() != path.parent:
+            raise ConflictError
+        now, content = await versions.read_present(workspace, path, name)
+        wanted = await anyio.to_thread.run_sync(_taken_back, self._snapshots, changes, now)
+        removal, mode = _first_removal(changes), _earlier_mode(changes, versions.mode_of(path))
+        # A file that has taken a removed one's place has its own encoding.
+        if removal and wanted and wanted.data is None and wanted.text is not None:
+            wanted = await anyio.to_thread.run_sync(_encoded_like, self._snapshots, removal, wanted.text, name)
+        buffer_state = workspace.buffer_state(path)
+        if buffer_state and wanted:
+            await workspace.check_editable(buffer_state, name)
+        if dry_run:
+            return
+        if wanted != now:
+            if now and await self._clear_place(path, now, wanted):
+                content = None
+            if wanted:
+                await self._put(path, wanted, changes, content, mode)
+            old, new = now.text if now else None, wanted.text if wanted else None
+            diff = await sized(len(old or new or ""), lambda: unified(old, new, name))
+            self._announce(path, change_kind(existed=bool(now), exists=bool(wanted)), diff)
+        if wanted and wanted.link is None and mode is not None:
+            await self._change_mode(path, wanted, mode)
+
+    async def _clear_place(self, path: Path, now: Version, wanted: Version | None) -> bool:
+        """Removes the file if no edit can make it `wanted`, and says whether it did."""
+        if wanted is None or wanted.link is not None or now.link is not None:
+            await self._remove(path, now)
+            return True
+        buffer_state = self._workspace.buffer_state(path)
+        if not buffer_state or buffer_state.state != "clean" or wanted.data is None:
+            return False
+        # An edit to a buffer changes neither its encoding nor its line ends.
+        if await anyio.to_thread.run_sync(_saves_as, path, wanted, self._name(path)):
+            return False
+        with suppress(ConflictError):
+            await self._remove(path, now)
+            return True
+        return False
+
+    async def _put(
+        self, path: Path, wanted: Version, changes: Sequence[FileChange], present: Content | None, mode: int | None
+    ) -> None:
+        new_folders, snapshots = disk.missing_folders(path), self._snapshots
+        if wanted.link is not None:
+            target = wanted.link
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(target)
+            await self._record(
+                lambda: FileChange(
+                    str(path), None, snapshots.put(os.fsencode(target)), link=target, new_folders=new_folders
+                )
+            )
+            return
+        if wanted.data is None or (present and not present.file):
+            changed = await self._edit(path, changes)
+        elif await disk.store(path, wanted.data, present.file if present else None, None if present else mode):
+            changed = Changed(present, wanted.text or "", wanted.data)
+        else:
+            raise ConflictError
+        await self._record(lambda: versions.planned_change(snapshots, path, changed, new_folders))
+
+    async def _edit(self, path: Path, changes: Sequence[FileChange]) -> Changed:
+        """The merge is made again if the user types meanwhile."""
+
+        def rewrite(content: Content | None) -> str:
+            version = _taken_back(self._snapshots, changes, versions.version_of(content))
+            if version is None or version.text is None:
+                raise ConflictError
+            return version.text
+
+        changed = await self._workspace.change(path, self._name(path), rewrite)
+        if changed.unsaved:
+            await self._track(changed.unsaved)
+        return changed
+
+    async def _remove(self, path: Path, now: Version) -> None:
+        """Its buffer, if it has one, holds nothing that would be lost."""
+        editor, buffer_state = self._workspace.editor, self._workspace.buffer_state(path)
+        if buffer_state and buffer_state.is_modified:
+            record = await _stored(lambda: versions.text_change(self._snapshots, path, now.text, None))
+        else:
+            record = await _stored(lambda: versions.planned_removal(self._snapshots, path))
+        if editor and editor.buffer(path) and not path.is_symlink():
+            if not await editor.delete(path):
+                raise ConflictError
+        else:
+            path.unlink()
+        self._written += record
+
+    async def _change_mode(self, path: Path, version: Version, mode: int) -> None:
+        old_mode = versions.mode_of(path)
+        if old_mode is None or old_mode == mode:
+            return
+
+        def record() -> FileChange:
+            data = (version.text or "").encode(errors="replace") if version.data is None else version.data
+            digest, encoding = self._snapshots.put(data, path), versions.FROM_BUFFER if version.data is None else None
+            return FileChange(str(path), digest, digest, old_mode, encoding=encoding, new_mode=mode)
+
+        with suppress(OSError):
+            path.chmod(mode)
+            await self._record(record)
+
+    async def _record(self, store: Callable[[], FileChange]) -> None:
+        self._written += await _stored(store)
+
+
+async def _stored(store: Callable[[], FileChange]) -> list[FileChange]:
+    """Nothing if the disk is full. That must not stop an undo, which then cannot be redone."""
+    try:
+        return [await anyio.to_thread.run_sync(store)]
+    except (UserError, OSError) as error:
+        logger.warning("An undo cannot be recorded: %s", error)
+        return []
+
+
+def _taken_back(snapshots: Snapshots, changes: Sequence[FileChange], now: Version | None) -> Version | None:
+    for change in reversed(changes):
+        if change.before != change.after:
+            before, after = (stored_version(snapshots, change, digest) for digest in (change.before, change.after))
+            now = _step_back(before, after, now)
+    return now
+
+
+def _step_back(before: Version | None, after: Version | None, now: Version | None) -> Version | None:
+    """`now`, less the change from `before` to `after`. None is no file."""
+    if before is None:
+        if now and after and not now.equals(after):
+            raise ConflictError
+        return None if after else now
+    if after is None:
+        if now and not now.equals(before):
+            raise ConflictError
+        return now or before
+    if now is None:
+        raise ConflictError
+    if (now.text, now.link) == (after.text, after.link) and now.data in (None, after.data):
+        return before
+    if now.text is None or before.text is None or after.text is None:
+        raise ConflictError
+    # An editor may have added the final newline when it saved.
+    added = "\n" if now.text.endswith("\n") and not after.text.endswith("\n") else ""
+    base, earlier = (text if text.endswith("\n") or not text else text + added for text in (after.text, before.text))
+    if (merged := merge(base, now.text, earlier)) is None:
+        raise ConflictError
+    return Version(merged)
+
+
+def _stand_in_each_others_way(first: Path, second: Path) -> bool:
+    return first.is_relative_to(second) or second.is_relative_to(first)
+
+
+def _earlier_mode(changes: Sequence[FileChange], present: int | None) -> int | None:
+    """The mode before the changes. One that the user has set since stays."""
+    mode = present
+    for change in reversed(changes):
+        if change.mode is not None and (change.after is None or change.new_mode == mode):
+            mode = change.mode
+    return mode
+
+
+def _first_removal(changes: Sequence[FileChange]) -> FileChange | None:
+    return next((change for change in changes if change.after is None), None)
+
+
+def _encoded_like(snapshots: Snapshots, removal: FileChange, text: str, name: str) -> Version:
+    """`text`, in the encoding and line ends that a file had when it was removed."""
+    return Version(text, DiskFile.of(snapshots.get(removal.before or "")).encode(text, name))
+
+
+def _saves_as(path: Path, wanted: Version, name: str) -> bool:
+    """Whether the file that is there now would have the wanted bytes, once it had the wanted text."""
+    with suppress(ToolError):
+        file = disk.load(path, name)
+        return bool(file and wanted.text is not None and file.encode(wanted.text, name) == wanted.data)
+    return False
+
+
+def _remove_new_folders(changes: Sequence[FileChange]) -> None:
+    """Those that are empty again."""
+    made = {folder for change in changes for folder in Path(change.path).parents[: change.new_folders]}
+    for folder in sorted(made, reverse=True):
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def compare(snapshots: Snapshots, changes: Sequence[FileChange], name: Callable[[Path], str]) -> list[ChangedFile]:
+    """Each file as it was before the first of `changes` and after the last."""
+    compared = []
+    for path, history in by_path(changes).items():
+        first, last = history[0], history[-1]
+        with suppress(MissingSnapshotError):
+            ends = (stored_version(snapshots, first, first.before), stored_version(snapshots, last, last.after))
+            before, after = (clean_text(version.text or "") if version else None for version in ends)
+            if ends[0] != ends[1] or any(change.new_mode is not None for change in history):
+                compared.append(ChangedFile(path, before, after, unified(before, after, name(Path(path)))))
+    return compared
