@@ -10,6 +10,7 @@ from types import ModuleType
 from zagent_lsp import __version__
 
 MODES = ("plan", "default", "acceptEdits", "bypassPermissions")
+LOG_LEVELS = ("debug", "info", "warning", "error")
 MODULES = {None: "zagent_lsp.frontends.lsp.main", "demo": "zagent_lsp.frontends.demo.main"}
 
 
@@ -21,10 +22,13 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=f"zagent-lsp {__version__}")
     top.add_argument("--stdio", action="store_true", help="run the language server (the default)")
     top.add_argument("--clientProcessId", help=argparse.SUPPRESS)
+    _add_log_level(top, default=None)
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, about: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=about, description=about.capitalize() + ".")
+        added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
+        _add_log_level(added, default=argparse.SUPPRESS)
+        return added
 
     run = command("run", "run one turn in this folder, with no editor")
     run.add_argument(
@@ -74,6 +78,11 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _add_log_level(target: argparse.ArgumentParser, default: str | None) -> None:
+    about = "log to stderr, or to $ZAGENT_LOG_FILE, with no key and no file text (also $ZAGENT_LOG)"
+    target.add_argument("--log-level", type=str.lower, choices=LOG_LEVELS, default=default, help=about)
+
+
 def _load(front_end: str) -> ModuleType:
     """What the imports build lives for ever. Collecting among it would cost a tenth of the start."""
     gc.disable()
@@ -87,9 +96,12 @@ def _load(front_end: str) -> ModuleType:
 def main() -> None:
     arguments = parser().parse_args()
     from zagent_lsp.base.errors import UserError
+    from zagent_lsp.frontends.logs import logging_enabled
 
     try:
-        code = _load(MODULES.get(arguments.command, f"zagent_lsp.frontends.cli.{arguments.command}")).main(arguments)
+        with logging_enabled(arguments.log_level, os.environ):
+            front_end = _load(MODULES.get(arguments.command, f"zagent_lsp.frontends.cli.{arguments.command}"))
+            code = front_end.main(arguments)
         sys.stdout.flush()
     except UserError as error:
         print(f"zagent-lsp: {error}", file=sys.stderr)

@@ -1,5 +1,6 @@
 """One session's event stream. Numbers have no gaps, and deltas are batched without ever passing another event."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 
@@ -9,6 +10,8 @@ from msgspec.structs import replace
 from zagent_lsp.api.events import Event, Payload, ReasoningDelta, TextDelta, ToolOutput
 from zagent_lsp.base.ids import new_id, timestamp
 from zagent_lsp.base.text import head_and_tail
+
+logger = logging.getLogger(__name__)
 
 Delta = TextDelta | ReasoningDelta | ToolOutput
 
@@ -34,6 +37,7 @@ class Bus:
     def publish(self, payload: Payload) -> None:
         if not isinstance(payload, Delta):
             self.flush()
+            logger.debug("%s: %s", self._session_id, payload.type)
             self._send(payload)
             return
         stream = (payload.type, payload.tool_call_id if isinstance(payload, ToolOutput) else "")

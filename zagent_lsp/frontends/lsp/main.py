@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import logging
 import os
 import signal
 import sys
@@ -23,9 +22,6 @@ LAST_SECONDS = 8
 def main(_: argparse.Namespace) -> int:
     if sys.stdin and sys.stdin.isatty():
         print("zagent-lsp is waiting for an editor on stdin. Try `zagent-lsp demo`, or --help.", file=sys.stderr)
-    logging.basicConfig(level=logging.ERROR, format="zagent-lsp: %(name)s: %(message)s")
-    # pygls logs whole messages, with the text of files, and a traceback for each request that is refused.
-    logging.getLogger("pygls").setLevel(logging.CRITICAL)
     stdio = Stdio()
     try:
         return anyio.run(_serve, stdio)
