@@ -62,17 +62,6 @@ def test_the_users_own_servers_are_kept_and_a_second_run_adds_nothing(scratch):
     assert tomllib.loads(scratch.cli("setup", "helix").stdout) == {}
 
 
-def test_the_lists_are_those_of_the_installed_helix(scratch):
-    built_in = '# Language support configuration.\n[[language]]\nname = "new"\nlanguage-servers = ["ls"]\n[[grammar]]'
-    program = scratch.write("bin/hx", b"\x7fELF\xff" + built_in.encode() + b"\0\xff")
-    program.chmod(0o755)
-    scratch.env["PATH"] = str(program.parent)
-    assert servers_in(scratch.cli("setup", "helix").stdout) == {"new": ["ls", "zagent"]}
-
-    program.write_text("#!/bin/sh\n# a wrapper\n")
-    assert servers_in(scratch.cli("setup", "helix").stdout)["go"][0] == "gopls"
-
-
 def test_helix_takes_the_output_appended_to_the_users_file(scratch):
     program = need_program("hx")
     scratch.write(languages_file(scratch), '[[language]]\nname = "python"\nlanguage-servers = ["pyright"]')

@@ -7,7 +7,6 @@ import shutil
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +18,7 @@ from zagent_lsp.config.app_dirs import AppDirs
 
 SERVER, PROGRAM = "zagent", "zagent-lsp"
 SNIPPETS = {"emacs": "emacs/zagent.el", "nvim": "nvim.lua"}
-HELIX_PROGRAMS = ("hx", "helix")
 PACKAGED, CHECKED_OUT = Path(__file__).with_name("editors"), Path(__file__).parents[2] / "editors"
-BUILT_IN_START = b"# Language support configuration."
 
 Servers = list[str | dict[str, str | list[str]]]
 """A language's servers, each a name or a table that picks features."""
@@ -55,7 +52,7 @@ def _helix(environ: Mapping[str, str]) -> str:
     lines = ["", f"# zagent-lsp: append all of this to {folder / 'languages.toml'}."]
     if SERVER not in own.language_server:
         lines += [f"[language-server.{SERVER}]", f'command = "{PROGRAM}"']
-    for name, servers in _lacking_ours(_built_in_servers(), own):
+    for name, servers in _lacking_ours(tomllib.loads(_shipped("helix_servers.toml")), own):
         lines += ["", "[[language]]", f"name = {_toml(name)}", f"language-servers = {_toml([*servers, SERVER])}"]
     lines += ["", f"# Merge these lines into {folder / 'config.toml'}:", "#"]
     lines += (f"# {line}".rstrip() for line in _shipped("helix/config.toml").splitlines())
@@ -85,22 +82,7 @@ def _users_languages(path: Path) -> Languages:
     except FileNotFoundError:
         return Languages()
     except (OSError, ValueError, RecursionError, UserError) as error:
-        raise UserError(f"Cannot read {path}: {error}. Mend it first, so that your own servers are kept.") from None
-
-
-def _built_in_servers() -> dict[str, Servers]:
-    """Those of the installed Helix, else a copy of one release's.
-
-    They come from the program file, which holds its languages.toml: `hx --health` cuts names short and omits features.
-    """
-    for program in filter(None, map(shutil.which, HELIX_PROGRAMS)):
-        with suppress(OSError, ValueError):
-            data = Path(program).read_bytes()
-            start = data.index(BUILT_IN_START)
-            end = data.index(b"\n[[grammar]]", data.rindex(b"\n[[language]]", start))
-            found = msgspec.convert(tomllib.loads(data[start:end].decode()), Languages)
-            return {each.name: each.language_servers or [] for each in found.language}
-    return tomllib.loads(_shipped("helix_servers.toml"))
+        raise UserError(f"Cannot read {path}: {error}. Fix it first, so that your own servers are kept.") from None
 
 
 def _toml(value: object) -> str:
