@@ -35,7 +35,9 @@ def test_settings_examples_load(scratch, text):
 @pytest.mark.parametrize("text", examples("markdown"), ids=lambda text: text.split()[2])
 def test_skill_and_agent_examples_load(scratch, text):
     name = ".claude/agents/a.md" if "maxTurns" in text else ".claude/skills/s/SKILL.md"
-    assert not check_file(scratch.root / name, text, AppDirs.of(scratch.env))
+    # None would mean that no checker knows this kind of file.
+    assert check_file(scratch.root / name, text, AppDirs.of(scratch.env)) in ([], ())
+    assert check_file(scratch.root / name, text.replace("---\n", "---\n[broken\n", 1), AppDirs.of(scratch.env))
 
 
 def test_the_client_features_example_is_complete():
@@ -75,5 +77,6 @@ def test_every_setting_is_documented():
 
 async def test_every_tool_and_command_is_documented(agent, model):
     await agent.run()
-    assert [each for each in model.last.tools if each not in PAGES["docs/tools.md"]] == []
+    first_cells = " ".join(re.findall(r"^\| ([^|]+) \|", PAGES["docs/tools.md"], re.MULTILINE))
+    assert set(model.last.tools) - set(re.findall(r"\w+", first_cells)) == set()
     assert [each.name for each in await agent.session.commands() if f"`/{each.name}" not in PAGES["docs/cli.md"]] == []
