@@ -1,5 +1,7 @@
 """A user of an editor that has no plugin: all that they do goes through standard LSP."""
 
+import re
+
 from tests.support.buffers import range_of
 from tests.support.model_server import until
 from zagent_lsp.frontends.lsp.plain import chat_text
@@ -17,7 +19,8 @@ class PlainUser:
 
     @property
     def text(self):
-        return self.editor.text(self.uri)
+        """Without the bookmark."""
+        return re.sub(r"<!-- zagent shown:.*-->\r?\n", "", self.editor.text(self.uri))
 
     @property
     def draft(self):

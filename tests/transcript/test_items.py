@@ -56,7 +56,7 @@ async def test_an_edit_is_asked_shown_listed_and_undone(agent, model, scratch, v
 
     assert (running["status"], question["toolCallId"]) == ("running", running["toolCallId"])
     assert [option["id"] for option in question["options"]] == ["allow", "allowSession", "allowAlways", "deny"]
-    assert question["id"] == agent.asked[0].request_id
+    assert (question["id"], question["text"]) == (agent.asked[0].request_id, "")
     (tool,), (end,) = view.of_kind("tool"), view.of_kind("turnEnd")
     assert (tool["toolKind"], tool["status"], tool["locations"]) == ("edit", "done", [{"path": path, "line": 1}])
     assert tool["diffs"] == question["diffs"]

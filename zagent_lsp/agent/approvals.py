@@ -65,7 +65,14 @@ class Approvals:
             if second.decision != "ask" and with_hook(verdict, second).effect == "allow":
                 return second
             request = ApprovalRequest(
-                call.name, title, verdict.reason, call.input, verdict.risk, diff, verdict.suggested_rule
+                call.name,
+                title,
+                verdict.reason,
+                call.input,
+                verdict.risk,
+                diff,
+                verdict.suggested_rule,
+                verdict.routine,
             )
             answer = await self.ask_user(call.id, request, request_id)
             if isinstance(answer, Unanswered):
@@ -95,6 +102,7 @@ class Approvals:
             diff=request.diff and clean_text(request.diff),
             suggested_rule=request.suggested_rule,
             agent_name=self._agent_name,
+            routine=request.routine,
         )
         root.publish(question)
         decision: Decision | None = None

@@ -1,10 +1,8 @@
 """Wording that every front end needs."""
 
-import json
 import re
 from pathlib import Path
 
-from zagent_lsp.api.events import PermissionRequested
 from zagent_lsp.base.messages import Todo
 from zagent_lsp.base.text import clean_text
 
@@ -21,14 +19,6 @@ def display_name(path: Path, cwd: Path) -> str:
 
 def todo_line(todo: Todo) -> str:
     return f"[{MARKS[todo.status]}] {' '.join(todo.content.split())}"
-
-
-def subject_of(request: PermissionRequested) -> str:
-    """All that the user is asked to allow, uncut: the command, the plan, or else the call's input."""
-    if request.tool_name in ("Trust", "Save"):
-        return ""
-    key = {"Bash": "command", "ExitPlanMode": "plan", "WebFetch": "url"}.get(request.tool_name, "")
-    return str(request.input[key]) if key in request.input else json.dumps(request.input, ensure_ascii=False, indent=2)
 
 
 def fenced(text: str, language: str = "") -> str:

@@ -72,6 +72,16 @@ class Transcript:
         history.observers.append(self._on_entry)
         bus.observers.append(self._on_event)
 
+    @property
+    def items(self) -> list[Item]:
+        """All of them, as of the last change. Like `status`, it is for a subscriber in this process."""
+        return _present(self._shown)
+
+    @property
+    def status(self) -> Status:
+        assert self._shown_status, "nobody has subscribed"
+        return self._shown_status
+
     async def subscribe(self, subscriber: Subscriber) -> Snapshot:
         """`subscriber` gets every change after the snapshot, and must not block."""
         fold = self._fold or await self._fold_log()
@@ -79,7 +89,7 @@ class Transcript:
         self._drafts.clear()
         self._subscribers[subscriber] = None
         page = self._last_page(fold)
-        return Snapshot(page.items, page.cursor, revision=self._revision, status=self._status(fold), drafts=drafts)
+        return Snapshot(page.items, page.cursor, revision=self._revision, status=self.status, drafts=drafts)
 
     def unsubscribe(self, subscriber: Subscriber) -> None:
         self._subscribers.pop(subscriber, None)
@@ -89,10 +99,6 @@ class Transcript:
             raise BadArgument("That cursor is not from this transcript, or its items were rewound. Subscribe again.")
         end = self._fold.slots.positions[cursor]
         return self._page(self._fold, self._page_start(end), end)
-
-    def items(self) -> list[Item]:
-        """All of them, for a subscriber in this process."""
-        return _present(self._shown)
 
     async def failed_prompt(self) -> PromptItem | None:
         """If the last turn failed before its prompt reached the model, that prompt. Raises if it did not fail."""

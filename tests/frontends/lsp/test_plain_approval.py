@@ -32,6 +32,7 @@ async def test_all_of_the_command_and_the_diff_is_in_the_chat_before_the_questio
     assert [each["title"] for each in editor.asked(MESSAGE)[1]["actions"]] == ["Deny", "Allow", "Always allow"]
     assert first["message"].startswith("zagent asks: Run touch made")
     assert first["message"].isprintable()
+    assert editor.asked(MESSAGE)[1]["message"] == "zagent asks: Write a.txt — “Always allow” covers Edit(/a.txt)"
     assert scratch.read("a.txt").decode() == content
     await user.sees("done")
     assert user.text.count("+line 12000") == 1

@@ -6,9 +6,10 @@ import pytest
 from pygls.exceptions import JsonRpcException
 
 from tests.support.lsp_client import Editor
-from tests.support.model_server import call, fail, hold, say, until
+from tests.support.model_server import call, calls, fail, hold, say, until
 from tests.support.plain_user import PlainUser
 from zagent_lsp.frontends.lsp.documents import path_of
+from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chat_text import HINT, NEW_FILE
 
 
@@ -75,6 +76,7 @@ async def test_sending_during_a_turn_steers_and_a_cancel_hands_the_text_back(use
     assert "One.\n\n## You\n\nUse tabs\n\n## zagent" in user.text
     await until(lambda: user.draft == "Never sent")
     assert len(editor.seen("turn_started")) == 1
+    assert sum("queued" in shown["message"] for shown in editor.heard["window/showMessage"]) == 2
 
 
 async def test_two_quick_sends_send_once(user, editor):
@@ -132,11 +134,56 @@ async def test_a_file_reopened_in_mid_stream_gets_the_reply_so_far(user, editor,
     assert user.text == f"{HINT}\n\n## You\n\ngo\n\n## zagent\n\nThe first half, and the second.\n\n## You\n\n\n"
 
 
+async def test_a_file_of_the_first_release_goes_on_without_repeating_itself(user, editor, model):
+    await user.turn("First")
+    await user.sees("done")
+    path_of(user.uri).write_text(old := user.text)
+    await editor.close()
+    await editor.start(None)
+
+    editor.open(user.uri)
+    await user.turn("Second")
+    await until(lambda: user.text.count("done") == 2)
+
+    assert user.text == f"{old.rstrip()}\n\nSecond\n\n## zagent\n\ndone\n\n## You\n\n\n"
+    assert model.last.text.endswith("First\ndone\nSecond")
+
+
+async def test_a_file_catches_up_whatever_was_reworded_in_it_or_rewound_meanwhile(user, editor, model):
+    model.script(say("One."), say("Two."), say("Three."))
+    await user.turn("first")
+    second = await user.turn("second")
+    await user.sees("Two.")
+    path_of(user.uri).write_text(editor.text(user.uri).replace("Two.", "Reworded."))
+    editor.shut(user.uri)
+    editor.session_id = chat_text.session_of(path_of(user.uri), "")
+    await editor.ask("session/rewind", turnId=second["turnId"], scope="conversation")
+    await editor.run("third")
+
+    editor.open(user.uri)
+    await user.sees("Three.")
+
+    assert "Reworded.\n\n> Rewound 1 turn.\n\n## You\n\nthird\n\n## zagent\n\nThree.\n\n## You" in user.text
+    assert user.text.count("One.") == 1
+
+
+async def test_each_result_of_calls_that_run_together_stands_under_its_own_call(user, editor, model):
+    model.script(calls(call("Agent", description="slow", prompt="Wait."), call("Read", file_path="missing")))
+    model.script(held := hold(fail(401, "Slow failure")), purpose="subagent")
+    await user.send("go")
+    await editor.wait_for("tool_finished")
+    held.release()
+    await user.sees("done")
+
+    blocks = user.text.split("\n\n- `")[1:]
+    assert [("Slow failure" in block, "missing" in block) for block in blocks] == [(True, False), (False, True)]
+
+
 async def test_a_file_emptied_in_mid_stream_keeps_its_session_and_what_is_typed_next(user, editor, model):
     model.script(held := hold(say("The end."), after="The start. "))
     await user.send("First prompt")
     await user.sees("The start.")
-    editor.type(user.uri, "Second prompt", 0, len(user.text))
+    editor.type(user.uri, "Second prompt", 0, len(editor.text(user.uri)))
     held.release()
     await user.sees("The end.")
     await editor.wait_for("turn_completed")

@@ -7,11 +7,14 @@ from pathlib import Path
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from zagent_lsp.frontends.lsp.editor import spliced
 from zagent_lsp.frontends.lsp.plain import chat_text, markdown
 
 MARKER = "<!-- zagent session: ses_0123456789ab -->"
+BOOKMARK = "<!-- zagent shown: e1 -->"
 PIECES = ["\n", "\n", "\n\n", "\r\n", "\r", " ", "\t", "\ufeff", ">", "#", "## ", "You", "zagent", "Permission", "x"]
 PIECES += ["## You", "## zagent", "\n## You\n", MARKER, chat_text.HINT, "<", "`", "```", "~~~", "😀", "\0", "\u2028"]
+PIECES += [BOOKMARK]
 texts = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
 many = settings(max_examples=500)
 
@@ -39,6 +42,7 @@ def test_no_text_becomes_a_heading_a_question_or_a_marker(text, render):
     assert not chat_text.HEADING.search(shown)
     assert not re.search(r"^### Permission\b", shown, re.MULTILINE)
     assert chat_text.session_of(Path("a.zagent.md"), shown) is None
+    assert not chat_text.BOOKMARK.search(shown)
 
 
 @many
@@ -53,9 +57,11 @@ def test_a_reply_keeps_its_words_and_closes_its_code_blocks(reply):
 @given(texts, texts)
 @example("\ufeff## You\n\nmine", "")
 def test_however_the_file_was_rearranged_a_reply_removes_nothing_and_spares_the_draft(text, reply):
-    change = chat_text.add_to_transcript(text, f"\n\nA {markdown.prose(reply)}")
-    after = applied(text, change)
-    assert change.start == change.end
+    bookmark = chat_text.Bookmark("call:a b-->", "reply1:text", 7)
+    after = spliced(text, chat_text.add_to_transcript(text, f"\n\nA {markdown.prose(reply)}", bookmark))
+    remaining = iter(after)
+    assert all(character in remaining for character in text.replace(BOOKMARK, ""))
+    assert chat_text.bookmark_of(after) == bookmark
     assert draft_of(after) == draft_of(text)
     assert "\nA" in chat_text.transcript(after)
 
@@ -82,3 +88,4 @@ def test_a_chat_file_of_the_first_release_is_understood():
     path = Path(__file__).parents[2] / "fixtures/v1/notes.zagent.md"
     text = path.read_text()
     assert (chat_text.session_of(path, text), draft_of(text)) == ("ses_0123456789ab", "Now the tests")
+    assert chat_text.bookmark_of(text) is None

@@ -1,18 +1,22 @@
-"""A turn as it looks on a terminal, and the questions that it puts there."""
+"""Draws a turn's transcript on a terminal, and puts its questions there."""
 
 import sys
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
 
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.api import events
-from zagent_lsp.api.events import Event, PermissionRequested
-from zagent_lsp.api.wording import subject_of, todo_line
+from zagent_lsp.api import transcript as t
+from zagent_lsp.api.events import PermissionRequested, TurnCompleted
+from zagent_lsp.api.questions import question_item
+from zagent_lsp.api.wording import todo_line
 from zagent_lsp.frontends.cli.terminal import Terminal
 from zagent_lsp.ports.access import Answer, Unanswered
 
 DIFF_LINES = 40
-OUTPUT_LINES = 6
+OUTPUT_LINES, OUTPUT_COLUMNS = 6, 300
 NOBODY_TO_ASK = "nobody can be asked in this run. It needs an allow rule, or --mode acceptEdits or bypassPermissions."
 
 
@@ -21,82 +25,40 @@ class Progress:
 
     def __init__(self) -> None:
         self.reply, self._notes = Terminal(sys.stdout), Terminal(sys.stderr)
-        self._said = ""
-        self._diff_shown: str | None = None
+        self._status: t.Status | None = None
+        self._reply_id, self._reply_text = "", ""
+        self._last_title_id = ""
+        self._started_ids: set[str] = set()
+        self._finished_ids: set[str] = set()
+        self._step_counts: dict[str, int] = {}
+        self._asked_diffs: Sequence[t.FileDiff] = ()
         self._asking = anyio.Lock()
 
-    def show(self, event: Event) -> None:
-        match payload := event.payload:
-            case events.TextDelta() if self.reply.is_live:
-                self.reply.write(payload.text)
-            case events.TextDelta():
-                self._said += payload.text
-            case events.ToolStarted():
-                self.note(self._said.strip())
-                self._said = ""
-                self.note(f"● {payload.title}", "bold")
-            case events.ToolFinished():
-                self._show_result(payload)
-            case events.TodosChanged():
-                self.note("\n".join(f"  {todo_line(todo)}" for todo in payload.todos), "dim")
-            case events.SubagentProgress(status="running"):
-                self.note(f"  ○ {payload.title}", "dim")
-            case events.ModelRetry():
-                self._said = ""
-                self.note(f"Retry {payload.attempt} in {payload.delay_ms / 1000:.1f} s: {payload.message}", "yellow")
-            case events.Warned():
-                self.note(payload.message, "yellow")
-            case events.CompactionResult(state="completed"):
-                self.note(
-                    f"Compacted: {payload.pre_compact_token_count:,} tokens to {payload.post_compact_token_count:,}.",
-                    "dim",
-                )
-            case events.CompactFailed():
-                self.note(f"Compaction {payload.state}: {payload.reason}", "yellow")
-            case events.TurnCompleted():
-                self._finish(payload, event.session_id)
-            case _:
-                pass
+    def start(self, snapshot: t.Snapshot) -> None:
+        """Of what is there already, only the warnings since the last turn are news."""
+        self._status = snapshot.status
+        recent = list(takewhile(lambda item: item.turn_id is None, reversed(snapshot.items)))
+        for item in reversed(recent):
+            if isinstance(item, t.NoticeItem) and item.level != "info":
+                self._show_item(item)
 
-    async def ask(self, request: PermissionRequested) -> Answer:
-        if not (sys.stdin and sys.stdin.isatty()):
-            return Unanswered("deny", NOBODY_TO_ASK)
-        async with self._asking:
-            who = f"{request.agent_name} asks: " if request.agent_name else ""
-            self.note(f"  {who}{request.reason} ({request.risk_level} risk)", "yellow")
-            if request.diff:
-                self._notes.diff(request.diff)
-                self._diff_shown = request.diff
-            else:
-                self.note("\n".join(f"  {line}" for line in subject_of(request).split("\n")))
-            always = f", [a]lways ({'; '.join(request.suggested_rule.splitlines())})" if request.suggested_rule else ""
-            self._notes.write(f"  Allow? [y]es{always}, [N]o, or say what to do instead: ", "bold")
-            try:
-                said = await anyio.to_thread.run_sync(self._notes.read_line, abandon_on_cancel=True)
-            except anyio.get_cancelled_exc_class():
-                self._notes.write("\n")
-                raise
-        if said.lower() in ("a", "always") and request.suggested_rule:
-            return Answer("allowAlways")
-        if said.lower() in ("y", "yes", "a", "always"):
-            return Answer("allow")
-        return Answer("deny", None if said.lower() in ("", "n", "no") else said)
+    def show(self, changed: t.TranscriptChanged) -> None:
+        for change in changed.changes:
+            match change:
+                case t.AddItem(item=item) | t.UpdateItem(item=item):
+                    self._show_item(item)
+                case t.AppendText() if change.id == self._reply_id:
+                    self._extend_reply(change.text)
+                case t.RemoveItem() if change.id == self._reply_id:
+                    self._reply_id, self._reply_text = "", ""
+                case t.SetStatus():
+                    self._show_status(change.status)
+                case _:
+                    pass
 
-    def note(self, text: str, style: str = "") -> None:
-        if text:
-            self.reply.end_line()
-            self._notes.line(text, style)
-
-    def _show_result(self, result: events.ToolFinished) -> None:
-        if result.diff and result.diff != self._diff_shown:
-            self._notes.diff(result.diff, DIFF_LINES)
-        elif result.is_error or result.tool_name == "Bash":
-            lines = result.output.rstrip().split("\n")[-OUTPUT_LINES:]
-            self.note("\n".join(f"  {line[:300]}" for line in lines if line), "red" if result.is_error else "dim")
-
-    def _finish(self, end: events.TurnCompleted, session_id: str) -> None:
+    def finish(self, end: TurnCompleted, session_id: str) -> None:
         if not self.reply.is_live and end.text:
-            sys.stdout.write(end.text + "\n" * (not end.text.endswith("\n")))
+            sys.stdout.write(end.text if end.text.endswith("\n") else f"{end.text}\n")
             sys.stdout.flush()
         self.reply.end_line()
         if end.status != "completed":
@@ -109,3 +71,93 @@ class Progress:
                 f"{usage.output_tokens:,} out{cost} · {session_id}",
                 "dim",
             )
+
+    async def ask(self, request: PermissionRequested) -> Answer:
+        if not (sys.stdin and sys.stdin.isatty()):
+            return Unanswered("deny", NOBODY_TO_ASK)
+        async with self._asking:
+            self._show_question(question_item(request, Path.cwd()))
+            try:
+                typed = await anyio.to_thread.run_sync(self._notes.read_line, abandon_on_cancel=True)
+            except anyio.get_cancelled_exc_class():
+                self._notes.write("\n")
+                raise
+        if typed.lower() in ("a", "always") and request.suggested_rule:
+            return Answer("allowAlways")
+        if typed.lower() in ("y", "yes", "a", "always"):
+            return Answer("allow")
+        return Answer("deny", None if typed.lower() in ("", "n", "no") else typed)
+
+    def note(self, text: str, style: str = "") -> None:
+        if text:
+            self.reply.end_line()
+            self._notes.line(text, style)
+
+    def _show_item(self, item: t.Item) -> None:
+        match item:
+            case t.TextItem():
+                if item.id != self._reply_id:
+                    self.reply.end_line()
+                    self._reply_id, self._reply_text = item.id, ""
+                self._extend_reply(item.text[len(self._reply_text) :])
+            case t.ToolItem():
+                self._show_call(item)
+            case t.NoticeItem():
+                self.note(item.text, "dim" if item.level == "info" else "yellow")
+            case t.MarkerItem(tokens_after=int()):
+                self.note(f"{item.title}.", "dim")
+            case _:
+                pass
+
+    def _extend_reply(self, text: str) -> None:
+        self._reply_text += text
+        if self.reply.is_live:
+            self.reply.write(text)
+
+    def _show_call(self, call: t.ToolItem) -> None:
+        if call.id not in self._started_ids:
+            self._started_ids.add(call.id)
+            if not self.reply.is_live:
+                self.note(self._reply_text.strip())
+                self._reply_text = ""
+            self._show_title(call)
+        for run in call.subagents:
+            if run.step_count > self._step_counts.get(run.task_id, 0):
+                self._step_counts[run.task_id] = run.step_count
+                self.note(f"  ○ {run.steps[-1].title}", "dim")
+        if call.status != "running" and call.id not in self._finished_ids:
+            self._finished_ids.add(call.id)
+            self._show_result(call)
+
+    def _show_title(self, call: t.ToolItem) -> None:
+        """Calls that run together end in any order, so a result may need its title again."""
+        if call.id != self._last_title_id:
+            self._last_title_id = call.id
+            self.note(f"● {call.title}", "bold")
+
+    def _show_result(self, call: t.ToolItem) -> None:
+        if call.diffs and call.diffs != self._asked_diffs:
+            self._show_title(call)
+            self._notes.diff("".join(diff.unified for diff in call.diffs), DIFF_LINES)
+        elif call.status != "done" or call.tool_kind == "execute":
+            self._show_title(call)
+            lines = (f"  {line[:OUTPUT_COLUMNS]}" for line in call.text.rstrip().split("\n")[-OUTPUT_LINES:] if line)
+            self.note("\n".join(lines), "dim" if call.status == "done" else "red")
+
+    def _show_status(self, status: t.Status) -> None:
+        old, self._status = self._status or status, status
+        if status.todos != old.todos:
+            self.note("\n".join(f"  {todo_line(todo)}" for todo in status.todos), "dim")
+        if (retry := status.retry) and retry != old.retry:
+            self.note(f"Retry {retry.attempt} in {retry.delay_ms / 1000:.1f} s: {retry.message}", "yellow")
+
+    def _show_question(self, question: t.QuestionItem) -> None:
+        self.note(f"  {question.text or question.title} ({question.risk} risk)", "yellow")
+        self._asked_diffs = question.diffs
+        if question.diffs:
+            self._notes.diff("".join(diff.unified for diff in question.diffs))
+        elif question.subject:
+            self.note("\n".join(f"  {line}" for line in question.subject.text.split("\n")))
+        labels = [option.label for option in question.options if option.decision == "allowAlways"]
+        always = f", [a]lways ({'; '.join(question.rules or labels)})" if labels else ""
+        self._notes.write(f"  Allow? [y]es{always}, [N]o, or say what to do instead: ", "bold")

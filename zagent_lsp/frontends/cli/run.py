@@ -6,8 +6,8 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
@@ -17,6 +17,7 @@ import msgspec
 from zagent_lsp.agent.session import Session, TurnHandle
 from zagent_lsp.api.events import Event, TurnCompleted
 from zagent_lsp.api.results import AttachedText, Attachment
+from zagent_lsp.api.transcript import TranscriptChanged
 from zagent_lsp.app.application import App, open_app
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import clean_data
@@ -59,35 +60,44 @@ async def _run(
     turn: TurnHandle | None = None
     over = False
 
-    def listen(event: Event) -> None:
+    def on_event(event: Event) -> None:
         nonlocal over
         # So that the last line is the turn's result.
-        if over:
-            return
-        over = isinstance(event.payload, TurnCompleted)
-        try:
-            if arguments.json:
+        if arguments.json and not over:
+            with cancelling_if_unread():
                 sys.stdout.buffer.write(msgspec.json.encode(clean_data(msgspec.to_builtins(event))) + b"\n")
                 sys.stdout.buffer.flush()
-            else:
-                progress.show(event)
+        over = over or isinstance(event.payload, TurnCompleted)
+
+    def on_changes(changed: TranscriptChanged) -> None:
+        if not over:
+            with cancelling_if_unread():
+                progress.show(changed)
+
+    @contextmanager
+    def cancelling_if_unread() -> Iterator[None]:
+        try:
+            yield
         except OSError:
-            # Nobody is reading any more.
             if turn:
                 loop.call_soon(turn.cancel)
 
     loop, workspace = asyncio.get_running_loop(), Workspace([Path.cwd()])
     async with open_app(
-        workspace=workspace, approver=progress, listen=listen, environ=os.environ, asks_for_trust=False
+        workspace=workspace, approver=progress, listen=on_event, environ=os.environ, asks_for_trust=False
     ) as app:
         app.set_mcp_wait(_seconds_in(MCP_WAIT), _late_server_hint)
         session = await _open_session(app, arguments)
+        if not arguments.json:
+            progress.start(await session.transcript.subscribe(on_changes))
         turn = session.start_turn(prompt, attachments)
         _on_signal(turn.cancel)
         result = await turn.result()
-        if result.status != "cancelled":
-            # The turn's result stands, even if nobody is reading any more.
-            with suppress(OSError):
+        # The turn's result stands, even if nobody is reading any more.
+        with suppress(OSError):
+            if not arguments.json:
+                progress.finish(result, session.id)
+            if result.status != "cancelled":
                 if _was_cut(session, result.turn_id):
                     progress.note("stdin did not fit the model's window, so the model saw only part of it.", "yellow")
                 await _wind_up(session, progress)

@@ -10,7 +10,6 @@ from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 
 from zagent_lsp.api.events import Decision, PermissionRequested
 from zagent_lsp.api.questions import options_of
-from zagent_lsp.api.wording import subject_of
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.text import clean_data, head_and_tail
 from zagent_lsp.frontends.lsp.plain.markdown import visible
@@ -42,16 +41,16 @@ def choices(request: PermissionRequested) -> dict[str, Decision]:
 def summary(request: PermissionRequested) -> str:
     """On one line, since a toast or a status line shows no more."""
     who = f"zagent ({request.agent_name})" if request.agent_name else "zagent"
-    what = f"Run {subject_of(request)}" if request.tool_name == "Bash" else request.title or request.tool_name
+    what = f"Run {request.input.get('command')}" if request.tool_name == "Bash" else request.title or request.tool_name
     parts = [f"{who} asks: {head_and_tail(what, MESSAGE_CHARACTERS)}"]
-    if not _repeats_the_title(request):
+    if not request.routine:
         parts.append(request.reason)
     return visible(" — ".join(filter(None, parts)).replace("\n", " ⏎ "))
 
 
-def _repeats_the_title(request: PermissionRequested) -> bool:
-    is_plain_edit = request.reason.startswith("It changes") and request.risk_level != "high"
-    return is_plain_edit or request.reason.startswith("It runs `")
+def rules_of(request: PermissionRequested) -> str:
+    """What "always" would allow from now on."""
+    return ", ".join((request.suggested_rule or "").splitlines())
 
 
 class Approvals:
@@ -124,7 +123,8 @@ class Approvals:
     async def _by_message(self, request: PermissionRequested) -> Answer:
         offered = choices(request)
         actions = [{"title": title} for title in offered]
-        params = {"type": types.MessageType.Warning, "message": summary(request), "actions": actions}
+        always = visible(f" — “Always allow” covers {rules_of(request)}") if request.suggested_rule else ""
+        params = {"type": types.MessageType.Warning, "message": summary(request) + always, "actions": actions}
         picked = await self._client.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
         return Answer(offered.get(str(picked.get("title")), "deny") if isinstance(picked, dict) else "deny")
 

@@ -95,7 +95,7 @@ class LspEditor:
             await self.wait_until(lambda: buffer.version != 0, LATE_SECONDS)
             if buffer.text != before:
                 return False
-        version, expected = buffer.version, _spliced(before, changes)
+        version, expected = buffer.version, spliced(before, changes)
         self.editing[buffer] = expected
 
         def moved() -> bool:
@@ -290,7 +290,7 @@ def _before_last_line_end(text: str, change: Splice, earliest: int) -> Splice:
     return change
 
 
-def _spliced(text: str, changes: Sequence[Splice]) -> str:
+def spliced(text: str, changes: Sequence[Splice]) -> str:
     ends = [0, *(each.end for each in changes)]
     return "".join(
         [*(text[at : each.start] + each.text for at, each in zip(ends, changes, strict=False)), text[ends[-1] :]]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from zagent_lsp.base.value import Value
-from zagent_lsp.frontends.lsp.approvals import Question, choices
+from zagent_lsp.frontends.lsp.approvals import Question, rules_of
 from zagent_lsp.frontends.lsp.plain import markdown
 from zagent_lsp.frontends.lsp.plain.authorship import Author
 from zagent_lsp.frontends.lsp.protocol import Position, Range
@@ -14,7 +14,7 @@ from zagent_lsp.ports.editor import Buffer
 COMMENT = re.compile(r"""(?:#|//|--|;|%|[/(]\*|^[ \t]*(?:\*|["'](?= )))[ \t]*zagent:(.*)""")
 COMMENT_END = re.compile(r"(?:\*/\}?|-->|\*\)|-\}|#\})$")
 MAX_LINE_CHARACTERS = 2000
-MAX_DIAGNOSTICS, MESSAGE_CHARACTERS, TITLE_CHARACTERS = 20, 500, 80
+MAX_DIAGNOSTICS, MESSAGE_CHARACTERS, TITLE_CHARACTERS = 20, 500, 90
 LINES_AROUND_FAULT, LINES_BEFORE_COMMENT, LINES_AFTER_COMMENT = 5, 10, 40
 
 
@@ -33,14 +33,11 @@ class Reported(Value):
 
 
 def answers(questions: Iterable[Question]) -> Iterator[ActionOffer]:
-    for request in (each.request for each in questions):
-        subject = markdown.visible(" ".join(request.title.split()))
-        if len(subject) > TITLE_CHARACTERS:
-            subject = f"{subject[:TITLE_CHARACTERS]}…"
-        yield ActionOffer(f"Allow: {subject}", "zagent.allow", (request.request_id,))
-        yield ActionOffer(f"Deny: {subject}", "zagent.deny", (request.request_id,))
-        if "allowAlways" in choices(request).values():
-            yield ActionOffer(f"Always allow: {subject}", "zagent.allow", (request.request_id, "allowAlways"))
+    for request in (question.request for question in questions):
+        yield ActionOffer(_title(f"Allow: {request.title}"), "zagent.allow", (request.request_id,))
+        yield ActionOffer(_title(f"Deny: {request.title}"), "zagent.deny", (request.request_id,))
+        if rules := rules_of(request):
+            yield ActionOffer(_title(f"Always allow: {rules}"), "zagent.allow", (request.request_id, "allowAlways"))
 
 
 def send(chat: Buffer) -> ActionOffer:
@@ -82,6 +79,11 @@ def for_comment(buffer: Buffer, number: int, line: str) -> ActionOffer | None:
     prompt = f"Do what the `zagent:` comment at line {number + 1} asks, then remove the comment: {task}"
     around = _lines(buffer, number - LINES_BEFORE_COMMENT, number + LINES_AFTER_COMMENT)
     return ActionOffer("Run with zagent", "zagent.ask", (prompt, buffer.uri, around))
+
+
+def _title(text: str) -> str:
+    line = markdown.visible(" ".join(text.split()))
+    return f"{line[:TITLE_CHARACTERS]}…" if len(line) > TITLE_CHARACTERS else line
 
 
 def _lines(buffer: Buffer, first: int, last: int) -> Range:

@@ -1,6 +1,6 @@
-"""One chat file. The session's events stream into it, one versioned edit at a time, while the user goes on typing.
+"""One chat file. Its session's transcript streams into it, one versioned edit at a time, while the user goes on typing.
 
-Until the editor opens it, it is written on disk. Once closed it is left alone: the log has what it misses.
+Until the editor opens it, it is written on disk. Once closed it is left alone, and catches up when it is opened.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -11,14 +11,14 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
-from zagent_lsp.api import events
+from zagent_lsp.agent.session import Session
+from zagent_lsp.api.transcript import AddItem, Draft, ReturnDraft, TranscriptChanged, TurnEndItem
 from zagent_lsp.base.decoding import plain_lines, read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import write_private
-from zagent_lsp.frontends.lsp.editor import LspEditor
+from zagent_lsp.frontends.lsp.editor import LspEditor, spliced
 from zagent_lsp.frontends.lsp.plain import chat_text, markdown
-from zagent_lsp.frontends.lsp.plain.narration import Narrator, remark
-from zagent_lsp.history.entries import Entry
+from zagent_lsp.frontends.lsp.plain.narration import Narrator
 from zagent_lsp.ports.editor import Buffer
 from zagent_lsp.workspace.diff import Splice
 
@@ -35,6 +35,8 @@ MAX_FILE_BYTES = 64 << 20
 
 
 class Chat:
+    """A chat file, the session that it shows, and the text that waits to be written into it."""
+
     def __init__(self, path: Path, editor: LspEditor, spawn: Spawn) -> None:
         self.path = path
         self.session_id: str | None = None
@@ -42,9 +44,12 @@ class Chat:
         self.turnstile = anyio.Lock()
         """Held by whatever sends, so that two quick Sends do not take one draft twice."""
         self._editor, self._spawn = editor, spawn
-        self._narrator = Narrator()
+        self._session: Session | None = None
+        self._narrator: Narrator | None = None
+        """None until there is a session, and while the file is closed."""
         self._editing = anyio.Lock()
         self._pending: list[str] = []
+        """An empty string stands for a change of the bookmark alone."""
         self._is_writing = False
         self._flushed: anyio.Event | None = None
 
@@ -59,21 +64,35 @@ class Chat:
     def text_on_disk(self) -> str:
         return read_text(self.path, MAX_FILE_BYTES) if self.path.exists() else chat_text.NEW_FILE
 
-    def on_event(self, payload: events.Payload) -> None:
-        self._queue(self._narrator.tell(payload))
-        if isinstance(payload, events.TurnSteerDiscarded):
-            self._spawn(partial(self.add_to_draft, payload.text))
-        elif isinstance(payload, events.TurnCompleted) and self._editor.capabilities.save:
-            self._spawn(self._save)
+    async def follow(self, session: Session) -> None:
+        """Shows that session from now on, starting with what the file lacks."""
+        if session is self._session:
+            return
+        if self._session:
+            self._session.transcript.unsubscribe(self._on_changes)
+        self._narrator = None
+        snapshot = await session.transcript.subscribe(self._on_changes)
+        self._session, self.session_id = session, session.id
+        self.catch_up()
+        for draft in snapshot.drafts:
+            self._hand_back(draft)
+
+    def catch_up(self) -> None:
+        """Starts again from the file's bookmark."""
+        self.pause()
+        if self._session and (self.buffer or not self.was_open):
+            transcript, text = self._session.transcript, self.text
+            self._narrator = Narrator(transcript.status)
+            if missed := self._narrator.catch_up(transcript.items, chat_text.bookmark_of(text), text):
+                self._queue(missed)
+
+    def pause(self) -> None:
+        self._narrator = None
+        self._pending.clear()
 
     def remark(self, text: str) -> None:
-        self._queue(self._narrator.interject(remark(text)))
-
-    def catch_up(self, entries: Sequence[Entry]) -> None:
-        self._queue(self._narrator.missed_by(plain_lines(chat_text.transcript(self.text)), entries))
-
-    def forget_pending(self) -> None:
-        self._pending.clear()
+        if self._narrator:
+            self._queue(self._narrator.remark(text))
 
     async def flush(self) -> None:
         with anyio.move_on_after(FLUSH_SECONDS):
@@ -84,27 +103,43 @@ class Chat:
         """Empties the draft, and leaves the user's cursor under their heading."""
         taken = ""
 
-        def cut(text: str) -> Splice | None:
+        def cut(text: str) -> list[Splice]:
             nonlocal taken
             start, end = chat_text.draft(text)
             taken = plain_lines(text[start:end])
-            return Splice(start, end, "") if taken else None
+            return [Splice(start, end, "")] if taken else []
 
         if not await self._edit(cut):
             raise UserError("The chat file is closed, or keeps changing. Send again.")
         return taken
 
     async def add_to_draft(self, words: str) -> None:
-        if not await self._edit(lambda text: chat_text.add_to_draft(text, markdown.defused(words))):
+        if not await self._edit(lambda text: [chat_text.add_to_draft(text, markdown.defused(words))]):
             raise UserError(f"The chat file is closed, so this was not put in your draft: {words}")
 
-    async def bind(self, session_id: str) -> None:
-        self.session_id = session_id
-        await self._edit(lambda text: chat_text.mark_session(text, session_id))
+    async def bind(self, session: Session) -> None:
+        """For a file whose name or first line gives no session, or another."""
+        await self.follow(session)
+        await self._edit(lambda text: [chat_text.mark_session(text, session.id)])
+
+    def _on_changes(self, changed: TranscriptChanged) -> None:
+        if narrator := self._narrator:
+            before = narrator.bookmark
+            if (text := narrator.narrate(changed.changes)) or narrator.bookmark != before:
+                self._queue(text)
+        for change in changed.changes:
+            match change:
+                case ReturnDraft(draft=draft):
+                    self._hand_back(draft)
+                case AddItem(item=TurnEndItem()) if self._editor.capabilities.save:
+                    self._spawn(self._save)
+                case _:
+                    pass
+
+    def _hand_back(self, draft: Draft) -> None:
+        self._spawn(partial(self.add_to_draft, draft.text))
 
     def _queue(self, text: str) -> None:
-        if not text or (self.was_open and not self.buffer):
-            return
         self._pending.append(text)
         self._flushed = self._flushed or anyio.Event()
         if not self._is_writing:
@@ -125,17 +160,19 @@ class Chat:
             self._note_flushed()
 
     async def _write_pending(self) -> bool:
-        buffer, addition = self.buffer, "".join(self._pending)
+        if (narrator := self._narrator) is None:
+            return True
+        addition, bookmark = "".join(self._pending), narrator.bookmark
         self._pending.clear()
 
-        def add(text: str) -> Splice | None:
-            # A file that was closed and opened meanwhile has caught up from the log.
-            return chat_text.add_to_transcript(text, addition) if buffer in (None, self.buffer) else None
+        def add(text: str) -> list[Splice]:
+            # A file that was opened meanwhile has caught up by itself.
+            return chat_text.add_to_transcript(text, addition, bookmark) if narrator is self._narrator else []
 
         with suppress(UserError, OSError):
             if await self._edit(add):
                 return True
-        if buffer is self.buffer:
+        if narrator is self._narrator:
             self._pending.insert(0, addition)
         return False
 
@@ -144,7 +181,7 @@ class Chat:
             self._flushed = None
             flushed.set()
 
-    async def _edit(self, compute: Callable[[str], Splice | None]) -> bool:
+    async def _edit(self, compute: Callable[[str], Sequence[Splice]]) -> bool:
         """`compute` runs again whenever the user has typed first."""
         async with self._editing:
             if not self.was_open and await self._edit_on_disk(compute):
@@ -152,18 +189,17 @@ class Chat:
             for _ in range(ATTEMPTS):
                 if (buffer := self.buffer) is None:
                     break
-                if (change := compute(buffer.text)) is None or await self._editor.splice(buffer, [change]):
+                if not (splices := compute(buffer.text)) or await self._editor.splice(buffer, splices):
                     return True
         return False
 
-    async def _edit_on_disk(self, compute: Callable[[str], Splice | None]) -> bool:
+    async def _edit_on_disk(self, compute: Callable[[str], Sequence[Splice]]) -> bool:
         """False if the editor has opened the file meanwhile."""
         text = await anyio.to_thread.run_sync(self.text_on_disk)
         if self.was_open:
             return False
-        if change := compute(text):
-            data = (text[: change.start] + change.text + text[change.end :]).encode(errors="replace")
-            await anyio.to_thread.run_sync(write_private, self.path, data)
+        if splices := compute(text):
+            await anyio.to_thread.run_sync(write_private, self.path, spliced(text, splices).encode(errors="replace"))
         return True
 
     async def _save(self) -> None:

@@ -28,10 +28,11 @@ from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 OPEN_SECONDS = 3
 SHOW_SECONDS = 8
-ENDING_SECONDS = 30
 
 
 class Chats:
+    """Opens and creates chat files, and sends what the user types in them."""
+
     def __init__(self, app: App, client: Connection, editor: LspEditor, progress: Progress, spawn: Spawn) -> None:
         self.current: Chat | None = None
         """The one that the user last opened, typed in or sent from."""
@@ -53,11 +54,13 @@ class Chats:
         return next((chat for chat in candidates if chat and chat.session_id == session_id), None)
 
     def on_event(self, event: Event) -> None:
+        """Shows a turn as progress. The file itself follows the transcript."""
         if (chat := self.of(event.session_id)) is None:
             return
-        chat.on_event(event.payload)
         turn_id = event.turn_id or ""
         match payload := event.payload:
+            case events.SessionResumed():
+                self._spawn(partial(self._resume, chat))
             case events.TurnStarted():
                 self._progress.begin(turn_id, "zagent", self._app.session(event.session_id).cancel)
             case events.ToolStarted():
@@ -76,7 +79,7 @@ class Chats:
     async def show(self, *, fresh: bool = False, take_focus: bool = True) -> Chat:
         async with self._showing:
             chat = self.current
-            if fresh or chat is None or not (chat.buffer or chat.path.exists()):
+            if fresh or chat is None or not (chat.buffer or await anyio.Path(chat.path).exists()):
                 chat = self.current = await self._create()
             if take_focus or not chat.buffer:
                 await self._reveal(chat, take_focus=take_focus)
@@ -115,51 +118,43 @@ class Chats:
         return next(reversed(self._app.sessions.values()))
 
     async def _say(self, chat: Chat, session: Session, text: str, attachments: Sequence[Attachment]) -> None:
-        """Steers the running turn, or starts one. Text that neither takes goes back to the draft."""
+        """Text that the session does not take goes back to the draft."""
         try:
-            rejected = session.steer(text).rejected
-            if rejected == "no_active_turn":
-                # A turn that is just ending takes no more input.
-                await self._editor.wait_until(lambda: session.active_turn_id is None, ENDING_SECONDS)
-                session.start_turn(text, attachments)
-            elif rejected:
-                raise UserError("That is too long to send during a turn. Send it when the turn has ended.")
+            await session.send(text, attachments)
         except UserError:
             await chat.add_to_draft(text)
             raise
 
     async def _session(self, chat: Chat) -> Session:
         if chat.session_id is None:
-            session = await self._app.new_session()
-        else:
-            try:
-                return await self._app.resume_session(chat.session_id)
-            except UserError as error:
-                session = await self._stand_in(chat, chat.session_id, str(error))
-        await chat.bind(session.id)
+            await chat.bind(session := await self._app.new_session())
+            return session
+        try:
+            session = await self._app.resume_session(chat.session_id)
+        except UserError as error:
+            return await self._substitute(chat, chat.session_id, str(error))
+        await chat.follow(session)
         return session
 
-    async def _stand_in(self, chat: Chat, session_id: str, trouble: str) -> Session:
+    async def _substitute(self, chat: Chat, session_id: str, problem: str) -> Session:
         """For a session that another window holds, or that is gone."""
         try:
             session = await self._app.fork_session(session_id)
-            chat.remark(f"{trouble} This file goes on with a copy.")
+            remark = f"{problem} This file goes on with a copy."
         except UserError:
             session = await self._app.new_session()
-            chat.remark("The log of this chat is gone, so a new session starts here. It knows nothing of the above.")
+            remark = "The log of this chat is gone, so a new session starts here. It knows nothing of the above."
+        await chat.bind(session)
+        chat.remark(remark)
         return session
 
     async def _create(self) -> Chat:
-        folder = self._app.home.resolve() / ".zagent" / "chat"
-        if Path(os.path.realpath(folder)) != folder:
-            raise UserError(f"{folder} is a link, and a chat is not written through one. Remove the link.")
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.path.lexists(folder / ".gitignore"):
-            (folder / ".gitignore").write_bytes(b"*\n")
+        folder = await anyio.to_thread.run_sync(_make_chat_folder, self._app.home)
         session = await self._app.new_session()
         chat = self.at(folder / f"{session.id}{chat_text.SUFFIX}")
         chat.session_id = session.id
         await anyio.to_thread.run_sync(write_private, chat.path, chat_text.NEW_FILE.encode())
+        await chat.follow(session)
         return chat
 
     async def _reveal(self, chat: Chat, *, take_focus: bool) -> None:
@@ -183,29 +178,34 @@ class Chats:
         if event == "opened":
             self._opened(chat)
         elif event == "closed":
-            chat.forget_pending()
+            chat.pause()
         elif event == "changed" and buffer not in self._editor.editing:
             self.current = chat
 
     def _opened(self, chat: Chat) -> None:
-        is_new = chat.session_id is not None and not chat.was_open
         self.current, chat.was_open = chat, True
         chat.session_id = chat.session_id or chat_text.session_of(chat.path, chat.text)
-        if is_new or chat.session_id is None:
-            return
-        if session := self._app.sessions.get(chat.session_id):
-            # At once, so that no event slips in between the log and the stream.
-            chat.catch_up(session.entries)
-        else:
-            self._spawn(partial(self._resume, chat, chat.session_id))
+        chat.catch_up()
+        if chat.session_id:
+            self._spawn(partial(self._resume, chat))
 
-    async def _resume(self, chat: Chat, session_id: str) -> None:
+    async def _resume(self, chat: Chat) -> None:
         """Whatever stands in the way is told when the user sends."""
         async with chat.turnstile:
             with suppress(UserError):
-                chat.catch_up((await self._app.resume_session(session_id)).entries)
+                await chat.follow(await self._app.resume_session(chat.session_id or ""))
 
     def _inform(self, message: str) -> None:
         self._client.notify(
             types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Info, "message": f"zagent: {message}"}
         )
+
+
+def _make_chat_folder(home: Path) -> Path:
+    folder = home.resolve() / ".zagent" / "chat"
+    if Path(os.path.realpath(folder)) != folder:
+        raise UserError(f"{folder} is a link, and a chat is not written through one. Remove the link.")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.path.lexists(folder / ".gitignore"):
+        (folder / ".gitignore").write_bytes(b"*\n")
+    return folder

@@ -1,17 +1,16 @@
 """The `zagent.*` commands. Each checks its arguments and returns at once, since some editors freeze until it does."""
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from zagent_lsp.api.attachments import mention_of
 from zagent_lsp.api.events import Decision
 from zagent_lsp.api.results import AttachedFile
 from zagent_lsp.app.application import App
-from zagent_lsp.base.errors import BadArgument
+from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.approvals import Approvals
@@ -84,15 +83,19 @@ class Commands:
         await self._chats.show(fresh=fresh)
 
     async def _ask(self, text: str, file: AttachedFile | None) -> None:
-        """The mention shows the user what was sent, and carries the file when the text steers a running turn."""
+        """The file shows only the text, so a mention tells the user what was sent with it."""
         if file is None:
             await self._chats.ask(text, ())
         else:
-            await self._chats.ask(f"{text}\n\n{self._mention(file)}", (file,))
+            await self._chats.ask(
+                f"{text}\n\n{mention_of(file.path, self._app.home, file.lines) or ''}".strip(), (file,)
+            )
 
     async def _attach(self, file: AttachedFile) -> None:
+        if (mention := mention_of(file.path, self._app.home, file.lines)) is None:
+            raise UserError(f"No mention can hold the name {file.path.name!r}. Use “Explain this”, or rename the file.")
         chat = await self._chats.show(take_focus=False)
-        await chat.add_to_draft(self._mention(file))
+        await chat.add_to_draft(mention)
 
     async def _compact(self, instructions: str | None) -> None:
         session = await self._chats.session()
@@ -103,16 +106,5 @@ class Commands:
     async def _undo(self, session_id: str | None, turn_id: str | None) -> None:
         session = await (self._app.resume_session(session_id) if session_id else self._chats.session())
         outcome = (await session.undo(turn_id)).describe()
-        if chat := self._chats.of(session.id):
-            chat.remark(outcome)
         # A message of several lines makes Neovim wait for a key.
         self._inform("; ".join(line.removeprefix("- ") for line in outcome.splitlines()))
-
-    def _mention(self, file: AttachedFile) -> str:
-        home = self._app.home
-        name: Path = file.path.relative_to(home) if file.path.is_relative_to(home) else file.path
-        return mention(name.as_posix() + (f":{file.lines[0]}-{file.lines[1]}" if file.lines else ""))
-
-
-def mention(name: str) -> str:
-    return f'@"{name}"' if re.search(r"\s", name) else f"@{name}"

@@ -1,14 +1,15 @@
 """Completes `/commands` and `@files` in a chat file."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 from lsprotocol import types
 
+from zagent_lsp.api.attachments import mention_of
 from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chats import Chats
-from zagent_lsp.frontends.lsp.plain.commands import mention
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 
 COMMAND = re.compile(r"\s*(/[\w:.-]*)")
@@ -25,7 +26,8 @@ async def complete(documents: DocumentStore, chats: Chats, params: types.Complet
         return None
     session, is_file = await chats.session(chats.at(buffer.path)), typed.re is FILE
     if is_file:
-        details = dict.fromkeys(map(mention, await session.find_files(typed[1][1:])), "")
+        mentions = (mention_of(Path(name), session.cwd) for name in await session.find_files(typed[1][1:]))
+        details = {mention: "" for mention in mentions if mention}
     else:
         commands = await session.commands()
         details = {f"/{each.name}": f"{each.argument_hint} {each.description}".strip() for each in commands}

@@ -9,7 +9,7 @@ from zagent_lsp.api.wording import fenced
 from zagent_lsp.base.decoding import plain_lines
 
 RESERVED = re.compile(
-    r"^([ \t\ufeff>]*)(##+[ \t]*(?:(?:You|zagent)[ \t#]*$|Permission\b)|<!--[ \t]*zagent[ \t]+session)",
+    r"^([ \t\ufeff>]*)(##+[ \t]*(?:(?:You|zagent)[ \t#]*$|Permission\b)|<!--[ \t]*zagent[ \t]+(?:session|shown))",
     re.MULTILINE | re.IGNORECASE,
 )
 MAY_BE_RESERVED = re.compile(r"[ \t\ufeff>]*(?:#?\Z|##|<)")

@@ -1,220 +1,219 @@
-"""What the chat file says of a session: live from its events, and from its log where the file has missed some.
+"""Writes a transcript as the Markdown of a chat file, which only ever grows at its end.
 
+Items are written one after the other, so each result stands under its own call. Only a question does not wait its turn.
 Each block starts with the blank line that parts it from the one before.
 """
 
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from zagent_lsp.api import events
-from zagent_lsp.api.wording import subject_of, todo_line
+from msgspec.structs import replace
+
+from zagent_lsp.api import transcript as t
+from zagent_lsp.api.wording import todo_line
 from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.frontends.lsp.plain import markdown
-from zagent_lsp.frontends.lsp.plain.chat_text import AGENT, YOU
-from zagent_lsp.history import entries as log
-from zagent_lsp.history.view import active_branch
+from zagent_lsp.frontends.lsp.plain.chat_text import AGENT, YOU, Bookmark
 
 GAP = "\n\n"
 RESULT_LINES, RESULT_COLUMNS, DIFF_CHARACTERS = 12, 300, 20_000
-TELLTALE_CHARACTERS = 200
-"""So much of a message has to be in the file for the message to count as shown."""
-ANSWERS = {"allow": "Allowed.", "allowSession": "Allowed.", "allowAlways": "Allowed from now on.", "deny": "Denied."}
-ENDINGS = {"cancelled": "Stopped.", "blocked": "Blocked.", "limit": "", "failed": "The turn failed."}
-LANGUAGES = {"Bash": "sh", "ExitPlanMode": "markdown"}
+ENDINGS = {"blocked": "Blocked. ", "failed": "The turn failed. "}
 
 
 class Narrator:
-    def __init__(self) -> None:
-        self._stream: markdown.Stream | None = None
-        self._reply: list[str] = []
-        """What has streamed of a reply that is not yet in the log."""
-        self._questions: dict[str, str] = {}
-        self._titles: dict[str, str] = {}
-        self._last_call = ""
-        self._asked_diff: str | None = None
-        self._compacts_by_command = False
+    """Turns changes of the transcript into the text to add. `bookmark` says how far that text reaches."""
 
-    def tell(self, payload: events.Payload) -> str:
-        """The text to add to the transcript."""
-        if isinstance(payload, events.TextDelta):
-            return self._go_on(payload.text)
-        block = self._block(payload)
-        if block or isinstance(payload, events.UsageReported | events.TurnCompleted):
-            return self.interject(block)
+    def __init__(self, status: t.Status) -> None:
+        self.bookmark = Bookmark()
+        self._status = status
+        self._waiting: dict[str, t.Item] = {}
+        """The items that are not yet written in full, in the order that they came."""
+        self._remarks: list[str] = []
+        """These follow the waiting items."""
+        self._stream: markdown.Stream | None = None
+        self._has_begun_reply = False
+        self._asked_diffs: Sequence[t.FileDiff] = ()
+        self._repeats_title = False
+        self._is_command = False
+        self._subagent_news: set[tuple[str, int]] = set()
+
+    def catch_up(self, items: Sequence[t.Item], bookmark: Bookmark | None, written: str) -> str:
+        """What follows the bookmark. With none, the file is taken to be up to date. `written` is its text."""
+        settled = [item for item in items if not isinstance(item, t.QuestionItem)]
+        self.bookmark = bookmark or Bookmark(settled[-1].id if settled else "")
+        self._waiting = {item.id: item for item in _items_after(settled, self.bookmark.done_id)}
+        if isinstance(partial := self._waiting.get(self.bookmark.partial_id), t.TextItem):
+            self._stream = markdown.Stream()
+            self._has_begun_reply = bool(self._stream.feed(partial.text[: self.bookmark.length]))
+        questions = (item for item in items if isinstance(item, t.QuestionItem) and item.id not in written)
+        return self._write_waiting() + "".join(map(self._ask, questions))
+
+    def narrate(self, changes: Iterable[t.Change]) -> str:
+        return "".join(map(self._take, changes)) + self._write_waiting()
+
+    def remark(self, text: str) -> str:
+        self._remarks.append(_remark(text))
+        return self._write_waiting()
+
+    def _take(self, change: t.Change) -> str:
+        """Notes the change, and returns what cannot wait."""
+        match change:
+            case t.AddItem(item=t.QuestionItem() as question):
+                return self._write_waiting() + self._ask(question)
+            case t.UpdateItem(item=t.QuestionItem(outcome=str(outcome))):
+                return self._end_reply() + _remark(outcome)
+            case t.AddItem(item=t.ContextItem() | t.ReasoningItem()):
+                pass
+            case t.AddItem(item=item) | t.ResetItems(items=[*_, item]):
+                self._waiting[item.id] = item
+            case t.UpdateItem(item=item):
+                if item.id in self._waiting:
+                    self._waiting[item.id] = item
+                if isinstance(item, t.ToolItem):
+                    self._remarks += self._news_of(item.subagents)
+            case t.AppendText() if isinstance(reply := self._waiting.get(change.id), t.TextItem):
+                self._waiting[change.id] = replace(reply, text=reply.text + change.text)
+            case t.RemoveItem() if self._waiting.pop(change.id, None) and change.id == self.bookmark.partial_id:
+                self.bookmark = Bookmark(self.bookmark.done_id)
+                return self._end_reply() + _remark("The text above is withdrawn.")
+            case t.SetStatus(status=status):
+                self._remarks += _status_news(self._status, status)
+                self._status = status
+            case t.ReturnDraft():
+                self._remarks.append(_remark("Your message was not sent. It is back in your draft."))
+            case _:
+                pass
         return ""
 
-    def interject(self, block: str) -> str:
-        """The block, after the end of any reply that is streaming."""
-        rest = self._as_reply(self._stream.close()) if self._stream else ""
-        self._stream, self._reply = None, []
-        return rest + block
+    def _write_waiting(self) -> str:
+        blocks = []
+        for item in list(self._waiting.values()):
+            written = self.bookmark.length if item.id == self.bookmark.partial_id else 0
+            blocks.append(self._block(item, written))
+            if self._is_unfinished(item):
+                length = len(item.text) if isinstance(item, t.TextItem) else 1
+                self.bookmark = Bookmark(self.bookmark.done_id, item.id, length)
+                return "".join(blocks)
+            del self._waiting[item.id]
+            self.bookmark = Bookmark(item.id)
+        remarks, self._remarks = self._remarks, []
+        return "".join(blocks + remarks)
 
-    def missed_by(self, transcript: str, entries: Sequence[log.Entry]) -> str:
-        """What brings a transcript up to date. One that breaks off in mid-sentence goes on from there."""
-        self._last_call = ""
-        missed = "".join([*map(_logged, _unshown(transcript, active_branch(entries))), *self._reply])
-        questions = (block for key, block in self._questions.items() if key not in transcript)
-        return missed[_overlap(transcript, missed) :] + "".join(questions)
+    def _is_unfinished(self, item: t.Item) -> bool:
+        match item:
+            case t.TextItem():
+                return item.streaming
+            case t.ToolItem():
+                return item.status == "running"
+            case t.MarkerItem(marker_kind="compaction", tokens_after=None):
+                return self._status.compaction is not None
+            case _:
+                return False
 
-    def _go_on(self, delta: str) -> str:
-        self._stream = self._stream or markdown.Stream()
-        return self._as_reply(self._stream.feed(delta))
+    def _block(self, item: t.Item, written: int) -> str:
+        """`written` is how much of a reply is in the file. For a call, any number but 0 means its title."""
+        match item:
+            case t.PromptItem():
+                self._is_command = item.text.startswith("/")
+                return GAP + GAP.join([YOU, markdown.prose(item.text), AGENT])
+            case t.TextItem():
+                self._stream = self._stream or markdown.Stream()
+                more = self._as_reply(self._stream.feed(item.text[written:]))
+                return more if item.streaming else more + self._end_reply()
+            case t.ToolItem():
+                return self._call(item, has_title=written > 0)
+            case t.NoticeItem():
+                return _remark(item.text)
+            case t.MarkerItem() if item.marker_kind != "microcompaction" and not self._is_unfinished(item):
+                is_in_answer = self._is_command and item.turn_id and item.trigger in (None, "manual")
+                return "" if is_in_answer else _remark(f"{item.title}.")
+            case t.TurnEndItem():
+                return _remark(ENDINGS.get(item.status, "") + item.text)
+            case _:
+                return ""
 
     def _as_reply(self, text: str) -> str:
-        if text:
-            self._reply.append(text := text if self._reply else GAP + text)
+        if text and not self._has_begun_reply:
+            self._has_begun_reply = True
+            return GAP + text
         return text
 
-    def _block(self, payload: events.Payload) -> str:
-        match payload:
-            case events.TurnInputReceived() | events.TurnSteerDrained():
-                self._compacts_by_command = payload.text.startswith("/compact")
-                return _prompt(payload.text)
-            case events.ToolStarted():
-                self._titles[payload.tool_call_id], self._last_call = payload.title, payload.tool_call_id
-                return _call(payload.title)
-            case events.ToolFinished():
-                return self._finished(payload)
-            case events.PermissionRequested():
-                self._asked_diff, self._questions[payload.request_id] = payload.diff, _question(payload)
-                return self._questions[payload.request_id]
-            case events.PermissionResolved():
-                self._questions.pop(payload.request_id, None)
-                return remark("No longer waiting." if payload.withdrawn else ANSWERS[payload.decision])
-            case events.TodosChanged(todos=[_, *_]):
-                return GAP + markdown.defused("\n".join(f"- {todo_line(todo)}" for todo in payload.todos))
-            case events.CompactionResult() | events.CompactFailed() if self._compacts_by_command:
-                # The command's own answer says how it went.
-                return ""
-            case events.TurnCompleted():
-                self._compacts_by_command = False
-                return remark(f"{ENDINGS.get(payload.status, '')} {payload.error.message if payload.error else ''}")
-            case _:
-                return remark(_news(payload, streaming=bool(self._reply)))
+    def _end_reply(self) -> str:
+        rest = self._as_reply(self._stream.close()) if self._stream else ""
+        self._stream, self._has_begun_reply = None, False
+        return rest
 
-    def _finished(self, result: events.ToolFinished) -> str:
-        title = self._titles.pop(result.tool_call_id, result.tool_name)
-        if result.diff and result.diff == self._asked_diff:
-            self._asked_diff = None
-            return ""
-        block = _result(result.tool_name, result.output, result.diff, is_error=result.is_error)
-        # Calls that run together end in any order.
-        return _call(title) + block if block and result.tool_call_id != self._last_call else block
+    def _call(self, call: t.ToolItem, *, has_title: bool) -> str:
+        title = f"{GAP}- {markdown.inline_code(call.title)}"
+        if call.status == "running":
+            return "" if has_title else title
+        result = "" if call.diffs and call.diffs == self._asked_diffs else _result(call)
+        needs_title = not has_title or (self._repeats_title and bool(result))
+        self._repeats_title = False
+        return title + result if needs_title else result
+
+    def _ask(self, question: t.QuestionItem) -> str:
+        current = self._waiting.get(self.bookmark.partial_id)
+        if isinstance(current, t.ToolItem) and current.tool_call_id != question.tool_call_id:
+            self._repeats_title = True
+        self._asked_diffs = question.diffs
+        return self._end_reply() + _question(question)
+
+    def _news_of(self, runs: Iterable[t.SubagentRun]) -> Iterator[str]:
+        """A subagent in the background goes on after its call is written."""
+        for run in runs:
+            news = [f"From a subagent: {message}" for message in run.messages]
+            if run.background and run.status != "running":
+                news.append(f"A subagent ended: {run.status}.")
+            for number, text in enumerate(news):
+                if (run.task_id, number) not in self._subagent_news:
+                    self._subagent_news.add((run.task_id, number))
+                    yield _remark(text)
 
 
-def remark(text: str) -> str:
+def _items_after(items: Sequence[t.Item], item_id: str) -> Sequence[t.Item]:
+    """If that item has been rewound, they start at the rewind."""
+    if not item_id:
+        return items
+    positions = {item.id: position for position, item in enumerate(items)}
+    if item_id in positions:
+        return items[positions[item_id] + 1 :]
+    rewinds = [positions[item.id] for item in items if isinstance(item, t.MarkerItem) and item.marker_kind == "rewind"]
+    return items[rewinds[-1] :] if rewinds else ()
+
+
+def _status_news(old: t.Status, new: t.Status) -> Iterator[str]:
+    if new.retry and new.retry != old.retry:
+        yield _remark(f"Retry {new.retry.attempt}: {new.retry.message}")
+    if new.todos and new.todos != old.todos:
+        yield GAP + markdown.defused("\n".join(f"- {todo_line(todo)}" for todo in new.todos))
+
+
+def _remark(text: str) -> str:
     return GAP + markdown.quote(text) if text.strip() else ""
 
 
-def _news(payload: events.Payload, *, streaming: bool) -> str:
-    match payload:
-        case events.Warned():
-            return payload.message
-        case events.TurnSteerDiscarded():
-            return "Your queued message was not sent. It is back in your draft."
-        case events.ModelRetry():
-            withdrawn = "The text above is withdrawn. " if streaming else ""
-            return f"{withdrawn}Retry {payload.attempt}: {payload.message}"
-        case events.CompactionResult(state="completed"):
-            return f"Compacted: {payload.pre_compact_token_count:,} tokens to {payload.post_compact_token_count:,}."
-        case events.CompactFailed():
-            return f"Compaction {payload.state}: {payload.reason}"
-        case events.SubagentStopped():
-            return f"A subagent ended: {payload.status}."
-        case events.SubagentMessage():
-            return f"From a subagent: {payload.text}"
-        case _:
-            return ""
-
-
-def _prompt(text: str) -> str:
-    return GAP + GAP.join([YOU, markdown.prose(text), AGENT])
-
-
-def _call(title: str) -> str:
-    return f"{GAP}- {markdown.inline_code(title)}"
-
-
-def _result(tool_name: str, output: str, diff: str | None, *, is_error: bool) -> str:
-    if diff:
-        return GAP + markdown.code(head_and_tail(diff, DIFF_CHARACTERS), "diff")
-    if not (output.strip() and (is_error or tool_name == "Bash")):
+def _result(call: t.ToolItem) -> str:
+    if call.diffs:
+        return GAP + markdown.code(head_and_tail("".join(diff.unified for diff in call.diffs), DIFF_CHARACTERS), "diff")
+    if not call.text.strip() or (call.status == "done" and call.tool_kind != "execute"):
         return ""
-    lines = output.rstrip().split("\n")
-    cut = [f"[{len(lines) - RESULT_LINES} earlier lines]"] if len(lines) > RESULT_LINES else []
+    lines = call.text.rstrip().split("\n")
+    cut = ["[earlier lines left out]"] if len(lines) > RESULT_LINES else []
     return GAP + markdown.code("\n".join([*cut, *(line[:RESULT_COLUMNS] for line in lines[-RESULT_LINES:])]))
 
 
-def _question(request: events.PermissionRequested) -> str:
+def _question(question: t.QuestionItem) -> str:
     """With all of the command or the diff, however long."""
-    asker = f"The {request.agent_name} subagent asks. " if request.agent_name else ""
-    subject = subject_of(request)
-    reason = "" if request.reason == f"It runs `{subject}`." else request.reason
-    blocks = [f"### Permission {request.request_id}", markdown.prose(f"{asker}{reason}")]
-    if request.diff:
-        blocks.append(markdown.code(request.diff, "diff"))
-    elif subject:
-        blocks.append(markdown.code(subject, LANGUAGES.get(request.tool_name, "")))
-    rules = ", ".join(map(markdown.inline_code, (request.suggested_rule or "").splitlines()))
-    blocks.append(f"Risk: {request.risk_level}." + (f" “Always allow” covers {rules}." if rules else ""))
-    return GAP + GAP.join(filter(None, blocks))
-
-
-def _logged(entry: log.Entry) -> str:
-    match entry:
-        case log.UserEntry():
-            return _prompt(entry.text)
-        case log.AssistantEntry() if entry.message.text.strip():
-            return GAP + markdown.prose(entry.message.text)
-        case log.ResultEntry():
-            result = _result(entry.tool_name, entry.text, entry.diff, is_error=entry.is_error)
-            return _call(entry.title or entry.tool_name) + result
-        case _:
-            return ""
-
-
-def _unshown(transcript: str, entries: Sequence[log.Entry]) -> Sequence[log.Entry]:
-    """The entries after the last one that the transcript shows. What the user has cut from the middle stays cut."""
-    text = _squeezed(transcript)
-    shown, at = _last_prompt_shown(text, entries)
-    for index, entry in enumerate(entries[shown:], shown):
-        if isinstance(entry, log.UserEntry):
-            break
-        words = _call(entry.title or entry.tool_name) if isinstance(entry, log.ResultEntry) else _logged(entry)
-        telltale = _squeezed(words)[-TELLTALE_CHARACTERS:]
-        if telltale and (found := text.find(telltale, at)) >= 0:
-            shown, at = index + 1, found + len(telltale)
-    return entries[shown:]
-
-
-def _last_prompt_shown(text: str, entries: Sequence[log.Entry]) -> tuple[int, int]:
-    """How many entries go up to it, and where it ends in the text. A prompt that was sent twice must be there twice."""
-    prompts = {
-        index: _squeezed(_prompt(entry.text))[:TELLTALE_CHARACTERS]
-        for index, entry in enumerate(entries)
-        if isinstance(entry, log.UserEntry)
-    }
-    sent = Counter(prompts.values())
-    for index, prompt in reversed(prompts.items()):
-        if text.count(prompt) >= sent[prompt]:
-            return index + 1, text.rfind(prompt) + len(prompt)
-        sent[prompt] -= 1
-    return 0, 0
-
-
-def _overlap(transcript: str, missed: str) -> int:
-    """How much of the start of `missed` the transcript already ends with. Only a reply is ever written in part."""
-    if missed.startswith(GAP + YOU):
-        return 0
-    tail = transcript[max(0, len(transcript) - len(missed)) :]
-    for gap in re.finditer(GAP, tail):
-        at = gap.start()
-        if missed.startswith(tail[at : at + TELLTALE_CHARACTERS]) and missed.startswith(tail[at:]):
-            return len(tail) - at
-    return 0
-
-
-def _squeezed(text: str) -> str:
-    """A formatter may have rewrapped the file."""
-    return " ".join(text.split())
+    blocks = [f"### Permission {question.id}", markdown.prose(question.text or question.title)]
+    if question.diffs:
+        blocks.append(markdown.code("".join(diff.unified for diff in question.diffs), "diff"))
+    elif question.subject:
+        blocks.append(markdown.code(question.subject.text, question.subject.language))
+    covered = ", ".join(map(markdown.inline_code, question.rules))
+    always = next((option for option in question.options if option.decision == "allowAlways"), None)
+    if always is None:
+        blocks.append(f"Risk: {question.risk}.")
+    else:
+        meaning = f"covers {covered}" if covered else f"means “{always.label}”"
+        blocks.append(f"Risk: {question.risk}. “Always allow” {meaning}.")
+    return GAP + GAP.join(blocks)
