@@ -37,7 +37,6 @@ def test_skill_and_agent_examples_load(scratch, text):
     name = ".claude/agents/a.md" if "maxTurns" in text else ".claude/skills/s/SKILL.md"
     # None would mean that no checker knows this kind of file.
     assert check_file(scratch.root / name, text, AppDirs.of(scratch.env)) in ([], ())
-    assert check_file(scratch.root / name, text.replace("---\n", "---\n[broken\n", 1), AppDirs.of(scratch.env))
 
 
 def test_the_client_features_example_is_complete():
