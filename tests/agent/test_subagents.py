@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.model_server import call, calls, fail, hold, say, until
+from tests.support.model_server import ModelServer, call, calls, fail, hold, say, until
 
 WRITE = call("Write", file_path="M", content="x")
 
@@ -89,6 +89,38 @@ async def test_an_agent_file_gives_the_tools_the_model_and_the_prompt(agent, mod
         and model.last.text.count("both: Either") == 2
         and "The types are" in model.last.results[1]
     )
+
+
+@pytest.mark.parametrize(
+    ("wanted", "listed", "used"),
+    [("claude-opus-5", [], "own"), ("sonnet", [], "own"), ("small", ["own"], "own"), ("small", ["small"], "small")],
+)
+async def test_a_bare_model_name_never_leaves_the_sessions_endpoint(agent, model, scratch, wanted, listed, used):
+    with ModelServer() as own:
+        own.documents["/v1/models"] = {"data": [{"id": name} for name in listed]}
+        scratch.env |= {"ZAGENT_MODEL": "ollama/own", "OLLAMA_HOST": own.url.removesuffix("/v1")}
+        scratch.write(".claude/agents/a.md", f"---\ndescription: d\nmodel: {wanted}\n---\nBody")
+        own.script(spawn(subagent_type="a"))
+        await agent.run()
+    assert [request.body["model"] for request in own.sent("subagent")] == [used] and not model.requests
+
+
+async def test_an_agent_file_lists_its_skills_and_the_types_that_it_may_start(agent, model, scratch):
+    scratch.write(
+        ".claude/agents/lead.md",
+        "---\ndescription: d\ntools: Agent(lead, Explore), TaskList\nskills: [style]\n---\nBody",
+    )
+    scratch.write(".claude/skills/style/SKILL.md", "---\ndescription: d\n---\nShort lines.")
+    model.script(spawn(subagent_type="lead"))
+    model.script(calls(spawn(subagent_type="explore"), spawn(subagent_type="general")), purpose="subagent")
+    await agent.run()
+    assert ["may use only" in result for result in model.sent("subagent")[-1].results] == [False, True]
+    assert "Short lines." in model.sent("subagent")[0].text and not agent.warnings
+
+
+async def test_a_rule_names_a_built_in_type_as_claude_code_does(agent, scratch):
+    scratch.configure('[permissions]\ndeny = ["Agent(Explore)"]')
+    assert "deny rule" in (await agent.use("Agent", prompt="p", subagent_type="explore")).output
 
 
 async def test_a_background_child_outlives_the_turn_and_its_words_wait_for_the_next(agent, model):

@@ -213,4 +213,4 @@ def test_the_digest_of_a_script_is_a_stored_format(scratch):
     scratch.write(".zagent/config.toml", "[[hooks.Stop]]\nhooks = [{command = 'sh check.sh'}]")
     scratch.write("check.sh", "true\n")
     digest = "6053dee57cf4fa2e5bfe7f9531ec9087f78005f597a784fc93a18d875d552406"
-    assert load(scratch).untrusted.digests == {scratch.root: digest}
+    assert load(scratch).untrusted.digests == ((scratch.root, digest),)

@@ -151,6 +151,17 @@ async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules
     assert "deny rule" in (await agent.use("McpCall", name=tool_alias("big", "t.5"))).output
 
 
+@pytest.mark.parametrize("name", ["company-production-database", "db.example.com"])
+async def test_rules_and_hooks_match_the_plain_name(agent, model, scratch, add_servers, name):
+    await add_servers(**{name: [HAND_WRITTEN]})
+    alias, plain = tool_alias(name, "echo"), f"mcp__{name.replace('.', '_')}"
+    scratch.configure(f"[[hooks.PreToolUse]]\nmatcher = '{plain}__.*'\nhooks = [{{command = 'cat >&2; exit 2'}}]")
+    assert f'"tool_name": "{plain}__echo"' in (await agent.use(alias, body="{}")).output and alias in model.last.tools
+    for rule in (f"mcp__{name}", f"{plain}__*", f"{plain}__echo", alias):
+        scratch.configure(f'[permissions]\ndeny = ["{rule}"]')
+        assert "den" in (await agent.use(alias, body="{}")).output and alias not in model.last.tools
+
+
 async def test_the_tools_are_fitted_to_the_window_of_a_newly_chosen_model(
     agent, model, scratch, add_servers, monkeypatch
 ):

@@ -1,5 +1,6 @@
 """Skills and commands."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -49,7 +50,7 @@ async def test_a_command_file_is_a_slash_command_that_cannot_replace_ours(agent,
 
 
 async def test_a_skills_tools_narrow_for_the_turn_and_never_widen(agent, model, scratch):
-    scratch.write(".claude/skills/s/SKILL.md", "---\ndescription: d\nallowed-tools: Read Bash(touch *)\n---\nBody")
+    scratch.write(".claude/skills/s/SKILL.md", "---\ndescription: d\ntools: Read Bash(touch *)\n---\nBody")
     model.script(
         calls(
             call("Skill", name="s"),
@@ -63,6 +64,67 @@ async def test_a_skills_tools_narrow_for_the_turn_and_never_widen(agent, model, 
         agent.asked
     ) == 1
     assert model.last.tools == model.requests[0].tools and not (await agent.use("Glob", pattern="*")).is_error
+
+
+COMMIT = "---\nname: Commit\nallowed-tools: Bash(touch:*), Bash(sh ${CLAUDE_SKILL_DIR}/go.sh *)\n---\nCommit."
+
+
+@pytest.mark.parametrize(
+    ("folder", "answer", "questions"),
+    [
+        ("home", "deny", ["Bash"]),
+        ("project", "allow", ["Trust", "Bash"]),
+        ("project", "deny", ["Trust", "Bash", "Bash", "Bash"]),
+    ],
+)
+async def test_allowed_tools_approve_for_one_turn_if_trusted_and_restrict_nothing(
+    agent, model, scratch, folder, answer, questions
+):
+    skill = scratch.write(scratch.folder / folder / ".claude/skills/commit/SKILL.md", COMMIT)
+    script = scratch.write(skill.with_name("go.sh"), "true").as_posix()
+    agent.answer = lambda question: answer if question.tool_name == "Trust" else "allow"
+    model.script(call("Glob", pattern="*"), call("Bash", command="touch a"), call("Bash", command=f"sh {script} now"))
+    await agent.run("/commit")
+    await agent.use("Bash", command="touch b")
+    assert [question.tool_name for question in agent.asked] == questions
+    assert not any(result.is_error for result in agent.seen("tool_finished"))
+
+
+async def test_a_skills_trust_is_kept_beats_no_rule_and_ends_with_a_change(agent, model, scratch):
+    skill = scratch.write(".claude/skills/commit/SKILL.md", COMMIT)
+    script = scratch.write(skill.with_name("go.sh"), "true")
+    scratch.configure('[permissions]\nask = ["Bash(touch b)"]')
+    assert "the skill Commit allows: Bash(touch:*)" in scratch.cli("trust", "--yes").stdout
+    stored = json.loads(next(scratch.home.rglob("trust/*.json")).read_text())["digests"]
+    assert stored == ["99220a7f866c03e44942f0962c1810072f5e6dffa10b63d8e3f127ba8d05400e"]
+    model.script(call("Skill", name="commit"), call("Bash", command="touch a"), call("Bash", command="touch b"))
+    await agent.run()
+    script.write_text("false")
+    await agent.run("/Commit")
+    assert [question.tool_name for question in agent.asked] == ["Bash", "Trust"]
+
+
+async def test_a_skills_commands_and_files_are_calls_like_any_other(agent, model, scratch):
+    body = "In ${CLAUDE_PROJECT_DIR}: !`echo ran-$0`, KEY=!`touch no`\n"
+    body += "```!\ntouch M\n```\n@notes.md @.env @types/node \\$0"
+    scratch.write(".claude/commands/go.md", body)
+    scratch.write("notes.md", "The notes."), scratch.write(".env", "HIDDEN")
+    agent.answer = "deny"
+    await agent.run("/go one !`touch injected`")
+    assert [result.is_error for result in agent.seen("tool_finished")] == [False, True, False, True]
+    assert "ran-one" in model.last.results[0] and "The notes." in model.last.results[2]
+    assert f"In {scratch.root.as_posix()}:" in model.last.text and "@types/node $0" in model.last.text
+    assert "HIDDEN" not in model.last.text and not (scratch.root / "M").exists()
+
+
+async def test_a_skill_goes_by_its_folder_too_in_commands_rules_and_overrides(agent, model, scratch):
+    for folder in ("one", "two", "three"):
+        scratch.write(f".claude/skills/{folder}/SKILL.md", f"---\nname: same\ndescription: d\n---\nBody {folder}")
+    settings = {"permissions": {"deny": ["Skill(one)"]}, "skillOverrides": {"three": "off"}}
+    scratch.write(".claude/settings.json", json.dumps(settings))
+    assert "deny rule" in (await agent.use("Skill", name="same")).output
+    await agent.run("/two")
+    assert "Body two" in model.last.text and "There is no command" in (await agent.run("/three")).error.message
 
 
 async def test_what_cannot_load_is_named_and_the_rest_works(agent, model, scratch):

@@ -115,7 +115,7 @@ class Approvals:
 
     def _verdict(self, call: HookCall) -> Verdict:
         policy = self._session.policy
-        verdict = policy.judge(call.name, call.access, self._session.mode)
+        verdict = policy.judge(call.name, call.access, self._session.mode, self._restrictions.approved)
         if verdict.effect == "deny":
             raise Denied(verdict.reason)
         for restriction in self._restrictions.active:

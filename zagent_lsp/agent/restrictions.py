@@ -44,10 +44,13 @@ class Restrictions:
     def __init__(self, permanent: Sequence[Restriction]) -> None:
         self.permanent = tuple(permanent)
         self.active = self.permanent
+        self.approved: tuple[str, ...] = ()
+        """The allow rules of the trusted skills in use. A subagent does not inherit them."""
 
     def add_skill(self, skill: SkillUse) -> None:
+        self.approved += skill.approved
         if skill.allowed is not None or skill.denied:
             self.active += (Restriction(f"the skill {skill.name}", skill.allowed, skill.denied),)
 
     def drop_skills(self) -> None:
-        self.active = self.permanent
+        self.active, self.approved = self.permanent, ()

@@ -36,6 +36,7 @@ from zagent_lsp.agent.tool_call import ToolEnvironment
 from zagent_lsp.agent.tool_runner import ToolRunner
 from zagent_lsp.api.bus import Bus
 from zagent_lsp.api.events import Event, SessionEnded
+from zagent_lsp.app.agent_models import find_model
 from zagent_lsp.app.config_loader import ConfigLoader
 from zagent_lsp.app.features import Features
 from zagent_lsp.app.services import Services
@@ -108,7 +109,9 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
     )
     watch = CommandChanges(services.watcher, files, parent.watch if parent else None)
     hooks = Hooks(
-        lambda: config.configuration.hooks, handle, _hook_environment(spec, recorder, config, watch, agent_name)
+        lambda: config.configuration.hooks,
+        handle,
+        _hook_environment(spec, services, recorder, config, watch, agent_name),
     )
     approvals = Approvals(handle, recorder, restrictions, hooks, grants, services.approver, agent_name)
 
@@ -121,13 +124,22 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
         files=files,
         watch=watch,
         grants=grants,
+        exports=config.exports,
         running_subagents=running,
     )
     open_child = partial(_open_child, spec, services, as_parent)
     subagents = Subagents(
-        handle, options, inbox, restrictions, spec.project.library, config.report, open_child, running
+        handle,
+        options,
+        inbox,
+        restrictions,
+        spec.project.library,
+        config.report,
+        partial(find_model, services),
+        open_child,
+        running,
     )
-    features = Features(services, spec, history, config, options, handle, files, watch, subagents)
+    features = Features(services, spec, history, config, options, handle, files, watch, subagents, approvals)
     extensions = Extensions(handle, features.enabled, restrictions.permanent)
     context = ContextBuilder(handle, recorder, extensions, models, hooks)
     engine = ContextEngine(EngineHost(handle, recorder, models, extensions, context), meter)
@@ -170,7 +182,12 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
 
 
 def _hook_environment(
-    spec: SessionSpec, recorder: Recorder, config: ConfigLoader, watch: CommandChanges, agent_name: str | None
+    spec: SessionSpec,
+    services: Services,
+    recorder: Recorder,
+    config: ConfigLoader,
+    watch: CommandChanges,
+    agent_name: str | None,
 ) -> HookEnvironment:
     return HookEnvironment(
         shell=lambda: config.shell().program(),
@@ -181,6 +198,8 @@ def _hook_environment(
         agent_name=agent_name,
         matches=lambda rule, tool_name, access: config.current.policy.touches([rule], tool_name, access),
         watch=watch,
+        mcp_names=services.mcp_servers.plain_names,
+        exports=config.exports,
     )
 
 

@@ -1,6 +1,6 @@
 """What `doctor` finds. It starts nothing that is not trusted, and shows no key."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,14 @@ import anyio.to_thread
 import msgspec
 
 from zagent_lsp.api.results import Finding
+from zagent_lsp.app.claude_diagnosis import claude_findings, problem_findings
 from zagent_lsp.app.model_diagnosis import diagnose_models
 from zagent_lsp.app.project import Project
 from zagent_lsp.app.services import Services
 from zagent_lsp.app.snapshot_diagnosis import diagnose_snapshots
+from zagent_lsp.app.trust_requests import awaiting_trust
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.config.settings import Configuration, Problem, Settings
+from zagent_lsp.config.settings import Configuration, Settings
 from zagent_lsp.mcp import hub
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.permissions.policy import PermissionPolicy
@@ -31,6 +33,9 @@ async def diagnose(services: Services, cwd: Path, *, live: bool) -> AsyncIterato
     settings = configuration.settings
     for finding in _settings(services, configuration, cwd):
         yield finding
+    untrusted = await awaiting_trust(project.root, services.dirs, configuration)
+    for item in untrusted.items if untrusted else ():
+        yield Finding("trust", f"not in use: {item}", "note", "`zagent-lsp trust` trusts it.")
     async for finding in diagnose_models(services.providers, settings, live=live):
         yield finding
     yield await _tokenizer(services)
@@ -40,10 +45,6 @@ async def diagnose(services: Services, cwd: Path, *, live: bool) -> AsyncIterato
         *await diagnose_snapshots(services),
     ):
         yield finding
-
-
-def _problems(topic: str, problems: Iterable[Problem]) -> list[Finding]:
-    return [Finding(topic, str(problem), "note" if problem.minor else "problem") for problem in dict.fromkeys(problems)]
 
 
 def _settings(services: Services, configuration: Configuration, cwd: Path) -> Iterator[Finding]:
@@ -61,7 +62,7 @@ def _settings(services: Services, configuration: Configuration, cwd: Path) -> It
         grants=grants,
         environ=services.environment(configuration.settings),
     )
-    yield from _problems("settings", [*configuration.problems, *policy.problems])
+    yield from problem_findings("settings", [*configuration.problems, *policy.problems])
     for rule in configuration.rules:
         if not rule.stands_for:
             yield Finding("rules", f"{rule.effect} {rule.text}  from {rule.source}")
@@ -71,8 +72,9 @@ def _settings(services: Services, configuration: Configuration, cwd: Path) -> It
         for hook in configuration.hooks
         if not hook.broken
     )
-    for item in configuration.untrusted.items if configuration.untrusted else ():
-        yield Finding("trust", f"not in use: {item}", "note", "`zagent-lsp trust` trusts it.")
+    yield from claude_findings(
+        configuration, policy.reads, services.project(cwd).root, cwd, services.dirs, services.environ
+    )
 
 
 def _shown(key: str, value: object) -> str:
@@ -126,12 +128,12 @@ async def _extensions(services: Services, project: Project, configuration: Confi
     features, findings = configuration.settings.features, []
     if features.skill:
         found = await project.library.load(("skill", "command", "both"), None)
-        findings += [Finding("skills", ", ".join(found.skills) or "none"), *_problems("skills", found.problems)]
+        findings += [Finding("skills", ", ".join(found.skills) or "none"), *problem_findings("skills", found.problems)]
     if features.subagent:
         found = await project.library.load(("agent", "both"), None)
         findings += [
             Finding("agents", ", ".join(["general", "explore", *found.agents])),
-            *_problems("agents", found.problems),
+            *problem_findings("agents", found.problems),
         ]
     for scope, folder in project.memory.items() if features.memory else ():
         findings.append(Finding("memory", f"{scope}: {folder.count()} in {folder.path}"))

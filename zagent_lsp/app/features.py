@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from zagent_lsp.agent.approvals import Approvals
 from zagent_lsp.agent.handle import Handle
 from zagent_lsp.agent.options import SessionOptions
 from zagent_lsp.agent.subagents.send_message import ParentMessages
@@ -11,7 +12,7 @@ from zagent_lsp.agent.subagents.types import role
 from zagent_lsp.app.config_loader import ConfigLoader
 from zagent_lsp.app.services import Services
 from zagent_lsp.app.spec import SessionSpec
-from zagent_lsp.config.settings import McpServerSetting
+from zagent_lsp.config.settings import Exclusion, McpServerSetting
 from zagent_lsp.context.focus import EditorFocus
 from zagent_lsp.context.git_state import GitState
 from zagent_lsp.context.instructions import Instructions
@@ -19,6 +20,7 @@ from zagent_lsp.context.sections import Guidance
 from zagent_lsp.history.history import History
 from zagent_lsp.mcp.extension import Mcp
 from zagent_lsp.memory.extension import Memory
+from zagent_lsp.ports.access import Answer, ApprovalRequest
 from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.skills.extension import Skills
@@ -44,6 +46,7 @@ class Features:
     _files: SessionFiles
     _watch: Watch
     _subagents: Extension
+    _approvals: Approvals
     _made: dict[str, Extension] = field(default_factory=dict)
 
     def enabled(self) -> list[Extension]:
@@ -61,19 +64,20 @@ class Features:
         """In the order of their sections and tools."""
         services, config, history = self._services, self._config, self._history
         project, subagent, features = self._spec.project, self._spec.subagent, config.current.settings.features
+        ask = self._ask if services.asks_for_trust and not subagent else None
         yield "guidance", lambda: Guidance(self._roots, role(subagent.agent) if subagent else "")
         yield "git", lambda: GitState(lambda: config.system_environment)
-        yield "instructions", lambda: Instructions(services.dirs, self._roots, lambda: history.view.told)
+        yield "instructions", lambda: Instructions(services.dirs, lambda: history.view.told, self._instruction_excludes)
         if not subagent:
             yield "focus", lambda: EditorFocus(lambda: services.focus, self._files)
         yield "files", lambda: FileTools(self._files)
         yield "text mode", lambda: TextMode(self._files, lambda: services.focus)
-        yield "shell", lambda: ShellTools(config.shell, services.sandbox, services.login_path, self._watch)
+        yield "shell", lambda: ShellTools(config.command_shell, services.sandbox, services.login_path, self._watch)
         yield "web", lambda: Web(services.environ)
         yield "planning", lambda: Planning(lambda mode: self._options.choose(mode=mode))
         yield "recall", lambda: RecallTools(lambda: history.entries)
         if features.skill:
-            yield "skills", lambda: Skills(project.library, config.report)
+            yield "skills", lambda: Skills(project.library, config.report, ask)
         if features.subagent:
             yield "subagents", lambda: self._subagents
         if features.subagent and subagent:
@@ -81,10 +85,20 @@ class Features:
         if features.memory:
             yield "memory", lambda: Memory(project.memory)
         if features.mcp:
-            yield "mcp", lambda: Mcp(services.mcp_servers, project.root, self._mcp_servers, self._server_environment)
+            yield (
+                "mcp",
+                lambda: Mcp(services.mcp_servers, project.root, self._mcp_servers, self._server_environment, ask),
+            )
 
     def _roots(self) -> Sequence[Path]:
         return self._session.roots
+
+    async def _ask(self, question: ApprovalRequest) -> Answer:
+        """For a question that belongs to no tool call."""
+        return await self._approvals.ask_user(question.tool_name.lower(), question)
+
+    def _instruction_excludes(self) -> Sequence[Exclusion]:
+        return self._config.configuration.instruction_excludes
 
     def _mcp_servers(self) -> Sequence[McpServerSetting]:
         return self._config.configuration.mcp_servers if self._session.settings.features.mcp else ()

@@ -17,7 +17,7 @@ from zagent_lsp.skills.library import Library
 class Project:
     def __init__(self, root: Path, dirs: AppDirs, environ: Mapping[str, str]) -> None:
         self.root = root
-        self.library = Library(root, dirs)
+        self.library = Library(root, dirs, lambda: self._configuration)
         self.memory = memory_folders(dirs, root)
         self.trust_question: tuple[TrustRequest, anyio.Event] | None = None
         """The latest that was put to the user, and whether it is over. A refusal is not asked about again."""

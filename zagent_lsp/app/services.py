@@ -49,7 +49,7 @@ class Services:
         self.tokenizer = Tokenizer(environ)
         self.sandbox = Sandbox(environ)
         self.login_path = LoginPath(environ)
-        self.mcp_servers = ServerPool(group)
+        self.mcp_servers = ServerPool(group, environ)
         self.editor_settings: Mapping[str, Any] = {}
         self.focus: Focus | None = None
         self._group = group

@@ -12,6 +12,7 @@ from zagent_lsp.agent.session import Source
 from zagent_lsp.agent.subagents.spec import SubagentSpec
 from zagent_lsp.app.project import Project
 from zagent_lsp.config.identity import is_other_worktree
+from zagent_lsp.hooks.exports import Exports
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.workspace.changes.command_changes import CommandChanges
 from zagent_lsp.workspace.files import SessionFiles
@@ -27,6 +28,7 @@ class Parent:
     files: SessionFiles
     watch: CommandChanges
     grants: Grants
+    exports: Exports
     running_subagents: set[str]
 
 

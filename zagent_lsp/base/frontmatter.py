@@ -20,7 +20,7 @@ FIELD = re.compile(
 )
 COMMENT_LINE = re.compile(r"^#.*\n", re.MULTILINE)
 PLAIN = re.compile(r"[^\s\[{\"'|>&*!#-][^\n]*")
-FLAGS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 Field = str | list[str]
 

@@ -17,6 +17,10 @@ class AppDirs(Value):
     config: Path
     data: Path
     cache: Path
+    claude: Path
+    """Claude Code's folder."""
+    claude_state: Path
+    """Its `.claude.json`."""
 
     @property
     def credentials(self) -> Path:
@@ -31,11 +35,14 @@ class AppDirs(Value):
             named = Path(environ.get(variable, ""))
             return (named if named.is_absolute() else home / default) / "zagent"
 
+        claude = Path(environ.get("CLAUDE_CONFIG_DIR", ""))
         return cls(
             home,
             folder("XDG_CONFIG_HOME", ".config"),
             folder("XDG_DATA_HOME", ".local/share"),
             folder("XDG_CACHE_HOME", ".cache"),
+            claude if claude.is_absolute() else home / ".claude",
+            (claude if claude.is_absolute() else home) / ".claude.json",
         )
 
 

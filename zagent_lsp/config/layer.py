@@ -8,7 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from zagent_lsp.config.settings import HookSetting, McpServerSetting, Problem, RuleSetting
+
+
+class ClaudeKeys(msgspec.Struct, rename="camel"):
+    """The keys of Claude Code's settings that we honour, besides rules and hooks."""
+
+    variables: dict[str, str] = msgspec.field(default_factory=dict, name="env")
+    disable_all_hooks: bool | None = None
+    disabled_mcpjson_servers: list[str] = []
+    enabled_plugins: dict[str, bool] = {}
+    plugin_configs: dict[str, dict[str, Any]] = {}
+    skill_overrides: dict[str, str] = {}
+    claude_md_excludes: list[str] = []
 
 
 @dataclass(slots=True)
@@ -26,6 +40,16 @@ class Layer:
     scripts: dict[str, str] = field(default_factory=dict)
     """The fingerprints of the project's scripts that its hooks and servers name."""
     problems: list[Problem] = field(default_factory=list)
+    claude: ClaudeKeys = field(default_factory=ClaudeKeys)
+    switches: dict[str, bool] = field(default_factory=dict)
+    """Keys with which a project turns the user's own hooks or plugins on or off."""
+    files: list[Path] = field(default_factory=list)
+    """Other files that were looked for on its behalf."""
+
+    @property
+    def needs_trust(self) -> bool:
+        """Whether a layer that is held back has anything in it."""
+        return bool(self.values or self.rules or self.hooks or self.servers or self.switches)
 
     def line_of(self, *keys: str) -> int | None:
         """Finds each key after the one before. The parsers keep no positions, and this is near enough."""

@@ -1,6 +1,8 @@
 """Merges the layers of settings. Until it is trusted, a project can only add ask and deny rules."""
 
-from collections.abc import Iterable, Mapping
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +13,14 @@ from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config import trust
 from zagent_lsp.config.app_dirs import AppDirs
+from zagent_lsp.config.claude_code import ClaudeSetup, environment_values
+from zagent_lsp.config.gate import TrustGate
 from zagent_lsp.config.layer import Layer
 from zagent_lsp.config.parse import Format, parse_file, parse_settings
 from zagent_lsp.config.parse_servers import expand
+from zagent_lsp.config.plugins import is_duplicate
 from zagent_lsp.config.scripts import fingerprints, paths_named
-from zagent_lsp.config.settings import Configuration, McpServerSetting, Settings, TrustRequest
+from zagent_lsp.config.settings import Configuration, McpServerSetting, Settings
 
 
 class Source(NamedTuple):
@@ -25,10 +30,15 @@ class Source(NamedTuple):
     in_project: bool
 
 
+class File(NamedTuple):
+    source: Source
+    layer: Layer
+
+
 def sources(root: Path, dirs: AppDirs) -> list[Source]:
     """Lowest priority first."""
     found = [
-        Source(dirs.home / ".claude/settings.json", "claude", dirs.home / ".claude", False),
+        Source(dirs.claude / "settings.json", "claude", dirs.claude, False),
         Source(dirs.config / "config.toml", "zagent", root, False),
         Source(root / ".mcp.json", "mcp", root, True),
         Source(root / ".claude/settings.json", "claude", root, True),
@@ -39,49 +49,103 @@ def sources(root: Path, dirs: AppDirs) -> list[Source]:
 
 
 def load_configuration(
-    root: Path,
-    dirs: AppDirs,
-    environ: Mapping[str, str],
-    editor: Mapping[str, Any] | None = None,
+    root: Path, dirs: AppDirs, environ: Mapping[str, str], editor: Mapping[str, Any] | None = None
 ) -> Configuration:
-    files = sources(root, dirs)
     given = {"environment": {"model": environ.get("ZAGENT_MODEL") or None}, "editor settings": editor}
     late = [Layer(name, root) for name in given]
     for layer in late:
         parse_settings(layer, given[layer.source] or {})
-    own = [(source, _read(source)) for source in files if not source.in_project]
-    mcp = _merge([*(layer for _, layer in own), *late]).features.mcp
-    read = own + [(source, _read(source)) for source in files if source.in_project and (mcp or source.kind != "mcp")]
+    files = sources(root, dirs)
+    own = [File(source, _read(source)) for source in files if not source.in_project]
+    mcp = _merge([*(file.layer for file in own), *late]).features.mcp
+    project = [File(source, _read(source)) for source in files if source.in_project and (mcp or source.kind != "mcp")]
 
-    layers: list[Layer] = []
-    gated: dict[Path, list[Layer]] = {}
-    watched = [source.path for source in files]
-    for source, layer in read:
-        free, held = _split(source, layer)
-        if source.in_project:
-            watched += _pin_scripts(held, root, environ)
-        layers += [free, held]
-        if held.values or held.rules or held.hooks or held.servers:
-            gated.setdefault(root if source.in_project else dirs.home / ".claude", []).append(held)
-    digests = {owner: trust.digest_of(held) for owner, held in gated.items()}
-    pending = {owner: digest for owner, digest in digests.items() if not trust.is_trusted(dirs, owner, digest)}
-    waiting = [layer for owner in pending for layer in gated[owner]]
-    active = [layer for layer in layers if all(layer is not held for held in waiting)] + late
+    gate = TrustGate(dirs)
+    user_file, *project_files = (file.layer for file in (*own, *project) if file.source.kind == "claude")
+    claude = ClaudeSetup(root, dirs, user_file, project_files, gate, with_servers=mcp)
+    user_file.values |= environment_values(user_file.claude)
+    layers = [*_Assembly(root, dirs, environ, gate, claude).layers(own, project), *late]
 
-    servers = _servers(active, environ)
-    items = tuple(item for layer in waiting for item in trust.describe(layer))
-    names_model = any(path[0] in ("model", "models") for layer in waiting for path in layer.values)
+    settings = _merge(layers)
+    servers = _servers(layers, {**environ, **settings.shell.env, "CLAUDE_PROJECT_DIR": str(root)})
+    watched = [*(source.path for source in files), *(path for layer in layers for path in layer.files), *gate.files]
     return Configuration(
-        _merge(active),
-        tuple(rule for layer in active for rule in layer.rules),
-        tuple(hook for layer in active for hook in layer.hooks),
-        servers,
-        tuple(problem for layer in active for problem in layer.problems),
-        {".".join(path): layer.source for layer in active for path in layer.values},
-        TrustRequest(root, pending, items, names_model) if pending else None,
-        tuple(item for owner in gated.keys() - pending for layer in gated[owner] for item in trust.describe(layer)),
-        (*dict.fromkeys(watched), *(trust.trust_file(dirs, owner) for owner in gated)),
+        settings=settings,
+        rules=tuple(rule for layer in layers for rule in layer.rules),
+        hooks=tuple(hook for layer in layers for hook in layer.hooks),
+        mcp_servers=servers,
+        problems=tuple(problem for layer in layers for problem in layer.problems),
+        origins={".".join(path): layer.source for layer in layers for path in layer.values},
+        untrusted=gate.request(root),
+        trusted=tuple(item for layer in gate.trusted for item in trust.describe(layer)),
+        files=tuple(dict.fromkeys(watched)),
+        plugins=tuple(plugin for plugin, _ in claude.plugins),
+        skill_overrides=claude.skill_overrides,
+        instruction_excludes=claude.instruction_excludes,
     )
+
+
+@dataclass(frozen=True, slots=True)
+class _Assembly:
+    """Puts the layers in order, without what awaits trust or is turned off."""
+
+    root: Path
+    dirs: AppDirs
+    environ: Mapping[str, str]
+    gate: TrustGate
+    claude: ClaudeSetup
+
+    def layers(self, own: Sequence[File], project: Sequence[File]) -> list[Layer]:
+        """Lowest priority first. Each call of `_admit` is one group for trust, with one digest."""
+        claude, layers = self.claude, [self.claude.notes]
+        for layer in (*(layer for _, layer in claude.plugins), claude.state.user):
+            layers += self._admit([_claude_file(layer, in_project=False)])
+        layers += self._admit(own)
+        of_project = self._admit(project)
+        local = self._admit([_claude_file(claude.state.local, in_project=True)])
+        # The project's `.zagent/config.toml` outranks all of Claude Code's files.
+        last = str(project[-1].source.path)
+        layers += (layer for layer in of_project if layer.source != last)
+        return [*layers, *claude.additions, *local, *(layer for layer in of_project if layer.source == last)]
+
+    def _admit(self, files: Sequence[File]) -> list[Layer]:
+        """For each file what applies at once, and then what needs trust, if the group has it."""
+        whole = [self._split(file.source, file.layer) for file in files]
+        enabled = [self._enabled(file) for file in files]
+        is_whole = all(layer == file.layer for layer, file in zip(enabled, files, strict=True))
+        parts = whole if is_whole else list(map(self._split, (file.source for file in files), enabled))
+        owner = self.root if files[0].source.in_project else self.dirs.claude
+        if self.gate.admit(owner, [held for _, held in parts], [held for _, held in whole]):
+            return [layer for part in parts for layer in part]
+        return [free for free, _ in parts]
+
+    def _enabled(self, file: File) -> Layer:
+        """Claude Code's switches do not reach our own files."""
+        source, layer = file
+        if source.kind == "zagent":
+            return layer
+        hooks_off = self.claude.project_hooks_off if source.in_project else self.claude.user_hooks_off
+        servers = self.claude.enabled_servers(layer.servers, in_mcp_json=source.kind == "mcp")
+        return dataclasses.replace(layer, hooks=[] if hooks_off else layer.hooks, servers=servers)
+
+    def _split(self, source: Source, layer: Layer) -> tuple[Layer, Layer]:
+        """Splits a layer into what applies at once and what needs trust."""
+        free = dataclasses.replace(layer, files=list(layer.files))
+        held = Layer(layer.source, layer.base, layer.text)
+        if source.in_project or source.kind != "zagent":
+            held.hooks = [hook for hook in layer.hooks if not hook.broken]
+            free.hooks = [hook for hook in layer.hooks if hook.broken]
+            held.servers, free.servers = layer.servers, []
+        if source.in_project:
+            held.values, free.values = layer.values, {}
+            held.rules = [rule for rule in layer.rules if rule.effect == "allow"]
+            free.rules = [rule for rule in layer.rules if rule.effect != "allow"]
+            free.files += _pin_scripts(held, self.root, self.environ)
+        return free, held
+
+
+def _claude_file(layer: Layer, *, in_project: bool) -> File:
+    return File(Source(Path(layer.source), "claude", layer.base, in_project), layer)
 
 
 def _read(source: Source) -> Layer:
@@ -97,20 +161,6 @@ def _read(source: Source) -> Layer:
             layer.fail_closed("the file")
         return layer
     return parse_file(source.path, text, source.kind, source.base) if text else Layer(str(source.path), source.base)
-
-
-def _split(source: Source, layer: Layer) -> tuple[Layer, Layer]:
-    """Splits a layer into what applies at once and what needs trust."""
-    held = Layer(layer.source, layer.base, layer.text)
-    if source.in_project or source.kind != "zagent":
-        held.hooks = [hook for hook in layer.hooks if not hook.broken]
-        layer.hooks = [hook for hook in layer.hooks if hook.broken]
-        held.servers, layer.servers = layer.servers, []
-    if source.in_project:
-        held.values, layer.values = layer.values, {}
-        held.rules = [rule for rule in layer.rules if rule.effect == "allow"]
-        layer.rules = [rule for rule in layer.rules if rule.effect != "allow"]
-    return layer, held
 
 
 def _pin_scripts(held: Layer, root: Path, environ: Mapping[str, str]) -> list[Path]:
@@ -146,5 +196,6 @@ def _servers(layers: Iterable[Layer], environ: Mapping[str, str]) -> tuple[McpSe
             unset: list[str] = []
             servers[server.name] = expand(server, environ, unset.append)
             for name in dict.fromkeys(unset):
-                layer.report(f"the MCP server `{server.name}` uses ${{{name}}}, which is not set.", server.name, name)
-    return tuple(servers.values())
+                message = f"the MCP server `{server.name}` uses ${{{name}}}, which is not set."
+                layer.report(message, server.name, name)
+    return tuple(one for one in servers.values() if not any(is_duplicate(one, other) for other in servers.values()))

@@ -6,19 +6,27 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 
+from zagent_lsp.base.decoding import read_text
+from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import clean_data
-from zagent_lsp.config.layer import Layer, nearest, unknown
+from zagent_lsp.config.layer import ClaudeKeys, Layer, nearest, unknown
 from zagent_lsp.config.parse_hooks import EVENTS, parse_hooks
 from zagent_lsp.config.parse_servers import parse_servers
 from zagent_lsp.config.settings import ModelSettings, Problem, RuleSetting, Settings, Table
 
+T = TypeVar("T")
+
 Format = Literal["zagent", "claude", "mcp"]
 EFFECTS: dict[str, Literal["allow", "ask", "deny"]] = {"allow": "allow", "ask": "ask", "deny": "deny"}
 SECTIONS = ("permissions", "hooks", "mcp_servers")
+MAX_JSON_BYTES = 100 << 20
+CLAUDE_KEYS = {field.encode_name: field for field in msgspec.structs.fields(ClaudeKeys)}
+CLAUDE_MODEL_VARIABLE = re.compile(r"ANTHROPIC_\w+|CLAUDE_CODE_OAUTH_\w+|AWS_BEARER_TOKEN_BEDROCK")
+VARIABLE_NAME = re.compile(r"[^=\0]+")
 MODE_ALIASES = {"auto": "default", "dontAsk": "default"}
 TIGHTENS = re.compile(r"\b(deny|ask|PreToolUse|sandbox|plan)\b")
 # A string or a comment that is never closed still matches, or each of its marks would start a new scan.
@@ -50,6 +58,18 @@ def parse_file(path: Path, text: str, kind: Format, base: Path) -> Layer:
             for key in data.keys() - {"mcpServers", "$schema"}:
                 layer.report(unknown("key", key, ["mcpServers"]), key)
     return layer
+
+
+def read_json(layer: Layer, path: Path, kind: type[T]) -> T | None:
+    """A file that Claude Code or a plugin's author wrote. None if it is missing, or after a problem in `layer`."""
+    layer.files.append(path)
+    try:
+        return msgspec.json.decode(read_text(path, MAX_JSON_BYTES), type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, UserError, ValueError, RecursionError) as error:
+        layer.problems.append(Problem(str(path), f"not used: {getattr(error, 'strerror', None) or error}."))
+        return None
 
 
 def _load(layer: Layer, kind: Format) -> dict[str, Any]:
@@ -141,13 +161,43 @@ def _parse_claude(layer: Layer, data: Mapping[str, Any]) -> None:
     if data.get("disableAllHooks") is not True:
         parse_hooks(layer, data.get("hooks") or {})
     for key, value in data.items():
-        if key in ("permissions", "hooks", "disableAllHooks", "$schema"):
+        if key in ("permissions", "hooks", "$schema") or value is None:
             continue
-        if isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}:
+        if key in CLAUDE_KEYS:
+            _parse_claude_key(layer, key, value)
+        elif isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}:
             layer.report(unknown("key", key, ["permissions", "hooks"]), key)
             layer.fail_closed(f"`{key}`", key)
         else:
             layer.report(f"`{key}` is not supported, and is ignored.", key, minor=True)
+
+
+def _parse_claude_key(layer: Layer, key: str, value: Any) -> None:
+    field = CLAUDE_KEYS[key]
+    if key == "env" and isinstance(value, dict):
+        value = _usable_variables(layer, value)
+    elif key == "enabledPlugins" and isinstance(value, dict):
+        value = {name: state not in (False, None, "false") for name, state in value.items()}
+    elif isinstance(value, str) and get_origin(field.type) is list:
+        value = [value]
+    try:
+        setattr(layer.claude, field.name, msgspec.convert(value, field.type, strict=False))
+    except msgspec.ValidationError as error:
+        layer.report(f"`{key}` has a wrong value, and is ignored: {str(error).replace('`', '').lower()}.", key)
+
+
+def _usable_variables(layer: Layer, variables: Mapping[str, Any]) -> dict[str, str]:
+    """Those that set up Claude Code's model are left out, since no command gets a model's key."""
+    usable = {}
+    for name, value in variables.items():
+        text = json.dumps(value) if isinstance(value, int | float) else value
+        if CLAUDE_MODEL_VARIABLE.fullmatch(name):
+            layer.report(f"`env.{name}` is for Claude Code's model, and is ignored.", "env", name, minor=True)
+        elif isinstance(text, str) and "\0" not in text and VARIABLE_NAME.fullmatch(name):
+            usable[name] = text
+        else:
+            layer.report(f"`env.{name[:100]}` is ignored: a variable needs a plain name and a string.", "env", name)
+    return usable
 
 
 def _parse_permissions(layer: Layer, data: Any, *, foreign: bool) -> None:

@@ -88,7 +88,8 @@ def _parse_entry(layer: Layer, event: str, matcher: str, data: Any) -> None:
         _broken(layer, event, matcher, "it has no `command`")
     else:
         for key in data.keys() - {field.encode_name for field in msgspec.structs.fields(_Entry)}:
-            layer.report(f"the hook field `{key}` is not supported, and is ignored.", event, key, minor=True)
+            if (key, data[key]) != ("shell", "bash"):
+                layer.report(f"the hook field `{key}` is not supported, and is ignored.", event, key, minor=True)
         line = layer.line_of(event, entry.command)
         options = (entry.args, entry.timeout, entry.background, entry.condition)
         layer.hooks.append(HookSetting(event, matcher, entry.command, layer.source, *options, line))

@@ -103,9 +103,11 @@ def expand(server: McpServerSetting, environ: Mapping[str, str], unset: Callable
             unset(found[1])
         return environ.get(found[1], found[0])
 
-    def filled(text: str) -> str:
-        return VARIABLE.sub(value, text)
+    return map_texts(server, lambda text: VARIABLE.sub(value, text))
 
+
+def map_texts(server: McpServerSetting, filled: Callable[[str], str]) -> McpServerSetting:
+    """Applies `filled` to every field in which a variable may stand."""
     return replace(
         server,
         command=filled(server.command),

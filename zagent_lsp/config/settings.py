@@ -11,6 +11,7 @@ from zagent_lsp.config.scripts import Fingerprints
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]
+Variables = tuple[tuple[str, str], ...]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
@@ -158,6 +159,8 @@ class HookSetting(Value):
     in_project: bool = False
     scripts: Fingerprints = ()
     """Those of the project that it names, as they were trusted."""
+    plugin_env: Variables = ()
+    """The variables that name its plugin's folders and options."""
 
     @property
     def command_line(self) -> tuple[str, ...]:
@@ -189,14 +192,37 @@ class McpServerSetting(Value):
     """Seconds for one call."""
     in_project: bool = False
     oauth: OAuthSetting = OAuthSetting()
+    plugin_env: Variables = ()
+    """The variables that name its plugin's folders."""
+
+
+class Plugin(Value):
+    """A Claude Code plugin that is installed and turned on. Its hooks and servers stand with all the others."""
+
+    id: str
+    name: str
+    root: Path
+    skills: tuple[Path, ...]
+    commands: tuple[Path, ...]
+    agents: tuple[Path, ...]
+    variables: Variables
+    """What `${NAME}` stands for in its files."""
+
+
+class Exclusion(Value):
+    """A glob for instruction files that are not to be loaded."""
+
+    pattern: str
+    in_project: bool
+    """Then it does not cover the user's own files."""
 
 
 class TrustRequest(Value):
     """What a project asks for and has not been granted."""
 
     root: Path
-    digests: dict[Path, str]
-    """By owner: the project, or the home folder for another tool's files there."""
+    digests: tuple[tuple[Path, str], ...]
+    """Each with its owner: the project, or Claude Code's folder for the user's files and plugins."""
     items: tuple[str, ...]
     """One line for each thing that would run or change."""
     names_model: bool
@@ -217,3 +243,7 @@ class Configuration(Value):
     """What is in force only because the user trusts it."""
     files: tuple[Path, ...] = ()
     """Every file that was looked for, so that a change can be noticed."""
+    plugins: tuple[Plugin, ...] = ()
+    skill_overrides: dict[str, str] = field(default_factory=dict)
+    """Claude Code's, by skill: "on", "name-only", "user-invocable-only" or "off"."""
+    instruction_excludes: tuple[Exclusion, ...] = ()

@@ -13,8 +13,8 @@ from zagent_lsp.config.identity import identity_of, records_of, storage_key
 from zagent_lsp.config.layer import Layer
 from zagent_lsp.config.settings import TrustRequest
 
-MAX_DIGESTS = 32
-"""So that going back and forth between branches and worktrees does not ask again."""
+MAX_DIGESTS = 500
+"""Each plugin and skill takes one, and going back and forth between branches and worktrees must not ask again."""
 SECRET_NAME = re.compile(r"key|token|secret|password|auth", re.IGNORECASE)
 SECRET_VALUE = re.compile(r"(Bearer |Basic )?[\w+=-][\w.+/=-]*")
 """Only what looks like a key is hidden, so that a command or a path cannot hide under such a name."""
@@ -25,13 +25,16 @@ def trust_file(dirs: AppDirs, owner: Path) -> Path:
 
 
 def is_trusted(dirs: AppDirs, owner: Path, digest: str) -> bool:
-    if digest in read_list(trust_file(dirs, owner), "digests"):
-        return True
-    return any(digest in read_list(path, "digests") for path in records_of(dirs.data / "trust", owner))
+    return digest in read_list(trust_file(dirs, owner), "digests") or digest in trusted_digests(dirs, owner)
+
+
+def trusted_digests(dirs: AppDirs, owner: Path) -> set[str]:
+    """Under all of the owner's names."""
+    return {digest for path in records_of(dirs.data / "trust", owner) for digest in read_list(path, "digests")}
 
 
 def grant(dirs: AppDirs, request: TrustRequest) -> None:
-    for owner, digest in request.digests.items():
+    for owner, digest in request.digests:
         _add(trust_file(dirs, owner), digest, identity_of(owner))
 
 
@@ -57,6 +60,9 @@ def digest_of(layers: Sequence[Layer]) -> str:
             [[s.name, s.transport, s.command, s.args, s.env, s.url, s.headers] for s in layer.servers],
             *([layer.scripts] if layer.scripts else []),
             *([s.name, s.oauth.issuer, s.oauth.client_secret] for s in layer.servers if s.oauth.client_secret),
+            *([layer.switches] if layer.switches else []),
+            *(h.plugin_env for h in layer.hooks if h.plugin_env),
+            *(s.plugin_env for s in layer.servers if s.plugin_env),
         ]
         for layer in layers
     ]
@@ -76,6 +82,7 @@ def describe(layer: Layer) -> list[str]:
     items += (f"runs the script {name}, as it is now" for name in layer.scripts)
     items += (f"allows: {rule.text}" for rule in layer.rules)
     items += (f"sets {'.'.join(path)} = {_shown(path[-1], value)}" for path, value in layer.values.items())
+    items += (f"sets {key} = {json.dumps(state)}" for key, state in layer.switches.items())
     where = Path(layer.source)
     source = where.relative_to(layer.base).as_posix() if where.is_relative_to(layer.base) else layer.source
     return [f"{''.join(c if c.isprintable() else repr(c)[1:-1] for c in item)} [{source}]" for item in items]

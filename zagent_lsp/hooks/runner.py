@@ -18,8 +18,10 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.value import Value
 from zagent_lsp.config.parse_hooks import matcher_pattern
+from zagent_lsp.config.plugins import make_data_folder
 from zagent_lsp.config.scripts import fingerprints
 from zagent_lsp.config.settings import HookSetting
+from zagent_lsp.hooks.exports import Exports
 from zagent_lsp.hooks.outcome import HookResult, broken, combine, interpret
 from zagent_lsp.hooks.patch_calls import FILE_TOOLS, PATCH_TOOL, FileCall, file_calls
 from zagent_lsp.ports.access import Access, Edits
@@ -57,7 +59,8 @@ class HookEnvironment(Value):
     matches: Callable[[str, str, Access], bool]
     """Whether a permission rule, a hook's `if`, touches a call."""
     watch: Watch
-    mcp_names: Callable[[str], McpNames] = lambda alias: McpNames()
+    mcp_names: Callable[[str], McpNames]
+    exports: Exports
 
 
 class Hooks:
@@ -75,9 +78,15 @@ class Hooks:
         return bool(self._settings()) and any(self._matching(event, name) for name in names)
 
     async def session_start(self, source: str) -> HookResult:
-        return await self._fire(
-            "SessionStart", {"source": source, "agent_name": self._context.agent_name or "main"}, source
+        context = self._context
+        outcome = await self._fire(
+            "SessionStart", {"source": source, "agent_name": context.agent_name or "main"}, source
         )
+        try:
+            await context.exports.load(self._matching("SessionStart", None), context.shell, context.environment(False))
+        except (OSError, UserError) as error:
+            self._session.publish(Warned(f"What a SessionStart hook wrote to CLAUDE_ENV_FILE is not used: {error}"))
+        return outcome
 
     async def user_prompt_submit(self, prompt: str) -> HookResult:
         return await self._fire("UserPromptSubmit", {"prompt": prompt})
@@ -175,7 +184,7 @@ class Hooks:
         self, matching: Sequence[HookSetting], event: str, fields: Mapping[str, Any], call: HookCall | None
     ) -> HookResult:
         hooks = {
-            (hook.command, hook.args, hook.background): hook
+            (hook.command, hook.args, hook.background, hook.plugin_env): hook
             for hook in matching
             if hook.condition is None or (call and self._context.matches(hook.condition, call.name, call.access))
         }
@@ -221,6 +230,9 @@ class Hooks:
         try:
             await self._check(hook)
             cwd, env = self._context.project, self._environment(hook)
+            make_data_folder(hook.plugin_env)
+            if hook.event == "SessionStart":
+                env["CLAUDE_ENV_FILE"] = self._context.exports.new_file(hook).as_posix()
             finished = await capture(self._argv(hook), cwd=cwd, env=env, timeout=timeout, stdin=stdin)
             exit_code = finished.exit_code
             if finished.flooded:
@@ -257,7 +269,7 @@ class Hooks:
 
     def _environment(self, hook: HookSetting) -> dict[str, str]:
         variables = dict.fromkeys(PROJECT_VARIABLES, str(self._context.project))
-        return {**self._context.environment(hook.in_project), **variables}
+        return {**self._context.environment(hook.in_project), **variables, **dict(hook.plugin_env)}
 
     def _argv(self, hook: HookSetting) -> list[str]:
         if hook.args is None:

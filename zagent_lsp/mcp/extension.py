@@ -18,7 +18,7 @@ from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.mcp.commands import USAGE, manage, offer_login, prompt_commands
 from zagent_lsp.mcp.hub import ServerPool
 from zagent_lsp.mcp.names import plain_names, tool_alias
-from zagent_lsp.mcp.resources import attach_resources
+from zagent_lsp.mcp.resources import attach_resources, complete_resources
 from zagent_lsp.mcp.server import Server, ServerSpec
 from zagent_lsp.mcp.tools import McpTool
 from zagent_lsp.ports.extension import Command, Extension, Note, Section
@@ -64,12 +64,11 @@ class Mcp(Extension):
         project: Path,
         settings: Callable[[], Sequence[McpServerSetting]],
         environment: Callable[[McpServerSetting], Mapping[str, str]],
-        roots: Callable[[], Sequence[Path]] = tuple,
-        ask: Ask | None = None,
+        ask: Ask | None,
     ) -> None:
         """`ask` puts a question to the user. It is None where nobody can answer, and in a subagent."""
         self._pool, self._project, self._settings, self._environment = pool, project, settings, environment
-        self._roots, self._ask = roots, ask
+        self._ask = ask
         self._on_login_needed: Callable[[Server], None] | None = None
         self._login_offered: set[Server] = set()
         self._servers: list[Server] = []
@@ -86,7 +85,7 @@ class Mcp(Extension):
         if self._ask and self._on_login_needed is None:
             self._on_login_needed = partial(self._offer_login, self._ask, session)
         wanted = sorted(self._settings(), key=lambda setting: setting.name)
-        roots = tuple(dict.fromkeys([session.cwd, *self._roots()]))
+        roots = tuple(dict.fromkeys([session.cwd, *session.roots]))
         specs = (ServerSpec(setting, self._project, roots) for setting in wanted)
         self._use([self._pool.acquire(spec, self._environment(spec.setting)) for spec in specs])
         if wanted and not self._holding:
@@ -133,6 +132,9 @@ class Mcp(Extension):
         cost += ", so the model gets a search over them instead." if self._deferred else "."
         about = "Show the MCP servers and their resources, restart them, or log in"
         return [Command("mcp", about, partial(manage, self._servers, cost), USAGE), *prompt_commands(self._servers)]
+
+    def mentions(self, query: str, session: SessionHandle) -> Sequence[str]:
+        return complete_resources(query, self._servers, session)
 
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
         """A subagent's prompt is written by a model, so a mention in it attaches nothing."""

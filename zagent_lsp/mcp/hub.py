@@ -1,5 +1,6 @@
 """The MCP servers of one process. Sessions share them, and each ends with the last session that uses it."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from zagent_lsp.mcp.oauth import login_for
 from zagent_lsp.mcp.server import Server, ServerSpec
 from zagent_lsp.ports.mcp import McpNames
 
+logger = logging.getLogger(__name__)
+
 DIAGNOSIS_SECONDS = 15
 STARTUP_WAIT_SECONDS = 1.8
 
@@ -20,7 +23,7 @@ STARTUP_WAIT_SECONDS = 1.8
 class ServerPool:
     """Starts MCP servers on demand, and counts the sessions that use each one."""
 
-    def __init__(self, group: TaskGroup, environ: Mapping[str, str] | None = None) -> None:
+    def __init__(self, group: TaskGroup, environ: Mapping[str, str]) -> None:
         """`environ` is the user's own, which says where tokens are kept and which browser to open."""
         self.startup_wait = STARTUP_WAIT_SECONDS
         """How long a turn waits for a server that is starting."""
@@ -32,8 +35,7 @@ class ServerPool:
     def acquire(self, spec: ServerSpec, environment: Mapping[str, str]) -> Server:
         server = next((known for known in self._servers if known.spec == spec), None)
         if server is None:
-            login = login_for(spec.setting, self._environ) if self._environ else None
-            self._servers.append(server := Server(spec, environment, login))
+            self._servers.append(server := Server(spec, environment, login_for(spec.setting, self._environ)))
             self._group.start_soon(server.run)
         server.users += 1
         return server
@@ -42,6 +44,7 @@ class ServerPool:
         server.users -= 1
         if not server.users:
             self._servers.remove(server)
+            logger.debug("MCP %s: closed, since no session uses it", server.setting.name)
             server.lifetime.cancel()
 
     def plain_names(self, alias: str) -> McpNames:

@@ -36,7 +36,8 @@ PASTED_REDIRECT_URI = "http://127.0.0.1:47115/{issuer_hash}/callback"
 
 def login_for(setting: McpServerSetting, environ: Mapping[str, str]) -> "Login | None":
     """None for a local program, and for a server whose settings give credentials of their own."""
-    has_header = any(name.lower() == "authorization" for name in setting.headers)
+    # A header such as "${API_KEY:-}" is empty for a user who has no key.
+    has_header = any(name.lower() == "authorization" and value.strip() for name, value in setting.headers.items())
     if setting.transport == "stdio" or has_header or URL_WITH_PASSWORD.match(setting.url):
         return None
     return Login(setting, environ)

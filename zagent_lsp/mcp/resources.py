@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import anyio
 import anyio.to_thread
 
+from zagent_lsp.api.attachments import MENTION
 from zagent_lsp.api.events import Warned
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.mcp.names import server_alias
@@ -19,8 +20,8 @@ from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.session import SessionHandle
 
 MAX_MENTIONS = 20
+MAX_COMPLETIONS = 20
 READ_SECONDS = 30
-MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,2000})"|([^\s"`，。；！？、（）]{1,2000}))')
 URI = re.compile(r"[A-Za-z][\w+.-]*:.+")
 SENTENCE_MARKS = ".,;:!?)]'"
 
@@ -30,6 +31,14 @@ def offered_resources(servers: Sequence[Server], session: SessionHandle) -> Iter
     for server in servers:
         if not _is_denied(server, session):
             yield from ((f"{server.setting.name}:{resource.uri}", resource) for resource in server.resources)
+
+
+def complete_resources(query: str, servers: Sequence[Server], session: SessionHandle) -> list[str]:
+    """Those whose mention or name holds `query`, the mentions that start with it first."""
+    wanted = query.lower()
+    offered = offered_resources(servers, session)
+    names = [name for name, resource in offered if wanted in f"{name} {resource.name}".lower()]
+    return sorted(names, key=lambda name: not name.lower().startswith(wanted))[:MAX_COMPLETIONS]
 
 
 async def attach_resources(text: str, servers: Sequence[Server], session: SessionHandle) -> list[Note]:

@@ -147,7 +147,6 @@ class Server:
                 elif not self._reconnect.is_set():
                     self._fail()
                     await self._reconnect.wait()
-        logger.debug("MCP %s: closed", self.setting.name)
 
     async def request(self, what: str, send: Callable[[Any], Awaitable[T]], seconds: float = CALL_SECONDS) -> T:
         """Sends one request. If the server exits meanwhile it is not sent again, since it may have taken effect.

@@ -16,6 +16,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.config.plugins import make_data_folder
 from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.mcp.oauth import Login
 from zagent_lsp.mcp.sanitize import MAX_MESSAGE_BYTES, read_message
@@ -51,7 +52,8 @@ async def open_transport(
         async with await anyio.to_thread.run_sync(open_client, setting.headers, None, auth) as http:
             yield streamable_http_client(setting.url, http_client=http, max_sse_event_size=MAX_MESSAGE_BYTES)
         return
-    env = {**environment, "CLAUDE_PROJECT_DIR": str(cwd), **setting.env}
+    env = {**environment, "CLAUDE_PROJECT_DIR": str(cwd), **dict(setting.plugin_env), **setting.env}
+    make_data_folder(setting.plugin_env)
     command = os.path.expanduser(setting.command)
     program = shutil.which(cwd / command if os.path.dirname(command) else command, path=env.get("PATH"))
     if program is None:

@@ -25,8 +25,12 @@ OTHERS = frozenset(
 )
 OLDER_NAMES = {"Task": "Agent", "LS": "Glob", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
 FOREIGN_TOOLS = frozenset(
-    ["WebSearch", "NotebookEdit", "NotebookRead", "SlashCommand", "AskUserQuestion", "PowerShell", "LSP"]
+    "WebSearch NotebookEdit NotebookRead SlashCommand AskUserQuestion PowerShell LSP Artifact CronCreate CronDelete "
+    "CronList EndConversation EnterPlanMode EnterWorktree ExitWorktree ListAgents ListMcpResourcesTool Monitor "
+    "PushNotification ReadMcpResourceTool RemoteTrigger ReportFindings ScheduleWakeup SendUserFile TaskCreate TaskGet "
+    "TaskList TaskUpdate ToolSearch WaitForMcpServers Workflow".split()
 )
+"""Claude Code's tools that we do not have. A rule for one is no mistake."""
 FOLDS_CASE = sys.platform != "linux"
 
 

@@ -110,6 +110,10 @@ class Extension:
         """The user sent `text`, as a prompt or as steering."""
         return ()
 
+    def mentions(self, query: str, session: SessionHandle) -> Sequence[str]:
+        """Completions for `@query` that are not files, each without its `@`."""
+        return ()
+
     async def files_to_attach(self, text: str, session: SessionHandle) -> Sequence[Path]:
         """Files that go with the user's `text` as if named with `@`, and so under the same read rules."""
         return ()

@@ -54,12 +54,14 @@ class TodoList(Value, tag="todos"):
 
 
 class SkillUse(Value, tag="skill"):
-    """A skill was loaded. Its rules narrow the tools for the rest of the turn."""
+    """A skill was loaded. Its rules hold for the rest of the turn."""
 
     name: str
     body: str
     allowed: tuple[str, ...] | None = None
     denied: tuple[str, ...] = ()
+    approved: tuple[str, ...] = ()
+    """Allow rules, which only a trusted skill has."""
 
 
 class Remark(Value, tag="remark"):

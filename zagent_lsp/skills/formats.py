@@ -4,26 +4,27 @@ import re
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from zagent_lsp.base import frontmatter
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.frontmatter import Document
 from zagent_lsp.base.value import Value
 from zagent_lsp.config.layer import nearest
-from zagent_lsp.config.settings import Problem
+from zagent_lsp.config.settings import Problem, Variables
 from zagent_lsp.permissions.rules import check_rules
-from zagent_lsp.ports.extension import AgentType, split_arguments
+from zagent_lsp.ports.extension import AgentType
 
 Kind = Literal["skill", "command", "agent", "both"]
+Owner = Literal["user", "project", "plugin"]
 
 MAX_DESCRIPTION_CHARACTERS = 1024
-ALLOWED = ("tools", "allowed-tools", "allowed_tools", "allowedtools")
+APPROVED = ("allowed-tools", "allowed_tools", "allowedtools")
+ALLOWED = ("tools", *APPROVED)
 DISALLOWED = ("disallowed-tools", "disallowedtools", "disallowed_tools")
 COMMON_FIELDS = ("name", "description", "license", "compatibility", "metadata", "version", *ALLOWED, *DISALLOWED)
 SKILL_FIELDS = ("when_to_use", "argument-hint", "arguments", "disable-model-invocation", "user-invocable")
-AGENT_FIELDS = ("model", "maxturns", "background", "permissionmode", "color")
-PLACEHOLDER = re.compile(
-    r"\$ARGUMENTS(?:\[(\d{1,2})\])?|\$(\d)(?![\d.,]\d|\d)|\$\{(?:CLAUDE|ZAGENT)_SKILL_DIR\}|\$([a-z][\w-]*)"
-)
+AGENT_FIELDS = ("model", "maxturns", "background", "permissionmode", "color", "skills")
 
 
 class Skill(Value):
@@ -36,17 +37,34 @@ class Skill(Value):
     bundled: bool
     """It has a folder of its own, whose other files belong to it."""
     allowed: tuple[str, ...] | None
+    """From `tools`: nothing else may be used."""
     denied: tuple[str, ...]
+    approved: tuple[str, ...]
+    """From `allowed-tools`: these need no prompt, if the skill is trusted."""
     argument_hint: str
     argument_names: tuple[str, ...]
     for_model: bool
     for_user: bool
+    aliases: tuple[str, ...] = ()
+    """Other names that start it: its folder's, and a plugin's skill without the plugin."""
+    is_described: bool = True
+    owner: Owner = "project"
+    variables: Variables = ()
+    """Its plugin's."""
+
+    def folders(self, project: Path) -> dict[str, str]:
+        """What `${NAME}` stands for in its text and its rules."""
+        named = {"SKILL_DIR": self.path.parent, "PROJECT_DIR": project}
+        own = {f"{tool}_{name}": path.as_posix() for name, path in named.items() for tool in ("CLAUDE", "ZAGENT")}
+        return dict(self.variables) | own
 
 
 class Parsed(Value):
     skill: Skill | None = None
     agent: AgentType | None = None
     problems: tuple[Problem, ...] = ()
+    preloads: tuple[str, ...] = ()
+    """The skills that the agent starts with."""
 
 
 def parse(path: Path, text: str, kind: Kind, default_name: str) -> Parsed:
@@ -63,7 +81,7 @@ def parse(path: Path, text: str, kind: Kind, default_name: str) -> Parsed:
     if not description:
         return Parsed(problems=(problem("not loaded: it is empty. Give it a `description` and a body."),))
     written = document.word("name") if kind != "command" else ""
-    name = re.sub(r"[^\w:.-]+", "-", written or default_name).strip("-.:")[:64] or "unnamed"
+    name = _command_name(written or default_name)
     known = (
         *COMMON_FIELDS,
         *(SKILL_FIELDS if kind != "agent" else ()),
@@ -81,11 +99,19 @@ def parse(path: Path, text: str, kind: Kind, default_name: str) -> Parsed:
             )
     if not document.text("description") and kind != "command":
         problems.append(problem("it has no `description`, so its first line is used.", minor=True))
-    if "!`" in document.body:
-        problems.append(problem("!`command` is not run when this loads; the model is shown it as text.", minor=True))
     description = description[:MAX_DESCRIPTION_CHARACTERS]
     skill = _skill(document, name, description, path, bundled=kind == "skill") if kind != "agent" else None
-    return Parsed(skill, _agent(document, name, description) if kind in ("agent", "both") else None, tuple(problems))
+    if skill and kind == "skill" and (folder_name := _command_name(default_name)) != name:
+        skill = replace(skill, aliases=(folder_name,))
+    if skill and kind == "both":
+        skill = replace(skill, allowed=document.rules(*ALLOWED), approved=())
+    if kind not in ("agent", "both"):
+        return Parsed(skill, None, tuple(problems))
+    return Parsed(skill, _agent(document, name, description), tuple(problems), document.rules("skills") or ())
+
+
+def _command_name(text: str) -> str:
+    return re.sub(r"[^\w:.-]+", "-", text).strip("-.:")[:64] or "unnamed"
 
 
 def _skill(document: Document, name: str, description: str, path: Path, *, bundled: bool) -> Skill:
@@ -95,13 +121,24 @@ def _skill(document: Document, name: str, description: str, path: Path, *, bundl
         document.body or description,
         path,
         bundled,
-        document.rules(*ALLOWED),
+        document.rules("tools"),
         document.rules(*DISALLOWED) or (),
+        document.rules(*APPROVED) or (),
         document.text("argument-hint"),
         document.rules("arguments") or (),
         for_model=not document.flag("disable-model-invocation", False),
         for_user=document.flag("user-invocable", True),
     )
+
+
+def _split_agent_lists(rules: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    """In an agent file, `Agent(a, b)` lists the types that it may start."""
+
+    def split(rule: str) -> list[str]:
+        found = re.fullmatch(r"(?:Agent|Task)\((.*)\)", rule)
+        return [f"Agent({name.strip()})" for name in found[1].split(",")] if found else [rule]
+
+    return rules and tuple(part for rule in rules for part in split(rule))
 
 
 def _agent(document: Document, name: str, description: str) -> AgentType:
@@ -111,31 +148,10 @@ def _agent(document: Document, name: str, description: str) -> AgentType:
         name,
         description,
         document.body or description,
-        document.rules(*ALLOWED),
+        _split_agent_lists(document.rules(*ALLOWED)),
         document.rules(*DISALLOWED) or (),
         document.word("model") or None,
         read_only=document.word("permissionmode").lower() == "plan",
         max_steps=int(steps) if steps.isdecimal() and len(steps) < 9 else None,
         background=document.flag("background", False),
     )
-
-
-def fill(skill: Skill, arguments: str) -> str:
-    """In one pass, so that an argument that looks like a placeholder stays text."""
-    words = split_arguments(arguments)
-    used = False
-
-    def value(found: re.Match[str]) -> str:
-        nonlocal used
-        if found[0].endswith("_SKILL_DIR}"):
-            return str(skill.path.parent)
-        if found[3] and found[3] not in skill.argument_names:
-            return found[0]
-        index = skill.argument_names.index(found[3]) if found[3] else int(found[1] or found[2] or -1)
-        if found[2] and index >= len(words):
-            return found[0]
-        used = True
-        return arguments if index < 0 else "".join(words[index : index + 1])
-
-    body = PLACEHOLDER.sub(value, skill.body)
-    return body if used or not arguments else f"{body}\n\nArguments: {arguments}"

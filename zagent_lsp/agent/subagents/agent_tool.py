@@ -1,6 +1,6 @@
 """The Agent tool, which starts a subagent. A child's rights never exceed its parent's."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, ClassVar
 
@@ -11,10 +11,10 @@ from zagent_lsp.agent.options import SessionOptions
 from zagent_lsp.agent.restrictions import Restriction, Restrictions
 from zagent_lsp.agent.subagents.child import Child, OpenChild, report
 from zagent_lsp.agent.subagents.spec import SubagentSpec
-from zagent_lsp.agent.subagents.types import FOREIGN_MODELS, OTHER_NAMES, built_in
+from zagent_lsp.agent.subagents.types import FOREIGN_MODELS, OTHER_NAMES, built_in, other_names
 from zagent_lsp.api.events import SubagentMessage
 from zagent_lsp.base.ids import new_id
-from zagent_lsp.config.settings import Problem
+from zagent_lsp.config.settings import Problem, Settings
 from zagent_lsp.ports.access import NoAccess
 from zagent_lsp.ports.extension import AgentType, Extension, Section
 from zagent_lsp.ports.session import SessionHandle
@@ -63,6 +63,8 @@ class Subagents(Extension):
     _restrictions: Restrictions
     _library: Library
     _report_problems: Callable[[Iterable[Problem]], None]
+    _find_model: Callable[[str, str | None, Settings], Awaitable[str | None]]
+    """Gets an agent file's model and the session's. Returns the name to open the first by, if it can be used."""
     _open_child: OpenChild
     _running: set[str]
     """The task ids of all subagents below the user's session, which they share."""
@@ -95,14 +97,17 @@ class Subagents(Extension):
             raise ToolError(f"There is no subagent type {wanted[:80]!r}. The types are: {', '.join(types)}.")
         if not arguments.prompt.strip():
             raise ToolError("`prompt` is missing. Give the whole task: the subagent sees nothing else.")
-        model = self._requested_model(arguments.model) if arguments.model else self._model_for(agent)
+        requested = self._requested_model(arguments.model) if arguments.model else None
         description = " ".join((arguments.description or arguments.prompt).split())[:100]
 
         async def run() -> ToolResult:
+            model = requested if arguments.model else await self._model_for(agent)
             child = Child(self._session, self._open_child, self._spec(agent, model), context.call_id, description)
             return await self._run(child, arguments.prompt, background=arguments.background or agent.background)
 
-        return Action(f"Agent {agent.name}: {description}", run, SIDE_BY_SIDE, NoAccess(agent.name))
+        return Action(
+            f"Agent {agent.name}: {description}", run, SIDE_BY_SIDE, NoAccess(agent.name, other_names(agent, types))
+        )
 
     def _spec(self, agent: AgentType, model: str | None) -> SubagentSpec:
         task_id = new_id(SUBAGENT_TASK)
@@ -155,12 +160,10 @@ class Subagents(Extension):
         known = ", ".join(dict.fromkeys([*in_use, *settings.models]))
         raise ToolError(f"`model` {name[:80]!r} is not set up. Leave it out, or name one of: {known}.")
 
-    def _model_for(self, agent: AgentType) -> str | None:
-        settings = self._session.settings
-        if agent.model and (agent.model in settings.models or agent.model.lower() not in (*FOREIGN_MODELS, "inherit")):
-            return agent.model
-        return (
-            self._options.model_name
-            if agent.model == "inherit"
-            else settings.subagent_model or self._options.model_name
-        )
+    async def _model_for(self, agent: AgentType) -> str | None:
+        """A model that is not to be had, such as one of Claude Code's elsewhere, means the usual one."""
+        settings, current = self._session.settings, self._options.model_name
+        if agent.model == "inherit" and agent.model not in settings.models:
+            return current
+        found = await self._find_model(agent.model, current, settings) if agent.model else None
+        return found or settings.subagent_model or current

@@ -1,5 +1,7 @@
 """The built-in kinds of subagent."""
 
+from collections.abc import Collection
+
 from zagent_lsp.context.prompting import prompt
 from zagent_lsp.ports.extension import AgentType
 
@@ -10,8 +12,9 @@ OTHER_NAMES = {
     "plan": "explore",
     "explorer": "explore",
 }
-FOREIGN_MODELS = ("sonnet", "opus", "haiku")
-"""Claude Code's aliases. Unless a model table has such a name, they mean the usual model."""
+CLAUDE_NAMES = {"general": "general-purpose", "explore": "Explore"}
+FOREIGN_MODELS = ("sonnet", "opus", "haiku", "fable")
+"""Claude Code's aliases for its models."""
 
 
 def built_in() -> dict[str, AgentType]:
@@ -22,6 +25,12 @@ def built_in() -> dict[str, AgentType]:
             "explore", "Finds and explains code; changes nothing.", prompt("explore"), tools, read_only=True
         ),
     }
+
+
+def other_names(agent: AgentType, types: Collection[str]) -> tuple[str, ...]:
+    """How Claude Code's rules name a built-in type, as in `Agent(Explore)`."""
+    name = CLAUDE_NAMES.get(agent.name)
+    return (name,) if name and name not in types else ()
 
 
 def role(agent: AgentType) -> str:

@@ -5,6 +5,9 @@ import os
 import sys
 from pathlib import Path
 
+import anyio
+
+from zagent_lsp.app.trust_requests import awaiting_trust
 from zagent_lsp.config import trust
 from zagent_lsp.config.app_dirs import AppDirs, project_root
 from zagent_lsp.config.load import load_configuration
@@ -15,12 +18,12 @@ def main(arguments: argparse.Namespace) -> int:
     dirs, out = AppDirs.of(os.environ), Terminal(sys.stdout)
     root = project_root(Path.cwd(), dirs.home)
     if arguments.revoke:
-        for owner in (root, dirs.home / ".claude"):
+        for owner in (root, dirs.claude):
             trust.revoke(dirs, owner)
-        out.line(f"Revoked the trust in {root}, and in the hooks in ~/.claude.")
+        out.line(f"Revoked the trust in {root}, and in your own Claude Code hooks, servers and plugins.")
         return 0
     configuration = load_configuration(root, dirs, os.environ)
-    request = configuration.untrusted
+    request = anyio.run(awaiting_trust, root, dirs, configuration)
     for problem in configuration.problems:
         if not problem.minor:
             Terminal(sys.stderr).line(str(problem), "yellow")
