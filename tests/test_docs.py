@@ -60,16 +60,16 @@ def test_every_method_event_and_provider_is_documented():
     methods = [*protocol.CLIENT_REQUESTS, *protocol.CLIENT_NOTIFICATIONS, *protocol.SERVER_REQUESTS]
     methods += protocol.SERVER_NOTIFICATIONS
     assert [
-        each
-        for each in (*methods, *(kind.type for kind in payload_types()))
-        if f"`{each}`" not in PAGES["docs/protocol.md"]
+        name
+        for name in (*methods, *(kind.type for kind in payload_types()))
+        if f"`{name}`" not in PAGES["docs/protocol.md"]
     ] == []
-    assert [each for each in PRESETS if f"`{each}`" not in PAGES["docs/models.md"]] == []
+    assert [name for name in PRESETS if f"`{name}`" not in PAGES["docs/models.md"]] == []
 
 
 def test_every_setting_is_documented():
     tables = [msgspec.to_builtins(Settings()), msgspec.to_builtins(ModelSettings())]
-    tables += [each for table in tables for each in table.values() if isinstance(each, dict)]
+    tables += [value for table in tables for value in table.values() if isinstance(value, dict)]
     text = "".join(examples("toml"))
     assert [key for table in tables for key in table if not re.search(rf"\b{key} =|\[{key}\b", text)] == []
 
@@ -78,4 +78,6 @@ async def test_every_tool_and_command_is_documented(agent, model):
     await agent.run()
     first_cells = " ".join(re.findall(r"^\| ([^|]+) \|", PAGES["docs/tools.md"], re.MULTILINE))
     assert set(model.last.tools) - set(re.findall(r"\w+", first_cells)) == set()
-    assert [each.name for each in await agent.session.commands() if f"`/{each.name}" not in PAGES["docs/cli.md"]] == []
+    assert [
+        command.name for command in await agent.session.commands() if f"`/{command.name}" not in PAGES["docs/cli.md"]
+    ] == []

@@ -51,11 +51,11 @@ async def allow(emacs, question):
 
 
 async def test_a_whole_turn(emacs, model, scratch):
-    last = stories.mend_the_sign(model)
+    last = stories.fix_the_sign(model)
     emacs.press("M->")
     emacs.type("# mine é😀")
     emacs.press("C-q", "C-j")
-    await send_from_a_new_chat(emacs, "Mend the sign")
+    await send_from_a_new_chat(emacs, "Fix the sign")
 
     await allow(emacs, "zagent asks: Edit calc.py")
     await emacs.shows("zagent asks: Run sh -c")
@@ -68,7 +68,7 @@ async def test_a_whole_turn(emacs, model, scratch):
     await allow(emacs, "zagent asks: Save calc.py")
     await emacs.shows("The command saw it.")
     last.release()
-    await emacs.shows("The sign is mended.")
+    await emacs.shows("The sign is fixed.")
     stories.assert_the_tools_saw_the_buffer(model)
 
     send(emacs, "Thanks")

@@ -56,10 +56,10 @@ async def scroll_to(helix, words):
 
 
 async def test_a_whole_turn(helix, model, scratch):
-    last = stories.mend_the_sign(model)
+    last = stories.fix_the_sign(model)
     helix.type("jo# mine é😀")
     await leave_insert_mode(helix)
-    await send_from_a_new_chat(helix, "Mend the sign")
+    await send_from_a_new_chat(helix, "Fix the sign")
 
     await helix.shows("zagent asks: Edit calc.py")
     await scroll_to(helix, "+    return a + b")
@@ -71,7 +71,7 @@ async def test_a_whole_turn(helix, model, scratch):
     # The actions of Python's own servers may come first in that list.
     helix.press("C-c", "Space", "z", "a", "g", "a")
     last.release()
-    await scroll_to(helix, "The sign is mended.")
+    await scroll_to(helix, "The sign is fixed.")
     stories.assert_the_tools_saw_the_buffer(model)
 
     helix.type("iThanks")

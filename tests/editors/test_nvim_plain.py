@@ -68,7 +68,7 @@ async def send_from_a_new_chat(nvim, words):
 
 def test_a_whole_turn_on_the_bare_client(model, scratch):
     stories.make_project(scratch)
-    stories.mend_the_sign(model).release()
+    stories.fix_the_sign(model).release()
 
     done = headless(scratch, with_server_on_path(scratch.env), "-l", Path(__file__).with_name("nvim_bare.lua"))
 
@@ -79,10 +79,10 @@ def test_a_whole_turn_on_the_bare_client(model, scratch):
 
 
 async def test_a_whole_turn(nvim, model, scratch):
-    last = stories.mend_the_sign(model)
+    last = stories.fix_the_sign(model)
     nvim.type("Go# mine é😀")
     await leave_insert_mode(nvim)
-    await send_from_a_new_chat(nvim, "Mend the sign")
+    await send_from_a_new_chat(nvim, "Fix the sign")
 
     await choose(nvim, "zagent asks: Edit calc.py", 2)
     await choose(nvim, "zagent asks: Run sh -c", 2)

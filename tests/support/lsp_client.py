@@ -215,7 +215,7 @@ class Editor:
             if change.get("kind") == "create":
                 path.touch()
             elif change.get("kind") in ("delete", "rename"):
-                for uri in [each for each in self.buffers if path_of(each).is_relative_to(path)]:
+                for uri in [opened for opened in self.buffers if path_of(opened).is_relative_to(path)]:
                     self.shut(uri)
                 if change["kind"] == "rename":
                     path.rename(path_of(change["newUri"]))

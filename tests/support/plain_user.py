@@ -30,7 +30,7 @@ class PlainUser:
         await until(lambda: words in self.text)
 
     async def is_told(self, words):
-        await until(lambda: any(words in each["message"] for each in self.editor.heard["window/showMessage"]))
+        await until(lambda: any(words in shown["message"] for shown in self.editor.heard["window/showMessage"]))
 
     async def send(self, words):
         self.editor.type(self.uri, words)
@@ -47,10 +47,11 @@ class PlainUser:
         return await self.request("codeAction", name, range=where, context=context)
 
     async def titles(self, *where, **context):
-        return [each["title"] for each in await self.actions(*where, **context)]
+        return [action["title"] for action in await self.actions(*where, **context)]
 
     async def pick(self, title, *where, **context):
-        command = next(each for each in await self.actions(*where, **context) if title in each["title"])["command"]
+        offered = await self.actions(*where, **context)
+        command = next(action["command"] for action in offered if title in action["title"])
         await self.editor.command(command["command"], *command["arguments"])
 
     async def hover(self, name, line):
@@ -64,4 +65,6 @@ class PlainUser:
 
     def diagnostics(self, name):
         published = self.editor.heard["textDocument/publishDiagnostics"]
-        return next((each["diagnostics"] for each in reversed(published) if each["uri"] == self.editor.uri(name)), [])
+        return next(
+            (params["diagnostics"] for params in reversed(published) if params["uri"] == self.editor.uri(name)), []
+        )

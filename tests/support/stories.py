@@ -10,7 +10,7 @@ from zagent_lsp.frontends.lsp.plain import chat_text
 
 SOURCE = "def add(a, b):\n    return a - b\n"
 EDITED = "def add(a, b):\n    return a + b\n# mine é😀\n"
-"""After the user has added a line without saving, and the agent has mended the sign."""
+"""After the user has added a line without saving, and the agent has fixed the sign."""
 TYPED = "I go on typing é😀 while the reply streams in above"
 
 
@@ -19,14 +19,14 @@ def make_project(scratch):
     scratch.write("calc.py", SOURCE)
 
 
-def mend_the_sign(model):
+def fix_the_sign(model):
     """Reads, edits and runs a command. Returns the last step, which waits to be released."""
     musing = "Let me look.\n\n" + "Thinking aloud at some length, so that there is something to compact.\n" * 40
     model.script(
         calls(call("Read", file_path="calc.py"), text=musing),
         call("Edit", file_path="calc.py", old_string="a - b", new_string="a + b"),
         call("Bash", command="sh -c 'cat calc.py'"),
-        last := hold(say("\n\nThe sign is mended."), after="The command saw it."),
+        last := hold(say("\n\nThe sign is fixed."), after="The command saw it."),
     )
     return last
 

@@ -141,8 +141,8 @@ def test_doctor_says_where_each_setting_came_from_and_what_to_fix(scratch, model
     model.documents["/v1/models"] = fail(401, f"bad {scratch.env['OPENAI_API_KEY']}")
     sick = scratch.cli("doctor")
     assert sick.returncode == 1 and all(
-        each in sick.stdout
-        for each in ("config.toml:1: unknown key `moed`", "key was refused", "was not found", "3 to fix")
+        words in sick.stdout
+        for words in ("config.toml:1: unknown key `moed`", "key was refused", "was not found", "3 to fix")
     )
     assert "hunter2" not in sick.stdout and "dummy-key" not in sick.stdout
 

@@ -23,7 +23,7 @@ language-servers = [{ name = "zagent" }]"""
 
 
 def servers_in(text):
-    return {each["name"]: each.get("language-servers") for each in tomllib.loads(text).get("language", ())}
+    return {language["name"]: language.get("language-servers") for language in tomllib.loads(text).get("language", ())}
 
 
 def languages_file(scratch):

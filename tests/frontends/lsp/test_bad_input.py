@@ -96,7 +96,9 @@ bodies = st.lists(st.binary(max_size=40), max_size=5)
 @given(bodies, st.binary(max_size=40).filter(lambda junk: b"\n" not in junk), st.integers(1, 50))
 def test_frames_survive_any_cut_and_leading_junk(messages, junk, size):
     data, frames = junk + b"".join(map(frame, messages)), Frames()
-    assert [each for start in range(0, len(data), size) for each in frames.feed(data[start : start + size])] == messages
+    assert [
+        frame for start in range(0, len(data), size) for frame in frames.feed(data[start : start + size])
+    ] == messages
 
 
 scraps = st.sampled_from([b"Content-Length", b":", b" ", b"\r\n", b"\n", b"\r", b"2", b"-1", b"9" * 30, b"{}", b"\xff"])
@@ -105,7 +107,7 @@ scraps = st.sampled_from([b"Content-Length", b":", b" ", b"\r\n", b"\n", b"\r", 
 @given(st.lists(scraps, max_size=30).map(b"".join), st.integers(1, 20))
 def test_frames_find_their_way_back_after_any_damage(damage, size):
     data, frames = damage + frame(b"last") * 20, Frames()
-    found = [each for start in range(0, len(data), size) for each in frames.feed(data[start : start + size])]
+    found = [frame for start in range(0, len(data), size) for frame in frames.feed(data[start : start + size])]
     claimed = re.findall(rb"Length *: *(\d{3,18})\b", damage)
     assert claimed or found[-1] == b"last"
 
@@ -120,12 +122,12 @@ def values_for(schema, definitions, chance, depth=0):
         return values_for(chance.choice(options), definitions, chance, depth)
     match schema.get("type"):
         case "object":
-            fields = [each for each in schema["properties"] if each in schema["required"] or chance.random() < 0.6]
+            fields = [name for name in schema["properties"] if name in schema["required"] or chance.random() < 0.6]
             return {name: values_for(schema["properties"][name], definitions, chance, depth + 1) for name in fields}
         case "array":
             return [values_for(schema["items"], definitions, chance, depth + 1) for _ in range(chance.randrange(3))]
         case "string":
-            return chance.choice([each for each in odd if isinstance(each, str)] + ["/help", "@a#L0-9", "a", "0"])
+            return chance.choice([value for value in odd if isinstance(value, str)] + ["/help", "@a#L0-9", "a", "0"])
         case "integer":
             return chance.choice([0, 1, -1, 2**62])
         case "boolean":
@@ -150,8 +152,8 @@ def test_no_params_cause_an_internal_error(wire, scratch):
             answer = wire.answer(request(method, params))
             assert "internal error" not in json.dumps(answer), (method, params)
             opened += [answer["result"]] if list(answer.get("result") or ()) == ["sessionId"] else []
-        for each in opened:
-            wire.answer(request("zagent/session/close", each))
+        for reference in opened:
+            wire.answer(request("zagent/session/close", reference))
 
 
 def test_the_server_ends_with_its_editor_though_stdin_stays_open(wire, scratch):

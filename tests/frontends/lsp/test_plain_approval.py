@@ -29,7 +29,7 @@ async def test_all_of_the_command_and_the_diff_is_in_the_chat_before_the_questio
     assert command.replace("\x1b", "\\x1b") in shown[0]
     assert content.replace("line", "+line") in shown[1]
     first = editor.asked(MESSAGE)[0]
-    assert [each["title"] for each in editor.asked(MESSAGE)[1]["actions"]] == ["Deny", "Allow", "Always allow"]
+    assert [action["title"] for action in editor.asked(MESSAGE)[1]["actions"]] == ["Deny", "Allow", "Always allow"]
     assert first["message"].startswith("zagent asks: Run touch made")
     assert first["message"].isprintable()
     assert editor.asked(MESSAGE)[1]["message"] == "zagent asks: Write a.txt — “Always allow” covers Edit(/a.txt)"

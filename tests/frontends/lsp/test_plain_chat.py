@@ -30,10 +30,10 @@ async def test_a_turn_is_written_above_the_draft_and_shown_as_progress(user, edi
     )
     assert path_of(user.uri).parent == scratch.root / ".zagent/chat"
     assert scratch.git("status", "--porcelain") == ""
-    kinds = [each["value"]["kind"] for each in editor.heard["$/progress"]]
+    kinds = [report["value"]["kind"] for report in editor.heard["$/progress"]]
     assert (kinds[0], kinds[-1]) == ("begin", "end")
-    edits = [each["edit"]["documentChanges"][0] for each in editor.asked("workspace/applyEdit")]
-    assert all(each["textDocument"]["version"] for each in edits)
+    edits = [params["edit"]["documentChanges"][0] for params in editor.asked("workspace/applyEdit")]
+    assert all(edit["textDocument"]["version"] for edit in edits)
 
 
 async def test_no_keystroke_and_no_delta_is_lost_while_both_write(user, editor, model):
@@ -284,7 +284,7 @@ async def test_a_failed_turn_and_a_compaction_are_told_once(user, editor, model)
     await user.turn("/compact")
     await user.sees("tokens are now")
     assert user.text.count("Compacted") == 1
-    assert "Compacting the conversation" in [each["value"].get("title") for each in editor.heard["$/progress"]]
+    assert "Compacting the conversation" in [report["value"].get("title") for report in editor.heard["$/progress"]]
 
 
 async def test_a_new_chat_has_a_session_of_its_own(user, editor, model):
@@ -303,7 +303,7 @@ async def test_completion_offers_commands_and_files_only_in_the_chat(user, edito
         editor.type(name, f"\n{typed}")
         position = {"line": editor.text(name).count("\n"), "character": len(typed.encode("utf-16-le")) // 2}
         answer = await user.request("completion", name, position=position)
-        return answer and {each["label"]: each["textEdit"]["range"]["start"]["character"] for each in answer["items"]}
+        return answer and {item["label"]: item["textEdit"]["range"]["start"]["character"] for item in answer["items"]}
 
     assert (await complete(user.uri, "/co"))["/compact"] == 0
     assert await complete(user.uri, "😀 see @app") == {'@"src/my app.py"': 7}

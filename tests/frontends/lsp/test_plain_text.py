@@ -36,7 +36,7 @@ def test_a_stream_gives_the_same_text_wherever_it_is_cut(reply, cuts):
 
 
 @many
-@given(texts, st.sampled_from([markdown.prose, markdown.code, markdown.quote, markdown.defused]))
+@given(texts, st.sampled_from([markdown.prose, markdown.code, markdown.quote, markdown.escaped]))
 def test_no_text_becomes_a_heading_a_question_or_a_marker(text, render):
     shown = render(text)
     assert not chat_text.HEADING.search(shown)

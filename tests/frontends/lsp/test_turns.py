@@ -32,10 +32,10 @@ async def test_a_turn_reads_the_unsaved_buffer_asks_edits_and_runs_a_command(edi
     assert editor.greeting["capabilities"]["experimental"] == {"zagent": {"protocolVersion": 1}}
     assert model.last.results[0] == "1\tx = 1\n2\ty = 2"
     assert model.last.results[2] == "x = 3\ny = 2"
-    assert [each["toolName"] for each in editor.asked()] == ["Edit", "Bash", "Save"]
+    assert [asked["toolName"] for asked in editor.asked()] == ["Edit", "Bash", "Save"]
     assert "-x = 1\n+x = 3\n" in editor.asked()[0]["diff"]
     (change,) = editor.asked("workspace/applyEdit")[0]["edit"]["documentChanges"]
-    assert (change["textDocument"]["version"], [each["newText"] for each in change["edits"]]) == (2, ["3"])
+    assert (change["textDocument"]["version"], [edit["newText"] for edit in change["edits"]]) == (2, ["3"])
     events = editor.heard["zagent/event"]
     assert [event["sequenceNumber"] for event in events] == list(range(1, len(events) + 1))
     assert events[-1]["type"] == "turn_completed"
@@ -67,7 +67,7 @@ async def test_a_session_is_listed_resumed_and_paged_after_a_restart(editor, mod
     await editor.run("Second")
 
     assert (listed["sessionId"], listed["title"]) == (editor.session_id, "First prompt")
-    assert [each["text"] for each in entries if each["type"] == "user"] == ["First   prompt"]
+    assert [entry["text"] for entry in entries if entry["type"] == "user"] == ["First   prompt"]
     assert model.requests[1].raw.startswith(model.requests[0].raw[:-2])
 
 
@@ -118,12 +118,14 @@ async def test_compaction_is_one_progress(editor, token):
     await editor.run("two")
     result = await editor.ask("session/compact", workDoneToken=token)
     reports = editor.heard["$/progress"]
-    kinds = [each["value"]["kind"] for each in reports]
-    percentages = [each["value"]["percentage"] for each in reports[:-1]]
+    kinds = [report["value"]["kind"] for report in reports]
+    percentages = [report["value"]["percentage"] for report in reports[:-1]]
     assert result["state"] == "completed"
     assert (kinds[0], set(kinds[1:-1]), kinds[-1]) == ("begin", {"report"}, "end")
     assert percentages == sorted(percentages) and percentages[-1] == 100
-    assert {each["token"] for each in reports} == {token or editor.asked("window/workDoneProgress/create")[0]["token"]}
+    assert {report["token"] for report in reports} == {
+        token or editor.asked("window/workDoneProgress/create")[0]["token"]
+    }
 
 
 async def test_cancelling_the_progress_interrupts_the_compaction(editor, model):
@@ -135,7 +137,7 @@ async def test_cancelling_the_progress_interrupts_the_compaction(editor, model):
     editor.notify("window/workDoneProgress/cancel", token=7)
     assert (await compacting)["state"] == "interrupted"
     await editor.run("two")
-    assert [each["role"] for each in model.last.messages] == ["system", "user", "assistant", "user"]
+    assert [message["role"] for message in model.last.messages] == ["system", "user", "assistant", "user"]
 
 
 @pytest.mark.parametrize(("pick", "made"), [(0, False), (1, True), (None, False)])
@@ -144,7 +146,7 @@ async def test_a_client_without_the_prompt_is_asked_with_a_message(editor, scrat
     await editor.start(features=None)
     await editor.use("Bash", command="touch M")
     (asked,) = editor.asked("window/showMessageRequest")
-    assert [each["title"] for each in asked["actions"]] == ["Deny", "Allow", "Always allow"]
+    assert [action["title"] for action in asked["actions"]] == ["Deny", "Allow", "Always allow"]
     assert "touch M" in asked["message"]
     assert (scratch.root / "M").exists() == made
 

@@ -19,10 +19,10 @@ INDENT = " " * 15
 
 
 def main(arguments: argparse.Namespace) -> int:
-    return anyio.run(_examine, arguments)
+    return anyio.run(_print_findings, arguments)
 
 
-async def _examine(arguments: argparse.Namespace) -> int:
+async def _print_findings(arguments: argparse.Namespace) -> int:
     out, cwd, problems = Terminal(sys.stdout), Path.cwd(), 0
     out.line(f"zagent-lsp {__version__}, Python {platform.python_version()}, in {cwd}", "bold")
     async with open_app(

@@ -21,7 +21,7 @@ NOBODY_TO_ASK = "nobody can be asked in this run. It needs an allow rule, or --m
 
 
 class Progress:
-    """The reply streams to a terminal. A pipe gets only the final one, so that a retry never repeats text there."""
+    """Shows one turn. A terminal gets the reply as it streams. A pipe gets only the last, which no retry repeats."""
 
     def __init__(self) -> None:
         self.reply, self._notes = Terminal(sys.stdout), Terminal(sys.stderr)

@@ -100,7 +100,7 @@ async def _run(
             if result.status != "cancelled":
                 if _was_cut(session, result.turn_id):
                     progress.note("stdin did not fit the model's window, so the model saw only part of it.", "yellow")
-                await _wind_up(session, progress)
+                await _finish_background_work(session, progress)
         return result
 
 
@@ -123,7 +123,7 @@ def _late_server_hint(seconds: float) -> str:
     return f"this run goes without its tools. To wait longer than {seconds:g} s, set {MCP_WAIT}=SECONDS"
 
 
-async def _wind_up(session: Session, progress: Progress) -> None:
+async def _finish_background_work(session: Session, progress: Progress) -> None:
     """In an editor, this work would go on after the turn."""
     for task in session.running_tasks:
         progress.note(f"Stopping {task.id} ({task.description}), which is still running.", "yellow")

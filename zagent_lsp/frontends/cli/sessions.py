@@ -48,8 +48,8 @@ def _list(store: Store, folders: Sequence[Path] | None, out: Terminal) -> None:
             "No sessions yet." if folders is None else "No sessions here. `sessions list --all` shows every folder's."
         )
     while True:
-        for each in page.sessions:
-            out.line(f"{each.session_id}  {each.updated_at[:16]}Z  {each.title}")
+        for summary in page.sessions:
+            out.line(f"{summary.session_id}  {summary.updated_at[:16]}Z  {summary.title}")
         if page.cursor is None:
             return
         page = store.page(folders, page.cursor)
@@ -75,7 +75,7 @@ def _markdown(entries: Sequence[log.Entry]) -> Iterator[str]:
             case log.ResultEntry():
                 shortened = head_and_tail(entry.text, RESULT_CHARACTERS)
                 body = fenced(entry.diff, "diff") if entry.diff else fenced(shortened)
-                yield f"**{entry.title or entry.tool_name}**{' (failed)' * entry.is_error}\n\n{body}"
+                yield f"**{entry.title or entry.tool_name}**{' (failed)' if entry.is_error else ''}\n\n{body}"
             case log.CompactEntry():
                 yield f"*Compacted. The summary:*\n\n{fenced(entry.summary)}"
             case log.ResetEntry():

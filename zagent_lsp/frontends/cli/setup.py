@@ -52,21 +52,21 @@ def _helix(environ: Mapping[str, str]) -> str:
     lines = ["", f"# zagent-lsp: append all of this to {folder / 'languages.toml'}."]
     if SERVER not in own.language_server:
         lines += [f"[language-server.{SERVER}]", f'command = "{PROGRAM}"']
-    for name, servers in _lacking_ours(tomllib.loads(_shipped("helix_servers.toml")), own):
+    for name, servers in _languages_without_zagent(tomllib.loads(_shipped("helix_servers.toml")), own):
         lines += ["", "[[language]]", f"name = {_toml(name)}", f"language-servers = {_toml([*servers, SERVER])}"]
     lines += ["", f"# Merge these lines into {folder / 'config.toml'}:", "#"]
     lines += (f"# {line}".rstrip() for line in _shipped("helix/config.toml").splitlines())
     return "\n".join([*lines, ""])
 
 
-def _lacking_ours(built_in: dict[str, Servers], own: Languages) -> Iterator[tuple[str, Servers]]:
+def _languages_without_zagent(built_in: dict[str, Servers], own: Languages) -> Iterator[tuple[str, Servers]]:
     """In Helix's order, the user's languages last, since a later language wins a file type that two claim."""
     lists = dict(built_in)
     for language in own.language:
         earlier = lists.pop(language.name, [])
         lists[language.name] = earlier if language.language_servers is None else language.language_servers
     for name, servers in lists.items():
-        if SERVER not in (each if isinstance(each, str) else each.get("name") for each in servers):
+        if SERVER not in (server if isinstance(server, str) else server.get("name") for server in servers):
             yield name, servers
 
 
@@ -87,7 +87,7 @@ def _users_languages(path: Path) -> Languages:
 
 def _toml(value: object) -> str:
     if isinstance(value, dict):
-        return f"{{ {', '.join(f'{key} = {_toml(each)}' for key, each in value.items())} }}"
+        return f"{{ {', '.join(f'{key} = {_toml(member)}' for key, member in value.items())} }}"
     if isinstance(value, list):
         return f"[{', '.join(map(_toml, value))}]"
     return json.dumps(value, ensure_ascii=False)

@@ -16,6 +16,8 @@ def visible(text: str) -> str:
 
 
 class Terminal:
+    """One output stream, with colours if it is a terminal, and with control characters spelled out."""
+
     def __init__(self, stream: TextIO) -> None:
         if isinstance(stream, io.TextIOWrapper):
             # On Windows a pipe would get the legacy code page, which loses most scripts.
@@ -32,19 +34,20 @@ class Terminal:
             self._stream.flush()
 
     def end_line(self) -> None:
-        self.write("\n" * self._in_line)
+        if self._in_line:
+            self.write("\n")
 
     def line(self, text: str = "", style: str = "") -> None:
         self.end_line()
         self.write(text, style)
         self.write("\n")
 
-    def diff(self, diff: str, most: int | None = None) -> None:
+    def diff(self, diff: str, max_lines: int | None = None) -> None:
         lines = diff.rstrip("\n").split("\n")
-        for line in lines[:most]:
+        for line in lines[:max_lines]:
             self.line(f"  {line}", "dim" if line.startswith(("--- ", "+++ ")) else DIFF_STYLES.get(line[:1], ""))
-        if most and len(lines) > most:
-            self.line(f"  ... {len(lines) - most} more lines", "dim")
+        if max_lines and len(lines) > max_lines:
+            self.line(f"  ... {len(lines) - max_lines} more lines", "dim")
 
     def read_line(self) -> str:
         """Blocks."""

@@ -11,6 +11,8 @@ from zagent_lsp import __version__
 
 
 class DemoEditor:
+    """An LSP client that allows every question, and narrates what the server does."""
+
     def __init__(self, path: Path, text: str, say: Callable[[str, str], None]) -> None:
         self.client = LanguageClient("zagent-demo", __version__)
         self.path, self.text, self._version, self._say = path, text, 1, say

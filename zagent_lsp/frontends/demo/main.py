@@ -43,7 +43,7 @@ async def _play(folder: Path, base_url: str) -> int:
     environment |= {"HOME": str(folder), "OPENAI_BASE_URL": base_url, "ZAGENT_MODEL": "scripted", "ZAGENT_OFFLINE": "1"}
     # The scratch home would hide a package that was installed for the user alone.
     environment["PYTHONPATH"] = os.pathsep.join(
-        each for each in sys.path if each.endswith("-packages") or Path(each, "zagent_lsp").is_dir()
+        folder for folder in sys.path if folder.endswith("-packages") or Path(folder, "zagent_lsp").is_dir()
     )
 
     editor = DemoEditor(project / "cart.py", script.UNSAVED, _say)

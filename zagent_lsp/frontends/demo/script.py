@@ -30,7 +30,7 @@ CALLS: list[tuple[str, str, dict[str, str]]] = [
 
 
 def reply_to(purpose: str, messages: list[dict[str, Any]]) -> dict[str, Any]:
-    results = [each["content"] for each in messages if each["role"] == "tool"]
+    results = [message["content"] for message in messages if message["role"] == "tool"]
     if purpose == "summary":
         return {"content": SUMMARY}
     if len(results) >= len(CALLS):

@@ -54,6 +54,8 @@ def rules_of(request: PermissionRequested) -> str:
 
 
 class Approvals:
+    """The questions that are waiting for the user, in all sessions."""
+
     def __init__(
         self,
         client: Connection,
@@ -76,7 +78,7 @@ class Approvals:
         question = self.open[request.request_id] = Question(request)
         try:
             with question.asking:
-                await self._put(question)
+                await self._present(question)
             return question.answer or Answer("deny")
         finally:
             del self.open[request.request_id]
@@ -103,7 +105,7 @@ class Approvals:
             raise BadArgument(f"The question has no option {option_id[:80]!r}. It has: {', '.join(decisions)}.")
         self.answer(request_id, decisions[option_id], (feedback or "").strip() or None)
 
-    async def _put(self, question: Question) -> None:
+    async def _present(self, question: Question) -> None:
         if self._is_drawn(question.request.session_id):
             await anyio.sleep_forever()
         if self._has_prompt:

@@ -49,6 +49,8 @@ def selected_lines(where: Range | None) -> tuple[int, int] | None:
 
 
 class DocumentStore:
+    """The open buffers, and the conversion between LSP positions and offsets in their text."""
+
     def __init__(self, encoding: str = "utf-16") -> None:
         self.encoding = encoding
         self.has_returns_in_lines = False
@@ -73,7 +75,7 @@ class DocumentStore:
             buffer = self.by_uri[uri] = self._by_path[path] = Buffer(path, uri, version, text)
             if LONE_RETURN.search(text):
                 self._lone_returns.add(buffer)
-            self._tell("opened", buffer)
+            self._notify("opened", buffer)
 
     def change(self, uri: str, version: int | None, changes: Sequence[Change]) -> None:
         """A change after the close, which VS Code can send, is dropped."""
@@ -88,24 +90,24 @@ class DocumentStore:
             stop = start + len(change.text)
             if (lone := LONE_RETURN.search(text, max(0, start - 1), stop + 1)) and lone.start() < stop:
                 self._lone_returns.add(buffer)
-            self._tell("changed", buffer)
+            self._notify("changed", buffer)
         if not changes:
-            self._tell("changed", buffer)
+            self._notify("changed", buffer)
 
     def save(self, uri: str) -> None:
         if buffer := self.by_uri.get(uri):
-            self._tell("saved", buffer)
+            self._notify("saved", buffer)
 
     def close(self, uri: str) -> None:
         if buffer := self.by_uri.pop(uri, None):
             self._lone_returns.discard(buffer)
             del self._by_path[buffer.path]
-            self._by_path |= {each.path: each for each in self.by_uri.values() if each.path == buffer.path}
-            self._tell("closed", buffer)
+            self._by_path |= {other.path: other for other in self.by_uri.values() if other.path == buffer.path}
+            self._notify("closed", buffer)
 
     def span(self, buffer: Buffer, where: Range) -> tuple[int, int]:
         """Offsets. A column past its line's end means that end, and a line past the last means the end of the text."""
-        first, last = sorted((where.start, where.end), key=lambda each: (each.line, each.character))
+        first, last = sorted((where.start, where.end), key=lambda position: (position.line, position.character))
         start = self._skip_lines(buffer, 0, first.line)
         end = self._skip_lines(buffer, start, last.line - max(0, first.line))
         return self._offset(buffer.text, start, first.character), self._offset(buffer.text, end, last.character)
@@ -164,6 +166,6 @@ class DocumentStore:
             low, high = (middle, high) if self.width(line[:middle]) <= column else (low, middle - 1)
         return start + low
 
-    def _tell(self, event: BufferEvent, buffer: Buffer) -> None:
+    def _notify(self, event: BufferEvent, buffer: Buffer) -> None:
         for listener in self._listeners:
             listener(event, buffer)

@@ -1,6 +1,6 @@
-"""The editor behind the LSP connection.
+"""Implements the `Editor` port over LSP: edits, saves, reloads, diagnostics and navigation.
 
-An edit counts as made when the mirror shows it, whatever the client answered.
+An edit counts as made when our copy of the buffer shows it, whatever the client answered.
 """
 
 import os
@@ -41,6 +41,8 @@ SEVERITIES: dict[int, Literal["error", "warning", "information", "hint"]] = {2: 
 
 
 class LspEditor:
+    """The editor as the workspace sees it. Each method is one or more requests to the client."""
+
     def __init__(
         self,
         client: Connection,
@@ -54,9 +56,9 @@ class LspEditor:
         """Buffers with an edit under way, and what each should become."""
         self._client, self._documents, self._name, self._roots = client, documents, name, roots
         self._landed: set[Buffer] = set()
-        self._stirred: anyio.Event | None = None
+        self._buffer_event: anyio.Event | None = None
         documents.has_returns_in_lines = name == "Neovim"
-        documents.watch(self._notice)
+        documents.watch(self._on_buffer_event)
 
     def buffer(self, path: Path) -> Buffer | None:
         return self._documents.at(path)
@@ -76,9 +78,9 @@ class LspEditor:
         while not condition():
             if (left := deadline - anyio.current_time()) <= 0:
                 return False
-            self._stirred = self._stirred or anyio.Event()
+            self._buffer_event = self._buffer_event or anyio.Event()
             with anyio.move_on_after(min(left, POLL_SECONDS)):
-                await self._stirred.wait()
+                await self._buffer_event.wait()
         return True
 
     async def replace(self, buffer: Buffer, text: str) -> bool:
@@ -122,7 +124,7 @@ class LspEditor:
 
     async def edit_unopened(self, path: Path, before: str | None, after: str) -> bool:
         if normalize_text(after) == normalize_text(before or ""):
-            # The mirror could not show that such an edit, to line ends alone, had arrived.
+            # Our copy could not show that such an edit, to line ends alone, had arrived.
             return False
         uri = self.uri_of(path)
         changes = await sized(len(after), lambda: splices(before or "", after))
@@ -161,7 +163,7 @@ class LspEditor:
         return (
             refusal is None
             and await self.wait_until(lambda: os.path.lexists(new_path), LATE_SECONDS)
-            and await self._let_go(path)
+            and await self._wait_until_closed(path)
         )
 
     async def delete(self, path: Path) -> bool:
@@ -169,7 +171,7 @@ class LspEditor:
         return (
             refusal is None
             and await self.wait_until(lambda: not os.path.lexists(path), LATE_SECONDS)
-            and await self._let_go(path)
+            and await self._wait_until_closed(path)
         )
 
     async def save(self, path: Path) -> bool:
@@ -192,9 +194,11 @@ class LspEditor:
             await self._ask("editor/diagnostics", params, protocol.DiagnosticsResult, wait_seconds + 3)
         ).diagnostics
         return [
-            Diagnostic(where, each.range.start.line + 1, _describe(each), SEVERITIES.get(each.severity, "error"))
-            for each in found
-            if each.source != "zagent" and (where := real_path_of(each.uri))
+            Diagnostic(
+                where, reported.range.start.line + 1, _describe(reported), SEVERITIES.get(reported.severity, "error")
+            )
+            for reported in found
+            if reported.source != "zagent" and (where := real_path_of(reported.uri))
         ]
 
     async def navigate(
@@ -208,13 +212,13 @@ class LspEditor:
         params = protocol.NavigateParams(action, self.uri_of(path) if path else None, position, query)
         found = (await self._ask("editor/navigate", params, protocol.NavigateResult)).locations
         return [
-            Location(where, each.range.start.line + 1, " ".join(filter(None, [each.kind, each.name])))
-            for each in found
-            if (where := real_path_of(each.uri))
+            Location(where, reported.range.start.line + 1, " ".join(filter(None, [reported.kind, reported.name])))
+            for reported in found
+            if (where := real_path_of(reported.uri))
         ]
 
     def _uri_on_disk(self, path: Path) -> str:
-        root = next((each for each in self._roots() if path.is_relative_to(each.resolve())), None)
+        root = next((folder for folder in self._roots() if path.is_relative_to(folder.resolve())), None)
         return (root / path.relative_to(root.resolve()) if root else path).as_uri()
 
     def _own_uri(self, path: Path) -> str:
@@ -222,10 +226,10 @@ class LspEditor:
         spelled = path_of(uri := self.uri_of(path))
         return self._uri_on_disk(path) if spelled and spelled.is_symlink() else uri
 
-    async def _let_go(self, path: Path) -> bool:
+    async def _wait_until_closed(self, path: Path) -> bool:
         """Editors close the buffers a moment later, and Helix not at all."""
         await self.wait_until(
-            lambda: not any(each.path.is_relative_to(path) for each in self.buffers()), SECOND_LOOK_SECONDS
+            lambda: not any(buffer.path.is_relative_to(path) for buffer in self.buffers()), SECOND_LOOK_SECONDS
         )
         return True
 
@@ -261,18 +265,20 @@ class LspEditor:
             if changes
             else []
         )
-        places = self._documents.positions(text, [offset for each in changes for offset in (each.start, each.end)])
-        return [_text_edit(next(places), next(places), each.text) for each in changes]
+        places = self._documents.positions(
+            text, [offset for change in changes for offset in (change.start, change.end)]
+        )
+        return [_text_edit(next(places), next(places), change.text) for change in changes]
 
     def _is_open(self, buffer: Buffer) -> bool:
         return self._documents.by_uri.get(buffer.uri) is buffer
 
-    def _notice(self, _: BufferEvent, buffer: Buffer) -> None:
+    def _on_buffer_event(self, _: BufferEvent, buffer: Buffer) -> None:
         if self.editing.get(buffer) == buffer.text:
             self._landed.add(buffer)
-        if stirred := self._stirred:
-            self._stirred = None
-            stirred.set()
+        if buffer_event := self._buffer_event:
+            self._buffer_event = None
+            buffer_event.set()
 
 
 def _before_last_line_end(text: str, change: Splice, earliest: int) -> Splice:
@@ -291,9 +297,9 @@ def _before_last_line_end(text: str, change: Splice, earliest: int) -> Splice:
 
 
 def spliced(text: str, changes: Sequence[Splice]) -> str:
-    ends = [0, *(each.end for each in changes)]
+    ends = [0, *(change.end for change in changes)]
     return "".join(
-        [*(text[at : each.start] + each.text for at, each in zip(ends, changes, strict=False)), text[ends[-1] :]]
+        [*(text[at : change.start] + change.text for at, change in zip(ends, changes, strict=False)), text[ends[-1] :]]
     )
 
 
@@ -312,7 +318,7 @@ def _on_disk(path: Path) -> str | None:
 
 
 def _describe(diagnostic: protocol.EditorDiagnostic) -> str:
-    origin = " ".join(str(each) for each in (diagnostic.source, diagnostic.code) if each)
+    origin = " ".join(str(part) for part in (diagnostic.source, diagnostic.code) if part)
     return f"{diagnostic.message} [{origin}]" if origin else diagnostic.message
 
 
@@ -320,4 +326,4 @@ def _without_nulls(data: Any) -> Any:
     """Many serialisers write null for an optional field that is not set."""
     if isinstance(data, dict):
         return {key: _without_nulls(value) for key, value in data.items() if value is not None}
-    return [_without_nulls(each) for each in data] if isinstance(data, list) else data
+    return [_without_nulls(member) for member in data] if isinstance(data, list) else data

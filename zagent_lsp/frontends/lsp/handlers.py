@@ -36,7 +36,7 @@ def register_lifecycle(server: Server) -> None:
 
     @server.feature(types.EXIT)
     def exit_(_: None) -> None:
-        server.leave()
+        server.request_exit()
 
     @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     def did_change_configuration(params: types.DidChangeConfigurationParams) -> None:

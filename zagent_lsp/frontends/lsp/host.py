@@ -40,6 +40,8 @@ ERROR, WARNING, INFORMATION = 1, 2, 3
 
 
 class Host:
+    """Everything that belongs to one connected editor: its workspace, its app, and the parts that talk to it."""
+
     def __init__(
         self, client: Connection, documents: DocumentStore, environ: Mapping[str, str], backlog: Callable[[], int]
     ) -> None:
@@ -140,9 +142,9 @@ class Host:
         self.spawn(take)
 
     def folders_changed(self, change: types.WorkspaceFoldersChangeEvent) -> None:
-        removed, added = ([path_of(each.uri) for each in folders] for folders in (change.removed, change.added))
+        removed, added = ([path_of(folder.uri) for folder in folders] for folders in (change.removed, change.added))
         roots = dict.fromkeys([*self.workspace.roots, *added])
-        self.workspace.roots = [each for each in roots if each and each not in removed]
+        self.workspace.roots = [root for root in roots if root and root not in removed]
 
     def focus(self, params: FocusParams) -> None:
         path = real_path_of(params.uri) if params.uri else None
@@ -208,7 +210,7 @@ class Host:
 
 def _roots(initialize_params: dict[str, Any]) -> list[Path]:
     folders = initialize_params.get("workspaceFolders")
-    uris = [each.get("uri") for each in folders if isinstance(each, dict)] if isinstance(folders, list) else []
+    uris = [folder.get("uri") for folder in folders if isinstance(folder, dict)] if isinstance(folders, list) else []
     roots = [
         path for uri in uris or [initialize_params.get("rootUri")] if isinstance(uri, str) and (path := path_of(uri))
     ]
@@ -231,5 +233,5 @@ def _merged(earlier: Any, later: Any, *, adding: bool = False) -> Any:
         }
         return earlier | merged
     if adding and isinstance(earlier, list) and isinstance(later, list):
-        return earlier + [each for each in later if each not in earlier]
+        return earlier + [rule for rule in later if rule not in earlier]
     return earlier if later is None or (adding and earlier and not later) else later

@@ -44,10 +44,10 @@ async def _serve(stdio: Stdio) -> int:
     loop, server = asyncio.get_running_loop(), create_server(stdio, os.environ)
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         with suppress(AttributeError, NotImplementedError):
-            loop.add_signal_handler(getattr(signal, name), server.leave)
+            loop.add_signal_handler(getattr(signal, name), server.request_exit)
 
     async def end_regardless() -> None:
-        await server.left.wait()
+        await server.exit_requested.wait()
         timer = threading.Timer(LAST_SECONDS, os._exit, [1])
         timer.daemon = True
         timer.start()

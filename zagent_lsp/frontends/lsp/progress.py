@@ -1,4 +1,4 @@
-"""`workDoneProgress` that the user can cancel: one for each compaction, and for a turn where there is no plugin."""
+"""Reports each compaction, and a turn in a chat file, as `workDoneProgress` that the user can cancel."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
@@ -29,6 +29,8 @@ class _Work:
 
 
 class Progress:
+    """The progress tokens that are open, each with the function that cancels its work."""
+
     def __init__(
         self,
         client: Connection,
@@ -52,7 +54,7 @@ class Progress:
         try:
             yield
         finally:
-            self._offered = [each for each in self._offered if each != (session_id, token)]
+            self._offered = [offer for offer in self._offered if offer != (session_id, token)]
 
     def on_event(self, event: Event) -> None:
         match payload := event.payload:
@@ -98,7 +100,7 @@ class Progress:
             self._send(work, {"kind": "end", "message": message})
 
     def cancel(self, token: Token) -> None:
-        for work in [each for each in self._works.values() if each.token == token]:
+        for work in [running for running in self._works.values() if running.token == token]:
             work.cancel()
 
     async def flush(self) -> None:
@@ -130,5 +132,5 @@ class Progress:
         if work.held is not None:
             work.held.append(value)
         else:
-            given = {key: each for key, each in value.items() if each is not None}
+            given = {key: field_value for key, field_value in value.items() if field_value is not None}
             self._client.notify(types.PROGRESS, {"token": work.token, "value": given})

@@ -36,7 +36,7 @@ class Server(LanguageServer):
     def __init__(self, stdio: Stdio, environ: Mapping[str, str]) -> None:
         super().__init__("zagent-lsp", __version__, protocol_cls=Connection, converter_factory=make_converter)
         self.documents = DocumentStore()
-        self.left = anyio.Event()
+        self.exit_requested = anyio.Event()
         """The editor has gone, or has told us to exit."""
         self._stdio, self._environ = stdio, environ
         self._host: Host | None = None
@@ -87,7 +87,7 @@ class Server(LanguageServer):
                 group.start_soon(self._watch_editor)
                 await self._host.serve(self._stopping)
             self._stopped.set()
-            await self.left.wait()
+            await self.exit_requested.wait()
             group.cancel_scope.cancel()
         return 0 if self.protocol.is_shut_down else 1
 
@@ -103,13 +103,13 @@ class Server(LanguageServer):
         self._stopping.set()
         await self._stopped.wait()
 
-    def leave(self) -> None:
-        for event in (self._begun, self._stopping, self.left):
+    def request_exit(self) -> None:
+        for event in (self._begun, self._stopping, self.exit_requested):
             event.set()
 
     async def _listen(self) -> None:
         await self._stdio.pump(self.protocol.receive)
-        self.leave()
+        self.request_exit()
 
     async def _watch_editor(self) -> None:
         """A process that outlives the editor may hold our stdin open.
@@ -120,7 +120,7 @@ class Server(LanguageServer):
         if isinstance(pid, int) and pid > 0 and is_running(pid):
             while is_running(pid):
                 await anyio.sleep(EDITOR_CHECK_SECONDS)
-            self.leave()
+            self.request_exit()
 
 
 def _as_response_error(error: Exception) -> JsonRpcException:

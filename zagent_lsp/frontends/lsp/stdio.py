@@ -1,4 +1,4 @@
-"""The protocol's bytes, with a thread and a private descriptor for each direction.
+"""Reads and writes LSP frames on stdio, with a thread and a private descriptor for each direction.
 
 So neither a client that stops reading, nor a stray `print`, nor a child that reads stdin, can disturb the stream.
 """
@@ -27,7 +27,7 @@ class BadFrame(Exception):
 
 
 class Frames:
-    """After a malformed frame it finds its way to the next good header."""
+    """Splits incoming bytes into frames. After a malformed one, it goes on at the next good header."""
 
     def __init__(self) -> None:
         self._data = bytearray()
@@ -64,6 +64,8 @@ class Frames:
 
 
 class Stdio:
+    """The server's end of the connection. Writing never blocks: what the client has not read waits in a queue."""
+
     def __init__(self) -> None:
         self._input, self._output = os.dup(0), os.dup(1)
         with open(os.devnull, "rb") as nothing:

@@ -1,1 +1,1 @@
-"""All that works with no plugin, over standard LSP alone."""
+"""The front end for an editor with no plugin: the chat file, code actions and commands, over standard LSP alone."""

@@ -15,7 +15,7 @@ COMMENT = re.compile(r"""(?:#|//|--|;|%|[/(]\*|^[ \t]*(?:\*|["'](?= )))[ \t]*zag
 COMMENT_END = re.compile(r"(?:\*/\}?|-->|\*\)|-\}|#\})$")
 MAX_LINE_CHARACTERS = 2000
 MAX_DIAGNOSTICS, MESSAGE_CHARACTERS, TITLE_CHARACTERS = 20, 500, 90
-LINES_AROUND_FAULT, LINES_BEFORE_COMMENT, LINES_AFTER_COMMENT = 5, 10, 40
+LINES_AROUND_DIAGNOSTIC, LINES_BEFORE_COMMENT, LINES_AFTER_COMMENT = 5, 10, 40
 
 
 class ActionOffer(Value):
@@ -62,12 +62,12 @@ def for_selection(buffer: Buffer, where: Range) -> Iterator[ActionOffer]:
 def for_diagnostics(buffer: Buffer, diagnostics: Sequence[Reported]) -> ActionOffer:
     diagnostics = diagnostics[:MAX_DIAGNOSTICS]
     listed = (
-        f"- line {each.range.start.line + 1}: {' '.join(str(each.message).split())[:MESSAGE_CHARACTERS]}"
-        for each in diagnostics
+        f"- line {diagnostic.range.start.line + 1}: {' '.join(str(diagnostic.message).split())[:MESSAGE_CHARACTERS]}"
+        for diagnostic in diagnostics
     )
     prompt = "\n".join([f"Fix these diagnostics in {buffer.path.name}:", *listed])
-    first = min(each.range.start.line for each in diagnostics) - LINES_AROUND_FAULT
-    last = max(each.range.end.line for each in diagnostics) + LINES_AROUND_FAULT
+    first = min(diagnostic.range.start.line for diagnostic in diagnostics) - LINES_AROUND_DIAGNOSTIC
+    last = max(diagnostic.range.end.line for diagnostic in diagnostics) + LINES_AROUND_DIAGNOSTIC
     return ActionOffer("zagent: Fix these diagnostics", "zagent.ask", (prompt, buffer.uri, _lines(buffer, first, last)))
 
 

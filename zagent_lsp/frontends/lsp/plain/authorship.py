@@ -1,4 +1,4 @@
-"""Which lines the agent wrote, and for which prompt.
+"""Tracks which lines the agent wrote, and for which prompt.
 
 Lines are known by their text, so typing around them does no harm, and a line that the user changes becomes theirs.
 """
@@ -36,6 +36,8 @@ class Change(NamedTuple):
 
 
 class Authorship:
+    """The lines that the agent added to each file, for hover and for the code action that undoes a turn."""
+
     def __init__(self, app: App, documents: DocumentStore, spawn: Spawn) -> None:
         self._app, self._documents, self._spawn = app, documents, spawn
         self._changes: dict[Path, deque[Change]] = defaultdict(lambda: deque(maxlen=MAX_CHANGES))
@@ -62,11 +64,11 @@ class Authorship:
         if buffer.path not in self._changes:
             return None
         line = self._documents.line(buffer, number)
-        candidates = [each for each in reversed(self._changes[buffer.path]) if line in each.lines]
+        candidates = [change for change in reversed(self._changes[buffer.path]) if line in change.lines]
         if not candidates:
             return None
         around = (self._documents.line(buffer, number - 1) if number else "", self._documents.line(buffer, number + 1))
-        if exact := next((each for each in candidates if around in each.lines[line]), None):
+        if exact := next((change for change in candidates if around in change.lines[line]), None):
             return exact.author
         return candidates[0].author if _is_unique(line, buffer.text) else None
 
@@ -85,14 +87,14 @@ class Authorship:
         undone = {rewind.target_turn_id, event.turn_id}
         if rewind.scope != "undo" and rewind.target_turn_id in turns:
             undone.update(turns[turns.index(rewind.target_turn_id) :])
-        for path in (Path(each).resolve() for each in rewind.files):
-            kept = (each for each in self._changes[path] if each.author.turn_id not in undone)
+        for path in (Path(name).resolve() for name in rewind.files):
+            kept = (change for change in self._changes[path] if change.author.turn_id not in undone)
             self._changes[path] = deque(kept, maxlen=MAX_CHANGES)
 
     async def _restore(self, session_id: str) -> None:
         if (session := self._app.sessions.get(session_id)) is None:
             return
-        prompts = {each.turn_id: each.text for each in reversed(session.entries) if isinstance(each, UserEntry)}
+        prompts = {entry.turn_id: entry.text for entry in reversed(session.entries) if isinstance(entry, UserEntry)}
         for turn_id in session.undoable_turn_ids[-TURNS_RESTORED:]:
             author = _author(session_id, turn_id, prompts.get(turn_id, ""))
             for file in await session.changes(turn_id):

@@ -41,7 +41,7 @@ class Chat:
         self.path = path
         self.session_id: str | None = None
         self.was_open = False
-        self.turnstile = anyio.Lock()
+        self.send_lock = anyio.Lock()
         """Held by whatever sends, so that two quick Sends do not take one draft twice."""
         self._editor, self._spawn = editor, spawn
         self._session: Session | None = None
@@ -114,7 +114,7 @@ class Chat:
         return taken
 
     async def add_to_draft(self, words: str) -> None:
-        if not await self._edit(lambda text: [chat_text.add_to_draft(text, markdown.defused(words))]):
+        if not await self._edit(lambda text: [chat_text.add_to_draft(text, markdown.escaped(words))]):
             raise UserError(f"The chat file is closed, so this was not put in your draft: {words}")
 
     async def bind(self, session: Session) -> None:

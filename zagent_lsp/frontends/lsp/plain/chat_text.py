@@ -1,4 +1,4 @@
-"""The shape of a chat file. What stands under the last `## You` is the user's draft; all that we write goes above it.
+"""Parses and edits the text of a chat file. The user's draft is under the last `## You`, and we write above that.
 
 Every function takes the text as it is now, however the user has rearranged it.
 """

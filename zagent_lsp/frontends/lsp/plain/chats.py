@@ -39,9 +39,9 @@ class Chats:
         self._app, self._client, self._editor, self._progress, self._spawn = app, client, editor, progress, spawn
         self._chats: dict[Path, Chat] = {}
         self._showing = anyio.Lock()
-        editor.watch(self._notice)
+        editor.watch(self._on_buffer_event)
         for buffer in editor.buffers():
-            self._notice("opened", buffer)
+            self._on_buffer_event("opened", buffer)
 
     def at(self, path: Path) -> Chat:
         if path not in self._chats:
@@ -97,27 +97,27 @@ class Chats:
         if chat is None or not chat.buffer:
             raise UserError("No chat file is open. Run the command zagent.chat first.")
         self.current = chat
-        async with chat.turnstile:
+        async with chat.send_lock:
             session = await self._session(chat)
             if not (text := await chat.take_draft()):
                 raise UserError(f"There is nothing to send. Type under the last “{chat_text.YOU}” first.")
-            await self._say(chat, session, text, ())
+            await self._send_text(chat, session, text, ())
 
     async def ask(self, text: str, attachments: Sequence[Attachment]) -> None:
         chat = await self.show(take_focus=False)
-        async with chat.turnstile:
-            await self._say(chat, await self._session(chat), text, attachments)
+        async with chat.send_lock:
+            await self._send_text(chat, await self._session(chat), text, attachments)
 
     async def session(self, chat: Chat | None = None) -> Session:
         """The chat's; with no chat, the newest that a plugin has open."""
         if chat := chat or self.current:
-            async with chat.turnstile:
+            async with chat.send_lock:
                 return await self._session(chat)
         if not self._app.sessions:
             raise UserError("There is no session yet. Run the command zagent.chat first.")
         return next(reversed(self._app.sessions.values()))
 
-    async def _say(self, chat: Chat, session: Session, text: str, attachments: Sequence[Attachment]) -> None:
+    async def _send_text(self, chat: Chat, session: Session, text: str, attachments: Sequence[Attachment]) -> None:
         """Text that the session does not take goes back to the draft."""
         try:
             await session.send(text, attachments)
@@ -171,7 +171,7 @@ class Chats:
             if not await self._editor.wait_until(lambda: chat.buffer is not None, OPEN_SECONDS):
                 self._inform("The chat is not connected. Have the editor use zagent-lsp for Markdown files too.")
 
-    def _notice(self, event: BufferEvent, buffer: Buffer) -> None:
+    def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
         if not chat_text.is_chat(buffer.path):
             return
         chat = self.at(buffer.path)
@@ -191,7 +191,7 @@ class Chats:
 
     async def _resume(self, chat: Chat) -> None:
         """Whatever stands in the way is told when the user sends."""
-        async with chat.turnstile:
+        async with chat.send_lock:
             with suppress(UserError):
                 await chat.follow(await self._app.resume_session(chat.session_id or ""))
 

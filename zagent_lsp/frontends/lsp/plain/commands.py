@@ -44,6 +44,8 @@ class Call(Value):
 
 
 class Commands:
+    """Answers `workspace/executeCommand`."""
+
     def __init__(
         self, app: App, chats: Chats, approvals: Approvals, spawn: Spawn, inform: Callable[[str], None]
     ) -> None:

@@ -30,7 +30,7 @@ async def complete(documents: DocumentStore, chats: Chats, params: types.Complet
         details = {mention: "" for mention in mentions if mention}
     else:
         commands = await session.commands()
-        details = {f"/{each.name}": f"{each.argument_hint} {each.description}".strip() for each in commands}
+        details = {f"/{command.name}": f"{command.argument_hint} {command.description}".strip() for command in commands}
     replaced = Range(Position(cursor.line, documents.width(before[: typed.start(1)])), cursor)
     items = [
         {

@@ -46,6 +46,8 @@ class ActionParams(Value):
 
 
 class Features:
+    """Answers code action, code lens, hover, completion and command requests."""
+
     def __init__(
         self,
         app: App,
@@ -73,18 +75,18 @@ class Features:
         buffer, only = self._documents.find(given.text_document.uri), given.context.only
         self._notices.see(buffer, given.range.start.line)
         if buffer and chat_text.is_chat(buffer.path):
-            offered = [(QUICK_FIX, each) for each in self._in_chat(buffer)]
+            offered = [(QUICK_FIX, offer) for offer in self._in_chat(buffer)]
         else:
-            offered = [(QUICK_FIX, each) for each in actions.answers(self._approvals.open.values())]
+            offered = [(QUICK_FIX, offer) for offer in actions.answers(self._approvals.open.values())]
             offered += self._in_source(buffer, given) if buffer else ()
-        wanted = ((kind, each) for kind, each in offered if not only or kind in only)
-        return [{"title": each.title, "kind": kind, "command": each} for kind, each in wanted]
+        wanted = ((kind, offer) for kind, offer in offered if not only or kind in only)
+        return [{"title": offer.title, "kind": kind, "command": offer} for kind, offer in wanted]
 
     async def code_lenses(self, params: types.CodeLensParams) -> list[dict[str, Any]]:
         if (buffer := self._documents.find(params.text_document.uri)) is None:
             return []
         if chat_text.is_chat(buffer.path):
-            return [_lens(chat_text.input_line(buffer.text), each) for each in self._in_chat(buffer)]
+            return [_lens(chat_text.input_line(buffer.text), offer) for offer in self._in_chat(buffer)]
         return list(islice(_comment_lenses(buffer), MAX_LENSES)) if "zagent:" in buffer.text else []
 
     async def hover(self, params: types.HoverParams) -> dict[str, Any] | None:
@@ -108,12 +110,12 @@ class Features:
         line = given.range.start.line
         if run := actions.for_comment(buffer, line, self._documents.line(buffer, line)):
             yield QUICK_FIX, run
-        if others := [each for each in given.context.diagnostics if each.source != SOURCE]:
+        if others := [reported for reported in given.context.diagnostics if reported.source != SOURCE]:
             yield QUICK_FIX, actions.for_diagnostics(buffer, others)
         start, end = self._documents.span(buffer, given.range)
         # Helix's bare cursor is a selection of one character.
         if len(buffer.text[start:end].strip()) > 1:
-            yield from ((REFACTOR, each) for each in actions.for_selection(buffer, given.range))
+            yield from ((REFACTOR, offer) for offer in actions.for_selection(buffer, given.range))
         if author := self._authorship.of(buffer, line):
             yield REFACTOR, actions.undo(author)
 

@@ -1,4 +1,4 @@
-"""Other people's text as Markdown for the chat file.
+"""Escapes text from a user, a model or a file, so that it can stand in the chat file.
 
 Nothing that passes through here can become one of our headings or markers, or leave a code block open.
 """
@@ -18,7 +18,7 @@ INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]
 FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})(.*)")
 
 
-def defused(text: str) -> str:
+def escaped(text: str) -> str:
     return RESERVED.sub(r"\1\\\2", visible(plain_lines(text)))
 
 
@@ -32,7 +32,7 @@ def prose(text: str) -> str:
 
 
 def code(text: str, language: str = "") -> str:
-    return defused(fenced(plain_lines(text), language))
+    return escaped(fenced(plain_lines(text), language))
 
 
 def inline_code(text: str) -> str:
@@ -43,11 +43,11 @@ def inline_code(text: str) -> str:
 
 
 def quote(text: str) -> str:
-    return defused("\n".join(f"> {line}" for line in plain_lines(text).strip().split("\n")))
+    return escaped("\n".join(f"> {line}" for line in plain_lines(text).strip().split("\n")))
 
 
 class Stream:
-    """Defuses a reply that comes in pieces. The result is the same wherever the pieces are cut.
+    """Escapes a reply that comes in pieces. The result is the same wherever the pieces are cut.
 
     It holds back a line that could still turn out to be one of ours, and line ends until text follows them.
     """
@@ -77,7 +77,7 @@ class Stream:
 
     def _end_line(self) -> str:
         line = "".join(self._line)
-        rest = "" if self._is_released or not line.strip(" \t") else self._release(defused(line))
+        rest = "" if self._is_released or not line.strip(" \t") else self._release(escaped(line))
         if found := FENCE.match(line):
             closes = self._fence and found[1].startswith(self._fence) and not found[2].strip()
             self._fence = "" if closes else self._fence or found[1]

@@ -185,7 +185,7 @@ def _status_news(old: t.Status, new: t.Status) -> Iterator[str]:
     if new.retry and new.retry != old.retry:
         yield _remark(f"Retry {new.retry.attempt}: {new.retry.message}")
     if new.todos and new.todos != old.todos:
-        yield GAP + markdown.defused("\n".join(f"- {todo_line(todo)}" for todo in new.todos))
+        yield GAP + markdown.escaped("\n".join(f"- {todo_line(todo)}" for todo in new.todos))
 
 
 def _remark(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Our diagnostics: faults in our own kinds of file, and questions for an editor that has no other way to ask."""
+"""Our diagnostics: problems in our own kinds of file, and questions for an editor that has no other way to ask."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -18,10 +18,12 @@ from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 SOURCE = "zagent"
 ERROR, WARNING, INFORMATION = 1, 2, 3
-MAX_FAULTS = 200
+MAX_PROBLEMS = 200
 
 
 class Notices:
+    """Publishes our diagnostics, and keeps a question's diagnostic in the file that the user works in."""
+
     def __init__(
         self,
         client: Connection,
@@ -34,25 +36,25 @@ class Notices:
         """The file that the user was last seen in, and the line."""
         self._client, self._documents, self._dirs = client, documents, dirs
         self._questions, self._chat_path = questions, chat_path
-        self._faults: dict[Buffer, list[dict[str, Any]]] = {}
+        self._problems: dict[Buffer, list[dict[str, Any]]] = {}
         self._published: dict[str, list[dict[str, Any]]] = {}
-        documents.watch(self._notice)
+        documents.watch(self._on_buffer_event)
         for buffer in list(documents.by_uri.values()):
-            self._notice("opened", buffer)
+            self._on_buffer_event("opened", buffer)
 
     def see(self, buffer: Buffer | None, line: int) -> None:
         """A question follows the user from file to file, but keeps its line while they move within one."""
         if buffer is None or chat_text.is_chat(buffer.path):
             return
         has_moved = self._working is None or self._working[0] is not buffer
-        if has_moved or not any(each.as_diagnostic for each in self._questions()):
+        if has_moved or not any(waiting.as_diagnostic for waiting in self._questions()):
             self._working = (buffer, line)
         if has_moved:
             self.refresh()
 
     def refresh(self) -> None:
-        wanted = {buffer.uri: list(faults) for buffer, faults in self._faults.items()}
-        for question in (each for each in self._questions() if each.as_diagnostic):
+        wanted = {buffer.uri: list(problems) for buffer, problems in self._problems.items()}
+        for question in (waiting for waiting in self._questions() if waiting.as_diagnostic):
             message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
             for buffer, line in self._places_for(question):
                 diagnostic = self._diagnostic(buffer, line, WARNING, message)
@@ -63,19 +65,19 @@ class Notices:
         self._published = wanted
 
     def _places_for(self, question: Question) -> Sequence[tuple[Buffer, int]]:
-        dirs = [self._working] if self._working else []
+        places = [self._working] if self._working else []
         path = self._chat_path(question.request.session_id)
         if chat := path and self._documents.at(path):
-            dirs.append((chat, chat_text.input_line(chat.text)))
-        return dirs
+            places.append((chat, chat_text.input_line(chat.text)))
+        return places
 
-    def _notice(self, event: BufferEvent, buffer: Buffer) -> None:
+    def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
         if event == "closed":
             self._forget(buffer)
         elif event == "opened":
             self._check(buffer)
             self.see(buffer, 0)
-        elif buffer in self._faults:
+        elif buffer in self._problems:
             self._check(buffer)
         elif not chat_text.is_chat(buffer.path):
             return
@@ -84,15 +86,15 @@ class Notices:
     def _check(self, buffer: Buffer) -> None:
         problems = check_file(path_of(buffer.uri) or buffer.path, buffer.text, self._dirs)
         if problems is not None:
-            self._faults[buffer] = [self._fault(buffer, each) for each in problems[:MAX_FAULTS]]
+            self._problems[buffer] = [self._problem_diagnostic(buffer, problem) for problem in problems[:MAX_PROBLEMS]]
 
     def _forget(self, buffer: Buffer) -> None:
-        self._faults.pop(buffer, None)
+        self._problems.pop(buffer, None)
         if self._working and self._working[0] is buffer:
-            others = (each for each in reversed(self._documents.by_uri.values()) if not chat_text.is_chat(each.path))
-            self._working = next(((each, 0) for each in others), None)
+            others = (other for other in reversed(self._documents.by_uri.values()) if not chat_text.is_chat(other.path))
+            self._working = next(((other, 0) for other in others), None)
 
-    def _fault(self, buffer: Buffer, problem: Problem) -> dict[str, Any]:
+    def _problem_diagnostic(self, buffer: Buffer, problem: Problem) -> dict[str, Any]:
         return self._diagnostic(
             buffer, (problem.line or 1) - 1, INFORMATION if problem.minor else ERROR, problem.message
         )
