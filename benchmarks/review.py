@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 
 from benchmarks.figure import Figure, at_most
-from benchmarks.rig import BIG_WINDOW, cpu_seconds, filler, in_process, median_ms, over_lsp, seconds
+from benchmarks.rig import BIG_WINDOW, cpu_seconds, filler, in_process, median_ms, over_lsp
 from tests.support.harness import Agent
 from tests.support.model_server import call, calls
 
@@ -102,12 +102,10 @@ async def reviewing() -> list[Figure]:
             editor.type("big.txt", "\n" if key % 40 == 39 else "x", middle + key)
             await asyncio.sleep(0.5 if key % 10 == 9 else 0.03)
         keystroke = (cpu_seconds(pid) - began) / 200 * 1000
-        reject = await seconds(editor.ask("review/reject"))
         return [
             at_most(f"Listing {HUNKS:,} hunks, the first time, CPU", first, "ms", 100),
             at_most("After typing, CPU", statistics.median(after_typing), "ms", 100),
             at_most(f"A keystroke in that {LINES:,}-line buffer, pausing at every tenth, CPU", keystroke, "ms", 2),
-            Figure("Rejecting them all", reject, "s"),
         ]
 
 

@@ -59,3 +59,22 @@ def test_a_log_in_text_mode_still_gives_the_very_same_request():
     _, entries, damaged = read_log(folder / "session.jsonl")
     bodies = [render_request(setup.profile, view.messages(), setup.tools) for setup, view in past_steps(entries)]
     assert not damaged and len(bodies) == 2 and bodies[-1] == (folder / "last_request.json").read_bytes()
+
+
+async def test_a_session_with_deltas_command_changes_and_a_review_opens(agent, scratch):
+    fixture, session_id = V1.with_name("v1-review"), "ses_review"
+    folder = shutil.copytree(fixture, scratch.home / ".local/share/zagent/sessions" / project_key(scratch.root))
+    log = folder / f"{session_id}.jsonl"
+    log.write_bytes(log.read_bytes().replace(MADE_IN.encode(), scratch.root.as_posix().encode()))
+    assert {path.read_bytes()[:1] for path in (folder / session_id / "contents").iterdir()} == {b"W", b"D"}
+    original = "".join(f"line {number}\n" for number in range(1000))
+    scratch.write("f", original.replace("line 1\n", "kept\n").replace("line 9\n", "pending\n"))
+    scratch.write("made", "made\n")
+    await agent.start()
+    session = await agent.app.resume_session(session_id)
+
+    assert [hunk.after for file in await session.review() for hunk in file.hunks] == ["pending\n", "made\n"]
+    await session.redo()
+    assert b"rejected" in scratch.read("f")
+    assert ".env: ignored by git" in (await session.undo()).not_covered
+    assert scratch.read("f").decode() == original and not (scratch.root / "made").exists()

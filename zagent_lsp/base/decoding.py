@@ -20,6 +20,7 @@ MARKS = (
 )
 MULTIBYTE = ("gb18030", "cp932", "big5", "cp949", "euc_jp")
 SAMPLE_BYTES = 1 << 16
+READ_BYTES = 1 << 16
 
 
 class IsFolderError(UserError):
@@ -30,18 +31,22 @@ class TooLargeError(UserError):
     """A file is over the reader's size limit."""
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def read_bytes(path: Path | str, limit: int) -> bytes:
     """Regular files only: opening a pipe or a device could wait for ever."""
-    status = path.stat()
+    status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
         raise IsFolderError("it is a folder")
     if not stat.S_ISREG(status.st_mode):
         raise UserError("it is a device, a pipe or a socket")
     if status.st_size <= limit:
-        with open(path, "rb", opener=lambda name, flags: os.open(name, flags | getattr(os, "O_NONBLOCK", 0))) as file:
-            data = file.read(status.st_size + 1) or b""
-            if len(data) > status.st_size:
-                data += file.read(limit) or b""
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0))
+        try:
+            # The size is only a guide: the file may grow, and those in /proc report none.
+            data = os.read(descriptor, status.st_size + 1)
+            while len(data) <= limit and (more := os.read(descriptor, READ_BYTES)):
+                data += more
+        finally:
+            os.close(descriptor)
         if len(data) <= limit:
             return data
     raise TooLargeError(f"it has {max(status.st_size, limit + 1):,} bytes, and the limit is {limit:,}")

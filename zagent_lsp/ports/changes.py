@@ -82,6 +82,9 @@ class Reviewer(Protocol):
 class Watch(Protocol):
     """Logs what other programs change in the workspace."""
 
+    def prepare(self) -> None:
+        """A program that writes is likely to run soon, so the first snapshot is begun in the background."""
+
     def watching(self, command: str, *, background: bool = False) -> AbstractAsyncContextManager[None]:
         """Goes around a program that may write. Its changes belong to the turn that is running when this is entered."""
 

@@ -68,6 +68,7 @@ async def test_all_that_a_command_does_is_listed_undone_redone_and_rejected(agen
     }.items():
         scratch.write(name, content)
     scratch.write("private", "key\n").chmod(0o600)
+    scratch.write("locked", "old\n").chmod(0o444)
     (scratch.root / "link").symlink_to("edited")
     if repository == "borrowed":
         monkeypatch.setattr(copies, "MIN_BORROWED_FILES", 0)
@@ -78,11 +79,12 @@ async def test_all_that_a_command_does_is_listed_undone_redone_and_rejected(agen
     await bash(
         agent,
         """echo more | tee -a edited crlf mixed gbk binary dirty; rm private untracked; mv dir other; chmod +x script
+        echo new > new.txt; chmod 400 new.txt; mv -f new.txt locked
         ln -sfn crlf link; ln -sf edited 'becomes a link'; rm 'becomes a folder'; mkdir -p 'becomes a folder' new/deep
         echo x > 'becomes a folder/x'; : > new/deep/empty; echo secret > new/key; chmod 600 new/key""",
     )
     after = state_of(scratch.root)
-    modified = ["edited", "crlf", "mixed", "gbk", "binary", "dirty", "script", "link", "becomes a link"]
+    modified = ["edited", "crlf", "mixed", "gbk", "binary", "dirty", "script", "locked", "link", "becomes a link"]
     listed = (
         dict.fromkeys(modified, "modified")
         | dict.fromkeys(["private", "untracked", "dir/sub/moved", "becomes a folder"], "deleted")

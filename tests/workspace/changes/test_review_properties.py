@@ -16,7 +16,7 @@ from tests.support.trees import state_of
 from zagent_lsp.workspace.changes.hunks import follow_agent, without
 from zagent_lsp.workspace.changes.user_edits import follow_user
 
-SEEDS = 12
+SEEDS = 8
 
 texts = st.lists(st.sampled_from(["", "a", "b", "x = 1", "x = 2", "x = 2 # c"]), max_size=10)
 

@@ -15,6 +15,9 @@ from zagent_lsp.workspace.changes.store import MissingSnapshotError, Snapshots
 from zagent_lsp.workspace.changes.user_edits import follow_user
 from zagent_lsp.workspace.changes.versions import Version, stored_version
 
+MAX_REMEMBERED_REVERTS = 20
+"""A redo of an earlier one counts as a new change of its turn."""
+
 Committed = Callable[[str | None], Version | None]
 """The file's content in a commit."""
 
@@ -128,6 +131,8 @@ class Fold:
                 return self._after_agent(state, event, committed)
             case TakenBack():
                 self._before_reverts[event.entry_id] = state
+                if len(self._before_reverts) > MAX_REMEMBERED_REVERTS:
+                    del self._before_reverts[next(iter(self._before_reverts))]
                 return state and self._after_revert(state, event)
             case Redone() if event.revert_id in self._before_reverts:
                 return self._before_reverts.pop(event.revert_id)

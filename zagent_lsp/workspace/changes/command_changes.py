@@ -29,8 +29,14 @@ class CommandChanges:
 
     def __init__(self, watcher: Watcher, files: SessionFiles, parent: "CommandChanges | None") -> None:
         self._watcher, self._files, self._session = watcher, files, files.session
+        self._is_prepared = parent is not None
         self._announced: set[Path] = parent._announced if parent else set()
         self._logged: set[tuple[str, NotCovered]] = parent._logged if parent else set()
+
+    def prepare(self) -> None:
+        if not self._is_prepared and self._session.settings.snapshots.commands:
+            self._is_prepared = True
+            self._session.spawn(partial(self._watcher.prepare, self._files.roots, self._files.commits))
 
     @asynccontextmanager
     async def watching(self, command: str, *, background: bool = False) -> AsyncIterator[None]:

@@ -15,7 +15,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from zagent_lsp.base import compression
 from zagent_lsp.base.decoding import read_bytes
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import make_private_folder
@@ -26,7 +25,7 @@ from zagent_lsp.workspace.changes.tree import Signature
 from zagent_lsp.workspace.disk import MAX_FILE_BYTES
 
 MAX_COPIED_BYTES = 500 << 20
-"""Before compression. The smallest files are copied first."""
+"""The smallest files are copied first."""
 MIN_BORROWED_FILES, MIN_BORROWED_BYTES = 1000, 16 << 20
 """Less than both is copied in no time, and a copy outlives even the repository."""
 
@@ -93,9 +92,7 @@ class _Loan:
 
 class _Copy(NamedTuple):
     offset: int
-    length: int
     size: int
-    """Before compression."""
 
 
 class Copies:
@@ -140,10 +137,10 @@ class Copies:
             self._outdated_bytes += outdated.size
         if data is not None and self._written_bytes + len(data) <= MAX_COPIED_BYTES:
             with suppress(OSError):
-                file, packed = self._opened(), compression.compress(data)
+                file = self._opened()
                 offset = file.seek(0, os.SEEK_END)
-                if file.write(packed) == len(packed):
-                    self._copies[path] = _Copy(offset, len(packed), len(data))
+                if file.write(data) == len(data):
+                    self._copies[path] = _Copy(offset, len(data))
                 self._written_bytes += len(data)
 
     def read(self, paths: Collection[str]) -> Iterator[tuple[str, bytes]]:
@@ -151,7 +148,7 @@ class Copies:
         for path in paths:
             if self._file and (copy := self._copies.get(path)):
                 self._file.seek(copy.offset)
-                yield path, compression.decompress(self._file.read(copy.length))
+                yield path, self._file.read(copy.size)
         for loan in self._loans:
             holders: dict[str, list[str]] = {}
             for path in paths:
@@ -197,6 +194,6 @@ def read_entry(path: str, signature: Signature) -> bytes | None:
     try:
         if stat.S_ISLNK(signature.mode):
             return os.fsencode(os.readlink(path))
-        return read_bytes(Path(path), MAX_FILE_BYTES)
+        return read_bytes(path, MAX_FILE_BYTES)
     except (OSError, UserError):
         return None

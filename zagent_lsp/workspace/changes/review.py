@@ -146,9 +146,18 @@ class Review:
             state = state and state.after_commit(file.head, committed)
             if state and not state.hunks and state.modes and state.modes[1] != versions.mode_of(file.path):
                 state = None
-            buffer = self._workspace.editor.buffer(file.path) if self._workspace.editor else None
+            file.listed = self._listed(file, state) if state else None
             file.state, file.computed_for = state, key
-            file.listed = _listed(file.path, buffer.uri if buffer else file.path.as_uri(), state) if state else None
+
+    def _listed(self, file: _File, state: Unreviewed) -> ReviewFile:
+        buffer = self._workspace.editor.buffer(file.path) if self._workspace.editor else None
+        status = change_kind(existed=bool(state.original), exists=bool(state.latest))
+        # Most typing moves no hunk.
+        if file.listed and file.state and state.hunks and state.hunks == file.state.hunks:
+            listed = file.listed.hunks
+        else:
+            listed = tuple(map(_listed_hunk, state.hunks)) or (_whole_file_hunk(file.path, state, status),)
+        return ReviewFile(clean_text(str(file.path)), buffer.uri if buffer else file.path.as_uri(), status, listed)
 
     def _read_commits(self, files: Sequence[_File]) -> dict[tuple[_File, str | None], bytes]:
         """Each file in each commit that its fold will meet. git runs only where HEAD has moved."""
@@ -230,20 +239,10 @@ def _is_entangled(hunk: PendingHunk, selection: Selection) -> bool:
     return hunk.edited or (selection.turn_id is not None and len(hunk.turn_ids) > 1)
 
 
-def _listed(path: Path, uri: str, state: Unreviewed) -> ReviewFile:
-    status = change_kind(existed=bool(state.original), exists=bool(state.latest))
-    listed = tuple(
-        ReviewHunk(
-            hunk.id,
-            hunk.turn_ids[-1],
-            LineRange(LineStart(hunk.start, 0), LineStart(hunk.end, 0)),
-            clean_text(text_of(hunk.before)),
-            clean_text(text_of(hunk.after)),
-            hunk.edited,
-        )
-        for hunk in state.hunks
-    )
-    return ReviewFile(clean_text(str(path)), uri, status, listed or (_whole_file_hunk(path, state, status),))
+def _listed_hunk(hunk: PendingHunk) -> ReviewHunk:
+    lines = LineRange(LineStart(hunk.start, 0), LineStart(hunk.end, 0))
+    before, after = clean_text(text_of(hunk.before)), clean_text(text_of(hunk.after))
+    return ReviewHunk(hunk.id, hunk.turn_ids[-1], lines, before, after, hunk.edited)
 
 
 def _whole_file_hunk(path: Path, state: Unreviewed, status: FileStatus) -> ReviewHunk:

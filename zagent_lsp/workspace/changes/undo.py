@@ -5,6 +5,7 @@ What an undo writes is recorded as changes too, so a redo is an undo of those.
 
 import logging
 import os
+import stat
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -116,10 +117,13 @@ class Undo:
             await self._remove(path, now)
             return True
         buffer_state = self._workspace.buffer_state(path)
-        if not buffer_state or buffer_state.state != "clean" or wanted.data is None:
+        if wanted.data is None or (buffer_state and buffer_state.is_modified):
             return False
-        # An edit to a buffer changes neither its encoding nor its line ends.
-        if await anyio.to_thread.run_sync(_saves_as, path, wanted, self._name(path)):
+        # A command can replace a read-only file. An edit to a buffer changes neither its encoding nor its line ends.
+        is_writable = bool((versions.mode_of(path) or 0) & stat.S_IWUSR)
+        if is_writable and (not buffer_state or buffer_state.state != "clean"):
+            return False
+        if is_writable and await anyio.to_thread.run_sync(_saves_as, path, wanted, self._name(path)):
             return False
         with suppress(ConflictError):
             await self._remove(path, now)

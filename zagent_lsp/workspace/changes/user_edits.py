@@ -19,7 +19,8 @@ WORD = re.compile(r"\w+|\s+|.")
 
 def follow_user(pending: Sequence[PendingHunk], old: Sequence[str], new: Sequence[str]) -> list[PendingHunk]:
     """The hunks after the user has changed `old` into `new`."""
-    if new == without(old, pending):
+    baseline_length = len(old) + sum(len(hunk.before) - len(hunk.after) for hunk in pending)
+    if len(new) == baseline_length and new == without(old, pending):
         return []
     edits = deque(step for edit in differences(old, new) for step in _steps(edit, old, new))
     followed: list[PendingHunk] = []

@@ -49,6 +49,8 @@ class Watcher:
         self._workspace, self._dirs = workspace, dirs
         self._trees: dict[Path, WatchedTree] = {}
         self._windows: list[Window] = []
+        self._opening = 0
+        """How many windows wait for their first scan."""
         self._own_writes: Counter[Path] = Counter()
         self._typed_from: dict[str, str | None] = {}
         """For each buffer with unsaved text, the file's text that it began from."""
@@ -57,17 +59,26 @@ class Watcher:
         workspace.around_writes = self._writing
         workspace.listeners.append(self._on_buffer_event)
 
-    async def open(self, window: Window) -> None:
+    async def prepare(self, roots: Sequence[Path], commits: Commits) -> None:
+        """Takes the first snapshot of each root ahead of time."""
         async with self._lock:
-            if not self._windows:
-                self._drop(root for root, tree in self._trees.items() if tree.copies.is_mostly_outdated)
-                self._typed_from = {
-                    str(state.buffer.path): state.base for state in self._workspace.buffer_states() if state.is_modified
-                }
-                self._saves = {}
-            await self._settle({*window.roots, *self._open_roots()})
-            await self._add_trees(window.roots, window.commits)
-            self._windows.append(window)
+            await self._add_trees(roots, commits)
+
+    async def open(self, window: Window) -> None:
+        if not self._is_active:
+            states = self._workspace.buffer_states()
+            self._typed_from = {str(state.buffer.path): state.base for state in states if state.is_modified}
+            self._saves = {}
+        self._opening += 1
+        try:
+            async with self._lock:
+                if not self._windows:
+                    self._drop(root for root, tree in self._trees.items() if tree.copies.is_mostly_outdated)
+                await self._settle({*window.roots, *self._open_roots()})
+                await self._add_trees(window.roots, window.commits)
+                self._windows.append(window)
+        finally:
+            self._opening -= 1
 
     async def close(self, window: Window) -> None:
         """It cannot be cancelled: an interrupted command has made changes too."""
@@ -97,10 +108,14 @@ class Watcher:
         finally:
             with anyio.CancelScope(shield=True):
                 # A window that is just opening may have scanned these files before they were written.
-                if self._windows or self._lock.locked():
+                if self._is_active:
                     async with self._lock:
                         await self._settle(self._open_roots(), paths)
             self._own_writes -= Counter(paths)
+
+    @property
+    def _is_active(self) -> bool:
+        return bool(self._windows or self._opening)
 
     def _open_roots(self) -> set[Path]:
         return {root for window in self._windows for root in window.roots}
@@ -111,7 +126,9 @@ class Watcher:
                 self.declined.add(root)
             if root not in self._trees and root not in self.declined:
                 try:
-                    self._trees[root] = await anyio.to_thread.run_sync(WatchedTree, root, self._dirs, commits)
+                    self._trees[root] = await anyio.to_thread.run_sync(
+                        WatchedTree, root, self._dirs, commits, abandon_on_cancel=True
+                    )
                 except TreeTooLargeError:
                     self.declined.add(root)
 
@@ -126,13 +143,13 @@ class Watcher:
                 tree = self._trees[root]
                 try:
                     differences = await anyio.to_thread.run_sync(tree.scan, within)
-                except TreeTooLargeError:
+                    await self._share_out(root, tree, differences)
+                    if within is None:
+                        await anyio.to_thread.run_sync(tree.copies.end_unsafe_loans)
+                except (TreeTooLargeError, OSError) as error:
+                    logger.debug("%s: no longer watched: %r", root, error)
                     self.declined.add(root)
                     self._drop([root])
-                    continue
-                await self._share_out(root, tree, differences)
-                if within is None:
-                    await anyio.to_thread.run_sync(tree.copies.end_unsafe_loans)
 
     async def _share_out(self, root: Path, tree: WatchedTree, differences: Sequence[Difference]) -> None:
         shares: dict[Window | None, list[Difference]] = {}
@@ -142,6 +159,7 @@ class Watcher:
             shares.setdefault(owner if owner and root in owner.roots else None, []).append(found)
         for window, share in shares.items():
             if window is None:
+                self._take_saves(share)
                 await anyio.to_thread.run_sync(tree.accept, share)
                 continue
             recording = Recording(window.snapshots, tree.copies, self._take_saves(share), window.name)
@@ -168,7 +186,7 @@ class Watcher:
         return saves
 
     def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
-        if not (self._windows or self._lock.locked()):
+        if not self._is_active:
             return
         path, state = str(buffer.path), self._workspace.buffer_state(buffer.path)
         if event == "changed" and state and state.is_modified:
