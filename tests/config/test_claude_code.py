@@ -114,7 +114,7 @@ async def test_env_and_the_env_file_reach_commands_and_subagents(agent, model, s
 async def test_a_plugin_brings_skills_commands_and_agents_and_with_trust_hooks_and_servers(
     agent, model, scratch, monkeypatch
 ):
-    monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 60)
+    monkeypatch.setattr("zagent_lsp.mcp.pool.STARTUP_WAIT_SECONDS", 60)
     plugin = install(scratch, "team-tools")
     options = {"greeting": {"default": "hello"}}
     write(scratch, f"{plugin}/.claude-plugin/plugin.json", name="team-tools", commands="./extra", userConfig=options)

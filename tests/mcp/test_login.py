@@ -42,7 +42,7 @@ def server():
 
 @pytest.fixture
 def hosted(server, scratch, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 60)
+    monkeypatch.setattr("zagent_lsp.mcp.pool.STARTUP_WAIT_SECONDS", 60)
     server.control("refuse=&forget=access&forget=refresh")
     scratch.env["BROWSER"] = shlex.join(
         [sys.executable, str(scratch.write(scratch.home / "browser.py", BROWSER)), "%s"]

@@ -22,7 +22,7 @@ HAND_WRITTEN = str(Path(__file__).parents[1] / "support/hand_written_mcp_server.
 
 @pytest.fixture
 def add_servers(agent, scratch, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 60)
+    monkeypatch.setattr("zagent_lsp.mcp.pool.STARTUP_WAIT_SECONDS", 60)
 
     async def serve(**servers):
         entries = {
@@ -56,6 +56,7 @@ async def test_roots_and_resources(agent, model, scratch, add_servers):
     assert (await agent.use("mcp__s__roots")).output == scratch.root.as_uri()
     assert (await agent.use("mcp__s__rows")).output.count("42") == 1
     assert "`@s:notes://today`" in (await agent.run("/mcp resources")).text
+    assert await agent.session.complete_mention("s:no") == {"s:notes://today": "@s:notes://today"}
     secret = scratch.write(".env", "").as_uri()
     await agent.run(f"Compare @s:notes://today with (@s:issue://7). Not @s:gone://x, @s:{secret} or me@s:issue://8")
     assert "Ship on Friday." in model.last.text and "Issue 7 is open." in model.last.text
@@ -122,7 +123,7 @@ async def test_a_cancel_and_a_time_out_reach_the_server(agent, model, scratch, a
 async def test_slow_and_dead_servers_hold_nothing_up_and_a_late_one_joins(
     agent, model, scratch, add_servers, monkeypatch
 ):
-    monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("zagent_lsp.mcp.pool.STARTUP_WAIT_SECONDS", 0.1)
     late = (
         "import os, runpy, time\nwhile not os.path.exists('go'): "
         f"time.sleep(0.02)\nrunpy.run_path({SERVER!r}, run_name='__main__')"
@@ -278,7 +279,7 @@ async def test_a_list_that_changed_in_one_turn_is_there_in_the_next(agent, model
 
 
 async def test_a_tool_that_the_model_knows_works_as_soon_as_its_server_is_up(agent, model, add_servers, monkeypatch):
-    monkeypatch.setattr("zagent_lsp.mcp.hub.STARTUP_WAIT_SECONDS", 0)
+    monkeypatch.setattr("zagent_lsp.mcp.pool.STARTUP_WAIT_SECONDS", 0)
     await add_servers(s=[HAND_WRITTEN])
     model.script(held := hold(call("mcp__s__echo", body='{"result": {"content": "heard"}}')))
     turn = await agent.begin("go")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Literal, Protocol, get_args
 
 import anyio
@@ -9,7 +10,7 @@ import anyio
 from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.turn import Turn
 from zagent_lsp.api import events
-from zagent_lsp.api.attachments import describe_attachments, restore_attachments
+from zagent_lsp.api.attachments import describe_attachments, mention_of, quote_mention, restore_attachments
 from zagent_lsp.api.results import (
     Attachment,
     ChangedFile,
@@ -251,8 +252,13 @@ class Session:
         commands = self._parts.commands.by_name().values()
         return [CommandSummary(command.name, command.description, command.argument_hint) for command in commands]
 
-    async def find_files(self, query: str) -> Sequence[str]:
-        return await self._parts.files.find(query)
+    async def complete_mention(self, query: str) -> dict[str, str | None]:
+        """Files and MCP resources, best match first, each with the text that attaches it if there is one."""
+        parts = self._parts
+        files = {name: mention_of(Path(name), self.cwd) for name in await parts.files.find(query)}
+        names = (name for extension in parts.extensions for name in extension.mentions(query, parts.handle))
+        resources = {name: quote_mention(name) for name in names}
+        return resources | files if ":" in query else files | resources
 
     async def _load(self) -> None:
         try:

@@ -17,8 +17,11 @@ MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,500})"|([^\s"`，。�
 def mention_of(path: Path, cwd: Path, lines: tuple[int, int] | None = None) -> str | None:
     """The text that attaches this file when it stands in a message. None for a name that no mention can hold."""
     name = label_of(path, cwd, lines)
-    if name.startswith("~"):
-        name = f"./{name}"
+    return quote_mention(f"./{name}" if name.startswith("~") else name)
+
+
+def quote_mention(name: str) -> str | None:
+    """`@name`, with quotes if it needs them."""
     for mention in (f"@{name}", f'@"{name}"'):
         if (found := MENTION.fullmatch(mention)) and name in found.groups():
             return mention

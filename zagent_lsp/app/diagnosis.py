@@ -17,7 +17,7 @@ from zagent_lsp.app.snapshot_diagnosis import diagnose_snapshots
 from zagent_lsp.app.trust_requests import awaiting_trust
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import Configuration, Settings
-from zagent_lsp.mcp import hub
+from zagent_lsp.mcp.pool import diagnose_servers
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.permissions.policy import PermissionPolicy
 from zagent_lsp.process.environment import ShellContext
@@ -140,6 +140,6 @@ async def _extensions(services: Services, project: Project, configuration: Confi
         findings += (Finding("memory", problem, "problem") for problem in folder.problems.values())
     if features.mcp:
         environment = partial(services.server_environment, configuration.settings, cwd)
-        servers = await hub.diagnose(services.mcp_servers, configuration.mcp_servers, project.root, environment)
+        servers = await diagnose_servers(services.mcp_servers, configuration.mcp_servers, project.root, environment)
         findings += servers or [Finding("mcp", "no servers in use")]
     return findings + [Finding(name, "off") for name, on in msgspec.structs.asdict(features).items() if not on]

@@ -15,7 +15,7 @@ from zagent_lsp.config.app_dirs import AppDirs, project_root
 from zagent_lsp.config.settings import Configuration, McpServerSetting, Settings
 from zagent_lsp.context.tokenizer import Tokenizer
 from zagent_lsp.history.store import Store
-from zagent_lsp.mcp.hub import ServerPool
+from zagent_lsp.mcp.pool import ServerPool
 from zagent_lsp.ports.access import Approver
 from zagent_lsp.process.environment import base_environment, project_environment
 from zagent_lsp.process.login import LoginPath

@@ -16,8 +16,8 @@ from zagent_lsp.base.search import Index
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.mcp.commands import USAGE, manage, offer_login, prompt_commands
-from zagent_lsp.mcp.hub import ServerPool
 from zagent_lsp.mcp.names import plain_names, tool_alias
+from zagent_lsp.mcp.pool import ServerPool
 from zagent_lsp.mcp.resources import attach_resources, complete_resources
 from zagent_lsp.mcp.server import Server, ServerSpec
 from zagent_lsp.mcp.tools import McpTool

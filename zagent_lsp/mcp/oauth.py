@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -23,7 +24,7 @@ from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.settings import McpServerSetting
 
 if TYPE_CHECKING:
-    from mcp.client.oauth import Challenge, ServerSettings, UserAuth
+    from mcp.client.oauth import Challenge, ServerSettings, Tokens, UserAuth
 
 CLIENT_NAME = "zagent-lsp"
 USER_ID = "user"
@@ -52,25 +53,27 @@ class Login:
         self._setting, self._dirs, self._environ = setting, AppDirs.of(environ), environ
         self.access_token: str | None = None
         """As it was when the latest connection began."""
+        self._refused_at = 0.0
         self._attempt = anyio.CancelScope()
 
     async def auth(self) -> "UserAuth":
         """For a new connection. Without tokens it has no file behind it, so most servers never depend on one."""
-        self.access_token, issuer = await self._stored()
-        return self._user_auth(issuer, on_disk=self.access_token is not None)
+        tokens = await self._stored()
+        self.access_token = tokens.access_token if tokens else None
+        return self._user_auth(tokens.authorization_server.issuer) if tokens else self._user_auth("", on_disk=False)
 
     def take_challenge(self, error: BaseException) -> bool:
         """Whether `error` says that the user has to log in. If so, what the server asked for is kept for that."""
         from mcp.client.oauth import AuthorizationRequiredError
 
         if isinstance(error, AuthorizationRequiredError):
-            self._challenge = error.challenge or self._challenge
+            self._challenge, self._refused_at = error.challenge or self._challenge, time.time()
         return isinstance(error, AuthorizationRequiredError)
 
     async def has_new_tokens(self) -> bool:
-        """Whether the user has logged in since the last connection, perhaps in another window or at a terminal."""
-        token, _ = await self._stored()
-        return token not in (None, self.access_token)
+        """Whether the user has logged in since the last refusal, perhaps in another window or at a terminal."""
+        tokens = await self._stored()
+        return tokens is not None and tokens.issued_at > self._refused_at
 
     async def log_in(self, show_url: Callable[[str], None]) -> bool:
         """Opens the browser and waits for it. False if a newer attempt took this one's place. Raises `UserError`."""
@@ -97,20 +100,19 @@ class Login:
 
     async def log_out(self) -> bool:
         """Deletes the tokens, and has them revoked if the server can do that. False if there were none."""
-        token, issuer = await self._stored()
-        if token is not None:
+        if tokens := await self._stored():
             with self._explained("logout from"):
-                await self._user_auth(issuer).delete_tokens()
-        return token is not None
+                await self._user_auth(tokens.authorization_server.issuer).delete_tokens()
+        return tokens is not None
 
-    async def _stored(self) -> tuple[str | None, str]:
-        """The access token and its issuer. A store that cannot be read holds none; a login then says what is wrong."""
+    async def _stored(self) -> "Tokens | None":
+        """A store that cannot be read holds no tokens. A login then says what is wrong."""
         from mcp.client.oauth import OAuthError
 
-        with suppress(OAuthError):
-            if os.path.isdir(self._dirs.credentials) and (tokens := await self._user_auth("").get_tokens()):
-                return tokens.access_token, tokens.authorization_server.issuer
-        return None, ""
+        if os.path.isdir(self._dirs.credentials):
+            with suppress(OAuthError, ValueError):
+                return await self._user_auth("").get_tokens()
+        return None
 
     async def _auth_for_login(self) -> "UserAuth":
         await anyio.to_thread.run_sync(make_private_folder, self._dirs.credentials)

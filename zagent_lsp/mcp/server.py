@@ -239,6 +239,8 @@ class Server:
                     await anyio.sleep(RELIST_PAUSE_SECONDS)
 
     def _become_ready(self, client: Any) -> None:
+        if self._connection.cancel_called:
+            return
         if self.state != "ready" and self.needs_login:
             self.error, self.needs_login = "", False
         self._connection.deadline = float("inf")

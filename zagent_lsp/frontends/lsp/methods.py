@@ -157,9 +157,8 @@ def register_conversation(server: Server) -> None:
 
     @server.request("zagent/session/files")
     async def find_files(params: p.FindFilesParams) -> p.FindFilesResult:
-        target = session(params.session_id)
-        paths = tuple(await target.find_files(params.query))
-        return p.FindFilesResult(paths, tuple(mention_of(Path(path), target.cwd) for path in paths))
+        found = await session(params.session_id).complete_mention(params.query)
+        return p.FindFilesResult(tuple(found), tuple(found.values()))
 
     @server.request("zagent/session/mention")
     async def mention(params: p.MentionParams) -> p.MentionResult:

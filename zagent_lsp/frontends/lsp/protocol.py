@@ -196,7 +196,7 @@ class FindFilesParams(SessionRef):
 
 class FindFilesResult(Value):
     paths: tuple[str, ...]
-    """Relative to the session's folder, best match first."""
+    """Relative to the session's folder, best match first. An MCP resource is SERVER:URI."""
     mentions: tuple[str | None, ...]
     """For each path, the text that attaches it. Null for a name that no mention can hold."""
 

@@ -1,12 +1,10 @@
 """Completes `/commands` and `@files` in a chat file."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 from lsprotocol import types
 
-from zagent_lsp.api.attachments import mention_of
 from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chats import Chats
@@ -26,7 +24,7 @@ async def complete(documents: DocumentStore, chats: Chats, params: types.Complet
         return None
     session, is_file = await chats.session(chats.at(buffer.path)), typed.re is FILE
     if is_file:
-        mentions = (mention_of(Path(name), session.cwd) for name in await session.find_files(typed[1][1:]))
+        mentions = (await session.complete_mention(typed[1][1:])).values()
         details = {mention: "" for mention in mentions if mention}
     else:
         commands = await session.commands()

@@ -57,7 +57,7 @@ class ServerPool:
         return McpNames()
 
 
-async def diagnose(
+async def diagnose_servers(
     pool: ServerPool,
     settings: Sequence[McpServerSetting],
     project: Path,
