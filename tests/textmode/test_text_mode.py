@@ -70,6 +70,16 @@ async def test_a_model_that_never_gets_it_right_is_stopped(agent, model, project
     assert len(model.sent()) == 3 and "not applied" in agent.warnings
 
 
+@pytest.mark.parametrize(
+    ("prompt", "requests"), [("test_calc.py fails. Fix it.", 2), ("How would you fix the failing test_calc.py?", 1)]
+)
+async def test_an_explanation_in_place_of_a_fix_earns_one_reminder(agent, model, project, prompt, requests):
+    project.write("test_calc.py", TEST)
+    model.always(say("The sign is wrong."))
+    assert (await agent.run(prompt)).status == "completed"
+    assert len(model.sent()) == requests and not agent.warnings
+
+
 async def test_no_command_follows_a_denied_edit(agent, model, project):
     agent.answer = "deny"
     model.script(say(f"{fix().text}\nRun:\n```sh\ntouch ran\n```"))

@@ -15,6 +15,7 @@ RUNS_TESTS = re.compile(
 TEST_FILE = re.compile(r"test_(.+)\.py|(.+)_test\.(?:py|go)|(.+)\.(?:test|spec)\.[cm]?[jt]sx?")
 UNWANTED = re.compile(r"\b(?:don'?t|do not|never|without|no need to) (?:run|test)", re.IGNORECASE)
 FAILURE = re.compile(r"\b(?:fail\w*|broken|make\b.{1,200}\bpass)\b", re.IGNORECASE)
+FIX = re.compile(r"\b(?:fix|repair|correct|make\b.{1,200}\bpass)\b", re.IGNORECASE)
 NO_RUNNER = re.compile(r"No module named '?pytest|Missing script|\[Exit code 12[67]\]")
 MAX_TEST_FILES = 5
 
@@ -25,6 +26,10 @@ def could_not_run(output: str) -> bool:
 
 def reports_failure(prompt: str) -> bool:
     return FAILURE.search(prompt) is not None
+
+
+def asks_for_fix(prompt: str) -> bool:
+    return FIX.search(prompt) is not None and not prompt.rstrip().endswith("?")
 
 
 def is_test_command(command: str) -> bool:

@@ -37,6 +37,7 @@ FAILED = (
     "The tests fail. Say in one sentence which line of the code gives the wrong result, and how it must change. Then "
     "write that file's path alone on a line, and under it a fenced block with the corrected function."
 )
+ONLY_EXPLAINED = f"No file was changed, so the tests still fail. {FORM}"
 START_OVER = "Do not copy it. Write the function anew, in another way, so that it gives exactly what the tests expect."
 UNDEFINED = "{file} now uses {names} without importing or defining it. Write what is missing in a block under {file}."
 STILL_FAILING = "The tests still fail. Tell the user so, and what you think is wrong, with no code."
@@ -206,7 +207,8 @@ class TextMode(Extension):
         for path in reversed(reads.known_paths() if examples else []):
             if any(_may_be_change(block, path, reads.known_text(path) or "") for block in examples):
                 return [NO_PATH.format(path=self._files.name(path))]
-        return []
+        only_explained = progress.tests_fail and not progress.reminders and checks.asks_for_fix(progress.prompt)
+        return [ONLY_EXPLAINED] if only_explained else []
 
     def _remind(self, problems: Sequence[str], session: SessionHandle) -> tuple[Note, ...]:
         if not problems:
