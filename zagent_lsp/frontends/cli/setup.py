@@ -18,7 +18,7 @@ from zagent_lsp.config.app_dirs import AppDirs
 
 SERVER, PROGRAM = "zagent", "zagent-lsp"
 SNIPPETS = {"emacs": "emacs/zagent.el", "nvim": "nvim.lua"}
-PACKAGED, CHECKED_OUT = Path(__file__).with_name("editors"), Path(__file__).parents[2] / "editors"
+PACKAGED, CHECKED_OUT = Path(__file__).with_name("editors"), Path(__file__).parents[3] / "editors"
 
 Servers = list[str | dict[str, str | list[str]]]
 """A language's servers, each a name or a table that picks features."""
