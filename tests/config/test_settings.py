@@ -21,7 +21,7 @@ def load(scratch, editor=None):
 def test_later_layers_win_key_by_key(scratch):
     path = scratch.configure('model = "file"\nmode = "plan"\n[context]\nwindow = 9000\nmax_attempts = 1')
     scratch.env["ZAGENT_MODEL"] = "environment"
-    loaded = load(scratch, {"context": {"window": 7000, "background": None}, "models": []}, {"mode": "dontAsk"})
+    loaded = load(scratch, {"context": {"window": 7000, "background": None}, "models": [], "mode": "dontAsk"})
     settings = loaded.settings
     assert (settings.model, settings.mode, settings.context.window, settings.context.max_attempts) == (
         "environment",
