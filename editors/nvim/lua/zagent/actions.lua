@@ -103,18 +103,15 @@ end
 --- Asks before a revert that can be made only in part.
 ---@async
 ---@param app zagent.App
----@param plan { files: string[], conflicts: string[] } The result of a dry run.
+---@param plan { files: string[], conflicts: string[], prompt?: string } The result of a dry run.
 ---@return boolean
 local function confirm_partial(app, plan)
   if #plan.files == 0 or #plan.conflicts == 0 then
     return true
   end
-  local names = vim.tbl_map(function(path)
-    return paths.display(app:root(), path)
-  end, plan.conflicts)
-  local title = ("Later changes overlap in %s."):format(text.truncate(table.concat(names, ", "), 200))
-  local proceed = ("Take back the other files (%d)"):format(#plan.files)
-  return task.select(title, { "Change nothing", proceed }) == proceed
+  local title = ("Later changes overlap in %s."):format(paths.display_all(app:root(), plan.conflicts))
+  local turn = plan.prompt and (" of “%s”"):format(text.truncate(plan.prompt, 40)) or ""
+  return task.confirm(title, ("Go on with the other files (%d)%s"):format(#plan.files, turn))
 end
 
 function M.open(app)
@@ -263,6 +260,17 @@ function M.undo(app, args)
   end
 end
 
+function M.redo(app)
+  if confirm_partial(app, app.session:request("turn/redo", { dryRun = true })) then
+    local outcome = app.session:request("turn/redo")
+    if #outcome.files > 0 then
+      task.notify(("Redid the changes to %s."):format(paths.display_all(app:root(), outcome.files)))
+    else
+      error(("Nothing was redone: later changes overlap in %s."):format(paths.display_all(app:root(), outcome.conflicts)), 0)
+    end
+  end
+end
+
 function M.rewind(app, args)
   local session = app.session
   if args.text ~= "" and not SCOPES[args.text] then
@@ -390,4 +398,4 @@ function M.stop(app)
   app.connection:stop()
 end
 
-return M
+return vim.tbl_extend("error", M, require("zagent.review.actions"))

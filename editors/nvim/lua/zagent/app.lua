@@ -7,6 +7,7 @@ local Documents = require("zagent.editor.documents")
 local Focus = require("zagent.editor.focus")
 local Panel = require("zagent.chat.panel")
 local Prompt = require("zagent.chat.prompt")
+local Review = require("zagent.review")
 local Session = require("zagent.session")
 local View = require("zagent.chat.view")
 local context = require("zagent.editor.context")
@@ -30,6 +31,7 @@ local REFRESH_MS = 15
 ---@field connection zagent.Connection
 ---@field session zagent.Session
 ---@field approvals zagent.Approvals
+---@field review zagent.Review
 ---@field panel zagent.Panel
 ---@field prompt zagent.Prompt
 ---@field focus zagent.Focus
@@ -38,7 +40,8 @@ local REFRESH_MS = 15
 ---@field package crashes integer[]
 ---@field package must_open_panel boolean A question waits, and the panel has not opened for it yet.
 ---@field package shown? zagent.Status
----@field package refresh_soon fun()
+---@field package reviewed_session? string|false The session whose hunks were last asked for.
+---@field refresh_soon fun()
 local App = {}
 App.__index = App
 
@@ -74,13 +77,16 @@ function App.new(config)
       self:on_session_changed()
     end,
     on_event = function(event)
+      if event.type == "review_changed" then
+        self.review.refresh_soon()
+      end
       self:emit_user_event(event)
     end,
     restore_draft = function(unsent)
       self.prompt:restore_draft(unsent)
     end,
   })
-  self.approvals = Approvals.new(self)
+  self.approvals, self.review = Approvals.new(self), Review.new(self, group)
   local function prepare(buffer)
     keys.map_panel(self, buffer)
   end
@@ -112,6 +118,11 @@ end
 
 function App:on_session_changed()
   self.must_open_panel = self.approvals:update() or self.must_open_panel
+  local session_id = self.session.is_open and self.session.id
+  if session_id ~= self.reviewed_session then
+    self.reviewed_session = session_id
+    self.review.refresh_soon()
+  end
   self.refresh_soon()
 end
 
@@ -237,6 +248,7 @@ function App:status()
   return {
     state = state,
     questions = questions,
+    hunks = self.review.count,
     session_id = session.id,
     model = current.model,
     mode = current.mode,

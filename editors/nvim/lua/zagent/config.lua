@@ -8,6 +8,7 @@ local M = {}
 ---@field settings? table The keys of config.toml.
 ---@field root? fun(): string? The project's folder.
 ---@field autostart? boolean Start the server with Neovim, for its code actions.
+---@field review? boolean Show unreviewed hunks in buffers.
 ---@field panel? { side?: "left"|"right", width?: number, prompt_height?: integer }
 ---@field keys? table<string, string|false>
 
@@ -17,6 +18,7 @@ local M = {}
 ---@field settings table
 ---@field root fun(): string?
 ---@field autostart boolean
+---@field review boolean
 ---@field panel { side: "left"|"right", width: number, prompt_height: integer }
 ---@field keys table<string, string|false>
 
@@ -35,6 +37,7 @@ local function defaults()
     settings = {},
     root = project_root,
     autostart = false,
+    review = true,
     panel = { side = "right", width = 0.4, prompt_height = 3 },
     keys = {
       send = "<C-s>",
@@ -48,6 +51,11 @@ local function defaults()
       deny = "gn",
       deny_with_reason = "gN",
       diff = "gd",
+      next_hunk = "]h",
+      previous_hunk = "[h",
+      keep = "ga",
+      reject = "gn",
+      reject_with_comment = "gN",
     },
   }
 end

@@ -55,7 +55,7 @@ end
 
 ---@return zagent.Status
 function M.state()
-  return app and app:status() or { state = "off", questions = 0 }
+  return app and app:status() or { state = "off", questions = 0, hunks = 0 }
 end
 
 --- For a status line. Empty until the plugin is used.

@@ -29,4 +29,15 @@ function M.display(root, path)
   return M.relative(root, path) or path
 end
 
+--- The first few paths, for a message.
+---@param root string
+---@param list string[]
+---@return string
+function M.display_all(root, list)
+  local names = vim.tbl_map(function(path)
+    return M.display(root, path)
+  end, vim.list_slice(list, 1, 3))
+  return table.concat(names, ", ") .. (#list > #names and (" and %d more"):format(#list - #names) or "")
+end
+
 return M

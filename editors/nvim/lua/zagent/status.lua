@@ -7,6 +7,7 @@ local M = {}
 ---@class zagent.Status
 ---@field state "off"|"starting"|"ready"|"working"|"compacting"|"waiting"|"stopped"
 ---@field questions integer How many permission prompts wait.
+---@field hunks integer How many are unreviewed.
 ---@field session_id? string
 ---@field model? string
 ---@field mode? string
@@ -21,6 +22,9 @@ function M.summary(status)
   local parts = { status.state == "waiting" and "needs you" or status.state }
   if status.mode and status.mode ~= "default" then
     table.insert(parts, status.mode)
+  end
+  if status.hunks > 0 then
+    table.insert(parts, status.hunks .. " to review")
   end
   if status.tokens and status.window then
     table.insert(parts, text.tokens(status.tokens) .. "/" .. text.tokens(status.window))

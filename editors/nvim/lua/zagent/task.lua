@@ -80,6 +80,29 @@ function M.shared(work)
   end
 end
 
+--- Returns a function that runs each piece of work after the earlier ones have ended.
+---@return async fun(work: async fun())
+function M.lock()
+  local waiting ---@type function[]?
+  return function(work)
+    if waiting then
+      M.await(function(done)
+        table.insert(waiting, done)
+      end)
+    end
+    waiting = waiting or {}
+    local ok, failure = pcall(work)
+    if waiting[1] then
+      vim.schedule(table.remove(waiting, 1))
+    else
+      waiting = nil
+    end
+    if not ok then
+      error(failure, 0)
+    end
+  end
+end
+
 --- However often the result is called, `work` runs once, `milliseconds` after the first call.
 ---@param milliseconds integer
 ---@param work fun()
@@ -106,6 +129,24 @@ end
 function M.select(title, items, label)
   return M.await(function(done)
     vim.ui.select(items, { prompt = title, format_item = label, kind = "zagent" }, done)
+  end)
+end
+
+--- The first choice, which a stray <CR> picks, changes nothing.
+---@async
+---@param title string
+---@param proceed string The label of the other choice.
+---@return boolean
+function M.confirm(title, proceed)
+  return M.select(title, { "Change nothing", proceed }) == proceed
+end
+
+---@async
+---@param prompt string
+---@return string? text Nil if the user cancels.
+function M.input(prompt)
+  return M.await(function(done)
+    vim.ui.input({ prompt = prompt }, done)
   end)
 end
 

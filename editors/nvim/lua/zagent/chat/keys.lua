@@ -1,4 +1,4 @@
--- The keys of the plugin's own buffers, and the hints that name them. No key is mapped anywhere else.
+-- The keys of the plugin's own buffers, and the hints that name them.
 
 local Approvals = require("zagent.approvals")
 local Items = require("zagent.items")
@@ -40,9 +40,7 @@ function M.map_answers(app, buffer)
   end
   map(buffer, "n", keys.deny_with_reason, "deny with a reason", function()
     local question = approvals:first()
-    local reason = task.await(function(done)
-      vim.ui.input({ prompt = "Tell the agent why not: " }, done)
-    end)
+    local reason = task.input("Tell the agent why not: ")
     if reason then
       approvals:answer(question, "deny", reason)
     end
@@ -113,7 +111,7 @@ function M.hints(keys, question, running, focus_hint)
     { { keys.send, running and "steer" or "send" }, { running and keys.cancel, "cancel" }, { keys.help, "help" } }
   if question then
     hints = {
-      { keys.allow, "allow" },
+      { Approvals.option(question, "allow") and keys.allow, "allow" },
       { keys.deny, "deny" },
       { question.takesFeedback and keys.deny_with_reason, "why" },
       { question.diffs and keys.diff, "diff" },

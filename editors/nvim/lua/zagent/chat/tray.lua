@@ -1,5 +1,6 @@
 -- Builds the content of the tray, the window between the chat and the prompt: a question, or else the turn's progress.
 
+local Approvals = require("zagent.approvals")
 local View = require("zagent.chat.view")
 local text = require("zagent.text")
 
@@ -50,8 +51,11 @@ function M.question(question, waiting)
   end
   add(tray, subject and subject.text or "", "Normal")
   add(tray, question.text, question.risk == "high" and "ZagentWarning" or "ZagentMuted")
+  local always = Approvals.option(question, "allowAlways")
   if question.rules then
     add(tray, "Always would allow: " .. table.concat(question.rules, ", "), "ZagentMuted")
+  elseif always then
+    add(tray, "Always: " .. always.label, "ZagentMuted")
   end
   return tray
 end
