@@ -266,7 +266,10 @@ function M.redo(app)
     if #outcome.files > 0 then
       task.notify(("Redid the changes to %s."):format(paths.display_all(app:root(), outcome.files)))
     else
-      error(("Nothing was redone: later changes overlap in %s."):format(paths.display_all(app:root(), outcome.conflicts)), 0)
+      error(
+        ("Nothing was redone: later changes overlap in %s."):format(paths.display_all(app:root(), outcome.conflicts)),
+        0
+      )
     end
   end
 end
