@@ -180,10 +180,12 @@ class PathJudge:
 
     def moved_into_view(self, source: Path, destination: Path, mode: Mode, allow: RuleSet) -> Verdict:
         """Permission to move a file is not permission to read it under its new name."""
-        if mode == "bypassPermissions" or os.path.islink(source):
+        if os.path.islink(source):
             return ALLOW
         before, after = (self.classify(path, real(path), allow)[0] for path in (source, destination))
         if before.shows_text or not after.shows_text:
+            return ALLOW
+        if mode == "bypassPermissions" and before is not Visibility.ASK_RULE:
             return ALLOW
         reason = f"The model can then read what is in {self.show(real(source))}, without a question."
         return Verdict("ask", reason, "high")
