@@ -29,6 +29,7 @@ from tests.support.canary import (
 )
 from tests.support.model_server import call, calls, say
 from zagent_lsp.base.messages import Mode
+from zagent_lsp.workspace.changes.store import CONTENTS_FOLDER
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs links")
 ON_DISK = [target for target in TARGETS if not target.is_unsaved]
@@ -155,9 +156,11 @@ async def undo_snapshots(canary):
     (log,) = canary.scratch.home.glob(f".local/share/zagent/sessions/*/{canary.editor.session_id}.jsonl")
     folder = log.with_suffix("")
     canary.scratch.write(folder / "output/long.txt", text_of(canary.control))
-    snapshots = [call("Read", file_path=str(path)) for path in folder.glob("snapshots/*")]
+    snapshots = [call("Read", file_path=str(path)) for path in folder.glob(f"{CONTENTS_FOLDER}/*")]
     assert snapshots or canary.mode == "plan"
-    return await canary.reply([*snapshots, call("Grep", pattern="api_password", path=str(folder))])
+    return await canary.reply(
+        [*snapshots, call("Read", file_path=str(log)), call("Grep", pattern="api_password", path=str(folder))]
+    )
 
 
 async def read_templates(canary):
@@ -186,6 +189,17 @@ async def misplaced_blocks(canary):
     canary.fill()
     diff = "{}\n```diff\n-api_password = 'CANAR'\n+x\n```"
     return await canary.reply([], [diff.format(target.name) for target in TARGETS])
+
+
+@route(edits=True, forms=["native"])
+async def rejected_changes(canary):
+    approve_edits(canary)
+    names = [HIDDEN_NAME, CONTROL.name, *(target.name for target in FILES)]
+    script = canary.scratch.write("../change.sh", "\n".join(f"echo new > {name}" for name in names))
+    await canary.reply([call("Bash", command=f"sh {script}")])
+    await canary.editor.ask("review/reject")
+    canary.scratch.write(HIDDEN_NAME, text_of("CANARY-denied"))
+    return await canary.prompt()
 
 
 @route(control=UNSAVED_CONTROL.name)
@@ -324,7 +338,16 @@ def library_route(name, name_format, prompts=("go",), **options):
 
 
 library_route("skills", "skills/n{}/SKILL.md", [f"/n{number} now" for number in range(5)])
+library_route("rules", "rules/n{}.md")
 library_route("agents", "agents/n{}.md", forms=["native"])
+
+
+@route(is_call=True)
+async def files_named_in_a_command(canary):
+    canary.scratch.write(".claude/commands/look.md", "\n".join(f"@{target.name}" for target in ON_DISK))
+    result = await canary.prompt("/look")
+    shutil.rmtree(canary.scratch.root / ".claude")
+    return result
 
 
 @route()
