@@ -113,3 +113,30 @@ def test_a_missing_server_says_how_to_install_it(command, scratch):
     batch = [command[0], "--batch", *command[1:], "--eval", "(let (exec-path) (zagent))"]
     done = subprocess.run(batch, cwd=scratch.root, env=scratch.env, capture_output=True, text=True, timeout=60)
     assert "pipx install" in done.stderr
+
+
+async def test_what_a_formatter_changed_is_reviewed_by_hunk(emacs, model, scratch):
+    scratch.write("calc.py", stories.UNFORMATTED)
+    run(emacs, "revert-buffer-quick")
+    await emacs.shows("x=1")
+    stories.run_a_formatter(model, scratch)
+    await send_from_a_new_chat(emacs, "Format")
+    await emacs.shows("All formatted.")
+    emacs.press("C-x", "b")
+    emacs.type("calc.py\r")
+    await emacs.shows("x = 1")
+    emacs.press("M->")
+    await emacs.until(
+        lambda: "Unreviewed change" in emacs.screen, "a hint", lambda: run(emacs, "flymake-goto-prev-error")
+    )
+    emacs.press("M->", "C-p")
+    run(emacs, "eglot-code-actions")
+    await emacs.shows("(default Keep this change")
+    emacs.press("Enter", "M-<")
+    run(emacs, "eglot-code-actions")
+    await emacs.shows("(default Keep this change")
+    emacs.type("Reject all changes in 15 files\r")
+    await emacs.until(lambda: scratch.read("other9.py") == b"y=2\n", "the reject")
+    await emacs.until(
+        lambda: scratch.read("calc.py").decode() == stories.UNFORMATTED.replace("x=1", "x = 1"), "the save"
+    )

@@ -108,3 +108,29 @@ async def test_the_diagnostics_of_a_real_second_server_can_be_fixed(helix, model
     helix.press("Up", "Up", "Up", "Up", "Enter")
     await helix.until(model.sent, "the prompt")
     assert "- line 1: `os` imported but unused" in model.last.text
+
+
+async def test_what_a_formatter_changed_is_reviewed_by_hunk(helix, model, scratch):
+    scratch.write("calc.py", stories.UNFORMATTED)
+    helix.type(":reload\r")
+    await helix.shows("x=1")
+    stories.run_a_formatter(model, scratch)
+    await send_from_a_new_chat(helix, "Format")
+    await scroll_to(helix, "All formatted.")
+    helix.type("gagg")
+    await helix.shows("Reload it to review")
+    helix.type(":reload\r")
+    await helix.shows("Unreviewed change: +1 -1")
+    helix.type("gg]d")
+    helix.press("Space", "k")
+    await helix.shows("x=1")
+    helix.press("Escape")
+    await helix.until(lambda: "x=1" not in helix.screen, "the hover to close")
+    helix.press("Space", "a")
+    await helix.shows("Reject all changes in 15 files")
+    # Ours end the list: keep and reject this, the file and all; explain, write tests, add; undo.
+    helix.press(*["Up"] * 9, "Enter")
+    await helix.until(lambda: scratch.read("calc.py").endswith(b"x=1\n"), "the reject")
+    helix.type(":lsp-workspace-command zagent.reject all\r")
+    await helix.until(lambda: scratch.read("other9.py") == b"y=2\n", "the rest")
+    await helix.until(lambda: scratch.read("calc.py").decode() == stories.UNFORMATTED, "the save")

@@ -1,5 +1,7 @@
 """What the scripted model does in each real editor, and what must be true afterwards."""
 
+import shlex
+import sys
 import threading
 import time
 
@@ -79,3 +81,16 @@ class Chatter:
         time.sleep(0.1)
         self._said.append(f"Remark {len(self._said)} é😀")
         return calls(call("Glob", pattern="*.py"), text=self._said[-1])
+
+
+UNFORMATTED = "def add(a,b):\n    return a + b\n\n\nx=1\n"
+
+
+def run_a_formatter(model, scratch):
+    """Two hunks in calc.py, which is open, and one in each of 14 other files."""
+    scratch.configure('mode = "bypassPermissions"')
+    for number in range(14):
+        scratch.write(f"other{number}.py", "y=2\n")
+    model.script(
+        call("Bash", command=f"{shlex.quote(sys.executable)} -m ruff format --no-cache -q ."), say("All formatted.")
+    )

@@ -23,6 +23,7 @@ from zagent_lsp.frontends.lsp.editor import LspEditor
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.plain.features import Features
+from zagent_lsp.frontends.lsp.plain.hunks import HunkHints
 from zagent_lsp.frontends.lsp.plain.notices import Notices
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures, FocusParams
@@ -53,6 +54,7 @@ class Host:
         )
         name = str(info.get("name")) if isinstance(info := initialize_params.get("clientInfo"), dict) else ""
         self._has_plugin = isinstance(announced, dict)
+        self._draws_review = features.permission or features.questions
         self._can_pull = capability(initialize_params, "workspace", "configuration") is True
         self._can_refresh_lenses = capability(initialize_params, "workspace", "codeLens", "refreshSupport") is True
         self._options = _section(initialize_params.get("initializationOptions"))
@@ -89,8 +91,18 @@ class Host:
                 self.notices = Notices(
                     self._client, self._documents, self.app.dirs, self.approvals.open.values, self._chat_path
                 )
+                self._hunks = HunkHints(
+                    self.app, self.workspace, self._documents, self.notices, self.editor.uri_of, self.spawn
+                )
                 self.features = Features(
-                    self.app, self._documents, self._chats, self.approvals, self.notices, self.spawn, self._inform
+                    self.app,
+                    self._documents,
+                    self._chats,
+                    self.approvals,
+                    self.notices,
+                    self._hunks,
+                    self.spawn,
+                    self._inform,
                 )
                 for work in (*self._early, self._warm_up):
                     self.spawn(work)
@@ -161,6 +173,8 @@ class Host:
         try:
             for part in (self.progress, self._chats, self.features):
                 part.on_event(event)
+            if not self._draws_review:
+                self._hunks.on_event(event)
         except Exception:
             logger.exception("Showing %s failed", event.type)
         if isinstance(event.payload, events.TurnStarted | events.TurnCompleted):

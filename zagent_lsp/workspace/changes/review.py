@@ -55,10 +55,11 @@ class Review:
         self._buffer_changed = anyio.Event()
 
     async def files(self) -> Sequence[ReviewFile]:
+        if self._last_listed is None:
+            self._last_listed = []
+            self._session.spawn(self._follow_buffers)
         async with self._lock:
             await self._refresh()
-            if self._last_listed is None:
-                self._session.spawn(self._follow_buffers)
             self._last_listed = [file.listed for _, file in sorted(self._files.items()) if file.listed]
             return self._last_listed
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from zagent_lsp.agent.session import Session
 from zagent_lsp.api.attachments import mention_of
 from zagent_lsp.api.events import Decision
 from zagent_lsp.api.results import AttachedFile
@@ -15,11 +16,12 @@ from zagent_lsp.base.text import clean_text
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import path_of, real_path_of, selected_lines
+from zagent_lsp.frontends.lsp.plain import review_commands
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.protocol import Range
 
-NAMES = ("chat", "send", "ask", "attach", "allow", "deny", "cancel", "compact", "undo")
+NAMES = ("chat", "send", "ask", "attach", "allow", "deny", "cancel", "compact", "undo", "redo", "keep", "reject")
 COMMANDS = tuple(f"zagent.{name}" for name in NAMES)
 LASTING: dict[str | None, Decision] = {"allowSession": "allowSession", "allowAlways": "allowAlways"}
 
@@ -77,7 +79,15 @@ class Commands:
             case "zagent.compact":
                 self._spawn(partial(self._compact, first))
             case "zagent.undo":
-                self._spawn(partial(self._undo, first, call.text(1)))
+                self._spawn(partial(self._undo, first, call.text(1), even_in_part=call.text(2) == "partial"))
+            case "zagent.redo":
+                self._spawn(partial(self._redo, first))
+            case "zagent.keep" if first:
+                self._spawn(partial(review_commands.keep, self._app, first))
+            case "zagent.reject" if first:
+                self._spawn(partial(review_commands.reject, self._app, first, call.text(1)))
+            case "zagent.keep" | "zagent.reject":
+                raise BadArgument(f"{call.command} takes `all`, a file's uri, or ids of hunks with commas between.")
             case _:
                 raise BadArgument(f"Unknown command {call.command[:80]!r}. The commands are: {', '.join(COMMANDS)}.")
 
@@ -105,8 +115,23 @@ class Commands:
         if result.state == "skipped":
             self._inform(f"Nothing was compacted: {result.reason.rstrip('.')}.")
 
-    async def _undo(self, session_id: str | None, turn_id: str | None) -> None:
-        session = await (self._app.resume_session(session_id) if session_id else self._chats.session())
-        outcome = (await session.undo(turn_id)).describe()
-        # A message of several lines makes Neovim wait for a key.
-        self._inform("; ".join(line.removeprefix("- ") for line in outcome.splitlines()))
+    async def _undo(self, session_id: str | None, turn_id: str | None, *, even_in_part: bool) -> None:
+        session = await self._session(session_id)
+        preview = await session.undo(turn_id, dry_run=True)
+        if preview.is_partial and not even_in_part:
+            command = f"zagent.undo {session.id} {preview.turn_id} partial"
+            self._inform_in_one_line(f"{preview.describe_preview()}\nTo take back what it can, run: {command}")
+        else:
+            self._inform_in_one_line((await session.undo(preview.turn_id)).describe_undo())
+
+    async def _redo(self, session_id: str | None) -> None:
+        session = await self._session(session_id)
+        self._inform_in_one_line((await session.redo()).describe_redo())
+
+    async def _session(self, session_id: str | None) -> Session:
+        return await (self._app.resume_session(session_id) if session_id else self._chats.session())
+
+    def _inform_in_one_line(self, text: str) -> None:
+        """A message of several lines makes Neovim wait for a key."""
+        heading, *lines = (line.removeprefix("- ") for line in text.splitlines() if line)
+        self._inform(f"{heading} {'; '.join(lines)}")

@@ -22,6 +22,7 @@ from zagent_lsp.frontends.lsp.plain.authorship import Authorship
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.plain.commands import Commands
+from zagent_lsp.frontends.lsp.plain.hunks import HunkHints
 from zagent_lsp.frontends.lsp.plain.notices import SOURCE, Notices
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.ports.editor import Buffer
@@ -55,6 +56,7 @@ class Features:
         chats: Chats,
         approvals: Approvals,
         notices: Notices,
+        hunks: HunkHints,
         spawn: Spawn,
         inform: Callable[[str], None],
     ) -> None:
@@ -65,6 +67,7 @@ class Features:
             approvals,
             notices,
         )
+        self._hunks = hunks
         self._authorship = Authorship(app, documents, spawn)
         self.on_event = self._authorship.on_event
         self.execute = Commands(app, chats, approvals, spawn, inform).execute
@@ -92,11 +95,13 @@ class Features:
     async def hover(self, params: types.HoverParams) -> dict[str, Any] | None:
         buffer = self._documents.find(params.text_document.uri)
         self._notices.see(buffer, params.position.line)
-        if not (author := buffer and self._authorship.of(buffer, params.position.line)):
+        if buffer is None:
             return None
-        advice = "To take it back, pick the code action “Undo that turn” here."
-        text = f"zagent wrote this for the prompt:\n\n{fenced(author.prompt)}\n\n{advice}"
-        return {"contents": {"kind": "markdown", "value": text}}
+        text = self._hunks.hover(buffer, params.position.line)
+        if author := self._authorship.of(buffer, params.position.line):
+            advice = "To take it back, pick the code action “Undo that turn” here."
+            text += f"\n\nzagent wrote this for the prompt:\n\n{fenced(author.prompt)}\n\n{advice}"
+        return {"contents": {"kind": "markdown", "value": text.lstrip()}} if text else None
 
     def _in_chat(self, buffer: Buffer) -> list[ActionOffer]:
         """Someone who has typed a message expects Send at the top, and must not allow a command by habit."""
@@ -112,6 +117,7 @@ class Features:
             yield QUICK_FIX, run
         if others := [reported for reported in given.context.diagnostics if reported.source != SOURCE]:
             yield QUICK_FIX, actions.for_diagnostics(buffer, others)
+        yield from ((QUICK_FIX, offer) for offer in self._hunks.actions(buffer, given.range))
         start, end = self._documents.span(buffer, given.range)
         # Helix's bare cursor is a selection of one character.
         if len(buffer.text[start:end].strip()) > 1:

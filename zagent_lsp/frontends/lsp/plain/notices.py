@@ -38,6 +38,7 @@ class Notices:
         self._questions, self._chat_path = questions, chat_path
         self._problems: dict[Buffer, list[dict[str, Any]]] = {}
         self._published: dict[str, list[dict[str, Any]]] = {}
+        self._hints: dict[str, list[dict[str, Any]]] = {}
         documents.watch(self._on_buffer_event)
         for buffer in list(documents.by_uri.values()):
             self._on_buffer_event("opened", buffer)
@@ -52,8 +53,15 @@ class Notices:
         if has_moved:
             self.refresh()
 
+    def show_hints(self, hints: dict[str, list[dict[str, Any]]]) -> None:
+        """By uri, the diagnostics for unreviewed hunks."""
+        self._hints = hints
+        self.refresh()
+
     def refresh(self) -> None:
         wanted = {buffer.uri: list(problems) for buffer, problems in self._problems.items()}
+        for uri, hints in self._hints.items():
+            wanted.setdefault(uri, []).extend(hints)
         for question in (waiting for waiting in self._questions() if waiting.as_diagnostic):
             message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
             for buffer, line in self._places_for(question):
