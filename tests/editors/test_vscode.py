@@ -326,6 +326,19 @@ def test_reloading_a_file_that_is_not_watched_leaves_the_keyboard_where_it_is(co
     expect(code.editor).to_have_text("before and after")
 
 
+def test_undo_asks_before_it_takes_back_only_part_of_a_turn(code):
+    code.choose_mode("Bypass")
+    code.run("Write two", call("Bash", command="echo 1 > kept.txt; echo 1 > undone.txt"))
+    code.run("Change one", call("Bash", command="echo 2 > kept.txt"))
+    code.chat.get_by_role("button", name="Undo", exact=True).first.click()
+    expect(code.page.get_by_role("dialog")).to_contain_text("Cannot take back: kept.txt")
+    assert (code.scratch.root / "undone.txt").exists()
+    code.page.get_by_role("button", name="Undo That Part").click()
+
+    expect(code.chat.locator(".changes .undone")).to_contain_text("undone.txt")
+    assert code.scratch.read("kept.txt") == b"2\n" and not (code.scratch.root / "undone.txt").exists()
+
+
 def test_rewind_fork_and_past_chats(code):
     prompts = code.chat.locator(".prompt")
     code.choose_mode("Accept edits")

@@ -55,3 +55,13 @@ async def test_a_session_is_listed_as_blank_until_it_holds_a_prompt(editor):
     (after,) = (await editor.request("zagent/session/list"))["sessions"]
 
     assert (before.get("blank"), after.get("blank")) == (True, None)
+
+
+async def test_a_fork_is_listed_under_a_title_of_its_own(editor):
+    await editor.start()
+    await editor.run("hello")
+    (original,) = (await editor.request("zagent/session/list"))["sessions"]
+    await editor.request("zagent/session/fork", sessionId=original["sessionId"])
+    listed = (await editor.request("zagent/session/list"))["sessions"]
+
+    assert sorted(session["title"] for session in listed) == ["Copy: hello", "hello"]

@@ -160,11 +160,16 @@ def _logs_in(project: Path) -> Iterator[tuple[int, str, str]]:
                     yield file.stat().st_mtime_ns, file.name.removesuffix(".jsonl"), file.path
 
 
-def _folder_of(path: str) -> Path | None:
+def _header_of(path: str) -> Header | None:
     with suppress(OSError), open(path, "rb") as file:
-        if isinstance(header := decode_line(file.readline(MAX_HEADER_BYTES)), Header) and "\0" not in header.cwd:
-            return Path(header.cwd)
+        if isinstance(header := decode_line(file.readline(MAX_HEADER_BYTES)), Header):
+            return header
     return None
+
+
+def _folder_of(path: str) -> Path | None:
+    header = _header_of(path)
+    return Path(header.cwd) if header and "\0" not in header.cwd else None
 
 
 def _first_prompt(path: str) -> str | None:
@@ -178,6 +183,8 @@ def _first_prompt(path: str) -> str | None:
 def _summary(stamp: int, name: str, path: str) -> SessionSummary:
     prompt = _first_prompt(path)
     words = " ".join((prompt or "")[: TITLE_LENGTH * 4].split()) or UNTITLED
+    if prompt and (header := _header_of(path)) and header.forked_from:
+        words = f"Copy: {words}"
     title = words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1] + "…"
     # The search gives up in a large log, which may well hold a prompt further on.
     with suppress(OSError):

@@ -1,7 +1,7 @@
 // What the user can do with a past turn: see its changes, undo them, rewind to it or fork from it.
 import { type QuickPickItem, window } from "vscode";
 import type { Server } from "../server/server";
-import type { ChangedFile, RewindParams } from "../shared/protocol";
+import type { ChangedFile, Reverted, RewindParams } from "../shared/protocol";
 import { relative } from "../shared/text";
 import type { Session } from "./session";
 import type { Store } from "./store";
@@ -27,7 +27,10 @@ export class Turns {
     if (this.isUndoing) return;
     this.isUndoing = true;
     try {
-      await this.server.request("zagent/turn/undo", { ...(await this.session.ref()), turnId });
+      const ref = await this.session.ref();
+      const dry = await this.server.request("zagent/turn/undo", { ...ref, turnId, dryRun: true });
+      if (dry.files.length && dry.conflicts.length && !(await this.confirmPartialUndo(dry))) return;
+      await this.server.request("zagent/turn/undo", { ...ref, turnId: dry.turnId ?? turnId });
     } finally {
       this.isUndoing = false;
     }
@@ -56,6 +59,12 @@ export class Turns {
     await this.session.fork((await this.session.ref()).sessionId, turnId);
     this.store.notice("info", "This is a copy. The original is among your past chats, and no file has changed.");
     this.unsent.restore(prompt);
+  }
+
+  private async confirmPartialUndo({ files, conflicts, prompt }: Reverted): Promise<boolean> {
+    const question = `Undo only part of the turn${prompt ? ` “${prompt}”` : ""}?`;
+    const detail = `Takes back: ${this.names(files)}\nCannot take back: ${this.names(conflicts)}`;
+    return (await window.showWarningMessage(question, { modal: true, detail }, "Undo That Part")) !== undefined;
   }
 
   private promptOf(turnId: string) {
