@@ -131,6 +131,6 @@ async def test_what_a_formatter_changed_is_reviewed_by_hunk(helix, model, scratc
     # Ours end the list: keep and reject this, the file and all; explain, write tests, add; undo.
     helix.press(*["Up"] * 9, "Enter")
     await helix.until(lambda: scratch.read("calc.py").endswith(b"x=1\n"), "the reject")
-    helix.type(":lsp-workspace-command zagent.reject all\r")
+    helix.type(':lsp-workspace-command zagent.reject "all"\r')
     await helix.until(lambda: scratch.read("other9.py") == b"y=2\n", "the rest")
     await helix.until(lambda: scratch.read("calc.py").decode() == stories.UNFORMATTED, "the save")
