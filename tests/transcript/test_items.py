@@ -264,3 +264,16 @@ def test_an_older_log_shows_a_refused_prompts_reason_once():
     ]
     prompt, end = filter(None, Fold(Path(), entries).slots.items)
     assert (prompt.refused, end.text) == (True, error.message)
+
+
+def test_a_stored_log_with_notices_subagents_and_attachments_opens_whole():
+    view = replay(FIXTURES / "v1-transcript/session.jsonl")
+    refused, first, _ = view.of_kind("prompt")
+    agent_call, command = view.of_kind("tool")
+
+    assert "unknown key `moed`" in view.of_kind("notice")[0]["text"]
+    assert (refused["refused"], refused["attachments"][0]["text"]) == (True, "Text.")
+    assert first["attachments"][0]["lines"] == {"first": 2, "last": 2}
+    assert [step["title"] for step in agent_call["subagents"][0]["steps"]] == ["Read a.txt"]
+    assert (command["subject"]["text"], command["durationMs"]) == ("echo hi", 45)
+    assert view.outline[-1] == ("marker", "Compacted: 4,380 tokens to 2,578")

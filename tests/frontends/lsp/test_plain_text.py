@@ -89,3 +89,8 @@ def test_a_chat_file_of_the_first_release_is_understood():
     text = path.read_text()
     assert (chat_text.session_of(path, text), draft_of(text)) == ("ses_0123456789ab", "Now the tests")
     assert chat_text.bookmark_of(text) is None
+
+
+def test_a_stored_bookmark_is_understood():
+    text = (Path(__file__).parents[2] / "fixtures/v1-transcript/notes.zagent.md").read_text()
+    assert (chat_text.bookmark_of(text), draft_of(text)) == (("call:call_1", "reply1:text", 10), "A draft")
