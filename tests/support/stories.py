@@ -80,7 +80,7 @@ class Chatter:
             return say("The end.")
         time.sleep(0.1)
         self._said.append(f"Remark {len(self._said)} é😀")
-        return calls(call("Glob", pattern="*.py"), text=self._said[-1])
+        return calls(call("Glob", pattern=f"*.{len(self._said)}"), text=self._said[-1])
 
 
 UNFORMATTED = "def add(a,b):\n    return a + b\n\n\nx=1\n"
