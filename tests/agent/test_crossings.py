@@ -1,5 +1,6 @@
 """Turns in which one thing arrives in the middle of another."""
 
+import asyncio
 import json
 
 import anyio
@@ -7,7 +8,8 @@ import msgspec
 import pytest
 
 from tests.support.long_talks import talk
-from tests.support.model_server import call, delta, fail, hold, say, stream
+from tests.support.model_server import call, delta, fail, hold, say, stream, until
+from zagent_lsp.agent.attachments import Attacher
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.history.entries import ResultEntry
 
@@ -129,3 +131,35 @@ async def test_pages_of_history_are_bounded_whatever_fills_them_and_the_same_onc
     ]
     assert sum(map(len, while_open)) == len(agent.session.entries)
     assert all(len(msgspec.json.encode(page)) < 2_100_000 for page in while_open)
+
+
+async def test_a_retry_keeps_the_limits_of_the_failed_turns_skill(agent, model, scratch):
+    scratch.write(".claude/skills/look/SKILL.md", "---\ndescription: d\ntools: Read\n---\nOnly look.")
+    model.script(fail(401, "Bad key"), call("Bash", command="touch M"))
+    assert (await agent.run("/look")).status == "failed"
+    await agent.session.retry()
+    await agent.wait_for("turn_completed", 2)
+    assert "may use only" in model.last.results[0] and not (scratch.root / "M").exists()
+    assert not (await agent.use("Glob", pattern="*")).is_error
+
+
+async def test_a_prompt_that_an_internal_error_stopped_is_the_one_that_is_retried(agent, model, monkeypatch):
+    await agent.run("first")
+    with monkeypatch.context() as patch:
+        patch.setattr(Attacher, "attach", lambda *_: {}["oops"])
+        assert (await agent.run("second")).error.code == "internal"
+    await agent.session.retry()
+    await agent.wait_for("turn_completed", 3)
+    assert model.last.messages[-1]["content"] == "second"
+
+
+async def test_a_cancelled_request_does_not_use_up_the_start_hooks(agent, model, scratch):
+    await agent.run()
+    hook(scratch, "SessionStart", "while [ ! -e released ]; do sleep 0.05; done; echo from the hook")
+    request = asyncio.create_task(agent.session.commands())
+    await until(lambda: request.done() or agent.seen("hook_run_started"))
+    request.cancel()
+    await asyncio.wait([request])
+    scratch.write("released", "")
+    await agent.run()
+    assert "from the hook" in model.last.text

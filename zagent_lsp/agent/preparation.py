@@ -36,6 +36,7 @@ class TurnPreparer:
     async def prepare_session(self, on_connected: Callable[[], None]) -> None:
         async with self._lock:
             await self._prepare(discover=True, on_connected=on_connected)
+            await self._run_start_hooks()
             # This only fills the extensions' caches. The snapshot is logged with the first prompt.
             if not self._recorder.history.view.sections:
                 await self._context.snapshot()
@@ -43,9 +44,13 @@ class TurnPreparer:
     async def prepare_turn(self) -> None:
         async with self._lock:
             await self._prepare(discover=False)
+            await self._run_start_hooks()
 
     async def prepare_if_idle(self) -> None:
-        """For a request between turns that needs the model or the tools, such as the list of commands."""
+        """For a request between turns that needs the model or the tools, such as the list of commands.
+
+        It leaves SessionStart hooks to the next turn: they run only once, and a client may cancel its request.
+        """
         if self._is_idle:
             async with self._lock:
                 if self._is_idle:
@@ -72,7 +77,9 @@ class TurnPreparer:
             await self._models.try_to_connect()
         on_connected()
         await self._extensions.prepare()
-        # Not always at the start: a project's hooks may be trusted later.
+
+    async def _run_start_hooks(self) -> None:
+        """Not always at the start: a project's hooks may be trusted later."""
         if (source := self._start_source) and self._hooks.wants("SessionStart"):
             self._start_source = None
             await self._context.run_start_hooks(source)

@@ -39,7 +39,7 @@ class Restriction(Value):
 
 
 class Restrictions:
-    """Those in force in one session. A subagent's last for its whole life, and a skill's until the turn ends."""
+    """Those in force in one session. A subagent's last for its whole life, and a skill's until the next prompt."""
 
     def __init__(self, permanent: Sequence[Restriction]) -> None:
         self.permanent = tuple(permanent)

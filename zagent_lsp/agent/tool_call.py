@@ -168,9 +168,9 @@ class ToolCallRun:
         return HookCall(self.call_id, self.name, self._input, access)
 
     async def _authorise(self, action: Action) -> Action:
+        """Returns the action to run, which a hook may have rewritten. Raises `Denied`."""
         if action.writes_files or isinstance(action.access, Edits):
             self._environment.watch.prepare()
-        """Returns the action to run, which a hook may have rewritten. Raises `Denied`."""
         hook = HookResult()
         if self._hooks.wants("PreToolUse", self.name):
             # A deny rule comes before the hook.

@@ -19,7 +19,6 @@ from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.history.entries import CommandEntry, TurnEndEntry
 from zagent_lsp.history.log import LogError
 from zagent_lsp.ports.extension import LocalReply, Note
-from zagent_lsp.ports.model import ModelError
 
 WIND_DOWN_SECONDS = 5
 MAX_ECHOED_CHARACTERS = 1_000_000
@@ -43,10 +42,11 @@ class Turn:
         self._first_change = len(self._history.state.changes)
 
     def begin(self) -> None:
-        self._parts.restrictions.drop_skills()
         if self._prompt is None:
+            # It goes on with the last turn's request, so the limits of that turn's skills still hold.
             self._recorder.begin_turn(self.id)
             return
+        self._parts.restrictions.drop_skills()
         echoed = head_and_tail(self._prompt, MAX_ECHOED_CHARACTERS)
         self._parts.transcript.show_prompt(self.id, echoed, self._attachments)
         self._recorder.begin_turn(self.id)
@@ -118,7 +118,7 @@ class Turn:
             taken = await intake.accept(
                 self._prompt, self._attachments, "subagent" if self._parts.handle.depth else "user"
             )
-        except (UserError, ModelError, anyio.get_cancelled_exc_class()) as error:
+        except (Exception, anyio.get_cancelled_exc_class()) as error:
             # Nothing said is lost; but what a hook blocked may be a secret.
             if not isinstance(error, BlockedByHook | LogError):
                 reason = str(error) if isinstance(error, Exception) else "Cancelled before it was sent."
