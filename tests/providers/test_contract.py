@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 
 from tests.support import wires
-from tests.support.model_server import Raw, Step, call, calls, fail, hold, say, until
+from tests.support.model_server import Raw, Step, call, calls, delta, fail, hold, say, until
 
 APIS = ["chat", "responses", "anthropic"]
 PNG = b"\x89PNG\r\n\x1a\n\0\0"
@@ -77,6 +77,11 @@ async def test_a_cut_stream_runs_nothing_and_is_tried_again(api, agent, model, s
     model.script(Raw(chunks=whole[: cut + 1], then=then), say("whole"))
     assert (await agent.run()).text == "whole" and not agent.seen("tool_started")
     assert agent.seen("model_retry")[0].reason == "transient" and "partial" not in str(agent.session.entries)
+
+
+async def test_a_connection_that_breaks_after_the_reply_has_finished_costs_no_retry(agent, model):
+    model.script(Raw(chunks=[delta(content="whole"), delta("stop")], then="drop"))
+    assert (await agent.run()).text == "whole" and not agent.seen("model_retry")
 
 
 async def test_a_call_cut_off_by_the_output_limit_is_not_run(api, agent, model, scratch):

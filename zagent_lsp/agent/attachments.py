@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from zagent_lsp.agent.approvals import Approvals
@@ -14,6 +15,7 @@ from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.messages import Image
+from zagent_lsp.history.entries import AssistantEntry, Entry, MaskEntry, NoteEntry
 from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.hooks.runner import HookCall
 from zagent_lsp.ports.access import Reads
@@ -56,7 +58,7 @@ class Attacher:
                 await self._permit(self._session.cwd / attached.path, is_chosen=True)
         except UserError as error:
             text = self._refuse(attached.name, error)
-        return Note(f"attached: {attached.name}", text or EMPTY, "editor")
+        return Note(note_name(attached.name), text or EMPTY, "editor")
 
     async def _attach_file(self, file: AttachedFile, *, is_chosen: bool) -> Note:
         path = self._session.cwd / file.path
@@ -67,7 +69,7 @@ class Attacher:
         except (UserError, OSError) as error:
             content = self._refuse(shown, error)
         text, images = (shown, (content,)) if isinstance(content, Image) else (content, ())
-        return Note(f"attached: {shown}", text or EMPTY, "editor", images)
+        return Note(note_name(shown), text or EMPTY, "editor", images)
 
     async def _permit(self, path: Path, *, is_chosen: bool) -> None:
         """Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted."""
@@ -102,3 +104,15 @@ class Attacher:
         if (match := LINES.fullmatch(name)) and (path := existing(match[1])):
             return AttachedFile(path, (int(match[2]), int(match[3] or match[2])))
         return None
+
+
+def note_name(attachment_name: str) -> str:
+    return f"attached: {attachment_name}"
+
+
+def was_shortened(entries: Sequence[Entry], turn_id: str, attachment_name: str) -> bool:
+    """Whether an attachment of that turn was cut to fit the window before the model first answered."""
+    of_turn = (entry for entry in entries if entry.turn_id == turn_id)
+    opening = list(takewhile(lambda entry: not isinstance(entry, AssistantEntry), of_turn))
+    notes = {entry.id for entry in opening if isinstance(entry, NoteEntry) and entry.name == note_name(attachment_name)}
+    return any(isinstance(entry, MaskEntry) and notes & entry.shown.keys() for entry in opening)

@@ -7,6 +7,7 @@ from typing import Literal, Protocol, get_args
 
 import anyio
 
+from zagent_lsp.agent.attachments import was_shortened
 from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.turn import Turn
 from zagent_lsp.api import events
@@ -26,7 +27,7 @@ from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.messages import Mode, Usage
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.context.tokenizer import rough_count
-from zagent_lsp.history.entries import Entry
+from zagent_lsp.history.entries import Entry, UserEntry
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.ports.tasks import Task
 
@@ -87,6 +88,11 @@ class Session:
         return list(self._history.state.turns)
 
     @property
+    def prompts(self) -> dict[str | None, str]:
+        """The text that began each turn, by the turn's id."""
+        return {entry.turn_id: entry.text for entry in reversed(self.entries) if isinstance(entry, UserEntry)}
+
+    @property
     def undoable_turn_ids(self) -> Sequence[str]:
         return self._parts.checkpoints.undoable_turns()
 
@@ -98,6 +104,10 @@ class Session:
     def housekeeping(self) -> Sequence[anyio.Event]:
         """One event for each extension with unfinished work that is worth a wait before the process exits."""
         return [extension.housekeeping for extension in self._parts.extensions if extension.housekeeping]
+
+    def was_shortened(self, turn_id: str, attachment_name: str) -> bool:
+        """Whether the model saw only part of that attachment."""
+        return was_shortened(self.entries, turn_id, attachment_name)
 
     def start(self, source: Source) -> None:
         parts = self._parts

@@ -17,7 +17,7 @@ from zagent_lsp import __version__
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.network import proxy_for
 from zagent_lsp.providers.endpoint import Endpoint
-from zagent_lsp.providers.errors import ProviderError, classify
+from zagent_lsp.providers.errors import ConnectionBrokenError, ProviderError, classify
 
 if TYPE_CHECKING:
     import httpx2
@@ -82,7 +82,7 @@ class Connection:
         try:
             yield response.aiter_bytes()
         except (httpx2.HTTPError, openai.APIConnectionError) as error:
-            raise ProviderError("transient", f"The connection broke: {error or type(error).__name__}") from None
+            raise ConnectionBrokenError(str(error) or type(error).__name__) from None
         finally:
             with anyio.CancelScope(shield=True):
                 await response.aclose()
@@ -194,4 +194,4 @@ class Connection:
         if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | TimeoutError):
             hint = "Check that the server is running, and check the base URL and any proxy."
             return ProviderError("transient", f"Cannot connect ({reason}). {hint}", max_retries=2)
-        return ProviderError("transient", f"The connection broke: {reason}")
+        return ConnectionBrokenError(reason)

@@ -92,6 +92,13 @@ class ProviderError(Exception):
         """The longest reply that the account's credit would pay for."""
 
 
+class ConnectionBrokenError(ProviderError):
+    """The connection failed after it was made."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("transient", f"The connection broke: {reason}")
+
+
 def classify(status: int | None, body: Any, headers: Mapping[str, str] | None = None) -> ProviderError:
     """`status` is None for an error inside a stream, which may carry a code of its own."""
     message, code = _unwrap(body, 0)

@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 
 from zagent_lsp.config.settings import Timeouts
-from zagent_lsp.providers.errors import ProviderError, classify
+from zagent_lsp.providers.errors import ConnectionBrokenError, ProviderError, classify
 from zagent_lsp.providers.reader import MAX_EVENT_BYTES, Reader, SseParser, as_dict, decode
 
 USAGE_SECONDS = 2.0
@@ -100,8 +100,8 @@ async def read_stream(
                     # Moving a timer costs as much as reading an event, so it waits until the move matters.
                     if abs((deadline := watchdog.deadline) - scope.deadline) > DEADLINE_SLACK_SECONDS:
                         scope.deadline = deadline
-    except ProviderError as error:
-        if not (reader.finished and str(error).startswith("The connection broke")):
+    except ConnectionBrokenError:
+        if not reader.finished:
             raise
     if scope.cancelled_caught and not (reader.finished or reader.closed):
         raise watchdog.error()

@@ -8,7 +8,6 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import takewhile
 from pathlib import Path
 
 import anyio
@@ -23,7 +22,6 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.cli import stdin
 from zagent_lsp.frontends.cli.progress import Progress
-from zagent_lsp.history.entries import AssistantEntry, MaskEntry, NoteEntry
 from zagent_lsp.workspace.workspace import Workspace
 
 MCP_WAIT = "ZAGENT_MCP_WAIT"
@@ -98,18 +96,10 @@ async def _run(
             if not arguments.json:
                 progress.finish(result, session.id)
             if result.status != "cancelled":
-                if _was_cut(session, result.turn_id):
+                if session.was_shortened(result.turn_id, PIPE_NAME):
                     progress.note("stdin did not fit the model's window, so the model saw only part of it.", "yellow")
                 await _finish_background_work(session, progress)
         return result
-
-
-def _was_cut(session: Session, turn_id: str) -> bool:
-    """Whether the piped text was shortened before the model first answered."""
-    of_turn = (entry for entry in session.entries if entry.turn_id == turn_id)
-    opening = list(takewhile(lambda entry: not isinstance(entry, AssistantEntry), of_turn))
-    piped = {entry.id for entry in opening if isinstance(entry, NoteEntry) and entry.name.endswith(f" {PIPE_NAME}")}
-    return any(isinstance(entry, MaskEntry) and piped & entry.shown.keys() for entry in opening)
 
 
 def _on_signal(stop: Callable[[], None]) -> None:

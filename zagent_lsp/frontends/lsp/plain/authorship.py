@@ -14,7 +14,6 @@ from zagent_lsp.app.application import App
 from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
-from zagent_lsp.history.entries import UserEntry
 from zagent_lsp.ports.editor import Buffer
 
 MAX_CHANGES = 200
@@ -94,7 +93,7 @@ class Authorship:
     async def _restore(self, session_id: str) -> None:
         if (session := self._app.sessions.get(session_id)) is None:
             return
-        prompts = {entry.turn_id: entry.text for entry in reversed(session.entries) if isinstance(entry, UserEntry)}
+        prompts = session.prompts
         for turn_id in session.undoable_turn_ids[-TURNS_RESTORED:]:
             author = _author(session_id, turn_id, prompts.get(turn_id, ""))
             for file in await session.changes(turn_id):
