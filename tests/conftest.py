@@ -1,3 +1,5 @@
+"""The fixtures that all tests share: a scratch project, a scripted model, the app and the editors."""
+
 import pytest
 from hypothesis import HealthCheck, settings
 

@@ -1,3 +1,5 @@
+"""Which tool calls may run together, and in what order."""
+
 from pathlib import Path
 
 import anyio
@@ -27,9 +29,9 @@ def test_reads_and_unrelated_writes_run_together_and_an_unknown_tool_alone():
     assert plan.execution_order == tuple("013245") and plan.items[2].traits.dependencies == ("1",)
 
 
-@pytest.mark.parametrize(("needs", "complaint"), [("1", "wait for each other"), ("9", "not in the batch")])
-def test_cycles_and_unknown_ids_are_rejected(needs, complaint):
-    with pytest.raises(ScheduleError, match=complaint):
+@pytest.mark.parametrize(("needs", "error_text"), [("1", "wait for each other"), ("9", "not in the batch")])
+def test_cycles_and_unknown_ids_are_rejected(needs, error_text):
+    with pytest.raises(ScheduleError, match=error_text):
         schedule(items(Traits(dependencies=(needs,)), Traits()))
 
 

@@ -36,6 +36,8 @@ args = ['{Path(__file__).parent / "support/mcp_server.py"}']
 
 
 class Soak:
+    """Runs random actions against one server, and checks the results."""
+
     def __init__(self, editor):
         self.editor, self.model, self.scratch = editor, editor.model, editor.scratch
         self.chance, self.replies, self.numbers = random.Random(SEED), random.Random(SEED), count()
@@ -72,7 +74,7 @@ class Soak:
 
     async def start(self):
         editor = self.editor
-        editor.heard["zagent/event"].clear()
+        editor.notifications["zagent/event"].clear()
         await editor.start()
         editor.open("shared")
         self.typed = [line for line in self.typed if line in editor.text("shared")]
@@ -130,7 +132,7 @@ class Soak:
         """Closes it, and opens the next."""
         editor = self.editor
         await editor.ask("session/close")
-        events = [event for event in editor.heard["zagent/event"] if event["sessionId"] == editor.session_id]
+        events = [event for event in editor.notifications["zagent/event"] if event["sessionId"] == editor.session_id]
         turns = [
             (event["type"], event["turnId"]) for event in events if event["type"] in ("turn_started", "turn_completed")
         ]
@@ -150,7 +152,7 @@ class Soak:
             for event in events
             if event["type"] in ("compact_boundary", "subagent_spawned", "permission_denied")
         )
-        for kept in (self.model.requests, editor.requests, self.prompts, *editor.heard.values()):
+        for kept in (self.model.requests, editor.requests, self.prompts, *editor.notifications.values()):
             kept.clear()
         editor.session_id, self.log, self.typed = None, b"", []
         editor.type("shared", "\nANCHOR\n", 0, len(editor.text("shared")))

@@ -25,6 +25,8 @@ CACHED_REQUESTS = 8
 
 @dataclass
 class Trial:
+    """One run of an agent against the scripted model."""
+
     agent: Zagent
     window: int = BIG
     latency: float = 0

@@ -81,6 +81,8 @@ class Relay(socketserver.ThreadingUnixStreamServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Passes one HTTP request on to the model's endpoint."""
+
     server: Relay
 
     def log_message(self, *_: object) -> None:

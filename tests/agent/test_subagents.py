@@ -25,9 +25,9 @@ async def test_a_child_has_its_own_context_and_its_work_belongs_to_the_parent(ag
         and model.last.results == ["Wrote it."]
     )
     assert (agent.asked[0].agent_name, agent.asked[0].session_id) == ("general", agent.session.id)
-    assert result.usage.input_tokens == sum(len(each.raw) // 4 for each in model.requests)
+    assert result.usage.input_tokens == sum(len(request.raw) // 4 for request in model.requests)
     assert {event.session_id for event in agent.events} == {agent.session.id} and "".join(
-        each.text for each in agent.seen("text_delta")
+        delta.text for delta in agent.seen("text_delta")
     ) == "done"
     assert len((await agent.app.list_sessions()).sessions) == 1
     assert (await agent.app.history(agent.seen("subagent_spawned")[0].child_session_id))[0]
@@ -40,13 +40,13 @@ async def test_children_run_in_parallel_and_a_failure_is_a_result(agent, model):
     model.script(calls(spawn(), spawn()))
     model.script(*parked, purpose="subagent")
     turn = await agent.begin("go")
-    for each in parked:
-        await each.reached()
-    for each in parked:
-        each.release()
+    for held in parked:
+        await held.reached()
+    for held in parked:
+        held.release()
     assert (await turn.result()).status == "completed"
     assert (
-        sorted(each.status for each in agent.seen("subagent_stopped")) == ["completed", "failed"]
+        sorted(stopped.status for stopped in agent.seen("subagent_stopped")) == ["completed", "failed"]
         and "one" in model.last.results
     )
 
@@ -160,7 +160,7 @@ async def test_each_flag_turns_its_part_off_completely(agent, model, scratch):
     assert (
         not agent.warnings
         and not (scratch.root / "M").exists()
-        and not {"mcp", "remember"} & {each.name for each in await agent.session.commands()}
+        and not {"mcp", "remember"} & {command.name for command in await agent.session.commands()}
     )
 
 

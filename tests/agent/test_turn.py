@@ -35,7 +35,7 @@ async def test_many_deltas_reach_the_client_in_few_batches(agent, model):
 
 
 @pytest.mark.parametrize(
-    ("name", "arguments", "complaint"),
+    ("name", "arguments", "error_text"),
     [
         ("Write", '{"file_path": "a"}', "content"),
         ("Write", "", "file_path"),
@@ -51,11 +51,11 @@ async def test_many_deltas_reach_the_client_in_few_batches(agent, model):
         ("write_file", "{}", "no tool named"),
     ],
 )
-async def test_a_broken_call_is_an_error_result(agent, model, scratch, name, arguments, complaint):
+async def test_a_broken_call_is_an_error_result(agent, model, scratch, name, arguments, error_text):
     scratch.write("a", "keep")
     model.script(Step(calls=[(name, arguments)]))
     assert (await agent.run()).status == "completed"
-    assert complaint in model.last.results[0] and agent.seen("tool_finished")[0].is_error
+    assert error_text in model.last.results[0] and agent.seen("tool_finished")[0].is_error
     assert scratch.read("a") == b"keep" and not agent.asked
 
 

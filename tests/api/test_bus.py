@@ -1,3 +1,5 @@
+"""The event bus, and how it batches deltas."""
+
 import itertools
 import time
 

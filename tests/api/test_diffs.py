@@ -1,3 +1,5 @@
+"""Splitting a unified diff into its files."""
+
 from pathlib import Path
 
 from hypothesis import example, given

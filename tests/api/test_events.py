@@ -1,3 +1,5 @@
+"""The events are a closed union."""
+
 from zagent_lsp.api.events import BasePayload, payload_types
 
 

@@ -1,3 +1,5 @@
+"""A fixture for the tests of hosted providers."""
+
 from contextlib import ExitStack
 
 import pytest

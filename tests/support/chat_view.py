@@ -8,6 +8,8 @@ def as_json(value):
 
 
 class ChatView:
+    """The items, status and drafts that a subscriber has been sent."""
+
     def __init__(self):
         self.items, self.drafts, self.changes = [], [], []
         self.status = self.cursor = self.revision = None

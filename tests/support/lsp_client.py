@@ -23,7 +23,7 @@ from tests.support.model_server import call, until
 from zagent_lsp.frontends.lsp.documents import path_of
 
 PLUGIN = {"permission": True, "save": True, "reload": True}
-HEARD = (
+NOTIFICATIONS = (
     "zagent/event",
     "zagent/transcript",
     "$/progress",
@@ -69,10 +69,12 @@ def plain_converter():
 
 
 class Editor:
+    """An LSP client with buffers, which records what the server sends."""
+
     def __init__(self, scratch, model):
         self.scratch, self.model = scratch, model
         self.buffers, self.versions = {}, {}
-        self.heard = {method: [] for method in HEARD}
+        self.notifications = {method: [] for method in NOTIFICATIONS}
         self.requests = []
         """The method and params of each request from the server."""
         self.handlers = {
@@ -95,8 +97,8 @@ class Editor:
             encoding,
             LanguageClient(protocol_cls=PlainProtocol, converter_factory=plain_converter),
         )
-        for method, heard in self.heard.items():
-            self.client.feature(method)(lambda params, heard=heard: heard.append(params))
+        for method, received in self.notifications.items():
+            self.client.feature(method)(lambda params, received=received: received.append(params))
         for method in self.handlers:
             self._serve(method)
         await self.client.start_io(sys.executable, "-m", "zagent_lsp", env=self.scratch.env, cwd=self.scratch.folder)
@@ -105,7 +107,7 @@ class Editor:
         if features is not None:
             capabilities["experimental"] = {"zagent": features}
         params = {"rootUri": self.scratch.root.as_uri(), "capabilities": capabilities, "initializationOptions": options}
-        self.greeting = await self.request("initialize", **params)
+        self.initialize_result = await self.request("initialize", **params)
         self.notify("initialized")
         return self
 
@@ -144,7 +146,7 @@ class Editor:
         return await self.request("workspace/executeCommand", command=name, arguments=list(arguments))
 
     def seen(self, kind):
-        return [event["payload"] for event in self.heard["zagent/event"] if event["type"] == kind]
+        return [event["payload"] for event in self.notifications["zagent/event"] if event["type"] == kind]
 
     def asked(self, method="zagent/permission/request"):
         return [params for name, params in self.requests if name == method]

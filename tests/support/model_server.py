@@ -225,6 +225,8 @@ def _invalid(request):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Answers one HTTP request with the script's next step."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

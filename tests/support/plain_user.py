@@ -8,6 +8,8 @@ from zagent_lsp.frontends.lsp.plain import chat_text
 
 
 class PlainUser:
+    """Types into a chat file, sends it and reads the answers."""
+
     def __init__(self, editor):
         self.editor, self.uri = editor, None
 
@@ -30,7 +32,7 @@ class PlainUser:
         await until(lambda: words in self.text)
 
     async def is_told(self, words):
-        await until(lambda: any(words in shown["message"] for shown in self.editor.heard["window/showMessage"]))
+        await until(lambda: any(words in shown["message"] for shown in self.editor.notifications["window/showMessage"]))
 
     async def send(self, words):
         self.editor.type(self.uri, words)
@@ -64,7 +66,7 @@ class PlainUser:
         )
 
     def diagnostics(self, name):
-        published = self.editor.heard["textDocument/publishDiagnostics"]
+        published = self.editor.notifications["textDocument/publishDiagnostics"]
         return next(
             (params["diagnostics"] for params in reversed(published) if params["uri"] == self.editor.uri(name)), []
         )

@@ -14,6 +14,8 @@ KEPT_VARIABLES = ("PATH", "SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "TM
 
 
 class Scratch:
+    """A test's home folder, project folder and environment."""
+
     def __init__(self, folder):
         self.folder = Path(folder).resolve()
         self.home, self.root = self.folder / "home", self.folder / "project"

@@ -18,6 +18,8 @@ def with_server_on_path(env):
 
 
 class Terminal:
+    """Sends keys to a program in tmux, and reads its screen."""
+
     def __init__(self, scratch):
         self._tmux, self._scratch = need_program("tmux"), scratch
         # A socket's path has to be short.

@@ -168,6 +168,8 @@ class Session:
 
 
 class Machine(RuleBasedStateMachine):
+    """The actions of the sessions, the user and other programs, as Hypothesis rules."""
+
     @initialize(has_plugin=st.sampled_from([True, True, False]), is_open=st.booleans())
     def start(self, has_plugin, is_open):
         self.folder = tempfile.TemporaryDirectory()

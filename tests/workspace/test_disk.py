@@ -61,7 +61,7 @@ async def test_an_edit_keeps_all_else(agent, scratch, before, old, new, after):
 
 
 @pytest.mark.parametrize(
-    ("before", "old", "new", "complaint"),
+    ("before", "old", "new", "error_text"),
     [
         ("# 中文\nx=1\n".encode("gbk"), "x=1", "😀", "gbk, which has no '😀'"),
         (b"\xff\xfea\x00\x00\xd8b\x00", "a", "c", "would damage it"),
@@ -78,9 +78,9 @@ async def test_an_edit_keeps_all_else(agent, scratch, before, old, new, after):
     ],
     ids=range(12),
 )
-async def test_what_cannot_be_done_is_refused_before_anyone_is_asked(agent, scratch, before, old, new, complaint):
+async def test_what_cannot_be_done_is_refused_before_anyone_is_asked(agent, scratch, before, old, new, error_text):
     scratch.write("f", before)
-    assert complaint in (await agent.use("Edit", file_path="f", old_string=old, new_string=new)).output
+    assert error_text in (await agent.use("Edit", file_path="f", old_string=old, new_string=new)).output
     assert scratch.read("f") == before and not agent.asked
 
 

@@ -95,11 +95,11 @@ async def _window(model: RemoteModel, settings: Settings) -> Finding:
 
 def _lessons(providers: Providers, opened: list[RemoteModel]) -> Iterator[Finding]:
     """Those of other models too, since a session may have switched to one."""
-    in_force = {model.source: model.lessons for model in opened}
+    active = {model.source: model.lessons for model in opened}
     records = [
         record
         for record in providers.lessons.records
-        if record.source not in in_force or record.lesson in in_force[record.source]
+        if record.source not in active or record.lesson in active[record.source]
     ]
     for record in records:
         until = time.strftime("%a %H:%M", time.localtime(record.expires))

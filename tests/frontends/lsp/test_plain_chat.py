@@ -30,7 +30,7 @@ async def test_a_turn_is_written_above_the_draft_and_shown_as_progress(user, edi
     )
     assert path_of(user.uri).parent == scratch.root / ".zagent/chat"
     assert scratch.git("status", "--porcelain") == ""
-    kinds = [report["value"]["kind"] for report in editor.heard["$/progress"]]
+    kinds = [report["value"]["kind"] for report in editor.notifications["$/progress"]]
     assert (kinds[0], kinds[-1]) == ("begin", "end")
     edits = [params["edit"]["documentChanges"][0] for params in editor.asked("workspace/applyEdit")]
     assert all(edit["textDocument"]["version"] for edit in edits)
@@ -76,7 +76,7 @@ async def test_sending_during_a_turn_steers_and_a_cancel_hands_the_text_back(use
     assert "One.\n\n## You\n\nUse tabs\n\n## zagent" in user.text
     await until(lambda: user.draft == "Never sent")
     assert len(editor.seen("turn_started")) == 1
-    assert sum("queued" in shown["message"] for shown in editor.heard["window/showMessage"]) == 2
+    assert sum("queued" in shown["message"] for shown in editor.notifications["window/showMessage"]) == 2
 
 
 async def test_two_quick_sends_send_once(user, editor):
@@ -284,7 +284,9 @@ async def test_a_failed_turn_and_a_compaction_are_told_once(user, editor, model)
     await user.turn("/compact")
     await user.sees("tokens are now")
     assert user.text.count("Compacted") == 1
-    assert "Compacting the conversation" in [report["value"].get("title") for report in editor.heard["$/progress"]]
+    assert "Compacting the conversation" in [
+        report["value"].get("title") for report in editor.notifications["$/progress"]
+    ]
 
 
 async def test_a_new_chat_has_a_session_of_its_own(user, editor, model):
@@ -321,7 +323,7 @@ async def test_a_chat_is_not_written_through_a_link(editor, scratch):
 
 async def test_bad_commands_say_what_is_wrong(editor):
     user = PlainUser(await editor.start(None))
-    for arguments, complaint in [
+    for arguments, error_text in [
         (["zagent.nope"], "The commands are: zagent.chat"),
         (["zagent.ask"], "takes the text"),
         (["zagent.ask", 7], "Expected `str"),
@@ -331,7 +333,7 @@ async def test_bad_commands_say_what_is_wrong(editor):
         (["zagent.allow"], "No request is waiting"),
         (["zagent.cancel", "ses_1"], "Unknown session"),
     ]:
-        with pytest.raises(JsonRpcException, match=complaint):
+        with pytest.raises(JsonRpcException, match=error_text):
             await editor.command(*arguments)
     await editor.command("zagent.send")
     await user.is_told("No chat file is open")

@@ -15,7 +15,7 @@ async def test_hunks_are_hints_that_can_be_kept_rejected_and_redone_after_a_rest
     await user.sees("done")
     editor.save(user.uri)
     await editor.close()
-    editor.heard["textDocument/publishDiagnostics"].clear()
+    editor.notifications["textDocument/publishDiagnostics"].clear()
     await editor.start(features={"save": True, "reload": True})
     editor.open("f"), editor.open(user.uri)
 

@@ -16,7 +16,7 @@ async def subscribe(editor, **params):
     view.start(await editor.ask("session/subscribe", **params))
 
     def current():
-        for changed in editor.heard["zagent/transcript"][:]:
+        for changed in editor.notifications["zagent/transcript"][:]:
             if changed["revision"] > view.revision:
                 view.apply(changed)
         return view
@@ -42,7 +42,7 @@ async def test_a_client_that_only_draws_plays_a_turn_and_gets_the_same_list_afte
     assert "Leave it." in model.last.text
     assert (editor.asked(), editor.seen("text_delta")) == ([], [])
     validator = jsonschema.Draft202012Validator(protocol_schema() | {"$ref": "#/$defs/TranscriptChanged"})
-    for changed in editor.heard["zagent/transcript"]:
+    for changed in editor.notifications["zagent/transcript"]:
         validator.validate(changed)
 
     session_id, items = await editor.session(), view().items
@@ -57,7 +57,7 @@ async def test_subscribing_twice_doubles_nothing_and_events_still_come(editor):
     await subscribe(editor)
     view = await subscribe(editor, skipEvents=["text_delta"])
     await editor.run("go")
-    revisions = [changed["revision"] for changed in editor.heard["zagent/transcript"]]
+    revisions = [changed["revision"] for changed in editor.notifications["zagent/transcript"]]
 
     assert len(revisions) == len(set(revisions))
     assert view().outline == [("prompt", "go"), ("text", "done"), ("turnEnd", "")]

@@ -29,14 +29,14 @@ async def test_a_turn_reads_the_unsaved_buffer_asks_edits_and_runs_a_command(edi
     result = await editor.run("Change x")
 
     assert (result["status"], result["text"]) == ("completed", "All done.")
-    assert editor.greeting["capabilities"]["experimental"] == {"zagent": {"protocolVersion": 1}}
+    assert editor.initialize_result["capabilities"]["experimental"] == {"zagent": {"protocolVersion": 1}}
     assert model.last.results[0] == "1\tx = 1\n2\ty = 2"
     assert model.last.results[2] == "x = 3\ny = 2"
     assert [asked["toolName"] for asked in editor.asked()] == ["Edit", "Bash", "Save"]
     assert "-x = 1\n+x = 3\n" in editor.asked()[0]["diff"]
     (change,) = editor.asked("workspace/applyEdit")[0]["edit"]["documentChanges"]
     assert (change["textDocument"]["version"], [edit["newText"] for edit in change["edits"]]) == (2, ["3"])
-    events = editor.heard["zagent/event"]
+    events = editor.notifications["zagent/event"]
     assert [event["sequenceNumber"] for event in events] == list(range(1, len(events) + 1))
     assert events[-1]["type"] == "turn_completed"
     validator = jsonschema.Draft202012Validator(protocol_schema() | {"$ref": "#/$defs/Event"})
@@ -117,7 +117,7 @@ async def test_compaction_is_one_progress(editor, token):
     await editor.run("one")
     await editor.run("two")
     result = await editor.ask("session/compact", workDoneToken=token)
-    reports = editor.heard["$/progress"]
+    reports = editor.notifications["$/progress"]
     kinds = [report["value"]["kind"] for report in reports]
     percentages = [report["value"]["percentage"] for report in reports[:-1]]
     assert result["state"] == "completed"

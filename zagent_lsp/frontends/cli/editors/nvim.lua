@@ -37,8 +37,8 @@ local function pass_all_diagnostics(client)
   client.request = function(self, method, params, ...)
     if method == "textDocument/codeAction" then
       local found = vim.diagnostic.get(vim.uri_to_bufnr(params.textDocument.uri))
-      params.context.diagnostics = vim.lsp.diagnostic.from(vim.tbl_filter(function(each)
-        return each.lnum <= params.range["end"].line and each.end_lnum >= params.range.start.line
+      params.context.diagnostics = vim.lsp.diagnostic.from(vim.tbl_filter(function(item)
+        return item.lnum <= params.range["end"].line and item.end_lnum >= params.range.start.line
       end, found))
     end
     return request(self, method, params, ...)
@@ -84,8 +84,8 @@ vim.api.nvim_create_autocmd({ "BufReadPost", "BufNewFile" }, {
 
 vim.api.nvim_create_user_command("ZagentChat", function()
   if vim.fn.executable("zagent-lsp") == 0 then
-    local cure = "Install it: run `pipx install .` in a clone of it."
-    return vim.notify("zagent-lsp is not on PATH. " .. cure, vim.log.levels.ERROR)
+    local hint = "Install it: run `pipx install .` in a clone of it."
+    return vim.notify("zagent-lsp is not on PATH. " .. hint, vim.log.levels.ERROR)
   end
   -- After a crash, the new server has to be shown the open files.
   vim.iter(vim.api.nvim_list_bufs()):each(attach)
