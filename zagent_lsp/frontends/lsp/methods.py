@@ -30,6 +30,7 @@ MAX_ATTACHED_TEXT_CHARACTERS = 1_000_000
 
 
 def attachments_of(params: p.RunParams, cwd: Path) -> list[Attachment]:
+    """A text from a file is labelled with its path below `cwd`."""
     if len(params.attachments or ()) > MAX_ATTACHMENTS:
         raise BadArgument(f"A prompt takes at most {MAX_ATTACHMENTS} attachments.")
     return [_attachment_of(given, cwd) for given in params.attachments or ()]
@@ -169,8 +170,8 @@ def register_conversation(server: Server) -> None:
 
     @server.request("zagent/turn/run")
     async def run(params: p.RunParams) -> TurnCompleted:
-        target = session(params.session_id)
-        turn = target.start_turn(params.text, attachments_of(params, target.cwd))
+        attachments = attachments_of(params, server.host.app.home)
+        turn = session(params.session_id).start_turn(params.text, attachments)
         try:
             await turn.result()
         except anyio.get_cancelled_exc_class():
