@@ -31,6 +31,8 @@ WAIT_FOR_TEXT = """async (_, ending) => {
 
 def measure() -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder, open_window(Path(folder)) as window:
+        # With the usual window, a compaction would run during the reply.
+        window.scratch.configure("[context]\nwindow = 1000000")
         seconds = statistics.median(_open_long_session(window, f"Session {number}") for number in range(OPENINGS))
         cpu, clock, total = _longest_task_while_streaming(window)
     size = (EXTENSION / "zagent.vsix").stat().st_size / 1e6

@@ -494,8 +494,8 @@ def test_a_cancelled_set_up_keeps_the_key_and_the_picker_lists_every_served_mode
 
 
 def test_a_browser_reload_keeps_the_mode_and_the_draft_and_a_second_tab_takes_neither(code):
-    code.choose_mode("Plan")
     code.prompt.fill("Typed a moment ago")
+    code.choose_mode("Plan")
     code.page.reload()
     expect(code.prompt).to_have_value("Typed a moment ago")
     expect(code.button("Mode: Plan")).to_be_visible()
