@@ -289,9 +289,12 @@ async def test_what_the_user_types_and_saves_during_a_command_stays_theirs(edito
     await until((scratch.folder / "started").exists)
     editor.reload("both")
     await editor.ask("review/list")
+    # The editor has written this file before it reports the typing.
+    scratch.write("both", f"mine\n{editor.text('both')}")
     for name in ("saved", "both", "unsaved"):
         editor.type(name, "mine\n", 0)
-    editor.save("saved"), editor.save("both")
+    editor.save("saved")
+    editor.notify("textDocument/didSave", textDocument={"uri": editor.uri("both")})
     await editor.ask("review/list")
     (scratch.folder / "go").touch()
     await turn

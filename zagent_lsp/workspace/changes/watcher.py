@@ -54,6 +54,8 @@ class Watcher:
         self._own_writes: Counter[Path] = Counter()
         self._typed_from: dict[str, str | None] = {}
         """For each buffer with unsaved text, the file's text that it began from."""
+        self._agreed_texts: dict[str, tuple[str | None, str | None]] = {}
+        """For each buffer, the last two texts that it had in common with its file."""
         self._saves: dict[str, list[Save]] = {}
         self._lock = anyio.Lock()
         workspace.around_writes = self._writing
@@ -68,7 +70,7 @@ class Watcher:
         if not self._is_active:
             states = self._workspace.buffer_states()
             self._typed_from = {str(state.buffer.path): state.base for state in states if state.is_modified}
-            self._saves = {}
+            self._agreed_texts, self._saves = {}, {}
         self._opening += 1
         try:
             async with self._lock:
@@ -193,8 +195,13 @@ class Watcher:
             self._typed_from.setdefault(path, state.base)
             return
         base = self._typed_from.pop(path, None)
-        if event == "saved" and state and not _is_below(path, self._own_writes):
-            self._saves.setdefault(path, []).append(Save(base, state.on_disk or ""))
+        earlier, latest = self._agreed_texts.pop(path, (None, None))
+        if state is None:
+            return
+        self._agreed_texts[path] = (base or latest if event == "changed" else state.base, state.base)
+        if event == "saved" and not _is_below(path, self._own_writes):
+            # Typing that is reported after the file was written looks like a reload, until its save is reported.
+            self._saves.setdefault(path, []).append(Save(earlier if base is None else base, state.on_disk or ""))
 
 
 def _is_below(path: str, tops: Iterable[Path]) -> bool:
