@@ -12,6 +12,8 @@ REASONS: dict[Gap, str] = {
     "too_large": "{}: over the size limit for a file",
     "too_many": "{}: too much was changed at once",
     "no_copy": "{}: no copy could be kept",
+    "moved_in": "{}: moved in from where no copy is kept",
+    "case": "{}: the new case of the name",
     "git": "{}: git's own state, such as commits, branches and the index",
     "declined": "whatever commands changed in {}, which is not watched",
     "background": "whatever a background task changed after its first minutes",

@@ -102,6 +102,10 @@ class SessionReview:
         name = self._files.name(Path(file.path))
         yield f"--- {'/dev/null' if file.status == 'created' else f'a/{name}'}\n"
         yield f"+++ {'/dev/null' if file.status == 'deleted' else f'b/{name}'}\n"
+        # `/diff` may be answered in a chat file, which the model and other users can read.
+        if not self._files.may_quote(Path(file.path)):
+            yield "The text of a private file is not shown here\n"
+            return
         shift = 0
         for hunk in file.hunks:
             before, after, start = hunk.before.split("\n")[:-1], hunk.after.split("\n")[:-1], hunk.range.start.line

@@ -37,7 +37,19 @@ class KeptHunks(Value, tag="kept"):
     """Each hunk's first line and the one after its last, counted from 0."""
 
 
-Gap = Literal["ignored", "too_large", "too_many", "no_copy", "git", "declined", "background", "turned_off", "unseen"]
+Gap = Literal[
+    "ignored",
+    "too_large",
+    "too_many",
+    "no_copy",
+    "moved_in",
+    "case",
+    "git",
+    "declined",
+    "background",
+    "turned_off",
+    "unseen",
+]
 
 
 class NotCovered(Value, tag="not_covered"):

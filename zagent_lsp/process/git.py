@@ -46,6 +46,13 @@ def run_git(
     arguments: Sequence[str], folder: Path, env: Mapping[str, str], *, stdin: str = "", ok: Sequence[int] = (0,)
 ) -> str:
     """`env` is a `system_environment`. Raises `GitError`."""
+    return os.fsdecode(git_output(arguments, folder, env, stdin=stdin, ok=ok))
+
+
+def git_output(
+    arguments: Sequence[str], folder: Path, env: Mapping[str, str], *, stdin: str = "", ok: Sequence[int] = (0,)
+) -> bytes:
+    """For the contents of files, which Windows cannot decode as it does their names."""
     if (program := find_program("git", env)) is None:
         raise GitError("git is not installed")
     try:
@@ -62,7 +69,7 @@ def run_git(
         raise GitError(str(error)) from None
     if finished.returncode not in ok:
         raise GitError(finished.stderr.decode(errors="replace").strip())
-    return os.fsdecode(finished.stdout)
+    return finished.stdout
 
 
 def config_runs_programs(folder: Path, env: Mapping[str, str]) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from zagent_lsp.process.git import GitError, config_runs_programs, run_git
+from zagent_lsp.process.git import GitError, config_runs_programs, git_output
 from zagent_lsp.process.repository import Repository, find_repository, read_small
 from zagent_lsp.workspace.disk import MAX_FILE_BYTES
 
@@ -27,7 +27,7 @@ class Commits:
 
     def run(self, top: Path, *arguments: str, stdin: str = "") -> str:
         """Raises `GitError`. Ask `is_safe` first."""
-        return run_git(["--no-replace-objects", *arguments], top, self._environment(), stdin=stdin)
+        return os.fsdecode(self._output(top, *arguments, stdin=stdin))
 
     def is_safe(self, top: Path) -> bool:
         return not config_runs_programs(top, self._environment())
@@ -65,10 +65,13 @@ class Commits:
                     batch, total = [], 0
             yield from self._read(top, batch)
 
+    def _output(self, top: Path, *arguments: str, stdin: str) -> bytes:
+        return git_output(["--no-replace-objects", *arguments], top, self._environment(), stdin=stdin)
+
     def _read(self, top: Path, batch: Sequence[tuple[str, str, int]]) -> Iterator[tuple[str, bytes]]:
         if not batch:
             return
-        output = os.fsencode(self.run(top, "cat-file", "--batch", stdin=_one_a_line([blob for _, blob, _ in batch])))
+        output = self._output(top, "cat-file", "--batch", stdin=_one_a_line([blob for _, blob, _ in batch]))
         at = 0
         for name, blob, size in batch:
             header = f"{blob} blob {size}\n".encode()

@@ -82,6 +82,9 @@ class Tree:
         self._top = _Folder()
         self._unsettled: set[str] = set()
         self._ignored_identities: set[tuple[int, int, int]] = set()
+        self._ignored_inodes: set[int] = set()
+        self._scanned_at = 0
+        """When the last full scan began."""
         self._patterns: dict[str, Ignores] = {}
 
     def scan(self, within: Collection[Path] | None = None) -> list[Difference]:
@@ -107,6 +110,8 @@ class Tree:
                 raise TreeTooLargeError
             found += self._compare(folder, began, is_unsettled=path in unsettled_folders)
             folder.new_depth = 0
+        if within is None:
+            self._scanned_at = began
         return found
 
     def _compare(self, folder: _Folder, began: int, *, is_unsettled: bool) -> Iterator[Difference]:
@@ -125,6 +130,7 @@ class Tree:
                 self._unsettled.discard(path)
                 if difference.new and difference.is_ignored:
                     self._ignored_identities.add(difference.new.identity)
+                    self._ignored_inodes.add(difference.new.inode)
                 elif new and _is_unsettled(new, began):
                     self._unsettled.add(path)
                 yield difference
@@ -179,10 +185,22 @@ class Tree:
             return False
         # The files of a folder that was renamed, or could not be read, must not look new later on.
         signature = _look_at(entry.path, None)
-        if signature is None or Signature(*signature).identity in self._ignored_identities:
+        if signature is None or self._was_ignored(entry.path, Signature(*signature)):
             return True
         is_marked = any(os.access(os.path.join(entry.path, mark), os.F_OK) for mark in IGNORED_FOLDER_MARKS)
         return is_marked or not os.access(entry.path, os.R_OK | os.X_OK)
+
+    def _was_ignored(self, folder: str, signature: Signature) -> bool:
+        """Under another name. A new folder may reuse an inode, but has no entry from before the last scan."""
+        if signature.identity in self._ignored_identities:
+            return True
+        if signature.inode not in self._ignored_inodes:
+            return False
+        try:
+            with os.scandir(folder) as entries:
+                return any(entry.stat(follow_symlinks=False).st_ctime_ns < self._scanned_at for entry in entries)
+        except OSError:
+            return True
 
     def _patterns_in(self, folder: str) -> Ignores:
         if folder not in self._patterns:

@@ -101,9 +101,10 @@ class Undo:
         if dry_run:
             return
         if wanted != now:
-            if now and await self._clear_place(path, now, wanted):
-                content = None
-            if wanted:
+            if now and await self._clear_place(path, now, wanted, is_newcomer=removal is not None):
+                if wanted:
+                    await self._put_or_restore(path, wanted, changes, mode)
+            elif wanted:
                 await self._put(path, wanted, changes, content, mode)
             old, new = now.text if now else None, wanted.text if wanted else None
             diff = await sized(len(old or new or ""), lambda: unified(old, new, name))
@@ -111,10 +112,14 @@ class Undo:
         if wanted and wanted.link is None and mode is not None:
             await self._change_mode(path, wanted, mode)
 
-    async def _clear_place(self, path: Path, now: Version, wanted: Version | None) -> bool:
-        """Removes the file if no edit can make it `wanted`, and says whether it did."""
-        if wanted is None or wanted.link is not None or now.link is not None:
-            await self._remove(path, now)
+    async def _clear_place(self, path: Path, now: Version, wanted: Version | None, *, is_newcomer: bool) -> bool:
+        """Removes the file if no edit can make it `wanted`, and says whether it did.
+
+        A newcomer has taken a removed file's place. If it is a hard link, an edit would reach its other names too.
+        """
+        is_link = now.link is not None or (is_newcomer and disk.shared_identity(path) is not None)
+        if wanted is None or wanted.link is not None or is_link:
+            await self._remove(path, now, must_record=wanted is not None)
             return True
         buffer_state = self._workspace.buffer_state(path)
         if wanted.data is None or (buffer_state and buffer_state.is_modified):
@@ -126,9 +131,20 @@ class Undo:
         if is_writable and await anyio.to_thread.run_sync(_saves_as, path, wanted, self._name(path)):
             return False
         with suppress(ConflictError):
-            await self._remove(path, now)
+            await self._remove(path, now, must_record=True)
             return True
         return False
+
+    async def _put_or_restore(
+        self, path: Path, wanted: Version, changes: Sequence[FileChange], mode: int | None
+    ) -> None:
+        """After `_clear_place`. If `wanted` cannot be written, the file that has made room for it comes back."""
+        removal = next(change for change in reversed(self._written) if change.path == str(path))
+        try:
+            await self._put(path, wanted, changes, None, mode)
+        except (ToolError, OSError):
+            await self._revert(path, [removal], dry_run=False)
+            raise
 
     async def _put(
         self, path: Path, wanted: Version, changes: Sequence[FileChange], present: Content | None, mode: int | None
@@ -166,13 +182,15 @@ class Undo:
             await self._track(changed.unsaved)
         return changed
 
-    async def _remove(self, path: Path, now: Version) -> None:
+    async def _remove(self, path: Path, now: Version, *, must_record: bool) -> None:
         """Its buffer, if it has one, holds nothing that would be lost."""
         editor, buffer_state = self._workspace.editor, self._workspace.buffer_state(path)
         if buffer_state and buffer_state.is_modified:
             record = await _stored(lambda: versions.text_change(self._snapshots, path, now.text, None))
         else:
             record = await _stored(lambda: versions.planned_removal(self._snapshots, path))
+        if must_record and not record:
+            raise ToolError(f"{self._name(path)} is left as it is, since no copy of it can be kept.")
         if editor and editor.buffer(path) and not path.is_symlink():
             if not await editor.delete(path):
                 raise ConflictError

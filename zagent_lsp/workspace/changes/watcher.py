@@ -6,10 +6,12 @@ program's, except what this process writes itself and what the user saves in the
 
 import logging
 import os
+import re
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
@@ -20,11 +22,13 @@ from zagent_lsp.ports.editor import Buffer, BufferEvent
 from zagent_lsp.workspace.changes.commits import Commits
 from zagent_lsp.workspace.changes.recording import Recording, Save
 from zagent_lsp.workspace.changes.store import Snapshots
-from zagent_lsp.workspace.changes.tree import Difference, TreeTooLargeError
+from zagent_lsp.workspace.changes.tree import COARSE_UNSETTLED_NANOSECONDS, Difference, TreeTooLargeError
 from zagent_lsp.workspace.changes.watched_tree import WatchedTree
 from zagent_lsp.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)
+
+MOVE = re.compile(r"(?<![a-z])(mv|move|rename)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,6 +42,12 @@ class Window:
     commits: Commits
     name: Callable[[Path], str]
     report: Callable[[Recording], Awaitable[None]]
+    opened_at: int = field(default_factory=time.time_ns)
+
+    @property
+    def moved_if_older_than(self) -> int | None:
+        """A file that is new here and has an older mtime was moved in or unpacked. Only the command can tell which."""
+        return self.opened_at - COARSE_UNSETTLED_NANOSECONDS if MOVE.search(self.command) else None
 
 
 class Watcher:
@@ -165,7 +175,7 @@ class Watcher:
                 await anyio.to_thread.run_sync(tree.accept, share)
                 continue
             recording = Recording(window.snapshots, tree.copies, self._take_saves(share), window.name)
-            await anyio.to_thread.run_sync(recording.add, share)
+            await anyio.to_thread.run_sync(recording.add, share, window.moved_if_older_than)
             logger.debug("%s: a program changed %d file(s)", root, len(recording.files))
             await window.report(recording)
 
