@@ -24,7 +24,7 @@ from zagent_lsp.base.text import clean_data, clean_text, head_and_tail
 from zagent_lsp.history.log import LogError
 from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.hooks.runner import HookCall, Hooks
-from zagent_lsp.ports.access import Access, Answer, ApprovalRequest, Edits, NoAccess, Reads
+from zagent_lsp.ports.access import Access, Answer, ApprovalRequest, Edits, NoAccess, Reads, RunsCommand
 from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Ask, Files
@@ -199,7 +199,8 @@ class ToolCallRun:
             self.notes += (Note("unsaved buffers", text, "editor") for text in unsaved)
             if not action.traits.read_only:
                 await self._environment.recorder.history.sync()
-            async with self._environment.watch.watching(action.title) if action.writes_files else nullcontext():
+            command = action.access.command if isinstance(action.access, RunsCommand) else action.title
+            async with self._environment.watch.watching(command) if action.writes_files else nullcontext():
                 # Its duration leaves out the wait for the user.
                 self._running, self._began = True, time.monotonic()
                 result = await action.run()
