@@ -38,12 +38,14 @@ async def live_levels(agent):
     return {found[1]: check.level for check in checks if (found := re.match(r"(\w+): ", check.text))}
 
 
-@pytest.mark.parametrize("name", ["anthropic", "openai", "openrouter", "zai"])
+@pytest.mark.parametrize("name", ["anthropic", "openai", "openrouter", "zai", "ollama"])
 async def test_a_working_model_passes_each_check(agent, scratch, host, name):
     server = host(name)
     server.always(able_model, "doctor")
     image = "ok" if server.provider.takes_images else "note"
     assert await live_levels(agent) == {"stream": "ok", "tools": "ok", "image": image, "cache": "ok"}
+    limits = {request.body.get("max_tokens") or request.body["max_output_tokens"] for request in server.sent("doctor")}
+    assert limits == {768 if name == "ollama" else 2048}
     assert not server.rejections and not (scratch.home / ".cache/zagent/lessons.json").exists()
 
 

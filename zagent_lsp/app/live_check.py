@@ -25,9 +25,12 @@ from zagent_lsp.base.messages import (
 from zagent_lsp.ports.model import ErrorKind, ModelError, ModelListener, ModelRequest, Reply, ToolsUnsupportedError
 from zagent_lsp.providers.catalogue import Providers
 from zagent_lsp.providers.endpoint import Endpoint
+from zagent_lsp.providers.presets import LOCAL
 from zagent_lsp.providers.remote import RemoteModel
 
-MAX_REPLY_TOKENS = 2048
+HOSTED_REPLY_TOKENS = 2048
+LOCAL_REPLY_TOKENS = 768
+"""Room for a short thought. A small model may ramble up to the limit, and on a CPU that takes minutes."""
 MAX_RETRIES = 1
 HOSTED_PREFIX_LINES = 500
 """About 5,000 tokens: providers cache no prefix below a minimum, which is up to 4,096."""
@@ -52,7 +55,8 @@ class Outcome(NamedTuple):
 
 async def check_live(providers: Providers, endpoint: Endpoint) -> AsyncIterator[Finding]:
     """One finding for each check, then what had to be adapted, and the cost."""
-    output = min(endpoint.max_output_tokens or MAX_REPLY_TOKENS, MAX_REPLY_TOKENS)
+    limit = LOCAL_REPLY_TOKENS if endpoint.preset in LOCAL else HOSTED_REPLY_TOKENS
+    output = min(endpoint.max_output_tokens or limit, limit)
     table = replace(endpoint.table, max_retries=min(endpoint.table.max_retries, MAX_RETRIES))
     model = providers.throwaway(replace(endpoint, max_output_tokens=output, table=table))
     probe = Probe(model)
