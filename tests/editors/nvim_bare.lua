@@ -35,7 +35,7 @@ wait_for("the chat", function()
   return vim.api.nvim_buf_get_name(0):find("%.zagent%.md$") and attached()
 end)
 
-for _, exchange in ipairs({ { "Mend the sign", "is mended." }, { "Thanks", "\ndone" }, { "/compact", "Compacted" } }) do
+for _, exchange in ipairs({ { "Mend the sign", "is fixed." }, { "Thanks", "\ndone" }, { "/compact", "Compacted" } }) do
   vim.api.nvim_buf_set_lines(0, -2, -1, true, { exchange[1] })
   vim.lsp.buf.code_action()
   wait_for(exchange[2], function()

@@ -77,6 +77,8 @@ class Features:
         given = msgspec.convert(params, ActionParams)
         buffer, only = self._documents.find(given.text_document.uri), given.context.only
         self._notices.see(buffer, given.range.start.line)
+        if buffer:
+            await self._hunks.catch_up(buffer)
         if buffer and chat_text.is_chat(buffer.path):
             offered = [(QUICK_FIX, offer) for offer in self._in_chat(buffer)]
         else:
@@ -97,6 +99,7 @@ class Features:
         self._notices.see(buffer, params.position.line)
         if buffer is None:
             return None
+        await self._hunks.catch_up(buffer)
         text = self._hunks.hover(buffer, params.position.line)
         if author := self._authorship.of(buffer, params.position.line):
             advice = "To take it back, pick the code action “Undo that turn” here."

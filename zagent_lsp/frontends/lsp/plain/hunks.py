@@ -25,7 +25,7 @@ RELOAD = "The agent has changed this file on disk. Reload it to review the chang
 
 
 class HunkHints:
-    """Keeps the unreviewed hunks of all open sessions at hand, so that no request has to wait for them."""
+    """Keeps the unreviewed hunks of all open sessions at hand, so that few requests have to wait for them."""
 
     def __init__(
         self,
@@ -42,6 +42,7 @@ class HunkHints:
         self._by_path: dict[Path, list[ReviewHunk]] = {}
         self._outdated_sessions: set[str] = set()
         self._is_listing = False
+        self._typed_in: set[Path] = set()
         self._behind: set[Path] = set()
         """The files whose buffer shows older text than the hunks refer to."""
         workspace.listeners.append(self._on_buffer_event)
@@ -54,6 +55,18 @@ class HunkHints:
             if not self._is_listing:
                 self._is_listing = True
                 self._spawn(self._list)
+
+    async def catch_up(self, buffer: Buffer) -> None:
+        """`review_changed` waits for a pause in typing. Until then, a line number could mean another hunk."""
+        if buffer.path not in self._typed_in:
+            return
+        version = buffer.version
+        for session_id, files in list(self._by_session.items()):
+            if any(Path(file.path) == buffer.path for file in files):
+                await self._list_session(session_id)
+        self._index()
+        if buffer.version == version:
+            self._typed_in.discard(buffer.path)
 
     def actions(self, buffer: Buffer, where: Range) -> Iterator[ActionOffer]:
         if not (here := self._at(buffer, where.start.line, where.end.line - _ends_before_line(where))):
@@ -94,13 +107,18 @@ class HunkHints:
     async def _list(self) -> None:
         try:
             while self._outdated_sessions:
-                session_id = self._outdated_sessions.pop()
-                session = self._app.sessions.get(session_id)
-                self._by_session[session_id] = await session.review() if session else ()
-                if session_id not in self._app.sessions:
-                    del self._by_session[session_id]
+                await self._list_session(self._outdated_sessions.pop())
         finally:
             self._is_listing = False
+        self._index()
+
+    async def _list_session(self, session_id: str) -> None:
+        session = self._app.sessions.get(session_id)
+        self._by_session[session_id] = await session.review() if session else ()
+        if session_id not in self._app.sessions:
+            del self._by_session[session_id]
+
+    def _index(self) -> None:
         # A fork has the hunks of its original, under the same ids.
         unique: dict[Path, dict[str, ReviewHunk]] = {}
         for files in self._by_session.values():
@@ -110,6 +128,8 @@ class HunkHints:
         self._publish()
 
     def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
+        if buffer.path in self._by_path and event == "changed":
+            self._typed_in.add(buffer.path)
         if buffer.path in self._by_path and (event != "changed" or buffer.path in self._behind):
             self._publish()
 
