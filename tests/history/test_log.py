@@ -201,7 +201,9 @@ async def test_a_hundred_kills_at_random_points_all_resume_and_rerun_nothing(age
             before, asked = path.read_bytes(), len(model.requests)
             print(agent.session.id, file=launcher.stdin)
             child, deadline = int(launcher.stdout.readline()), time.monotonic() + 60
-            while len(model.requests) == asked:
+            # On a slow machine no command ends within the delay, so some sessions get a whole step first.
+            requests = chance.choice([1, 1, 2])
+            while len(model.requests) < asked + requests:
                 assert time.monotonic() < deadline, "the resumed session sent no request"
                 time.sleep(0.002)
             time.sleep(chance.uniform(0, 0.06))
