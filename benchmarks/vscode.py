@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.figure import Figure
-from tests.editors.vscode_window import EXTENSION, Window, open_window
+from tests.editors.vscode.window import EXTENSION, Window, open_window
 from tests.support.model_server import Raw, delta
 from zagent_lsp.base.messages import NO_USAGE, AssistantMessage, ToolCall
 from zagent_lsp.history import entries as log

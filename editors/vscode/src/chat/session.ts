@@ -173,7 +173,7 @@ export class Session {
     const previous = this.store.state.sessionId;
     if (sessionId === previous) return;
     await this.holdingChanges(sessionId, async () => {
-      const snapshot = await this.server.request("zagent/session/subscribe", { sessionId, events: [] });
+      const snapshot = await this.server.request("zagent/session/subscribe", { sessionId, events: ["review_changed"] });
       // It is still the shown session, so the text queued in it comes back.
       if (previous) await this.server.request("zagent/session/close", { sessionId: previous });
       const { items, cursor = null, status, revision } = snapshot;

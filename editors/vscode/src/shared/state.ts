@@ -1,6 +1,6 @@
 // What the chat shows. The extension and its webview each hold a copy, and apply the same updates to it.
 // Items are immutable, so only a changed one is drawn again.
-import type { ContextReport, ItemPage, QuestionItem, Status, TranscriptChanged } from "./protocol";
+import type { ContextReport, ItemPage, QuestionItem, SessionRef, Status, TranscriptChanged } from "./protocol";
 
 export type Item = ItemPage["items"][number];
 export type Mode = Status["mode"];
@@ -12,6 +12,8 @@ export type Phase =
 export interface State {
   phase: Phase;
   sessionId: string | null;
+  /** The chats that are open in the server, whether shown or left. */
+  chats: SessionRef[];
   /** The end of the server's transcript, as far back as it has been fetched. */
   items: Item[];
   /** Fetches the items before those. */
@@ -25,6 +27,7 @@ export interface State {
 export const INITIAL_STATE: State = {
   phase: { name: "idle" },
   sessionId: null,
+  chats: [],
   items: [],
   status: {
     cwd: "",
@@ -76,6 +79,11 @@ function applyUpdate(state: State, update: Update): State {
       return state;
   }
 }
+
+/** The chat that is shown, and those that were left and are still open. */
+export const openSessionIds = ({ sessionId, chats }: State): string[] => [
+  ...new Set([...(sessionId ? [sessionId] : []), ...chats.map((chat) => chat.sessionId)]),
+];
 
 export const modelOf = ({ status, detectedModel }: State): string | null => status.model ?? detectedModel;
 

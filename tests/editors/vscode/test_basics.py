@@ -1,4 +1,4 @@
-"""The packaged extension in real VS Code. The tests share one window, and each starts a chat of its own."""
+"""The packaged extension in real VS Code: the set-up, one chat, reloads and crashes."""
 
 import base64
 import json
@@ -9,7 +9,7 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from tests.editors.vscode_window import KEY, open_window
+from tests.editors.vscode.window import KEY
 from tests.support.model_server import call, fail, hold, say
 from tests.support.scratch import is_alive
 from zagent_lsp.base.messages import NO_USAGE
@@ -24,23 +24,6 @@ PASTE = """(box, [type, data]) => {
   clipboardData.items.add(new File([Uint8Array.from(atob(data), (c) => c.charCodeAt(0))], "shot", { type }));
   box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, cancelable: true }));
 }"""
-
-
-@pytest.fixture(scope="module")
-def window(tmp_path_factory):
-    with open_window(tmp_path_factory.mktemp("vscode")) as window:
-        yield window
-
-
-@pytest.fixture
-def code(window, tmp_path):
-    try:
-        window.new_chat()
-        window.prompt.fill("")
-        yield window
-    finally:
-        window.page.screenshot(path=tmp_path / "end.png")
-    assert window.model.rejections == []
 
 
 def test_the_first_run_installs_the_wheel_and_keeps_the_key_secret(code):

@@ -23,7 +23,7 @@ from tests.support.scratch import Scratch, need_program
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.history.store import Store
 
-EXTENSION = Path(__file__).parents[2] / "editors/vscode"
+EXTENSION = Path(__file__).parents[3] / "editors/vscode"
 KEY = "dummy-key-typed-in-the-wizard"
 CLONE_NEWNET = 0x40000000
 TIMEOUT_MS = 45_000
