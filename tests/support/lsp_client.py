@@ -26,6 +26,7 @@ PLUGIN = {"permission": True, "save": True, "reload": True}
 NOTIFICATIONS = (
     "zagent/event",
     "zagent/transcript",
+    "zagent/session/state",
     "$/progress",
     "window/showMessage",
     "window/logMessage",

@@ -13,9 +13,7 @@ from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.entries import DequeuedEntry, QueuedEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.view import owed_reports
-
-SUBAGENT_TASK = "agent"
-"""How the id of a subagent's task begins."""
+from zagent_lsp.ports.tasks import kind_of
 
 Discarded = Literal["withdrawn", "cancelled", "failed", "blocked", "limit", "resumed"]
 
@@ -46,7 +44,7 @@ class Inbox:
         return entry.pending_input_id
 
     def report(self, sender: str, text: str) -> None:
-        origin: Origin = "subagent" if sender.startswith(SUBAGENT_TASK) else "tool"
+        origin: Origin = "subagent" if kind_of(sender) == "agent" else "tool"
         self._history.append(QueuedEntry(new_id("input"), clean_text(text), sender, origin=origin))
 
     def follow_rewind(self) -> None:

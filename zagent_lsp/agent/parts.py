@@ -20,6 +20,7 @@ from zagent_lsp.agent.tasks import TaskTable
 from zagent_lsp.agent.tool_runner import ToolRunner
 from zagent_lsp.context.engine import ContextEngine
 from zagent_lsp.hooks.runner import Hooks
+from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.files import Files
 from zagent_lsp.transcript.transcript import Transcript
@@ -33,6 +34,7 @@ class SessionParts:
     transcript: Transcript
     inbox: Inbox
     tasks: TaskTable
+    grants: Grants
     options: SessionOptions
     models: ModelClient
     restrictions: Restrictions

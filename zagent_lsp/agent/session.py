@@ -101,6 +101,11 @@ class Session:
         return self._parts.tasks.running()
 
     @property
+    def has_session_grants(self) -> bool:
+        """Whether the user has allowed something for only as long as it stays open."""
+        return bool(self._parts.grants.for_session)
+
+    @property
     def housekeeping(self) -> Sequence[anyio.Event]:
         """One event for each extension with unfinished work that is worth a wait before the process exits."""
         return [extension.housekeeping for extension in self._parts.extensions if extension.housekeeping]
@@ -190,6 +195,10 @@ class Session:
         elif self._state != "ended":
             self._parts.handle.spawn(self._parts.engine.stop_compacting)
             self._parts.handle.spawn(self._parts.tasks.stop_subagents)
+
+    async def stop_task(self, task_id: str) -> bool:
+        """False if it is not running."""
+        return await self._parts.tasks.stop_for_user(task_id)
 
     async def stop_tasks(self) -> None:
         await self._parts.tasks.stop_all()

@@ -4,14 +4,14 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import anyio
 
-from zagent_lsp.agent.inbox import SUBAGENT_TASK, Inbox
+from zagent_lsp.agent.inbox import Inbox
 from zagent_lsp.agent.recorder import Spawn
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.entries import FactEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.view import known_tasks
 from zagent_lsp.ports.facts import TaskChange
-from zagent_lsp.ports.tasks import Task
+from zagent_lsp.ports.tasks import Task, kind_of
 from zagent_lsp.ports.tool import ToolError
 
 MAX_RUNNING_TASKS = 16
@@ -25,6 +25,7 @@ class _Task:
         self.scope = anyio.CancelScope()
         self.done = anyio.Event()
         self.watchers = 0
+        self.outcome_if_stopped = "stopped"
 
     def read(self) -> str:
         return self._read()
@@ -59,17 +60,17 @@ class TaskTable:
         task = self._tasks[task_id] = _Task(task_id, description, read)
 
         async def work() -> None:
-            outcome = "stopped"
+            outcome = None
             try:
                 with task.scope:
                     outcome = await run()
             except Exception as error:
                 outcome = f"failed: {error}"
             finally:
-                task.outcome = outcome
+                task.outcome = task.outcome_if_stopped if outcome is None else outcome
                 task.done.set()
             # A tool that waits for it gives the outcome as its own result.
-            self._end(begun, None if task.watchers else outcome)
+            self._end(task_id, begun.description, None if task.watchers else task.outcome)
 
         self._spawn(work)
         return task
@@ -85,6 +86,15 @@ class TaskTable:
         self._tasks[task_id].scope.cancel()
         await self._tasks[task_id].wait()
 
+    async def stop_for_user(self, task_id: str) -> bool:
+        """False if it is not running. The model is told who stopped it, so that it does not simply start it again."""
+        task = self._tasks.get(task_id)
+        if task is None or task.outcome is not None:
+            return False
+        task.outcome_if_stopped = "the user stopped it"
+        await task.stop()
+        return True
+
     async def stop_all(self) -> None:
         async with anyio.create_task_group() as stopping:
             for task in self.running():
@@ -93,16 +103,15 @@ class TaskTable:
     async def stop_subagents(self) -> None:
         """Background commands, such as a dev server, are left running."""
         for task in self.running():
-            if task.id.startswith(SUBAGENT_TASK):
+            if kind_of(task.id) == "agent":
                 await task.stop()
 
     def give_up_logged(self, outcome: str) -> None:
         """Ends the tasks that are running only according to the log, as after a crash or in a copy."""
         for begun in list(self._history.state.tasks.values()):
-            self._end(begun, outcome)
+            self._end(begun.task_id, begun.description, outcome)
 
-    def _end(self, begun: TaskChange, outcome: str | None) -> None:
-        task_id, description = begun.task_id, begun.description
+    def _end(self, task_id: str, description: str, outcome: str | None) -> None:
         if outcome is not None and task_id in known_tasks(self._history.entries):
             self._inbox.report(task_id, f"Background task {task_id} ({description}) ended: {outcome}")
         self._history.append(FactEntry(TaskChange(task_id, description, running=False), origin="tool"))

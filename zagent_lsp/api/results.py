@@ -39,19 +39,6 @@ class Steered(Value):
     rejected: SteerRejection | None = None
 
 
-class SessionSummary(Value):
-    session_id: str
-    title: str
-    updated_at: str
-    blank: bool = False
-    """It holds no prompt, so a list of past chats may leave it out."""
-
-
-class SessionPage(Value):
-    sessions: tuple[SessionSummary, ...]
-    cursor: str | None = None
-
-
 class Choices(Value):
     model: str | None
     mode: Mode

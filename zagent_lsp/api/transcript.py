@@ -13,6 +13,7 @@ ToolKind = Literal["read", "search", "edit", "delete", "move", "execute", "fetch
 ToolStatus = Literal["running", "done", "error", "denied"]
 QuestionKind = Literal["permission", "trust", "save", "plan"]
 ChangeKind = Literal["created", "modified", "deleted", "moved"]
+TaskKind = Literal["command", "agent"]
 NoticeLevel = Literal["info", "warning", "error"]
 
 
@@ -253,6 +254,9 @@ class RunningTask(Value):
 
     task_id: str
     description: str
+    kind: TaskKind
+    started_at: str
+    """ISO 8601, in UTC."""
 
 
 class ContextFill(Value):

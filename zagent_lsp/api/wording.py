@@ -13,6 +13,11 @@ def count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def one_line(text: str, max_characters: int) -> str:
+    line = " ".join(text[: max_characters * 4].split())
+    return line if len(line) <= max_characters else line[: max_characters - 1] + "…"
+
+
 def display_name(path: Path, cwd: Path) -> str:
     return clean_text((path.relative_to(cwd) if path.is_relative_to(cwd) else path).as_posix())
 

@@ -10,11 +10,14 @@ from typing import Any
 import anyio
 import anyio.to_thread
 from anyio.abc import TaskGroup, TaskStatus
+from msgspec.structs import replace
 
 from zagent_lsp.agent.session import Session, Source
 from zagent_lsp.api.bus import Bus
 from zagent_lsp.api.events import Event, TurnError
-from zagent_lsp.api.results import Finding, Focus, SessionPage
+from zagent_lsp.api.results import Finding, Focus
+from zagent_lsp.api.sessions import SessionActivity, SessionPage
+from zagent_lsp.app.activity import ActivityMonitor
 from zagent_lsp.app.builder import build_session
 from zagent_lsp.app.diagnosis import diagnose
 from zagent_lsp.app.services import Services
@@ -25,6 +28,7 @@ from zagent_lsp.config.settings import Settings
 from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry, TurnEndEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
+from zagent_lsp.history.store import is_copy
 from zagent_lsp.ports.access import Approver
 from zagent_lsp.workspace.workspace import Workspace
 
@@ -67,10 +71,14 @@ class App:
     def __init__(self, services: Services, group: TaskGroup, listen: Callable[[Event], None]) -> None:
         self.dirs = services.dirs
         self.sessions: dict[str, Session] = {}
+        self.monitors: dict[str, ActivityMonitor] = {}
+        self.activity_listeners: list[Callable[[SessionActivity], None]] = []
+        """None of them may block."""
         self._services, self._store, self._group, self._listen = services, services.store, group, listen
         self._endings: dict[str, tuple[anyio.Event, anyio.Event]] = {}
         self._numbers: dict[str, Iterator[int]] = {}
         self._resuming = anyio.Lock()
+        self._swept: set[Path] = set()
 
     @property
     def home(self) -> Path:
@@ -109,6 +117,9 @@ class App:
 
     async def new_session(self, cwd: Path | None = None, model: str | None = None, mode: Mode | None = None) -> Session:
         cwd = self._checked(self.home / cwd if cwd else self.home)
+        if cwd not in self._swept:
+            self._swept.add(cwd)
+            self._group.start_soon(anyio.to_thread.run_sync, self._store.delete_unused, cwd)
         history = self._store.create(cwd)
         if model or mode:
             history.append(SettingsEntry(model, mode, origin="user"))
@@ -165,6 +176,17 @@ class App:
         asked.set()
         await ended.wait()
 
+    async def leave_session(self, session_id: str) -> bool:
+        """The user turns to another chat. This one is closed if that loses nothing. Returns whether it stays open."""
+        if (session := self.sessions.get(session_id)) is None:
+            return False
+        monitor = self.monitors[session_id]
+        monitor.set_left(is_left=True)
+        if monitor.is_busy or session.has_session_grants:
+            return True
+        await self.close_session(session_id)
+        return False
+
     async def close(self) -> None:
         endings = list(self._endings.values())
         self.sessions.clear()
@@ -180,7 +202,10 @@ class App:
 
     async def list_sessions(self, cursor: str | None = None) -> SessionPage:
         folders = [self.home, *self._services.workspace.roots, *(session.cwd for session in self.sessions.values())]
-        return await anyio.to_thread.run_sync(self._store.page, folders, cursor)
+        page = await anyio.to_thread.run_sync(self._store.page, folders, cursor, set(self.sessions))
+        monitors = self.monitors
+        rows = (monitors[row.session_id].describe(row) if row.session_id in monitors else row for row in page.sessions)
+        return replace(page, sessions=tuple(rows))
 
     async def history(self, session_id: str, cursor: str | None = None) -> tuple[Sequence[Entry], str | None]:
         if not (cursor or "0").isdecimal() or len(cursor or "") > 12:
@@ -217,6 +242,7 @@ class App:
         session_id = history.path.stem
         bus = Bus(session_id, self._listen, self._numbers.setdefault(session_id, itertools.count(1)))
         asked, ended = self._endings[session_id] = anyio.Event(), anyio.Event()
+        self.monitors[session_id] = ActivityMonitor(history, bus, self._report_activity, is_copy=is_copy(history.path))
         try:
             async with build_session(spec, self._services, history, bus) as session:
                 self.sessions[session_id] = session
@@ -224,8 +250,12 @@ class App:
                 await asked.wait()
         finally:
             self.sessions.pop(session_id, None)
-            del self._endings[session_id]
+            del self._endings[session_id], self.monitors[session_id]
             ended.set()
+
+    def _report_activity(self, activity: SessionActivity) -> None:
+        for listen in self.activity_listeners:
+            listen(activity)
 
 
 def _end_last_turn(copy: History) -> None:

@@ -158,6 +158,7 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
         transcript=transcript,
         inbox=inbox,
         tasks=tasks,
+        grants=grants,
         options=options,
         models=models,
         restrictions=restrictions,

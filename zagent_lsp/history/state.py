@@ -4,11 +4,13 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from zagent_lsp.api.transcript import RunningTask
 from zagent_lsp.base.messages import NO_USAGE, Mode, Usage
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.ports.changes import FileEvent, Made, Redone, TakenBack, by_path
 from zagent_lsp.ports.facts import FileChange, KeptHunks, TaskChange
+from zagent_lsp.ports.tasks import kind_of
 
 
 class SessionState:
@@ -29,7 +31,7 @@ class SessionState:
         self.redoable: list[log.RevertEntry] = []
         """The reverts that still stand, each with only the changes that no redo has taken back."""
         self.file_events: dict[str, list[FileEvent]] = {}
-        self.tasks: dict[str, TaskChange] = {}
+        self.tasks: dict[str, RunningTask] = {}
         """The background tasks whose end is not logged."""
         for entry in entries:
             self.apply(entry)
@@ -58,7 +60,9 @@ class SessionState:
             case log.FactEntry(fact=KeptHunks() as kept):
                 self.file_events.setdefault(kept.path, []).append(kept)
             case log.FactEntry(fact=TaskChange(running=True) as task):
-                self.tasks[task.task_id] = task
+                self.tasks[task.task_id] = RunningTask(
+                    task.task_id, task.description, kind_of(task.task_id), entry.time
+                )
             case log.FactEntry(fact=TaskChange() as task):
                 self.tasks.pop(task.task_id, None)
             case log.RevertEntry():

@@ -6,28 +6,43 @@ Every method blocks on the disk. Listing reads only the start of the logs on the
 import os
 import re
 import shutil
+import time
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from zagent_lsp.api.results import SessionPage, SessionSummary
-from zagent_lsp.base.errors import BadArgument
+from zagent_lsp.api.sessions import SessionPage, SessionSummary
+from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.ids import new_id, timestamp
 from zagent_lsp.config.app_dirs import AppDirs, project_key
 from zagent_lsp.config.identity import has_identity, identity_of, is_same_folder, storage_key
-from zagent_lsp.history.entries import FORMAT_VERSION, Entry, Header, UserEntry
+from zagent_lsp.history.entries import (
+    FORMAT_VERSION,
+    CommandEntry,
+    ContextEntry,
+    Entry,
+    FactEntry,
+    Header,
+    NoteEntry,
+    NoticeEntry,
+    SettingsEntry,
+    SetupEntry,
+    UserEntry,
+)
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import Contents, Log, decode_line, read_log
+from zagent_lsp.history.titles import is_slash_command, opening_of, title_of
 
 PAGE_SIZE = 200
-TITLE_LENGTH = 80
 TITLE_SEARCH_BYTES = 8 << 20
 MAX_HEADER_BYTES = 1 << 16
 MAX_HEADERS_READ = 5
 """In one directory. Those of an earlier release all name the same folder, but one may be damaged."""
-UNTITLED = "New session"
+UNUSED_SECONDS = 3 * 86_400
+"""How long a session with no turn stays on disk, so that an editor that reloads gets its mode and model back."""
+BEFORE_FIRST_TURN = (SettingsEntry, SetupEntry, ContextEntry, NoteEntry, NoticeEntry, FactEntry)
 CONTENTS_FOLDER, RAW_CONTENTS_FOLDER = "contents", "snapshots"
 """In a session's folder: the file contents for undo, and those that the first release stored uncompressed."""
 
@@ -80,14 +95,23 @@ class Store:
         raise BadArgument(f"Unknown session {session_id[:80]!r}. `zagent-lsp sessions` lists the ones in this folder.")
 
     def delete(self, session_id: str) -> None:
-        path = self.find(session_id)
-        with Log(path):
-            shutil.rmtree(session_folder(path), ignore_errors=True)
-        path.unlink()
-        path.with_suffix(".lock").unlink(missing_ok=True)
+        _delete(self.find(session_id))
 
-    def page(self, folders: Sequence[Path] | None, cursor: str | None = None) -> SessionPage:
-        """The sessions that began in `folders` under any of their names (None: anywhere), newest first."""
+    def delete_unused(self, cwd: Path) -> None:
+        """Deletes the old sessions of that folder that never had a turn, unless a window holds them."""
+        oldest = (time.time() - UNUSED_SECONDS) * 1e9
+        for stamp, _, path in list(_logs_in(self.root / storage_key(cwd))):
+            if stamp < oldest and _is_unused(path):
+                with suppress(UserError, OSError):
+                    _delete(Path(path))
+
+    def page(
+        self, folders: Sequence[Path] | None, cursor: str | None = None, open_ids: Collection[str] = ()
+    ) -> SessionPage:
+        """The sessions that began in `folders` under any of their names (None: anywhere), newest first.
+
+        One that never had a turn is left out unless it is open.
+        """
         stamp, _, name = (cursor or "").partition(":")
         if cursor and not stamp.isdecimal():
             raise BadArgument("That cursor did not come from this list. Ask again without one.")
@@ -95,15 +119,16 @@ class Store:
             self._listing = self._newest_first(folders)[::-1]
         found = self._listing
         end = bisect_left(found, (int(stamp[:30]), name)) if cursor else len(found)
-        shown = found[max(0, end - PAGE_SIZE) : end][::-1]
-        summaries = (_summary(*row) for row in shown)
-        return SessionPage(tuple(summaries), "{}:{}".format(*shown[-1]) if end > PAGE_SIZE else None)
+        rows = (row for row in reversed(found[:end]) if row[1] in open_ids or not _is_unused(row[2]))
+        shown = list(islice(rows, PAGE_SIZE))
+        summaries = tuple(_summary(*row) for row in shown)
+        return SessionPage(summaries, "{}:{}".format(*shown[-1]) if next(rows, None) else None)
 
     def latest(self, cwd: Path) -> str | None:
         """The newest session of `cwd` in which anything was said. Not another worktree's: it would go on there."""
         for _, name, path in self._newest_first([cwd]):
             began_in = _folder_of(path) or cwd
-            if (is_same_folder(began_in, cwd) or not os.path.isdir(began_in)) and _first_prompt(path) is not None:
+            if (is_same_folder(began_in, cwd) or not os.path.isdir(began_in)) and not _is_blank(_opening(path)):
                 return name
         return None
 
@@ -127,6 +152,18 @@ class Store:
             if any(has_identity(folder, identity) for identity in identities):
                 keys.add(key)
         return keys
+
+
+def is_copy(log_path: Path | str) -> bool:
+    header = _header_of(str(log_path))
+    return bool(header and header.forked_from)
+
+
+def _delete(path: Path) -> None:
+    with Log(path):
+        shutil.rmtree(session_folder(path), ignore_errors=True)
+    path.unlink()
+    path.with_suffix(".lock").unlink(missing_ok=True)
 
 
 def _share(source: str, target: str) -> None:
@@ -172,22 +209,38 @@ def _folder_of(path: str) -> Path | None:
     return Path(header.cwd) if header and "\0" not in header.cwd else None
 
 
-def _first_prompt(path: str) -> str | None:
+def _first_lines(path: str) -> Iterator[bytes]:
     with suppress(OSError), open(path, "rb") as file:
         while file.tell() < TITLE_SEARCH_BYTES and (line := file.readline(TITLE_SEARCH_BYTES)):
-            if b'"user"' in line[:20] and isinstance(entry := decode_line(line), UserEntry):
-                return entry.text
-    return None
+            yield line
+
+
+def _is_unused(path: str) -> bool:
+    """Whether the log is whole and shows no turn. In doubt, it is not."""
+    size = 0
+    for line in _first_lines(path):
+        record = decode_line(line)
+        if not (isinstance(record, Header) or (isinstance(record, BEFORE_FIRST_TURN) and record.turn_id is None)):
+            return False
+        size += len(line)
+    return 0 < size < TITLE_SEARCH_BYTES
+
+
+def _opening(path: str) -> UserEntry | CommandEntry | None:
+    lines = (line for line in _first_lines(path) if b'"user"' in line[:20] or b'"command"' in line[:20])
+    return opening_of(map(decode_line, lines))
+
+
+def _is_blank(opening: UserEntry | CommandEntry | None) -> bool:
+    """Slash commands alone make no conversation. A prompt that could not be sent does."""
+    return opening is None or is_slash_command(opening)
 
 
 def _summary(stamp: int, name: str, path: str) -> SessionSummary:
-    prompt = _first_prompt(path)
-    words = " ".join((prompt or "")[: TITLE_LENGTH * 4].split()) or UNTITLED
-    if prompt and (header := _header_of(path)) and header.forked_from:
-        words = f"Copy: {words}"
-    title = words if len(words) <= TITLE_LENGTH else words[: TITLE_LENGTH - 1] + "…"
+    opening = _opening(path)
+    title = title_of(opening.text if opening else "", is_copy=is_copy(path))
     # The search gives up in a large log, which may well hold a prompt further on.
     with suppress(OSError):
-        if prompt is None and os.path.getsize(path) < TITLE_SEARCH_BYTES:
+        if _is_blank(opening) and os.path.getsize(path) < TITLE_SEARCH_BYTES:
             return SessionSummary(name, title, timestamp(stamp / 1e9), blank=True)
     return SessionSummary(name, title, timestamp(stamp / 1e9))

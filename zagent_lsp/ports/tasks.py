@@ -3,6 +3,15 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
+from zagent_lsp.api.transcript import TaskKind
+
+SUBAGENT_TASK = "agent"
+"""How the id of a subagent's task begins."""
+
+
+def kind_of(task_id: str) -> TaskKind:
+    return "agent" if task_id.startswith(SUBAGENT_TASK) else "command"
+
 
 class Task(Protocol):
     @property

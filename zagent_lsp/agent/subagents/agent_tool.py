@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 
 from msgspec import Meta
 
-from zagent_lsp.agent.inbox import SUBAGENT_TASK, Inbox
+from zagent_lsp.agent.inbox import Inbox
 from zagent_lsp.agent.options import SessionOptions
 from zagent_lsp.agent.restrictions import Restriction, Restrictions
 from zagent_lsp.agent.subagents.child import Child, OpenChild, report
@@ -18,6 +18,7 @@ from zagent_lsp.config.settings import Problem, Settings
 from zagent_lsp.ports.access import NoAccess
 from zagent_lsp.ports.extension import AgentType, Extension, Section
 from zagent_lsp.ports.session import SessionHandle
+from zagent_lsp.ports.tasks import SUBAGENT_TASK
 from zagent_lsp.ports.tool import (
     UNLISTED,
     Action,

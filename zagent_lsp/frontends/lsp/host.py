@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -87,6 +88,7 @@ class Host:
                 self._group = group
                 self.app.set_editor_settings(self._options)
                 self.app.set_focus(self._focus)
+                self.app.activity_listeners.append(partial(self._client.notify, "zagent/session/state"))
                 self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn)
                 self.notices = Notices(
                     self._client, self._documents, self.app.dirs, self.approvals.open.values, self._chat_path

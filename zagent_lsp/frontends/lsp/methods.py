@@ -14,9 +14,9 @@ from zagent_lsp.api.results import (
     Attachment,
     Choices,
     ContextReport,
-    SessionPage,
     Steered,
 )
+from zagent_lsp.api.sessions import SessionPage
 from zagent_lsp.api.transcript import ItemPage, Sent, Snapshot
 from zagent_lsp.base.errors import BadArgument
 from zagent_lsp.frontends.lsp import protocol as p
@@ -84,6 +84,12 @@ def register_sessions(server: Server) -> None:
     async def fork(params: p.ForkParams) -> p.SessionRef:
         return p.SessionRef((await server.host.app.fork_session(params.session_id, params.turn_id)).id)
 
+    @server.request("zagent/session/leave")
+    async def leave(params: p.SessionRef) -> p.LeaveResult:
+        if session := server.host.app.sessions.get(params.session_id):
+            server.host.subscriptions.unsubscribe(session)
+        return p.LeaveResult(await server.host.app.leave_session(params.session_id))
+
     @server.request("zagent/session/close")
     async def close(params: p.SessionRef) -> None:
         await server.host.app.close_session(params.session_id)
@@ -114,7 +120,9 @@ def register_conversation(server: Server) -> None:
 
     @server.request("zagent/session/subscribe")
     async def subscribe(params: p.SubscribeParams) -> Snapshot:
-        return await server.host.subscriptions.subscribe(session(params.session_id), params)
+        target = session(params.session_id)
+        server.host.app.monitors[target.id].set_left(is_left=False)
+        return await server.host.subscriptions.subscribe(target, params)
 
     @server.request("zagent/session/items")
     async def items(params: p.ItemsParams) -> ItemPage:
@@ -192,6 +200,10 @@ def register_conversation(server: Server) -> None:
     @server.request("zagent/turn/cancel")
     async def cancel(params: p.SessionRef) -> None:
         session(params.session_id).cancel()
+
+    @server.request("zagent/task/stop")
+    async def stop_task(params: p.StopTaskParams) -> p.StopTaskResult:
+        return p.StopTaskResult(await session(params.session_id).stop_task(params.task_id))
 
     @server.request("zagent/turn/undo")
     async def undo(params: p.UndoParams) -> Reverted:

@@ -9,10 +9,10 @@ from zagent_lsp.api.results import (
     CommandSummary,
     ContextReport,
     RewindScope,
-    SessionPage,
     Steered,
 )
 from zagent_lsp.api.review import ReviewFile
+from zagent_lsp.api.sessions import SessionActivity, SessionPage
 from zagent_lsp.api.transcript import ItemPage, LineRange, Sent, Snapshot, TranscriptChanged
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.base.value import Value
@@ -54,6 +54,20 @@ class NewParams(Value):
 
 class ListParams(Value):
     cursor: str | None = None
+
+
+class LeaveResult(Value):
+    open: bool
+    """It stays open, because something of it goes on."""
+
+
+class StopTaskParams(SessionRef):
+    task_id: str
+
+
+class StopTaskResult(Value):
+    stopped: bool
+    """False if it was not running."""
 
 
 class HistoryParams(SessionRef):
@@ -289,6 +303,7 @@ CLIENT_REQUESTS: dict[str, Signature] = {
     "zagent/session/compact": (CompactParams, CompactionResult),
     "zagent/session/rewind": (RewindParams, Reverted),
     "zagent/session/fork": (ForkParams, SessionRef),
+    "zagent/session/leave": (SessionRef, LeaveResult),
     "zagent/session/close": (SessionRef, None),
     "zagent/session/commands": (SessionRef, CommandsResult),
     "zagent/session/files": (FindFilesParams, FindFilesResult),
@@ -302,12 +317,17 @@ CLIENT_REQUESTS: dict[str, Signature] = {
     "zagent/turn/undo": (UndoParams, Reverted),
     "zagent/turn/redo": (RedoParams, Reverted),
     "zagent/turn/changes": (TurnRef, ChangesResult),
+    "zagent/task/stop": (StopTaskParams, StopTaskResult),
     "zagent/review/list": (SessionRef, ReviewResult),
     "zagent/review/keep": (KeepParams, Reverted),
     "zagent/review/reject": (RejectParams, Reverted),
 }
 CLIENT_NOTIFICATIONS: dict[str, type[Value]] = {"zagent/editor/focus": FocusParams}
-SERVER_NOTIFICATIONS: dict[str, type[Value]] = {"zagent/event": Event, "zagent/transcript": TranscriptChanged}
+SERVER_NOTIFICATIONS: dict[str, type[Value]] = {
+    "zagent/event": Event,
+    "zagent/transcript": TranscriptChanged,
+    "zagent/session/state": SessionActivity,
+}
 SERVER_REQUESTS: dict[str, Signature] = {
     "zagent/permission/request": (PermissionRequested, Answer),
     "zagent/document/save": (DocumentRef, SaveResult),

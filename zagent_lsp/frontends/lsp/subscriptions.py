@@ -16,6 +16,10 @@ class Subscriptions:
         self._params[session.id] = params
         return await session.transcript.subscribe(self._send_changes)
 
+    def unsubscribe(self, session: Session) -> None:
+        """Its choice of events still holds."""
+        session.transcript.unsubscribe(self._send_changes)
+
     def on_event(self, event: Event) -> None:
         params = self._params.get(event.session_id)
         if params is None or _wants(params, event.type):
