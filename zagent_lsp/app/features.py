@@ -101,7 +101,10 @@ class Features:
         return self._config.configuration.instruction_excludes
 
     def _mcp_servers(self) -> Sequence[McpServerSetting]:
-        return self._config.configuration.mcp_servers if self._session.settings.features.mcp else ()
+        if not self._session.settings.features.mcp:
+            return ()
+        servers = (*self._config.configuration.mcp_servers, *self._spec.mcp_servers)
+        return tuple({server.name: server for server in servers}.values())
 
     def _server_environment(self, server: McpServerSetting) -> Mapping[str, str]:
         return self._services.server_environment(self._session.settings, self._spec.cwd, server)

@@ -52,6 +52,7 @@ class Services:
         self.mcp_servers = ServerPool(group, environ)
         self.editor_settings: Mapping[str, Any] = {}
         self.focus: Focus | None = None
+        self.asks_for_trust_in_turns = False
         self._group = group
         self._projects: dict[Path, Project] = {}
         self._will_collect = False

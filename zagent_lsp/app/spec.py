@@ -12,6 +12,7 @@ from zagent_lsp.agent.session import Source
 from zagent_lsp.agent.subagents.spec import SubagentSpec
 from zagent_lsp.app.project import Project
 from zagent_lsp.config.identity import is_other_worktree
+from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.hooks.exports import Exports
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.workspace.changes.command_changes import CommandChanges
@@ -32,6 +33,18 @@ class Parent:
     running_subagents: set[str]
 
 
+@dataclass(frozen=True, slots=True)
+class SessionExtras:
+    """What a client gives one session for as long as it is open. None of it is logged."""
+
+    roots: tuple[Path, ...] = ()
+    mcp_servers: tuple[McpServerSetting, ...] = ()
+    """Each takes the place of a configured server of the same name."""
+
+
+NO_EXTRAS = SessionExtras()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SessionSpec:
     cwd: Path
@@ -39,6 +52,8 @@ class SessionSpec:
     """Whose settings, skills and memory it uses."""
     roots: Callable[[], Sequence[Path]]
     """The folders that it works in, besides `cwd`. Asked before each turn, since the user can add one."""
+    mcp_servers: tuple[McpServerSetting, ...] = ()
+    """Besides the configured ones."""
     source: Source = "startup"
     parent: Parent | None = None
     subagent: SubagentSpec | None = None

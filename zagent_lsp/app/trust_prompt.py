@@ -31,7 +31,8 @@ class ProjectTrustPrompt:
         project = self._spec.project
         configuration = self._services.configuration(project)
         request = configuration.untrusted
-        if request is None or self._spec.parent:
+        in_turns = self._services.asks_for_trust_in_turns
+        if request is None or self._spec.parent or (in_turns and not self._recorder.turn_id):
             return
         if project.trust_question is None or project.trust_question[0] != request:
             answered = anyio.Event()
@@ -40,7 +41,8 @@ class ProjectTrustPrompt:
             with anyio.move_on_after(TRUST_WAIT_SECONDS):
                 await answered.wait()
         has_model = self._recorder.history.state.model or configuration.settings.model
-        if request.names_model and not has_model and self._recorder.turn_id and project.trust_question:
+        needs_answer = in_turns or (request.names_model and not has_model)
+        if needs_answer and self._recorder.turn_id and project.trust_question:
             await project.trust_question[1].wait()
 
     async def _ask(self, request: TrustRequest, answered: anyio.Event, on_trusted: Callable[[], None]) -> None:

@@ -23,6 +23,8 @@ class Capabilities(Value):
     reload: bool = False
     diagnostics: bool = False
     navigation: bool = False
+    saves_edits: bool = False
+    """It takes edits to files that are not open too, and saves each edit at once."""
 
 
 class Location(Value):

@@ -23,7 +23,7 @@ from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, listing, viewing
-from zagent_lsp.workspace.buffer_state import BufferState, plain_text
+from zagent_lsp.workspace.buffer_state import BufferState, normalize_text, plain_text
 from zagent_lsp.workspace.changes import undo, versions
 from zagent_lsp.workspace.changes.commits import Commits
 from zagent_lsp.workspace.changes.store import Snapshots
@@ -256,7 +256,12 @@ class SessionFiles:
         self.announce(path, "modified" if before else "created", diff)
         if unsaved:
             await self.saving.track(unsaved)
-        return Edited(before is None, diff, self.reads.edited(path, name, old, after), old, after)
+        external_changes = self.reads.edited(path, name, old, after)
+        if self.workspace.capabilities.saves_edits:
+            saved = await self.workspace.read(path, name)
+            if saved and normalize_text(saved.plain) != normalize_text(after):
+                await self._record_format_on_save(path, after, saved.plain)
+        return Edited(before is None, diff, external_changes, old, after)
 
     async def _reload_or_warn(self, path: Path) -> None:
         """After a write under an outdated buffer: has the editor reload it, or else tells the user, once."""

@@ -36,6 +36,7 @@ async def preview(files: SessionFiles, path: Path, new_path: Path | None) -> str
 
 
 async def _diff(files: SessionFiles, path: Path, new_path: Path | None, render: Callable[[str, None, str], str]) -> str:
+    await files.workspace.poll(path)
     await files.workspace.refresh()
     members = await anyio.to_thread.run_sync(_members, files, path, new_path)
     refuse_unsaved(files, path)

@@ -56,6 +56,8 @@ class Changed(NamedTuple):
 
 Rewrite = Callable[[Content | None], str]
 Prepare = Callable[[Changed], Awaitable[None]]
+Poll = Callable[[Path | None], Awaitable[None]]
+"""Has an editor that reports no changes bring one file's buffer up to date, or with None, all that it knows of."""
 
 
 class UserActionRequiredError(ToolError):
@@ -74,9 +76,10 @@ async def sized(size: int, work: Callable[[], T]) -> T:
 class Workspace:
     """Reads and writes files through the editor or the disk, and tracks the state of each open buffer."""
 
-    def __init__(self, roots: Sequence[Path], editor: Editor | None = None) -> None:
+    def __init__(self, roots: Sequence[Path], editor: Editor | None = None, poll: Poll | None = None) -> None:
         self.roots = roots
         self.editor = editor
+        self._poll = poll
         self.listeners: list[Callable[[BufferEvent, Buffer], None]] = []
         """Called for each event of a buffer, once its state is up to date."""
         self.around_writes: Callable[[Sequence[Path]], AbstractAsyncContextManager[None]] = lambda _: nullcontext()
@@ -102,8 +105,13 @@ class Workspace:
         buffer = self.editor.buffer(path) if self.editor else None
         return stamp(path), buffer and (buffer.version, id(buffer.text))
 
+    async def poll(self, path: Path | None) -> None:
+        if self._poll:
+            await self._poll(path)
+
     async def refresh(self) -> None:
         """Brings the state of every buffer up to date, those of large files too."""
+        await self.poll(None)
         for buffer_state in self.buffer_states():
             await buffer_state.refresh()
 
@@ -117,6 +125,7 @@ class Workspace:
 
     async def read(self, path: Path, name: str) -> Content | None:
         """`path` is real. An unmodified buffer loses to a file that is newer, missing or wrongly decoded."""
+        await self.poll(path)
         if buffer_state := self.buffer_state(path):
             state = await buffer_state.refresh()
             shows_file = state == "clean" and buffer_state.on_disk is not None and not buffer_state.garbled
@@ -141,7 +150,7 @@ class Workspace:
 
         `rewrite` runs again if the text moves meanwhile. `prepare` runs before each attempt to write, and may refuse.
         """
-        via_editor = via_editor or self.capabilities.save
+        via_editor = via_editor or self.capabilities.save or self.capabilities.saves_edits
         for attempt in range(ATTEMPTS):
             buffer_state = self.buffer_state(path)
             if buffer_state and await self._is_editable(buffer_state, name):
@@ -174,7 +183,10 @@ class Workspace:
                 await self.wait_until(is_reloaded, CONFIRM_SECONDS)
 
     async def check_editable(self, buffer_state: BufferState, name: str) -> None:
+        await self.poll(buffer_state.buffer.path)
         state = await buffer_state.refresh()
+        if not self._is_open(buffer_state):
+            return
         if buffer_state.garbled:
             raise UserActionRequiredError(
                 f"The editor shows {name} in the wrong encoding, and saving would damage it.",

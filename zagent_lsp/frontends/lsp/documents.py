@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.protocol import Position, Range
+from zagent_lsp.frontends.uris import path_of as path_of
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 LINE_END = re.compile(r"\r\n|\r|\n")
@@ -20,20 +20,6 @@ STRIDE = 16_384
 class Change(Value):
     text: str
     range: Range | None = None
-
-
-def path_of(uri: str) -> Path | None:
-    """As the editor spells it, links and all. None for anything but a file."""
-    try:
-        parts = urlsplit(uri)
-    except ValueError:
-        return None
-    path = unquote(parts.path, errors="surrogateescape")
-    if parts.scheme != "file" or "\0" in path or not path.startswith("/"):
-        return None
-    if parts.netloc not in ("", "localhost"):
-        return Path(f"//{parts.netloc}{path}")
-    return Path(path[1:] if os.name == "nt" and re.match(r"/[A-Za-z]:", path) else path)
 
 
 def real_path_of(uri: str) -> Path | None:

@@ -1,22 +1,16 @@
 """`zagent-lsp` with no command: the language server, on stdin and stdout."""
 
 import argparse
-import asyncio
 import os
-import signal
 import sys
-import threading
 from collections.abc import Mapping
-from contextlib import suppress
 
 import anyio
 
 from zagent_lsp.frontends.lsp import handlers, methods, review_methods
 from zagent_lsp.frontends.lsp.server import Server
 from zagent_lsp.frontends.lsp.stdio import Stdio
-
-LAST_SECONDS = 8
-"""However the closing goes, the process ends this long after its editor."""
+from zagent_lsp.frontends.pipes import exit_soon_regardless, on_exit_signal
 
 
 def main(_: argparse.Namespace) -> int:
@@ -41,16 +35,12 @@ def create_server(stdio: Stdio, environ: Mapping[str, str]) -> Server:
 
 
 async def _serve(stdio: Stdio) -> int:
-    loop, server = asyncio.get_running_loop(), create_server(stdio, os.environ)
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        with suppress(AttributeError, NotImplementedError):
-            loop.add_signal_handler(getattr(signal, name), server.request_exit)
+    server = create_server(stdio, os.environ)
+    on_exit_signal(server.request_exit)
 
     async def end_regardless() -> None:
         await server.exit_requested.wait()
-        timer = threading.Timer(LAST_SECONDS, os._exit, [1])
-        timer.daemon = True
-        timer.start()
+        exit_soon_regardless()
 
     async with anyio.create_task_group() as group:
         group.start_soon(end_regardless)

@@ -27,7 +27,7 @@ from pygls.protocol import (
 
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.lsp import protocol
-from zagent_lsp.frontends.lsp.stdio import BadFrame
+from zagent_lsp.frontends.pipes import BadFrame
 
 logger = logging.getLogger(__name__)
 
