@@ -16,6 +16,7 @@ const root = {
     clientRequests: methods("ClientRequests", schema.clientRequests),
     clientNotifications: methods("ClientNotifications", schema.clientNotifications),
     serverRequests: methods("ServerRequests", schema.serverRequests),
+    rewindTriggered: { $ref: "#/$defs/RewindTriggered" },
     transcriptChanged: { $ref: "#/$defs/TranscriptChanged" },
   }),
   $defs: schema.$defs,

@@ -9,6 +9,8 @@ import type { Turns } from "./chat/turns";
 import type { Unsent } from "./chat/unsent";
 import { type Diffs, questionIdOf } from "./editor/diffs";
 import { attachment, openFile } from "./editor/locations";
+import type { CommandTable } from "./review/register";
+import type { Undo } from "./review/undo";
 import type { Server } from "./server/server";
 import type { ModelSetup } from "./server/setup";
 import { type Draft, EMPTY_DRAFT } from "./shared/draft";
@@ -28,9 +30,10 @@ export interface Services {
   pickers: Pickers;
   setup: ModelSetup;
   diffs: Diffs;
+  undo: Undo;
 }
 
-export function registerActions(services: Services): Disposable[] {
+export function registerActions(services: Services, moreCommands: CommandTable): Disposable[] {
   const { store, panel, server } = services;
   const reportingErrors = async (action: () => unknown) => {
     try {
@@ -43,15 +46,15 @@ export function registerActions(services: Services): Disposable[] {
   };
   return [
     panel.onMessage((message) => reportingErrors(() => handleViewMessage(services, message))),
-    ...Object.entries(commandTable(services)).map(([name, action]) =>
+    ...Object.entries({ ...commandTable(services), ...moreCommands }).map(([name, action]) =>
       commands.registerCommand(`zagent.${name}`, (...args: never[]) => reportingErrors(() => action(...args))),
     ),
   ];
 }
 
 /** Menus pass a `Uri`. The server's code actions and lenses pass strings, as the protocol has them. */
-function commandTable(services: Services): Record<string, (...args: never[]) => unknown> {
-  const { store, unsent, panel, server, session, questions, turns, pickers, setup } = services;
+function commandTable(services: Services): CommandTable {
+  const { store, unsent, panel, server, session, questions, undo, pickers, setup } = services;
   const uriOf = (given: unknown) =>
     given instanceof Uri ? given : given && typeof given === "string" ? Uri.parse(given) : undefined;
   const rangeOf = (given: unknown) =>
@@ -113,7 +116,7 @@ function commandTable(services: Services): Record<string, (...args: never[]) => 
       const instructions = typeof given === "string" ? given : undefined;
       await server.request("zagent/session/compact", { ...(await session.ref()), instructions });
     },
-    undo: (...args: unknown[]) => (typeof args[0] === "string" ? server.execute("zagent.undo", args) : turns.undo()),
+    undo: (...args: unknown[]) => (typeof args[0] === "string" ? server.execute("zagent.undo", args) : undo.undo()),
     pickModel: () => pickers.pickModel(),
     pickMode: () => pickers.pickMode(),
     setUpModel: async () => {
@@ -189,7 +192,9 @@ async function handleViewMessage(services: Services, message: FromView): Promise
       return panel.post({ type: "lineCounts", turnId: message.turnId, counts });
     }
     case "undo":
-      return turns.undo(message.turnId);
+      return services.undo.undo(message.turnId);
+    case "reviewFile":
+      return commands.executeCommand(`zagent.${message.action}`, message.uri);
     case "rewind":
       return turns.rewind(message.turnId);
     case "fork":

@@ -1,4 +1,4 @@
-// The extension's entry point. Activation starts nothing: the server starts when it is first needed.
+// The extension's entry point. The server starts when it is first needed, or at once if hunks wait for a review.
 import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { type ExtensionContext, window, workspace } from "vscode";
@@ -15,6 +15,10 @@ import { Diffs } from "./editor/diffs";
 import { reload, save } from "./editor/documents";
 import { diagnostics, navigate } from "./editor/language";
 import { focus } from "./editor/locations";
+import { registerReview } from "./review/register";
+import { RememberedSessions } from "./review/remembered";
+import { Review } from "./review/review";
+import { Undo } from "./review/undo";
 import { Installation } from "./server/installation";
 import { Keys } from "./server/keys";
 import { Server } from "./server/server";
@@ -27,7 +31,7 @@ let stop: (() => Promise<void>) | undefined;
 export function activate(context: ExtensionContext): void {
   const log = window.createOutputChannel("zagent", { log: true });
   const store = new Store();
-  const unsent = new Unsent(unsentFolder(context), (error) =>
+  const unsent = new Unsent(workspaceStorage(context, "unsent"), (error) =>
     log.warn(`The draft was not stored: ${messageOf(error)}`),
   );
   const keys = new Keys(context.secrets);
@@ -42,13 +46,21 @@ export function activate(context: ExtensionContext): void {
       "zagent/editor/navigate": navigate,
     },
     transcript: (notification) => session.onTranscript(notification),
+    event: (event) => {
+      if (event.type === "review_changed") void review.refresh(event.sessionId);
+      if (event.type === "rewind_triggered") undo.onRewind(event.sessionId, event.payload);
+    },
     phase: (phase) => store.set({ phase }),
     started: async () => {
       await reportFocus();
       await migrateState(context, unsent);
       await session.reopen();
+      void review.restore();
     },
-    stopped: () => session.onServerStopped(),
+    stopped: () => {
+      session.onServerStopped();
+      review.onServerStopped();
+    },
   });
   const session = new Session(server, store, unsent);
   const turns = new Turns(server, session, store, unsent);
@@ -56,19 +68,30 @@ export function activate(context: ExtensionContext): void {
   const questions = new Questions(server, store, unsent, diffs, () => panel.isVisible);
   const setup = new ModelSetup(server, keys);
   const pickers = new Pickers(server, session, store, setup);
+  const remembered = new RememberedSessions(workspaceStorage(context, "review"), (error) =>
+    log.warn(`The hunks may not come back after a reload: ${messageOf(error)}`),
+  );
+  const review = new Review(server, remembered);
+  const undo = new Undo(server, session, store, () => panel.isVisible);
+  const reviewing = registerReview(server, store, review, undo);
   stop = () => server.stop().finally(() => unsent.flush());
 
   context.subscriptions.push(
     log,
     diffs.register(),
     showStatus(store),
-    ...registerActions({ store, unsent, panel, server, session, questions, turns, pickers, setup, diffs }),
+    ...registerActions(
+      { store, unsent, panel, server, session, questions, turns, pickers, setup, diffs, undo },
+      reviewing.commands,
+    ),
+    reviewing.disposable,
     window.registerWebviewViewProvider(VIEW_ID, panel, { webviewOptions: { retainContextWhenHidden: true } }),
     window.onDidChangeActiveTextEditor(reportFocus),
     window.onDidChangeTextEditorSelection(({ textEditor }) => textEditor === window.activeTextEditor && reportFocus()),
     workspace.onDidGrantWorkspaceTrust(() => server.restartIfStarted()),
     workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("zagent") && server.settingsChanged()),
   );
+  if (remembered.list().length) void server.start();
 }
 
 export async function deactivate(): Promise<void> {
@@ -76,9 +99,9 @@ export async function deactivate(): Promise<void> {
 }
 
 /** One for each workspace. `context.storageUri` would change while another window has the same workspace open. */
-function unsentFolder({ globalStorageUri }: ExtensionContext): string {
+function workspaceStorage({ globalStorageUri }: ExtensionContext, name: string): string {
   const digest = createHash("sha256").update(workspace.workspaceFolders?.[0]?.uri.toString() ?? "");
-  return join(globalStorageUri.fsPath, "unsent", digest.digest("hex").slice(0, 16));
+  return join(globalStorageUri.fsPath, name, digest.digest("hex").slice(0, 16));
 }
 
 async function migrateState({ workspaceState }: ExtensionContext, unsent: Unsent): Promise<void> {

@@ -1,8 +1,7 @@
 // Opens the session that the chat shows, follows its transcript and sends it the user's input.
 import { setTimeout as sleep } from "node:timers/promises";
-import { ErrorCodes, ResponseError } from "vscode-languageclient/node";
 import { resolveAttachment } from "../editor/locations";
-import type { Server } from "../server/server";
+import { isUnknownSession, type Server, WANTED_EVENTS } from "../server/server";
 import type { Draft } from "../shared/draft";
 import type { Suggestion } from "../shared/messages";
 import type { SessionRef, TranscriptChanged } from "../shared/protocol";
@@ -173,7 +172,7 @@ export class Session {
     const previous = this.store.state.sessionId;
     if (sessionId === previous) return;
     await this.holdingChanges(sessionId, async () => {
-      const snapshot = await this.server.request("zagent/session/subscribe", { sessionId, events: ["review_changed"] });
+      const snapshot = await this.server.request("zagent/session/subscribe", { sessionId, events: WANTED_EVENTS });
       // It is still the shown session, so the text queued in it comes back.
       if (previous) await this.server.request("zagent/session/close", { sessionId: previous });
       const { items, cursor = null, status, revision } = snapshot;
@@ -204,5 +203,3 @@ export class Session {
 
 /** A prompt was sent before any model was set up. It is back in the box. */
 export class NoModelError extends Error {}
-
-const isUnknownSession = (error: unknown) => error instanceof ResponseError && error.code === ErrorCodes.InvalidParams;

@@ -2,7 +2,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { homedir } from "node:os";
-import { type LogOutputChannel, window } from "vscode";
+import { type CancellationToken, type LogOutputChannel, window } from "vscode";
 import {
   type ClientCapabilities,
   CloseAction,
@@ -68,10 +68,10 @@ export class Client extends LanguageClient {
   }
 
   /** The library leaves a request waiting for ever if the server does not answer the shutdown either. */
-  request<R>(method: string, params: unknown): Promise<R> {
+  request<R>(method: string, params: unknown, token?: CancellationToken): Promise<R> {
     return new Promise((resolve, reject) => {
       this.pendingRejects.add(reject);
-      void this.sendRequest<R>(method, params)
+      void (token ? this.sendRequest<R>(method, params, token) : this.sendRequest<R>(method, params))
         .then(resolve, reject)
         .then(() => this.pendingRejects.delete(reject));
     });

@@ -1,11 +1,12 @@
 // Keeps the server running: finds or installs it, starts it when first needed, and starts it again after a crash.
 // Starts, stops and installations happen one at a time, and none in a workspace that is not trusted.
-import { type LogOutputChannel, workspace } from "vscode";
+import { type CancellationToken, type LogOutputChannel, workspace } from "vscode";
 import { ErrorCodes, ResponseError } from "vscode-languageclient/node";
 import type {
   ClientNotifications,
   ClientRequests,
   ProtocolVersion,
+  RewindTriggered,
   ServerRequests,
   TranscriptChanged,
 } from "../shared/protocol";
@@ -28,9 +29,20 @@ export type Handlers = {
   ) => Promise<ServerRequests[M]["result"]>;
 };
 
+/** The events that the extension acts on. All else that it shows comes in the transcript. */
+export const WANTED_EVENTS: ServerEvent["type"][] = ["review_changed", "rewind_triggered"];
+export type ServerEvent = { sessionId: string } & (
+  | { type: "review_changed" }
+  | { type: "rewind_triggered"; payload: RewindTriggered }
+);
+
+export const isUnknownSession = (error: unknown): boolean =>
+  error instanceof ResponseError && error.code === ErrorCodes.InvalidParams;
+
 export interface Listener {
   handlers: Handlers;
   transcript(notification: TranscriptChanged): void;
+  event(event: ServerEvent): void;
   phase(phase: Phase): void;
   started(): Promise<void>;
   stopped(): void;
@@ -93,10 +105,11 @@ export class Server {
   async request<M extends keyof ClientRequests>(
     method: M,
     params: ClientRequests[M]["params"],
+    token?: CancellationToken,
   ): Promise<ClientRequests[M]["result"]> {
     this.log.debug(`Request ${method}`);
     try {
-      return await this.running().request(method, params);
+      return await this.running().request(method, params, token);
     } catch (error) {
       if (!(error instanceof ResponseError && error.code === ErrorCodes.MethodNotFound)) throw error;
       throw new Error(`The server is older than the extension: it lacks ${method}. Update it, or install it afresh.`);
@@ -170,6 +183,7 @@ export class Server {
       client.onRequest<unknown, unknown>(method, handler);
     }
     client.onNotification("zagent/transcript", this.listener.transcript);
+    client.onNotification("zagent/event", this.listener.event);
     await client.launch();
     return client;
   }

@@ -23,12 +23,16 @@ export type ToView =
 export const VIEW_COMMANDS = {
   attach: "zagent.attach",
   compact: "zagent.compact",
+  diffAll: "zagent.diffAll",
   enterKey: "zagent.enterKey",
   install: "zagent.install",
+  keepAll: "zagent.keepAll",
   openFolder: "workbench.action.files.openFolder",
   openSettings: "zagent.openSettings",
   pickMode: "zagent.pickMode",
   pickModel: "zagent.pickModel",
+  redo: "zagent.redo",
+  rejectAll: "zagent.rejectAll",
   restart: "zagent.restart",
   retry: "zagent.retry",
   sessions: "zagent.sessions",
@@ -50,5 +54,6 @@ export type FromView =
   | { type: "showProposal"; questionId: string; path: string }
   | { type: "showChanges"; turnId: string; path?: string }
   | { type: "countChanges" | "undo" | "rewind" | "fork"; turnId: string }
+  | { type: "reviewFile"; action: "reviewFile" | "keepFile" | "rejectFile"; uri: string }
   | { type: "openFile"; path: string; line?: number }
   | { type: "copy"; text: string };

@@ -1,6 +1,14 @@
 // What the chat shows. The extension and its webview each hold a copy, and apply the same updates to it.
 // Items are immutable, so only a changed one is drawn again.
-import type { ContextReport, ItemPage, QuestionItem, SessionRef, Status, TranscriptChanged } from "./protocol";
+import type {
+  ContextReport,
+  ItemPage,
+  QuestionItem,
+  ReviewFile,
+  SessionRef,
+  Status,
+  TranscriptChanged,
+} from "./protocol";
 
 export type Item = ItemPage["items"][number];
 export type Mode = Status["mode"];
@@ -8,6 +16,16 @@ export type Mode = Status["mode"];
 export type Phase =
   | { name: "idle" | "untrusted" | "noFolder" | "missing" | "starting" | "ready" }
   | { name: "installing" | "failed"; detail: string };
+
+/** A file that has unreviewed hunks. */
+export interface ChangedFileRow extends Pick<ReviewFile, "uri" | "status"> {
+  name: string;
+  /** For a change that has no lines. */
+  summary: string;
+  hunks: number;
+  added: number;
+  removed: number;
+}
 
 export interface State {
   phase: Phase;
@@ -22,6 +40,10 @@ export interface State {
   /** For a session that names no model: the one that the server found, "" for none, or null until that is known. */
   detectedModel: string | null;
   report: ContextReport | null;
+  /** Of all open sessions. */
+  changedFiles: ChangedFileRow[];
+  /** What the user has just taken back, in words. */
+  redoLabel: string | null;
 }
 
 export const INITIAL_STATE: State = {
@@ -41,6 +63,8 @@ export const INITIAL_STATE: State = {
   },
   detectedModel: null,
   report: null,
+  changedFiles: [],
+  redoLabel: null,
 };
 
 /** A change from the server, an earlier page, or new values for whole fields. */

@@ -80,3 +80,10 @@ export function countLines(diff: string): { added: number; removed: number } {
 
 /** For a notification, where VS Code would turn `[text](command:…)` into a link that runs the command. */
 export const withoutLinks = (text: string): string => text.replaceAll("](", "] (");
+
+/** A Markdown code block that no text can end early. */
+export function fenced(text: string, language: string): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((length, run) => Math.max(length, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}${language}\n${text}\n${fence}`;
+}

@@ -21,7 +21,12 @@ export function StatusIcon({ status }: { status: ToolItem["status"] }) {
   return <span class={`codicon codicon-${icon} status ${status}`} role="img" aria-label={label} title={label} />;
 }
 
-export function IconButton(props: { icon: string; label: string; onClick: () => void; disabled?: boolean }) {
+export function IconButton(props: {
+  icon: string;
+  label: string;
+  onClick: (event: MouseEvent) => void;
+  disabled?: boolean;
+}) {
   const { icon, label, ...rest } = props;
   return (
     <button type="button" class="icon" title={label} aria-label={label} {...rest}>

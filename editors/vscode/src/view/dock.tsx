@@ -1,11 +1,14 @@
-// The area above the prompt box: the to-do list, a running compaction and queued messages.
-import type { Status, Todo } from "../shared/protocol";
+// The area above the prompt box: the to-do list, a running compaction, queued messages and the review.
+import type { Todo } from "../shared/protocol";
+import type { State } from "../shared/state";
 import { Fold, Icon, IconButton } from "./controls";
 import { post } from "./host";
+import { ChangedFiles, Redo } from "./review";
 
 const MARKS = { pending: "circle-large-outline", in_progress: "arrow-circle-right", completed: "pass-filled" };
 
-export function Dock({ status: { todos, compaction, queued } }: { status: Status }) {
+export function Dock({ state: { status, changedFiles, redoLabel } }: { state: State }) {
+  const { todos, compaction, queued } = status;
   return (
     <div class="dock">
       {todos.length > 0 && <Todos todos={todos} />}
@@ -30,6 +33,8 @@ export function Dock({ status: { todos, compaction, queued } }: { status: Status
           <IconButton icon="close" label="Withdraw" onClick={() => post({ type: "withdraw", pendingInputId })} />
         </div>
       ))}
+      {changedFiles.length > 0 && <ChangedFiles files={changedFiles} />}
+      {redoLabel && <Redo label={redoLabel} busy={status.running} />}
     </div>
   );
 }

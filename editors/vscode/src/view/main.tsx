@@ -4,6 +4,7 @@ import "./styles/base.css";
 import "./styles/log.css";
 import "./styles/code.css";
 import "./styles/composer.css";
+import "./styles/review.css";
 import { render } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 import { applyUpdates, INITIAL_STATE, type Phase, type State, waitingQuestions } from "../shared/state";
@@ -32,7 +33,7 @@ function Chat() {
       {ready ? <Log key={state.sessionId} state={state} /> : <StartupScreen phase={state.phase} />}
       {/* Hidden and not removed, so that it still takes the text that the server hands back. */}
       <footer hidden={!PHASES_WITH_PROMPT.includes(state.phase.name)}>
-        <Dock status={state.status} />
+        <Dock state={state} />
         <Composer state={state} />
       </footer>
       <div class="spoken" role="status">
