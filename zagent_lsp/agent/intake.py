@@ -68,7 +68,7 @@ class Intake:
         await self._context.refresh(new_turn=origin != "steering")
         await self._engine.admit(text, len(images))
         if origin != "subagent":
-            notes += await self._run_prompt_hooks(text)
+            notes += await run_prompt_hooks(self._hooks, text)
             notes += await self._attacher.attach(text, attachments)
         for extension in self._extensions:
             notes += await extension.on_prompt(text, self._session)
@@ -82,11 +82,12 @@ class Intake:
         self._recorder.history.append(message.entry)
         self._engine.cap_batch()
 
-    async def _run_prompt_hooks(self, text: str) -> list[Note]:
-        result = await self._hooks.user_prompt_submit(text)
-        if result.block is not None or result.halt is not None:
-            raise BlockedByHook(f"A hook blocked the message: {result.block or result.halt or 'no reason given'}")
-        return [Note("UserPromptSubmit hook", context, "hook") for context in result.context]
+
+async def run_prompt_hooks(hooks: Hooks, text: str) -> list[Note]:
+    result = await hooks.user_prompt_submit(text)
+    if result.block is not None or result.halt is not None:
+        raise BlockedByHook(f"A hook blocked the message: {result.block or result.halt or 'no reason given'}")
+    return [Note("UserPromptSubmit hook", context, "hook") for context in result.context]
 
 
 async def file_change_notes(files: Files) -> list[Note]:

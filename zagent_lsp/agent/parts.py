@@ -8,6 +8,7 @@ from zagent_lsp.agent.context_builder import ContextBuilder
 from zagent_lsp.agent.extensions import Extensions
 from zagent_lsp.agent.handle import Handle
 from zagent_lsp.agent.inbox import Inbox
+from zagent_lsp.agent.inline import InlineRunner
 from zagent_lsp.agent.intake import Intake
 from zagent_lsp.agent.model_call import ModelCaller
 from zagent_lsp.agent.model_client import ModelClient
@@ -52,5 +53,6 @@ class SessionParts:
     intake: Intake
     model_caller: ModelCaller
     tool_runner: ToolRunner
+    inline: InlineRunner
     max_steps: int | None
     """A subagent's own limit for its turn."""

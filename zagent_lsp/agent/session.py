@@ -8,6 +8,7 @@ from typing import Literal, Protocol, get_args
 import anyio
 
 from zagent_lsp.agent.attachments import was_shortened
+from zagent_lsp.agent.inline import InlineOutcome
 from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.turn import Turn
 from zagent_lsp.api import events
@@ -28,7 +29,9 @@ from zagent_lsp.base.messages import Mode, Usage
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import Entry, UserEntry
+from zagent_lsp.history.store import is_inline
 from zagent_lsp.ports.files import Reverted
+from zagent_lsp.ports.inline import InlineRequest
 from zagent_lsp.ports.tasks import Task
 
 State = Literal["idle", "initializing", "context_loading", "ready", "turn_active", "ended"]
@@ -56,6 +59,8 @@ class Session:
 
     def __init__(self, parts: SessionParts) -> None:
         self.id, self.cwd = parts.handle.id, parts.handle.cwd
+        self.is_inline = is_inline(self.id)
+        """It holds inline edits, for their review and undo, and no conversation."""
         self.transcript = parts.transcript
         self._parts, self._history = parts, parts.recorder.history
         self._state: State = "idle"
@@ -136,7 +141,7 @@ class Session:
 
     async def send(self, text: str, attachments: Sequence[Attachment] = (), *, interrupt: bool = False) -> Sent:
         """Steers the running turn, or else starts one. A turn that is just ending is waited for."""
-        while self._turn and not self._turn.takes_input:
+        while self._turn and (self.is_inline or not self._turn.takes_input):
             await self._turn.result()
         if (turn := self._turn) is None:
             return Sent(self.start_turn(text, attachments).id)
@@ -157,12 +162,30 @@ class Session:
     def start_turn(self, text: str | None, attachments: Sequence[Attachment] = ()) -> TurnHandle:
         """With no text, the model answers the conversation as it stands, as after a failed turn."""
         self._require_idle()
+        if self.is_inline:
+            raise UserError("That session holds inline edits, and takes no prompts. Start a new one.")
         if text is not None and not text.strip() and not attachments:
             raise BadArgument("The prompt is empty.")
         turn = self._turn = Turn(self._parts, text and clean_text(text), attachments)
         turn.begin()
         self._parts.handle.spawn(lambda: turn.run(self._prepare_turn, self._release))
         return turn
+
+    async def edit_inline(self, request: InlineRequest) -> tuple[events.TurnCompleted, InlineOutcome]:
+        """Runs an inline edit as one turn. If this is cancelled, so is the turn, and it still returns."""
+        self._require_idle()
+        self._parts.preparer.reload_if_idle()
+        turn, outcome = Turn(self._parts, request.instruction), InlineOutcome()
+        self._turn = turn
+        turn.begin()
+        self._parts.handle.spawn(lambda: turn.run_inline(request, outcome, self._release))
+        try:
+            await turn.result()
+        except anyio.get_cancelled_exc_class():
+            turn.cancel()
+        with anyio.CancelScope(shield=True):
+            ended = await turn.result()
+        return ended, outcome
 
     def steer(
         self,
@@ -172,7 +195,7 @@ class Session:
         *,
         interrupt: bool = False,
     ) -> Steered:
-        if self._turn is None or not self._turn.takes_input:
+        if self._turn is None or not self._turn.takes_input or self.is_inline:
             return Steered(rejected="no_active_turn")
         if expected_turn_id not in (None, self._turn.id):
             return Steered(rejected="expected_turn_mismatch")
@@ -281,6 +304,8 @@ class Session:
 
     async def _load(self) -> None:
         try:
+            if self.is_inline:
+                return
             await self._parts.preparer.prepare_session(on_connected=lambda: self._advance_to("context_loading"))
         finally:
             self._advance_to("ready")

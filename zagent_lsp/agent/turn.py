@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import anyio
 
+from zagent_lsp.agent.inline import InlineOutcome
 from zagent_lsp.agent.intake import Accepted, BlockedByHook
 from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.step import Next, Steps
@@ -19,6 +20,7 @@ from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.history.entries import CommandEntry, TurnEndEntry
 from zagent_lsp.history.log import LogError
 from zagent_lsp.ports.extension import LocalReply, Note
+from zagent_lsp.ports.inline import InlineRequest
 
 WIND_DOWN_SECONDS = 5
 MAX_ECHOED_CHARACTERS = 1_000_000
@@ -54,11 +56,27 @@ class Turn:
 
     async def run(self, prepare: Callable[[], Awaitable[None]], release: Callable[[], None]) -> None:
         """`release` frees the session, just before the end is announced."""
+
+        async def converse() -> None:
+            await self._loop(await self._take_prompt(prepare))
+
+        await self._run(converse, release)
+
+    async def run_inline(self, request: InlineRequest, outcome: InlineOutcome, release: Callable[[], None]) -> None:
+        """An inline edit has no loop, and takes no steering."""
+
+        async def edit() -> None:
+            self._steps.last_text = await self._parts.inline.run(request, outcome)
+            await self._flush_to_disk()
+
+        await self._run(edit, release)
+
+    async def _run(self, work: Callable[[], Awaitable[None]], release: Callable[[], None]) -> None:
         status: TurnStatus = "cancelled"
         error = None
         try:
             with self._scope:
-                await self._loop(await self._take_prompt(prepare))
+                await work()
                 status = "completed"
         except Exception as failure:
             aborted = explain(failure)

@@ -20,6 +20,7 @@ from zagent_lsp.api.sessions import SessionActivity, SessionPage
 from zagent_lsp.app.activity import ActivityMonitor
 from zagent_lsp.app.builder import build_session
 from zagent_lsp.app.diagnosis import diagnose
+from zagent_lsp.app.inline_edits import InlineEdits
 from zagent_lsp.app.services import Services
 from zagent_lsp.app.spec import SessionSpec, roots_for
 from zagent_lsp.base.errors import BadArgument, UserError
@@ -28,7 +29,7 @@ from zagent_lsp.config.settings import Settings
 from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry, TurnEndEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
-from zagent_lsp.history.store import is_copy
+from zagent_lsp.history.store import is_copy, is_inline
 from zagent_lsp.ports.access import Approver
 from zagent_lsp.workspace.workspace import Workspace
 
@@ -71,6 +72,7 @@ class App:
     def __init__(self, services: Services, group: TaskGroup, listen: Callable[[Event], None]) -> None:
         self.dirs = services.dirs
         self.sessions: dict[str, Session] = {}
+        self.inline_edits = InlineEdits(services.workspace, self.sessions, self._new_inline_session)
         self.monitors: dict[str, ActivityMonitor] = {}
         self.activity_listeners: list[Callable[[SessionActivity], None]] = []
         """None of them may block."""
@@ -226,6 +228,11 @@ class App:
             raise BadArgument(f"{cwd} is not a folder.")
         return cwd
 
+    async def _new_inline_session(self, cwd: Path) -> Session:
+        days = self._services.expiry().limits.keep_days
+        self._group.start_soon(anyio.to_thread.run_sync, self._store.delete_old_inline, cwd, days)
+        return await self._open(self._store.create_inline(self._checked(cwd)), cwd, "startup")
+
     async def _open(self, history: History, cwd: Path, source: Source) -> Session:
         services = self._services
         spec = SessionSpec(
@@ -254,7 +261,7 @@ class App:
             ended.set()
 
     def _report_activity(self, activity: SessionActivity) -> None:
-        for listen in self.activity_listeners:
+        for listen in () if is_inline(activity.session_id) else self.activity_listeners:
             listen(activity)
 
 

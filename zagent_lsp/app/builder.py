@@ -18,6 +18,7 @@ from zagent_lsp.agent.engine_host import EngineHost
 from zagent_lsp.agent.extensions import Extensions
 from zagent_lsp.agent.handle import Handle
 from zagent_lsp.agent.inbox import Inbox
+from zagent_lsp.agent.inline import InlineRunner
 from zagent_lsp.agent.intake import Intake
 from zagent_lsp.agent.model_call import ModelCaller
 from zagent_lsp.agent.model_client import ModelClient
@@ -43,10 +44,13 @@ from zagent_lsp.app.services import Services
 from zagent_lsp.app.spec import Parent, SessionSpec
 from zagent_lsp.app.trust_prompt import ProjectTrustPrompt
 from zagent_lsp.context.engine import ContextEngine
+from zagent_lsp.context.instructions import Instructions
 from zagent_lsp.context.meter import TokenMeter
 from zagent_lsp.history.entries import SettingsEntry
 from zagent_lsp.history.history import History
+from zagent_lsp.history.store import is_inline
 from zagent_lsp.hooks.runner import HookEnvironment, Hooks
+from zagent_lsp.inline.editor import FileInlineEditor
 from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.process.system import find_program
 from zagent_lsp.transcript.transcript import Transcript
@@ -140,7 +144,7 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
         running,
     )
     features = Features(services, spec, history, config, options, handle, files, watch, subagents, approvals)
-    extensions = Extensions(handle, features.enabled, restrictions.permanent)
+    extensions = Extensions(handle, list if is_inline(handle.id) else features.enabled, restrictions.permanent)
     context = ContextBuilder(handle, recorder, extensions, models, hooks)
     engine = ContextEngine(EngineHost(handle, recorder, models, extensions, context), meter)
 
@@ -153,6 +157,7 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
     review = SessionReview(handle, recorder, files, Review(files, history.state.file_events), watch, reverter)
     commands = Commands(handle, history, options, models, files, extensions, context, engine, checkpoints, review)
     attacher = Attacher(handle, files, approvals, extensions)
+    instructions = partial(Instructions, services.dirs, tuple, lambda: config.configuration.instruction_excludes)
     return SessionParts(
         recorder=recorder,
         transcript=transcript,
@@ -178,6 +183,7 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
         tool_runner=ToolRunner(
             ToolEnvironment(handle, recorder, models, files, watch, hooks, approvals, extensions), engine
         ),
+        inline=InlineRunner(handle, recorder, models, files, hooks, instructions, FileInlineEditor(files)),
         max_steps=subagent.agent.max_steps if subagent else None,
     )
 

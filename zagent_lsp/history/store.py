@@ -43,8 +43,14 @@ MAX_HEADERS_READ = 5
 UNUSED_SECONDS = 3 * 86_400
 """How long a session with no turn stays on disk, so that an editor that reloads gets its mode and model back."""
 BEFORE_FIRST_TURN = (SettingsEntry, SetupEntry, ContextEntry, NoteEntry, NoticeEntry, FactEntry)
+INLINE_PREFIX = "inl"
 CONTENTS_FOLDER, RAW_CONTENTS_FOLDER = "contents", "snapshots"
 """In a session's folder: the file contents for undo, and those that the first release stored uncompressed."""
+
+
+def is_inline(session_id: str) -> bool:
+    """Whether the session holds inline edits, and so is no chat."""
+    return session_id.startswith(INLINE_PREFIX)
 
 
 def session_folder(log_path: Path) -> Path:
@@ -67,6 +73,10 @@ class Store:
             skipped = shutil.ignore_patterns("*.jsonl", "*.lock")
             shutil.copytree(session_folder(forked_from), session_folder(path), ignore=skipped, copy_function=_share)
         return History(file, entries)
+
+    def create_inline(self, cwd: Path) -> History:
+        path = self.root / storage_key(cwd) / f"{new_id(INLINE_PREFIX)}.jsonl"
+        return History(_start(path, Header(FORMAT_VERSION, path.stem, str(cwd), timestamp()), ()))
 
     def create_child(self, folder: Path, cwd: Path, parent_id: str) -> History:
         path = folder / f"{new_id('sub')}.jsonl"
@@ -102,6 +112,14 @@ class Store:
         oldest = (time.time() - UNUSED_SECONDS) * 1e9
         for stamp, _, path in list(_logs_in(self.root / storage_key(cwd))):
             if stamp < oldest and _is_unused(path):
+                with suppress(UserError, OSError):
+                    _delete(Path(path))
+
+    def delete_old_inline(self, cwd: Path, days: float) -> None:
+        """No list shows inline sessions, so nobody else would delete them."""
+        oldest = (time.time() - days * 86_400) * 1e9
+        for stamp, name, path in list(_logs_in(self.root / storage_key(cwd))):
+            if stamp < oldest and is_inline(name):
                 with suppress(UserError, OSError):
                     _delete(Path(path))
 
@@ -143,7 +161,7 @@ class Store:
 
     def _newest_first(self, folders: Sequence[Path] | None) -> list[tuple[int, str, str]]:
         projects = self.root.glob("*") if folders is None else (self.root / key for key in self._keys_of(folders))
-        return sorted((row for project in projects for row in _logs_in(project)), reverse=True)
+        return sorted((row for project in projects for row in _logs_in(project) if not is_inline(row[1])), reverse=True)
 
     def _keys_of(self, folders: Sequence[Path]) -> set[str]:
         identities = set(map(identity_of, set(folders)))

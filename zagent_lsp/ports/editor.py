@@ -23,6 +23,7 @@ class Capabilities(Value):
     reload: bool = False
     diagnostics: bool = False
     navigation: bool = False
+    rename: bool = False
     saves_edits: bool = False
     """It takes edits to files that are not open too, and saves each edit at once."""
 

@@ -6,7 +6,7 @@ from typing import Any, Literal, Protocol
 from zagent_lsp.base.messages import AssistantMessage, Message, ToolSpec, Usage
 from zagent_lsp.base.value import Value
 
-Purpose = Literal["turn", "subagent", "summary", "memory", "warmup", "doctor"]
+Purpose = Literal["turn", "subagent", "inline", "summary", "memory", "warmup", "doctor"]
 ErrorKind = Literal["overflow", "output_reserve", "rate_limit", "quota", "auth", "transient", "fatal"]
 Profile = dict[str, Any]
 """All that decides a request's body besides its messages and tools: API, model, limits, learnt quirks. It is logged,

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import anyio
 
 from zagent_lsp.api.events import Warned
+from zagent_lsp.history.store import is_inline
 from zagent_lsp.ports.access import ApprovalRequest
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
@@ -74,6 +75,8 @@ class BufferSaver:
     ) -> None:
         self._workspace, self._session, self._name, self._reformatted = workspace, session, name, reformatted
         self._unsaved = unsaved
+        self._is_quiet = is_inline(session.id)
+        """An inline edit is made before the user's eyes, so one that stays unsaved is no news to them."""
         self._always = False
         self._own_paths: set[Path] = set()
         self._reported_to_model: dict[AgentEdit, Obstacle] = {}
@@ -90,7 +93,7 @@ class BufferSaver:
         """Without `ask` nothing is returned, and what the model should know waits for `notes`."""
         if edits := await self._edits_to_save(ask):
             await self._save_all(edits, ask)
-            self._warn(await self._edits_to_save(ask))
+            self._warn([] if self._is_quiet else await self._edits_to_save(ask))
         if ask is None:
             return []
         await self._workspace.refresh()
@@ -153,7 +156,8 @@ class BufferSaver:
         if self._session.settings.edits.save == "never":
             return
         if not self._workspace.capabilities.save:
-            await self._wait_for_user([edit for edit in edits if not edit.save_declined], ask)
+            if not self._is_quiet:
+                await self._wait_for_user([edit for edit in edits if not edit.save_declined], ask)
             return
         savable = self._savable(edits)
         mixed = [edit for edit, buffer_state in savable.items() if self._needs_permission(buffer_state)]

@@ -103,6 +103,7 @@ class Host:
                     self.approvals,
                     self.notices,
                     self._hunks,
+                    self.progress,
                     self.spawn,
                     self._inform,
                 )

@@ -8,6 +8,7 @@ import anyio
 from zagent_lsp.agent.session import Session
 from zagent_lsp.api.attachments import label_of, mention_of
 from zagent_lsp.api.events import CompactionResult, TurnCompleted
+from zagent_lsp.api.inline import InlineResult
 from zagent_lsp.api.results import (
     AttachedFile,
     AttachedText,
@@ -19,6 +20,7 @@ from zagent_lsp.api.results import (
 from zagent_lsp.api.sessions import SessionPage
 from zagent_lsp.api.transcript import ItemPage, Sent, Snapshot
 from zagent_lsp.base.errors import BadArgument
+from zagent_lsp.frontends.lsp import inline
 from zagent_lsp.frontends.lsp import protocol as p
 from zagent_lsp.frontends.lsp.documents import path_of, selected_lines
 from zagent_lsp.frontends.lsp.server import Server
@@ -106,6 +108,10 @@ def register_sessions(server: Server) -> None:
     @server.request("zagent/model/list")
     async def list_models(params: p.ModelsParams) -> p.ModelsResult:
         return p.ModelsResult(await server.host.app.list_models(params.source))
+
+    @server.request("zagent/edit/inline")
+    async def edit_inline(params: p.InlineParams) -> InlineResult:
+        return await inline.edit(server.host.app, server.host.progress, params)
 
     @server.feature("zagent/editor/focus")
     def focus(params: p.FocusParams) -> None:

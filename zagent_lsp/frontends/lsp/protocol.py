@@ -1,8 +1,9 @@
 """The params and results of every `zagent/` method. `docs/protocol.schema.json` is generated from them."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from zagent_lsp.api.events import CompactionResult, Event, PermissionRequested, TurnCompleted
+from zagent_lsp.api.inline import InlineResult
 from zagent_lsp.api.results import (
     ChangedFile,
     Choices,
@@ -134,6 +135,17 @@ class KeepParams(SessionRef):
 class RejectParams(KeepParams):
     comment: str | None = None
     """For the model."""
+
+
+class InlineParams(Value):
+    uri: str
+    range: Range
+    """It is widened to whole lines."""
+    instruction: str
+    follow_up: str | None = None
+    """The `turnId` of the inline edit to refine. Its lines are then used in place of `range`."""
+    model: str | None = None
+    work_done_token: int | str | None = None
 
 
 class ForkParams(SessionRef):
@@ -287,6 +299,20 @@ class NavigateResult(Value):
     locations: tuple[EditorLocation, ...]
 
 
+class RenameParams(Value):
+    uri: str
+    position: Position
+    new_name: str
+
+
+class RenameResult(Value):
+    edit: dict[str, Any] | None = None
+    """LSP's `WorkspaceEdit`, as the other server gave it. The client has not applied it."""
+    position_encoding: Literal["utf-8", "utf-16", "utf-32"] = "utf-16"
+    """That of the positions in `edit`."""
+    failure_reason: str | None = None
+
+
 Signature = tuple[type[Value], type[Value] | None]
 
 CLIENT_REQUESTS: dict[str, Signature] = {
@@ -318,6 +344,7 @@ CLIENT_REQUESTS: dict[str, Signature] = {
     "zagent/turn/redo": (RedoParams, Reverted),
     "zagent/turn/changes": (TurnRef, ChangesResult),
     "zagent/task/stop": (StopTaskParams, StopTaskResult),
+    "zagent/edit/inline": (InlineParams, InlineResult),
     "zagent/review/list": (SessionRef, ReviewResult),
     "zagent/review/keep": (KeepParams, Reverted),
     "zagent/review/reject": (RejectParams, Reverted),
@@ -334,4 +361,5 @@ SERVER_REQUESTS: dict[str, Signature] = {
     "zagent/document/reload": (DocumentRef, ReloadResult),
     "zagent/editor/diagnostics": (DiagnosticsParams, DiagnosticsResult),
     "zagent/editor/navigate": (NavigateParams, NavigateResult),
+    "zagent/editor/rename": (RenameParams, RenameResult),
 }

@@ -22,7 +22,7 @@ def follow_user(pending: Sequence[PendingHunk], old: Sequence[str], new: Sequenc
     baseline_length = len(old) + sum(len(hunk.before) - len(hunk.after) for hunk in pending)
     if len(new) == baseline_length and new == without(old, pending):
         return []
-    edits = deque(step for edit in differences(old, new) for step in _steps(edit, old, new))
+    edits = deque(step for edit in differences(old, new) for step in line_steps(edit, old, new))
     followed: list[PendingHunk] = []
     shift = 0
     for hunk in pending:
@@ -43,7 +43,7 @@ def _shift(edit: Hunk) -> int:
     return edit.new_end - edit.end
 
 
-def _steps(edit: Hunk, old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
+def line_steps(edit: Hunk, old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
     """Splits an edit into steps that each insert lines, or change or delete one."""
     similar = _similar_lines(old[edit.start : edit.end], new[edit.new_start : edit.new_end])
     a, b = edit.start, edit.new_start

@@ -31,6 +31,10 @@ class Reported(Value):
     message: Any = ""
     source: str | None = None
 
+    @property
+    def summary(self) -> str:
+        return " ".join(str(self.message).split())[:MESSAGE_CHARACTERS]
+
 
 def answers(questions: Iterable[Question]) -> Iterator[ActionOffer]:
     for request in (question.request for question in questions):
@@ -61,20 +65,21 @@ def for_selection(buffer: Buffer, where: Range) -> Iterator[ActionOffer]:
 
 def for_diagnostics(buffer: Buffer, diagnostics: Sequence[Reported]) -> ActionOffer:
     diagnostics = diagnostics[:MAX_DIAGNOSTICS]
-    listed = (
-        f"- line {diagnostic.range.start.line + 1}: {' '.join(str(diagnostic.message).split())[:MESSAGE_CHARACTERS]}"
-        for diagnostic in diagnostics
-    )
+    listed = (f"- line {diagnostic.range.start.line + 1}: {diagnostic.summary}" for diagnostic in diagnostics)
     prompt = "\n".join([f"Fix these diagnostics in {buffer.path.name}:", *listed])
     first = min(diagnostic.range.start.line for diagnostic in diagnostics) - LINES_AROUND_DIAGNOSTIC
     last = max(diagnostic.range.end.line for diagnostic in diagnostics) + LINES_AROUND_DIAGNOSTIC
     return ActionOffer("zagent: Fix these diagnostics", "zagent.ask", (prompt, buffer.uri, _lines(buffer, first, last)))
 
 
-def for_comment(buffer: Buffer, number: int, line: str) -> ActionOffer | None:
-    """None unless the line has a comment such as `# zagent: add a docstring`."""
+def task_in(line: str) -> str:
+    """Empty unless the line has a comment such as `# zagent: add a docstring`."""
     found = COMMENT.search(line[:MAX_LINE_CHARACTERS])
-    if not (found and (task := COMMENT_END.sub("", found[1].strip()).strip())):
+    return COMMENT_END.sub("", found[1].strip()).strip() if found else ""
+
+
+def for_comment(buffer: Buffer, number: int, line: str) -> ActionOffer | None:
+    if not (task := task_in(line)):
         return None
     prompt = f"Do what the `zagent:` comment at line {number + 1} asks, then remove the comment: {task}"
     around = _lines(buffer, number - LINES_BEFORE_COMMENT, number + LINES_AFTER_COMMENT)

@@ -113,9 +113,9 @@ class Chats:
         if chat := chat or self.current:
             async with chat.send_lock:
                 return await self._session(chat)
-        if not self._app.sessions:
+        if not (sessions := [session for session in self._app.sessions.values() if not session.is_inline]):
             raise UserError("There is no session yet. Run the command zagent.chat first.")
-        return next(reversed(self._app.sessions.values()))
+        return sessions[-1]
 
     async def _send_text(self, chat: Chat, session: Session, text: str, attachments: Sequence[Attachment]) -> None:
         """Text that the session does not take goes back to the draft."""

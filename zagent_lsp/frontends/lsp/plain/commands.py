@@ -16,12 +16,13 @@ from zagent_lsp.base.text import clean_text
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import path_of, real_path_of, selected_lines
-from zagent_lsp.frontends.lsp.plain import review_commands
+from zagent_lsp.frontends.lsp.plain import in_place, review_commands
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chats import Chats
+from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import Range
 
-NAMES = ("chat", "send", "ask", "attach", "allow", "deny", "cancel", "compact", "undo", "redo", "keep", "reject")
+NAMES = "chat send ask edit attach allow deny cancel compact undo redo keep reject".split()
 COMMANDS = tuple(f"zagent.{name}" for name in NAMES)
 LASTING: dict[str | None, Decision] = {"allowSession": "allowSession", "allowAlways": "allowAlways"}
 
@@ -49,8 +50,15 @@ class Commands:
     """Answers `workspace/executeCommand`."""
 
     def __init__(
-        self, app: App, chats: Chats, approvals: Approvals, spawn: Spawn, inform: Callable[[str], None]
+        self,
+        app: App,
+        chats: Chats,
+        approvals: Approvals,
+        progress: Progress,
+        spawn: Spawn,
+        inform: Callable[[str], None],
     ) -> None:
+        self._progress = progress
         self._app, self._chats, self._approvals, self._spawn, self._inform = app, chats, approvals, spawn, inform
 
     async def execute(self, params: Any) -> None:
@@ -65,6 +73,9 @@ class Commands:
                 if first is None:
                     raise BadArgument("zagent.ask takes the text to send, then optionally a uri and a range.")
                 self._spawn(partial(self._ask, first, call.file(1)))
+            case "zagent.edit":
+                params = in_place.params_of(first, call.text(1), call.at(2), self._app.home)
+                self._spawn(partial(in_place.edit, self._app, self._progress, params, self._inform))
             case "zagent.attach":
                 if (file := call.file(0)) is None:
                     raise BadArgument("zagent.attach takes a uri, then optionally a range.")

@@ -16,7 +16,7 @@ from zagent_lsp.app.application import App
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import LINE_END, DocumentStore
-from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion
+from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion, in_place
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer, Reported
 from zagent_lsp.frontends.lsp.plain.authorship import Authorship
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
@@ -24,6 +24,7 @@ from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.plain.commands import Commands
 from zagent_lsp.frontends.lsp.plain.hunks import HunkHints
 from zagent_lsp.frontends.lsp.plain.notices import SOURCE, Notices
+from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.ports.editor import Buffer
 
@@ -57,6 +58,7 @@ class Features:
         approvals: Approvals,
         notices: Notices,
         hunks: HunkHints,
+        progress: Progress,
         spawn: Spawn,
         inform: Callable[[str], None],
     ) -> None:
@@ -70,7 +72,7 @@ class Features:
         self._hunks = hunks
         self._authorship = Authorship(app, documents, spawn)
         self.on_event = self._authorship.on_event
-        self.execute = Commands(app, chats, approvals, spawn, inform).execute
+        self.execute = Commands(app, chats, approvals, progress, spawn, inform).execute
         self.complete = partial(completion.complete, documents, chats)
 
     async def code_actions(self, params: Any) -> list[dict[str, Any]]:
@@ -118,8 +120,11 @@ class Features:
         line = given.range.start.line
         if run := actions.for_comment(buffer, line, self._documents.line(buffer, line)):
             yield QUICK_FIX, run
+        if edit := in_place.for_comment(buffer, given.range):
+            yield QUICK_FIX, edit
         if others := [reported for reported in given.context.diagnostics if reported.source != SOURCE]:
             yield QUICK_FIX, actions.for_diagnostics(buffer, others)
+            yield QUICK_FIX, in_place.for_diagnostics(buffer, others)
         yield from ((QUICK_FIX, offer) for offer in self._hunks.actions(buffer, given.range))
         start, end = self._documents.span(buffer, given.range)
         # Helix's bare cursor is a selection of one character.

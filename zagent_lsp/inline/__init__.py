@@ -1,0 +1,1 @@
+"""Inline edits: one request to the model that rewrites the selected lines."""

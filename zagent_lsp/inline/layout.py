@@ -1,0 +1,98 @@
+"""Gives a reply's code the indentation and the blank lines of its place, which weak models drop."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise, takewhile
+
+from zagent_lsp.base.regions import Region
+
+OPENS_BLOCK = re.compile(r"(?:[:{(\[]|=>|\b(?:do|then))\s*$")
+NEARBY_LINES = 100
+DEFAULT_STEP = "    "
+
+
+def reindented(lines: list[str], selection: Region) -> list[str]:
+    nearby = selection.lines[max(0, selection.start - NEARBY_LINES) : selection.end + NEARBY_LINES]
+    lines = _in_style_of(nearby, lines, selection.inside)
+    selected = _filled(selection.inside)
+    # A line at the margin that comes back as it was, as in a long string, says nothing about the others.
+    at_margin = {line for line in selected[1:] if not _indent(line)} if selected and _indent(selected[0]) else set()
+    at_margin &= set(lines)
+    code = [line for line in _filled(lines) if line not in at_margin]
+    if not code:
+        return lines
+    wanted = (
+        _margin([line for line in selected if line not in at_margin]) if selected else _margin_at(selection, nearby)
+    )
+    starts_in_place = bool(selected) and _indent(code[0]) == _indent(selected[0])
+    if starts_in_place or len(_margin(code)) >= len(wanted):
+        return lines
+    if _lost_first_indent_only(code, wanted):
+        first = lines.index(code[0])
+        return [*lines[:first], (_indent(selected[0]) if selected else wanted) + code[0], *lines[first + 1 :]]
+    missing = wanted[len(_margin(code)) :]
+    return [missing + line if line.strip() and line not in at_margin else line for line in lines]
+
+
+def with_blank_edges(lines: list[str], selected: Sequence[str]) -> list[str]:
+    """With the blank lines that the selection has at its edges. Where only those differ, they are the change."""
+    code = _without_blank_edges(lines)
+    if not code or not _filled(selected):
+        return code
+    if code == _without_blank_edges(selected) and len(lines) > len(selected):
+        return lines
+    return [*_leading_blanks(selected), *code, *_leading_blanks(selected[::-1])[::-1]]
+
+
+def _without_blank_edges(lines: Sequence[str]) -> list[str]:
+    return list(lines[len(_leading_blanks(lines)) : len(lines) - len(_leading_blanks(lines[::-1]))])
+
+
+def _leading_blanks(lines: Sequence[str]) -> list[str]:
+    return list(takewhile(lambda line: not line.strip(), lines))
+
+
+def _filled(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if line.strip()]
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _margin(lines: Sequence[str]) -> str:
+    return min(map(_indent, lines), key=len, default="")
+
+
+def _margin_at(blank: Region, nearby: Sequence[str]) -> str:
+    """For code on a blank line: the indentation typed there, or else that of its neighbours."""
+    if typed := "".join(blank.inside[:1]):
+        return _indent(typed)
+    above, below = "".join(_filled(blank.before)[-1:]), "".join(_filled(blank.after)[:1])
+    if OPENS_BLOCK.search(above[-20:]) and len(_indent(below)) <= len(_indent(above)):
+        return _indent(above) + _step(nearby)
+    return _indent(above) if below.lstrip()[:1] in ("}", ")", "]") else _indent(below)
+
+
+def _lost_first_indent_only(code: Sequence[str], wanted: str) -> bool:
+    """As when a reply is stripped: the later lines are still where they belong."""
+    if len(code) < 2 or _indent(code[0]) or len(_margin(code[1:])) < len(wanted):
+        return False
+    return len(_indent(code[1])) > len(wanted) or not OPENS_BLOCK.search(code[0][-20:])
+
+
+def _step(lines: Sequence[str]) -> str:
+    """One level of indentation. A single space only aligns a comment."""
+    indents = [_indent(line) for line in _filled(lines)]
+    steps = [deeper[len(outer) :] for outer, deeper in pairwise(indents) if deeper.startswith(outer)]
+    steps = [step for step in steps if step not in ("", " ")]
+    return max(dict.fromkeys(steps), key=steps.count, default=_margin(list(filter(None, indents))) or DEFAULT_STEP)
+
+
+def _in_style_of(nearby: Sequence[str], lines: list[str], selected: Sequence[str]) -> list[str]:
+    """Spaces become tabs in a file that is indented with tabs, and the other way round."""
+    ours, theirs = ({line[0] for line in _filled(text) if line.startswith(("\t", "  "))} for text in (nearby, lines))
+    if len(ours) != 1 or len(theirs) != 1 or ours == theirs:
+        return lines
+    old, new, known = _step(lines), _step(nearby), set(selected)
+    return [line if line in known else _indent(line).replace(old, new) + line.lstrip(" \t") for line in lines]
