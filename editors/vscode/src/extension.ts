@@ -15,6 +15,7 @@ import { Diffs } from "./editor/diffs";
 import { reload, save } from "./editor/documents";
 import { diagnostics, navigate } from "./editor/language";
 import { focus } from "./editor/locations";
+import { rename } from "./editor/rename";
 import { registerReview } from "./review/register";
 import { RememberedSessions } from "./review/remembered";
 import { Review } from "./review/review";
@@ -44,6 +45,7 @@ export function activate(context: ExtensionContext): void {
       "zagent/document/reload": reload,
       "zagent/editor/diagnostics": diagnostics,
       "zagent/editor/navigate": navigate,
+      "zagent/editor/rename": rename,
     },
     transcript: (notification) => session.onTranscript(notification),
     event: (event) => {

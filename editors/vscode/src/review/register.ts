@@ -1,11 +1,13 @@
 // Puts the review and the inline edit together, and gives the commands that they answer to.
-import { Disposable } from "vscode";
+import { Disposable, Range, Uri, workspace } from "vscode";
 import type { Store } from "../chat/store";
 import type { Server } from "../server/server";
+import type { Range as ProtocolRange } from "../shared/protocol";
 import { openSessionIds } from "../shared/state";
 import { ReviewCommands } from "./commands";
 import { Decisions } from "./decisions";
 import type { Hunk } from "./hunks";
+import { InlineEdits } from "./inline";
 import { registerLenses } from "./lenses";
 import { registerMarks } from "./marks";
 import { registerOriginals } from "./originals";
@@ -18,6 +20,7 @@ export type CommandTable = Record<string, (...args: never[]) => unknown>;
 export function registerReview(server: Server, store: Store, review: Review, undo: Undo) {
   const isInline = ({ sessionIds }: Hunk) => !openSessionIds(store.state).some((id) => sessionIds.includes(id));
   const actions = new ReviewCommands(review, new Decisions(server, review, undo), isInline);
+  const inline = new InlineEdits(server, store, review, isInline);
 
   const commands: CommandTable = {
     review: (hunkId: unknown) => actions.menu(hunkId),
@@ -37,6 +40,14 @@ export function registerReview(server: Server, store: Store, review: Review, und
     diffFile: (uri: unknown) => actions.showDiff("file", uri),
     diffAll: () => actions.showDiff("all"),
     redo: () => undo.redo(),
+    edit: async (text: unknown, uri: unknown, range?: ProtocolRange) => {
+      const instruction = typeof text === "string" ? text : undefined;
+      if (typeof uri !== "string" || !range) return inline.edit(instruction);
+      const selection = new Range(range.start.line, range.start.character, range.end.line, range.end.character);
+      return inline.edit(instruction, { document: await workspace.openTextDocument(Uri.parse(uri)), selection });
+    },
+    refine: (hunkId: unknown) => inline.refine(hunkId),
+    cancelEdit: (edit: unknown) => inline.cancel(edit),
   };
 
   let { status } = store.state;
@@ -51,6 +62,7 @@ export function registerReview(server: Server, store: Store, review: Review, und
 
   const disposable = Disposable.from(
     review.register(),
+    inline.register(),
     registerOriginals(review),
     registerMarks(review),
     registerLenses(review, isInline),

@@ -24,7 +24,14 @@ import { serverSettings } from "./settings";
 const START_MS = 30_000;
 const STOP_MS = 8000;
 const EXIT_MS = 2000;
-const FEATURES: ClientFeatures = { questions: true, save: true, reload: true, diagnostics: true, navigation: true };
+const FEATURES: ClientFeatures = {
+  questions: true,
+  save: true,
+  reload: true,
+  diagnostics: true,
+  navigation: true,
+  rename: true,
+};
 
 /** A language client that owns the server process which it talks to. */
 export class Client extends LanguageClient {
