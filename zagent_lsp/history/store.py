@@ -104,6 +104,12 @@ class Store:
                     return path
         raise BadArgument(f"Unknown session {session_id[:80]!r}. `zagent-lsp sessions` lists the ones in this folder.")
 
+    def folder_of(self, session_id: str) -> Path | None:
+        """Where the session began. None if its log is gone or has lost its header."""
+        with suppress(BadArgument):
+            return _folder_of(str(self.find(session_id)))
+        return None
+
     def delete(self, session_id: str) -> None:
         _delete(self.find(session_id))
 

@@ -235,6 +235,8 @@ class Workspace:
             return None
         if not await self.editor.replace(buffer, new_text):
             return None
+        if self.capabilities.saves_edits and not self._is_open(buffer_state):
+            return changed
         return changed._replace(unsaved=buffer_state.note_edit(before.plain if before else "", after, mixed=mixed))
 
     async def _change_file(
