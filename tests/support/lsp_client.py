@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import sys
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from lsprotocol import types
@@ -179,7 +180,9 @@ class Editor:
         self._change(self.uri(name), [(start, start if end is None else end, text)])
 
     def save(self, name):
-        path_of(self.uri(name)).write_bytes(self.text(name).encode())
+        path, data = path_of(self.uri(name)), self.text(name).encode()
+        had_mark = path.is_file() and path.read_bytes().startswith(BOM_UTF8)
+        path.write_bytes(BOM_UTF8 + data.removeprefix(BOM_UTF8) if had_mark else data)
         self.notify("textDocument/didSave", textDocument={"uri": self.uri(name)})
         return True
 
