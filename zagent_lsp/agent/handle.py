@@ -70,6 +70,10 @@ class Handle:
         return self._options.mode
 
     @property
+    def may_edit(self) -> bool:
+        return self.mode != "plan" and not any("Edit" in limit.denied for limit in self._restrictions.active)
+
+    @property
     def limits(self) -> Limits:
         return self._models.limits
 

@@ -1,10 +1,11 @@
-"""Presents a patch to hooks as the Edit, Write, Move and Delete calls that it amounts to."""
+"""Presents a patch, or a rename, to hooks as the Edit, Write, Move and Delete calls that it amounts to."""
 
 from typing import Any, NamedTuple
 
 from zagent_lsp.base.patches import FilePatch, PatchError, parse_patch
+from zagent_lsp.ports.access import Access, Edits
 
-PATCH_TOOL = "apply_patch"
+COMPOUND_TOOLS = ("apply_patch", "Rename")
 FILE_TOOLS = ("Edit", "Write", "Move", "Delete")
 
 
@@ -14,14 +15,28 @@ class FileCall(NamedTuple):
     input: dict[str, Any]
 
 
-def file_calls(arguments: dict[str, Any], *, applied: bool) -> list[FileCall]:
-    """An Edit hook gets every path before the patch is applied, and afterwards only the files that are still there."""
+def file_calls(tool_name: str, arguments: dict[str, Any], access: Access, *, applied: bool) -> list[FileCall]:
+    """An Edit hook gets every path before the change is made, and afterwards only the files that are still there."""
+    if tool_name == "Rename":
+        return _rename_calls(arguments, access, applied=applied) if isinstance(access, Edits) else []
     text = arguments.get("input")
     try:
         patches = parse_patch(text) if isinstance(text, str) else []
     except PatchError:
         return []
     return [call for patch in patches for call in _calls(patch, applied=applied)]
+
+
+def _rename_calls(arguments: dict[str, Any], access: Edits, *, applied: bool) -> list[FileCall]:
+    edit = {"old_string": arguments.get("symbol"), "new_string": arguments.get("new_name"), "replace_all": True}
+    moves, calls = dict(access.moves), []
+    for path in access.paths:
+        named = edit | {"file_path": str(path)}
+        if path in moves:
+            calls.append(FileCall(("Move",) if applied else ("Move", "Edit"), named | {"new_path": str(moves[path])}))
+        else:
+            calls.append(FileCall(("Edit",), named))
+    return calls
 
 
 def _calls(patch: FilePatch, *, applied: bool) -> list[FileCall]:

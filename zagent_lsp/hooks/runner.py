@@ -23,7 +23,7 @@ from zagent_lsp.config.scripts import fingerprints
 from zagent_lsp.config.settings import HookSetting
 from zagent_lsp.hooks.exports import Exports
 from zagent_lsp.hooks.outcome import HookResult, broken, combine, interpret
-from zagent_lsp.hooks.patch_calls import FILE_TOOLS, PATCH_TOOL, FileCall, file_calls
+from zagent_lsp.hooks.patch_calls import COMPOUND_TOOLS, FILE_TOOLS, FileCall, file_calls
 from zagent_lsp.ports.access import Access, Edits
 from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.mcp import McpNames
@@ -74,7 +74,7 @@ class Hooks:
         self._context = context
 
     def wants(self, event: str, tool_name: str | None = None) -> bool:
-        names = (tool_name, *FILE_TOOLS) if tool_name == PATCH_TOOL else (tool_name,)
+        names = (tool_name, *FILE_TOOLS) if tool_name in COMPOUND_TOOLS else (tool_name,)
         return bool(self._settings()) and any(self._matching(event, name) for name in names)
 
     async def session_start(self, source: str) -> HookResult:
@@ -116,8 +116,8 @@ class Hooks:
         return [hook for hook, pattern in hooks if names is None or any(map(pattern.search, names))]
 
     async def _fire_for(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> HookResult:
-        if call.name == PATCH_TOOL and self.wants(event, call.name):
-            return await self._fire_for_patch(event, call, fields)
+        if call.name in COMPOUND_TOOLS and self.wants(event, call.name):
+            return await self._fire_for_compound(event, call, fields)
         hooks, plain = self._matching(event, call.name), self._context.mcp_names(call.name).tool
         if not hooks or not plain or call.name == plain[0]:
             return await self._fire_with(hooks, event, call, fields)
@@ -127,14 +127,14 @@ class Hooks:
         by_alias = [hook for hook in hooks if hook not in by_plain]
         return combine([first, await self._fire_with(by_alias, event, call, fields)])
 
-    async def _fire_for_patch(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> HookResult:
-        """A hook for a file tool runs once for each file. One for apply_patch and not Edit gets the whole call."""
+    async def _fire_for_compound(self, event: str, call: HookCall, fields: Mapping[str, Any]) -> HookResult:
+        """A hook for a file tool runs once for each file. One for this tool and not Edit gets the whole call."""
         per_file = self._matching(event, "Edit")
         whole = [hook for hook in self._matching(event, call.name) if hook not in per_file]
         outcome = await self._fire_with(whole, event, call, fields)
-        parts = file_calls(outcome.updated_input or call.input, applied=event == "PostToolUse")
+        parts = file_calls(call.name, outcome.updated_input or call.input, call.access, applied=event == "PostToolUse")
         if not parts:
-            # The patch is malformed, so a hook that matches every tool has not seen the call yet.
+            # The call is malformed, so a hook that matches every tool has not seen the call yet.
             rest = [hook for hook in self._matching(event, call.name) if hook in per_file]
             return combine([outcome, await self._fire_with(rest, event, call, fields)])
         outcomes = [await self._fire_for_file(event, call.id, part, fields) for part in parts]
@@ -158,7 +158,7 @@ class Hooks:
         if outcome.updated_input is None:
             return outcome
         refusal = HookResult(
-            decision="ask", reason="A hook gave updatedInput for one file of a patch, which is not applied."
+            decision="ask", reason="A hook gave updatedInput for one file of several, which is not applied."
         )
         return combine([replace(outcome, updated_input=None), refusal])
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from zagent_lsp.base.value import Value
 
@@ -41,6 +41,21 @@ class Diagnostic(Location):
 
     severity: Literal["error", "warning", "information", "hint"]
 
+
+class TextChange(NamedTuple):
+    path: Path
+    """As the editor names it, with links not resolved."""
+    apply: Callable[[str], str]
+    """Makes the change to the file's plain text. Raises `ToolError`."""
+
+
+class FileMove(NamedTuple):
+    path: Path
+    new_path: Path
+
+
+Refactoring = Sequence[TextChange | FileMove]
+"""What another language server would do, in order."""
 
 BufferEvent = Literal["opened", "changed", "saved", "closed"]
 
@@ -85,3 +100,6 @@ class Editor(Protocol):
         query: str | None,
     ) -> Sequence[Location]:
         """`at` is a line's number and its text up to the symbol."""
+
+    async def rename(self, path: Path, at: tuple[int, str], new_name: str) -> Refactoring:
+        """Changes nothing yet. Raises `ToolError` with the language server's reason."""

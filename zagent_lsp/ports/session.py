@@ -46,6 +46,10 @@ class SessionHandle(Protocol):
     def mode(self) -> Mode: ...
 
     @property
+    def may_edit(self) -> bool:
+        """False in plan mode, and while a command or a skill has ruled out editing."""
+
+    @property
     def settings(self) -> Settings: ...
 
     @property

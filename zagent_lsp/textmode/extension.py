@@ -91,7 +91,7 @@ class TextMode(Extension):
         named = await anyio.to_thread.run_sync(project.named_in, text)
         wanted = [*named, *await project.guess(text, named, focus.path if focus else None)]
         self._progress = _Progress(text, list(filter(checks.is_test_file, wanted)), project.paths)
-        self._progress.should_test_first = checks.reports_failure(text) and session.mode != "plan"
+        self._progress.should_test_first = checks.reports_failure(text) and session.may_edit
         versions = {path: self._files.workspace.version_of(path) for path in wanted}
         fresh = [path for path in wanted if self._attached.get(path) != versions[path]]
         self._attached |= versions
@@ -99,7 +99,7 @@ class TextMode(Extension):
 
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
         """A small model follows the form that it was told last."""
-        if not session.limits.text_mode or session.mode == "plan":
+        if not session.limits.text_mode or not session.may_edit:
             return await self._list_files(session)
         return [*await self._list_files(session), Note("how to answer", FORM)]
 
@@ -195,7 +195,7 @@ class TextMode(Extension):
     ) -> list[str]:
         """For a reply that seems meant to change a file. A model that repeats its finished work needs no answer."""
         progress, reads = self._progress, self._files.reads
-        if session.mode == "plan" or (progress.has_edited and not progress.tests_fail) or progress.checks >= MAX_CHECKS:
+        if not session.may_edit or (progress.has_edited and not progress.tests_fail) or progress.checks >= MAX_CHECKS:
             return []
         if names := ", ".join(translation.unchanged):
             if progress.tests_fail:
@@ -221,7 +221,7 @@ class TextMode(Extension):
 
     def _suggest_text_mode(self, reply: Reply, session: SessionHandle) -> None:
         """Once, and not for a model that has been seen to call a tool."""
-        if session.limits.is_local and self._may_suggest_text_mode and session.mode != "plan" and not session.depth:
+        if session.limits.is_local and self._may_suggest_text_mode and session.may_edit and not session.depth:
             if reply.message.text.count("```") >= 2:
                 self._may_suggest_text_mode = False
                 session.publish(Warned(TRY_TEXT_MODE.format(model=session.limits.label)))

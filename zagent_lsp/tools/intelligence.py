@@ -77,10 +77,10 @@ async def introduced(files: SessionFiles, path: Path, known: Sequence[Diagnostic
         if old[error.text] < 0:
             new.append(error)
     heading = "The editor shows these errors in the file:" if known is None else "The edit introduced these errors:"
-    return f"{heading}\n{_listed(files, new, MAX_NEW_ERRORS)}" if new else ""
+    return f"{heading}\n{listed(files, new, MAX_NEW_ERRORS)}" if new else ""
 
 
-def _listed(files: SessionFiles, locations: Sequence[Location], limit: int = MAX_SHOWN_LOCATIONS) -> str:
+def listed(files: SessionFiles, locations: Sequence[Location], limit: int = MAX_SHOWN_LOCATIONS) -> str:
     lines = []
     for location in locations[:limit]:
         severity = f"{location.severity}: " if isinstance(location, Diagnostic) else ""
@@ -90,7 +90,7 @@ def _listed(files: SessionFiles, locations: Sequence[Location], limit: int = MAX
     return "\n".join(lines)
 
 
-def _existing(files: SessionFiles, path: Path) -> Path:
+def existing(files: SessionFiles, path: Path) -> Path:
     """An editor that is asked about a missing file would open an empty buffer for it."""
     if not files.exists(path):
         raise ToolError(f"{files.name(path)} does not exist.")
@@ -103,11 +103,11 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
 
     async def run() -> ToolResult:
         assert files.workspace.editor
-        file = _existing(files, path) if path and not path.is_dir() else None
+        file = existing(files, path) if path and not path.is_dir() else None
         found = await files.workspace.editor.diagnostics(file, FRESH_SECONDS if file else 0)
         if file:
             problems = _problems([diagnostic for diagnostic in found if diagnostic.path == file])
-            return ToolResult(_listed(files, problems) or "No diagnostics. No language server may be running for it.")
+            return ToolResult(listed(files, problems) or "No diagnostics. No language server may be running for it.")
         folders = [path] if path else files.roots
 
         def is_covered(candidate: Path) -> bool:
@@ -117,7 +117,7 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
         problems = _problems([diagnostic for diagnostic in found if is_covered(diagnostic.path)])
         known = {diagnostic.path for diagnostic in found} | {buffer.path for buffer in files.workspace.editor.buffers()}
         coverage = await _coverage(files, folders, set(filter(is_covered, known)))
-        return ToolResult(f"{_listed(files, problems) or 'No errors or warnings.'}\n{coverage}")
+        return ToolResult(f"{listed(files, problems) or 'No errors or warnings.'}\n{coverage}")
 
     return Action(f"Diagnostics {files.name(path) if path else ''}".strip(), run, reads(given), Reads(tuple(given)))
 
@@ -153,10 +153,10 @@ def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) ->
     async def run() -> ToolResult:
         if path and path.is_dir():
             raise ToolError(f"{files.name(path)} is a folder. Name a file, or give only a symbol.")
-        found = await (_find_in_file(files, _existing(files, path), arguments) if path else _find(files, arguments))
+        found = await (_find_in_file(files, existing(files, path), arguments) if path else _find(files, arguments))
         shown = await _as_visible(files, found, given)
         return ToolResult(
-            _listed(files, shown) or "Nothing was found. No language server may be running for it; try Grep."
+            listed(files, shown) or "Nothing was found. No language server may be running for it; try Grep."
         )
 
     title = f"Navigate {arguments.action} {arguments.symbol or (files.name(path) if path else '')}"
@@ -168,7 +168,7 @@ async def _find_in_file(files: SessionFiles, path: Path, arguments: Navigate) ->
     if arguments.action == "symbols":
         outline = await files.workspace.editor.navigate("symbols", path, None, None)
         return [location for location in outline if arguments.symbol.lower() in location.text.lower()]
-    at = await _position(files, path, [path], arguments.symbol, arguments.line or 0, arguments.character)
+    at = await position_of(files, path, [path], arguments.symbol, arguments.line or 0, arguments.character)
     return await files.workspace.editor.navigate(arguments.action, path, at, None)
 
 
@@ -178,9 +178,9 @@ async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Location]:
     assert editor
     if arguments.action == "symbols":
         return await editor.navigate("symbols", None, None, arguments.symbol)
-    name = _short_name(arguments.symbol)
+    name = short_name(arguments.symbol)
     symbols = await editor.navigate("symbols", None, None, name)
-    declared = [location for location in symbols if _whole_word(name).search(location.text)]
+    declared = [location for location in symbols if whole_word(name).search(location.text)]
     if not declared:
         raise ToolError(f"The editor lists no symbol {name[:80]!r}. Find it with Grep, and send its file_path too.")
     if arguments.action == "definition":
@@ -188,26 +188,26 @@ async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Location]:
     policy = files.session.policy.reads
     readable = [location for location in declared if policy.visibility(location.path, approved=files.roots).shows_text]
     if len(readable) != 1:
-        locations = _listed(files, await _as_visible(files, declared, files.roots))
+        locations = listed(files, await _as_visible(files, declared, files.roots))
         raise ToolError(f"Send the file_path and line of the {name[:80]!r} that you mean:\n{locations}")
-    at = await _position(files, readable[0].path, files.roots, name, readable[0].line)
+    at = await position_of(files, readable[0].path, files.roots, name, readable[0].line)
     return await editor.navigate("references", readable[0].path, at, None)
 
 
-def _short_name(symbol: str) -> str:
+def short_name(symbol: str) -> str:
     return re.split(r"\.|::", symbol)[-1]
 
 
-def _whole_word(name: str) -> re.Pattern[str]:
+def whole_word(name: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
 
 
-async def _position(
+async def position_of(
     files: SessionFiles, path: Path, approved: Sequence[Path], symbol: str, line: int, character: int = 0
 ) -> tuple[int, str]:
     """The occurrence nearest to the line: models miscount lines, and cannot count columns."""
     content = await visible.read(files, path, approved)
-    name = _whole_word(_short_name(symbol)) if symbol else re.compile(r"\w+")
+    name = whole_word(short_name(symbol)) if symbol else re.compile(r"\w+")
     lines = enumerate(content.plain.split("\n") if content else (), 1)
     matching = [(number, text) for number, text in lines if name.search(text)]
     if not matching:

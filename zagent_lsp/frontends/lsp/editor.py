@@ -1,4 +1,4 @@
-"""Implements the `Editor` port over LSP: edits, saves, reloads, diagnostics and navigation.
+"""Implements the `Editor` port over LSP: edits, saves, reloads, diagnostics, navigation and renames.
 
 An edit counts as made when our copy of the buffer shows it, whatever the client answered.
 """
@@ -21,7 +21,8 @@ from zagent_lsp.frontends.lsp import protocol
 from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of, real_path_of
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.frontends.lsp.rpc import Connection
-from zagent_lsp.ports.editor import Buffer, BufferEvent, Capabilities, Diagnostic, Location
+from zagent_lsp.frontends.lsp.workspace_edits import refactoring_of
+from zagent_lsp.ports.editor import Buffer, BufferEvent, Capabilities, Diagnostic, Location, Refactoring
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import normalize_text
 from zagent_lsp.workspace.diff import Splice, splices, with_line_ends
@@ -216,6 +217,13 @@ class LspEditor:
             for reported in found
             if (where := real_path_of(reported.uri))
         ]
+
+    async def rename(self, path: Path, at: tuple[int, str], new_name: str) -> Refactoring:
+        params = protocol.RenameParams(self.uri_of(path), Position(at[0] - 1, self._documents.width(at[1])), new_name)
+        result = await self._ask("editor/rename", params, protocol.RenameResult, ANSWER_SECONDS)
+        if result.edit is None:
+            raise ToolError(f"The editor cannot rename that: {(result.failure_reason or 'no reason given')[:500]}")
+        return refactoring_of(result.edit, result.position_encoding)
 
     def _uri_on_disk(self, path: Path) -> str:
         root = next((folder for folder in self._roots() if path.is_relative_to(folder.resolve())), None)
