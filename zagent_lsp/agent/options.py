@@ -1,5 +1,7 @@
 """The mode and the model of a session: what the user chose, or else what the settings say."""
 
+from collections.abc import Callable
+
 from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.agent.turn_config import ConfigSource
 from zagent_lsp.api.events import SessionConfigured
@@ -13,6 +15,10 @@ class SessionOptions:
     def __init__(self, recorder: Recorder, config: ConfigSource, parent: "SessionOptions | None") -> None:
         self._recorder, self._config, self._parent = recorder, config, parent
         self._announced = SessionConfigured(self.mode, self.model_name)
+        self._root: SessionOptions = parent._root if parent else self
+        self._turn_that_accepts_edits: str | None = None
+        self.mode_listeners: list[Callable[[], None]] = parent.mode_listeners if parent else []
+        """Called when `mode` or `edit_mode` may have changed."""
 
     @property
     def mode(self) -> Mode:
@@ -21,12 +27,26 @@ class SessionOptions:
         return self._recorder.history.state.mode or self._config.current.settings.mode
 
     @property
+    def edit_mode(self) -> Mode:
+        """The mode that edits are judged in."""
+        turn_id = self._recorder.root.turn_id
+        is_accepted = turn_id is not None and turn_id == self._root._turn_that_accepts_edits
+        return "acceptEdits" if is_accepted and self.mode == "default" else self.mode
+
+    @property
     def model_name(self) -> str | None:
         return self._recorder.history.state.model or self._config.current.settings.model
 
     def choose(self, model: str | None = None, mode: Mode | None = None) -> None:
         self._recorder.history.append(SettingsEntry(model, mode, origin="user"))
+        if mode:
+            self._turn_that_accepts_edits = None
         self._announce()
+
+    def accept_edits_in_this_turn(self) -> None:
+        """It holds for subagents too, until the user's turn ends or they choose a mode."""
+        self._root._turn_that_accepts_edits = self._recorder.root.turn_id
+        self._notify()
 
     def announce_if_changed(self) -> None:
         if self._announced != SessionConfigured(self.mode, self.model_name):
@@ -35,3 +55,8 @@ class SessionOptions:
     def _announce(self) -> None:
         self._announced = SessionConfigured(self.mode, self.model_name)
         self._recorder.publish(self._announced)
+        self._notify()
+
+    def _notify(self) -> None:
+        for listener in self.mode_listeners:
+            listener()

@@ -7,7 +7,7 @@ from zagent_lsp.permissions.policy import PermissionPolicy
 from zagent_lsp.ports.access import Access
 from zagent_lsp.ports.facts import SkillUse
 
-CONVERSATION_TOOLS = frozenset({"TodoWrite", "Recall", "ExitPlanMode", "SendMessage"})
+CONVERSATION_TOOLS = frozenset({"TodoWrite", "Recall", "ExitPlanMode", "AskUserQuestion", "SendMessage"})
 """Tools that reach nothing outside the conversation. A list of allowed tools need not name them."""
 
 

@@ -3,19 +3,21 @@
 import json
 import logging
 import time
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import anyio.to_thread
+from msgspec.structs import replace
 
-from zagent_lsp.agent.approvals import Approvals, Denied
+from zagent_lsp.agent.approvals import Approvals, Denied, HookAnswer
 from zagent_lsp.agent.extensions import Extensions
 from zagent_lsp.agent.model_client import ModelClient
 from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.api import events
+from zagent_lsp.api.diffs import changed_lines
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.messages import ToolCall
@@ -24,8 +26,10 @@ from zagent_lsp.base.text import clean_data, clean_text, head_and_tail
 from zagent_lsp.history.log import LogError
 from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.hooks.runner import HookCall, Hooks
+from zagent_lsp.permissions.verdict import Verdict
 from zagent_lsp.ports.access import Access, Answer, ApprovalRequest, Edits, NoAccess, Reads, RunsCommand
 from zagent_lsp.ports.changes import Watch
+from zagent_lsp.ports.edits import FileEdit
 from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Ask, Files
 from zagent_lsp.ports.session import SessionHandle
@@ -71,6 +75,14 @@ class ToolCallRun:
         """What it read or changed, once it has run."""
         self.halt: str | None = None
         """Why a hook wants the turn to end."""
+        self.hook = HookResult()
+        """What the last hook to judge it said."""
+        self.refusal: Exception | None = None
+        """Why it will not run, if that was found before its turn came."""
+        self._has_met_hooks = False
+        self._approved: tuple[Verdict, list[str]] | None = None
+        """The reason that the user was given in a batch, and the changed lines that they saw."""
+        self._left_out = ""
         self._environment, self._hooks, self._approvals = environment, environment.hooks, environment.approvals
         self._input: dict[str, Any] = {}
         self._written_input = self._input
@@ -91,6 +103,10 @@ class ToolCallRun:
         return self._plan.traits if isinstance(self._plan, Action) else INERT
 
     @property
+    def edit(self) -> FileEdit | None:
+        return self._plan.edit if isinstance(self._plan, Action) else None
+
+    @property
     def changed_input(self) -> dict[str, Any] | None:
         """The arguments that it runs with, if an alias or a hook made them differ from the model's."""
         return self._input if self._input != self._written_input else None
@@ -107,19 +123,16 @@ class ToolCallRun:
     async def run(self) -> None:
         self._start()
         try:
-            if isinstance(self._plan, ToolError):
-                raise self._plan
-            result = await self._perform(await self._authorise(self._plan))
-        except Denied as error:
-            self.halt = self.halt if error.halt is None else error.halt
-            self.denied, result = True, ToolResult(f"Permission denied: {error}", is_error=True)
-            self.session.publish(events.PermissionDenied(self.call_id, self.name, clean_text(str(error))))
+            if self.refusal:
+                raise self.refusal
+            await self._authorise()
+            result = await self._perform(self._action)
         except LogError:
             raise
-        except (UserError, OSError) as error:
-            result = ToolResult(str(error), is_error=True)
         except Exception as error:
-            result = ToolResult(self._report_bug(error), is_error=True)
+            result = self._failure(error)
+        if self._left_out:
+            result = replace(result, text=f"{result.text}\n{self._left_out}")
         # A cancel during the hooks must not hide what the tool did.
         try:
             result = await self._spill(result)
@@ -129,11 +142,75 @@ class ToolCallRun:
 
     def abandon(self) -> None:
         """Gives a call that was cut short its result."""
-        if self.result is None:
+        if self.result is None and self.refusal:
+            self._finish(self._failure(self.refusal))
+        elif self.result is None:
             self._start()
             partial = f" Its output so far:\n{self._output}" if self._output else ""
             ran = f"Interrupted while it ran; it may have taken effect in part.{partial}"
             self._finish(ToolResult(ran if self._running else "Cancelled before it ran.", is_error=True))
+
+    async def run_pre_hooks(self) -> None:
+        """Runs the PreToolUse hooks, unless a batch has done so. They may rewrite the call. Raises `Denied`."""
+        self._start()
+        has_met_hooks, self._has_met_hooks = self._has_met_hooks, True
+        if not has_met_hooks and self._hooks.wants("PreToolUse", self.name):
+            # A deny rule comes before the hook.
+            await self._approvals.judge(self.hook_call())
+            async with self._on_disk_if(self._action.uses_disk):
+                self.hook = self._apply_hook_result("PreToolUse", await self._hooks.pre_tool_use(self.hook_call()))
+            self._rewrite(self.hook)
+
+    def take_permission_hook(self, answer: HookAnswer) -> bool:
+        """For a call in a batch. Returns whether the hook has allowed it."""
+        self._rewrite(self._apply_hook_result("PermissionRequest", answer.result))
+        if answer.allows:
+            self.hook = answer.result
+        return answer.allows
+
+    def approve(self, verdict: Verdict, diff: str) -> None:
+        """The user has allowed it in a batch. If the verdict or the changes differ when it runs, it asks again."""
+        self._approved = (verdict, changed_lines(diff))
+
+    def leave_out(self, steps: Collection[int], remark: str) -> None:
+        """Drops steps of its edit. The remark goes into the result."""
+        assert self.edit and self.edit.without
+        self._input, self._left_out = dict(self.edit.without(steps)), remark
+        self._plan = self._make_plan()
+
+    @contextmanager
+    def deferring_errors(self) -> Iterator[None]:
+        """For work that is done ahead of `run`. What goes wrong in it becomes the call's result."""
+        try:
+            yield
+        except LogError:
+            raise
+        except Exception as error:
+            self.refusal = error
+            self._note_halt(error)
+
+    def hook_call(self) -> HookCall:
+        access = self._plan.access if isinstance(self._plan, Action) else NoAccess()
+        return HookCall(self.call_id, self.name, self._input, access)
+
+    @property
+    def _action(self) -> Action:
+        if isinstance(self._plan, ToolError):
+            raise self._plan
+        return self._plan
+
+    def _failure(self, error: Exception) -> ToolResult:
+        self._note_halt(error)
+        if isinstance(error, Denied):
+            self.denied = True
+            self.session.publish(events.PermissionDenied(self.call_id, self.name, clean_text(str(error))))
+            return ToolResult(f"Permission denied: {error}", is_error=True)
+        is_expected = isinstance(error, UserError | OSError)
+        return ToolResult(str(error) if is_expected else self._report_bug(error), is_error=True)
+
+    def _note_halt(self, error: Exception) -> None:
+        if isinstance(error, Denied) and error.halt is not None:
+            self.halt = error.halt
 
     def _report_bug(self, error: Exception) -> str:
         logger.error("%s failed", self.name, exc_info=error)
@@ -163,36 +240,33 @@ class ToolCallRun:
             self._input = dict(action.input)
         return action
 
-    def _hook_call(self) -> HookCall:
-        access = self._plan.access if isinstance(self._plan, Action) else NoAccess()
-        return HookCall(self.call_id, self.name, self._input, access)
-
-    async def _authorise(self, action: Action) -> Action:
-        """Returns the action to run, which a hook may have rewritten. Raises `Denied`."""
-        if action.writes_files or isinstance(action.access, Edits):
+    async def _authorise(self) -> None:
+        """Raises `Denied`. A hook may have rewritten the action by the time that it returns."""
+        if self._action.writes_files or isinstance(self._action.access, Edits):
             self._environment.watch.prepare()
-        hook = HookResult()
-        if self._hooks.wants("PreToolUse", self.name):
-            # A deny rule comes before the hook.
-            await self._approvals.judge(self._hook_call())
-            async with self._on_disk_if(action.uses_disk):
-                hook = self._apply_hook_result("PreToolUse", await self._hooks.pre_tool_use(self._hook_call()))
-            action = self._rewrite(hook) or action
-        second = await self._approvals.permit(self._hook_call(), self.title, hook, action.preview)
-        if rewritten := self._rewrite(self._apply_hook_result("PermissionRequest", second)):
-            action = rewritten
-            await self._approvals.permit(self._hook_call(), self.title, second, action.preview)
+        await self.run_pre_hooks()
+        if not await self._is_still_as_approved():
+            second = await self._approvals.permit(self.hook_call(), self.title, self.hook, self._action.preview)
+            if self._rewrite(self._apply_hook_result("PermissionRequest", second)):
+                await self._approvals.permit(self.hook_call(), self.title, second, self._action.preview)
         if self.halt is not None:
             raise Denied(f"a hook stopped the turn: {self.halt}")
-        return action
 
-    def _rewrite(self, outcome: HookResult) -> Action | None:
+    async def _is_still_as_approved(self) -> bool:
+        """Typing, or an earlier edit that was not made after all, can change what a call does."""
+        if self._approved is None or (preview := self._action.preview) is None:
+            return False
+        verdict, changes = self._approved
+        judged = await self._approvals.check(self.hook_call(), self.hook)
+        return judged.verdict == verdict and changed_lines(await preview()) == changes
+
+    def _rewrite(self, outcome: HookResult) -> bool:
         if outcome.updated_input is None or outcome.decision == "deny":
-            return None
+            return False
         self._input = clean_data(outcome.updated_input)
         self._plan = self._make_plan()
         self.notes.append(Note("hook", f"A hook changed the call to: {self.title}", "hook"))
-        return self._plan
+        return True
 
     async def _perform(self, action: Action) -> ToolResult:
         async with self._on_disk_if(action.uses_disk, self.ask) as unsaved:
@@ -212,7 +286,7 @@ class ToolCallRun:
         event = "PostToolUseFailure" if result.is_error else "PostToolUse"
         if not self._hooks.wants(event, self.name):
             return
-        call = self._hook_call()
+        call = self.hook_call()
         if result.is_error:
             cause = "denied" if self.denied else "error"
             self._apply_hook_result(event, await self._hooks.post_tool_use_failure(call, result.text, cause))

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from zagent_lsp.agent.edit_batch import batches_of
 from zagent_lsp.agent.tool_call import ToolCallRun, ToolEnvironment
 from zagent_lsp.base.messages import ToolMessage
 from zagent_lsp.context.engine import ContextEngine
@@ -31,12 +32,16 @@ class ToolRunner:
     async def _run_and_record(self, calls: Sequence[ToolCallRun], *, in_text_mode: bool) -> None:
         recorder, models = self._environment.recorder, self._environment.models
         by_id, unrecorded = {call.call_id: call for call in calls}, deque(calls)
+        approvals, session = self._environment.approvals, self._environment.session
+        batches = batches_of(calls, approvals, session.cwd) if approvals.support.batches else {}
 
         def record_finished() -> None:
             while unrecorded and (result := unrecorded[0].result):
                 recorder.history.append(_entry_of(unrecorded.popleft(), result, models.budget.result_cap))
 
         async def run_call(call_id: str) -> None:
+            if call_id in batches and all(call.halt is None for call in calls):
+                await batches[call_id].decide()
             # In text mode a command checks the edits before it, and would only mislead if one of them was not made.
             if in_text_mode and by_id[call_id].name == "Bash" and any(map(_is_failed_edit, calls)):
                 by_id[call_id].abandon()
@@ -46,7 +51,7 @@ class ToolRunner:
 
         try:
             items = [Item(call.call_id, call.traits) for call in calls]
-            await run_scheduled(items, run_call, self._environment.session.settings.tools.max_concurrency)
+            await run_scheduled(items, run_call, session.settings.tools.max_concurrency)
         finally:
             for call in unrecorded:
                 call.abandon()

@@ -26,6 +26,11 @@ def split_diff(diff: str | None, cwd: Path) -> tuple[FileDiff, ...]:
     return tuple(_file_diff(diff[start:end], cwd) for start, end in zip(starts, [*starts[1:], len(diff)], strict=True))
 
 
+def changed_lines(diff: str) -> list[str]:
+    """The diff without its context and its line numbers, which move when the user types elsewhere."""
+    return [line for line in diff.split("\n") if not line.startswith((" ", "@@"))]
+
+
 def absolute_path(name: str, cwd: Path) -> str:
     return clean_text(os.path.normpath(cwd / name))
 

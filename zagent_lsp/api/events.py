@@ -9,7 +9,7 @@ TurnStatus = Literal["completed", "cancelled", "blocked", "limit", "failed"]
 CompactionState = Literal["started", "retrying", "skipped", "completed", "failed", "interrupted"]
 CompactionTrigger = Literal["auto", "manual", "reactive"]
 Risk = Literal["low", "medium", "high"]
-Decision = Literal["allow", "allowSession", "allowAlways", "deny"]
+Decision = Literal["allow", "allowTurn", "allowSession", "allowAlways", "deny"]
 Origin = Literal["user", "steering", "model", "tool", "hook", "subagent", "memory", "skill", "editor", "system"]
 
 
@@ -176,6 +176,23 @@ class TodosChanged(BasePayload):
     todos: tuple[Todo, ...]
 
 
+class ChoiceOption(Value):
+    label: str
+    description: str = ""
+    preview: str = ""
+    """A sample of what it would look like, for a code block."""
+
+
+class ChoiceQuestion(Value):
+    """One question of the model's, in plain text. The user can always answer in their own words."""
+
+    question: str
+    header: str = ""
+    """A word or two, for a tab or a chip."""
+    options: tuple[ChoiceOption, ...] = ()
+    multi_select: bool = False
+
+
 class PermissionRequested(BasePayload):
     """A question for the user, and the params of `zagent/permission/request`."""
 
@@ -196,6 +213,14 @@ class PermissionRequested(BasePayload):
     """The subagent that asks."""
     routine: bool = False
     """The reason only repeats the title or the command, so a client need not show it."""
+    tool_call_ids: tuple[str, ...] = ()
+    """All the calls that it covers, if several. Like the fields below, it is never in `zagent/permission/request`."""
+    can_exclude: bool = False
+    """Single files of the diff can be left out."""
+    can_allow_turn: bool = False
+    """`allowTurn` is on offer."""
+    questions: tuple[ChoiceQuestion, ...] = ()
+    """What AskUserQuestion asks."""
 
 
 class PermissionResolved(BasePayload):
@@ -206,6 +231,10 @@ class PermissionResolved(BasePayload):
     tool_call_id: str
     decision: Decision
     withdrawn: bool = False
+    by_mode: bool = False
+    """A change of mode settled it."""
+    excluded: tuple[str, ...] = ()
+    """The paths that the user left out."""
 
 
 class PermissionDenied(BasePayload):

@@ -6,34 +6,69 @@ from pathlib import Path
 from typing import Any
 
 from zagent_lsp.api.diffs import split_diff
-from zagent_lsp.api.events import PermissionRequested, PermissionResolved
-from zagent_lsp.api.transcript import QuestionItem, QuestionKind, QuestionOption, Subject
+from zagent_lsp.api.events import ChoiceQuestion, PermissionRequested, PermissionResolved
+from zagent_lsp.api.transcript import ChoiceAnswer, QuestionItem, QuestionKind, QuestionOption, Subject
 
-KINDS: dict[str, QuestionKind] = {"Trust": "trust", "Save": "save", "ExitPlanMode": "plan"}
-OUTCOMES = {"allow": "Allowed.", "allowSession": "Allowed.", "allowAlways": "Allowed from now on.", "deny": "Denied."}
+ASK_TOOL = "AskUserQuestion"
+KINDS: dict[str, QuestionKind] = {"Trust": "trust", "Save": "save", "ExitPlanMode": "plan", ASK_TOOL: "choice"}
+OUTCOMES = {
+    "allow": "Allowed.",
+    "allowTurn": "Allowed, with all edits in this turn.",
+    "allowSession": "Allowed.",
+    "allowAlways": "Allowed from now on.",
+    "deny": "Denied.",
+}
+
+
+def kind_of(request: PermissionRequested) -> QuestionKind:
+    return KINDS.get(request.tool_name, "permission")
 
 
 def question_item(request: PermissionRequested, cwd: Path) -> QuestionItem:
-    kind = KINDS.get(request.tool_name, "permission")
+    kind = kind_of(request)
     asker = f"The {request.agent_name} subagent asks. " if request.agent_name else ""
     # A plan's reason only explains the options, which have labels here.
     reason = "" if request.routine or kind == "plan" else request.reason
     return QuestionItem(
         id=request.request_id,
         question_kind=kind,
-        title="Run a command" if request.tool_name == "Bash" else request.title or request.tool_name,
+        title=_title(request),
         text=(asker + reason).strip(),
         risk=request.risk_level,
         options=options_of(request),
-        takes_feedback=kind in ("permission", "plan"),
+        takes_feedback=kind in ("permission", "plan", "choice"),
         subject=_subject(request) if kind in ("permission", "plan") and not request.diff else None,
         diffs=split_diff(request.diff, cwd),
         rules=tuple((request.suggested_rule or "").splitlines()) if kind == "permission" else (),
+        can_exclude=request.can_exclude,
+        questions=request.questions,
     )
 
 
-def outcome_of(resolved: PermissionResolved) -> str:
-    return "No longer waiting." if resolved.withdrawn else OUTCOMES[resolved.decision]
+def _title(request: PermissionRequested) -> str:
+    if count := len(request.questions):
+        return "A question" if count == 1 else f"{count} questions"
+    return "Run a command" if request.tool_name == "Bash" else request.title or request.tool_name
+
+
+def outcome_of(request: PermissionRequested, resolved: PermissionResolved, cwd: Path) -> str:
+    is_denied = resolved.decision == "deny"
+    if resolved.withdrawn:
+        return "No longer waiting."
+    if resolved.by_mode:
+        return f"{'Denied' if is_denied else 'Allowed'} by the change of mode."
+    if request.questions:
+        return "Skipped." if is_denied else "Answered."
+    if resolved.excluded and not is_denied:
+        names = dict.fromkeys(diff.name for diff in split_diff(request.diff, cwd) if diff.path in resolved.excluded)
+        return f"{OUTCOMES[resolved.decision]} Left out: {', '.join(names)}."
+    return OUTCOMES[resolved.decision]
+
+
+def describe_choice(question: ChoiceQuestion, answer: ChoiceAnswer) -> str:
+    """Empty if it is not answered."""
+    labels = ", ".join(question.options[index].label for index in sorted(set(answer.selected)))
+    return "; ".join(filter(None, [labels, answer.text.strip()]))
 
 
 def subject_of(name: str, arguments: Mapping[str, Any]) -> Subject | None:
@@ -61,16 +96,20 @@ def _subject(request: PermissionRequested) -> Subject:
 
 def options_of(request: PermissionRequested) -> tuple[QuestionOption, ...]:
     has_rule = bool(request.suggested_rule)
-    match KINDS.get(request.tool_name, "permission"):
-        case "permission" if has_rule:
-            return (
-                QuestionOption("allow", "Allow", "allow"),
-                QuestionOption("allowSession", "Allow in this chat", "allowSession", "Until this chat is closed"),
-                QuestionOption("allowAlways", "Always allow", "allowAlways", "In this project, from now on"),
-                QuestionOption("deny", "Deny", "deny"),
-            )
+    match kind_of(request):
         case "permission":
-            return QuestionOption("allow", "Allow", "allow"), QuestionOption("deny", "Deny", "deny")
+            options = [QuestionOption("allow", "Allow", "allow")]
+            if request.can_allow_turn:
+                exception = "Except to sensitive files, and where a rule asks"
+                options.append(QuestionOption("allowTurn", "Allow all edits in this turn", "allowTurn", exception))
+            if has_rule:
+                options += (
+                    QuestionOption("allowSession", "Allow in this chat", "allowSession", "Until this chat is closed"),
+                    QuestionOption("allowAlways", "Always allow", "allowAlways", "In this project, from now on"),
+                )
+            return *options, QuestionOption("deny", "Deny", "deny")
+        case "choice":
+            return QuestionOption("allow", "Answer", "allow"), QuestionOption("deny", "Skip", "deny")
         case "trust":
             return QuestionOption("allow", "Trust", "allow"), QuestionOption("deny", "Don't trust", "deny")
         case "save" if has_rule:

@@ -5,13 +5,15 @@ All of it is part of the public protocol. Whatever is worded here is ready to be
 
 from typing import Any, Literal
 
-from zagent_lsp.api.events import CompactionTrigger, Decision, Origin, Risk, TurnError, TurnStatus
+from zagent_lsp.api.events import ChoiceQuestion, CompactionTrigger, Decision, Origin, Risk, TurnError, TurnStatus
 from zagent_lsp.base.messages import Mode, Todo, Usage
 from zagent_lsp.base.value import Value
 
-ToolKind = Literal["read", "search", "edit", "delete", "move", "execute", "fetch", "agent", "plan", "todo", "other"]
+ToolKind = Literal[
+    "read", "search", "edit", "delete", "move", "execute", "fetch", "agent", "plan", "ask", "todo", "other"
+]
 ToolStatus = Literal["running", "done", "error", "denied"]
-QuestionKind = Literal["permission", "trust", "save", "plan"]
+QuestionKind = Literal["permission", "trust", "save", "plan", "choice"]
 ChangeKind = Literal["created", "modified", "deleted", "moved"]
 TaskKind = Literal["command", "agent"]
 NoticeLevel = Literal["info", "warning", "error"]
@@ -167,6 +169,15 @@ class QuestionOption(Value):
     description: str = ""
 
 
+class ChoiceAnswer(Value):
+    """The answer to one of the model's questions. With neither field, that question is left unanswered."""
+
+    selected: tuple[int, ...] = ()
+    """Indexes into its `options`, from 0."""
+    text: str = ""
+    """The user's own words, alone or beside a selection."""
+
+
 class QuestionItem(BaseItem, tag="question"):
     """A question that waits for the user. Its `id` is the `requestId`. It is removed once it is settled."""
 
@@ -187,6 +198,12 @@ class QuestionItem(BaseItem, tag="question"):
     """Of the item that waits for the answer, if there is one."""
     outcome: str | None = None
     """How it was settled, such as "Allowed.". It is set just before the item is removed."""
+    tool_call_ids: tuple[str, ...] = ()
+    """Of all the items that wait, if there are several."""
+    can_exclude: bool = False
+    """The answer can leave out single files of `diffs`."""
+    questions: tuple[ChoiceQuestion, ...] = ()
+    """What a `choice` asks."""
 
 
 class NoticeItem(BaseItem, tag="notice"):

@@ -30,7 +30,7 @@ from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry, TurnEn
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
 from zagent_lsp.history.store import is_copy, is_inline
-from zagent_lsp.ports.access import Approver
+from zagent_lsp.ports.access import Approver, QuestionSupport
 from zagent_lsp.workspace.workspace import Workspace
 
 MAX_PAGE_ENTRIES, MAX_PAGE_BYTES = 500, 2_000_000
@@ -45,11 +45,14 @@ async def open_app(
     listen: Callable[[Event], None],
     environ: Mapping[str, str],
     asks_for_trust: bool = True,
+    question_support: Callable[[str], QuestionSupport] = lambda session_id: QuestionSupport(),
 ) -> AsyncIterator["App"]:
     """`listen` must not block. Leaving cancels the turns, closes the sessions and ends their children."""
     failure = None
     async with anyio.create_task_group() as group:
-        services = Services(group, workspace, approver, dict(environ), asks_for_trust=asks_for_trust)
+        services = Services(
+            group, workspace, approver, dict(environ), asks_for_trust=asks_for_trust, question_support=question_support
+        )
         app = App(services, group, listen)
         try:
             yield app

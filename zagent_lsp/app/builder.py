@@ -117,7 +117,9 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
         handle,
         _hook_environment(spec, services, recorder, config, watch, agent_name),
     )
-    approvals = Approvals(handle, recorder, restrictions, hooks, grants, services.approver, agent_name)
+    approvals = Approvals(
+        handle, recorder, options, restrictions, hooks, grants, services.approver, services.question_support, agent_name
+    )
 
     # The extensions, which bring all tools and context.
     running = parent.running_subagents if parent else set()

@@ -27,6 +27,7 @@ from zagent_lsp.skills.extension import Skills
 from zagent_lsp.textmode.extension import TextMode
 from zagent_lsp.tools.files import FileTools
 from zagent_lsp.tools.planning import Planning
+from zagent_lsp.tools.questions import UserQuestions
 from zagent_lsp.tools.recall import RecallTools
 from zagent_lsp.tools.shell import ShellTools
 from zagent_lsp.tools.web import Web
@@ -75,6 +76,7 @@ class Features:
         yield "shell", lambda: ShellTools(config.command_shell, services.sandbox, services.login_path, self._watch)
         yield "web", lambda: Web(services.environ)
         yield "planning", lambda: Planning(lambda mode: self._options.choose(mode=mode))
+        yield "questions", lambda: UserQuestions(lambda: self._approvals.support.choices)
         yield "recall", lambda: RecallTools(lambda: history.entries)
         if features.skill:
             yield "skills", lambda: Skills(project.library, config.report, ask)

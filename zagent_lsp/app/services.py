@@ -2,7 +2,7 @@
 
 import gc
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from zagent_lsp.config.settings import Configuration, McpServerSetting, Settings
 from zagent_lsp.context.tokenizer import Tokenizer
 from zagent_lsp.history.store import Store
 from zagent_lsp.mcp.pool import ServerPool
-from zagent_lsp.ports.access import Approver
+from zagent_lsp.ports.access import Approver, QuestionSupport
 from zagent_lsp.process.environment import base_environment, project_environment
 from zagent_lsp.process.login import LoginPath
 from zagent_lsp.process.sandbox import Sandbox
@@ -40,8 +40,10 @@ class Services:
         environ: Mapping[str, str],
         *,
         asks_for_trust: bool,
+        question_support: Callable[[str], QuestionSupport],
     ) -> None:
         self.workspace, self.approver, self.environ, self.asks_for_trust = workspace, approver, environ, asks_for_trust
+        self.question_support = question_support
         self.dirs = AppDirs.of(environ)
         self.store = Store(self.dirs)
         self.watcher = Watcher(workspace, self.dirs)

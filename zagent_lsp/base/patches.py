@@ -1,6 +1,7 @@
 """Parses a patch in OpenAI's `*** Begin Patch` format. It knows nothing of the files that the patch names."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -80,6 +81,22 @@ def parse_patch(text: str) -> list[FilePatch]:
     if sum(len(patch.hunks) for patch in patches) > MAX_PATCH_HUNKS:
         raise PatchError(f"The patch has over {MAX_PATCH_HUNKS:,} hunks. Send it as several smaller ones.")
     return patches
+
+
+def render_patch(patches: Iterable[FilePatch]) -> str:
+    """The text that `parse_patch` reads as these patches."""
+    lines = [BEGIN]
+    for patch in patches:
+        lines.append(f"*** {patch.action.capitalize()} File: {patch.path}")
+        if patch.new_path:
+            lines.append(f"*** Move to: {patch.new_path}")
+        for hunk in patch.hunks:
+            if patch.action == "update":
+                lines += [f"@@ {anchor} @@" for anchor in hunk.anchors] or ["@@"]
+            lines += (line.mark + line.text for line in hunk.lines)
+            if hunk.at_end_of_file:
+                lines.append(END_OF_FILE)
+    return "\n".join([*lines, END])
 
 
 def _body(text: str) -> list[tuple[int, str]]:

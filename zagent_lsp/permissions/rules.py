@@ -21,11 +21,12 @@ EDIT_VARIANTS = frozenset(["MultiEdit", "apply_patch", "NotebookEdit"])
 """Other forms of Edit. Whatever names Edit names them too."""
 EDITORS = frozenset(["Edit", "Write", "Move", "Delete"]) | EDIT_VARIANTS
 OTHERS = frozenset(
-    "Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode TaskOutput TaskStop SendMessage".split()
+    "Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode AskUserQuestion TaskOutput TaskStop "
+    "SendMessage".split()
 )
 OLDER_NAMES = {"Task": "Agent", "LS": "Glob", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
 FOREIGN_TOOLS = frozenset(
-    "WebSearch NotebookEdit NotebookRead SlashCommand AskUserQuestion PowerShell LSP Artifact CronCreate CronDelete "
+    "WebSearch NotebookEdit NotebookRead SlashCommand PowerShell LSP Artifact CronCreate CronDelete "
     "CronList EndConversation EnterPlanMode EnterWorktree ExitWorktree ListAgents ListMcpResourcesTool Monitor "
     "PushNotification ReadMcpResourceTool RemoteTrigger ReportFindings ScheduleWakeup SendUserFile TaskCreate TaskGet "
     "TaskList TaskUpdate ToolSearch WaitForMcpServers Workflow".split()

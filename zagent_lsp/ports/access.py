@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Protocol
 
-from zagent_lsp.api.events import Decision, PermissionRequested, Risk
+from zagent_lsp.api.events import ChoiceQuestion, Decision, PermissionRequested, Risk
+from zagent_lsp.api.transcript import ChoiceAnswer
 from zagent_lsp.base.value import Value
 from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.process.mounts import GuardedPaths
@@ -65,6 +66,12 @@ Access = NoAccess | Reads | Edits | RunsCommand | Fetches | CallsMcp | Remembers
 class Answer(Value):
     decision: Decision
     feedback: str | None = None
+    exclude: tuple[str, ...] = ()
+    """The `path` of each of the question's diffs that is left out."""
+    answers: tuple[ChoiceAnswer, ...] = ()
+    """One for each of the model's questions."""
+    plan: str | None = None
+    """The plan's whole text, as the user has it now."""
 
 
 class Unanswered(Answer):
@@ -73,7 +80,19 @@ class Unanswered(Answer):
 
 class Approver(Protocol):
     async def ask(self, request: PermissionRequested) -> Answer:
-        """Waits for as long as the user takes. A dismissal or an error is a denial; cancelling withdraws it."""
+        """Waits for as long as the user takes. A dismissal or an error is a denial.
+
+        Cancelling withdraws the question. An answer that was taken before that is still returned.
+        """
+
+
+class QuestionSupport(Value):
+    """What a front end can ask in one session, besides permission for one call."""
+
+    batches: bool = False
+    """Several edits as one question, and the answer `allowTurn`."""
+    choices: bool = False
+    """The model's own questions."""
 
 
 class Policy(Protocol):
@@ -111,3 +130,7 @@ class ApprovalRequest(Value):
     suggested_rule: str | None = None
     routine: bool = False
     """The reason only repeats the title or the command."""
+    tool_call_ids: tuple[str, ...] = ()
+    can_exclude: bool = False
+    can_allow_turn: bool = False
+    questions: tuple[ChoiceQuestion, ...] = ()

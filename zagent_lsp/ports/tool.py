@@ -11,6 +11,7 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Image, ToolSpec
 from zagent_lsp.base.value import Value
 from zagent_lsp.ports.access import Access, NoAccess
+from zagent_lsp.ports.edits import FileEdit
 from zagent_lsp.ports.files import Ask
 from zagent_lsp.ports.session import SessionHandle
 
@@ -60,6 +61,8 @@ class Action:
     """That program may change files before `run` returns. What it changes is logged, for review and undo."""
     input: Mapping[str, Any] | None = None
     """The arguments under the tool's own names, for hooks and the user. None if they stay as the model wrote them."""
+    edit: FileEdit | None = None
+    """With this, the call can be approved together with the other edits of its reply."""
 
 
 class CallContext(Protocol):

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from zagent_lsp.base.patches import FilePatch, PatchHunk, parse_patch
+from zagent_lsp.base.patches import FilePatch, PatchHunk, parse_patch, render_patch
 from zagent_lsp.ports.access import Edits
+from zagent_lsp.ports.edits import FileEdit
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
 from zagent_lsp.tools.changes import Target, preview_if_readable
@@ -72,7 +73,8 @@ def apply_patch_tool(files: SessionFiles) -> Tool:
 
 def _plan(files: SessionFiles, arguments: ApplyPatch, _: CallContext) -> Action:
     patches = parse_patch(arguments.input)
-    parts = [part for patch in patches for part in _parts(files, patch)]
+    numbered = [(number, part) for number, patch in enumerate(patches) for part in _parts(files, patch)]
+    parts = [part for _, part in numbered]
     steps, targets = [part.step for part in parts], [part.target for part in parts]
     moves = tuple((step.path, step.new_path) for step in steps if isinstance(step, MoveStep))
     paths = [target.path for target in targets] + [new_path for _, new_path in moves]
@@ -93,6 +95,10 @@ def _plan(files: SessionFiles, arguments: ApplyPatch, _: CallContext) -> Action:
                 lines.append(f"Deleted {files.name(step.path)}")
         return ToolResult("\n".join(lines), diff="".join(result.diff for result in results))
 
+    def without(skipped_steps: Collection[int]) -> Mapping[str, str]:
+        skipped = {numbered[index][0] for index in skipped_steps}
+        return {"input": render_patch(patch for number, patch in enumerate(patches) if number not in skipped)}
+
     names = list(dict.fromkeys(map(files.name, paths)))
     more = f" and {len(names) - MAX_NAMES_IN_TITLE} more" if len(names) > MAX_NAMES_IN_TITLE else ""
     real_paths = tuple({*(target.real for target in targets), *map(moving.itself, paths)})
@@ -103,6 +109,7 @@ def _plan(files: SessionFiles, arguments: ApplyPatch, _: CallContext) -> Action:
         Traits(destructive=destructive, side_effect_scope="paths", paths=real_paths),
         Edits(tuple(dict.fromkeys(paths)), tuple(sorted(counts_as)), moves),
         partial(preview_if_readable, targets, partial(transaction.preview, files, steps)),
+        edit=FileEdit(partial(transaction.dry_run, files, steps), without),
     )
 
 

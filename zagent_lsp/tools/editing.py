@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.access import Edits
+from zagent_lsp.ports.edits import FileEdit
 from zagent_lsp.ports.tool import (
     UNLISTED,
     Action,
@@ -23,10 +24,11 @@ from zagent_lsp.ports.tool import (
 from zagent_lsp.tools import apply_patch
 from zagent_lsp.tools.changes import Target, preview_if_readable
 from zagent_lsp.tools.intelligence import errors_in
-from zagent_lsp.workspace import guards, matching, moving, notebooks
+from zagent_lsp.workspace import guards, matching, moving, notebooks, transaction
 from zagent_lsp.workspace.disk import MAX_FILE_BYTES, shared_identity
 from zagent_lsp.workspace.files import SessionFiles
 from zagent_lsp.workspace.matching import NotFoundError
+from zagent_lsp.workspace.transaction import DeleteStep, MoveStep, WriteStep
 from zagent_lsp.workspace.workspace import Rewrite
 
 MAX_EDITS = 200
@@ -213,7 +215,8 @@ def _change(
     # The scheduler compares paths, and cannot see that two hard links are one file.
     traits = Traits(concurrent_safe=shared_identity(real) is None, side_effect_scope="paths", paths=(real,))
     preview = partial(preview_if_readable, [target], partial(files.preview, path, rewrite))
-    return Action(f"{verb} {target.name}", run, traits, Edits((path,), counts_as), preview)
+    edit = FileEdit(partial(transaction.dry_run, files, [WriteStep(path, rewrite)]))
+    return Action(f"{verb} {target.name}", run, traits, Edits((path,), counts_as), preview, edit=edit)
 
 
 def _delete(files: SessionFiles, arguments: Delete, _: CallContext) -> Action:
@@ -237,4 +240,5 @@ def _relocate(files: SessionFiles, given: str, new: str | None) -> Action:
 
     traits = Traits(destructive=True, side_effect_scope="paths", paths=paths)
     access = Edits(paths, moves=((path, new_path),) if new_path else ())
-    return Action(title, run, traits, access, lambda: moving.preview(files, path, new_path))
+    edit = FileEdit(partial(transaction.dry_run, files, [MoveStep(path, new_path) if new_path else DeleteStep(path)]))
+    return Action(title, run, traits, access, lambda: moving.preview(files, path, new_path), edit=edit)

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import field
 
 from zagent_lsp.api.events import TodosChanged
+from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.messages import Mode, Todo
 from zagent_lsp.ports.access import ApprovalRequest
 from zagent_lsp.ports.extension import Extension
@@ -78,14 +79,33 @@ class Planning(Extension):
             )
             answer = await context.ask(query)
             said = f" They said: {answer.feedback}" if answer.feedback else ""
+            edited = _edits_to(arguments.plan, answer.plan)
+            is_planning = context.session.mode == "plan"
             if answer.decision == "deny":
-                return ToolResult(f"The user did not approve the plan, and plan mode stays on.{said}", is_error=True)
+                mode = "plan mode stays on" if is_planning else "has left plan mode"
+                return ToolResult(f"The user did not approve the plan, and {mode}.{said}{edited}", is_error=True)
             if arguments.allowed_prompts:
                 said += "\n`allowedPrompts` is refused: commands are judged by the user's rules, as before."
-            self._switch_mode("default" if answer.decision == "allow" else "acceptEdits")
-            return ToolResult(f"The user approved the plan, and plan mode is off. Carry it out now.{said}")
+            # A mode that the user chose while the plan waited is kept.
+            if answer.decision != "allow" and context.session.mode != "bypassPermissions":
+                self._switch_mode("acceptEdits")
+            elif is_planning:
+                self._switch_mode("default")
+            return ToolResult(f"The user approved the plan, and plan mode is off. Carry it out now.{said}{edited}")
 
         return Action("Propose a plan", run, Traits())
+
+
+def _edits_to(proposed: str, returned: str | None) -> str:
+    """What to tell the model of the user's edits. What an editor does to line ends is none."""
+    plan = plain_lines(returned or "").removeprefix("\ufeff").strip()
+    if not plan or _trimmed_lines(plan) == _trimmed_lines(proposed):
+        return ""
+    return f"\n\nThe user edited the plan. This version replaces yours:\n\n{plan}"
+
+
+def _trimmed_lines(text: str) -> list[str]:
+    return [line.rstrip() for line in text.strip().splitlines()]
 
 
 def _write_todos(arguments: TodoWrite, context: CallContext) -> Action:

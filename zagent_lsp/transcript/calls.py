@@ -36,6 +36,7 @@ KINDS: dict[str, ToolKind] = {
     "WebFetch": "fetch",
     "Agent": "agent",
     "ExitPlanMode": "plan",
+    "AskUserQuestion": "ask",
     "TodoWrite": "todo",
 }
 

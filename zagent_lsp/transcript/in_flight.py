@@ -165,7 +165,7 @@ class InFlight:
             case events.PermissionRequested():
                 self._questions[payload.request_id] = _Question(payload)
             case events.PermissionResolved() if question := self._questions.get(payload.request_id):
-                question.outcome = outcome_of(payload)
+                question.outcome = outcome_of(question.request, payload, self._cwd)
             case events.SubagentSpawned():
                 self._add_subagent(payload)
             case events.SubagentProgress() if subagent := self._subagents.get(payload.task_id):
@@ -249,7 +249,9 @@ class InFlight:
             request = question.request
             is_own_call = request.tool_call_id in self._calls and not request.agent_name
             call_id = request.tool_call_id if is_own_call else None
-            question.item = replace(question_item(request, self._cwd), turn_id=turn_id, tool_call_id=call_id)
+            call_ids = request.tool_call_ids if is_own_call else ()
+            item = question_item(request, self._cwd)
+            question.item = replace(item, turn_id=turn_id, tool_call_id=call_id, tool_call_ids=call_ids)
         return replace(question.item, outcome=question.outcome)
 
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.ports.edits import Overlay, StepPreview
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import moving
@@ -50,8 +51,14 @@ class StepResult(NamedTuple):
 
 async def preview(files: SessionFiles, steps: Sequence[Step]) -> str:
     """Checks every step without changing anything, and returns their diffs. Raises `ToolError` for one that fails."""
-    dry_run = _DryRun(files)
-    return "".join([await dry_run.check(step) for step in steps])
+    trial = _DryRun(files, {}, warns=True)
+    return "".join([(await trial.check(step)).diff for step in steps])
+
+
+async def dry_run(files: SessionFiles, steps: Sequence[Step], overlay: Overlay) -> list[StepPreview]:
+    """Like `preview`, for steps that follow those in the overlay. The user is not told of a failure."""
+    trial = _DryRun(files, overlay, warns=False)
+    return [await trial.check(step) for step in steps]
 
 
 async def apply(files: SessionFiles, steps: Sequence[Step]) -> list[StepResult]:
@@ -92,37 +99,54 @@ async def _roll_back(files: SessionFiles, journal: Sequence[FileChange]) -> list
     return sorted(files.name(Path(path)) for path in left)
 
 
+class _Overlaid(NamedTuple):
+    """A path in the overlay."""
+
+    content: Content | None
+    original: str | None
+    """Its text before the first write, or when it was moved here."""
+    total: str | None = None
+    """The diff from that text, once it has been written."""
+
+
 class _DryRun:
     """Applies steps to an in-memory overlay of the workspace, to check them."""
 
-    def __init__(self, files: SessionFiles) -> None:
-        self._files = files
-        self._overlay: dict[Path, Content | None] = {}
+    def __init__(self, files: SessionFiles, overlay: dict[Path, _Overlaid], *, warns: bool) -> None:
+        self._files, self._overlay, self._warns = files, overlay, warns
 
-    async def check(self, step: Step) -> str:
+    async def check(self, step: Step) -> StepPreview:
         if isinstance(step, WriteStep):
             return await self._write(Path(os.path.realpath(step.path)), step.rewrite)
         new_path = moving.itself(step.new_path) if isinstance(step, MoveStep) else None
-        return await self._relocate(moving.itself(step.path), new_path)
+        diff = await self._relocate(moving.itself(step.path), new_path)
+        return StepPreview(diff, diff)
 
     async def _read(self, path: Path) -> Content | None:
         if path in self._overlay:
-            return self._overlay[path]
+            return self._overlay[path].content
         return await self._files.workspace.read(path, self._files.name(path))
 
-    async def _write(self, path: Path, rewrite: Rewrite) -> str:
-        name = self._files.name(path)
-        await self._files.check_editable(path)
+    async def _write(self, path: Path, rewrite: Rewrite) -> StepPreview:
+        files, name = self._files, self._files.name(path)
+        if self._warns:
+            await files.check_editable(path)
+        elif buffer_state := files.workspace.buffer_state(path):
+            await files.workspace.check_editable(buffer_state, name)
         before = await self._read(path)
+        old = before.plain if before else None
+        earlier = self._overlay.get(path, _Overlaid(before, old))
 
-        def compare() -> str:
+        def compare() -> StepPreview:
             after = plain_lines(rewrite(before))
             if before and before.file:
                 before.file.encode(after, name)
-            self._overlay[path] = Content(after, before.file if before else None)
-            return unified_for_approval(before.plain if before else None, after, name)
+            diff = unified_for_approval(old, after, name)
+            total = diff if earlier.total is None else unified_for_approval(earlier.original, after, name)
+            self._overlay[path] = _Overlaid(Content(after, before.file if before else None), earlier.original, total)
+            return StepPreview(diff, total, earlier.total)
 
-        return await sized(len(before.plain) if before else 0, compare)
+        return await sized(len(old or ""), compare)
 
     async def _relocate(self, path: Path, new_path: Path | None) -> str:
         files, name = self._files, self._files.name(path)
@@ -139,7 +163,7 @@ class _DryRun:
         else:
             diff = f"rename from {name}\nrename to {files.name(new_path)}\n"
         moving.refuse_unsaved(files, path)
-        self._overlay[path] = None
+        self._overlay[path] = _Overlaid(None, None)
         if new_path:
-            self._overlay[new_path] = content
+            self._overlay[new_path] = _Overlaid(content, content.plain if content else None)
         return diff

@@ -2,19 +2,22 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import anyio
 import msgspec
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 
+from zagent_lsp.api.diffs import split_diff
 from zagent_lsp.api.events import Decision, PermissionRequested
-from zagent_lsp.api.questions import options_of
+from zagent_lsp.api.questions import kind_of, options_of
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.text import clean_data, head_and_tail
+from zagent_lsp.frontends.lsp import protocol
 from zagent_lsp.frontends.lsp.plain.markdown import visible
 from zagent_lsp.frontends.lsp.rpc import Connection
-from zagent_lsp.ports.access import Answer
+from zagent_lsp.ports.access import Answer, QuestionSupport
 
 ACTIONS: dict[str, Decision] = {"Deny": "deny", "Allow": "allow", "Always allow": "allowAlways"}
 """Deny comes first, because Enter picks the first action in Emacs."""
@@ -30,6 +33,33 @@ class Question:
     as_diagnostic: bool = False
     answer: Answer | None = None
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+
+    def settle(self, answer: Answer) -> None:
+        """Raises `BadArgument`, and goes on waiting, if the answer does not fit."""
+        _check_plan(self.request, answer)
+        _check_choices(self.request, answer)
+        self.answer = answer
+        self.asking.cancel()
+
+
+def _check_plan(request: PermissionRequested, answer: Answer) -> None:
+    if answer.plan is not None and kind_of(request) != "plan":
+        raise BadArgument("Only a plan's question takes a `plan`.")
+    if answer.plan is not None and not answer.plan.strip() and answer.decision != "deny":
+        raise BadArgument("The plan is empty. Write one, or keep planning.")
+
+
+def _check_choices(request: PermissionRequested, answer: Answer) -> None:
+    if answer.answers and len(answer.answers) != len(request.questions):
+        raise BadArgument(f"`answers` needs one entry for each question, and there are {len(request.questions)}.")
+    for number, (question, given) in enumerate(zip(request.questions, answer.answers, strict=False), 1):
+        if not set(given.selected) <= set(range(len(question.options))):
+            raise BadArgument(f"Question {number} has {len(question.options)} options, and `selected` counts from 0.")
+        if len(given.selected) > 1 and not question.multi_select:
+            raise BadArgument(f"Question {number} takes only one option.")
+    has_words = answer.feedback or any(given.selected or given.text.strip() for given in answer.answers)
+    if request.questions and answer.decision != "deny" and not has_words:
+        raise BadArgument("Pick an option or type an answer, or else skip the question.")
 
 
 def choices(request: PermissionRequested) -> dict[str, Decision]:
@@ -72,7 +102,7 @@ class Approvals:
         self.open: dict[str, Question] = {}
         self._client, self._prepare, self._changed = client, prepare, changed
         self._has_prompt, self._has_messages = has_prompt, True
-        self._is_drawn = is_drawn
+        self._announced_prompt, self._is_drawn = has_prompt, is_drawn
 
     async def ask(self, request: PermissionRequested) -> Answer:
         question = self.open[request.request_id] = Question(request)
@@ -80,11 +110,17 @@ class Approvals:
             with question.asking:
                 await self._present(question)
             return question.answer or Answer("deny")
+        except anyio.get_cancelled_exc_class():
+            # The client was told that its answer was taken. The cancellation strikes again at the next checkpoint.
+            if question.answer is None:
+                raise
+            return question.answer
         finally:
             del self.open[request.request_id]
             self._changed()
 
-    def answer(self, request_id: str | None, decision: Decision, feedback: str | None = None) -> None:
+    def find(self, request_id: str | None) -> Question:
+        """With no id, the only one that waits."""
         if not self.open:
             raise UserError("No request is waiting.")
         if request_id is None and len(self.open) > 1:
@@ -92,18 +128,30 @@ class Approvals:
         question = self.open.get(request_id or next(iter(self.open)))
         if question is None or question.answer:
             raise UserError("That request is no longer waiting.")
-        question.answer = Answer(decision, feedback)
-        question.asking.cancel()
+        return question
 
-    def choose(self, session_id: str, request_id: str, option_id: str, feedback: str | None) -> None:
+    def answer(self, request_id: str | None, decision: Decision, feedback: str | None = None) -> None:
+        self.find(request_id).settle(Answer(decision, feedback))
+
+    def choose(self, params: protocol.AnswerParams, cwd: Path) -> None:
         """Answers with one of the options that the transcript's item has."""
-        question = self.open.get(request_id)
-        if question is None or question.request.session_id != session_id:
+        question = self.open.get(params.question_id)
+        if question is None or question.answer or question.request.session_id != params.session_id:
             raise UserError("That question is no longer waiting.")
         decisions = {option.id: option.decision for option in options_of(question.request)}
-        if option_id not in decisions:
-            raise BadArgument(f"The question has no option {option_id[:80]!r}. It has: {', '.join(decisions)}.")
-        self.answer(request_id, decisions[option_id], (feedback or "").strip() or None)
+        if params.option_id not in decisions:
+            raise BadArgument(f"The question has no option {params.option_id[:80]!r}. It has: {', '.join(decisions)}.")
+        if params.exclude:
+            paths = {diff.path for diff in split_diff(question.request.diff, cwd) if question.request.can_exclude}
+            if unknown := [path for path in params.exclude if path not in paths]:
+                raise BadArgument(f"{unknown[0][:200]!r} is not the `path` of a diff that this question can leave out.")
+        feedback = (params.feedback or "").strip() or None
+        question.settle(Answer(decisions[params.option_id], feedback, params.exclude, params.answers, params.plan))
+
+    def support(self, session_id: str, *, has_chat_file: bool) -> QuestionSupport:
+        """`zagent/permission/request` has room for neither, and nor has a message with no chat file behind it."""
+        is_shown = self._is_drawn(session_id) or (has_chat_file and not self._announced_prompt)
+        return QuestionSupport(batches=is_shown, choices=is_shown)
 
     async def _present(self, question: Question) -> None:
         if self._is_drawn(question.request.session_id):
@@ -120,7 +168,9 @@ class Approvals:
             await self._by_diagnostic(question)
 
     async def _by_prompt(self, request: PermissionRequested) -> Answer:
-        return msgspec.convert(clean_data(await self._client.request("zagent/permission/request", request)), Answer)
+        result = await self._client.request("zagent/permission/request", request)
+        given = msgspec.convert(clean_data(result), protocol.Answer)
+        return Answer(given.decision, given.feedback)
 
     async def _by_message(self, request: PermissionRequested) -> Answer:
         offered = choices(request)

@@ -84,6 +84,7 @@ class Host:
                 approver=self.approvals,
                 listen=self._listen,
                 environ=self._environ,
+                question_support=lambda session_id: self.approvals.support(session_id, has_chat_file=False),
             ) as self.app:
                 self._group = group
                 self.app.set_editor_settings(self._options)

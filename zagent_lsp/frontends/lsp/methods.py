@@ -145,7 +145,7 @@ def register_conversation(server: Server) -> None:
 
     @server.request("zagent/question/answer")
     async def answer(params: p.AnswerParams) -> None:
-        server.host.approvals.choose(params.session_id, params.question_id, params.option_id, params.feedback)
+        server.host.approvals.choose(params, session(params.session_id).cwd)
 
     @server.request("zagent/session/configure")
     async def configure(params: p.ConfigureParams) -> Choices:

@@ -14,11 +14,10 @@ from zagent_lsp.api.results import (
 )
 from zagent_lsp.api.review import ReviewFile
 from zagent_lsp.api.sessions import SessionActivity, SessionPage
-from zagent_lsp.api.transcript import ItemPage, LineRange, Sent, Snapshot, TranscriptChanged
+from zagent_lsp.api.transcript import ChoiceAnswer, ItemPage, LineRange, Sent, Snapshot, TranscriptChanged
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.base.value import Value
 from zagent_lsp.history.entries import Entry
-from zagent_lsp.ports.access import Answer
 from zagent_lsp.ports.editor import Capabilities
 from zagent_lsp.ports.files import Reverted
 
@@ -192,6 +191,12 @@ class AnswerParams(SessionRef):
     question_id: str
     option_id: str
     feedback: str | None = None
+    exclude: tuple[str, ...] = ()
+    """The `path` of each diff to leave out, if the question has `canExclude`."""
+    answers: tuple[ChoiceAnswer, ...] = ()
+    """For a choice: one for each of its `questions`."""
+    plan: str | None = None
+    """For a plan: its whole text, as the user has it now."""
 
 
 class SteerParams(SessionRef):
@@ -248,6 +253,11 @@ class FocusParams(Value):
 
 class DocumentRef(Value):
     uri: str
+
+
+class Answer(Value):
+    decision: Literal["allow", "allowSession", "allowAlways", "deny"]
+    feedback: str | None = None
 
 
 class SaveResult(Value):
