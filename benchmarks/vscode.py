@@ -61,7 +61,7 @@ def _open_long_session(window: Window, title: str) -> float:
         turns.append(round_)
     window.store_session(turns)
 
-    window.command("zagent: Resume a Past Chat")
+    window.command("zagent: Switch Chat")
     window.page.locator(".quick-input-list .monaco-list-row", has_text=title).hover()
     started = time.perf_counter()
     window.pick(title)

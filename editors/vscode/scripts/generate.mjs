@@ -17,6 +17,7 @@ const root = {
     clientNotifications: methods("ClientNotifications", schema.clientNotifications),
     serverRequests: methods("ServerRequests", schema.serverRequests),
     rewindTriggered: { $ref: "#/$defs/RewindTriggered" },
+    sessionActivity: { $ref: "#/$defs/SessionActivity" },
     transcriptChanged: { $ref: "#/$defs/TranscriptChanged" },
   }),
   $defs: schema.$defs,

@@ -1,6 +1,7 @@
 // Handlers for the extension's commands and the webview's messages. Errors show in the chat, or as a notification.
 import { commands, type Disposable, env, Uri, window } from "vscode";
-import type { Panel } from "./chat/panel";
+import type { Chats } from "./chat/chats";
+import { type Panel, VIEW_ID } from "./chat/panel";
 import type { Pickers } from "./chat/pickers";
 import type { Questions } from "./chat/questions";
 import { NoModelError, type Session } from "./chat/session";
@@ -9,14 +10,15 @@ import type { Turns } from "./chat/turns";
 import type { Unsent } from "./chat/unsent";
 import { type Diffs, questionIdOf } from "./editor/diffs";
 import { attachment, openFile } from "./editor/locations";
+import { planIdOf } from "./editor/plans";
 import type { CommandTable } from "./review/register";
 import type { Undo } from "./review/undo";
 import type { Server } from "./server/server";
 import type { ModelSetup } from "./server/setup";
-import { type Draft, EMPTY_DRAFT } from "./shared/draft";
+import { type Draft, EMPTY_DRAFT, isCommand } from "./shared/draft";
 import { type FromView, VIEW_COMMANDS } from "./shared/messages";
 import type { QuestionOption, Range } from "./shared/protocol";
-import { modelOf } from "./shared/state";
+import { modelOf, waitingChat, waitingChoice } from "./shared/state";
 import { countLines, messageOf, withoutLinks } from "./shared/text";
 
 export interface Services {
@@ -25,6 +27,7 @@ export interface Services {
   panel: Panel;
   server: Server;
   session: Session;
+  chats: Chats;
   questions: Questions;
   turns: Turns;
   pickers: Pickers;
@@ -45,6 +48,7 @@ export function registerActions(services: Services, moreCommands: CommandTable):
     }
   };
   return [
+    services.questions.onReplyChange((questionId) => postReply(services, questionId)),
     panel.onMessage((message) => reportingErrors(() => handleViewMessage(services, message))),
     ...Object.entries({ ...commandTable(services), ...moreCommands }).map(([name, action]) =>
       commands.registerCommand(`zagent.${name}`, (...args: never[]) => reportingErrors(() => action(...args))),
@@ -54,41 +58,49 @@ export function registerActions(services: Services, moreCommands: CommandTable):
 
 /** Menus pass a `Uri`. The server's code actions and lenses pass strings, as the protocol has them. */
 function commandTable(services: Services): CommandTable {
-  const { store, unsent, panel, server, session, questions, undo, pickers, setup } = services;
+  const { store, unsent, panel, server, session, chats, questions, undo, pickers, setup } = services;
   const uriOf = (given: unknown) =>
     given instanceof Uri ? given : given && typeof given === "string" ? Uri.parse(given) : undefined;
   const rangeOf = (given: unknown) =>
     given && typeof given === "object" && "start" in given ? (given as Range) : undefined;
 
   const answer = async (given: unknown, decision: QuestionOption["decision"]) => {
-    const questionId = given instanceof Uri ? questionIdOf(given) : typeof given === "string" ? given : undefined;
+    const fromUri = given instanceof Uri ? (questionIdOf(given) ?? planIdOf(given)) : undefined;
+    const questionId = typeof given === "string" ? given : (fromUri ?? questions.inActiveTab()?.id);
     if (questionId) {
       const named = questions.find(questionId);
       if (named) return questions.decide(named, decision);
       // It may belong to a chat file.
       return server.execute(decision === "deny" ? "zagent.deny" : "zagent.allow", [questionId, decision]);
     }
+    const otherChat = waitingChat(store.state);
+    if (otherChat) return commands.executeCommand("zagent.sessions", otherChat);
     const [only, another] = questions.waiting;
     if (another || (decision !== "deny" && !panel.isVisible)) return panel.focus();
+    if (!only) return;
+    if (decision === "deny") return questions.decide(only, decision);
+    if (only.questionKind === "choice") await commands.executeCommand(`${VIEW_ID}.focus`);
     // A key allows only what the user can see, and only the view knows what that is.
-    if (only && decision !== "deny") panel.post({ type: "allowIfVisible", questionId: only.id });
-    else if (only) await questions.decide(only, decision);
+    panel.post({ type: "allowIfVisible", questionId: only.id, decision });
   };
 
   const requireIdle = () => {
-    if (store.state.status.running)
-      throw new Error("A change of keys restarts the server. Stop the turn first, or wait for it.");
+    if (store.state.chats.some(({ state, taskCount }) => state !== "idle" || taskCount))
+      throw new Error("A change of keys restarts the server. Stop every turn and task first, or wait for them.");
   };
 
   return {
     chat: () => panel.focus(),
     new: async () => {
       await panel.focus();
-      if (await pickers.confirmLeave()) await session.startNew();
+      await server.ready();
+      await session.startNew();
     },
-    sessions: async () => {
-      await pickers.pickSession();
+    sessions: async (given: unknown) => {
+      const sessionId = typeof given === "string" ? given : await chats.pick();
+      if (!sessionId) return;
       await panel.focus();
+      await chats.open(sessionId);
     },
     ask: async (first: unknown, uri: unknown, range: unknown) => {
       const given = typeof first === "string" ? first : undefined;
@@ -108,6 +120,7 @@ function commandTable(services: Services): CommandTable {
     },
     allow: (given: unknown, decision: unknown) =>
       answer(given, decision === "allowAlways" || decision === "allowSession" ? decision : "allow"),
+    allowTurn: (given: unknown) => answer(given, "allowTurn"),
     deny: (given: unknown) => answer(given, "deny"),
     cancel: (given: unknown) => server.execute("zagent.cancel", typeof given === "string" ? [given] : []),
     send: (uri: unknown) => server.execute("zagent.send", [uriOf(uri)?.toString()]),
@@ -140,18 +153,31 @@ function commandTable(services: Services): CommandTable {
   };
 }
 
+function postReply({ panel, unsent }: Services, questionId: string): void {
+  panel.post({ type: "reply", questionId, reply: unsent.reply(questionId) });
+}
+
 /** With no model, the prompt waits in the box while one is set up. */
-async function send(session: Session, draft: Draft, interrupt = false): Promise<void> {
+async function send(session: Session, ...message: Parameters<Session["send"]>): Promise<void> {
   try {
-    await session.send(draft, interrupt);
+    await session.send(...message);
   } catch (error) {
     if (!(error instanceof NoModelError)) throw error;
     await commands.executeCommand("zagent.setUpModel");
   }
 }
 
+/** While the model waits for an answer, a message would only be queued, so it is the answer. */
+async function submit({ store, session, questions }: Services, draft: Draft, interrupt: boolean): Promise<void> {
+  const choice = interrupt || isCommand(draft.text) ? undefined : waitingChoice(store.state);
+  if (choice && !draft.attachments.length) return questions.answerWith(choice, draft.text);
+  await send(session, draft, { interrupt });
+  // An answer cannot carry attachments. The message enters once the question is skipped.
+  if (choice) await questions.decide(choice, "deny");
+}
+
 async function handleViewMessage(services: Services, message: FromView): Promise<unknown> {
-  const { store, unsent, panel, server, session, questions, turns, pickers, diffs } = services;
+  const { store, unsent, panel, server, session, questions, turns, diffs } = services;
   const { cwd, compaction } = store.state.status;
   switch (message.type) {
     case "ready":
@@ -162,7 +188,7 @@ async function handleViewMessage(services: Services, message: FromView): Promise
       return unsent.editDraft(message.change);
     case "send":
       unsent.editDraft(EMPTY_DRAFT);
-      return send(session, message.draft, message.interrupt);
+      return submit(services, message.draft, message.interrupt);
     case "loadEarlier":
       return session.loadEarlier(message.cursor);
     case "stop":
@@ -176,14 +202,25 @@ async function handleViewMessage(services: Services, message: FromView): Promise
       const suggestions = await session.suggest(message.word).catch(() => []);
       return panel.post({ type: "suggestions", word: message.word, suggestions });
     }
-    case "editFeedback":
-      return unsent.setFeedback(message.questionId, message.text);
+    case "loadReply":
+      // A chat's replies are read just after its cards are drawn.
+      await session.ref();
+      return postReply(services, message.questionId);
+    case "editReply":
+      return unsent.editReply(message.questionId, message.change);
     case "answer":
       return questions.answer(message.questionId, message.optionId);
-    case "showProposal": {
-      const diff = questions.find(message.questionId)?.diffs?.find(({ path }) => path === message.path);
-      return diff && diffs.showProposal(message.questionId, diff);
-    }
+    case "openQuestion":
+      await session.ref();
+      return questions.open(message.questionId, message.preserveFocus);
+    case "openChat":
+      return commands.executeCommand("zagent.sessions", message.sessionId);
+    case "stopChat":
+      return server.request("zagent/turn/cancel", { sessionId: message.sessionId });
+    case "closeChat":
+      return server.request("zagent/session/close", { sessionId: message.sessionId });
+    case "stopTask":
+      return server.request("zagent/task/stop", { ...(await session.ref()), taskId: message.taskId });
     case "showChanges":
       return diffs.showChanges(message.turnId, message.path);
     case "countChanges": {
@@ -198,7 +235,7 @@ async function handleViewMessage(services: Services, message: FromView): Promise
     case "rewind":
       return turns.rewind(message.turnId);
     case "fork":
-      return (await pickers.confirmLeave()) && turns.fork(message.turnId);
+      return turns.fork(message.turnId);
     case "cancelCompaction":
       return compaction && server.cancelProgress(compaction.compactionId);
     case "refreshContext":

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { type ExtensionContext, window, workspace } from "vscode";
 import { registerActions } from "./actions";
+import { Chats } from "./chat/chats";
 import { Panel, VIEW_ID } from "./chat/panel";
 import { Pickers } from "./chat/pickers";
 import { Questions } from "./chat/questions";
@@ -15,6 +16,7 @@ import { Diffs } from "./editor/diffs";
 import { reload, save } from "./editor/documents";
 import { diagnostics, navigate } from "./editor/language";
 import { focus } from "./editor/locations";
+import { Plans } from "./editor/plans";
 import { rename } from "./editor/rename";
 import { registerReview } from "./review/register";
 import { RememberedSessions } from "./review/remembered";
@@ -48,6 +50,7 @@ export function activate(context: ExtensionContext): void {
       "zagent/editor/rename": rename,
     },
     transcript: (notification) => session.onTranscript(notification),
+    activity: (activity) => chats.onActivity(activity),
     event: (event) => {
       if (event.type === "review_changed") void review.refresh(event.sessionId);
       if (event.type === "rewind_triggered") undo.onRewind(event.sessionId, event.payload);
@@ -67,7 +70,9 @@ export function activate(context: ExtensionContext): void {
   const session = new Session(server, store, unsent);
   const turns = new Turns(server, session, store, unsent);
   const diffs = new Diffs((turnId) => turns.changes(turnId));
-  const questions = new Questions(server, store, unsent, diffs, () => panel.isVisible);
+  const plans = new Plans();
+  const chats = new Chats(server, session, store, unsent, () => panel.isVisible);
+  const questions = new Questions(server, store, unsent, diffs, plans, () => panel.isVisible);
   const setup = new ModelSetup(server, keys);
   const pickers = new Pickers(server, session, store, setup);
   const remembered = new RememberedSessions(workspaceStorage(context, "review"), (error) =>
@@ -81,9 +86,10 @@ export function activate(context: ExtensionContext): void {
   context.subscriptions.push(
     log,
     diffs.register(),
+    plans.register(),
     showStatus(store),
     ...registerActions(
-      { store, unsent, panel, server, session, questions, turns, pickers, setup, diffs, undo },
+      { store, unsent, panel, server, session, chats, questions, turns, pickers, setup, diffs, undo },
       reviewing.commands,
     ),
     reviewing.disposable,

@@ -33,12 +33,13 @@ test("a reload brings back the draft, the feedback and what the log lacks, each 
   await send(before, "logged", { turnId: "t1" });
   await send(before, "queued and lost", { turnId: "t1", pendingInputId: "p1" });
   await send(before, "queued and returned", { turnId: "t1", pendingInputId: "p2" });
-  before.setFeedback("q1", "feedback");
+  before.editReply("q1", { feedback: "feedback", answers: [{ selected: [0] }, { text: "answer" }], plan: "# Plan" });
   before.editDraft({ text: "draft" });
 
   const items = [{ kind: "prompt" as const, id: "1", turnId: "t1", text: "logged" }];
   const after = await open("s1", { ...BLANK, items, drafts: [{ text: "queued and returned" }] });
-  assert.equal(after.draft.text, "draft\n\nfeedback\n\nqueued and lost\n\nqueued and returned");
+  assert.equal(after.draft.text, "draft\n\nanswer\n\nfeedback\n\nqueued and lost\n\nqueued and returned");
+  assert.deepEqual(after.draft.attachments, [{ kind: "text", name: "Edited plan", text: "# Plan" }]);
   assert.equal((await open("s1")).draft.text, after.draft.text);
 });
 
@@ -62,12 +63,36 @@ test("a second window leaves the first one's text alone", async (context) => {
   assert.equal((await open("s1")).draft.text, "mine");
 });
 
-test("the draft follows the window to another chat, and outlives a session that is gone", async (context) => {
+test("a chat that is left keeps its draft, its replies and its queue, and is not reopened", async (context) => {
+  const { open } = workspace(context);
+  const window = await open("s1");
+  await send(window, "queued", { turnId: "t1", pendingInputId: "p1" });
+  window.editDraft({ text: "first" });
+  window.editReply("q1", { exclude: ["/a"] });
+  const leaving = window.leave();
+  window.editDraft({ text: "typed meanwhile" });
+  await leaving;
+  await window.moveTo("s2", BLANK);
+  assert.equal(window.draft.text, "typed meanwhile");
+  assert.deepEqual([...(await window.otherDrafts()).keys()], ["s1"]);
+  assert.deepEqual(await (await open()).lastSessions(), ["s2"]);
+
+  await window.leave();
+  await window.moveTo("s1", {
+    items: [{ kind: "notice", id: "q1", level: "info", text: "" }],
+    status: { ...BLANK.status, turnId: "t1", queued: [{ pendingInputId: "p1", text: "queued" }] },
+  });
+  assert.equal(window.draft.text, "first");
+  assert.deepEqual(window.reply("q1"), { exclude: ["/a"] });
+  assert.equal((await open("s1")).draft.text, "first\n\nqueued");
+});
+
+test("the draft outlives a session that is gone", async (context) => {
   const { folder, open } = workspace(context);
   (await open()).editDraft({ text: "typed with no server" });
   const window = await open("s1");
-  await window.moveTo("s2", BLANK);
-  assert.equal((await open("s3", BLANK, ["s2"])).draft.text, "typed with no server");
+  await window.leave();
+  assert.equal((await open("s3", BLANK, ["s1"])).draft.text, "typed with no server");
   assert.deepEqual(
     readdirSync(folder).filter((name) => name.endsWith(".json")),
     ["s3.json"],
@@ -78,7 +103,7 @@ test("what release 0.1 stored, and a file in today's form, open whole; a damaged
   const { folder, open } = workspace(context);
   await (await open()).migrate("old", ["on its way"]);
   const stored =
-    '{"draft":{"text":"a","attachments":[{"kind":"file","name":"x","path":"/x"}]},"outbox":[],"feedback":{}}';
+    '{"draft":{"text":"a","attachments":[{"kind":"file","name":"x","path":"/x"}]},"outbox":[],"replies":{}}';
   writeFileSync(join(folder, "s1.json"), stored);
   writeFileSync(join(folder, "s2.json"), "{");
   assert.equal((await open("old")).draft.text, "on its way");

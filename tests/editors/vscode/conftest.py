@@ -16,7 +16,6 @@ def window(tmp_path_factory):
 def code(window, tmp_path):
     try:
         window.new_chat()
-        window.prompt.fill("")
         yield window
     finally:
         window.page.screenshot(path=tmp_path / "end.png")

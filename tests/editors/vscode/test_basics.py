@@ -333,7 +333,7 @@ def test_rewind_fork_and_past_chats(code):
     expect(code.prompt).to_have_value("The second question")
     code.prompt.fill("")
 
-    code.command("zagent: Resume a Past Chat")
+    code.command("zagent: Switch Chat")
     expect(code.page.locator(".quick-input-list")).to_contain_text("The first question")
     expect(code.page.locator(".quick-input-list")).not_to_contain_text("New session")
     code.page.locator(".quick-input-list .monaco-list-row", has_text="The first", has_not_text="current").click()
@@ -498,7 +498,7 @@ def test_a_browser_reload_keeps_the_mode_and_the_draft_and_a_second_tab_takes_ne
 
 def test_a_long_session_is_fetched_as_the_user_scrolls_up(code):
     code.store_session([[UserEntry(f"Prompt {turn}.", origin="user"), TURN_END] for turn in range(250)])
-    code.command("zagent: Resume a Past Chat")
+    code.command("zagent: Switch Chat")
     code.pick("Prompt 0.")
     prompts, earlier = code.chat.locator(".prompt"), code.chat.get_by_role("button", name="Show earlier")
     expect(prompts.last).to_be_in_viewport()

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { commands, EventEmitter, Uri, type WebviewView, type WebviewViewProvider } from "vscode";
 import type { FromView, ToView } from "../shared/messages";
-import { type Update, waitingQuestions } from "../shared/state";
+import { countWaiting, type Update } from "../shared/state";
 import { page } from "./page";
 import type { Store } from "./store";
 import type { Unsent } from "./unsent";
@@ -29,6 +29,7 @@ export class Panel implements WebviewViewProvider {
       this.batch.push(...updates);
     });
     unsent.onRestore = (draft) => this.post({ type: "addToDraft", draft });
+    unsent.onLeave = () => this.post({ type: "clearDraft" });
   }
 
   get isVisible(): boolean {
@@ -75,7 +76,7 @@ export class Panel implements WebviewViewProvider {
 
   private flush(): void {
     if (this.batch.length) this.post({ type: "update", updates: this.batch.splice(0) });
-    const value = waitingQuestions(this.store.state).length;
+    const value = countWaiting(this.store.state);
     if (this.view && value !== (this.view.badge?.value ?? 0)) {
       this.view.badge = { value, tooltip: "Waiting for your answer" };
     }

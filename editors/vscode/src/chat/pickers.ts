@@ -1,18 +1,16 @@
-// Quick picks for past chats, models and modes.
+// Quick picks for models and modes.
 import { commands, type QuickPickItem, QuickPickItemKind, window } from "vscode";
 import type { Server } from "../server/server";
 import type { ModelSetup } from "../server/setup";
 import type { Mode } from "../shared/state";
-import { MODES, messageOf } from "../shared/text";
+import { MODES } from "../shared/text";
 import type { Session } from "./session";
 import type { Store } from "./store";
-
-const MAX_SESSIONS = 500;
 
 /** With `siblingOf`, a model that is not in the settings yet, at the address of that one. */
 type ModelItem = QuickPickItem & { siblingOf?: string | null };
 
-/** Lets the user choose a past chat, a model or a mode. */
+/** Lets the user choose a model or a mode. */
 export class Pickers {
   constructor(
     private readonly server: Server,
@@ -20,27 +18,6 @@ export class Pickers {
     private readonly store: Store,
     private readonly setup: ModelSetup,
   ) {}
-
-  /** Leaving a session closes it, and so stops its turn. */
-  async confirmLeave(): Promise<boolean> {
-    await this.server.ready();
-    if (!this.store.state.status.running) return true;
-    const question = "The agent is still working. Stop it and leave this chat?";
-    return (await window.showWarningMessage(question, { modal: true }, "Stop and Leave")) !== undefined;
-  }
-
-  async pickSession(): Promise<void> {
-    await this.server.ready();
-    const options = { title: "Resume a past chat", placeHolder: "The chats of this workspace, newest first" };
-    const choice = await window.showQuickPick(this.sessions(), options);
-    if (!choice || choice.sessionId === this.store.state.sessionId || !(await this.confirmLeave())) return;
-    try {
-      await this.session.resume(choice.sessionId);
-    } catch (error) {
-      const copy = await window.showWarningMessage(messageOf(error), { modal: true }, "Open a Copy");
-      if (copy) await this.session.fork(choice.sessionId);
-    }
-  }
 
   async pickModel(): Promise<void> {
     const other = { label: "$(edit) Enter a name…", alwaysShow: true };
@@ -76,23 +53,5 @@ export class Pickers {
       { label: "", kind: QuickPickItemKind.Separator },
       ...actions,
     ];
-  }
-
-  private async sessions(): Promise<(QuickPickItem & { sessionId: string })[]> {
-    const found = [];
-    let cursor: string | null | undefined;
-    do {
-      const page = await this.server.request("zagent/session/list", { cursor });
-      found.push(...page.sessions.filter((session) => !session.blank));
-      cursor = page.cursor;
-    } while (cursor && found.length < MAX_SESSIONS);
-    return found.map(({ sessionId, title, updatedAt }) => ({
-      sessionId,
-      label: title.replaceAll("$(", "\\$("),
-      description:
-        sessionId === this.store.state.sessionId
-          ? "current"
-          : new Date(updatedAt).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" }),
-    }));
   }
 }

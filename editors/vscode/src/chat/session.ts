@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { resolveAttachment } from "../editor/locations";
 import { isUnknownSession, type Server, WANTED_EVENTS } from "../server/server";
-import type { Draft } from "../shared/draft";
+import { type Draft, isCommand } from "../shared/draft";
 import type { Suggestion } from "../shared/messages";
 import type { SessionRef, TranscriptChanged } from "../shared/protocol";
 import { INITIAL_STATE, type Mode, modelOf } from "../shared/state";
@@ -53,15 +53,24 @@ export class Session {
   }
 
   startNew(): Promise<void> {
-    return this.enqueue(async () => this.show(await this.server.request("zagent/session/new", {})));
+    return this.switchChat(async () => this.show(await this.server.request("zagent/session/new", {})));
   }
 
-  resume(sessionId: string): Promise<void> {
-    return this.enqueue(async () => this.show(await this.server.request("zagent/session/resume", { sessionId })));
+  /** The server deletes a chat that was left with no prompt in it. Its draft then goes into a new one. */
+  async resume(sessionId: string): Promise<void> {
+    if (sessionId === this.store.state.sessionId) return;
+    await this.switchChat(async () => {
+      const error = await this.tryToResume(sessionId, 1);
+      if (!error) return this.show({ sessionId });
+      if (!isUnknownSession(error)) throw error;
+      return this.show(await this.server.request("zagent/session/new", {}), [sessionId]);
+    });
   }
 
   fork(sessionId: string, turnId?: string): Promise<void> {
-    return this.enqueue(async () => this.show(await this.server.request("zagent/session/fork", { sessionId, turnId })));
+    return this.switchChat(async () =>
+      this.show(await this.server.request("zagent/session/fork", { sessionId, turnId })),
+    );
   }
 
   /** Fetches the page that `before` names, unless the chat has it by then. */
@@ -81,6 +90,7 @@ export class Session {
     const { items, status } = this.store.state;
     this.store.set({
       sessionId: null,
+      chats: [],
       items: items.filter((item) => item.kind !== "question"),
       status: { ...INITIAL_STATE.status, mode: status.mode, model: status.model },
     });
@@ -100,10 +110,10 @@ export class Session {
     if (status.model !== before.model || (before.context && !status.context)) void this.refresh();
   }
 
-  async send(draft: Draft, interrupt = false): Promise<void> {
+  async send(draft: Draft, { interrupt = false } = {}): Promise<void> {
     await this.unsent.send(draft, async () => {
       const ref = await this.ref();
-      const needsModel = !draft.text.trimStart().startsWith("/");
+      const needsModel = !isCommand(draft.text);
       if (needsModel && !modelOf(this.store.state) && !(await this.detectModel(ref))) throw new NoModelError();
       const attachments = await Promise.all(draft.attachments.map(resolveAttachment));
       return this.server.request("zagent/session/send", { ...ref, text: draft.text, attachments, interrupt });
@@ -167,14 +177,27 @@ export class Session {
     }
   }
 
-  /** Switches to a session that the server has opened. If that fails, the chat stays as it was. */
+  /** The draft is put away first, so that what the user types at once is for the next chat. If that fails, it is back. */
+  private switchChat(showNext: () => Promise<void>): Promise<void> {
+    return this.enqueue(async () => {
+      const { sessionId } = this.store.state;
+      await this.unsent.leave();
+      try {
+        await showNext();
+      } finally {
+        if (sessionId && sessionId === this.store.state.sessionId)
+          await this.unsent.moveTo(sessionId, this.store.state);
+      }
+    });
+  }
+
+  /** Switches to a session that the server has opened. The previous one goes on with its work. */
   private async show({ sessionId }: SessionRef, goneSessions?: string[]): Promise<void> {
     const previous = this.store.state.sessionId;
     if (sessionId === previous) return;
     await this.holdingChanges(sessionId, async () => {
       const snapshot = await this.server.request("zagent/session/subscribe", { sessionId, events: WANTED_EVENTS });
-      // It is still the shown session, so the text queued in it comes back.
-      if (previous) await this.server.request("zagent/session/close", { sessionId: previous });
+      if (previous) await this.server.request("zagent/session/leave", { sessionId: previous });
       const { items, cursor = null, status, revision } = snapshot;
       this.revision = revision;
       this.store.set({ sessionId, items, cursor, status, detectedModel: null, report: null });

@@ -1,19 +1,20 @@
 // The status-bar item, and the context key that turns on the keys for Allow and Deny.
 import { commands, type Disposable, StatusBarAlignment, ThemeColor, window } from "vscode";
-import { modelOf, type State, waitingQuestions } from "../shared/state";
+import { countWaiting, modelOf, otherChats, type State, waitingChat } from "../shared/state";
 import { dollars, MODES, percent, tokens } from "../shared/text";
 import type { Store } from "./store";
 
 export function showStatus(store: Store): Disposable {
   const item = window.createStatusBarItem("zagent.status", StatusBarAlignment.Right, 100);
   item.name = "zagent";
-  item.command = "zagent.chat";
   let shown = "";
   const draw = () => {
     const [text, tooltip] = [label(store.state), details(store.state)];
-    if (shown === text + tooltip) return;
-    shown = text + tooltip;
-    const asking = waitingQuestions(store.state).length > 0;
+    const target = waitingChat(store.state);
+    if (shown === text + tooltip + target) return;
+    shown = text + tooltip + target;
+    const asking = countWaiting(store.state) > 0;
+    item.command = target ? { title: "Open the chat", command: "zagent.sessions", arguments: [target] } : "zagent.chat";
     item.text = text;
     item.tooltip = tooltip;
     item.backgroundColor = asking ? new ThemeColor("statusBarItem.warningBackground") : undefined;
@@ -29,9 +30,11 @@ function label(state: State): string {
   const { phase } = state;
   const { compaction, running, context } = state.status;
   const full = context ? ` ${percent(context.tokens, context.window)}%` : "";
-  if (waitingQuestions(state).length) return "$(bell-dot) zagent: waiting for you";
+  if (countWaiting(state)) return "$(bell-dot) zagent: waiting for you";
   if (phase.name === "failed") return "$(error) zagent";
   if (compaction) return "$(loading~spin) zagent: compacting";
+  const others = otherChats(state).filter((chat) => chat.state === "running").length;
+  if (others) return `$(loading~spin) zagent: ${others + Number(running)} running`;
   const busy = running || phase.name === "starting" || phase.name === "installing";
   return `$(${busy ? "loading~spin" : "comment-discussion"}) zagent${full}`;
 }

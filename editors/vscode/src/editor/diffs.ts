@@ -1,12 +1,15 @@
 // Shows a proposed edit, or a turn's changes, in VS Code's own diff editor. Both sides are read-only texts.
 import { basename } from "node:path";
 import { applyPatch } from "diff";
-import { commands, Disposable, TabInputText, TabInputTextDiff, Uri, window, workspace } from "vscode";
+import { commands, Disposable, type Tab, TabInputText, TabInputTextDiff, Uri, window, workspace } from "vscode";
 import type { ChangedFile, FileDiff } from "../shared/protocol";
 
 const [PROPOSAL, CHANGE] = ["zagent-proposal", "zagent-change"];
+const BATCH_TITLE = "Proposed edits";
 const MAX_TEXTS = 1000;
 const NOT_HELD = "This text is no longer held. Open it again from the zagent chat.";
+
+type Row = [file: Uri, before: Uri, after: Uri];
 
 /** The question that one side of a proposal belongs to. */
 export const questionIdOf = (uri: Uri): string | undefined => (uri.scheme === PROPOSAL ? uri.query : undefined);
@@ -15,6 +18,8 @@ export const questionIdOf = (uri: Uri): string | undefined => (uri.scheme === PR
 export class Diffs {
   private readonly texts = new Map<string, string>();
   private readonly loading = new Map<string, Promise<unknown>>();
+  /** A tab with several diffs tells nothing but its title, so only one is open, for this question. */
+  private batchOwner = "none";
 
   constructor(private readonly changesOf: (turnId: string) => Promise<ChangedFile[]>) {}
 
@@ -28,30 +33,29 @@ export class Diffs {
     );
   }
 
-  /** Where the patch no longer fits the file, the patch itself is shown. */
-  async showProposal(questionId: string, { path, change, unified }: FileDiff): Promise<void> {
-    const file = Uri.file(path || "change");
-    const [opened] = change === "created" ? [] : await Promise.allSettled([workspace.openTextDocument(file)]);
-    const before = opened?.status === "fulfilled" ? opened.value.getText().replaceAll("\r\n", "\n") : "";
-    const after = patched(before, unified);
-    if (after === undefined) {
-      const patch = this.virtualDocument(PROPOSAL, questionId, Uri.file(`${file.fsPath}.diff`), "patch", unified);
-      await window.showTextDocument(patch);
-      return;
+  async showProposal(questionId: string, diffs: FileDiff[]): Promise<void> {
+    const rows = await Promise.all(diffs.map((diff) => this.proposed(questionId, diff)));
+    if (rows.length > 1) {
+      await this.closeProposals(this.batchOwner);
+      this.batchOwner = questionId;
+      await commands.executeCommand("vscode.changes", BATCH_TITLE, rows);
+    } else if (rows[0]) {
+      const [file, before, after] = rows[0];
+      await commands.executeCommand("vscode.diff", before, after, `${basename(file.fsPath)} (proposed)`);
     }
-    const sides = this.sides(PROPOSAL, questionId, file, before, after);
-    await commands.executeCommand("vscode.diff", ...sides, `${basename(file.fsPath)} (proposed)`);
+  }
+
+  /** The id of the question whose diffs are in the active tab. */
+  activeProposal(): string | undefined {
+    const tab = window.tabGroups.activeTabGroup.activeTab;
+    return tab && this.ownerOf(tab);
   }
 
   /** Those of one question, or all. */
   async closeProposals(questionId?: string): Promise<void> {
     const shown = window.tabGroups.all
       .flatMap((group) => group.tabs)
-      .filter(({ input }) => {
-        const uri = input instanceof TabInputTextDiff ? input.modified : input instanceof TabInputText && input.uri;
-        const owner = uri && questionIdOf(uri);
-        return owner && (!questionId || owner === questionId);
-      });
+      .filter((tab) => (questionId ? this.ownerOf(tab) === questionId : this.ownerOf(tab)));
     if (shown.length) await window.tabGroups.close(shown, true);
   }
 
@@ -62,6 +66,23 @@ export class Diffs {
     if (rows.length > 1) return commands.executeCommand("vscode.changes", "Changes of this turn", rows);
     const [file, before, after] = rows[0];
     await commands.executeCommand("vscode.diff", before, after, `${basename(file.fsPath)} (this turn)`);
+  }
+
+  private ownerOf({ input, label }: Tab): string | undefined {
+    if (input instanceof TabInputTextDiff) return questionIdOf(input.modified);
+    if (input instanceof TabInputText) return questionIdOf(input.uri);
+    return label.startsWith(`${BATCH_TITLE} (`) ? this.batchOwner : undefined;
+  }
+
+  /** Where the patch no longer fits the file, the patch itself is shown. */
+  private async proposed(questionId: string, { path, change, unified }: FileDiff): Promise<Row> {
+    const file = Uri.file(path || "change");
+    const [opened] = change === "created" ? [] : await Promise.allSettled([workspace.openTextDocument(file)]);
+    const before = opened?.status === "fulfilled" ? opened.value.getText().replaceAll("\r\n", "\n") : "";
+    const after = patched(before, unified);
+    if (after !== undefined) return [file, ...this.sides(PROPOSAL, questionId, file, before, after)];
+    const patch = Uri.file(`${file.fsPath}.${change}.diff`);
+    return [patch, ...this.sides(PROPOSAL, questionId, patch, "", unified)];
   }
 
   /** A tab that VS Code has restored after a reload gets its texts from the server again. */
@@ -75,7 +96,7 @@ export class Diffs {
     return this.texts.get(uri.toString()) ?? NOT_HELD;
   }
 
-  private async load(turnId: string): Promise<[file: Uri, before: Uri, after: Uri][]> {
+  private async load(turnId: string): Promise<Row[]> {
     return (await this.changesOf(turnId)).map(({ path, before, after }) => {
       const file = Uri.file(path);
       return [file, ...this.sides(CHANGE, turnId, file, before ?? "", after ?? "")];

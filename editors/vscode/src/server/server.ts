@@ -8,6 +8,7 @@ import type {
   ProtocolVersion,
   RewindTriggered,
   ServerRequests,
+  SessionActivity,
   TranscriptChanged,
 } from "../shared/protocol";
 import type { Phase } from "../shared/state";
@@ -42,6 +43,7 @@ export const isUnknownSession = (error: unknown): boolean =>
 export interface Listener {
   handlers: Handlers;
   transcript(notification: TranscriptChanged): void;
+  activity(activity: SessionActivity): void;
   event(event: ServerEvent): void;
   phase(phase: Phase): void;
   started(): Promise<void>;
@@ -183,6 +185,7 @@ export class Server {
       client.onRequest<unknown, unknown>(method, handler);
     }
     client.onNotification("zagent/transcript", this.listener.transcript);
+    client.onNotification("zagent/session/state", this.listener.activity);
     client.onNotification("zagent/event", this.listener.event);
     await client.launch();
     return client;

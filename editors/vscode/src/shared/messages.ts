@@ -1,6 +1,7 @@
 // The messages between the extension and its webview.
 import type { Draft } from "./draft";
-import type { Draft as ReturnedDraft } from "./protocol";
+import type { QuestionOption, Draft as ReturnedDraft } from "./protocol";
+import type { Reply } from "./reply";
 import type { Update } from "./state";
 
 /** By path. */
@@ -16,8 +17,9 @@ export type ToView =
   | { type: "addToDraft"; draft: ReturnedDraft }
   | { type: "suggestions"; word: string; suggestions: Suggestion[] }
   | { type: "lineCounts"; turnId: string; counts: LineCountsByFile }
-  | { type: "allowIfVisible"; questionId: string }
-  | { type: "focus" };
+  | { type: "reply"; questionId: string; reply: Reply }
+  | { type: "allowIfVisible"; questionId: string; decision: QuestionOption["decision"] }
+  | { type: "focus" | "clearDraft" };
 
 /** The only commands that the view can run, and none takes an argument from it. */
 export const VIEW_COMMANDS = {
@@ -49,9 +51,12 @@ export type FromView =
   | { type: "loadEarlier"; cursor: string }
   | { type: "withdraw"; pendingInputId: string }
   | { type: "suggest"; word: string }
-  | { type: "editFeedback"; questionId: string; text: string }
+  | { type: "loadReply"; questionId: string }
+  | { type: "editReply"; questionId: string; change: Reply }
   | { type: "answer"; questionId: string; optionId: string }
-  | { type: "showProposal"; questionId: string; path: string }
+  | { type: "openQuestion"; questionId: string; preserveFocus?: boolean }
+  | { type: "openChat" | "stopChat" | "closeChat"; sessionId: string }
+  | { type: "stopTask"; taskId: string }
   | { type: "showChanges"; turnId: string; path?: string }
   | { type: "countChanges" | "undo" | "rewind" | "fork"; turnId: string }
   | { type: "reviewFile"; action: "reviewFile" | "keepFile" | "rejectFile"; uri: string }

@@ -5,7 +5,7 @@ import type {
   ItemPage,
   QuestionItem,
   ReviewFile,
-  SessionRef,
+  SessionActivity,
   Status,
   TranscriptChanged,
 } from "./protocol";
@@ -31,7 +31,7 @@ export interface State {
   phase: Phase;
   sessionId: string | null;
   /** The chats that are open in the server, whether shown or left. */
-  chats: SessionRef[];
+  chats: SessionActivity[];
   /** The end of the server's transcript, as far back as it has been fetched. */
   items: Item[];
   /** Fetches the items before those. */
@@ -113,3 +113,19 @@ export const modelOf = ({ status, detectedModel }: State): string | null => stat
 
 export const waitingQuestions = ({ items }: State): QuestionItem[] =>
   items.filter((item): item is QuestionItem => item.kind === "question" && !item.outcome);
+
+/** The model's own question, which the prompt box answers too. */
+export const waitingChoice = (state: State): QuestionItem | undefined =>
+  waitingQuestions(state).find(({ questionKind }) => questionKind === "choice");
+
+/** Those that were left, and of which there is something to say. */
+export const otherChats = ({ chats, sessionId }: State): SessionActivity[] =>
+  chats.filter((chat) => chat.label && chat.sessionId !== sessionId);
+
+const waitingChats = (state: State) => otherChats(state).filter((chat) => chat.state === "waiting");
+
+/** The id of another chat that waits, unless the shown one does. */
+export const waitingChat = (state: State): string | undefined =>
+  waitingQuestions(state).length ? undefined : waitingChats(state)[0]?.sessionId;
+
+export const countWaiting = (state: State): number => waitingQuestions(state).length + waitingChats(state).length;

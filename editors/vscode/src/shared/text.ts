@@ -1,4 +1,5 @@
 // Formats numbers, paths, diffs and terminal output, for the extension and its webview.
+import type { SessionActivity, SessionSummary } from "./protocol";
 import type { Mode } from "./state";
 
 export const MODES: Record<Mode, { label: string; icon: string; detail: string }> = {
@@ -15,6 +16,20 @@ export const dollars = (cost: number): string => `$${cost.toFixed(cost > 0 && co
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (part: number, whole: number): number => (whole > 0 ? Math.round((100 * part) / whole) : 0);
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
+
+export function elapsed(milliseconds: number): string {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  if (seconds < 60) return `${seconds} s`;
+  const minutes = Math.floor(seconds / 60);
+  return minutes < 60 ? `${minutes} min` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+export function chatIcon({ state, unseen }: SessionActivity | SessionSummary): string {
+  if (state === "waiting") return "bell-dot";
+  if (state === "running") return "loading codicon-modifier-spin";
+  if (!unseen) return "terminal";
+  return unseen === "completed" ? "check" : "warning";
+}
 
 export function relative(path: string, folder: string): string {
   // VS Code spells a drive in lower case, and Python's real paths in upper.
@@ -87,3 +102,6 @@ export function fenced(text: string, language: string): string {
   const fence = "`".repeat(longest + 1);
   return `${fence}${language}\n${text}\n${fence}`;
 }
+
+/** For a quick pick, where VS Code would draw `$(name)` as an icon. */
+export const withoutIcons = (text: string): string => text.replaceAll("$(", "\\$(");

@@ -1,9 +1,9 @@
 // The prompt box: the draft, its attachments, completion, and the controls under it.
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { EMPTY_DRAFT, merged } from "../shared/draft";
+import { EMPTY_DRAFT, isEmpty, isShellCommand, merged } from "../shared/draft";
 import type { Suggestion } from "../shared/messages";
 import type { PromptAttachment } from "../shared/protocol";
-import { modelOf, type State } from "../shared/state";
+import { modelOf, type State, waitingChoice } from "../shared/state";
 import { MODES, messageOf } from "../shared/text";
 import { Chips, Icon, IconButton } from "./controls";
 import { complete, imageAttachment, wordAt } from "./draft";
@@ -27,6 +27,10 @@ export function Composer({ state }: { state: State }) {
 
   useMessages((message) => {
     if (message.type === "addToDraft") setDraft((present) => merged(present, message.draft));
+    if (message.type === "clearDraft") {
+      setDraft(EMPTY_DRAFT);
+      setProblem("");
+    }
     if (message.type === "focus") box.current?.focus();
     if (message.type === "suggestions" && message.word === currentWord(box.current)) {
       setOffered(message);
@@ -58,7 +62,7 @@ export function Composer({ state }: { state: State }) {
     write(text, caret);
     setWord(wordAt(text, caret));
   };
-  const hasContent = draft.text.trim() !== "" || draft.attachments.length > 0;
+  const hasContent = !isEmpty(draft);
   const send = (interrupt: boolean) => {
     if (!hasContent) return;
     post({ type: "send", draft, interrupt });
@@ -109,7 +113,7 @@ export function Composer({ state }: { state: State }) {
     setDraft({ ...draft, attachments: draft.attachments.filter((attachment) => attachment !== removed) });
 
   return (
-    <div class="composer">
+    <div class={isShellCommand(draft.text) ? "composer shell" : "composer"}>
       {suggestions.length > 0 && <Suggestions suggestions={suggestions} selected={selected} accept={accept} />}
       {problem && <Notice level="error" text={problem} />}
       <Chips attachments={draft.attachments} onRemove={detach} />
@@ -120,7 +124,7 @@ export function Composer({ state }: { state: State }) {
         aria-autocomplete="list"
         aria-controls="suggestions"
         aria-activedescendant={suggestions.length ? `suggestion-${selected}` : undefined}
-        placeholder={running ? "Steer the agent (Esc stops it)" : "Ask, or describe a change"}
+        placeholder={placeholder(state)}
         value={draft.text}
         onInput={({ currentTarget }) => {
           setDraft((present) => ({ ...present, text: currentTarget.value }));
@@ -139,9 +143,17 @@ export function Composer({ state }: { state: State }) {
         onPaste={(event) => addImages(event, event.clipboardData)}
         onDrop={(event) => addImages(event, event.dataTransfer)}
       />
+      {isShellCommand(draft.text) && (
+        <p class="hint muted small">Runs in your shell, unasked. The model sees the output with your next prompt.</p>
+      )}
       <Controls state={state} send={hasContent ? () => send(false) : undefined} />
     </div>
   );
+}
+
+function placeholder(state: State): string {
+  if (waitingChoice(state)) return "Answer in your own words";
+  return state.status.running ? "Steer the agent (Esc stops it)" : "Ask, or describe a change";
 }
 
 /** Unlike an effect, it does not run for the first value. */

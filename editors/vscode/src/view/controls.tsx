@@ -38,6 +38,7 @@ export function IconButton(props: {
 export function Button(props: {
   primary?: boolean;
   title?: string;
+  disabled?: boolean;
   onClick: (event: MouseEvent) => void;
   children: ComponentChildren;
 }) {

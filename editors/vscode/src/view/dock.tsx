@@ -1,14 +1,15 @@
-// The area above the prompt box: the to-do list, a running compaction, queued messages and the review.
+// The area above the prompt box: the to-do list, a running compaction, tasks, queued messages and the review.
 import type { Todo } from "../shared/protocol";
 import type { State } from "../shared/state";
 import { Fold, Icon, IconButton } from "./controls";
 import { post } from "./host";
 import { ChangedFiles, Redo } from "./review";
+import { Task } from "./tasks";
 
 const MARKS = { pending: "circle-large-outline", in_progress: "arrow-circle-right", completed: "pass-filled" };
 
 export function Dock({ state: { status, changedFiles, redoLabel } }: { state: State }) {
-  const { todos, compaction, queued } = status;
+  const { todos, compaction, tasks, queued } = status;
   return (
     <div class="dock">
       {todos.length > 0 && <Todos todos={todos} />}
@@ -24,6 +25,9 @@ export function Dock({ state: { status, changedFiles, redoLabel } }: { state: St
           <progress max={100} value={compaction.percentage} aria-label="Compaction" />
         </div>
       )}
+      {tasks.map((task) => (
+        <Task key={task.taskId} task={task} />
+      ))}
       {queued.map(({ pendingInputId, text }) => (
         <div key={pendingInputId} class="queued line">
           <span class="muted">Queued</span>

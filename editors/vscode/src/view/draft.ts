@@ -1,4 +1,5 @@
 // Completion in the prompt box, and pasted images.
+import { isShellCommand } from "../shared/draft";
 import type { PromptAttachment } from "../shared/protocol";
 
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -6,6 +7,7 @@ const MAX_IMAGE_MB = 3.75;
 
 /** The `/command` or `@file` that ends at the caret. */
 export function wordAt(text: string, caret: number): string {
+  if (isShellCommand(text)) return "";
   const before = text.slice(Math.max(0, caret - 500), caret);
   return (caret <= 500 && /^\s*(\/[\w:.-]*)$/.exec(before)?.[1]) || /(?<![\w@/.-])@[^\s@"]*$/.exec(before)?.[0] || "";
 }

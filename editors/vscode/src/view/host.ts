@@ -1,5 +1,5 @@
 // The webview's link to the extension: messages both ways.
-import { useLayoutEffect } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { type Draft, EMPTY_DRAFT } from "../shared/draft";
 import type { FromView, ToView, VIEW_COMMANDS } from "../shared/messages";
 import type { AttachmentParams } from "../shared/protocol";
@@ -32,10 +32,11 @@ export function takeLegacyDraft(): Draft {
   return { text, attachments: attachments.map(({ label, params }) => ({ ...params, kind: "file", name: label })) };
 }
 
-/** The listener of the first render stays, so it may use only setters and refs. */
 export function useMessages(listener: (message: ToView) => void): void {
+  const latest = useRef(listener);
+  latest.current = listener;
   useLayoutEffect(() => {
-    const onMessage = (event: MessageEvent<ToView>) => listener(event.data);
+    const onMessage = (event: MessageEvent<ToView>) => latest.current(event.data);
     window.addEventListener("message", onMessage);
     return () => window.removeEventListener("message", onMessage);
   }, []);

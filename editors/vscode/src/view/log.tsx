@@ -76,7 +76,7 @@ export function Log({ state }: { state: State }) {
   // Questions are drawn last, and each stands in for the card of its call.
   const isRow = (item: Item) =>
     item.kind === "tool"
-      ? !questions.some(({ toolCallId }) => toolCallId === item.toolCallId)
+      ? !questions.some(({ toolCallId, toolCallIds = [toolCallId] }) => toolCallIds.includes(item.toolCallId))
       : item.kind !== "question";
   const lastEnd = items.findLast((item) => item.kind === "turnEnd");
   const needsModel = modelOf(state) === "";

@@ -3,11 +3,14 @@ import "@vscode/codicons/dist/codicon.css";
 import "./styles/base.css";
 import "./styles/log.css";
 import "./styles/code.css";
+import "./styles/question.css";
+import "./styles/chats.css";
 import "./styles/composer.css";
 import "./styles/review.css";
 import { render } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
-import { applyUpdates, INITIAL_STATE, type Phase, type State, waitingQuestions } from "../shared/state";
+import { applyUpdates, INITIAL_STATE, otherChats, type Phase, type State, waitingQuestions } from "../shared/state";
+import { OtherChats } from "./chats";
 import { Highlighter, startHighlighter } from "./code";
 import { Composer } from "./composer";
 import { Dock } from "./dock";
@@ -30,6 +33,7 @@ function Chat() {
   const ready = state.phase.name === "ready";
   return (
     <>
+      <OtherChats chats={otherChats(state)} />
       {ready ? <Log key={state.sessionId} state={state} /> : <StartupScreen phase={state.phase} />}
       {/* Hidden and not removed, so that it still takes the text that the server hands back. */}
       <footer hidden={!PHASES_WITH_PROMPT.includes(state.phase.name)}>

@@ -24,8 +24,9 @@ export function ToolCard({ tool }: { tool: ToolItem }) {
       {durationMs >= SLOW_MS && <span class="muted">{(durationMs / 1000).toFixed(0)} s</span>}
     </>
   );
+  const isOpen = working || (text !== "" && (status === "running" || tool.toolKind === "ask"));
   return (
-    <Fold class="tool" summary={summary} open={working || (status === "running" && text !== "")}>
+    <Fold class="tool" summary={summary} open={isOpen}>
       {() => <Details tool={tool} />}
     </Fold>
   );
@@ -33,6 +34,7 @@ export function ToolCard({ tool }: { tool: ToolItem }) {
 
 function Details({ tool }: { tool: ToolItem }) {
   const { toolKind, subject, input, text, status, locations = [], diffs = [], subagents = [] } = tool;
+  if (toolKind === "ask" && text) return <div class="padded plain">{text}</div>;
   const showsInput = Object.keys(input).length > 0 && (toolKind === "search" || !locations.length);
   const shown = subject ?? (showsInput && { text: JSON.stringify(input, null, 2), language: "json" as const });
   const agents = subagents.filter((agent) => !agent.parentTaskId);

@@ -93,7 +93,7 @@ export function Welcome({ needsModel }: { needsModel: boolean }) {
     <Step icon="comment-discussion" title="What shall we work on?">
       <p>The agent sees your unsaved text, edits through the editor, and each turn can be undone.</p>
       <p>
-        <kbd>@</kbd> attaches a file, and <kbd>/</kbd> lists the commands.
+        <kbd>@</kbd> attaches a file, <kbd>/</kbd> lists the commands, and <kbd>!</kbd> runs one in your shell.
       </p>
       <button type="button" class="quiet" onClick={run("sessions")}>
         <Icon name="history" /> Resume a past chat
