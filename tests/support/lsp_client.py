@@ -90,6 +90,7 @@ class Editor:
             "workspace/configuration": lambda _: [None],
             "zagent/editor/diagnostics": None,
             "zagent/editor/navigate": None,
+            "zagent/editor/rename": None,
         }
         """Replace one to change the editor's ways. None answers method-not-found."""
         self.client = self.session_id = None

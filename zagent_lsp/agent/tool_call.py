@@ -242,15 +242,24 @@ class ToolCallRun:
 
     async def _authorise(self) -> None:
         """Raises `Denied`. A hook may have rewritten the action by the time that it returns."""
+        await self._resolve()
         if self._action.writes_files or isinstance(self._action.access, Edits):
             self._environment.watch.prepare()
         await self.run_pre_hooks()
+        await self._resolve()
         if not await self._is_still_as_approved():
             second = await self._approvals.permit(self.hook_call(), self.title, self.hook, self._action.preview)
             if self._rewrite(self._apply_hook_result("PermissionRequest", second)):
+                await self._resolve()
                 await self._approvals.permit(self.hook_call(), self.title, second, self._action.preview)
         if self.halt is not None:
             raise Denied(f"a hook stopped the turn: {self.halt}")
+
+    async def _resolve(self) -> None:
+        if resolve := self._action.resolve:
+            await self.permit(self._action.access)
+            self._plan = await resolve()
+            self.title = clean_text(self._plan.title)
 
     async def _is_still_as_approved(self) -> bool:
         """Typing, or an earlier edit that was not made after all, can change what a call does."""

@@ -17,7 +17,7 @@ from zagent_lsp.ports.mcp import McpNames
 RULE = re.compile(r"([\w*.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 DRIVE = re.compile(r"//+([A-Za-z]):?[/\\]|([A-Za-z]):[/\\]")
 READERS = frozenset(["Read", "Glob", "Grep", "Diagnostics", "Navigate"])
-EDIT_VARIANTS = frozenset(["MultiEdit", "apply_patch", "NotebookEdit"])
+EDIT_VARIANTS = frozenset(["MultiEdit", "apply_patch", "Rename", "NotebookEdit"])
 """Other forms of Edit. Whatever names Edit names them too."""
 EDITORS = frozenset(["Edit", "Write", "Move", "Delete"]) | EDIT_VARIANTS
 OTHERS = frozenset(

@@ -63,6 +63,9 @@ class Action:
     """The arguments under the tool's own names, for hooks and the user. None if they stay as the model wrote them."""
     edit: FileEdit | None = None
     """With this, the call can be approved together with the other edits of its reply."""
+    resolve: "Callable[[], Awaitable[Action]] | None" = None
+    """For a call that must look before it knows what it changes. Once this action's `access` is permitted, the action
+    that this returns takes its place, and is judged in full."""
 
 
 class CallContext(Protocol):

@@ -11,6 +11,7 @@ from zagent_lsp.tools.apply_patch import uses_patches
 from zagent_lsp.tools.editing import editing_tools
 from zagent_lsp.tools.intelligence import intelligence_tools
 from zagent_lsp.tools.reading import reading_tools
+from zagent_lsp.tools.rename import rename_tool
 from zagent_lsp.workspace.files import SessionFiles
 
 BYTES_PER_TOKEN = 3
@@ -23,13 +24,14 @@ class FileTools(Extension):
     def __init__(self, files: SessionFiles) -> None:
         self._files = files
         self._reading, self._intelligence = reading_tools(files), intelligence_tools(files)
+        self._renaming = [rename_tool(files)] if files.workspace.capabilities.rename else []
         self._editing: dict[bool, Sequence[Tool]] = {}
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         patches = uses_patches(session)
         if patches not in self._editing:
             self._editing[patches] = editing_tools(self._files, patches=patches)
-        return (*self._reading, *self._editing[patches], *self._intelligence)
+        return (*self._reading, *self._editing[patches], *self._intelligence, *self._renaming)
 
     async def on_paths(self, paths: Sequence[Path], session: SessionHandle) -> Sequence[Note]:
         """Pages that together exceed a batch's share of the window have just been trimmed."""

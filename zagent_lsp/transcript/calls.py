@@ -30,6 +30,7 @@ KINDS: dict[str, ToolKind] = {
     "Edit": "edit",
     "MultiEdit": "edit",
     "apply_patch": "edit",
+    "Rename": "edit",
     "Delete": "delete",
     "Move": "move",
     "Bash": "execute",
