@@ -40,7 +40,7 @@ def test_skill_and_agent_examples_load(scratch, text):
 
 
 def test_the_client_features_example_is_complete():
-    assert set(json.loads(examples("json")[0])) == set(protocol.ClientFeatures.__struct_fields__)
+    assert set(json.loads(examples("json")[0])) == set(protocol.ClientFeatures.__struct_encode_fields__)
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -65,6 +65,14 @@ def test_every_method_event_and_provider_is_documented():
         if f"`{name}`" not in PAGES["docs/protocol.md"]
     ] == []
     assert [name for name in PRESETS if f"`{name}`" not in PAGES["docs/models.md"]] == []
+
+
+def test_the_messages_under_troubleshooting_are_the_products_own():
+    sources = (*ROOT.glob("zagent_lsp/**/*.py"), *ROOT.glob("editors/nvim/lua/**/*.lua"))
+    code = "".join(path.read_text(encoding="utf-8") for path in sources)
+    messages = re.findall(r"“(.*?)”", PAGES["docs/troubleshooting.md"])
+    assert messages
+    assert [message for message in messages if not re.search(re.escape(message).replace("…", ".+"), code)] == []
 
 
 def test_every_setting_is_documented():
