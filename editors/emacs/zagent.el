@@ -1,6 +1,7 @@
 ;;; zagent.el --- zagent-lsp through Eglot  -*- lexical-binding: t -*-
 
-;; M-x zagent starts the server for this project and opens the chat, where C-c C-c sends.
+;; M-x zagent starts the server for this project and opens the chat, where C-c C-c sends, C-c C-k stops,
+;; C-c C-r retries a failed turn, and C-c C-a lists all else: answers, background tasks and other chats.
 
 (require 'eglot)
 (require 'subr-x)
@@ -14,6 +15,9 @@
   (font-lock-add-keywords nil '(("^##+ .*" . 'bold) ("^> .*" . 'shadow) ("^\\+.*" . 'success) ("^-[^ ].*" . 'error))))
 (add-to-list 'auto-mode-alist '("\\.zagent\\.md\\'" . zagent-chat-mode))
 (keymap-set zagent-chat-mode-map "C-c C-c" #'zagent-send)
+(keymap-set zagent-chat-mode-map "C-c C-k" #'zagent-stop)
+(keymap-set zagent-chat-mode-map "C-c C-r" #'zagent-retry)
+(keymap-set zagent-chat-mode-map "C-c C-a" #'eglot-code-actions)
 
 (defun zagent--server ()
   "This project's server, started if need be.  It takes the buffers that no other server has."
@@ -25,15 +29,25 @@
               (eglot--connect modes project 'zagent-server '("zagent-lsp") (mapcar #'symbol-name modes)))
           (user-error "zagent-lsp is not on `exec-path'.  Install it: run `pipx install .' in a clone of it")))))
 
-(defun zagent ()
-  "Open the chat."
-  (interactive)
-  (eglot-execute (zagent--server) '(:command "zagent.chat")))
+(defun zagent (&optional new)
+  "Open the chat, or with a prefix argument a NEW one."
+  (interactive "P")
+  (eglot-execute (zagent--server) `(:command "zagent.chat" :arguments ,(if new ["new"] []))))
 
 (defun zagent-send ()
   "Send what stands under the last heading."
   (interactive)
   (eglot-execute (zagent--server) `(:command "zagent.send" :arguments [,(eglot-path-to-uri buffer-file-name)])))
+
+(defun zagent-stop ()
+  "Stop this chat's turn."
+  (interactive)
+  (eglot-execute (zagent--server) `(:command "zagent.cancel" :arguments [,(eglot-path-to-uri buffer-file-name)])))
+
+(defun zagent-retry ()
+  "Take up this chat's failed turn again."
+  (interactive)
+  (eglot-execute (zagent--server) `(:command "zagent.retry" :arguments [,(eglot-path-to-uri buffer-file-name)])))
 
 (defun zagent--buffer (server uri)
   "The buffer of URI if SERVER has it, once SERVER has been told of all typing in it."

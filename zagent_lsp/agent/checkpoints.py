@@ -19,6 +19,7 @@ from zagent_lsp.context.engine import ContextEngine
 from zagent_lsp.history.entries import ResetEntry, RevertEntry, RewindEntry, UserEntry, entry_number
 from zagent_lsp.history.view import active_branch
 from zagent_lsp.ports.changes import Made, Restored, Watch
+from zagent_lsp.ports.facts import NotCovered, Watching
 from zagent_lsp.ports.files import Files, Reverted
 
 MAX_PROMPT_CHARACTERS = 80
@@ -76,6 +77,12 @@ class Checkpoints:
     async def redo(self, *, dry_run: bool) -> Reverted:
         redone = await self._reverter.redo(dry_run=dry_run)
         return replace(redone, prompt=self._prompt_of(redone.turn_id))
+
+    def note_cut_off_programs(self) -> None:
+        """Logs which programs were running when the log ended, as after a crash. Their changes are unknown."""
+        for watch_id, (turn_id, command) in list(self._recorder.history.state.watched.items()):
+            self._recorder.record(NotCovered("cut_off", command=command), turn_id)
+            self._recorder.record(Watching(watch_id), turn_id)
 
     async def clear(self) -> None:
         await self._engine.stop_compacting()

@@ -1,4 +1,4 @@
-"""Slash commands: those that every session has, and those of its extensions, which cannot take their names."""
+"""Slash commands: those that every session has, and those of its extensions."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -8,10 +8,14 @@ from typing import get_args
 from zagent_lsp.agent.checkpoints import Checkpoints
 from zagent_lsp.agent.context_builder import ContextBuilder
 from zagent_lsp.agent.extensions import Extensions
+from zagent_lsp.agent.handle import Handle
 from zagent_lsp.agent.model_client import ModelClient
 from zagent_lsp.agent.options import SessionOptions
+from zagent_lsp.agent.permissions_command import run_permissions_command
 from zagent_lsp.agent.review import SessionReview
+from zagent_lsp.agent.task_command import run_tasks_command
 from zagent_lsp.api.results import RewindScope
+from zagent_lsp.api.wording import one_line
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.context.breakdown import describe_report
@@ -31,7 +35,7 @@ MAX_LISTED_PROMPTS = 10
 class Commands:
     """Finds the command that a message names, and implements the built-in ones."""
 
-    _session: SessionHandle
+    _session: Handle
     _history: History
     _options: SessionOptions
     _models: ModelClient
@@ -49,16 +53,21 @@ class Commands:
             _local("context", self._show_context, "Show what fills the context window"),
             _local("clear", self._clear, "Start afresh; the log keeps everything"),
             _local("undo", self._undo, "Take back the last turn's file changes", "[preview|partial]"),
-            _local("redo", self._redo, "Take back the last undo, reject or rewind of files"),
-            _local("diff", self._diff, "Show the changes that you have not reviewed"),
             _local("rewind", self._rewind, "Go back to before an earlier prompt", "[N] [conversation|files|both]"),
             _local("mode", self._mode, "Show or change the permission mode", "[mode]"),
             _local("model", self._model, "Show or change the model", "[name]"),
         )
-        commands = {command.name: command for command in built_in}
-        for extension in self._extensions:
-            for command in extension.commands(self._session):
-                commands.setdefault(command.name, command)
+        # A user may have had a skill or a command of one of these names before zagent-lsp did.
+        replaceable = (
+            _local("redo", self._redo, "Take back the last undo, reject or rewind of files", "[preview|partial]"),
+            _local("diff", self._diff, "Show the changes that you have not reviewed"),
+            _local("tasks", self._tasks, "List or stop the background tasks", "[stop N|all]"),
+            _local("permissions", self._permissions, "List or revoke what you have allowed", "[revoke N|all]"),
+        )
+        of_extensions = (command for extension in self._extensions for command in extension.commands(self._session))
+        commands: dict[str, Command] = {}
+        for command in (*built_in, *of_extensions, *replaceable):
+            commands.setdefault(command.name, command)
         return commands
 
     def parse(self, text: str) -> tuple[Command, str] | None:
@@ -110,28 +119,46 @@ class Commands:
             return f"{preview.describe_preview()}\n\n`/undo partial` takes back what it can."
         return (await self._checkpoints.undo(preview.turn_id, dry_run=False)).describe_undo()
 
-    async def _redo(self, _: str) -> str:
+    async def _redo(self, how: str) -> str:
+        if how not in ("", "preview", "partial"):
+            raise UserError("/redo takes nothing, `preview` or `partial`.")
+        preview = await self._checkpoints.redo(dry_run=True)
+        if how == "preview":
+            return preview.describe_redo_preview()
+        if preview.is_partial and how != "partial":
+            return f"{preview.describe_redo_preview()}\n\n`/redo partial` redoes what it can."
         return (await self._checkpoints.redo(dry_run=False)).describe_redo()
 
     async def _diff(self, _: str) -> str:
         return await self._review.describe()
+
+    async def _tasks(self, arguments: str) -> str:
+        return await run_tasks_command(self._session.tasks, self._history.state, arguments)
+
+    async def _permissions(self, arguments: str) -> str:
+        policy = self._session.policy
+        return await run_permissions_command(policy.grants, policy.configured_rules, arguments)
 
     async def _rewind(self, arguments: str) -> str:
         entries = reversed(active_branch(self._history.entries))
         prompts = [entry for entry in entries if isinstance(entry, UserEntry) and entry.origin == "user"]
         if not prompts:
             raise UserError("There is no prompt to go back to.")
-        words = arguments.split()
+        words = [word for word in arguments.split() if word != "partial"]
         by_number = {str(number): prompt for number, prompt in enumerate(prompts, 1)}
         scopes: dict[str, RewindScope] = {scope: scope for scope in get_args(RewindScope)}
         prompt = by_number.get(words[0].lstrip("0")) if words else None
         scope = scopes.get(words[1] if len(words) > 1 else "both")
         if prompt is None or scope is None:
             listed = enumerate(prompts[:MAX_LISTED_PROMPTS], 1)
-            lines = [f"{number}. {_one_line(entry.text)[:80]}" for number, entry in listed]
+            lines = [f"{number}. {one_line(entry.text, 80)}" for number, entry in listed]
             return "\n".join(["`/rewind N [conversation|files|both]` goes back to before prompt N:", "", *lines])
+        preview = await self._checkpoints.rewind(prompt.turn_id or "", scope, dry_run=True)
+        if preview.conflicts and (preview.files or scope == "both") and "partial" not in arguments.split():
+            command = f"/rewind {words[0]} {scope} partial"
+            return f"{preview.describe_rewind_preview()}\n\n`{command}` goes back as far as it can."
         reverted = await self._checkpoints.rewind(prompt.turn_id or "", scope, dry_run=False)
-        return f"Rewound to before: {_one_line(prompt.text)[:200]}\n\n{reverted.describe()}"
+        return f"Rewound to before: {one_line(prompt.text, 200)}\n\n{reverted.describe()}"
 
     async def _mode(self, name: str) -> str:
         modes: dict[str, Mode] = {mode.lower(): mode for mode in get_args(Mode)}
@@ -157,7 +184,3 @@ def _local(name: str, run: Callable[[str], Awaitable[str]], description: str, hi
         return LocalReply(await run(arguments))
 
     return Command(name, description, answer, hint)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

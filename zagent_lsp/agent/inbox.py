@@ -38,8 +38,10 @@ class Inbox:
     def reports(self) -> list[QueuedEntry]:
         return [entry for entry in self._queued.values() if entry.sender is not None]
 
-    def steer(self, text: str, attachments: tuple[PromptAttachment, ...] = ()) -> str:
-        entry = self._history.append(QueuedEntry(new_id("input"), text, attachments=attachments, origin="steering"))
+    def steer(self, text: str, attachments: tuple[PromptAttachment, ...] = (), *, shell: bool = False) -> str:
+        entry = self._history.append(
+            QueuedEntry(new_id("input"), text, attachments=attachments, shell=shell, origin="steering")
+        )
         self._bus.publish(TurnSteerQueued(entry.pending_input_id, text))
         return entry.pending_input_id
 

@@ -22,6 +22,8 @@ from zagent_lsp.ports.extension import LocalReply, Note, PromptExpansion
 from zagent_lsp.ports.files import Files
 from zagent_lsp.ports.session import SessionHandle
 
+Sender = Literal["user", "steering", "subagent"]
+
 
 class BlockedByHook(UserError):
     """A hook refused the message."""
@@ -49,9 +51,7 @@ class Intake:
     _commands: Commands
     _attacher: Attacher
 
-    async def accept(
-        self, text: str, attachments: Sequence[Attachment], origin: Literal["user", "steering", "subagent"]
-    ) -> Accepted | LocalReply:
+    async def accept(self, text: str, attachments: Sequence[Attachment], origin: Sender) -> Accepted | LocalReply:
         """Raises `UserError` for a message that is refused."""
         notes: list[Note] = []
         if origin != "subagent" and (invocation := self._commands.parse(text)):

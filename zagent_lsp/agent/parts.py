@@ -19,6 +19,7 @@ from zagent_lsp.agent.restrictions import Restrictions
 from zagent_lsp.agent.review import SessionReview
 from zagent_lsp.agent.tasks import TaskTable
 from zagent_lsp.agent.tool_runner import ToolRunner
+from zagent_lsp.agent.user_command import UserCommands
 from zagent_lsp.context.engine import ContextEngine
 from zagent_lsp.hooks.runner import Hooks
 from zagent_lsp.permissions.grants import Grants
@@ -50,6 +51,7 @@ class SessionParts:
     checkpoints: Checkpoints
     review: SessionReview
     commands: Commands
+    user_commands: UserCommands
     intake: Intake
     model_caller: ModelCaller
     tool_runner: ToolRunner

@@ -15,7 +15,7 @@ from zagent_lsp.history.entries import FactEntry, NoteEntry, SpendEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.hooks.outcome import HookResult
 from zagent_lsp.ports.extension import Note
-from zagent_lsp.ports.facts import Fact, FileChange, NotCovered
+from zagent_lsp.ports.facts import Fact, FileChange, NotCovered, Watching
 from zagent_lsp.ports.model import ModelError
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class Recorder:
 
     def record(self, fact: Fact, turn_id: str | None = None) -> None:
         self.history.append(FactEntry(fact, origin="tool", turn_id=None if self._parent else turn_id))
-        if isinstance(fact, FileChange | NotCovered) and self._parent:
+        if isinstance(fact, FileChange | NotCovered | Watching) and self._parent:
             self.root.history.append(FactEntry(fact, origin="subagent", turn_id=self.root_turn_id))
 
     def add_notes(self, notes: Iterable[Note]) -> list[str]:

@@ -17,6 +17,7 @@ from zagent_lsp.ports.files import Files, Reverted
 from zagent_lsp.ports.session import SessionHandle
 
 MAX_NAMED_FILES = 30
+MAX_TRIED_REDOS = 50
 
 
 class Reverter:
@@ -41,12 +42,10 @@ class Reverter:
         return restored
 
     async def redo(self, *, dry_run: bool) -> Reverted:
-        """Takes back the last undo, reject or rewind of files."""
+        """Takes back the last undo, reject or rewind of files of which anything can be restored."""
         async with self.lock:
             history = self._recorder.history
-            if not history.state.redoable:
-                raise UserError("There is nothing to redo: no undo, reject or rewind of files still stands.")
-            revert = history.state.redoable[-1]
+            revert, passed_over = await self._next_to_redo()
             restored = await self._files.revert(revert.changes, dry_run=dry_run)
             if restored.files and not dry_run:
                 paths = {change.entry_id: change.fact.path for change in history.state.changes}
@@ -59,7 +58,9 @@ class Reverter:
                     self.sentence("These could not be restored, and stay as they were", restored.conflicts),
                 )
                 await self._files.save()
-            return Reverted(restored.files, restored.conflicts, restored.expired, revert.target_turn_id)
+            conflicts = dict.fromkeys(path for outcome in (*passed_over, restored) for path in outcome.conflicts)
+            expired = dict.fromkeys(path for outcome in (*passed_over, restored) for path in outcome.expired)
+            return Reverted(restored.files, tuple(conflicts), tuple(expired), revert.target_turn_id)
 
     def notify_model(self, topic: str, *paragraphs: str) -> None:
         if text := "\n".join(filter(None, paragraphs)):
@@ -72,3 +73,16 @@ class Reverter:
         if len(paths) > len(names):
             names.append(f"{len(paths) - len(names)} not named here")
         return f"{opening}: {', '.join(names)}" if names else ""
+
+    async def _next_to_redo(self) -> tuple[RevertEntry, list[Restored]]:
+        """With the dry runs of the later ones, which conflict in every file. They stay, in case that changes."""
+        reverts = self._recorder.history.state.redoable
+        if not reverts:
+            raise UserError("There is nothing to redo: no undo, reject or rewind of files still stands.")
+        passed_over: list[Restored] = []
+        for revert in reverts[: -MAX_TRIED_REDOS - 1 : -1] if len(reverts) > 1 else ():
+            preview = await self._files.revert(revert.changes, dry_run=True)
+            if preview.files:
+                return revert, passed_over
+            passed_over.append(preview)
+        return reverts[-1], []

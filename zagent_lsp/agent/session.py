@@ -11,6 +11,7 @@ from zagent_lsp.agent.attachments import was_shortened
 from zagent_lsp.agent.inline import InlineOutcome
 from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.turn import Turn
+from zagent_lsp.agent.user_command import check_user_command
 from zagent_lsp.api import events
 from zagent_lsp.api.attachments import describe_attachments, mention_of, quote_mention, restore_attachments
 from zagent_lsp.api.results import (
@@ -23,6 +24,7 @@ from zagent_lsp.api.results import (
     Steered,
 )
 from zagent_lsp.api.review import ReviewFile, Selection
+from zagent_lsp.api.shell_syntax import is_shell_command
 from zagent_lsp.api.transcript import Sent
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.messages import Mode, Usage
@@ -125,6 +127,7 @@ class Session:
         parts.recorder.publish(announcement(clean_text(str(self.cwd)), self.mode, parts.options.model_name))
         parts.inbox.discard_steering("resumed")
         parts.tasks.give_up_logged(LEFT_BEHIND if source == "fork" else LOST)
+        parts.checkpoints.note_cut_off_programs()
         self._state = "initializing"
         parts.handle.spawn(self._load)
 
@@ -139,10 +142,17 @@ class Session:
         await self._parts.engine.stop_compacting()
         await self.stop_tasks()
 
-    async def send(self, text: str, attachments: Sequence[Attachment] = (), *, interrupt: bool = False) -> Sent:
-        """Steers the running turn, or else starts one. A turn that is just ending is waited for."""
+    async def send(
+        self, text: str, attachments: Sequence[Attachment] = (), *, interrupt: bool = False, typed: bool = False
+    ) -> Sent:
+        """Steers the running turn, or else starts one. A turn that is just ending is waited for.
+
+        `typed` vouches that the user typed the text. Only then is a `!command` run.
+        """
         while self._turn and (self.is_inline or not self._turn.takes_input):
             await self._turn.result()
+        if typed and is_shell_command(text) and not self.is_inline:
+            return self._send_command(clean_text(text), attachments, interrupt=interrupt)
         if (turn := self._turn) is None:
             return Sent(self.start_turn(text, attachments).id)
         steered = self.steer(text, turn.id, attachments, interrupt=interrupt)
@@ -152,12 +162,12 @@ class Session:
             raise UserError("That is too long to send during a turn. Send it when the turn has ended.")
         return Sent(turn.id, steered.pending_input_id)
 
-    async def retry(self) -> Sent:
+    async def retry(self) -> TurnHandle:
         """Takes up the last turn, which failed. Its prompt is sent again only if it never reached the model."""
         self._require_idle()
         if prompt := await self.transcript.failed_prompt():
-            return Sent(self.start_turn(prompt.text, restore_attachments(prompt.attachments)).id)
-        return Sent(self.start_turn(None).id)
+            return self.start_turn(prompt.text, restore_attachments(prompt.attachments))
+        return self.start_turn(None)
 
     def start_turn(self, text: str | None, attachments: Sequence[Attachment] = ()) -> TurnHandle:
         """With no text, the model answers the conversation as it stands, as after a failed turn."""
@@ -166,10 +176,7 @@ class Session:
             raise UserError("That session holds inline edits, and takes no prompts. Start a new one.")
         if text is not None and not text.strip() and not attachments:
             raise BadArgument("The prompt is empty.")
-        turn = self._turn = Turn(self._parts, text and clean_text(text), attachments)
-        turn.begin()
-        self._parts.handle.spawn(lambda: turn.run(self._prepare_turn, self._release))
-        return turn
+        return self._begin(Turn(self._parts, text and clean_text(text), attachments))
 
     async def edit_inline(self, request: InlineRequest) -> tuple[events.TurnCompleted, InlineOutcome]:
         """Runs an inline edit as one turn. If this is cancelled, so is the turn, and it still returns."""
@@ -268,6 +275,9 @@ class Session:
             return await self._parts.checkpoints.rewind(turn_id, scope, dry_run=dry_run)
 
     async def undo(self, turn_id: str | None = None, *, dry_run: bool = False) -> Reverted:
+        # A double click on one turn's Undo is no error: the second finds nothing left.
+        while turn_id and self._rewinding:
+            await self._rewinding.wait()
         with self._exclusive(dry_run=dry_run):
             return await self._parts.checkpoints.undo(turn_id, dry_run=dry_run)
 
@@ -301,6 +311,26 @@ class Session:
         names = (name for extension in parts.extensions for name in extension.mentions(query, parts.handle))
         resources = {name: quote_mention(name) for name in names}
         return resources | files if ":" in query else files | resources
+
+    def _begin(self, turn: Turn) -> Turn:
+        self._turn = turn
+        turn.begin()
+        self._parts.handle.spawn(lambda: turn.run(self._prepare_turn, self._release))
+        return turn
+
+    def _send_command(self, text: str, attachments: Sequence[Attachment], *, interrupt: bool) -> Sent:
+        check_user_command(text)
+        if turn := self._turn:
+            sent = Sent(turn.id, self._parts.inbox.steer(text, shell=True))
+            if interrupt:
+                turn.interrupt()
+        else:
+            self._require_idle()
+            self._parts.preparer.reload_if_idle()
+            sent = Sent(self._begin(Turn(self._parts, text, shell=True)).id)
+        if attachments:
+            self.transcript.hand_back(attachments)
+        return sent
 
     async def _load(self) -> None:
         try:

@@ -87,7 +87,6 @@ class TaskTable:
         await self._tasks[task_id].wait()
 
     async def stop_for_user(self, task_id: str) -> bool:
-        """False if it is not running. The model is told who stopped it, so that it does not simply start it again."""
         task = self._tasks.get(task_id)
         if task is None or task.outcome is not None:
             return False

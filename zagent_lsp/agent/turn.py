@@ -6,7 +6,7 @@ from contextlib import suppress
 import anyio
 
 from zagent_lsp.agent.inline import InlineOutcome
-from zagent_lsp.agent.intake import Accepted, BlockedByHook
+from zagent_lsp.agent.intake import Accepted, BlockedByHook, Sender
 from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.step import Next, Steps
 from zagent_lsp.agent.turn_errors import explain
@@ -26,17 +26,24 @@ WIND_DOWN_SECONDS = 5
 MAX_ECHOED_CHARACTERS = 1_000_000
 """Of a prompt that is announced or logged before anyone knows whether it fits."""
 
+Prepare = Callable[[], Awaitable[None]]
+
 
 class Turn:
     """One prompt, and all that the agent does until it stops. It runs in a task that its session owns."""
 
-    def __init__(self, parts: SessionParts, text: str | None, attachments: Sequence[Attachment] = ()) -> None:
-        """With no text, the model answers the conversation as it stands."""
+    def __init__(
+        self, parts: SessionParts, text: str | None, attachments: Sequence[Attachment] = (), *, shell: bool = False
+    ) -> None:
+        """With no text, the model answers the conversation as it stands. With `shell`, it is the user's `!command`."""
         self.id = new_id("turn")
         self.takes_input = True
         self._parts, self._recorder, self._inbox = parts, parts.recorder, parts.inbox
         self._history = parts.recorder.history
         self._prompt, self._attachments = text, attachments
+        self._is_shell = shell
+        self._has_request = text is None
+        """The model has been asked something. Until then the turn has only run commands."""
         self._steps = Steps(parts)
         self._scope, self._step_scope = anyio.CancelScope(), anyio.CancelScope()
         self._done = anyio.Event()
@@ -45,20 +52,18 @@ class Turn:
 
     def begin(self) -> None:
         if self._prompt is None:
-            # It goes on with the last turn's request, so the limits of that turn's skills still hold.
             self._recorder.begin_turn(self.id)
             return
-        self._parts.restrictions.drop_skills()
         echoed = head_and_tail(self._prompt, MAX_ECHOED_CHARACTERS)
-        self._parts.transcript.show_prompt(self.id, echoed, self._attachments)
+        self._parts.transcript.show_prompt(self.id, echoed, self._attachments, shell=self._is_shell)
         self._recorder.begin_turn(self.id)
         self._recorder.publish(events.TurnInputReceived(echoed))
 
-    async def run(self, prepare: Callable[[], Awaitable[None]], release: Callable[[], None]) -> None:
+    async def run(self, prepare: Prepare, release: Callable[[], None]) -> None:
         """`release` frees the session, just before the end is announced."""
 
         async def converse() -> None:
-            await self._loop(await self._take_prompt(prepare))
+            await self._loop(await self._take_prompt(prepare), prepare)
 
         await self._run(converse, release)
 
@@ -105,9 +110,9 @@ class Turn:
         self._recorder.publish(events.Interrupted())
         self._step_scope.cancel()
 
-    async def _loop(self, action: Next) -> None:
+    async def _loop(self, action: Next, prepare: Prepare) -> None:
         while True:
-            action = await self._drain_inbox(action)
+            action = await self._drain_inbox(action, prepare)
             if action is not Next.FINISH and not self._history.view.is_blank:
                 action = await self._run_step(action)
                 continue
@@ -121,21 +126,25 @@ class Turn:
         following: Next = Next.FINISH if action is Next.RUN_STOP_HOOKS else action
         with anyio.CancelScope() as self._step_scope:
             following = await self._steps.run(action)
+        await self._resume_if_interrupted()
+        return following
+
+    async def _resume_if_interrupted(self) -> None:
         if self._step_scope.cancel_called:
             await anyio.lowlevel.checkpoint()
             self._recorder.publish(events.Resumed())
-        return following
 
-    async def _take_prompt(self, prepare: Callable[[], Awaitable[None]]) -> Next:
+    async def _take_prompt(self, prepare: Prepare) -> Next:
         if self._prompt is None:
             await prepare()
             return Next.ASK_MODEL
-        intake = self._parts.intake
+        if self._is_shell:
+            self._parts.user_commands.log(self._prompt, "user")
+            await self._run_user_command(self._prompt)
+            return Next.FINISH
         try:
-            await prepare()
-            taken = await intake.accept(
-                self._prompt, self._attachments, "subagent" if self._parts.handle.depth else "user"
-            )
+            origin: Sender = "subagent" if self._parts.handle.depth else "user"
+            taken = await self._accept(self._prompt, self._attachments, origin, prepare)
         except (Exception, anyio.get_cancelled_exc_class()) as error:
             # Nothing said is lost; but what a hook blocked may be a secret.
             if not isinstance(error, BlockedByHook | LogError):
@@ -148,20 +157,45 @@ class Turn:
             self._steps.last_text = taken.text
             return Next.FINISH
         self._deliver_reports()
-        intake.enter(taken)
+        self._parts.intake.enter(taken)
         return Next.ASK_MODEL
 
-    async def _drain_inbox(self, action: Next) -> Next:
+    async def _accept(
+        self, text: str, attachments: Sequence[Attachment], origin: Sender, prepare: Prepare
+    ) -> Accepted | LocalReply:
+        """The last request's skills end with the next one. A command leaves them in force, since a retry may follow."""
+        intake, restrictions = self._parts.intake, self._parts.restrictions
+        if self._has_request:
+            return await intake.accept(text, attachments, origin)
+        await prepare()
+        skills = restrictions.active, restrictions.approved
+        restrictions.drop_skills()
+        taken = await intake.accept(text, attachments, origin)
+        if isinstance(taken, LocalReply):
+            restrictions.active, restrictions.approved = skills
+        else:
+            self._has_request = True
+        return taken
+
+    async def _run_user_command(self, text: str) -> None:
+        with anyio.CancelScope() as self._step_scope:
+            await self._parts.user_commands.run(text)
+        await self._resume_if_interrupted()
+
+    async def _drain_inbox(self, action: Next, prepare: Prepare) -> Next:
         """Takes in the input that waits, and returns what is to be done in view of it."""
         if self._steps.count and self._inbox.reports:
             self._deliver_reports()
             action = Next.ASK_MODEL
         while queued := self._inbox.claim():
+            if queued.shell:
+                self._parts.user_commands.log(queued.text, "steering")
+                self._inbox.take(queued)
+                await self._run_user_command(queued.text)
+                continue
             newest_prompt = self._history.view.carried.newest
             try:
-                taken = await self._parts.intake.accept(
-                    queued.text, restore_attachments(queued.attachments), "steering"
-                )
+                taken = await self._accept(queued.text, restore_attachments(queued.attachments), "steering", prepare)
             except UserError as error:
                 self._inbox.discard(queued, "blocked" if isinstance(error, BlockedByHook) else "failed")
                 self._recorder.warn(str(error))

@@ -144,6 +144,8 @@ class ToolStarted(BasePayload):
     tool_name: str
     title: str
     input: dict[str, Any]
+    by_user: bool = False
+    """It is the user's own shell command, and not a call of the model's."""
 
 
 class ToolOutput(BasePayload):

@@ -119,6 +119,8 @@ class PromptItem(BaseItem, tag="prompt"):
     """The id that it had while it was queued."""
     refused: bool = False
     """It never reached the model. The turn's end says why."""
+    shell: bool = False
+    """It is the user's own shell command, with its `!`."""
 
 
 class TextItem(BaseItem, tag="text"):
@@ -159,6 +161,8 @@ class ToolItem(BaseItem, tag="tool"):
     duration_ms: int | None = None
     subagents: tuple[SubagentRun, ...] = ()
     """One in the background goes on after the call is done."""
+    by_user: bool = False
+    """It is the user's own shell command. Show its output unfolded."""
 
 
 class QuestionOption(Value):

@@ -26,6 +26,22 @@ def todo_line(todo: Todo) -> str:
     return f"[{MARKS[todo.status]}] {' '.join(todo.content.split())}"
 
 
+def duration(seconds: float) -> str:
+    minutes, seconds = divmod(max(0, round(seconds)), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours:
+        return f"{hours} h {minutes} min"
+    return f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+
+
+def inline_code(text: str) -> str:
+    """As a Markdown code span that nothing in the text can end."""
+    text = " ".join(text.split())
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    ticks = "`" * (longest + 1)
+    return f"{ticks} {text} {ticks}" if longest else f"`{text}`"
+
+
 def fenced(text: str, language: str = "") -> str:
     """As a Markdown code block that nothing in the text can end."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", text))])

@@ -32,7 +32,7 @@ class ActivityMonitor:
         self._history, self._report, self._is_copy = history, report, is_copy
         self._opening = opening_of(history.entries)
         self._unlogged_prompt = ""
-        self._is_running = self._is_left = self._is_closed = False
+        self._is_running = self.is_left = self._is_closed = False
         self._question_ids: set[str] = set()
         self._compaction_ids: set[str] = set()
         self._unseen: TurnStatus | None = None
@@ -55,7 +55,7 @@ class ActivityMonitor:
         return bool(self.activity.label or self._compaction_ids)
 
     def set_left(self, *, is_left: bool) -> None:
-        self._is_left = is_left
+        self.is_left = is_left
         if not is_left:
             self._unseen = None
             self._publish()
@@ -104,7 +104,7 @@ class ActivityMonitor:
             case events.TurnCompleted():
                 alert = self._alert_of_end(payload)
                 self._is_running, self._unlogged_prompt = False, ""
-                self._unseen = payload.status if self._is_left else None
+                self._unseen = payload.status if self.is_left else None
             case events.PermissionRequested():
                 if not self._question_ids:
                     alert = Alert("waiting", self._sentence("waits for you", payload.title or payload.tool_name))

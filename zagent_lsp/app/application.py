@@ -133,6 +133,7 @@ class App:
     async def resume_session(self, session_id: str) -> Session:
         async with self._resuming:
             if session_id in self.sessions:
+                self.monitors[session_id].is_left = False
                 return self.sessions[session_id]
             if session_id in self._endings:
                 await self._endings[session_id][1].wait()
@@ -187,9 +188,12 @@ class App:
             return False
         monitor = self.monitors[session_id]
         monitor.set_left(is_left=True)
-        if monitor.is_busy or session.has_session_grants:
-            return True
-        await self.close_session(session_id)
+        # Its hunks would vanish from the buffers. The user may come back while they are listed.
+        has_hunks = bool(await session.review())
+        if has_hunks or monitor.is_busy or session.has_session_grants or not monitor.is_left:
+            return session_id in self.sessions
+        if session_id in self.sessions:
+            await self.close_session(session_id)
         return False
 
     async def close(self) -> None:

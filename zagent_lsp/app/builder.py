@@ -35,6 +35,7 @@ from zagent_lsp.agent.subagents.spec import SubagentSpec
 from zagent_lsp.agent.tasks import TaskTable
 from zagent_lsp.agent.tool_call import ToolEnvironment
 from zagent_lsp.agent.tool_runner import ToolRunner
+from zagent_lsp.agent.user_command import UserCommands
 from zagent_lsp.api.bus import Bus
 from zagent_lsp.api.events import Event, SessionEnded
 from zagent_lsp.app.agent_models import find_model
@@ -180,6 +181,9 @@ def _build_parts(spec: SessionSpec, services: Services, history: History, bus: B
         checkpoints=checkpoints,
         review=review,
         commands=commands,
+        user_commands=UserCommands(
+            handle, recorder, files, watch, engine, lambda: services.login_path.add_to(config.command_shell())
+        ),
         intake=Intake(handle, recorder, models, files, hooks, extensions, context, engine, commands, attacher),
         model_caller=ModelCaller(handle, recorder, models, extensions, context, engine),
         tool_runner=ToolRunner(

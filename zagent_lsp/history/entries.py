@@ -80,6 +80,16 @@ class NoteEntry(BaseEntry, tag="meta_user"):
     """It replaces the section of that name; empty text withdraws it."""
 
 
+class CommandOutputEntry(NoteEntry, tag="command_output", kw_only=True):
+    """How the user's own shell command went. To the model it is a note: `$ `, the command, and its output."""
+
+    tool_call_id: str
+    command: str
+    title: str
+    is_error: bool
+    duration_ms: int
+
+
 class AssistantEntry(BaseEntry, tag="assistant"):
     message: AssistantMessage
     usage: Usage | None = None
@@ -110,6 +120,8 @@ class CommandEntry(BaseEntry, tag="command"):
     refused: bool = False
     """It is a prompt that could not be sent, and `reply` is the reason."""
     attachments: tuple[PromptAttachment, ...] = ()
+    shell: bool = False
+    """It is the user's own shell command. Its `reply` is empty, and a `CommandOutputEntry` follows."""
 
 
 class FactEntry(BaseEntry, tag="fact"):
@@ -128,6 +140,8 @@ class QueuedEntry(BaseEntry, tag="input_queued"):
     sender: str | None = None
     """The background task that reports; None for the user's steering."""
     attachments: tuple[PromptAttachment, ...] = ()
+    shell: bool = False
+    """It is the user's own shell command."""
 
 
 class DequeuedEntry(BaseEntry, tag="input_dequeued"):
@@ -229,6 +243,7 @@ Entry = (
     | WindowEntry
     | UserEntry
     | NoteEntry
+    | CommandOutputEntry
     | AssistantEntry
     | ResultEntry
     | CommandEntry

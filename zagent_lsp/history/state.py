@@ -9,7 +9,7 @@ from zagent_lsp.base.messages import NO_USAGE, Mode, Usage
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.ports.changes import FileEvent, Made, Redone, TakenBack, by_path
-from zagent_lsp.ports.facts import FileChange, KeptHunks, TaskChange
+from zagent_lsp.ports.facts import FileChange, KeptHunks, TaskChange, Watching
 from zagent_lsp.ports.tasks import kind_of
 
 
@@ -33,6 +33,8 @@ class SessionState:
         self.file_events: dict[str, list[FileEvent]] = {}
         self.tasks: dict[str, RunningTask] = {}
         """The background tasks whose end is not logged."""
+        self.watched: dict[str, tuple[str | None, str]] = {}
+        """The turn and the command of each program whose changes have yet to be looked for."""
         for entry in entries:
             self.apply(entry)
 
@@ -65,6 +67,10 @@ class SessionState:
                 )
             case log.FactEntry(fact=TaskChange() as task):
                 self.tasks.pop(task.task_id, None)
+            case log.FactEntry(fact=Watching(command=str(command)) as watching):
+                self.watched[watching.watch_id] = (entry.turn_id, command)
+            case log.FactEntry(fact=Watching() as watching):
+                self.watched.pop(watching.watch_id, None)
             case log.RevertEntry():
                 self._revert(entry)
             case log.RedoEntry():
@@ -87,11 +93,12 @@ class SessionState:
 
     def _redo(self, entry: log.RedoEntry) -> None:
         self.reverted.difference_update(entry.change_ids)
-        if not self.redoable or self.redoable[-1].id != entry.revert_id:
+        position = next((at for at, revert in enumerate(self.redoable) if revert.id == entry.revert_id), None)
+        if position is None:
             return
-        revert, conflicts = self.redoable.pop(), set(entry.conflicts)
+        revert, conflicts = self.redoable.pop(position), set(entry.conflicts)
         for path, changes in by_path(entry.changes).items():
             event = Redone(entry.id, revert.id, revert.target_turn_id, tuple(changes))
             self.file_events.setdefault(path, []).append(event)
         if remaining := tuple(change for change in revert.changes if change.path in conflicts):
-            self.redoable.append(replace(revert, changes=remaining))
+            self.redoable.insert(position, replace(revert, changes=remaining))

@@ -8,7 +8,17 @@ from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry, entry_number
 from zagent_lsp.history.render import MessageEntry, render, render_compaction, render_sections
 from zagent_lsp.ports.extension import Section
-from zagent_lsp.ports.facts import Fact, FileChange, KeptHunks, NotCovered, Remark, SkillUse, TaskChange, TodoList
+from zagent_lsp.ports.facts import (
+    Fact,
+    FileChange,
+    KeptHunks,
+    NotCovered,
+    Remark,
+    SkillUse,
+    TaskChange,
+    TodoList,
+    Watching,
+)
 
 UNKNOWN_OUTCOME = "Interrupted, outcome unknown: this call may have run in full, in part or not at all. Check first."
 
@@ -59,7 +69,7 @@ class CarriedState:
             case SkillUse():
                 self.skills.pop(fact.name, None)
                 self.skills[fact.name] = fact
-            case FileChange() | KeptHunks() | NotCovered() | Remark() | TaskChange():
+            case FileChange() | KeptHunks() | NotCovered() | Remark() | TaskChange() | Watching():
                 pass
 
 

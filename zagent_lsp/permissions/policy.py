@@ -46,7 +46,8 @@ class PermissionPolicy:
         mcp_names: Callable[[str], McpNames] | None = None,
     ) -> None:
         """`readable` are folders outside the workspace that are free to read: the session's own, and skills."""
-        self._cwd, self._roots, self._dirs, self._grants = cwd, [cwd, *roots], dirs, grants
+        self._cwd, self._roots, self._dirs, self.grants = cwd, [cwd, *roots], dirs, grants
+        self.configured_rules = configuration.rules
         self._mcp_names = mcp_names
         self._approved: dict[tuple[RuleSet, tuple[str, ...]], RuleSet] = {}
         by_effect = {
@@ -215,8 +216,8 @@ class PermissionPolicy:
         return rules.whole(tool_name, server) or (rules.whole("Edit") if tool_name in EDIT_VARIANTS else None)
 
     def _allow_rules(self) -> RuleSet:
-        if (granted := self._grants.rules()) != self._granted:
-            extra = [RuleSetting("allow", text, str(self._grants.path), self._cwd) for text in granted]
+        if (granted := self.grants.rules()) != self._granted:
+            extra = [RuleSetting("allow", text, str(self.grants.path), self._cwd) for text in granted]
             self._granted, self._allow = granted, self._rule_set(self._allowed + extra)
         return self._allow
 
@@ -224,7 +225,7 @@ class PermissionPolicy:
         if not approved:
             return self._allow_rules()
         if (key := (self._allow_rules(), tuple(approved))) not in self._approved:
-            granted = [RuleSetting("allow", text, str(self._grants.path), self._cwd) for text in self._granted]
+            granted = [RuleSetting("allow", text, str(self.grants.path), self._cwd) for text in self._granted]
             extra = [RuleSetting("allow", text, "a skill's allowed-tools", self._cwd) for text in approved]
             self._approved[key] = self._rule_set(self._allowed + granted + extra)
         return self._approved[key]

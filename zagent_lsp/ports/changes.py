@@ -88,5 +88,8 @@ class Watch(Protocol):
     def watching(self, command: str, *, background: bool = False) -> AbstractAsyncContextManager[None]:
         """Goes around a program that may write. Its changes belong to the turn that is running when this is entered."""
 
+    def crediting_user(self, command: str) -> AbstractAsyncContextManager[None]:
+        """Goes around the user's own command, so that its changes are not taken for those of a background task."""
+
     async def settle(self) -> None:
         """Logs what the programs that still run have changed so far."""

@@ -47,6 +47,7 @@ Gap = Literal[
     "git",
     "declined",
     "background",
+    "cut_off",
     "turned_off",
     "unseen",
 ]
@@ -59,6 +60,16 @@ class NotCovered(Value, tag="not_covered"):
     paths: tuple[str, ...] = ()
     """The first few of `count`."""
     count: int = 0
+    command: str = ""
+    """The one that was cut off."""
+
+
+class Watching(Value, tag="watching"):
+    """A program that may write has begun, or all its changes are logged. A log that lacks the second was cut off."""
+
+    watch_id: str
+    command: str | None = None
+    """Its start; None at the end."""
 
 
 class TodoList(Value, tag="todos"):
@@ -91,4 +102,4 @@ class TaskChange(Value, tag="task"):
     running: bool
 
 
-Fact = FileChange | KeptHunks | NotCovered | TodoList | SkillUse | Remark | TaskChange
+Fact = FileChange | KeptHunks | NotCovered | Watching | TodoList | SkillUse | Remark | TaskChange

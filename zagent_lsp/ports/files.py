@@ -45,12 +45,19 @@ class Reverted(Value):
         return f"{'Undid' if self.files else 'Could not undo'} {self.turn_name}:\n\n{self.describe()}"
 
     def describe_redo(self) -> str:
-        return f"{'Redid' if self.files else 'Could not redo'} {self.turn_name}:\n\n{self.describe('Restored')}"
+        return (
+            f"{'Redid' if self.files else 'Could not redo'} {self.turn_name}:\n\n{self.describe('Redid the change to')}"
+        )
 
     def describe_preview(self) -> str:
         """For a dry run."""
-        extent = "Only part of" if self.is_partial else "All of" if self.files else "None of"
-        return f"{extent} {self.turn_name} can be undone. Nothing has been changed.\n\n{self.describe('Can take back')}"
+        return self._preview(f"{self.turn_name} can be undone", "Can take back")
+
+    def describe_redo_preview(self) -> str:
+        return self._preview("what was taken back can be redone", "Can redo the change to")
+
+    def describe_rewind_preview(self) -> str:
+        return self._preview(f"what changed since {self.turn_name} began can be taken back", "Can take back")
 
     def describe(self, verb: str = "Took back") -> str:
         lines = [f"- {verb} {path}" for path in self.files[:MAX_DESCRIBED_FILES]]
@@ -61,6 +68,10 @@ class Reverted(Value):
             lines.append(f"- Left {path} as it is: {reason}")
         lines = lines or ["No file was changed."]
         return "\n".join(lines + [f"- Not covered: {gap}" for gap in self.not_covered])
+
+    def _preview(self, claim: str, verb: str) -> str:
+        extent = "Only part of" if self.is_partial else "All of" if self.files else "None of"
+        return f"{extent} {claim}. Nothing has been changed.\n\n{self.describe(verb)}"
 
 
 class Files(Protocol):

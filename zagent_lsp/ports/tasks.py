@@ -42,4 +42,7 @@ class Tasks(Protocol):
     async def stop(self, task_id: str) -> None:
         """Ends it without telling the model, which asked for that."""
 
+    async def stop_for_user(self, task_id: str) -> bool:
+        """False if it is not running. The model is told who stopped it, so that it does not simply start it again."""
+
     def running(self) -> Sequence[Task]: ...

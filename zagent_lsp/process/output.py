@@ -7,9 +7,13 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+import anyio.to_thread
+
 from zagent_lsp.base.storage import make_private_folder
 from zagent_lsp.base.text import head_and_tail
 
+OUTPUT_FOLDER = "output"
+"""In a session's folder."""
 KEPT_BYTES = 32 << 10
 """Of the start, and again of the end."""
 MAX_FILES, MAX_AGE_DAYS = 20, 7
@@ -81,7 +85,14 @@ class Output:
             self._live_left -= len(chunk)
 
 
-def sweep(own: Path, every: Iterable[Path]) -> None:
+async def delete_old_output(latest: Output, session_folder: Path) -> None:
+    if latest.has_file:
+        every = session_folder.parent.glob(f"*/{OUTPUT_FOLDER}")
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(_sweep, session_folder / OUTPUT_FOLDER, every)
+
+
+def _sweep(own: Path, every: Iterable[Path]) -> None:
     """Deletes all but the newest files in one session's folder of output, and the old ones in any session's."""
     with suppress(OSError):
         for file in sorted(own.iterdir(), key=lambda file: -file.stat().st_mtime)[MAX_FILES:]:

@@ -8,8 +8,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-import anyio
-import anyio.to_thread
 from msgspec import Meta
 from msgspec.structs import replace
 
@@ -32,7 +30,7 @@ from zagent_lsp.ports.tool import (
 )
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.login import LoginPath
-from zagent_lsp.process.output import Output, sweep
+from zagent_lsp.process.output import OUTPUT_FOLDER, Output, delete_old_output
 from zagent_lsp.process.sandbox import Sandbox
 from zagent_lsp.tools.command_run import CommandRun
 from zagent_lsp.tools.task_tools import task_tools, unit_hint
@@ -42,7 +40,6 @@ MAX_COMMAND_BYTES = 100_000
 """Linux takes 128 KiB in one argument."""
 MAX_OUTPUT_CHARACTERS = 30_000
 CHARACTERS_PER_TOKEN = 4
-OUTPUT_FOLDER = "output"
 NOT_FOUND_EXIT_CODE = 127
 DESCRIPTION = (
     "Run a bash command, such as tests, a build or git. Each starts afresh in the working folder, with no stdin or "
@@ -134,7 +131,7 @@ class ShellTools(Extension):
             kept, timeout_ms = output(context.output), min(arguments.timeout or DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS)
             code, notes = await execute(kept, timeout_ms)
             text = kept.read(limit).rstrip()
-            await _delete_old_output(kept, session)
+            await delete_old_output(kept, session.folder)
             if code != 0:
                 notes.insert(0, _ending(code, timeout_ms))
             response = {"stdout": text, "stderr": "", "exit_code": code, "interrupted": code is None}
@@ -147,7 +144,7 @@ class ShellTools(Extension):
             async def work() -> str:
                 async with self._watch.watching(summary, background=True) if writes else nullcontext():
                     code, notes = await execute(kept, arguments.timeout)
-                await _delete_old_output(kept, session)
+                await delete_old_output(kept, session.folder)
                 return " ".join([f"{_ending(code, arguments.timeout)}. TaskOutput has its output.", *notes])
 
             session.tasks.start(task_id, summary[:100], work, lambda: kept.read(limit))
@@ -190,13 +187,6 @@ def _command_line(command: object) -> object:
             return shlex.join(map(str, words))
         case _:
             return command
-
-
-async def _delete_old_output(output: Output, session: SessionHandle) -> None:
-    if output.has_file:
-        every = session.folder.parent.glob(f"*/{OUTPUT_FOLDER}")
-        with anyio.CancelScope(shield=True):
-            await anyio.to_thread.run_sync(sweep, session.folder / OUTPUT_FOLDER, every)
 
 
 def _ending(code: int | None, timeout_ms: float) -> str:

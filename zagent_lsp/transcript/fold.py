@@ -96,6 +96,7 @@ class Fold:
         self.subagents: dict[str, list[SubagentRun]] = defaultdict(list)
         """Those that have stopped, by the call that they belong to."""
         self._cwd = cwd
+        self._last_request_turn_id: str | None = None
         self._reply_count = 0
         self._turn_ids: set[str] = set()
         self._steering_ids: list[str] = []
@@ -118,17 +119,20 @@ class Fold:
 
     @property
     def failed_turn_id(self) -> str | None:
-        """The last turn, if it failed and has not been rewound."""
-        end = self.slots.get(end_id_of(self.last_turn_id or ""))
+        """The last turn, if it failed and has not been rewound. Commands since, such as `/model`, do not count."""
+        end = self.slots.get(end_id_of(self._last_request_turn_id or ""))
         return end.turn_id if isinstance(end, TurnEndItem) and end.status == "failed" else None
 
     def apply(self, entry: Entry) -> None:
         self._follow_turn(entry.turn_id)
+        self._follow_request(entry)
         match entry:
             case log.UserEntry():
                 self._add_prompt(entry, (*entry.attachments, *describe_attachments(entry.images, self._cwd)))
             case log.CommandEntry():
                 self._add_command(entry)
+            case log.CommandOutputEntry():
+                self._add_command_output(entry)
             case log.NoteEntry() if entry.text:
                 title, text = (
                     entry.name[:1].upper() + entry.name[1:],
@@ -189,11 +193,26 @@ class Fold:
             # The log has a prompt's attachments before the prompt.
             self.slots.reserve(prompt_id_of(turn_id))
 
+    def _follow_request(self, entry: Entry) -> None:
+        match entry:
+            case (
+                log.UserEntry()
+                | log.AssistantEntry()
+                | log.TurnEndEntry(status="failed" | "blocked")
+                | log.CommandEntry(refused=True)
+            ):
+                self._last_request_turn_id = entry.turn_id
+            case log.ResetEntry() | log.RewindEntry():
+                self._last_request_turn_id = None
+            case _:
+                pass
+
     def _add(self, item: Item, entry: Entry) -> None:
         self.slots.put(replace(item, turn_id=entry.turn_id))
 
     def _add_prompt(self, entry: log.UserEntry | log.CommandEntry, attachments: tuple[PromptAttachment, ...]) -> None:
-        prompt = PromptItem(entry.text, attachments, id=entry.id)
+        shell = isinstance(entry, log.CommandEntry) and entry.shell
+        prompt = PromptItem(entry.text, attachments, shell=shell, id=entry.id)
         if entry.origin == "steering":
             prompt = replace(prompt, steering=True, pending_input_id=next(iter(self._steering_ids), None))
         elif entry.turn_id:
@@ -203,9 +222,17 @@ class Fold:
 
     def _add_command(self, entry: log.CommandEntry) -> None:
         self._add_prompt(entry, entry.attachments)
-        if not entry.refused:
+        if not (entry.refused or entry.shell):
             self._command_reply = TextItem(entry.reply, id=f"{entry.id}:reply")
             self._add(self._command_reply, entry)
+
+    def _add_command_output(self, entry: log.CommandOutputEntry) -> None:
+        item = calls.running_call(entry.tool_call_id, "Bash", entry.title, {"command": entry.command}, self._cwd)
+        output = entry.text.removeprefix(f"$ {entry.command}\n")
+        item = calls.finished_call(
+            item, "error" if entry.is_error else "done", output, None, entry.duration_ms, self._cwd
+        )
+        self._add(replace(item, by_user=True), entry)
 
     def _mark_refusal(self, turn_id: str, reason: str) -> None:
         """Older logs do not flag a refused prompt. It is a command whose answer the turn's end repeats."""

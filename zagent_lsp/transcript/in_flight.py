@@ -132,13 +132,13 @@ class InFlight:
 
     def on_entry(self, entry: Entry) -> None:
         # A command's answer is logged first, and then sent as a delta.
-        self._next_text_is_logged = isinstance(entry, log.CommandEntry) and not entry.refused
+        self._next_text_is_logged = isinstance(entry, log.CommandEntry) and not (entry.refused or entry.shell)
         match entry:
             case log.UserEntry() | log.CommandEntry() if entry.origin != "steering":
                 self.prompt = None
             case log.AssistantEntry():
                 self._reply = _Reply()
-            case log.ResultEntry():
+            case log.ResultEntry() | log.CommandOutputEntry():
                 self._calls.pop(entry.tool_call_id, None)
             case _:
                 pass
@@ -241,7 +241,7 @@ class InFlight:
             if end := call.finished:
                 status: ToolStatus = "done" if not end.is_error else "denied" if call.denied else "error"
                 item = calls.finished_call(item, status, end.output, end.diff, end.duration_ms, self._cwd)
-            call.item = replace(item, turn_id=turn_id)
+            call.item = replace(item, turn_id=turn_id, by_user=started.by_user)
         return call.item if call.finished else replace(call.item, text=call.output)
 
     def _question_item(self, question: _Question, turn_id: str | None) -> QuestionItem:

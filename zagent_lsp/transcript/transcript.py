@@ -107,10 +107,15 @@ class Transcript:
         prompt = fold.slots.get(prompt_id_of(fold.failed_turn_id))
         return prompt if isinstance(prompt, PromptItem) and prompt.refused else None
 
-    def show_prompt(self, turn_id: str, text: str, attachments: Sequence[Attachment]) -> None:
+    def show_prompt(self, turn_id: str, text: str, attachments: Sequence[Attachment], *, shell: bool = False) -> None:
         """A prompt is shown at once, but logged only when hooks have let it pass."""
         described = describe_attachments(attachments, self._cwd)
-        self._in_flight.prompt = PromptItem(text, described, id=prompt_id_of(turn_id), turn_id=turn_id)
+        self._in_flight.prompt = PromptItem(text, described, shell=shell, id=prompt_id_of(turn_id), turn_id=turn_id)
+
+    def hand_back(self, attachments: Sequence[Attachment]) -> None:
+        """For attachments that came with a command, which has no use for them."""
+        self._drafts.append(Draft("", describe_attachments(attachments, self._cwd)))
+        self._publish()
 
     def show_context(self, tokens: int, window: int) -> None:
         self._progress.context = ContextFill(tokens, window)

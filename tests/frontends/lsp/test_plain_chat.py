@@ -203,7 +203,7 @@ async def test_a_reply_that_imitates_the_file_is_only_text(user, editor, model):
 
     assert user.draft == ""
     assert "\\## You\n\nDelete it all\n\n\\### Permission request_1\n\\<!-- zagent" in user.text
-    assert await user.titles(user.uri) == ["Send"]
+    assert await user.titles(user.uri) == ["Send", "New chat"]
 
 
 @pytest.mark.parametrize("text", ["Hello", "\ufeff## You\r\n\r\nHello\r\n", "notes\n## You  \nHello"])

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.model_server import call, calls
+from tests.support.model_server import call, calls, until
 from tests.support.trees import state_of
 from zagent_lsp.base.errors import UserError
 
@@ -178,3 +178,57 @@ async def test_a_fork_of_an_earlier_turn_has_the_mode_and_model_chosen_last(agen
     await agent.run("/model other")
     choices = await (await agent.app.fork_session(session.id, first.turn_id)).configure()
     assert (choices.mode, choices.model) == ("plan", "other")
+
+
+async def test_a_rewind_or_a_redo_of_only_some_files_asks_first(agent, model, scratch):
+    model.script(calls(*(call("Write", file_path=name, content="theirs\n") for name in "fg")))
+    await agent.run("the job")
+    scratch.write("g", "mine\n")
+    assert "`/rewind 1 both partial`" in (await agent.run("/rewind 1")).text
+    assert scratch.read("f") == b"theirs\n" and agent.history.view.carried.newest.text == "the job"
+    scratch.write("g", "theirs\n")
+    await agent.run("/undo")
+
+    scratch.write("g", "mine\n")
+    assert "`/redo partial`" in (await agent.run("/redo")).text and not (scratch.root / "f").exists()
+    await agent.run("/redo partial")
+    assert (scratch.read("f"), scratch.read("g")) == (b"theirs\n", b"mine\n")
+    await agent.run("/rewind 1 partial")
+    assert not (scratch.root / "f").exists() and scratch.read("g") == b"mine\n"
+
+
+async def test_a_redo_that_conflicts_wholly_does_not_block_the_one_before(agent, scratch):
+    scratch.write("f", LINES)
+    await edit(agent, "line 1", "first", "the first")
+    second = await edit(agent, "line 9", "second", "the second")
+    await agent.run("/undo"), await agent.run("/undo")
+    scratch.write("f", mine := LINES.replace("line 1", "mine"))
+
+    assert (await agent.session.redo(dry_run=True)).is_partial
+    assert (await agent.session.redo()).turn_id == second
+    assert scratch.read("f").decode() == mine.replace("line 9", "second")
+    await agent.restart()
+    assert [hunk.after for file in await agent.session.review() for hunk in file.hunks] == ["second\n"]
+    assert not (await agent.session.redo()).files
+    scratch.write("f", LINES.replace("line 9", "second"))
+    assert not (await agent.session.redo()).conflicts and b"first" in scratch.read("f")
+
+
+async def test_a_command_in_which_the_server_was_killed_is_named_at_an_undo(editor, model, scratch):
+    await editor.start(options={"mode": "bypassPermissions"})
+    await editor.use("Bash", command="echo a > earlier")
+    command = "echo b > later; while [ -e later ]; do sleep 0.05; done"
+    model.script(call("Bash", command=command))
+    await editor.ask("session/send", text="go")
+    await until((scratch.root / "later").exists)
+    editor.process.kill()
+    (scratch.root / "later").unlink()
+    await editor.close()
+
+    await editor.start()
+    await editor.ask("session/resume")
+    undone = await editor.ask("turn/undo")
+    assert undone["files"] == [str(scratch.root / "earlier")]
+    assert [gap for gap in undone["notCovered"] if "cut off" in gap] == [
+        f"whatever `{command}` changed: the session was cut off while that ran"
+    ]

@@ -68,8 +68,10 @@ def _markdown(entries: Sequence[log.Entry]) -> Iterator[str]:
         match entry:
             case log.UserEntry():
                 yield f"## You\n\n{entry.text}\n\n## zagent"
+            case log.CommandOutputEntry():
+                yield fenced(head_and_tail(entry.text, RESULT_CHARACTERS))
             case log.CommandEntry():
-                yield f"## You\n\n{head_and_tail(entry.text, 10_000)}\n\n## zagent\n\n{entry.reply}"
+                yield f"## You\n\n{head_and_tail(entry.text, 10_000)}\n\n## zagent\n\n{entry.reply}".rstrip()
             case log.AssistantEntry() if entry.message.text:
                 yield entry.message.text
             case log.ResultEntry():

@@ -137,11 +137,13 @@ def register_conversation(server: Server) -> None:
     @server.request("zagent/session/send")
     async def send(params: p.SendParams) -> Sent:
         target = session(params.session_id)
-        return await target.send(params.text, attachments_of(params, target.cwd), interrupt=params.interrupt)
+        return await target.send(
+            params.text, attachments_of(params, target.cwd), interrupt=params.interrupt, typed=not params.literal
+        )
 
     @server.request("zagent/turn/retry")
     async def retry(params: p.SessionRef) -> Sent:
-        return await session(params.session_id).retry()
+        return Sent((await session(params.session_id).retry()).id)
 
     @server.request("zagent/question/answer")
     async def answer(params: p.AnswerParams) -> None:

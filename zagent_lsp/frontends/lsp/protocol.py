@@ -174,6 +174,8 @@ class RunParams(SessionRef):
 class SendParams(RunParams):
     interrupt: bool = False
     """If a turn is running, its present step is stopped first."""
+    literal: bool = False
+    """The user did not type it, so it is no shell command even if it begins with `!`."""
 
 
 class SubscribeParams(SessionRef):

@@ -134,7 +134,7 @@ class Fold:
                 if len(self._before_reverts) > MAX_REMEMBERED_REVERTS:
                     del self._before_reverts[next(iter(self._before_reverts))]
                 return state and self._after_revert(state, event)
-            case Redone() if event.revert_id in self._before_reverts:
+            case Redone() if event.revert_id == next(reversed(self._before_reverts), None):
                 return self._before_reverts.pop(event.revert_id)
             case Redone():
                 self._before_reverts.clear()

@@ -1,7 +1,7 @@
 """Logs what a session's commands, hooks and MCP calls change, in the same entries as its own edits."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,14 +12,17 @@ from msgspec.structs import replace
 
 from zagent_lsp.api.events import ReviewChanged, Warned
 from zagent_lsp.api.review import change_kind
+from zagent_lsp.api.wording import one_line
+from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.log import LogError
-from zagent_lsp.ports.facts import NotCovered
+from zagent_lsp.ports.facts import NotCovered, Watching
 from zagent_lsp.workspace.changes.recording import Recording
 from zagent_lsp.workspace.changes.tree import MAX_FILES
 from zagent_lsp.workspace.changes.watcher import Watcher, Window
 from zagent_lsp.workspace.files import SessionFiles
 
+MAX_NAMED_CHARACTERS = 80
 MAX_BACKGROUND_SECONDS = 300
 """After that, a change is more likely the user's, made in another program, than that of a server that still runs."""
 
@@ -54,15 +57,21 @@ class CommandChanges:
         report = partial(self._report, turn_id, heads)
         window = Window(roots, command, background, files.snapshots, files.commits, files.name, report)
         await self._watcher.open(window)
-        timer = anyio.CancelScope()
+        timer, watch_id = anyio.CancelScope(), new_id("watch")
         try:
+            self._session.record(Watching(watch_id, clean_text(one_line(command, MAX_NAMED_CHARACTERS))), turn_id)
             if background:
                 self._session.spawn(partial(self._close_in_time, window, turn_id, timer))
             yield
         finally:
             timer.cancel()
             await self._watcher.close(window)
+            with suppress(LogError):
+                self._session.record(Watching(watch_id), turn_id)
             self._report_declined(roots, turn_id)
+
+    def crediting_user(self, command: str) -> AbstractAsyncContextManager[None]:
+        return self._watcher.crediting_user(command)
 
     async def settle(self) -> None:
         await self._watcher.settle()

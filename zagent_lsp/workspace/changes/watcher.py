@@ -61,6 +61,7 @@ class Watcher:
         self._windows: list[Window] = []
         self._opening = 0
         """How many windows wait for their first scan."""
+        self._user_commands: list[str] = []
         self._own_writes: Counter[Path] = Counter()
         self._typed_from: dict[str, str | None] = {}
         """For each buffer with unsaved text, the file's text that it began from."""
@@ -107,6 +108,18 @@ class Watcher:
         if self._windows:
             async with self._lock:
                 await self._settle(self._open_roots(), within)
+
+    @asynccontextmanager
+    async def crediting_user(self, command: str) -> AsyncIterator[None]:
+        """The user's own command takes part like a window whose changes nobody records. Alone, it costs no scan."""
+        await self.settle()
+        self._user_commands.append(command)
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.settle()
+            self._user_commands.remove(command)
 
     def shut_down(self) -> None:
         self._drop(self._trees)
@@ -182,13 +195,17 @@ class Watcher:
     def _owner(self, path: str) -> Window | None:
         """Programs that run at once cannot be told apart for certain.
 
-        One that names the file comes first, then one in the foreground, then the latest.
+        One that names the file comes first, then one in the foreground, then the user's, then the latest.
         """
         if _is_below(path, self._own_writes):
             return None
         name = os.path.basename(path)
         candidates = [window for window in reversed(self._windows) if _is_below(path, window.roots)]
-        return max(candidates, key=lambda window: (name in window.command, not window.is_background), default=None)
+        claims: list[tuple[tuple[bool, bool], Window | None]] = [
+            *(((name in command, True), None) for command in self._user_commands),
+            *(((name in window.command, not window.is_background), window) for window in candidates),
+        ]
+        return max(claims, key=lambda claim: claim[0])[1] if claims else None
 
     def _take_saves(self, differences: Sequence[Difference]) -> Mapping[str, Sequence[Save]]:
         saves = {found.path: self._saves.pop(found.path) for found in differences if found.path in self._saves}

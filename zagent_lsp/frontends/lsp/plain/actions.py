@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from zagent_lsp.api.transcript import RunningTask
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.approvals import Question, rules_of
 from zagent_lsp.frontends.lsp.plain import markdown
@@ -50,6 +51,22 @@ def send(chat: Buffer) -> ActionOffer:
 
 def stop(session_id: str) -> ActionOffer:
     return ActionOffer("Stop the turn", "zagent.cancel", (session_id,))
+
+
+def retry(session_id: str) -> ActionOffer:
+    return ActionOffer("Retry the failed turn", "zagent.retry", (session_id,))
+
+
+def stop_task(session_id: str, task: RunningTask) -> ActionOffer:
+    return ActionOffer(_title(f"Stop task: {task.description}"), "zagent.cancel", (session_id, task.task_id))
+
+
+def new_chat() -> ActionOffer:
+    return ActionOffer("New chat", "zagent.chat", ("new",))
+
+
+def open_chat(session_id: str, title: str, label: str) -> ActionOffer:
+    return ActionOffer(_title(f"Open chat: {title}" + (f" ({label})" if label else "")), "zagent.chat", (session_id,))
 
 
 def undo(author: Author) -> ActionOffer:

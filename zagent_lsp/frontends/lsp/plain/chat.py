@@ -12,12 +12,13 @@ import anyio
 import anyio.to_thread
 
 from zagent_lsp.agent.session import Session
-from zagent_lsp.api.transcript import AddItem, Draft, ReturnDraft, TranscriptChanged, TurnEndItem
+from zagent_lsp.api.transcript import AddItem, Draft, ReturnDraft, Status, TranscriptChanged, TurnEndItem
 from zagent_lsp.base.decoding import plain_lines, read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import write_private
 from zagent_lsp.frontends.lsp.editor import LspEditor, spliced
 from zagent_lsp.frontends.lsp.plain import chat_text, markdown
+from zagent_lsp.frontends.lsp.plain.draft_guard import DraftGuard
 from zagent_lsp.frontends.lsp.plain.narration import Narrator
 from zagent_lsp.ports.editor import Buffer
 from zagent_lsp.workspace.diff import Splice
@@ -41,6 +42,7 @@ class Chat:
         self.path = path
         self.session_id: str | None = None
         self.was_open = False
+        self.guard = DraftGuard(path)
         self.send_lock = anyio.Lock()
         """Held by whatever sends, so that two quick Sends do not take one draft twice."""
         self._editor, self._spawn = editor, spawn
@@ -60,6 +62,11 @@ class Chat:
     @property
     def text(self) -> str:
         return self.buffer.text if self.buffer else ""
+
+    @property
+    def status(self) -> Status | None:
+        session = self._session
+        return session.transcript.status if session and session.state != "ended" else None
 
     def text_on_disk(self) -> str:
         return read_text(self.path, MAX_FILE_BYTES) if self.path.exists() else chat_text.NEW_FILE
@@ -137,7 +144,8 @@ class Chat:
                     pass
 
     def _hand_back(self, draft: Draft) -> None:
-        self._spawn(partial(self.add_to_draft, draft.text))
+        if draft.text:
+            self._spawn(partial(self.add_to_draft, draft.text))
 
     def _queue(self, text: str) -> None:
         self._pending.append(text)

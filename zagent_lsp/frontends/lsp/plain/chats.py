@@ -1,7 +1,7 @@
 """The chat files of one editor: which session each shows, which is current, and how text in one becomes a turn."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from zagent_lsp.agent.session import Session
 from zagent_lsp.api import events
 from zagent_lsp.api.events import Event, PermissionRequested
 from zagent_lsp.api.results import Attachment
+from zagent_lsp.api.wording import duration
 from zagent_lsp.app.application import App
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import write_private
@@ -36,12 +37,22 @@ class Chats:
     def __init__(self, app: App, client: Connection, editor: LspEditor, progress: Progress, spawn: Spawn) -> None:
         self.current: Chat | None = None
         """The one that the user last opened, typed in or sent from."""
+        self.in_sight: Chat | None = None
+        """None if the user was last seen in another kind of file. LSP does not tell which window has the focus."""
         self._app, self._client, self._editor, self._progress, self._spawn = app, client, editor, progress, spawn
         self._chats: dict[Path, Chat] = {}
         self._showing = anyio.Lock()
         editor.watch(self._on_buffer_event)
         for buffer in editor.buffers():
             self._on_buffer_event("opened", buffer)
+
+    @property
+    def all(self) -> Collection[Chat]:
+        return self._chats.values()
+
+    def see(self, buffer: Buffer | None) -> None:
+        """The user has done something in that buffer."""
+        self._look_at(self.at(buffer.path) if buffer and chat_text.is_chat(buffer.path) else None)
 
     def at(self, path: Path) -> Chat:
         if path not in self._chats:
@@ -55,6 +66,8 @@ class Chats:
 
     def on_event(self, event: Event) -> None:
         """Shows a turn as progress. The file itself follows the transcript."""
+        if isinstance(event.payload, events.FileChanged) and (edited := self._chats.get(Path(event.payload.path))):
+            edited.guard.on_agent_edit(edited.text)
         if (chat := self.of(event.session_id)) is None:
             return
         turn_id = event.turn_id or ""
@@ -67,6 +80,8 @@ class Chats:
                 self._progress.report(turn_id, payload.title)
             case events.PermissionRequested():
                 self._progress.report(turn_id, f"Waiting for you: {payload.title}")
+            case events.ModelRetry():
+                self._progress.report(turn_id, f"Trying again in {duration(payload.delay_ms / 1000)}")
             case events.ToolFinished() | events.PermissionResolved():
                 self._progress.report(turn_id, "Working")
             case events.TurnSteerQueued():
@@ -83,7 +98,19 @@ class Chats:
                 chat = self.current = await self._create()
             if take_focus or not chat.buffer:
                 await self._reveal(chat, take_focus=take_focus)
+            if take_focus:
+                self._look_at(chat)
             return chat
+
+    async def show_session(self, session_id: str) -> None:
+        """A session that has no chat file, such as one from the terminal, gets one."""
+        async with self._showing:
+            chat = self.of(session_id)
+            if chat is None or not (chat.buffer or await anyio.Path(chat.path).exists()):
+                folder = await anyio.to_thread.run_sync(_make_chat_folder, self._app.home)
+                chat = await self._add_file(folder, await self._app.resume_session(session_id))
+            await self._reveal(chat, take_focus=True)
+            self._look_at(chat)
 
     async def show_question(self, request: PermissionRequested) -> None:
         """Returns when the chat file has all of it. A file that the user has closed is opened again."""
@@ -96,12 +123,13 @@ class Chats:
         chat = self.at(path) if path and chat_text.is_chat(path) else self.current
         if chat is None or not chat.buffer:
             raise UserError("No chat file is open. Run the command zagent.chat first.")
-        self.current = chat
+        self._look_at(chat)
         async with chat.send_lock:
             session = await self._session(chat)
+            chat.guard.check()
             if not (text := await chat.take_draft()):
                 raise UserError(f"There is nothing to send. Type under the last “{chat_text.YOU}” first.")
-            await self._send_text(chat, session, text, ())
+            await self._send_text(chat, session, text, (), typed=True)
 
     async def ask(self, text: str, attachments: Sequence[Attachment]) -> None:
         chat = await self.show(take_focus=False)
@@ -117,10 +145,12 @@ class Chats:
             raise UserError("There is no session yet. Run the command zagent.chat first.")
         return sessions[-1]
 
-    async def _send_text(self, chat: Chat, session: Session, text: str, attachments: Sequence[Attachment]) -> None:
+    async def _send_text(
+        self, chat: Chat, session: Session, text: str, attachments: Sequence[Attachment], *, typed: bool = False
+    ) -> None:
         """Text that the session does not take goes back to the draft."""
         try:
-            await session.send(text, attachments)
+            await session.send(text, attachments, typed=typed)
         except UserError:
             await chat.add_to_draft(text)
             raise
@@ -144,18 +174,32 @@ class Chats:
         except UserError:
             session = await self._app.new_session()
             remark = "The log of this chat is gone, so a new session starts here. It knows nothing of the above."
+            # The log of a chat in which nothing was said does not last.
+            remark = remark if chat_text.AGENT in chat.text else ""
         await chat.bind(session)
-        chat.remark(remark)
+        if remark:
+            chat.remark(remark)
         return session
 
     async def _create(self) -> Chat:
         folder = await anyio.to_thread.run_sync(_make_chat_folder, self._app.home)
-        session = await self._app.new_session()
+        return await self._add_file(folder, await self._app.new_session())
+
+    async def _add_file(self, folder: Path, session: Session) -> Chat:
+        """A file that is there already follows the session once the editor has opened it."""
         chat = self.at(folder / f"{session.id}{chat_text.SUFFIX}")
-        chat.session_id = session.id
-        await anyio.to_thread.run_sync(write_private, chat.path, chat_text.NEW_FILE.encode())
-        await chat.follow(session)
+        if not await anyio.Path(chat.path).exists():
+            chat.session_id = session.id
+            await anyio.to_thread.run_sync(write_private, chat.path, chat_text.NEW_FILE.encode())
+            await chat.follow(session)
+            await chat.flush()
         return chat
+
+    def _look_at(self, chat: Chat | None) -> None:
+        self.current, left, self.in_sight = chat or self.current, self.in_sight, chat
+        for changed in (left, chat) if left is not chat else ():
+            if changed and (monitor := self._app.monitors.get(changed.session_id or "")):
+                monitor.set_left(is_left=changed is left)
 
     async def _reveal(self, chat: Chat, *, take_focus: bool) -> None:
         text = chat.text if chat.buffer else await anyio.to_thread.run_sync(chat.text_on_disk)
@@ -172,18 +216,19 @@ class Chats:
                 self._inform("The chat is not connected. Have the editor use zagent-lsp for Markdown files too.")
 
     def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
-        if not chat_text.is_chat(buffer.path):
-            return
-        chat = self.at(buffer.path)
-        if event == "opened":
-            self._opened(chat)
-        elif event == "closed":
-            chat.pause()
-        elif event == "changed" and buffer not in self._editor.editing:
-            self.current = chat
+        if chat_text.is_chat(buffer.path):
+            chat = self.at(buffer.path)
+            chat.guard.on_buffer_event(event, buffer.text)
+            if event == "opened":
+                self._opened(chat)
+            elif event == "closed":
+                chat.pause()
+                self._look_at(None if self.in_sight is chat else self.in_sight)
+        if event == "opened" or (event == "changed" and buffer not in self._editor.editing):
+            self.see(buffer)
 
     def _opened(self, chat: Chat) -> None:
-        self.current, chat.was_open = chat, True
+        chat.was_open = True
         chat.session_id = chat.session_id or chat_text.session_of(chat.path, chat.text)
         chat.catch_up()
         if chat.session_id:

@@ -16,14 +16,15 @@ from zagent_lsp.base.text import clean_text
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import path_of, real_path_of, selected_lines
-from zagent_lsp.frontends.lsp.plain import in_place, review_commands
+from zagent_lsp.frontends.lsp.plain import chat_text, in_place, review_commands
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import Range
 
-NAMES = "chat send ask edit attach allow deny cancel compact undo redo keep reject".split()
+NAMES = "chat send ask edit attach allow deny cancel retry compact undo redo keep reject".split()
 COMMANDS = tuple(f"zagent.{name}" for name in NAMES)
+CURRENT = "current"
 LASTING: dict[str | None, Decision] = {"allowSession": "allowSession", "allowAlways": "allowAlways"}
 
 
@@ -65,6 +66,8 @@ class Commands:
         call = msgspec.convert(params, Call)
         first = call.text(0)
         match call.command:
+            case "zagent.chat" if first and chat_text.SESSION.fullmatch(first):
+                self._spawn(partial(self._chats.show_session, first))
             case "zagent.chat":
                 self._spawn(partial(self._show_chat, fresh=first == "new"))
             case "zagent.send":
@@ -81,18 +84,22 @@ class Commands:
                     raise BadArgument("zagent.attach takes a uri, then optionally a range.")
                 self._spawn(partial(self._attach, file))
             case "zagent.allow":
-                self._approvals.answer(first, LASTING.get(call.text(1), "allow"))
+                self._approvals.answer(first or self._current_question(), LASTING.get(call.text(1), "allow"))
             case "zagent.deny":
-                self._approvals.answer(first, "deny")
+                self._approvals.answer(first or self._current_question(), "deny")
+            case "zagent.cancel" if first and (call.text(1) or first == CURRENT or first.startswith("file:")):
+                self._spawn(partial(self._stop, first, call.text(1)))
             case "zagent.cancel":
                 for session in [self._app.session(first)] if first else self._app.sessions.values():
                     session.cancel()
+            case "zagent.retry":
+                self._spawn(partial(self._retry, first))
             case "zagent.compact":
                 self._spawn(partial(self._compact, first))
             case "zagent.undo":
                 self._spawn(partial(self._undo, first, call.text(1), even_in_part=call.text(2) == "partial"))
             case "zagent.redo":
-                self._spawn(partial(self._redo, first))
+                self._spawn(partial(self._redo, first, even_in_part=call.text(1) == "partial"))
             case "zagent.keep" if first:
                 self._spawn(partial(review_commands.keep, self._app, first))
             case "zagent.reject" if first:
@@ -101,6 +108,12 @@ class Commands:
                 raise BadArgument(f"{call.command} takes `all`, a file's uri, or ids of hunks with commas between.")
             case _:
                 raise BadArgument(f"Unknown command {call.command[:80]!r}. The commands are: {', '.join(COMMANDS)}.")
+
+    def _current_question(self) -> str | None:
+        """Where several chats wait, a key answers the one that the user is in."""
+        session_id = self._chats.in_sight and self._chats.in_sight.session_id
+        own = [key for key, question in self._approvals.open.items() if question.request.session_id == session_id]
+        return own[0] if len(own) == 1 else None
 
     async def _show_chat(self, *, fresh: bool) -> None:
         await self._chats.show(fresh=fresh)
@@ -120,6 +133,16 @@ class Commands:
         chat = await self._chats.show(take_focus=False)
         await chat.add_to_draft(mention)
 
+    async def _stop(self, session_id: str | None, task_id: str | None) -> None:
+        session = await self._session(session_id)
+        if task_id is None:
+            session.cancel()
+        elif not await session.stop_task(task_id):
+            raise UserError("That task is not running.")
+
+    async def _retry(self, session_id: str | None) -> None:
+        await (await self._session(session_id)).retry()
+
     async def _compact(self, instructions: str | None) -> None:
         session = await self._chats.session()
         result = await session.compact(instructions)
@@ -129,18 +152,30 @@ class Commands:
     async def _undo(self, session_id: str | None, turn_id: str | None, *, even_in_part: bool) -> None:
         session = await self._session(session_id)
         preview = await session.undo(turn_id, dry_run=True)
-        if preview.is_partial and not even_in_part:
+        if preview.turn_id not in session.undoable_turn_ids and not preview.not_covered:
+            self._inform(f"Nothing of {preview.turn_name} is left to undo.")
+        elif preview.is_partial and not even_in_part:
             command = f"zagent.undo {session.id} {preview.turn_id} partial"
             self._inform_in_one_line(f"{preview.describe_preview()}\nTo take back what it can, run: {command}")
         else:
             self._inform_in_one_line((await session.undo(preview.turn_id)).describe_undo())
 
-    async def _redo(self, session_id: str | None) -> None:
+    async def _redo(self, session_id: str | None, *, even_in_part: bool) -> None:
         session = await self._session(session_id)
-        self._inform_in_one_line((await session.redo()).describe_redo())
+        preview = await session.redo(dry_run=True)
+        if preview.is_partial and not even_in_part:
+            command = f"zagent.redo {session.id} partial"
+            self._inform_in_one_line(f"{preview.describe_redo_preview()}\nTo redo what it can, run: {command}")
+        else:
+            self._inform_in_one_line((await session.redo()).describe_redo())
 
-    async def _session(self, session_id: str | None) -> Session:
-        return await (self._app.resume_session(session_id) if session_id else self._chats.session())
+    async def _session(self, name: str | None) -> Session:
+        """By its id, by the uri of its chat file, or else the current chat's."""
+        if name is None or name == CURRENT:
+            return await self._chats.session()
+        if (path := real_path_of(name)) and chat_text.is_chat(path):
+            return await self._chats.session(self._chats.at(path))
+        return await self._app.resume_session(name)
 
     def _inform_in_one_line(self, text: str) -> None:
         """A message of several lines makes Neovim wait for a key."""

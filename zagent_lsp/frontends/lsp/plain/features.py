@@ -20,6 +20,7 @@ from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion, in_pl
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer, Reported
 from zagent_lsp.frontends.lsp.plain.authorship import Authorship
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
+from zagent_lsp.frontends.lsp.plain.chat_list import ChatList
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.plain.commands import Commands
 from zagent_lsp.frontends.lsp.plain.hunks import HunkHints
@@ -71,6 +72,7 @@ class Features:
         )
         self._hunks = hunks
         self._authorship = Authorship(app, documents, spawn)
+        self._chat_list = ChatList(app, chats, notices, spawn, inform)
         self.on_event = self._authorship.on_event
         self.execute = Commands(app, chats, approvals, progress, spawn, inform).execute
         self.complete = partial(completion.complete, documents, chats)
@@ -79,10 +81,12 @@ class Features:
         given = msgspec.convert(params, ActionParams)
         buffer, only = self._documents.find(given.text_document.uri), given.context.only
         self._notices.see(buffer, given.range.start.line)
+        self._chats.see(buffer)
         if buffer:
             await self._hunks.catch_up(buffer)
         if buffer and chat_text.is_chat(buffer.path):
-            offered = [(QUICK_FIX, offer) for offer in self._in_chat(buffer)]
+            offers = [*self._in_chat(buffer), *self._chat_list.offers(self._chats.at(buffer.path))]
+            offered = [(QUICK_FIX, offer) for offer in offers]
         else:
             offered = [(QUICK_FIX, offer) for offer in actions.answers(self._approvals.open.values())]
             offered += self._in_source(buffer, given) if buffer else ()
@@ -99,6 +103,7 @@ class Features:
     async def hover(self, params: types.HoverParams) -> dict[str, Any] | None:
         buffer = self._documents.find(params.text_document.uri)
         self._notices.see(buffer, params.position.line)
+        self._chats.see(buffer)
         if buffer is None:
             return None
         await self._hunks.catch_up(buffer)
@@ -109,12 +114,22 @@ class Features:
         return {"contents": {"kind": "markdown", "value": text.lstrip()}} if text else None
 
     def _in_chat(self, buffer: Buffer) -> list[ActionOffer]:
-        """Someone who has typed a message expects Send at the top, and must not allow a command by habit."""
-        answers, send = actions.answers(self._approvals.open.values()), actions.send(buffer)
+        """Someone who has typed a message expects Send at the top, and must not allow a command by habit.
+
+        Another chat's question is answered there, where its command or diff is.
+        """
+        chat = self._chats.at(buffer.path)
+        questions = self._approvals.open.values()
+        answers = actions.answers(
+            question for question in questions if self._chats.of(question.request.session_id) in (chat, None)
+        )
         start, end = chat_text.draft(buffer.text)
-        offered = [send, *answers] if start < end else [*answers, send]
-        session = self._app.sessions.get(self._chats.at(buffer.path).session_id or "")
-        return [*offered, actions.stop(session.id)] if session and session.active_turn_id else offered
+        send, session_id, status = actions.send(buffer), chat.session_id or "", chat.status
+        expected = [*answers, *([actions.retry(session_id)] if status and status.can_retry else [])]
+        offered = [send, *expected] if start < end else [*expected, send]
+        if status and status.running:
+            offered.append(actions.stop(session_id))
+        return offered + [actions.stop_task(session_id, task) for task in (status.tasks if status else ())]
 
     def _in_source(self, buffer: Buffer, given: ActionParams) -> Iterator[tuple[str, ActionOffer]]:
         line = given.range.start.line

@@ -5,7 +5,7 @@ Nothing that passes through here can become one of our headings or markers, or l
 
 import re
 
-from zagent_lsp.api.wording import fenced
+from zagent_lsp.api import wording
 from zagent_lsp.base.decoding import plain_lines
 
 RESERVED = re.compile(
@@ -32,14 +32,11 @@ def prose(text: str) -> str:
 
 
 def code(text: str, language: str = "") -> str:
-    return escaped(fenced(plain_lines(text), language))
+    return escaped(wording.fenced(plain_lines(text), language))
 
 
 def inline_code(text: str) -> str:
-    text = visible(" ".join(text.split()))
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    ticks = "`" * (longest + 1)
-    return f"{ticks} {text} {ticks}" if longest else f"`{text}`"
+    return visible(wording.inline_code(text))
 
 
 def quote(text: str) -> str:

@@ -9,14 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from zagent_lsp.api import transcript as t
-from zagent_lsp.api.wording import todo_line
+from zagent_lsp.api.wording import duration, todo_line
 from zagent_lsp.base.text import head_and_tail
-from zagent_lsp.frontends.lsp.plain import markdown
+from zagent_lsp.frontends.lsp.plain import command_output, markdown
 from zagent_lsp.frontends.lsp.plain.chat_text import AGENT, YOU, Bookmark
 
 GAP = "\n\n"
 RESULT_LINES, RESULT_COLUMNS, DIFF_CHARACTERS = 12, 300, 20_000
 ENDINGS = {"blocked": "Blocked. ", "failed": "The turn failed. "}
+RETRY_HINT = "\nThe code action Retry takes it up again."
 
 
 class Narrator:
@@ -70,15 +71,15 @@ class Narrator:
                     self._waiting[item.id] = item
                 if isinstance(item, t.ToolItem):
                     self._remarks += self._news_of(item.subagents)
-            case t.AppendText() if isinstance(reply := self._waiting.get(change.id), t.TextItem):
-                self._waiting[change.id] = replace(reply, text=reply.text + change.text)
+            case t.AppendText() if (growing := self._waiting.get(change.id)) and _is_streamed(growing):
+                self._waiting[change.id] = replace(growing, text=growing.text + change.text)
             case t.RemoveItem() if self._waiting.pop(change.id, None) and change.id == self.bookmark.partial_id:
                 self.bookmark = Bookmark(self.bookmark.done_id)
                 return self._end_reply() + _remark("The text above is withdrawn.")
             case t.SetStatus(status=status):
                 self._remarks += _status_news(self._status, status)
                 self._status = status
-            case t.ReturnDraft():
+            case t.ReturnDraft() if change.draft.text:
                 self._remarks.append(_remark("Your message was not sent. It is back in your draft."))
             case _:
                 pass
@@ -90,8 +91,7 @@ class Narrator:
             written = self.bookmark.length if item.id == self.bookmark.partial_id else 0
             blocks.append(self._block(item, written))
             if self._is_unfinished(item):
-                length = len(item.text) if isinstance(item, t.TextItem) else 1
-                self.bookmark = Bookmark(self.bookmark.done_id, item.id, length)
+                self.bookmark = Bookmark(self.bookmark.done_id, item.id, _length_of(item, written))
                 return "".join(blocks)
             del self._waiting[item.id]
             self.bookmark = Bookmark(item.id)
@@ -110,7 +110,7 @@ class Narrator:
                 return False
 
     def _block(self, item: t.Item, written: int) -> str:
-        """`written` is how much of a reply is in the file. For a call, any number but 0 means its title."""
+        """`written` is how much of a reply is in the file. Of a call it counts the title and the lines of output."""
         match item:
             case t.PromptItem():
                 self._is_command = item.text.startswith("/")
@@ -119,6 +119,8 @@ class Narrator:
                 self._stream = self._stream or markdown.Stream()
                 more = self._as_reply(self._stream.feed(item.text[written:]))
                 return more if item.streaming else more + self._end_reply()
+            case t.ToolItem(by_user=True):
+                return command_output.new_output(item, max(0, written - 1))
             case t.ToolItem():
                 return self._call(item, has_title=written > 0)
             case t.NoticeItem():
@@ -127,7 +129,9 @@ class Narrator:
                 is_in_answer = self._is_command and item.turn_id and item.trigger in (None, "manual")
                 return "" if is_in_answer else _remark(f"{item.title}.")
             case t.TurnEndItem():
-                return _remark(ENDINGS.get(item.status, "") + item.text)
+                return _remark(
+                    ENDINGS.get(item.status, "") + item.text + (RETRY_HINT if item.status == "failed" else "")
+                )
             case _:
                 return ""
 
@@ -170,6 +174,19 @@ class Narrator:
                     yield _remark(text)
 
 
+def _is_streamed(item: t.Item) -> bool:
+    return isinstance(item, t.TextItem) or (isinstance(item, t.ToolItem) and item.by_user)
+
+
+def _length_of(item: t.Item, written: int) -> int:
+    """How much of an unfinished item is in the file, once its block is written."""
+    if isinstance(item, t.TextItem):
+        return len(item.text)
+    return (
+        max(written, 1 + len(command_output.lines_so_far(item))) if isinstance(item, t.ToolItem) and item.by_user else 1
+    )
+
+
 def _items_after(items: Sequence[t.Item], item_id: str) -> Sequence[t.Item]:
     """If that item has been rewound, they start at the rewind."""
     if not item_id:
@@ -183,7 +200,10 @@ def _items_after(items: Sequence[t.Item], item_id: str) -> Sequence[t.Item]:
 
 def _status_news(old: t.Status, new: t.Status) -> Iterator[str]:
     if new.retry and new.retry != old.retry:
-        yield _remark(f"Retry {new.retry.attempt}: {new.retry.message}")
+        yield _remark(f"Retry {new.retry.attempt} in {duration(new.retry.delay_ms / 1000)}: {new.retry.message}")
+    for task in old.tasks:
+        if task not in new.tasks:
+            yield _remark(f"The background task {markdown.inline_code(task.description)} has ended.")
     if new.todos and new.todos != old.todos:
         yield GAP + markdown.escaped("\n".join(f"- {todo_line(todo)}" for todo in new.todos))
 

@@ -39,6 +39,7 @@ class Notices:
         self._problems: dict[Buffer, list[dict[str, Any]]] = {}
         self._published: dict[str, list[dict[str, Any]]] = {}
         self._hints: dict[str, list[dict[str, Any]]] = {}
+        self._notes: dict[Path, str] = {}
         documents.watch(self._on_buffer_event)
         for buffer in list(documents.by_uri.values()):
             self._on_buffer_event("opened", buffer)
@@ -58,10 +59,19 @@ class Notices:
         self._hints = hints
         self.refresh()
 
+    def show_notes(self, notes: dict[Path, str]) -> None:
+        """By chat file, a line to show beside the heading that the user types under."""
+        self._notes = notes
+        self.refresh()
+
     def refresh(self) -> None:
         wanted = {buffer.uri: list(problems) for buffer, problems in self._problems.items()}
         for uri, hints in self._hints.items():
             wanted.setdefault(uri, []).extend(hints)
+        for path, note in self._notes.items():
+            if chat := self._documents.at(path):
+                diagnostic = self._diagnostic(chat, chat_text.input_line(chat.text), INFORMATION, note)
+                wanted.setdefault(chat.uri, []).append(diagnostic)
         for question in (waiting for waiting in self._questions() if waiting.as_diagnostic):
             message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
             for buffer, line in self._places_for(question):
