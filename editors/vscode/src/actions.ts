@@ -110,7 +110,7 @@ function commandTable(services: Services): CommandTable {
         given ?? (await window.showInputBox({ prompt: withoutLinks(`Ask about ${files[0]?.name ?? "the project"}`) }));
       if (!text?.trim()) return;
       await panel.focus();
-      await send(session, { text, attachments: files });
+      await send(session, { text, attachments: files }, { literal: given !== undefined });
     },
     attach: async (uri: unknown, more: unknown) => {
       const uris = Array.isArray(more) && more.length ? more.map(uriOf) : [uriOf(uri)];

@@ -110,13 +110,14 @@ export class Session {
     if (status.model !== before.model || (before.context && !status.context)) void this.refresh();
   }
 
-  async send(draft: Draft, { interrupt = false } = {}): Promise<void> {
+  /** `literal` text is not the user's own, and so never a shell command. */
+  async send(draft: Draft, { interrupt = false, literal = false } = {}): Promise<void> {
     await this.unsent.send(draft, async () => {
       const ref = await this.ref();
       const needsModel = !isCommand(draft.text);
       if (needsModel && !modelOf(this.store.state) && !(await this.detectModel(ref))) throw new NoModelError();
       const attachments = await Promise.all(draft.attachments.map(resolveAttachment));
-      return this.server.request("zagent/session/send", { ...ref, text: draft.text, attachments, interrupt });
+      return this.server.request("zagent/session/send", { ...ref, text: draft.text, attachments, interrupt, literal });
     });
     // A quick command can be over before the answer comes.
     if (this.store.state.sessionId && !this.held) this.unsent.settle(this.store.state.status);

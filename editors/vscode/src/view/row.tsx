@@ -89,10 +89,16 @@ export function Notice({ level, text }: { level: NoticeItem["level"]; text: stri
   );
 }
 
-function Prompt({ item: { text, attachments = [], steering, turnId }, busy }: { item: PromptItem; busy: boolean }) {
+function Prompt({
+  item: { text, attachments = [], steering, shell, turnId },
+  busy,
+}: {
+  item: PromptItem;
+  busy: boolean;
+}) {
   return (
     <article class={steering ? "prompt steering" : "prompt"} aria-label="You">
-      <div class="plain">{headAndTail(text, MAX_PLAIN_CHARS)}</div>
+      <div class={shell ? "plain shell" : "plain"}>{headAndTail(text, MAX_PLAIN_CHARS)}</div>
       <Chips attachments={attachments} />
       <div class="corner">
         <Copy text={text} />

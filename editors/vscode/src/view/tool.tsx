@@ -24,7 +24,7 @@ export function ToolCard({ tool }: { tool: ToolItem }) {
       {durationMs >= SLOW_MS && <span class="muted">{(durationMs / 1000).toFixed(0)} s</span>}
     </>
   );
-  const isOpen = working || (text !== "" && (status === "running" || tool.toolKind === "ask"));
+  const isOpen = working || (text !== "" && (status === "running" || tool.byUser || tool.toolKind === "ask"));
   return (
     <Fold class="tool" summary={summary} open={isOpen}>
       {() => <Details tool={tool} />}
@@ -47,7 +47,7 @@ function Details({ tool }: { tool: ToolItem }) {
           </FileLink>
         </div>
       ))}
-      {shown && <SubjectBlock subject={shown} />}
+      {shown && !tool.byUser && <SubjectBlock subject={shown} />}
       {diffs.map((diff, index) => (
         <Diff key={index} diff={diff} showsName={diffs.length > 1} />
       ))}
