@@ -11,7 +11,12 @@ from zagent_lsp import __version__
 
 MODES = ("plan", "default", "acceptEdits", "bypassPermissions")
 LOG_LEVELS = ("debug", "info", "warning", "error")
-MODULES = {None: "zagent_lsp.frontends.lsp.main", "demo": "zagent_lsp.frontends.demo.main"}
+EDITORS = ("helix", "emacs", "nvim", "zed", "jetbrains")
+MODULES = {
+    None: "zagent_lsp.frontends.lsp.main",
+    "acp": "zagent_lsp.frontends.acp.main",
+    "demo": "zagent_lsp.frontends.demo.main",
+}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -26,7 +31,7 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, about: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=about, description=about.capitalize() + ".")
+        added = commands.add_parser(name, help=about, description=f"{about[0].upper()}{about[1:]}.")
         _add_log_level(added, default=argparse.SUPPRESS)
         return added
 
@@ -41,6 +46,12 @@ def parser() -> argparse.ArgumentParser:
     earlier.add_argument("--resume", metavar="ID", help="go on with that session")
     run.add_argument("--json", action="store_true", help="print one event a line")
 
+    command("acp", "serve the Agent Client Protocol on stdio, for Zed, JetBrains and others").add_argument(
+        "--writes",
+        choices=("auto", "client", "disk"),
+        default="auto",
+        help="where edits go; auto uses the client only if it is known to keep unsaved text",
+    )
     command("demo", "show a whole turn on a scratch project, with a scripted model; needs no key")
     doctor = command("doctor", "check the settings, the model and the tools, and say what to fix")
     doctor.add_argument("--live", action="store_true", help="also prove the model with real requests (a few cents)")
@@ -61,7 +72,7 @@ def parser() -> argparse.ArgumentParser:
     request.add_argument("id", metavar="ID")
     request.add_argument("step", metavar="STEP", type=int, help="counted from 1")
 
-    command("setup", "print the set-up for an editor").add_argument("editor", choices=("helix", "emacs", "nvim"))
+    command("setup", "print the set-up for an editor").add_argument("editor", choices=EDITORS)
 
     logins = command("mcp", "log in to a hosted MCP server, or out of it").add_subparsers(
         dest="action", metavar="ACTION", required=True

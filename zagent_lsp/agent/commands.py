@@ -17,7 +17,7 @@ from zagent_lsp.agent.task_command import run_tasks_command
 from zagent_lsp.api.results import RewindScope
 from zagent_lsp.api.wording import one_line
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.messages import EffortChoice, Mode
 from zagent_lsp.context.breakdown import describe_report
 from zagent_lsp.context.engine import ContextEngine
 from zagent_lsp.history.entries import UserEntry
@@ -61,6 +61,7 @@ class Commands:
         replaceable = (
             _local("redo", self._redo, "Take back the last undo, reject or rewind of files", "[preview|partial]"),
             _local("diff", self._diff, "Show the changes that you have not reviewed"),
+            _local("effort", self._effort, "Show or change how much the model reasons", "[effort]"),
             _local("tasks", self._tasks, "List or stop the background tasks", "[stop N|all]"),
             _local("permissions", self._permissions, "List or revoke what you have allowed", "[revoke N|all]"),
         )
@@ -167,6 +168,14 @@ class Commands:
         if name:
             self._options.choose(mode=modes[name.lower()])
         return f"The mode is {self._options.mode}. The modes are: {', '.join(modes.values())}."
+
+    async def _effort(self, name: str) -> str:
+        efforts: dict[str, EffortChoice] = {effort: effort for effort in get_args(EffortChoice)}
+        if name and name.lower() not in efforts:
+            raise UserError(f"There is no effort {name[:80]!r}. The efforts are: {', '.join(efforts)}.")
+        if name:
+            self._options.choose_effort(efforts[name.lower()])
+        return f"The reasoning effort is {self._options.effort}. The efforts are: {', '.join(efforts)}."
 
     async def _model(self, name: str) -> str:
         if name:

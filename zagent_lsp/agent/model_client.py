@@ -4,6 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from zagent_lsp.agent.options import SessionOptions
 from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.agent.turn_config import ConfigSource
@@ -43,7 +45,7 @@ class ModelClient:
 
     async def connect(self) -> Model:
         """Raises `UserError` if no model is set up."""
-        model = await self.open(self._options.model_name)
+        model = await self._catalogue.open(self._options.model_name, self._with_chosen_effort())
         self.limits = await model.limits()
         if model is not self.model and self._recorder is self._recorder.root:
             for notice in model.notices:
@@ -86,6 +88,13 @@ class ModelClient:
                 f"{self.model.name} takes only about {window:,} tokens; that is now the window. "
                 "`zagent-lsp doctor --forget` resets it."
             )
+
+    def _with_chosen_effort(self) -> Settings:
+        """The session's choice wins over a model's own table too."""
+        if (effort := self._options.effort) == "default":
+            return self._settings
+        models = {name: replace(table, reasoning_effort=None) for name, table in self._settings.models.items()}
+        return replace(self._settings, reasoning_effort=effort, models=models)
 
     @property
     def _settings(self) -> Settings:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.agent.turn_config import ConfigSource
 from zagent_lsp.api.events import SessionConfigured
-from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.messages import EffortChoice, Mode
 from zagent_lsp.history.entries import SettingsEntry
 
 
@@ -47,6 +47,14 @@ class SessionOptions:
         """It holds for subagents too, until the user's turn ends or they choose a mode."""
         self._root._turn_that_accepts_edits = self._recorder.root.turn_id
         self._notify()
+
+    @property
+    def effort(self) -> EffortChoice:
+        return self._recorder.root.history.state.effort or "default"
+
+    def choose_effort(self, effort: EffortChoice) -> None:
+        self._recorder.history.append(SettingsEntry(effort=effort, origin="user"))
+        self._announce()
 
     def announce_if_changed(self) -> None:
         if self._announced != SessionConfigured(self.mode, self.model_name):

@@ -27,7 +27,7 @@ from zagent_lsp.api.review import ReviewFile, Selection
 from zagent_lsp.api.shell_syntax import is_shell_command
 from zagent_lsp.api.transcript import Sent
 from zagent_lsp.base.errors import BadArgument, UserError
-from zagent_lsp.base.messages import Mode, Usage
+from zagent_lsp.base.messages import EffortChoice, Mode, Usage
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import Entry, UserEntry
@@ -77,6 +77,10 @@ class Session:
     @property
     def mode(self) -> Mode:
         return self._parts.options.mode
+
+    @property
+    def effort(self) -> EffortChoice:
+        return self._parts.options.effort
 
     @property
     def active_turn_id(self) -> str | None:
@@ -240,6 +244,10 @@ class Session:
         """Sets the model or the mode unchecked. If the model is not set up, the next turn says so."""
         self._require_open()
         self._parts.options.choose(model, mode)
+
+    def choose_effort(self, effort: EffortChoice) -> None:
+        self._require_open()
+        self._parts.options.choose_effort(effort)
 
     async def configure(self, model: str | None = None, mode: Mode | None = None) -> Choices:
         """Sets the model or the mode, if given, and returns what there is to choose from."""

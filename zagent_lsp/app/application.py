@@ -16,15 +16,16 @@ from zagent_lsp.agent.session import Session, Source
 from zagent_lsp.api.bus import Bus
 from zagent_lsp.api.events import Event, TurnError
 from zagent_lsp.api.results import Finding, Focus
-from zagent_lsp.api.sessions import SessionActivity, SessionPage
+from zagent_lsp.api.sessions import SessionActivity, SessionPage, SessionSummary
 from zagent_lsp.app.activity import ActivityMonitor
 from zagent_lsp.app.builder import build_session
 from zagent_lsp.app.diagnosis import diagnose
 from zagent_lsp.app.inline_edits import InlineEdits
 from zagent_lsp.app.services import Services
-from zagent_lsp.app.spec import SessionSpec, roots_for
+from zagent_lsp.app.spec import NO_EXTRAS, SessionExtras, SessionSpec, roots_for
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.messages import NO_USAGE, Mode
+from zagent_lsp.config.identity import is_same_folder
 from zagent_lsp.config.settings import Settings
 from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry, TurnEndEntry
 from zagent_lsp.history.history import History
@@ -104,6 +105,10 @@ class App:
             servers.startup_wait = seconds
         servers.if_late = if_late(servers.startup_wait)
 
+    def ask_for_trust_in_turns(self) -> None:
+        """For a client that takes questions only during a prompt. The first turn asks, and waits for the answer."""
+        self._services.asks_for_trust_in_turns = True
+
     async def warm_up(self) -> None:
         await self._services.providers.warm_up()
 
@@ -120,7 +125,13 @@ class App:
     def latest_session_id(self) -> str | None:
         return self._store.latest(self.home)
 
-    async def new_session(self, cwd: Path | None = None, model: str | None = None, mode: Mode | None = None) -> Session:
+    async def new_session(
+        self,
+        cwd: Path | None = None,
+        model: str | None = None,
+        mode: Mode | None = None,
+        extras: SessionExtras = NO_EXTRAS,
+    ) -> Session:
         cwd = self._checked(self.home / cwd if cwd else self.home)
         if cwd not in self._swept:
             self._swept.add(cwd)
@@ -128,9 +139,13 @@ class App:
         history = self._store.create(cwd)
         if model or mode:
             history.append(SettingsEntry(model, mode, origin="user"))
-        return await self._open(history, cwd, "startup")
+        return await self._open(history, cwd, "startup", extras)
 
-    async def resume_session(self, session_id: str) -> Session:
+    async def resume_session(
+        self, session_id: str, extras: SessionExtras = NO_EXTRAS, fallback_cwd: Path | None = None
+    ) -> Session:
+        """It goes on in the folder where it began. If that is gone, in `fallback_cwd`, or else in `home`."""
+        home = fallback_cwd or self.home
         async with self._resuming:
             if session_id in self.sessions:
                 self.monitors[session_id].is_left = False
@@ -138,14 +153,14 @@ class App:
             if session_id in self._endings:
                 await self._endings[session_id][1].wait()
             with anyio.CancelScope(shield=True):
-                history, (header, _, damaged) = await anyio.to_thread.run_sync(self._store.open, session_id, self.home)
+                history, (header, _, damaged) = await anyio.to_thread.run_sync(self._store.open, session_id, home)
                 assert header
                 if header.parent_session_id:
                     history.close()
                     raise UserError(f"{session_id} is a subagent's. Resume its parent, {header.parent_session_id}.")
                 began_in = Path(header.cwd)
-                cwd = began_in if os.path.isdir(began_in) else self.home
-                session = await self._open(history, cwd, "resume")
+                cwd = began_in if os.path.isdir(began_in) else home
+                session = await self._open(history, cwd, "resume", extras)
         if damaged:
             lines = ", ".join(map(str, damaged[:10]))
             notice = f"Skipped {len(damaged)} damaged line(s) of {history.path}: {lines}. The rest is whole."
@@ -170,7 +185,7 @@ class App:
             # As at a rewind, choices stay made: going back must not bring back a looser mode.
             for entry in entries[end:] if turn_id else ():
                 if isinstance(entry, SettingsEntry):
-                    history.append(SettingsEntry(entry.model, entry.mode, origin=entry.origin))
+                    history.append(SettingsEntry(entry.model, entry.mode, entry.effort, origin=entry.origin))
             return history, cwd
 
         return await self._open(*await anyio.to_thread.run_sync(copy), "fork")
@@ -216,6 +231,22 @@ class App:
         rows = (monitors[row.session_id].describe(row) if row.session_id in monitors else row for row in page.sessions)
         return replace(page, sessions=tuple(rows))
 
+    async def list_stored_sessions(
+        self, cwd: Path | None, cursor: str | None
+    ) -> tuple[Sequence[tuple[SessionSummary, Path]], str | None]:
+        """The conversations that began in `cwd`, or anywhere, each with its folder. Then the next page's cursor."""
+
+        def read() -> tuple[Sequence[tuple[SessionSummary, Path]], str | None]:
+            page = self._store.page([cwd] if cwd else None, cursor)
+            rows = ((row, self._store.folder_of(row.session_id)) for row in page.sessions if not row.blank)
+            return [(row, at) for row, at in rows if at and is_same_folder(at, cwd or at)], page.cursor
+
+        return await anyio.to_thread.run_sync(read)
+
+    async def delete_session(self, session_id: str) -> None:
+        """Raises `UserError` while the session is open, here or elsewhere."""
+        await anyio.to_thread.run_sync(self._store.delete, session_id)
+
     async def history(self, session_id: str, cursor: str | None = None) -> tuple[Sequence[Entry], str | None]:
         if not (cursor or "0").isdecimal() or len(cursor or "") > 12:
             raise BadArgument("That cursor did not come from this history. Ask again without one.")
@@ -240,12 +271,13 @@ class App:
         self._group.start_soon(anyio.to_thread.run_sync, self._store.delete_old_inline, cwd, days)
         return await self._open(self._store.create_inline(self._checked(cwd)), cwd, "startup")
 
-    async def _open(self, history: History, cwd: Path, source: Source) -> Session:
+    async def _open(self, history: History, cwd: Path, source: Source, extras: SessionExtras = NO_EXTRAS) -> Session:
         services = self._services
         spec = SessionSpec(
             cwd=cwd,
             project=services.project(cwd),
-            roots=lambda: roots_for(cwd, services.workspace.roots),
+            roots=lambda: [*roots_for(cwd, services.workspace.roots), *extras.roots],
+            mcp_servers=extras.mcp_servers,
             source=source,
         )
         with anyio.CancelScope(shield=True):

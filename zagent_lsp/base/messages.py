@@ -5,6 +5,9 @@ from typing import Any, Literal, Self
 from zagent_lsp.base.value import Value
 
 Mode = Literal["plan", "default", "acceptEdits", "bypassPermissions"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+EffortChoice = Literal["default", Effort]
+"""A session's reasoning effort. The default is what the settings say."""
 CacheHint = Literal["stable", "dynamic"]
 
 

@@ -5,14 +5,13 @@ from typing import Annotated, Any, Literal, dataclass_transform
 
 from msgspec import Meta, Struct, field
 
-from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.messages import Effort, Mode
 from zagent_lsp.base.value import Value
 from zagent_lsp.config.scripts import Fingerprints
 
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]
 Variables = tuple[tuple[str, str], ...]
-Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from zagent_lsp.api.events import CompactionTrigger, Origin, TurnError, TurnStatus
 from zagent_lsp.api.transcript import NoticeLevel, PromptAttachment, SubagentRun
-from zagent_lsp.base.messages import AssistantMessage, Image, Mode, ToolSpec, Usage
+from zagent_lsp.base.messages import AssistantMessage, EffortChoice, Image, Mode, ToolSpec, Usage
 from zagent_lsp.base.value import Value
 from zagent_lsp.ports.extension import Section
 from zagent_lsp.ports.facts import Fact, FileChange
@@ -45,6 +45,7 @@ class SettingsEntry(BaseEntry, tag="settings"):
 
     model: str | None = None
     mode: Mode | None = None
+    effort: EffortChoice | None = None
 
 
 class SetupEntry(BaseEntry, tag="setup"):

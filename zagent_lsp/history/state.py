@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from zagent_lsp.api.transcript import RunningTask
-from zagent_lsp.base.messages import NO_USAGE, Mode, Usage
+from zagent_lsp.base.messages import NO_USAGE, EffortChoice, Mode, Usage
 from zagent_lsp.history import entries as log
 from zagent_lsp.history.entries import Entry
 from zagent_lsp.ports.changes import FileEvent, Made, Redone, TakenBack, by_path
@@ -19,6 +19,7 @@ class SessionState:
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.model: str | None = None
         self.mode: Mode | None = None
+        self.effort: EffortChoice | None = None
         self.setup: log.SetupEntry | None = None
         self.usage = NO_USAGE
         self.last_usage: Usage | None = None
@@ -50,6 +51,7 @@ class SessionState:
                 self.usage += entry.usage
             case log.SettingsEntry():
                 self.model, self.mode = entry.model or self.model, entry.mode or self.mode
+                self.effort = entry.effort or self.effort
             case log.SetupEntry():
                 self.setup = entry
             case log.QueuedEntry():

@@ -24,8 +24,6 @@ class Capabilities(Value):
     diagnostics: bool = False
     navigation: bool = False
     rename: bool = False
-    saves_edits: bool = False
-    """It takes edits to files that are not open too, and saves each edit at once."""
 
 
 class Location(Value):
@@ -58,6 +56,17 @@ Refactoring = Sequence[TextChange | FileMove]
 """What another language server would do, in order."""
 
 BufferEvent = Literal["opened", "changed", "saved", "closed"]
+
+
+class Polling(Protocol):
+    """What an editor that reports no changes has, besides `Editor`."""
+
+    @property
+    def saves_edits(self) -> bool:
+        """It takes edits to files that are not open too, and saves each edit at once."""
+
+    async def poll(self, path: Path | None) -> None:
+        """Brings one file's buffer up to date, or with None, all that it knows of."""
 
 
 class Editor(Protocol):

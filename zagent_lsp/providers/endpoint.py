@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from urllib.parse import urlsplit, urlunsplit
 
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.messages import Effort
 from zagent_lsp.base.value import Value
-from zagent_lsp.config.settings import Effort, ModelSettings, Settings
+from zagent_lsp.config.settings import ModelSettings, Settings
 from zagent_lsp.providers.presets import ALIASES, PRESETS, Api, default_api, hosted_at
 
 MIN_SECRET_CHARACTERS = 8

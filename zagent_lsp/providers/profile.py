@@ -8,11 +8,10 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from zagent_lsp.base.messages import Image, Message, ToolSpec
+from zagent_lsp.base.messages import Effort, Image, Message, ToolSpec
 from zagent_lsp.base.schemas import simplify
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.base.value import Value
-from zagent_lsp.config.settings import Effort
 from zagent_lsp.providers.presets import Api
 
 T = TypeVar("T")

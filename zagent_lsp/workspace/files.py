@@ -257,7 +257,7 @@ class SessionFiles:
         if unsaved:
             await self.saving.track(unsaved)
         external_changes = self.reads.edited(path, name, old, after)
-        if self.workspace.capabilities.saves_edits:
+        if self.workspace.saves_edits:
             saved = await self.workspace.read(path, name)
             if saved and normalize_text(saved.plain) != normalize_text(after):
                 await self._record_format_on_save(path, after, saved.plain)

@@ -15,7 +15,7 @@ import anyio.to_thread
 
 from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.storage import stamp
-from zagent_lsp.ports.editor import Buffer, BufferEvent, Capabilities, Editor
+from zagent_lsp.ports.editor import Buffer, BufferEvent, Capabilities, Editor, Polling
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk
 from zagent_lsp.workspace.buffer_state import AgentEdit, BufferState, normalize_text, plain_text
@@ -56,8 +56,6 @@ class Changed(NamedTuple):
 
 Rewrite = Callable[[Content | None], str]
 Prepare = Callable[[Changed], Awaitable[None]]
-Poll = Callable[[Path | None], Awaitable[None]]
-"""Has an editor that reports no changes bring one file's buffer up to date, or with None, all that it knows of."""
 
 
 class UserActionRequiredError(ToolError):
@@ -76,10 +74,10 @@ async def sized(size: int, work: Callable[[], T]) -> T:
 class Workspace:
     """Reads and writes files through the editor or the disk, and tracks the state of each open buffer."""
 
-    def __init__(self, roots: Sequence[Path], editor: Editor | None = None, poll: Poll | None = None) -> None:
+    def __init__(self, roots: Sequence[Path], editor: Editor | None = None, polling: Polling | None = None) -> None:
         self.roots = roots
         self.editor = editor
-        self._poll = poll
+        self._polling = polling
         self.listeners: list[Callable[[BufferEvent, Buffer], None]] = []
         """Called for each event of a buffer, once its state is up to date."""
         self.around_writes: Callable[[Sequence[Path]], AbstractAsyncContextManager[None]] = lambda _: nullcontext()
@@ -92,6 +90,10 @@ class Workspace:
     @property
     def capabilities(self) -> Capabilities:
         return self.editor.capabilities if self.editor else Capabilities()
+
+    @property
+    def saves_edits(self) -> bool:
+        return self._polling is not None and self._polling.saves_edits
 
     def buffer_states(self) -> list[BufferState]:
         return list(self._buffer_states.values())
@@ -106,8 +108,8 @@ class Workspace:
         return stamp(path), buffer and (buffer.version, id(buffer.text))
 
     async def poll(self, path: Path | None) -> None:
-        if self._poll:
-            await self._poll(path)
+        if self._polling:
+            await self._polling.poll(path)
 
     async def refresh(self) -> None:
         """Brings the state of every buffer up to date, those of large files too."""
@@ -150,7 +152,7 @@ class Workspace:
 
         `rewrite` runs again if the text moves meanwhile. `prepare` runs before each attempt to write, and may refuse.
         """
-        via_editor = via_editor or self.capabilities.save or self.capabilities.saves_edits
+        via_editor = via_editor or self.capabilities.save or self.saves_edits
         for attempt in range(ATTEMPTS):
             buffer_state = self.buffer_state(path)
             if buffer_state and await self._is_editable(buffer_state, name):
@@ -235,7 +237,7 @@ class Workspace:
             return None
         if not await self.editor.replace(buffer, new_text):
             return None
-        if self.capabilities.saves_edits and not self._is_open(buffer_state):
+        if self.saves_edits and not self._is_open(buffer_state):
             return changed
         return changed._replace(unsaved=buffer_state.note_edit(before.plain if before else "", after, mixed=mixed))
 

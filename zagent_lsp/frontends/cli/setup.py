@@ -18,6 +18,10 @@ from zagent_lsp.config.app_dirs import AppDirs
 
 SERVER, PROGRAM = "zagent", "zagent-lsp"
 SNIPPETS = {"emacs": "emacs/zagent.el", "nvim": "nvim.lua"}
+ACP_SETTINGS = {
+    "zed": "Zed's settings.json (`zed: open settings file`). Then pick zagent under + in the agent panel.",
+    "jetbrains": "~/.jetbrains/acp.json. Then pick zagent in the AI Chat tool window.",
+}
 PACKAGED, CHECKED_OUT = Path(__file__).with_name("editors"), Path(__file__).parents[3] / "editors"
 
 Servers = list[str | dict[str, str | list[str]]]
@@ -37,12 +41,24 @@ class Languages(msgspec.Struct, rename="kebab"):
 
 
 def main(arguments: argparse.Namespace) -> int:
+    if arguments.editor in ACP_SETTINGS:
+        print(_acp_entry(arguments.editor))
+        print(f"Merge this into {ACP_SETTINGS[arguments.editor]}", file=sys.stderr)
+        return 0
     text = _helix(os.environ) if arguments.editor == "helix" else _shipped(SNIPPETS[arguments.editor])
     # It goes into a file that the editor reads as UTF-8, whatever the locale.
     sys.stdout.buffer.write(text.encode(errors="replace"))
     if not shutil.which(PROGRAM):
         print(f"{PROGRAM} is not on PATH. Put it there, or write its full path into this set-up.", file=sys.stderr)
     return 0
+
+
+def _acp_entry(editor: str) -> str:
+    """With a full path, since an editor that was started from the desktop may not have the shell's PATH."""
+    found = shutil.which(PROGRAM)
+    command, *arguments = [os.path.abspath(found)] if found else [sys.executable, "-P", "-m", "zagent_lsp"]
+    entry = {"command": command, "args": [*arguments, "acp"], "env": {}}
+    return json.dumps({"agent_servers": {SERVER: {"type": "custom", **entry} if editor == "zed" else entry}}, indent=2)
 
 
 def _helix(environ: Mapping[str, str]) -> str:

@@ -1,0 +1,1 @@
+"""The Agent Client Protocol (ACP), for editors that draw the chat themselves. Only this package loads its SDK."""
