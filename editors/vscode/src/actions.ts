@@ -18,7 +18,7 @@ import type { ModelSetup } from "./server/setup";
 import { type Draft, EMPTY_DRAFT, isCommand } from "./shared/draft";
 import { type FromView, VIEW_COMMANDS } from "./shared/messages";
 import type { QuestionOption, Range } from "./shared/protocol";
-import { modelOf, waitingChat, waitingChoice } from "./shared/state";
+import { modelOf, waitingChat } from "./shared/state";
 import { countLines, messageOf, withoutLinks } from "./shared/text";
 
 export interface Services {
@@ -90,7 +90,7 @@ function commandTable(services: Services): CommandTable {
   };
 
   return {
-    chat: () => panel.focus(),
+    chat: (given: unknown) => (typeof given === "string" ? server.execute("zagent.chat", [given]) : panel.focus()),
     new: async () => {
       await panel.focus();
       await server.ready();
@@ -122,9 +122,13 @@ function commandTable(services: Services): CommandTable {
       answer(given, decision === "allowAlways" || decision === "allowSession" ? decision : "allow"),
     allowTurn: (given: unknown) => answer(given, "allowTurn"),
     deny: (given: unknown) => answer(given, "deny"),
-    cancel: (given: unknown) => server.execute("zagent.cancel", typeof given === "string" ? [given] : []),
+    cancel: async (...args: unknown[]) =>
+      server.execute("zagent.cancel", typeof args[0] === "string" ? args : [(await session.ref()).sessionId]),
     send: (uri: unknown) => server.execute("zagent.send", [uriOf(uri)?.toString()]),
-    retry: async () => server.request("zagent/turn/retry", await session.ref()),
+    retry: async (sessionId: unknown) =>
+      typeof sessionId === "string"
+        ? server.execute("zagent.retry", [sessionId])
+        : server.request("zagent/turn/retry", await session.ref()),
     compact: async (given: unknown) => {
       const instructions = typeof given === "string" ? given : undefined;
       await server.request("zagent/session/compact", { ...(await session.ref()), instructions });
@@ -168,8 +172,8 @@ async function send(session: Session, ...message: Parameters<Session["send"]>): 
 }
 
 /** While the model waits for an answer, a message would only be queued, so it is the answer. */
-async function submit({ store, session, questions }: Services, draft: Draft, interrupt: boolean): Promise<void> {
-  const choice = interrupt || isCommand(draft.text) ? undefined : waitingChoice(store.state);
+async function submit({ session, questions }: Services, draft: Draft, interrupt: boolean): Promise<void> {
+  const choice = interrupt || isCommand(draft.text) ? undefined : questions.unansweredChoice();
   if (choice && !draft.attachments.length) return questions.answerWith(choice, draft.text);
   await send(session, draft, { interrupt });
   // An answer cannot carry attachments. The message enters once the question is skipped.

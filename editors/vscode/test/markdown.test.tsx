@@ -3,7 +3,7 @@ import { test } from "node:test";
 import { render } from "preact-render-to-string";
 import { type Parsed, parse } from "../src/view/blocks";
 import { locationOfLink, locationOfText } from "../src/view/links";
-import { Markdown } from "../src/view/markdown";
+import { Markdown, withWebLinks } from "../src/view/markdown";
 
 const html = (text: string) => render(<Markdown text={text} />);
 
@@ -32,6 +32,11 @@ test("lists, tables and addresses are drawn", () => {
   assert.match(html("see https://example.com/a.py:3"), /<a href="https:\/\/example.com\/a.py:3"/);
   assert.match(html("fails at src/a.py:12."), /title="Open src\/a.py:12"/);
   assert.doesNotMatch(html("edit setup.py"), /<a/);
+});
+
+test("in plain text only a web address is a link, without the full stop after it", () => {
+  const drawn = render(<p>{withWebLinks("Go to https://example.com/a?b=c. Not [x](command:a) or <b>")}</p>);
+  assert.deepEqual(drawn.match(/href="[^"]*"|<b>/g), ['href="https://example.com/a?b=c"']);
 });
 
 test("what counts as a file location", () => {

@@ -30,5 +30,8 @@ test("numbers typed in the prompt box choose options only where they can mean no
 });
 
 test("a shell command starts with ! and is no image, comparison or lone mark", () => {
-  assert.deepEqual(["!ls", "! ls", " !ls", "![a](b)", "!= 3", "!", "! "].filter(isShellCommand), ["!ls", "! ls"]);
+  assert.deepEqual(["!ls", "! ls", " !ls", "![a](b)", "!= 3", "!!!", "!", "! "].filter(isShellCommand), [
+    "!ls",
+    "! ls",
+  ]);
 });

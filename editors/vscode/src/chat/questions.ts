@@ -6,7 +6,7 @@ import { type Plans, planIdOf } from "../editor/plans";
 import type { Server } from "../server/server";
 import type { QuestionItem, QuestionOption } from "../shared/protocol";
 import { withTyped } from "../shared/reply";
-import { waitingQuestions } from "../shared/state";
+import { waitingChoice, waitingQuestions } from "../shared/state";
 import { escapeInvisible, withoutLinks } from "../shared/text";
 import type { Store } from "./store";
 import type { Unsent } from "./unsent";
@@ -37,6 +37,11 @@ export class Questions {
 
   find(questionId: string | undefined): QuestionItem | undefined {
     return this.waiting.find((question) => question.id === questionId);
+  }
+
+  unansweredChoice(): QuestionItem | undefined {
+    const choice = waitingChoice(this.store.state);
+    return choice && !this.answering.has(choice.id) ? choice : undefined;
   }
 
   /** The one whose plan or diff is in the active tab. */

@@ -8,6 +8,7 @@ import {
   FileType,
   type Tab,
   TabInputText,
+  type TextDocument,
   Uri,
   window,
   workspace,
@@ -33,12 +34,12 @@ export class Plans {
       const questionId = planIdOf(uri);
       if (questionId && this.saved.has(questionId) && text !== undefined) this.edits.fire({ questionId, text });
     };
+    const reportText = (document: TextDocument) => planIdOf(document.uri) && report(document.uri, document.getText());
     const registered = Disposable.from(
       workspace.registerFileSystemProvider(SCHEME, this.fileSystem(), { isCaseSensitive: true }),
-      workspace.onDidChangeTextDocument(
-        ({ document }) => planIdOf(document.uri) && report(document.uri, document.getText()),
-      ),
-      // "Don't Save" takes the edits back.
+      workspace.onDidChangeTextDocument(({ document }) => reportText(document)),
+      // "Don't Save" takes the edits back. A change of language closes the document too, and opens it again.
+      workspace.onDidOpenTextDocument(reportText),
       workspace.onDidCloseTextDocument(({ uri }) => report(uri, this.saved.get(uri.query))),
     );
     // Those from before a reload belong to questions that no longer wait.

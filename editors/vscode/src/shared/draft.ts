@@ -16,8 +16,8 @@ export function merged(draft: Draft, { text, attachments = [] }: ReturnedDraft):
 
 export const isEmpty = ({ text, attachments }: Draft): boolean => !text.trim() && !attachments.length;
 
-/** As the server decides it: `![` starts an image, and `!=` a comparison. */
-export const isShellCommand = (text: string): boolean => /^!(?![[=])\s*\S/.test(text);
+/** As the server decides it: a message may also start with `![`, `!=` or `!!`. */
+export const isShellCommand = (text: string): boolean => /^!(?![[=!])\s*\S/.test(text);
 
 /** The server runs it, so it needs no model and answers no question. */
 export const isCommand = (text: string): boolean => isShellCommand(text) || text.trimStart().startsWith("/");

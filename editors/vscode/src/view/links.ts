@@ -15,6 +15,9 @@ const EXTENSIONS = new Set(
 /** A path with a line number, as compilers and models write it in running text. */
 export const LOCATION_IN_TEXT = /((?<![\w./~:@-])[\w./~-]{1,200}\.[A-Za-z]\w{0,9}:\d{1,7}(?:[-:]\d{1,7})?)/;
 
+/** The punctuation of the sentence around it is no part of it. */
+export const WEB_ADDRESS_IN_TEXT = /(https?:\/\/[^\s<>"]*[\w/=-])/;
+
 export const isWebAddress = (href: string): boolean => /^https?:\/\/[^\s/]/i.test(href);
 
 export function locationOfLink(href: string): FileLocation | undefined {

@@ -5,7 +5,7 @@ import { useMemo, useRef } from "preact/hooks";
 import { type Parsed, parse } from "./blocks";
 import { Code } from "./code";
 import { FileLink, Icon } from "./controls";
-import { isWebAddress, LOCATION_IN_TEXT, locationOfLink, locationOfText } from "./links";
+import { isWebAddress, LOCATION_IN_TEXT, locationOfLink, locationOfText, WEB_ADDRESS_IN_TEXT } from "./links";
 
 const TAGS = new Set("p h1 h2 h3 h4 h5 h6 ul ol li blockquote table thead tbody tr th td em strong s".split(" "));
 const MAX_CHARS = 500_000;
@@ -104,6 +104,12 @@ function link(href: string, children: ComponentChildren): ComponentChildren {
 function maybeFile(text: string, children: ComponentChildren): ComponentChildren {
   const location = locationOfText(text);
   return location ? <FileLink {...location}>{children}</FileLink> : children;
+}
+
+export function withWebLinks(text: string): ComponentChildren {
+  return text
+    .split(WEB_ADDRESS_IN_TEXT)
+    .map((part, index) => (index % 2 && isWebAddress(part) ? link(part, part) : part));
 }
 
 export function withFileLinks(text: string): ComponentChildren {

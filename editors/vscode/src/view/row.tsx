@@ -7,7 +7,7 @@ import { dollars, headAndTail, plural, tokens } from "../shared/text";
 import { LineCounts } from "./code";
 import { Chips, Copy, Fold, Icon, IconButton } from "./controls";
 import { post, run, useMessages } from "./host";
-import { Markdown } from "./markdown";
+import { Markdown, withWebLinks } from "./markdown";
 import { ToolCard } from "./tool";
 
 const MAX_PLAIN_CHARS = 20_000;
@@ -84,7 +84,7 @@ export function Notice({ level, text }: { level: NoticeItem["level"]; text: stri
   return (
     <div class={`notice ${level}`} role={level === "error" ? "alert" : undefined}>
       <Icon name={level} />
-      <span class="plain">{headAndTail(text, MAX_PLAIN_CHARS)}</span>
+      <span class="plain">{withWebLinks(headAndTail(text, MAX_PLAIN_CHARS))}</span>
     </div>
   );
 }
