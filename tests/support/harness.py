@@ -7,7 +7,7 @@ import anyio
 from tests.support.model_server import call, until
 from zagent_lsp.app.application import open_app
 from zagent_lsp.config import trust
-from zagent_lsp.ports.access import Answer
+from zagent_lsp.ports.access import Answer, QuestionSupport
 from zagent_lsp.workspace.workspace import Workspace
 
 
@@ -20,6 +20,7 @@ class Agent:
         self.events, self.asked = [], []
         self.answer = "allow"
         """A decision, an `Answer`, a function of the request that gives either, or None to leave it waiting."""
+        self.support = QuestionSupport()
         self.app = self.session = self._task = None
 
     async def ask(self, request):
@@ -93,6 +94,10 @@ class Agent:
 
     async def _live(self):
         async with open_app(
-            workspace=self.workspace, approver=self, listen=self.events.append, environ=self.scratch.env
+            workspace=self.workspace,
+            approver=self,
+            listen=self.events.append,
+            environ=self.scratch.env,
+            question_support=lambda _: self.support,
         ) as self.app:
             await self._stop.wait()

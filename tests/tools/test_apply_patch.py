@@ -11,7 +11,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from tests.support.model_server import call
-from zagent_lsp.base.patches import MAX_PATCH_CHARACTERS, PatchError, parse_patch
+from zagent_lsp.base.patches import MAX_PATCH_CHARACTERS, PatchError, parse_patch, render_patch
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.tools.apply_patch import is_trained_on_patches
 from zagent_lsp.workspace.patching import apply_hunks
@@ -101,6 +101,15 @@ def test_any_patch_applies_or_is_refused(lines, text):
         for part in parse_patch(patch("\n".join(["*** Update File: a", *lines]))):
             growth = sum(len(hunk.new_lines) - len(hunk.old_lines) for hunk in part.hunks)
             assert abs(len(apply_hunks(text, part.hunks).splitlines()) - len(text.splitlines()) - growth) <= 1
+
+
+@given(st.lists(st.sampled_from([*PIECES.split("|"), "@@ a @@ @@", " *** Add File: x", "*** Delete File: d"])))
+def test_a_patch_that_is_written_out_again_reads_the_same(lines):
+    try:
+        patches = parse_patch(patch("\n".join(["*** Update File: a", "-a", *lines])))
+    except PatchError:
+        return
+    assert parse_patch(render_patch(patches)) == patches
 
 
 def test_which_models_are_trained_on_patches():

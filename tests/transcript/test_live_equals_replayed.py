@@ -16,6 +16,7 @@ from tests.support.model_server import Step, call, calls, delta, fail, say, stre
 from zagent_lsp.api.results import AttachedFile, AttachedText
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.history.log import read_log
+from zagent_lsp.ports.access import Answer, QuestionSupport
 from zagent_lsp.transcript.fold import Fold
 
 ROUNDS = int(os.environ.get("ZAGENT_FUZZ_ROUNDS", 4))
@@ -66,6 +67,7 @@ class Script:
                 call("Bash", cmd="echo an alias"),
                 call("TodoWrite", todos=[{"content": "Task", "status": status}]),
                 call("Agent", description="help", prompt="Help.", background=chance.random() < 0.4),
+                call("AskUserQuestion", questions=[{"question": "Which?", "options": ["a", "b"]}]),
                 call("NoSuchTool"),
                 Step(calls=[("Read", "{not json")]),
             ]
@@ -86,6 +88,8 @@ async def disturb(session, views, chance):
                 session.withdraw(queued[0]["pendingInputId"])
             case 4 if len(views) < 4:
                 views.append(await ChatView.of(session))
+            case 5:
+                session.choose(mode=chance.choice(["default", "default", "acceptEdits", "plan"]))
 
 
 async def act(agent, views, chance):
@@ -114,7 +118,9 @@ async def test_a_live_session_and_its_log_give_the_same_items(agent, model, scra
     scratch.configure(SETTINGS)
     scratch.write("a.txt", "one\n"), scratch.write("b.txt", "two\n")
     model.always(script.step), model.always(script.subagent_step, "subagent")
-    agent.answer = lambda _: chance.choice(["allow", "allow", "deny", None])
+    agent.support = QuestionSupport(batches=seed % 2 == 0, choices=seed % 2 == 0)
+    in_part = Answer("allow", "Mind this.", exclude=tuple(str(scratch.root / f"new{n}.txt") for n in range(50)))
+    agent.answer = lambda _: chance.choice(["allow", "allow", "allowTurn", in_part, "deny", None])
     await agent.start()
 
     for _ in range(2):

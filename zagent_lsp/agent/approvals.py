@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import anyio.to_thread
@@ -144,7 +145,7 @@ class Approvals:
             answer = await self._ask(calls[0].call.id, request, request_id, waiting)
         finally:
             self._options.mode_listeners.remove(on_mode_change)
-        if answer.decision == "allowTurn" and request.can_allow_turn:
+        if answer.decision == "allowTurn":
             self._options.accept_edits_in_this_turn()
         if answer.feedback and answer.decision != "deny":
             # Logged at once, so that nothing that happens to the call can lose it.
@@ -166,7 +167,7 @@ class Approvals:
 
     async def _ask(self, call_id: str, request: ApprovalRequest, request_id: str, waiting: "_Waiting") -> Answer:
         """A subagent's question is put in the name of the session that the user sees."""
-        root, cwd = self._recorder.root, self._session.cwd
+        root = self._recorder.root
         arguments: dict[str, Any] = clean_data(request.input)
         question = PermissionRequested(
             request_id=request_id,
@@ -190,9 +191,7 @@ class Approvals:
         resolved = PermissionResolved(request_id, call_id, "deny", withdrawn=True)
         try:
             with waiting.scope:
-                answer = await self._approver.ask(question)
-                if answer.exclude and all(diff.path in answer.exclude for diff in split_diff(question.diff, cwd)):
-                    answer = Answer("deny", answer.feedback)
+                answer = _as_meant(await self._approver.ask(question), question, self._session.cwd)
                 resolved = PermissionResolved(request_id, call_id, answer.decision, excluded=answer.exclude)
                 return answer
             assert waiting.answer
@@ -236,6 +235,15 @@ class _Waiting:
     def settle(self, answer: Answer) -> None:
         self.answer = answer
         self.scope.cancel()
+
+
+def _as_meant(answer: Answer, question: PermissionRequested, cwd: Path) -> Answer:
+    """Leaving out every file is a denial, and `allowTurn` is a plain yes where it is not on offer."""
+    if answer.exclude and all(diff.path in answer.exclude for diff in split_diff(question.diff, cwd)):
+        return Answer("deny", answer.feedback)
+    if answer.decision == "allowTurn" and not question.can_allow_turn:
+        return replace(answer, decision="allow")
+    return answer
 
 
 def refusal_in(answer: Answer) -> Denied | None:

@@ -1,6 +1,7 @@
 """Words a question for the user, and gives it its options."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -63,6 +64,15 @@ def outcome_of(request: PermissionRequested, resolved: PermissionResolved, cwd: 
         names = dict.fromkeys(diff.name for diff in split_diff(request.diff, cwd) if diff.path in resolved.excluded)
         return f"{OUTCOMES[resolved.decision]} Left out: {', '.join(names)}."
     return OUTCOMES[resolved.decision]
+
+
+def parse_choice(question: ChoiceQuestion, typed: str) -> ChoiceAnswer:
+    """Reads an answer that was typed under a list numbered from 1. Anything but its numbers is the user's own words."""
+    indexes = {str(number): number - 1 for number in range(1, len(question.options) + 1)}
+    words = {word for word in re.split(r"[\s,]+", typed) if word}
+    if words and words <= indexes.keys() and (question.multi_select or len(words) == 1):
+        return ChoiceAnswer(tuple(sorted(indexes[word] for word in words)))
+    return ChoiceAnswer(text=typed.strip())
 
 
 def describe_choice(question: ChoiceQuestion, answer: ChoiceAnswer) -> str:

@@ -1,17 +1,16 @@
 """Draws a turn's transcript on a terminal, and puts its questions there."""
 
 import sys
-from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
 import anyio
-import anyio.to_thread
 
 from zagent_lsp.api import transcript as t
 from zagent_lsp.api.events import PermissionRequested, TurnCompleted
 from zagent_lsp.api.questions import question_item
 from zagent_lsp.api.wording import todo_line
+from zagent_lsp.frontends.cli import questions
 from zagent_lsp.frontends.cli.terminal import Terminal
 from zagent_lsp.ports.access import Answer, Unanswered
 
@@ -31,7 +30,8 @@ class Progress:
         self._started_ids: set[str] = set()
         self._finished_ids: set[str] = set()
         self._step_counts: dict[str, int] = {}
-        self._asked_diffs: Sequence[t.FileDiff] = ()
+        self._asked_call_ids: set[str] = set()
+        """The calls whose diffs a question has shown."""
         self._asking = anyio.Lock()
 
     def start(self, snapshot: t.Snapshot) -> None:
@@ -73,20 +73,13 @@ class Progress:
             )
 
     async def ask(self, request: PermissionRequested) -> Answer:
-        if not (sys.stdin and sys.stdin.isatty()):
+        if not questions.has_user():
             return Unanswered("deny", NOBODY_TO_ASK)
         async with self._asking:
-            self._show_question(question_item(request, Path.cwd()))
-            try:
-                typed = await anyio.to_thread.run_sync(self._notes.read_line, abandon_on_cancel=True)
-            except anyio.get_cancelled_exc_class():
-                self._notes.write("\n")
-                raise
-        if typed.lower() in ("a", "always") and request.suggested_rule:
-            return Answer("allowAlways")
-        if typed.lower() in ("y", "yes", "a", "always"):
-            return Answer("allow")
-        return Answer("deny", None if typed.lower() in ("", "n", "no") else typed)
+            self.reply.end_line()
+            if request.diff:
+                self._asked_call_ids.update(request.tool_call_ids or [request.tool_call_id])
+            return await questions.ask(self._notes, question_item(request, Path.cwd()))
 
     def note(self, text: str, style: str = "") -> None:
         if text:
@@ -136,7 +129,7 @@ class Progress:
             self.note(f"● {call.title}", "bold")
 
     def _show_result(self, call: t.ToolItem) -> None:
-        if call.diffs and call.diffs != self._asked_diffs:
+        if call.diffs and call.tool_call_id not in self._asked_call_ids:
             self._show_title(call)
             self._notes.diff("".join(diff.unified for diff in call.diffs), DIFF_LINES)
         elif call.status != "done" or call.tool_kind == "execute":
@@ -150,14 +143,3 @@ class Progress:
             self.note("\n".join(f"  {todo_line(todo)}" for todo in status.todos), "dim")
         if (retry := status.retry) and retry != old.retry:
             self.note(f"Retry {retry.attempt} in {retry.delay_ms / 1000:.1f} s: {retry.message}", "yellow")
-
-    def _show_question(self, question: t.QuestionItem) -> None:
-        self.note(f"  {question.text or question.title} ({question.risk} risk)", "yellow")
-        self._asked_diffs = question.diffs
-        if question.diffs:
-            self._notes.diff("".join(diff.unified for diff in question.diffs))
-        elif question.subject:
-            self.note("\n".join(f"  {line}" for line in question.subject.text.split("\n")))
-        labels = [option.label for option in question.options if option.decision == "allowAlways"]
-        always = f", [a]lways ({'; '.join(question.rules or labels)})" if labels else ""
-        self._notes.write(f"  Allow? [y]es{always}, [N]o, or say what to do instead: ", "bold")

@@ -20,7 +20,7 @@ from zagent_lsp.api.transcript import TranscriptChanged
 from zagent_lsp.app.application import App, open_app
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import clean_data
-from zagent_lsp.frontends.cli import stdin
+from zagent_lsp.frontends.cli import questions, stdin
 from zagent_lsp.frontends.cli.progress import Progress
 from zagent_lsp.workspace.workspace import Workspace
 
@@ -82,7 +82,12 @@ async def _run(
 
     loop, workspace = asyncio.get_running_loop(), Workspace([Path.cwd()])
     async with open_app(
-        workspace=workspace, approver=progress, listen=on_event, environ=os.environ, asks_for_trust=False
+        workspace=workspace,
+        approver=progress,
+        listen=on_event,
+        environ=os.environ,
+        asks_for_trust=False,
+        question_support=questions.question_support,
     ) as app:
         app.set_mcp_wait(_seconds_in(MCP_WAIT), _late_server_hint)
         session = await _open_session(app, arguments)

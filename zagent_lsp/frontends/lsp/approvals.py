@@ -1,17 +1,20 @@
 """Puts a question to the user by the best means that the client has. A command can always answer it too."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
 import msgspec
 from lsprotocol import types
+from msgspec.structs import replace
 from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 
 from zagent_lsp.api.diffs import split_diff
-from zagent_lsp.api.events import Decision, PermissionRequested
+from zagent_lsp.api.events import ChoiceQuestion, Decision, PermissionRequested
 from zagent_lsp.api.questions import kind_of, options_of
+from zagent_lsp.api.transcript import ChoiceAnswer
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.text import clean_data, head_and_tail
 from zagent_lsp.frontends.lsp import protocol
@@ -21,25 +24,68 @@ from zagent_lsp.ports.access import Answer, QuestionSupport
 
 ACTIONS: dict[str, Decision] = {"Deny": "deny", "Allow": "allow", "Always allow": "allowAlways"}
 """Deny comes first, because Enter picks the first action in Emacs."""
+ALLOW_TURN = "Allow all edits in this turn"
+MORE = "More…"
+"""Leaves the question to the code actions, which can leave out files and open the plan."""
 MESSAGE_CHARACTERS = 2000
-HOW_TO_ANSWER = "Answer with a code action."
 REMINDER_SECONDS = 0.7
 """By then Helix has reported its auto-save of the chat file, which would replace a message."""
 
 
 @dataclass(slots=True)
 class Question:
+    """One that waits. The fields after `asking` hold what code actions have put together so far."""
+
     request: PermissionRequested
     as_diagnostic: bool = False
     answer: Answer | None = None
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    excluded: set[str] = field(default_factory=set)
+    answers: list[ChoiceAnswer] = field(default_factory=list)
+    ticked: set[int] = field(default_factory=set)
+    """The options of the current choice, if it takes several."""
+    read_plan: Callable[[], str | None] | None = None
+
+    @property
+    def current_choice(self) -> ChoiceQuestion | None:
+        """The first of the model's questions that has no answer yet."""
+        return None if self.answer else next(iter(self.request.questions[len(self.answers) :]), None)
+
+    @property
+    def prompt(self) -> str:
+        """For a diagnostic or a message that has no buttons."""
+        if (choice := self.current_choice) is None:
+            left_out = f" — {len(self.excluded)} left out" if self.excluded else ""
+            return f"{summary(self.request)}{left_out} — Answer with a code action."
+        count = len(self.request.questions)
+        place = f" ({len(self.answers) + 1} of {count})" if count > 1 else ""
+        ticked = ", ".join(choice.options[index].label for index in sorted(self.ticked))
+        how = "Pick with a code action, or send" if choice.options else "Send"
+        parts = [
+            f"zagent asks{place}: {choice.question}",
+            ticked and f"So far: {ticked}",
+            f"{how} your answer in the chat.",
+        ]
+        return visible(" — ".join(filter(None, parts)).replace("\n", " ⏎ "))
 
     def settle(self, answer: Answer) -> None:
         """Raises `BadArgument`, and goes on waiting, if the answer does not fit."""
+        answer = self._completed(answer)
         _check_plan(self.request, answer)
         _check_choices(self.request, answer)
-        self.answer = answer
+        self.answer = self.answer or answer
         self.asking.cancel()
+
+    def _completed(self, answer: Answer) -> Answer:
+        """With what code actions have put together."""
+        if self.excluded:
+            answer = replace(answer, exclude=tuple(sorted({*self.excluded, *answer.exclude})))
+        if (self.answers or self.ticked) and not answer.answers:
+            given = [*self.answers, ChoiceAnswer(tuple(self.ticked)), *(ChoiceAnswer() for _ in self.request.questions)]
+            answer = replace(answer, answers=tuple(given[: len(self.request.questions)]))
+        if self.read_plan and answer.plan is None:
+            answer = replace(answer, plan=self.read_plan())
+        return answer
 
 
 def _check_plan(request: PermissionRequested, answer: Answer) -> None:
@@ -63,9 +109,10 @@ def _check_choices(request: PermissionRequested, answer: Answer) -> None:
 
 
 def choices(request: PermissionRequested) -> dict[str, Decision]:
-    return {
+    offered = {
         title: decision for title, decision in ACTIONS.items() if request.suggested_rule or decision != "allowAlways"
     }
+    return offered | {ALLOW_TURN: "allowTurn"} if request.can_allow_turn and request.tool_call_ids else offered
 
 
 def summary(request: PermissionRequested) -> str:
@@ -100,7 +147,7 @@ class Approvals:
         `is_drawn` says whether the client draws a session's questions from its transcript.
         """
         self.open: dict[str, Question] = {}
-        self._client, self._prepare, self._changed = client, prepare, changed
+        self._client, self._prepare, self.changed = client, prepare, changed
         self._has_prompt, self._has_messages = has_prompt, True
         self._announced_prompt, self._is_drawn = has_prompt, is_drawn
 
@@ -117,7 +164,7 @@ class Approvals:
             return question.answer
         finally:
             del self.open[request.request_id]
-            self._changed()
+            self.changed()
 
     def find(self, request_id: str | None) -> Question:
         """With no id, the only one that waits."""
@@ -153,48 +200,59 @@ class Approvals:
         is_shown = self._is_drawn(session_id) or (has_chat_file and not self._announced_prompt)
         return QuestionSupport(batches=is_shown, choices=is_shown)
 
+    def remind(self, question: Question) -> None:
+        """The message is for a user whose window does not show the diagnostic."""
+        self.changed()
+        self._client.notify(types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Warning, "message": question.prompt})
+
     async def _present(self, question: Question) -> None:
-        if self._is_drawn(question.request.session_id):
+        request = question.request
+        if self._is_drawn(request.session_id):
             await anyio.sleep_forever()
         if self._has_prompt:
-            question.answer = await _unless_unknown(self._by_prompt(question.request))
-            self._has_prompt = question.answer is not None
+            self._has_prompt = await _is_known(self._by_prompt(question), question)
         if question.answer is None:
-            await self._prepare(question.request)
-        if question.answer is None and self._has_messages:
-            question.answer = await _unless_unknown(self._by_message(question.request))
-            self._has_messages = question.answer is not None
+            await self._prepare(request)
+        # A message takes no free text, and in some editors nothing else can be done until it is answered.
+        if question.answer is None and self._has_messages and not request.questions:
+            self._has_messages = await _is_known(self._by_message(question), question)
         if question.answer is None:
             await self._by_diagnostic(question)
 
-    async def _by_prompt(self, request: PermissionRequested) -> Answer:
-        result = await self._client.request("zagent/permission/request", request)
+    async def _by_prompt(self, question: Question) -> None:
+        result = await self._client.request("zagent/permission/request", question.request)
         given = msgspec.convert(clean_data(result), protocol.Answer)
-        return Answer(given.decision, given.feedback)
+        question.settle(Answer(given.decision, given.feedback))
 
-    async def _by_message(self, request: PermissionRequested) -> Answer:
+    async def _by_message(self, question: Question) -> None:
+        request = question.request
         offered = choices(request)
-        actions = [{"title": title} for title in offered]
+        has_more = request.can_exclude or (kind_of(request) == "plan" and not self._announced_prompt)
+        actions = [{"title": title} for title in ([*offered, MORE] if has_more else offered)]
         always = visible(f" — “Always allow” covers {rules_of(request)}") if request.suggested_rule else ""
         params = {"type": types.MessageType.Warning, "message": summary(request) + always, "actions": actions}
         picked = await self._client.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
-        return Answer(offered.get(str(picked.get("title")), "deny") if isinstance(picked, dict) else "deny")
+        title = str(picked.get("title")) if isinstance(picked, dict) else ""
+        if title != MORE or not has_more:
+            # If the plan's file was emptied, the question goes on waiting.
+            with suppress(UserError):
+                question.settle(Answer(offered.get(title, "deny")))
 
     async def _by_diagnostic(self, question: Question) -> None:
-        """Only a command ends this. The message is for a user whose window does not show the diagnostic."""
+        """Only a command ends this."""
         question.as_diagnostic = True
-        self._changed()
+        self.changed()
         await anyio.sleep(REMINDER_SECONDS)
-        message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
-        self._client.notify(types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Warning, "message": message})
+        self.remind(question)
         await anyio.sleep_forever()
 
 
-async def _unless_unknown(asking: Awaitable[Answer]) -> Answer | None:
-    """None if the client does not know that way of asking. Any other failure is a denial."""
+async def _is_known(asking: Awaitable[None], question: Question) -> bool:
+    """False if the client does not know that way of asking. Any other failure is a denial."""
     try:
-        return await asking
-    except JsonRpcException as error:
-        return None if isinstance(error, JsonRpcMethodNotFound) else Answer("deny")
-    except msgspec.ValidationError:
-        return Answer("deny")
+        await asking
+    except JsonRpcMethodNotFound:
+        return False
+    except (JsonRpcException, msgspec.ValidationError):
+        question.settle(Answer("deny"))
+    return True

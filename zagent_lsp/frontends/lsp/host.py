@@ -30,6 +30,7 @@ from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures, FocusParams
 from zagent_lsp.frontends.lsp.rpc import Connection, capability
 from zagent_lsp.frontends.lsp.subscriptions import Subscriptions
+from zagent_lsp.ports.access import QuestionSupport
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.workspace.workspace import Workspace
 
@@ -84,7 +85,7 @@ class Host:
                 approver=self.approvals,
                 listen=self._listen,
                 environ=self._environ,
-                question_support=lambda session_id: self.approvals.support(session_id, has_chat_file=False),
+                question_support=self._question_support,
             ) as self.app:
                 self._group = group
                 self.app.set_editor_settings(self._options)
@@ -198,6 +199,9 @@ class Host:
         await anyio.sleep(WARM_UP_DELAY_SECONDS)
         await self.settled()
         await self.app.warm_up()
+
+    def _question_support(self, session_id: str) -> QuestionSupport:
+        return self.approvals.support(session_id, has_chat_file=self._chats.of(session_id) is not None)
 
     async def _show_question(self, request: PermissionRequested) -> None:
         self._refresh_lenses()

@@ -1,12 +1,11 @@
 """What a code action or a code lens can offer. Each offer is one of the `zagent.*` commands, with its arguments."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from zagent_lsp.api.transcript import RunningTask
 from zagent_lsp.base.value import Value
-from zagent_lsp.frontends.lsp.approvals import Question, rules_of
 from zagent_lsp.frontends.lsp.plain import markdown
 from zagent_lsp.frontends.lsp.plain.authorship import Author
 from zagent_lsp.frontends.lsp.protocol import Position, Range
@@ -37,14 +36,6 @@ class Reported(Value):
         return " ".join(str(self.message).split())[:MESSAGE_CHARACTERS]
 
 
-def answers(questions: Iterable[Question]) -> Iterator[ActionOffer]:
-    for request in (question.request for question in questions):
-        yield ActionOffer(_title(f"Allow: {request.title}"), "zagent.allow", (request.request_id,))
-        yield ActionOffer(_title(f"Deny: {request.title}"), "zagent.deny", (request.request_id,))
-        if rules := rules_of(request):
-            yield ActionOffer(_title(f"Always allow: {rules}"), "zagent.allow", (request.request_id, "allowAlways"))
-
-
 def send(chat: Buffer) -> ActionOffer:
     return ActionOffer("Send", "zagent.send", (chat.uri,))
 
@@ -58,7 +49,7 @@ def retry(session_id: str) -> ActionOffer:
 
 
 def stop_task(session_id: str, task: RunningTask) -> ActionOffer:
-    return ActionOffer(_title(f"Stop task: {task.description}"), "zagent.cancel", (session_id, task.task_id))
+    return ActionOffer(menu_title(f"Stop task: {task.description}"), "zagent.cancel", (session_id, task.task_id))
 
 
 def new_chat() -> ActionOffer:
@@ -66,7 +57,9 @@ def new_chat() -> ActionOffer:
 
 
 def open_chat(session_id: str, title: str, label: str) -> ActionOffer:
-    return ActionOffer(_title(f"Open chat: {title}" + (f" ({label})" if label else "")), "zagent.chat", (session_id,))
+    return ActionOffer(
+        menu_title(f"Open chat: {title}" + (f" ({label})" if label else "")), "zagent.chat", (session_id,)
+    )
 
 
 def undo(author: Author) -> ActionOffer:
@@ -103,7 +96,7 @@ def for_comment(buffer: Buffer, number: int, line: str) -> ActionOffer | None:
     return ActionOffer("Run with zagent", "zagent.ask", (prompt, buffer.uri, around))
 
 
-def _title(text: str) -> str:
+def menu_title(text: str) -> str:
     line = markdown.visible(" ".join(text.split()))
     return f"{line[:TITLE_CHARACTERS]}…" if len(line) > TITLE_CHARACTERS else line
 

@@ -1,7 +1,7 @@
 """The chat files of one editor: which session each shows, which is current, and how text in one becomes a turn."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -107,8 +107,7 @@ class Chats:
         async with self._showing:
             chat = self.of(session_id)
             if chat is None or not (chat.buffer or await anyio.Path(chat.path).exists()):
-                folder = await anyio.to_thread.run_sync(_make_chat_folder, self._app.home)
-                chat = await self._add_file(folder, await self._app.resume_session(session_id))
+                chat = await self._add_file(await self.folder(), await self._app.resume_session(session_id))
             await self._reveal(chat, take_focus=True)
             self._look_at(chat)
 
@@ -119,7 +118,15 @@ class Chats:
                 await self._reveal(chat, take_focus=False)
             await chat.flush()
 
-    async def send(self, path: Path | None) -> None:
+    async def folder(self) -> Path:
+        return await anyio.to_thread.run_sync(_make_chat_folder, self._app.home)
+
+    async def show_file(self, path: Path, purpose: str) -> None:
+        """For a file that is no chat."""
+        await self._show_document(path, purpose, Position(0, 0), take_focus=True)
+
+    async def send(self, path: Path | None, take_as_answer: Callable[[str, str], bool]) -> None:
+        """`take_as_answer` gets the session's id and the draft, and says whether that has answered a question."""
         chat = self.at(path) if path and chat_text.is_chat(path) else self.current
         if chat is None or not chat.buffer:
             raise UserError("No chat file is open. Run the command zagent.chat first.")
@@ -129,7 +136,8 @@ class Chats:
             chat.guard.check()
             if not (text := await chat.take_draft()):
                 raise UserError(f"There is nothing to send. Type under the last “{chat_text.YOU}” first.")
-            await self._send_text(chat, session, text, (), typed=True)
+            if not take_as_answer(session.id, text):
+                await self._send_text(chat, session, text, (), typed=True)
 
     async def ask(self, text: str, attachments: Sequence[Attachment]) -> None:
         chat = await self.show(take_focus=False)
@@ -182,8 +190,7 @@ class Chats:
         return session
 
     async def _create(self) -> Chat:
-        folder = await anyio.to_thread.run_sync(_make_chat_folder, self._app.home)
-        return await self._add_file(folder, await self._app.new_session())
+        return await self._add_file(await self.folder(), await self._app.new_session())
 
     async def _add_file(self, folder: Path, session: Session) -> Chat:
         """A file that is there already follows the session once the editor has opened it."""
@@ -204,16 +211,20 @@ class Chats:
     async def _reveal(self, chat: Chat, *, take_focus: bool) -> None:
         text = chat.text if chat.buffer else await anyio.to_thread.run_sync(chat.text_on_disk)
         last_line = Position(max(0, text.count("\n") - 1), 0)
-        uri = self._editor.uri_of(chat.path)
-        params = {"uri": uri, "takeFocus": take_focus, "selection": Range(last_line, last_line)}
+        if await self._show_document(chat.path, "chat", last_line, take_focus=take_focus):
+            if not await self._editor.wait_until(lambda: chat.buffer is not None, OPEN_SECONDS):
+                self._inform("The chat is not connected. Have the editor use zagent-lsp for Markdown files too.")
+
+    async def _show_document(self, path: Path, purpose: str, cursor: Position, *, take_focus: bool) -> bool:
+        """False if the editor would not, so that the user was asked to open it."""
+        params = {"uri": self._editor.uri_of(path), "takeFocus": take_focus, "selection": Range(cursor, cursor)}
         try:
             with anyio.fail_after(SHOW_SECONDS):
                 await self._client.request(types.WINDOW_SHOW_DOCUMENT, params)
         except (JsonRpcException, TimeoutError):
-            self._inform(f"Open {chat.path} to chat.")
-        else:
-            if not await self._editor.wait_until(lambda: chat.buffer is not None, OPEN_SECONDS):
-                self._inform("The chat is not connected. Have the editor use zagent-lsp for Markdown files too.")
+            self._inform(f"Open {path} to {purpose}.")
+            return False
+        return True
 
     def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
         if chat_text.is_chat(buffer.path):

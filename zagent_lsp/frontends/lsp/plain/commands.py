@@ -17,15 +17,22 @@ from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import path_of, real_path_of, selected_lines
 from zagent_lsp.frontends.lsp.plain import chat_text, in_place, review_commands
+from zagent_lsp.frontends.lsp.plain.answers import Answers
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import Range
 
-NAMES = "chat send ask edit attach allow deny cancel retry compact undo redo keep reject".split()
+NAMES = (
+    "chat send ask edit attach allow deny reply choose leaveOut editPlan cancel retry compact undo redo keep reject"
+).split()
 COMMANDS = tuple(f"zagent.{name}" for name in NAMES)
 CURRENT = "current"
-LASTING: dict[str | None, Decision] = {"allowSession": "allowSession", "allowAlways": "allowAlways"}
+LASTING: dict[str | None, Decision] = {
+    "allowTurn": "allowTurn",
+    "allowSession": "allowSession",
+    "allowAlways": "allowAlways",
+}
 
 
 class Call(Value):
@@ -55,11 +62,12 @@ class Commands:
         app: App,
         chats: Chats,
         approvals: Approvals,
+        answers: Answers,
         progress: Progress,
         spawn: Spawn,
         inform: Callable[[str], None],
     ) -> None:
-        self._progress = progress
+        self._answers, self._progress = answers, progress
         self._app, self._chats, self._approvals, self._spawn, self._inform = app, chats, approvals, spawn, inform
 
     async def execute(self, params: Any) -> None:
@@ -71,7 +79,7 @@ class Commands:
             case "zagent.chat":
                 self._spawn(partial(self._show_chat, fresh=first == "new"))
             case "zagent.send":
-                self._spawn(partial(self._chats.send, real_path_of(first) if first else None))
+                self._spawn(partial(self._chats.send, real_path_of(first) if first else None, self._answers.take_typed))
             case "zagent.ask":
                 if first is None:
                     raise BadArgument("zagent.ask takes the text to send, then optionally a uri and a range.")
@@ -87,6 +95,15 @@ class Commands:
                 self._approvals.answer(first or self._current_question(), LASTING.get(call.text(1), "allow"))
             case "zagent.deny":
                 self._approvals.answer(first or self._current_question(), "deny")
+            case "zagent.reply":
+                decision: Decision = "allow" if call.text(1) == "allow" else "deny"
+                self._spawn(partial(self._answers.reply, first or self._current_question(), decision))
+            case "zagent.choose":
+                self._answers.pick(first, call.text(1), call.text(2))
+            case "zagent.leaveOut":
+                self._answers.toggle_file(first, msgspec.convert(call.at(1), str | None))
+            case "zagent.editPlan":
+                self._spawn(partial(self._answers.open_plan, first or self._current_question()))
             case "zagent.cancel" if first and (call.text(1) or first == CURRENT or first.startswith("file:")):
                 self._spawn(partial(self._stop, first, call.text(1)))
             case "zagent.cancel":

@@ -18,6 +18,7 @@ from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import LINE_END, DocumentStore
 from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion, in_place
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer, Reported
+from zagent_lsp.frontends.lsp.plain.answers import Answers
 from zagent_lsp.frontends.lsp.plain.authorship import Authorship
 from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chat_list import ChatList
@@ -63,18 +64,13 @@ class Features:
         spawn: Spawn,
         inform: Callable[[str], None],
     ) -> None:
-        self._app, self._documents, self._chats, self._approvals, self._notices = (
-            app,
-            documents,
-            chats,
-            approvals,
-            notices,
-        )
+        self._app, self._documents, self._chats, self._notices = app, documents, chats, notices
+        self._answers = Answers(app, documents, chats, approvals, inform)
         self._hunks = hunks
         self._authorship = Authorship(app, documents, spawn)
         self._chat_list = ChatList(app, chats, notices, spawn, inform)
         self.on_event = self._authorship.on_event
-        self.execute = Commands(app, chats, approvals, progress, spawn, inform).execute
+        self.execute = Commands(app, chats, approvals, self._answers, progress, spawn, inform).execute
         self.complete = partial(completion.complete, documents, chats)
 
     async def code_actions(self, params: Any) -> list[dict[str, Any]]:
@@ -88,7 +84,7 @@ class Features:
             offers = [*self._in_chat(buffer), *self._chat_list.offers(self._chats.at(buffer.path))]
             offered = [(QUICK_FIX, offer) for offer in offers]
         else:
-            offered = [(QUICK_FIX, offer) for offer in actions.answers(self._approvals.open.values())]
+            offered = [(QUICK_FIX, offer) for offer in self._answers.offers()]
             offered += self._in_source(buffer, given) if buffer else ()
         wanted = ((kind, offer) for kind, offer in offered if not only or kind in only)
         return [{"title": offer.title, "kind": kind, "command": offer} for kind, offer in wanted]
@@ -97,7 +93,9 @@ class Features:
         if (buffer := self._documents.find(params.text_document.uri)) is None:
             return []
         if chat_text.is_chat(buffer.path):
-            return [_lens(chat_text.input_line(buffer.text), offer) for offer in self._in_chat(buffer)]
+            # Lenses share one line, which has no room for a list of files.
+            offers = (offer for offer in self._in_chat(buffer) if offer.command != "zagent.leaveOut")
+            return [_lens(chat_text.input_line(buffer.text), offer) for offer in offers]
         return list(islice(_comment_lenses(buffer), MAX_LENSES)) if "zagent:" in buffer.text else []
 
     async def hover(self, params: types.HoverParams) -> dict[str, Any] | None:
@@ -114,19 +112,13 @@ class Features:
         return {"contents": {"kind": "markdown", "value": text.lstrip()}} if text else None
 
     def _in_chat(self, buffer: Buffer) -> list[ActionOffer]:
-        """Someone who has typed a message expects Send at the top, and must not allow a command by habit.
-
-        Another chat's question is answered there, where its command or diff is.
-        """
+        """Someone who has typed a message expects Send at the top, and must not allow a command by habit."""
         chat = self._chats.at(buffer.path)
-        questions = self._approvals.open.values()
-        answers = actions.answers(
-            question for question in questions if self._chats.of(question.request.session_id) in (chat, None)
-        )
+        answers, with_draft = self._answers.offers(chat), self._answers.offers_with_draft(chat.session_id)
         start, end = chat_text.draft(buffer.text)
         send, session_id, status = actions.send(buffer), chat.session_id or "", chat.status
         expected = [*answers, *([actions.retry(session_id)] if status and status.can_retry else [])]
-        offered = [send, *expected] if start < end else [*expected, send]
+        offered = [send, *expected, *with_draft] if start < end else [*expected, send]
         if status and status.running:
             offered.append(actions.stop(session_id))
         return offered + [actions.stop_task(session_id, task) for task in (status.tasks if status else ())]

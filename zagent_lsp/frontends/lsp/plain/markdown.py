@@ -9,7 +9,8 @@ from zagent_lsp.api import wording
 from zagent_lsp.base.decoding import plain_lines
 
 RESERVED = re.compile(
-    r"^([ \t\ufeff>]*)(##+[ \t]*(?:(?:You|zagent)[ \t#]*$|Permission\b)|<!--[ \t]*zagent[ \t]+(?:session|shown))",
+    r"^([ \t\ufeff>]*)(##+[ \t]*(?:(?:You|zagent)[ \t#]*$|Permission\b|Question[ \t]+request_)"
+    r"|<!--[ \t]*zagent[ \t]+(?:session|shown))",
     re.MULTILINE | re.IGNORECASE,
 )
 MAY_BE_RESERVED = re.compile(r"[ \t\ufeff>]*(?:#?\Z|##|<)")

@@ -5,6 +5,7 @@ Each block starts with the blank line that parts it from the one before.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from textwrap import indent
 
 from msgspec.structs import replace
 
@@ -32,7 +33,8 @@ class Narrator:
         """These follow the waiting items."""
         self._stream: markdown.Stream | None = None
         self._has_begun_reply = False
-        self._asked_diffs: Sequence[t.FileDiff] = ()
+        self._asked_call_ids: set[str | None] = set()
+        """The calls whose diffs a question has shown."""
         self._repeats_title = False
         self._is_command = False
         self._subagent_news: set[tuple[str, int]] = set()
@@ -150,7 +152,7 @@ class Narrator:
         title = f"{GAP}- {markdown.inline_code(call.title)}"
         if call.status == "running":
             return "" if has_title else title
-        result = "" if call.diffs and call.diffs == self._asked_diffs else _result(call)
+        result = "" if call.diffs and call.tool_call_id in self._asked_call_ids else _result(call)
         needs_title = not has_title or (self._repeats_title and bool(result))
         self._repeats_title = False
         return title + result if needs_title else result
@@ -159,8 +161,9 @@ class Narrator:
         current = self._waiting.get(self.bookmark.partial_id)
         if isinstance(current, t.ToolItem) and current.tool_call_id != question.tool_call_id:
             self._repeats_title = True
-        self._asked_diffs = question.diffs
-        return self._end_reply() + _question(question)
+        if question.diffs:
+            self._asked_call_ids.update(question.tool_call_ids or [question.tool_call_id])
+        return self._end_reply() + (_choices(question) if question.questions else _question(question))
 
     def _news_of(self, runs: Iterable[t.SubagentRun]) -> Iterator[str]:
         """A subagent in the background goes on after its call is written."""
@@ -215,11 +218,29 @@ def _remark(text: str) -> str:
 def _result(call: t.ToolItem) -> str:
     if call.diffs:
         return GAP + markdown.code(head_and_tail("".join(diff.unified for diff in call.diffs), DIFF_CHARACTERS), "diff")
+    if call.tool_kind == "ask" and call.status == "done":
+        return _remark(call.text)
     if not call.text.strip() or (call.status == "done" and call.tool_kind != "execute"):
         return ""
     lines = call.text.rstrip().split("\n")
     cut = ["[earlier lines left out]"] if len(lines) > RESULT_LINES else []
     return GAP + markdown.code("\n".join([*cut, *(line[:RESULT_COLUMNS] for line in lines[-RESULT_LINES:])]))
+
+
+def _choices(question: t.QuestionItem) -> str:
+    blocks = [f"### Question {question.id}"]
+    for asked in question.questions:
+        several = " (one or more)" if asked.multi_select else ""
+        blocks.append(markdown.prose(": ".join(filter(None, [asked.header, asked.question])) + several))
+        lines = []
+        for number, option in enumerate(asked.options, 1):
+            lines.append(markdown.escaped(" — ".join(filter(None, [f"{number}. {option.label}", option.description]))))
+            if option.preview:
+                lines.append(indent(markdown.code(option.preview), "   "))
+        blocks.append("\n".join(lines))
+    order = ", one question at a time" if len(question.questions) > 1 else ""
+    blocks.append(f"Send a number or your own words, or pick with a code action{order}.")
+    return GAP + GAP.join(filter(None, blocks))
 
 
 def _question(question: t.QuestionItem) -> str:
@@ -236,4 +257,8 @@ def _question(question: t.QuestionItem) -> str:
     else:
         meaning = f"covers {covered}" if covered else f"means “{always.label}”"
         blocks.append(f"Risk: {question.risk}. “Always allow” {meaning}.")
+    if question.can_exclude:
+        blocks.append("Code actions can leave out single files.")
+    elif question.question_kind == "plan":
+        blocks.append("The code action “Edit the plan” opens it as a file.")
     return GAP + GAP.join(blocks)

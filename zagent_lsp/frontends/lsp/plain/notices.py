@@ -9,7 +9,7 @@ from lsprotocol import types
 from zagent_lsp.app.checking import check_file
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.settings import Problem
-from zagent_lsp.frontends.lsp.approvals import HOW_TO_ANSWER, Question, summary
+from zagent_lsp.frontends.lsp.approvals import Question
 from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.protocol import Position, Range
@@ -73,9 +73,8 @@ class Notices:
                 diagnostic = self._diagnostic(chat, chat_text.input_line(chat.text), INFORMATION, note)
                 wanted.setdefault(chat.uri, []).append(diagnostic)
         for question in (waiting for waiting in self._questions() if waiting.as_diagnostic):
-            message = f"{summary(question.request)} — {HOW_TO_ANSWER}"
             for buffer, line in self._places_for(question):
-                diagnostic = self._diagnostic(buffer, line, WARNING, message)
+                diagnostic = self._diagnostic(buffer, line, WARNING, question.prompt)
                 wanted.setdefault(buffer.uri, []).append(diagnostic | {"code": question.request.request_id})
         for uri in wanted.keys() | self._published.keys():
             if (diagnostics := wanted.get(uri, [])) != self._published.get(uri, []):
