@@ -105,6 +105,8 @@ async def test_an_answer_with_no_id_is_refused_when_two_wait(user, editor, model
     await editor.wait_for("permission_requested")
     await (await PlainUser(editor).open_chat("new")).send("two")
     await editor.wait_for("permission_requested", 2)
+    # Within a chat, the key would answer that chat's question.
+    editor.open("a.py", "")
 
     with pytest.raises(JsonRpcException, match="2 requests are waiting"):
         await editor.command("zagent.allow")
