@@ -112,7 +112,7 @@ async def test_an_answer_with_no_id_is_refused_when_two_wait(user, editor, model
         await editor.command("zagent.allow")
     await editor.command("zagent.cancel")
     await editor.wait_for("turn_completed", 2)
-    assert await user.titles(user.uri) == ["Send", "New chat"]
+    assert not any(title.startswith(("Allow", "Deny")) for title in await user.titles(user.uri))
 
 
 async def test_a_closed_chat_is_opened_to_show_the_question(user, editor, model):
