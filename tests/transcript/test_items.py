@@ -172,6 +172,18 @@ async def test_a_refused_prompt_is_retried_with_its_attachments(agent, model, sc
     assert model.last.text.endswith("Look")
 
 
+async def test_the_meter_shows_no_figure_that_leaves_out_the_system_prompt(agent, model, view):
+    model.script(parked := hold())
+    await agent.session.send("go")
+    await agent.session.context()
+    await until(parked.arrived.is_set)
+    whole = (await agent.session.context()).tokens
+    await until(lambda: view.status.get("context", {}).get("tokens") == whole)
+    shown = [change["status"].get("context") for change in view.changes if change["op"] == "status"]
+    assert min(context["tokens"] for context in shown if context) > 0.95 * whole
+    parked.release()
+
+
 async def test_markers_have_the_meters_figures_and_a_rewind_resets_the_list(agent, model, view):
     model.script(say("words " * 3000))
     await agent.run("one")

@@ -268,7 +268,9 @@ class Session:
         if self._turn is None and self._history.view.is_blank:
             await self._parts.context.refresh(new_turn=False)
         report = await self._parts.engine.report()
-        self.transcript.show_context(report.tokens, report.window)
+        # Until the first turn has built its sections, the count leaves out the system prompt.
+        if self._history.view.sections:
+            self.transcript.show_context(report.tokens, report.window)
         return report
 
     async def compact(self, instructions: str | None = None) -> events.CompactionResult:
