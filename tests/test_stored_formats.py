@@ -78,3 +78,18 @@ async def test_a_session_with_deltas_command_changes_and_a_review_opens(agent, s
     assert b"rejected" in scratch.read("f")
     assert ".env: ignored by git" in (await session.undo()).not_covered
     assert scratch.read("f").decode() == original and not (scratch.root / "made").exists()
+
+
+async def test_a_log_with_the_users_commands_that_ends_in_a_watched_one_opens(agent, model, scratch):
+    log = V1.with_name("v1-commands") / "session.jsonl"
+    header, _, damaged = read_log(log)
+    folder = scratch.home / ".local/share/zagent/sessions" / project_key(scratch.root)
+    scratch.write(folder / f"{header.session_id}.jsonl", log.read_text().replace(MADE_IN, scratch.root.as_posix()))
+    await agent.start()
+    agent.session = await agent.app.resume_session(header.session_id)
+    await agent.run()
+
+    assert (
+        not damaged and "$ echo one; false\none\n[Exit code 1]" in model.last.text and "$ echo two" in model.last.text
+    )
+    assert "whatever `touch b; sleep 600` changed" in (await agent.session.undo(dry_run=True)).not_covered[0]

@@ -37,13 +37,16 @@ def parser() -> argparse.ArgumentParser:
 
     run = command("run", "run one turn in this folder, with no editor")
     run.add_argument(
-        "prompt", nargs="+", metavar="PROMPT", help="what to do, with piped input attached; - reads it from stdin"
+        "prompt", nargs="*", metavar="PROMPT", help="what to do, with piped input attached; - reads it from stdin"
     )
     run.add_argument("--model", help="a [models.NAME] table, PROVIDER/NAME, or a name at OPENAI_BASE_URL")
     run.add_argument("--mode", choices=MODES, help="what may run without asking")
     earlier = run.add_mutually_exclusive_group()
     earlier.add_argument("--continue", dest="latest", action="store_true", help="go on with this folder's last session")
     earlier.add_argument("--resume", metavar="ID", help="go on with that session")
+    run.add_argument(
+        "--retry", action="store_true", help="in place of a prompt, take up the last session's failed turn"
+    )
     run.add_argument("--json", action="store_true", help="print one event a line")
 
     command("acp", "serve the Agent Client Protocol on stdio, for Zed, JetBrains and others").add_argument(
@@ -106,6 +109,8 @@ def _load(front_end: str) -> ModuleType:
 
 def main() -> None:
     arguments = parser().parse_args()
+    if arguments.command == "run" and bool(arguments.prompt) == arguments.retry:
+        parser().error("run takes either a PROMPT or --retry")
     from zagent_lsp.base.errors import UserError
     from zagent_lsp.frontends.logs import logging_enabled
 

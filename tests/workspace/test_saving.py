@@ -213,3 +213,19 @@ async def test_an_approval_shows_all_of_a_large_change(editor, scratch):
     await editor.use("Delete", file_path="long")
     for request, mark in zip(editor.asked(), "+-", strict=True):
         assert request["diff"].endswith("".join(f"{mark}{line}\n" for line in content.splitlines()))
+
+
+async def test_the_grant_to_save_the_users_text_lasts_until_it_is_revoked(editor, model, scratch):
+    await editor.start(options=BYPASS)
+    editor.handlers["zagent/permission/request"] = lambda _: {"decision": "allowAlways"}
+    editor.open("f")
+
+    async def questions_after_editing(old, new):
+        editor.type("f", "mine\n")
+        model.script(call("Edit", file_path="f", old_string=old, new_string=new), CAT)
+        await editor.run()
+        return len(editor.asked())
+
+    assert [await questions_after_editing("one", "1"), await questions_after_editing("two", "2")] == [1, 1]
+    assert (await editor.run("/permissions revoke 1"))["text"] == "- Revoked `Save(*)`"
+    assert await questions_after_editing("1", "one") == 2

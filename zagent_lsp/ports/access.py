@@ -95,12 +95,23 @@ class QuestionSupport(Value):
     """The model's own questions."""
 
 
+class SessionGrants(Protocol):
+    """What the user has allowed at a prompt, and can list and revoke."""
+
+    for_session: tuple[str, ...]
+
+    async def add(self, suggested_rule: str, *, always: bool) -> None: ...
+
+
 class Policy(Protocol):
     """The rules in force, for tools that meet paths or addresses as they go."""
 
     @property
     def reads(self) -> ReadPolicy:
         """What may be sent to the model of a file that no call has named."""
+
+    @property
+    def grants(self) -> SessionGrants: ...
 
     def hides(self, tool_name: str) -> bool:
         """A deny rule names the whole tool."""

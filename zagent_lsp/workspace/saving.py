@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 AUTO_SAVE_SECONDS = 0.8
 SETTLE_SECONDS = 2
 MAX_NAMED_FILES = 20
+SAVE_GRANT = "Save(*)"
 
 
 class Obstacle(NamedTuple):
@@ -77,7 +78,6 @@ class BufferSaver:
         self._unsaved = unsaved
         self._is_quiet = is_inline(session.id)
         """An inline edit is made before the user's eyes, so one that stays unsaved is no news to them."""
-        self._always = False
         self._own_paths: set[Path] = set()
         self._reported_to_model: dict[AgentEdit, Obstacle] = {}
         self._reported_buffers = ""
@@ -169,7 +169,8 @@ class BufferSaver:
                 await self.save(buffer_state)
 
     def _needs_permission(self, buffer_state: BufferState) -> bool:
-        return buffer_state.holds_users_text and not (self._always or self._session.settings.edits.save == "always")
+        always = self._session.settings.edits.save == "always" or SAVE_GRANT in self._session.policy.grants.for_session
+        return buffer_state.holds_users_text and not always
 
     async def _ask_to_save(self, edits: Sequence[AgentEdit], ask: Ask) -> bool:
         names = self._names([edit.path for edit in edits])
@@ -177,9 +178,10 @@ class BufferSaver:
             f"A command needs the agent's edits on disk, and saving {names} also saves your own changes. "
             "If you do not save, the command runs on the old text."
         )
-        answer = await ask(ApprovalRequest("Save", f"Save {names}", reason, _files(edits), "low", None, "Save(*)"))
+        answer = await ask(ApprovalRequest("Save", f"Save {names}", reason, _files(edits), "low", None, SAVE_GRANT))
         logger.debug("Asked to save %s with the user's text: %s", names, answer.decision)
-        self._always = answer.decision in ("allowSession", "allowAlways")
+        if answer.decision in ("allowSession", "allowAlways"):
+            await self._session.policy.grants.add(SAVE_GRANT, always=False)
         for edit in edits:
             edit.save_declined = answer.decision == "deny"
         return answer.decision != "deny"

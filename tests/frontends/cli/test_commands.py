@@ -163,3 +163,14 @@ def test_a_data_folder_that_cannot_be_written_is_named(scratch):
     done = scratch.cli("trust", "--yes")
     assert done.returncode == 1 and "a-file" in done.stderr and "Traceback" not in done.stderr
     assert "unknown key `moed`" in done.stderr
+
+
+def test_a_failed_turn_is_retried_with_its_piped_input_and_another_model(scratch, model):
+    model.script(fail(401, "Wrong key."), say("At last."))
+    hint = scratch.cli("run", "review this", stdin="the piped diff").stderr.splitlines()[-1]
+    assert hint.startswith("To try again: zagent-lsp run --retry --resume ses_")
+    assert scratch.cli("run", "--retry", "--model", "other").stdout == "At last.\n"
+    assert model.last.body["model"] == "other"
+    assert model.last.text.count("review this") == model.last.text.count("the piped diff") == 1
+    assert "nothing to retry" in scratch.cli(*hint.split()[4:]).stderr
+    assert scratch.cli("run").returncode == scratch.cli("run", "--retry", "more").returncode == 2

@@ -33,9 +33,9 @@ def main(arguments: argparse.Namespace) -> int:
     prompt, progress = " ".join(arguments.prompt), Progress()
     if from_stdin := prompt == "-":
         prompt = stdin.read_prompt()
-    if not prompt.strip():
+    if not (prompt.strip() or arguments.retry):
         raise UserError("The prompt is empty.")
-    attachments = () if from_stdin else _piped_attachments(progress)
+    attachments = () if from_stdin or arguments.retry else _piped_attachments(progress)
     status = anyio.run(_run, arguments, prompt, attachments, progress).status
     return {"completed": 0, "cancelled": 130}.get(status, 1)
 
@@ -93,13 +93,15 @@ async def _run(
         session = await _open_session(app, arguments)
         if not arguments.json:
             progress.start(await session.transcript.subscribe(on_changes))
-        turn = session.start_turn(prompt, attachments)
+        turn = await session.retry() if arguments.retry else session.start_turn(prompt, attachments)
         _on_signal(turn.cancel)
         result = await turn.result()
         # The turn's result stands, even if nobody is reading any more.
         with suppress(OSError):
             if not arguments.json:
                 progress.finish(result, session.id)
+                if result.status == "failed" and not prompt.startswith("/"):
+                    progress.note(f"To try again: zagent-lsp run --retry --resume {session.id}", "dim")
             if result.status != "cancelled":
                 if session.was_shortened(result.turn_id, PIPE_NAME):
                     progress.note("stdin did not fit the model's window, so the model saw only part of it.", "yellow")
@@ -131,7 +133,10 @@ async def _finish_background_work(session: Session, progress: Progress) -> None:
 
 
 async def _open_session(app: App, arguments: argparse.Namespace) -> Session:
-    session_id = app.latest_session_id() if arguments.latest else arguments.resume
+    goes_on = arguments.latest or arguments.retry
+    session_id = app.latest_session_id() if goes_on and arguments.resume is None else arguments.resume
+    if session_id is None and arguments.retry:
+        raise UserError("There is no session in this folder, so there is nothing to retry.")
     if session_id is None and arguments.latest:
         raise UserError("There is no session in this folder to continue. Run it without --continue.")
     if session_id is None:

@@ -37,6 +37,8 @@ class Question:
     """One that waits. The fields after `asking` hold what code actions have put together so far."""
 
     request: PermissionRequested
+    asker: str = "zagent"
+    """With the chat's name, where that is not plain to the user."""
     as_diagnostic: bool = False
     answer: Answer | None = None
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
@@ -56,13 +58,13 @@ class Question:
         """For a diagnostic or a message that has no buttons."""
         if (choice := self.current_choice) is None:
             left_out = f" — {len(self.excluded)} left out" if self.excluded else ""
-            return f"{summary(self.request)}{left_out} — Answer with a code action."
+            return f"{summary(self)}{left_out} — Answer with a code action."
         count = len(self.request.questions)
         place = f" ({len(self.answers) + 1} of {count})" if count > 1 else ""
         ticked = ", ".join(choice.options[index].label for index in sorted(self.ticked))
         how = "Pick with a code action, or send" if choice.options else "Send"
         parts = [
-            f"zagent asks{place}: {choice.question}",
+            f"{self.asker} asks{place}: {choice.question}",
             ticked and f"So far: {ticked}",
             f"{how} your answer in the chat.",
         ]
@@ -115,9 +117,10 @@ def choices(request: PermissionRequested) -> dict[str, Decision]:
     return offered | {ALLOW_TURN: "allowTurn"} if request.can_allow_turn and request.tool_call_ids else offered
 
 
-def summary(request: PermissionRequested) -> str:
+def summary(question: Question) -> str:
     """On one line, since a toast or a status line shows no more."""
-    who = f"zagent ({request.agent_name})" if request.agent_name else "zagent"
+    request = question.request
+    who = f"{question.asker} ({request.agent_name})" if request.agent_name else question.asker
     what = f"Run {request.input.get('command')}" if request.tool_name == "Bash" else request.title or request.tool_name
     parts = [f"{who} asks: {head_and_tail(what, MESSAGE_CHARACTERS)}"]
     if not request.routine:
@@ -139,20 +142,23 @@ class Approvals:
         prepare: Callable[[PermissionRequested], Awaitable[None]],
         changed: Callable[[], None],
         is_drawn: Callable[[str], bool],
+        name_of: Callable[[str], str],
         *,
         has_prompt: bool,
     ) -> None:
         """`prepare` shows the whole command or diff, for a client whose prompt is one line.
 
-        `is_drawn` says whether the client draws a session's questions from its transcript.
+        `is_drawn` says whether the client draws a session's questions from its transcript. `name_of` gives the name of
+        its chat, or nothing if the user knows which asks.
         """
         self.open: dict[str, Question] = {}
         self._client, self._prepare, self.changed = client, prepare, changed
         self._has_prompt, self._has_messages = has_prompt, True
-        self._announced_prompt, self._is_drawn = has_prompt, is_drawn
+        self._announced_prompt, self._is_drawn, self._name_of = has_prompt, is_drawn, name_of
 
     async def ask(self, request: PermissionRequested) -> Answer:
-        question = self.open[request.request_id] = Question(request)
+        name = self._name_of(request.session_id)
+        question = self.open[request.request_id] = Question(request, f"zagent in {name}" if name else "zagent")
         try:
             with question.asking:
                 await self._present(question)
@@ -230,7 +236,7 @@ class Approvals:
         has_more = request.can_exclude or (kind_of(request) == "plan" and not self._announced_prompt)
         actions = [{"title": title} for title in ([*offered, MORE] if has_more else offered)]
         always = visible(f" — “Always allow” covers {rules_of(request)}") if request.suggested_rule else ""
-        params = {"type": types.MessageType.Warning, "message": summary(request) + always, "actions": actions}
+        params = {"type": types.MessageType.Warning, "message": summary(question) + always, "actions": actions}
         picked = await self._client.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
         title = str(picked.get("title")) if isinstance(picked, dict) else ""
         if title != MORE or not has_more:

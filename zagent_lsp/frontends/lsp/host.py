@@ -68,6 +68,7 @@ class Host:
             self._show_question,
             self._questions_changed,
             lambda session_id: features.questions and not self._chats.of(session_id),
+            lambda session_id: self._chats.name_of(session_id),
             has_prompt=features.permission,
         )
         may_create = capability(initialize_params, "window", "workDoneProgress") is True or self._has_plugin

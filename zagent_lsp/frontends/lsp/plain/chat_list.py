@@ -14,11 +14,10 @@ from zagent_lsp.frontends.lsp.approvals import REMINDER_SECONDS
 from zagent_lsp.frontends.lsp.plain import actions, markdown
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer
 from zagent_lsp.frontends.lsp.plain.chat import Chat, Spawn
-from zagent_lsp.frontends.lsp.plain.chats import Chats
+from zagent_lsp.frontends.lsp.plain.chats import NAME_CHARACTERS, Chats
 from zagent_lsp.frontends.lsp.plain.notices import Notices
 
 MAX_LISTED_CHATS = 10
-NAME_CHARACTERS = 40
 
 
 class ChatList:
@@ -28,15 +27,17 @@ class ChatList:
         self._app, self._chats, self._notices, self._spawn, self._inform = app, chats, notices, spawn, inform
         self._stored: list[SessionSummary] = []
         app.activity_listeners.append(self._on_activity)
+        chats.sight_listeners.append(self._refresh)
 
     def offers(self, chat: Chat) -> Iterator[ActionOffer]:
         yield actions.new_chat()
         for row in self._others(chat)[:MAX_LISTED_CHATS]:
             yield actions.open_chat(row.session_id, one_line(row.title, 60), row.label)
 
-    def _others(self, chat: Chat) -> list[SessionActivity | SessionSummary]:
+    def _others(self, chat: Chat) -> list[SessionActivity]:
         """Those that wait come first, then those with other news, then the rest from newest to oldest."""
-        rows: dict[str, SessionActivity | SessionSummary] = {row.session_id: row for row in self._stored}
+        # Only the monitors know what is going on now.
+        rows = {row.session_id: SessionActivity(row.session_id, row.title, "closed") for row in self._stored}
         for session_id, session in self._app.sessions.items():
             activity = self._app.monitors[session_id].activity
             if not session.is_inline and (activity.label or session_id in rows):
@@ -47,13 +48,19 @@ class ChatList:
     def _on_activity(self, activity: SessionActivity) -> None:
         if not self._chats.all:
             return
-        if activity.state != "running":
-            self._spawn(self._read_stored)
-        self._notices.show_notes({chat.path: note for chat in self._chats.all if (note := self._note_for(chat))})
+        self._show_notes()
+        if activity.alert:
+            self._refresh()
         chat = self._chats.of(activity.session_id)
         # A question announces itself.
         if chat and chat is not self._chats.in_sight and activity.alert and activity.alert.kind != "waiting":
             self._spawn(partial(self._announce, chat, activity.alert.message))
+
+    def _refresh(self) -> None:
+        self._spawn(self._read_stored)
+
+    def _show_notes(self) -> None:
+        self._notices.show_notes({chat.path: note for chat in self._chats.all if (note := self._note_for(chat))})
 
     def _note_for(self, chat: Chat) -> str:
         session = self._app.sessions.get(chat.session_id or "")
@@ -63,6 +70,7 @@ class ChatList:
 
     async def _read_stored(self) -> None:
         self._stored = [row for row in (await self._app.list_sessions()).sessions if not row.blank]
+        self._show_notes()
 
     async def _announce(self, chat: Chat, message: str) -> None:
         await chat.flush()

@@ -15,7 +15,7 @@ from zagent_lsp.agent.session import Session
 from zagent_lsp.api import events
 from zagent_lsp.api.events import Event, PermissionRequested
 from zagent_lsp.api.results import Attachment
-from zagent_lsp.api.wording import duration
+from zagent_lsp.api.wording import duration, one_line
 from zagent_lsp.app.application import App
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import write_private
@@ -29,6 +29,7 @@ from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 OPEN_SECONDS = 3
 SHOW_SECONDS = 8
+NAME_CHARACTERS = 40
 
 
 class Chats:
@@ -39,6 +40,7 @@ class Chats:
         """The one that the user last opened, typed in or sent from."""
         self.in_sight: Chat | None = None
         """None if the user was last seen in another kind of file. LSP does not tell which window has the focus."""
+        self.sight_listeners: list[Callable[[], None]] = []
         self._app, self._client, self._editor, self._progress, self._spawn = app, client, editor, progress, spawn
         self._chats: dict[Path, Chat] = {}
         self._showing = anyio.Lock()
@@ -63,6 +65,12 @@ class Chats:
         """Where a copy of a file shows the same session, the current one has it."""
         candidates = (self.current, *reversed(self._chats.values()))
         return next((chat for chat in candidates if chat and chat.session_id == session_id), None)
+
+    def name_of(self, session_id: str) -> str:
+        """Empty for the current chat, and for a session that has no chat file."""
+        if self.of(session_id) in (None, self.current):
+            return ""
+        return f"“{one_line(self._app.monitors[session_id].activity.title, NAME_CHARACTERS)}”"
 
     def on_event(self, event: Event) -> None:
         """Shows a turn as progress. The file itself follows the transcript."""
@@ -204,9 +212,13 @@ class Chats:
 
     def _look_at(self, chat: Chat | None) -> None:
         self.current, left, self.in_sight = chat or self.current, self.in_sight, chat
-        for changed in (left, chat) if left is not chat else ():
+        if left is chat:
+            return
+        for changed in (left, chat):
             if changed and (monitor := self._app.monitors.get(changed.session_id or "")):
                 monitor.set_left(is_left=changed is left)
+        for listen in self.sight_listeners if chat else ():
+            listen()
 
     async def _reveal(self, chat: Chat, *, take_focus: bool) -> None:
         text = chat.text if chat.buffer else await anyio.to_thread.run_sync(chat.text_on_disk)

@@ -132,7 +132,9 @@ class Narrator:
                 return "" if is_in_answer else _remark(f"{item.title}.")
             case t.TurnEndItem():
                 return _remark(
-                    ENDINGS.get(item.status, "") + item.text + (RETRY_HINT if item.status == "failed" else "")
+                    ENDINGS.get(item.status, "")
+                    + item.text
+                    + (RETRY_HINT if item.status == "failed" and not self._is_command else "")
                 )
             case _:
                 return ""
