@@ -2,6 +2,7 @@
 
 ;; M-x zagent starts the server for this project and opens the chat, where C-c C-c sends, C-c C-k stops,
 ;; C-c C-r retries a failed turn, and C-c C-a lists all else: answers, background tasks and other chats.
+;; M-x zagent-edit changes the region in place.
 
 (require 'eglot)
 (require 'subr-x)
@@ -48,6 +49,17 @@
   "Take up this chat's failed turn again."
   (interactive)
   (eglot-execute (zagent--server) `(:command "zagent.retry" :arguments [,(eglot-path-to-uri buffer-file-name)])))
+
+(defun zagent-edit (instruction)
+  "Have the region, or this line, changed in place as INSTRUCTION says."
+  (interactive "sEdit: ")
+  (let* ((server (zagent--server))
+         (uri (eglot-path-to-uri (or buffer-file-name (user-error "This buffer has no file"))))
+         (range (list :start (eglot--pos-to-lsp-position (if (use-region-p) (region-beginning) (point)))
+                      :end (eglot--pos-to-lsp-position (if (use-region-p) (region-end) (point))))))
+    (zagent--buffer server uri)
+    (deactivate-mark)
+    (eglot-execute server `(:command "zagent.edit" :arguments [,instruction ,uri ,range]))))
 
 (defun zagent--buffer (server uri)
   "The buffer of URI if SERVER has it, once SERVER has been told of all typing in it."

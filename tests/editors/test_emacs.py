@@ -140,3 +140,12 @@ async def test_what_a_formatter_changed_is_reviewed_by_hunk(emacs, model, scratc
     await emacs.until(
         lambda: scratch.read("calc.py").decode() == stories.UNFORMATTED.replace("x=1", "x = 1"), "the save"
     )
+
+
+async def test_an_inline_edit(emacs, model):
+    model.script(say("```\nreturn a + b\n```"), purpose="inline")
+    emacs.press("C-n")
+    run(emacs, "zagent-edit")
+    await emacs.shows("Edit:")
+    emacs.type("fix the sign\r")
+    await emacs.shows("    return a + b")

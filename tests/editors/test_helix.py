@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import stories
+from tests.support.model_server import say
 from tests.support.scratch import need_program
 from tests.support.terminal import Terminal
 
@@ -134,3 +135,11 @@ async def test_what_a_formatter_changed_is_reviewed_by_hunk(helix, model, scratc
     helix.type(':lsp-workspace-command zagent.reject "all"\r')
     await helix.until(lambda: scratch.read("other9.py") == b"y=2\n", "the rest")
     await helix.until(lambda: scratch.read("calc.py").decode() == stories.UNFORMATTED, "the save")
+
+
+async def test_an_inline_edit_by_key(helix, model):
+    model.script(say("```\nreturn a + b\n```"), purpose="inline")
+    await helix.until(lambda: "No chat file" in helix.screen, "the server", lambda: helix.press("Space", "z", "s"))
+    helix.type("jx zefix the sign\r")
+    await helix.shows("    return a + b  Unreviewed change")
+    assert "Instruction: fix the sign" in model.sent("inline")[0].text

@@ -177,3 +177,10 @@ async def test_the_chat_goes_on_after_the_server_has_died(nvim, model):
 def test_a_missing_server_says_how_to_install_it(scratch, init):
     done = headless(scratch, scratch.env | {"PATH": ""}, "-u", init, "a.py", "+ZagentChat", "+quit")
     assert "pipx install" in done.stderr
+
+
+async def test_an_inline_edit(nvim, model):
+    model.script(say("```\nreturn a + b\n```"), purpose="inline")
+    nvim.type(":lua vim.wait(30000, function() return #vim.lsp.get_clients({ bufnr = 0 }) > 0 end)\r")
+    nvim.type(":2ZagentEdit fix the sign\r")
+    await nvim.shows("    return a + b")

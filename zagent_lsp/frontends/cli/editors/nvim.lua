@@ -95,3 +95,12 @@ vim.api.nvim_create_user_command("ZagentChat", function()
   end)
   client:exec_cmd({ title = "Chat", command = "zagent.chat" })
 end, { desc = "Open the zagent chat" })
+
+vim.api.nvim_create_user_command("ZagentEdit", function(call)
+  local client = vim.lsp.get_clients({ name = "zagent", bufnr = 0 })[1]
+  if not client then
+    return vim.notify("zagent-lsp is not attached to this buffer.", vim.log.levels.ERROR)
+  end
+  local arguments = { call.args, vim.uri_from_bufnr(0), ("%d-%d"):format(call.line1, call.line2) }
+  client:exec_cmd({ title = "Edit", command = "zagent.edit", arguments = arguments }, { bufnr = 0 })
+end, { nargs = "+", range = true, desc = "Change these lines in place, as the text says" })
