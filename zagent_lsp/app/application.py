@@ -74,7 +74,7 @@ class App:
     """Opens, lists and closes sessions, and takes what the editor says about all of them."""
 
     def __init__(self, services: Services, group: TaskGroup, listen: Callable[[Event], None]) -> None:
-        self.dirs = services.dirs
+        self.dirs, self.findings = services.dirs, services.findings
         self.sessions: dict[str, Session] = {}
         self.inline_edits = InlineEdits(services.workspace, self.sessions, self._new_inline_session)
         self.monitors: dict[str, ActivityMonitor] = {}

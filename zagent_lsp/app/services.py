@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
+from zagent_lsp.api.findings import Findings
 from zagent_lsp.api.results import Focus
 from zagent_lsp.app.project import Project
 from zagent_lsp.config.app_dirs import AppDirs, project_root
@@ -55,6 +56,7 @@ class Services:
         self.editor_settings: Mapping[str, Any] = {}
         self.focus: Focus | None = None
         self.asks_for_trust_in_turns = False
+        self.findings = Findings()
         self._group = group
         self._projects: dict[Path, Project] = {}
         self._will_collect = False

@@ -30,6 +30,7 @@ class Reported(Value):
     range: Range
     message: Any = ""
     source: str | None = None
+    code: Any = None
 
     @property
     def summary(self) -> str:

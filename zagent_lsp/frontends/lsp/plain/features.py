@@ -14,6 +14,7 @@ from lsprotocol import types
 from zagent_lsp.api.wording import fenced
 from zagent_lsp.app.application import App
 from zagent_lsp.base.value import Value
+from zagent_lsp.frontends.lsp import findings
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import LINE_END, DocumentStore
 from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion, in_place
@@ -125,20 +126,27 @@ class Features:
 
     def _in_source(self, buffer: Buffer, given: ActionParams) -> Iterator[tuple[str, ActionOffer]]:
         line = given.range.start.line
+        start, end = self._documents.span(buffer, given.range)
+        # Helix's bare cursor is a selection of one character.
+        has_selection = len(buffer.text[start:end].strip()) > 1
         if run := actions.for_comment(buffer, line, self._documents.line(buffer, line)):
             yield QUICK_FIX, run
         if edit := in_place.for_comment(buffer, given.range):
             yield QUICK_FIX, edit
-        if others := [reported for reported in given.context.diagnostics if reported.source != SOURCE]:
+        if others := [reported for reported in given.context.diagnostics if _is_fixable(reported)]:
             yield QUICK_FIX, actions.for_diagnostics(buffer, others)
-            yield QUICK_FIX, in_place.for_diagnostics(buffer, others)
+            if not has_selection:
+                yield QUICK_FIX, in_place.for_diagnostics(buffer, others)
         yield from ((QUICK_FIX, offer) for offer in self._hunks.actions(buffer, given.range))
-        start, end = self._documents.span(buffer, given.range)
-        # Helix's bare cursor is a selection of one character.
-        if len(buffer.text[start:end].strip()) > 1:
+        if has_selection:
             yield from ((REFACTOR, offer) for offer in actions.for_selection(buffer, given.range))
         if author := self._authorship.of(buffer, line):
             yield REFACTOR, actions.undo(author)
+
+
+def _is_fixable(reported: Reported) -> bool:
+    """Of our own diagnostics, only the findings of `/review` are faults in the code."""
+    return reported.source != SOURCE or reported.code == findings.CODE
 
 
 def _comment_lenses(buffer: Buffer) -> Iterator[dict[str, Any]]:

@@ -146,7 +146,7 @@ class HunkHints:
             elif room > 0:
                 hints[self._uri_of(path)] = [_hint(self._range_of(hunk), _summary(hunk)) for hunk in hunks[:room]]
                 room -= len(hunks)
-        self._notices.show_hints(hints)
+        self._notices.show("hunks", hints)
 
     def _range_of(self, hunk: ReviewHunk) -> Range:
         start = Position(hunk.range.start.line, 0)

@@ -38,7 +38,7 @@ class Notices:
         self._questions, self._chat_path = questions, chat_path
         self._problems: dict[Buffer, list[dict[str, Any]]] = {}
         self._published: dict[str, list[dict[str, Any]]] = {}
-        self._hints: dict[str, list[dict[str, Any]]] = {}
+        self._given: dict[str, dict[str, list[dict[str, Any]]]] = {}
         self._notes: dict[Path, str] = {}
         documents.watch(self._on_buffer_event)
         for buffer in list(documents.by_uri.values()):
@@ -54,9 +54,9 @@ class Notices:
         if has_moved:
             self.refresh()
 
-    def show_hints(self, hints: dict[str, list[dict[str, Any]]]) -> None:
-        """By uri, the diagnostics for unreviewed hunks."""
-        self._hints = hints
+    def show(self, kind: str, by_uri: dict[str, list[dict[str, Any]]]) -> None:
+        """Replaces the diagnostics of one kind, such as those for unreviewed hunks."""
+        self._given[kind] = by_uri
         self.refresh()
 
     def show_notes(self, notes: dict[Path, str]) -> None:
@@ -66,8 +66,9 @@ class Notices:
 
     def refresh(self) -> None:
         wanted = {buffer.uri: list(problems) for buffer, problems in self._problems.items()}
-        for uri, hints in self._hints.items():
-            wanted.setdefault(uri, []).extend(hints)
+        for by_uri in self._given.values():
+            for uri, given in by_uri.items():
+                wanted.setdefault(uri, []).extend(given)
         for path, note in self._notes.items():
             if chat := self._documents.at(path):
                 diagnostic = self._diagnostic(chat, chat_text.input_line(chat.text), INFORMATION, note)
