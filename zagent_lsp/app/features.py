@@ -12,6 +12,7 @@ from zagent_lsp.agent.subagents.types import role
 from zagent_lsp.app.config_loader import ConfigLoader
 from zagent_lsp.app.services import Services
 from zagent_lsp.app.spec import SessionSpec
+from zagent_lsp.code_review.extension import CodeReview
 from zagent_lsp.config.settings import Exclusion, McpServerSetting
 from zagent_lsp.context.focus import EditorFocus
 from zagent_lsp.context.git_state import GitState
@@ -24,6 +25,7 @@ from zagent_lsp.ports.access import Answer, ApprovalRequest
 from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.extension import Extension
 from zagent_lsp.skills.extension import Skills
+from zagent_lsp.skills.init import Init
 from zagent_lsp.textmode.extension import TextMode
 from zagent_lsp.tools.files import FileTools
 from zagent_lsp.tools.planning import Planning
@@ -91,6 +93,10 @@ class Features:
                 "mcp",
                 lambda: Mcp(services.mcp_servers, project.root, self._mcp_servers, self._server_environment, ask),
             )
+        # These come last, so that the user's own commands of the same names win.
+        if not subagent:
+            yield "init", lambda: Init(self._files)
+            yield "review", lambda: CodeReview(self._files, lambda: history.entries, services.findings)
 
     def _roots(self) -> Sequence[Path]:
         return self._session.roots

@@ -21,6 +21,7 @@ from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of, real_path_of, selected_lines
 from zagent_lsp.frontends.lsp.editor import LspEditor
+from zagent_lsp.frontends.lsp.findings import FindingMarks
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.plain.features import Features
@@ -99,6 +100,10 @@ class Host:
                 self._hunks = HunkHints(
                     self.app, self.workspace, self._documents, self.notices, self.editor.uri_of, self.spawn
                 )
+                self._findings = FindingMarks(
+                    self.workspace, self._documents, self.notices, self.editor.uri_of, self.spawn
+                )
+                self.app.findings.listeners.append(self._findings.replace)
                 self.features = Features(
                     self.app,
                     self._documents,
@@ -177,7 +182,7 @@ class Host:
     def _listen(self, event: Event) -> None:
         self.subscriptions.on_event(event)
         try:
-            for part in (self.progress, self._chats, self.features):
+            for part in (self.progress, self._chats, self.features, self._findings):
                 part.on_event(event)
             if not self._draws_review:
                 self._hunks.on_event(event)
