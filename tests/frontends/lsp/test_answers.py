@@ -118,3 +118,14 @@ async def test_with_no_plugin_code_actions_and_the_draft_answer_each_kind(editor
     await user.pick("Deny with my message", user.uri)
     await editor.wait_for("turn_completed", 3)
     assert "They said: Name it e" in model.last.results[-1] and user.draft == ""
+
+    model.script(call("Write", file_path="e.txt", content="e"), ASK)
+    await user.send("again")
+    await until(lambda: len(editor.asked(MESSAGE)) == 5)
+    await user.send("/mode acceptEdits")
+    await asks("(1 of 3)")
+    await user.send("Whatever is cheapest")
+    await asks("(2 of 3)")
+    await user.pick("Stop the turn", user.uri)
+    await user.sees("> → Whatever is cheapest")
+    assert written(scratch) == "ace"

@@ -164,7 +164,9 @@ class Approvals:
                 await self._present(question)
             return question.answer or Answer("deny")
         except anyio.get_cancelled_exc_class():
-            # The client was told that its answer was taken. The cancellation strikes again at the next checkpoint.
+            # What the user has answered must reach the log. The cancellation strikes again at the next checkpoint.
+            if question.answers:
+                question.settle(Answer("deny"))
             if question.answer is None:
                 raise
             return question.answer

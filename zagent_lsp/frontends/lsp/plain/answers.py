@@ -6,6 +6,7 @@ Each step is a code action. What the user has picked so far is kept on the waiti
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import anyio.to_thread
 
@@ -16,6 +17,7 @@ from zagent_lsp.api.transcript import ChoiceAnswer
 from zagent_lsp.app.application import App
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import BadArgument, UserError
+from zagent_lsp.base.messages import Mode
 from zagent_lsp.base.storage import write_private
 from zagent_lsp.frontends.lsp.approvals import Approvals, Question, rules_of
 from zagent_lsp.frontends.lsp.documents import DocumentStore
@@ -26,6 +28,7 @@ from zagent_lsp.ports.access import Answer
 
 MAX_PLAN_BYTES = 1 << 20
 DONE = "done"
+MODE_COMMANDS: dict[str, Mode] = {f"/mode {mode}": mode for mode in get_args(Mode)}
 
 
 class Answers:
@@ -84,9 +87,14 @@ class Answers:
             self._advance(question, given)
 
     def take_typed(self, session_id: str, text: str) -> bool:
-        """What is sent while the model waits for a choice answers it."""
-        for question in self._approvals.open.values():
-            if question.request.session_id == session_id and (choice := question.current_choice):
+        """What is sent while a choice waits answers it. `/mode` acts at once, since it may settle what waits."""
+        waiting = [question for question in self._approvals.open.values() if question.request.session_id == session_id]
+        if waiting and (mode := MODE_COMMANDS.get(" ".join(text.split()))):
+            self._app.session(session_id).choose(mode=mode)
+            self._inform(f"The mode is {mode}.")
+            return True
+        for question in waiting:
+            if choice := question.current_choice:
                 self._advance(question, parse_choice(choice, text))
                 return True
         return False
@@ -150,7 +158,8 @@ def _decision_offers(question: Question, *, can_edit_plan: bool) -> Iterable[Act
     yield ActionOffer(menu_title(f"Allow: {request.title}{but}"), "zagent.allow", (request_id,))
     yield ActionOffer(menu_title(f"Deny: {request.title}"), "zagent.deny", (request_id,))
     if rules := rules_of(request):
-        yield ActionOffer(menu_title(f"Always allow: {rules}"), "zagent.allow", (request_id, "allowAlways"))
+        covered = "the plan and its edits" if kind_of(request) == "plan" else rules
+        yield ActionOffer(menu_title(f"Always allow: {covered}"), "zagent.allow", (request_id, "allowAlways"))
     for option in options_of(request):
         if option.decision == "allowTurn":
             yield ActionOffer(option.label, "zagent.allow", (request_id, option.decision))
