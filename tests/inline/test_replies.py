@@ -53,6 +53,8 @@ def test_the_forms_of_one_answer(reply):
         (STATEMENT, "  go();\n}", "  go();\n"),
         (STATEMENT, "function f() {\n  begin();\n  if (x) {\n    run();\n  }\n}", "  if (x) {\n    run();\n  }\n"),
         (STATEMENT, "", ""),
+        ("{\n[[  a: 1\n}\nb = 2\n]]", "a: 1\n}\nb = 3", "  a: 1\n}\nb = 3\n"),
+        ("do\n  f()\nend\n\n[[return x\n]]", "end\n\nreturn y", "return y\n"),
         ("def f\n[[  run\n]]end\n", "if x\n  run\nend", "  if x\n    run\n  end\n"),
         ("def f\n[[  run\n]]end\n", "  go\nend", "  go\n"),
         ("if a:\n[[    run()\n]]", "if b:\n    run()", "    if b:\n        run()\n"),

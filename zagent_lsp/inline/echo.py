@@ -1,7 +1,7 @@
 """Takes out of a reply the lines around the selection, which models repeat although they are told not to."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from zagent_lsp.base.regions import Region
@@ -19,13 +19,18 @@ class Trimmed(NamedTuple):
 
 
 def without_echo(lines: list[str], selection: Region) -> Trimmed:
-    above = _cut_end(lines[::-1], selection.inside[::-1], selection.before[::-1][:COMPARED_LINES])
-    below = _cut_end(above.lines[::-1], selection.inside, selection.after[:COMPARED_LINES])
+    above = _cut_end(lines[::-1], selection.inside[::-1], selection.before[::-1][:COMPARED_LINES], _opens_nothing)
+    below = _cut_end(above.lines[::-1], selection.inside, selection.after[:COMPARED_LINES], _has_words)
     return Trimmed(below.lines, above.dropped_changes or below.dropped_changes)
 
 
-def _cut_end(lines: list[str], selected: Sequence[str], following: Sequence[str]) -> Trimmed:
-    """Cuts where the first line of `following` recurs and most of what comes after it is from there too."""
+def _cut_end(
+    lines: list[str], selected: Sequence[str], following: Sequence[str], is_proof: Callable[[str], bool]
+) -> Trimmed:
+    """Cuts where the first line of `following` recurs and most of what comes after it is from there too.
+
+    `is_proof` says whether a line that recurs cannot be the model's own by chance.
+    """
     context = [line for line in following if line.strip()]
     best, best_score = Trimmed(lines, dropped_changes=False), 0
     if not context:
@@ -33,19 +38,19 @@ def _cut_end(lines: list[str], selected: Sequence[str], following: Sequence[str]
     # A line that the selection has too is only repeated if the reply has it once more.
     spare = (_count(lines) - _count(selected)) & _count(context)
     repeated = changed = 0
-    is_telling = False
+    has_proof = False
     for at in reversed(range(len(lines))):
         if not (text := lines[at].strip()):
             continue
         if spare[text] > 0:
             spare[text] -= 1
             repeated += 1
-            is_telling = is_telling or _is_telling(text)
+            has_proof = has_proof or is_proof(text)
         else:
             changed += 1
         if text != context[0].strip() or repeated < REPEATED_PER_CHANGED_LINE * changed:
             continue
-        if repeated - changed > best_score and (is_telling or _closes_too_much(lines, at, selected, context[0])):
+        if repeated - changed > best_score and (has_proof or _closes_too_much(lines, at, selected, context[0])):
             best, best_score = Trimmed(lines[:at], changed > 0), repeated - changed
     return best
 
@@ -54,7 +59,11 @@ def _count(lines: Sequence[str]) -> Counter[str]:
     return Counter(map(str.strip, lines))
 
 
-def _is_telling(text: str) -> bool:
+def _opens_nothing(text: str) -> bool:
+    return text not in ("{", "(", "[")
+
+
+def _has_words(text: str) -> bool:
     """A lone bracket or `end` may as well belong to a block that the model has added."""
     return text not in CLOSERS and any(map(str.isalnum, text))
 

@@ -24,14 +24,21 @@ def reindented(lines: list[str], selection: Region) -> list[str]:
     wanted = (
         _margin([line for line in selected if line not in at_margin]) if selected else _margin_at(selection, nearby)
     )
-    starts_in_place = bool(selected) and _indent(code[0]) == _indent(selected[0])
-    if starts_in_place or len(_margin(code)) >= len(wanted):
+    first_indent = _indent(selected[0]) if selected else wanted
+    if _indent(code[0]) == first_indent:
         return lines
-    if _lost_first_indent_only(code, wanted):
-        first = lines.index(code[0])
-        return [*lines[:first], (_indent(selected[0]) if selected else wanted) + code[0], *lines[first + 1 :]]
     missing = wanted[len(_margin(code)) :]
-    return [missing + line if line.strip() and line not in at_margin else line for line in lines]
+    shifted = [missing + line if line.strip() and line not in at_margin else line for line in lines]
+    if _indent(code[0]):
+        return shifted
+    at = lines.index(code[0])
+    first_only = [*lines[:at], first_indent + code[0], *lines[at + 1 :]]
+    # The first line alone loses its indentation when a reply is stripped. Lines that have not changed tell which it is.
+    if selected and code[0].split()[0][:3] == selected[0].split()[0][:3]:
+        known = set(selected)
+        if votes := sum(line in known for line in first_only) - sum(line in known for line in shifted):
+            return first_only if votes > 0 else shifted
+    return first_only if missing and _later_lines_fit(code, wanted) else shifted
 
 
 def with_blank_edges(lines: list[str], selected: Sequence[str]) -> list[str]:
@@ -74,9 +81,8 @@ def _margin_at(blank: Region, nearby: Sequence[str]) -> str:
     return _indent(above) if below.lstrip()[:1] in ("}", ")", "]") else _indent(below)
 
 
-def _lost_first_indent_only(code: Sequence[str], wanted: str) -> bool:
-    """As when a reply is stripped: the later lines are still where they belong."""
-    if len(code) < 2 or _indent(code[0]) or len(_margin(code[1:])) < len(wanted):
+def _later_lines_fit(code: Sequence[str], wanted: str) -> bool:
+    if len(code) < 2 or len(_margin(code[1:])) < len(wanted):
         return False
     return len(_indent(code[1])) > len(wanted) or not OPENS_BLOCK.search(code[0][-20:])
 

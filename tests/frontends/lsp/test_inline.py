@@ -45,6 +45,7 @@ async def test_an_edit_is_one_small_request_and_a_hunk_that_a_follow_up_refines(
     model.script(chatting := hold())
     turn = asyncio.ensure_future(editor.run("words of the chat"))
     await chatting.reached()
+    assert "Rename" not in model.last.tools
 
     first = await edit(editor, block("total = a + b\nassert total"), lines(4, 4))
     (sent,) = model.sent("inline")

@@ -102,12 +102,7 @@ async def test_a_rename_that_cannot_be_whole_changes_nothing(editor, model, scra
     assert all(scratch.read(name).decode() == text for name, text in FILES.items())
 
 
-async def test_it_is_offered_only_where_it_is_served_and_the_request_stays_small(editor, model):
-    features = PLUGIN | {"questions": True, "diagnostics": True, "navigation": True}
-    for is_served in (False, True):
-        await editor.start(features | {"rename": is_served})
-        await editor.session(mode="default")
-        await editor.run()
-        assert ("Rename" in model.last.tools) == is_served
-        await editor.close()
-    assert len(model.last.raw) < 10_000
+async def test_the_first_request_stays_small_with_every_tool_of_an_editor(editor, model):
+    await editor.start(PLUGIN | {"questions": True, "diagnostics": True, "navigation": True, "rename": True})
+    await editor.run()
+    assert ("Rename" in model.last.tools, len(model.last.raw) < 10_000) == (True, True)
