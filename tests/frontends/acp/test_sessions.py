@@ -175,7 +175,7 @@ async def test_a_session_moves_between_front_ends_and_a_capable_client_gets_more
 
 
 async def test_trust_hooks_cancels_and_a_client_that_goes_away(client, model, scratch):
-    guard = {"type": "command", "command": "grep -q password && echo No secrets >&2 && exit 2; exit 0"}
+    guard = {"type": "command", "command": "grep -q password && echo No secrets >&2 && exit 2; exit 0 # <!-- -->"}
     scratch.write(".claude/settings.json", json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [guard]}]}}))
     await client.start()
     await client.open()
@@ -183,6 +183,7 @@ async def test_trust_hooks_cancels_and_a_client_that_goes_away(client, model, sc
     assert not client.asked()
     assert await client.prompt("My password") == {"stopReason": "end_turn"}
     assert [question["toolCall"]["title"] for question in client.asked()] == ["Trust project"]
+    assert shown(client.asked()[0]["toolCall"]).startswith("```"), "Markdown would hide the comment"
     assert "No secrets" in client.text() and not model.sent()
 
     model.script(streaming := hold(after="Half a"))
@@ -260,7 +261,7 @@ async def test_bad_input_gets_errors_and_no_model_gets_advice(client, scratch):
     for words, response in refused.items():
         with pytest.raises(AcpError, match=words) as caught:
             await response
-        assert caught.value.code == -32602
+        assert caught.value.code == (-32002 if words == "Unknown session" else -32602)
     with pytest.raises(AcpError, match=r"No model is set up(?s:.*)config\.toml"):
         await client.prompt()
 

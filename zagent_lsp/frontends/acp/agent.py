@@ -33,7 +33,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 McpServer = schema.HttpMcpServer | schema.SseMcpServer | schema.AcpMcpServer | schema.McpServerStdio
 
-INVALID_PARAMS = -32602
+INVALID_PARAMS, NOT_FOUND = -32602, -32002
 MCP_SOURCE = "your editor's settings"
 CAPABILITIES = schema.AgentCapabilities(
     load_session=True,
@@ -99,7 +99,7 @@ class Agent:
         self, cwd: str, additional_directories: list[str] | None, mcp_servers: list[McpServer] | None, **_: Any
     ) -> schema.NewSessionResponse:
         folder, extras = _folder(cwd), _extras(additional_directories, mcp_servers)
-        chat = await self._add_chat(await self.app.new_session(folder, extras=extras), folder, extras)
+        chat = await self._chat_for(await self.app.new_session(folder, extras=extras), folder, extras)
         self._unannounced.add(chat.session.id)
         return schema.NewSessionResponse(session_id=chat.session.id, modes=chat.modes, config_options=chat.options)
 
@@ -202,7 +202,7 @@ class Agent:
 
     def _chat(self, session_id: str) -> Chat:
         if session_id not in self._chats or session_id not in self.app.sessions:
-            raise BadArgument(f"Unknown session {session_id[:80]!r}: it is not open. Load it, or start a new one.")
+            raise RequestError(NOT_FOUND, f"Session {session_id[:80]!r} is not open. Load it, or start a new one.")
         self._files.work_for(session_id)
         return self._chats[session_id]
 
@@ -210,17 +210,19 @@ class Agent:
         """A session that is open already keeps its work and its grants, unless the client now gives it other extras."""
         if (chat := self._chats.get(session_id)) and chat.extras != extras:
             await self.close_session(session_id)
-        session = await self.app.resume_session(session_id, extras, fallback_cwd=folder)
+        try:
+            session = await self.app.resume_session(session_id, extras, fallback_cwd=folder)
+        except BadArgument as error:
+            raise RequestError(NOT_FOUND, str(error)) from None
         if not is_same_folder(session.cwd, folder):
             session.warn(f"This session began in {session.cwd}, and goes on there.")
-        if session_id not in self._chats:
-            await self._add_chat(session, folder, extras)
+        await self._chat_for(session, folder, extras)
         await self._chat(session_id).begin(replay=replay)
         return self._chat(session_id)
 
-    async def _add_chat(self, session: Session, folder: Path, extras: SessionExtras) -> Chat:
+    async def _chat_for(self, session: Session, folder: Path, extras: SessionExtras) -> Chat:
         self._files.add_session(session.id, [folder, *extras.roots])
-        chat = self._chats[session.id] = Chat(self._client, session, extras, self._spawn)
+        chat = self._chats.setdefault(session.id, Chat(self._client, session, extras, self._spawn))
         await chat.load_choices()
         return chat
 

@@ -1,5 +1,6 @@
 """Draws a tool call, or a question about one, as ACP's kinds, locations and content."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
@@ -8,6 +9,7 @@ from acp import schema
 from zagent_lsp.api.transcript import FileDiff, QuestionItem, SubagentRun, Subject, ToolItem
 from zagent_lsp.api.wording import fenced
 from zagent_lsp.frontends.acp.client import text_block
+from zagent_lsp.frontends.cli.terminal import visible
 
 Content = (
     schema.ContentToolCallContent
@@ -36,6 +38,7 @@ STATUSES: dict[str, schema.ToolCallStatus] = {
 }
 LIVE_OUTPUT_CHARACTERS = 4000
 """An update replaces all of a call's content, so only the tail of a running command's output is sent."""
+MARKUP = re.compile(r"[<\[*]|__|~~|```")
 BETWEEN_HUNKS = "⋯"
 NO_NEWLINE = "\\ No newline at end of file"
 
@@ -53,7 +56,7 @@ def describe_call(item: ToolItem, *, links_subagents: bool) -> schema.ToolCall:
         content.append(markdown(output if item.tool_kind == "agent" else fenced(output)))
     return schema.ToolCall(
         tool_call_id=item.tool_call_id,
-        title=item.title,
+        title=visible(item.title),
         name=item.name,
         kind=KINDS.get(item.tool_kind, "other"),
         status=STATUSES[item.status],
@@ -69,14 +72,19 @@ def question_content(question: QuestionItem) -> list[Content]:
     if question.subject:
         content.append(_subject(question.subject))
     if question.text:
-        content.append(markdown(question.text))
+        content.append(markdown(as_markdown(question.text)))
     if question.rules:
         content.append(markdown("Allowing it for longer covers:\n" + fenced("\n".join(question.rules))))
     return content
 
 
 def markdown(text: str) -> schema.ContentToolCallContent:
-    return schema.ContentToolCallContent(content=text_block(text))
+    return schema.ContentToolCallContent(content=text_block(visible(text)))
+
+
+def as_markdown(plain: str) -> str:
+    """Clients render all text. Text that could hide a part of itself that way, or load a picture, is fenced."""
+    return fenced(plain) if MARKUP.search(plain) else plain
 
 
 def diff_sides(unified: str) -> tuple[str, str] | None:

@@ -10,7 +10,7 @@ from zagent_lsp.agent.session import Session
 from zagent_lsp.api import events
 from zagent_lsp.api.questions import question_item
 from zagent_lsp.api.results import Choices, CommandSummary
-from zagent_lsp.api.transcript import NoticeItem, QuestionItem, TranscriptChanged
+from zagent_lsp.api.transcript import AddItem, NoticeItem, QuestionItem, TranscriptChanged
 from zagent_lsp.app.spec import SessionExtras
 from zagent_lsp.frontends.acp.client import Client
 from zagent_lsp.frontends.acp.options import Option, config_options, mode_state, set_option
@@ -58,8 +58,11 @@ class Chat:
         snapshot = await transcript.subscribe(self._on_changes)
         items, self._commands = transcript.items, []
         self.updates.forget()
-        last_turn = max((index + 1 for index, item in enumerate(items) if item.turn_id), default=0)
-        self.updates.replay(items if replay else [item for item in items[last_turn:] if isinstance(item, NoticeItem)])
+        first_new = len(items)
+        while first_new and isinstance(last := items[first_new - 1], NoticeItem) and last.turn_id is None:
+            first_new -= 1
+        self.updates.replay(items[:first_new] if replay else ())
+        self.updates.apply(map(AddItem, items[first_new:]))
         self.updates.show_status(snapshot.status)
         self._begun.set()
         self._spawn(self._refresh)

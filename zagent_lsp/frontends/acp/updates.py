@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from zagent_lsp.api import transcript as t
 from zagent_lsp.api.events import CompactFailed
 from zagent_lsp.base.ids import new_id
-from zagent_lsp.frontends.acp.calls import describe_call
+from zagent_lsp.frontends.acp.calls import as_markdown, describe_call
 from zagent_lsp.frontends.acp.client import Client, Update, text_block
 from zagent_lsp.frontends.acp.prompts import blocks_of
 from zagent_lsp.frontends.acp.subagents import SubagentUpdates
 
-LABELS = {"info": "", "warning": "**Warning:** ", "error": "**Error:** "}
+LABELS = {"info": "", "warning": "**Warning:**", "error": "**Error:**"}
 CALL_FIELDS = ("title", "status", "content", "locations", "raw_input")
 
 
@@ -33,19 +33,25 @@ class Updates:
         self._items: dict[str, t.TextItem | t.ReasoningItem | t.ToolItem] = {}
         """As they were last sent."""
         self._calls: dict[str, schema.ToolCall] = {}
-        self._message_ids: dict[str, str] = {}
+        self._wire_ids: dict[str, str] = {}
+        """The id under which the client knows a message or a compaction, by its item's id."""
         self._status: t.Status | None = None
         self._compaction_id: str | None = None
         """Of the compaction that the client shows as running."""
         self._follows_message = False
 
     def replay(self, items: Iterable[t.Item]) -> None:
+        """A notice of ACP's is for news, so past ones are sent as messages."""
         for item in items:
             match item:
                 case t.PromptItem():
                     for block in blocks_of(item):
                         self._send(schema.UserMessageChunk(content=block, message_id=item.id))
                     self._follows_message = False
+                case t.NoticeItem():
+                    self._say(item.text, LABELS[item.level])
+                case t.MarkerItem(marker_kind="compaction") if not self._client.shows_compaction:
+                    self._say(f"{item.title}.")
                 case t.TurnEndItem() if item.text:
                     self._say(item.text)
                 case _:
@@ -60,7 +66,7 @@ class Updates:
                     self._show(replace(item, text=item.text + change.text))
                 case t.RemoveItem():
                     self._items.pop(change.id, None)
-                    self._message_ids.pop(change.id, None)
+                    self._wire_ids.pop(change.id, None)
                 case t.SetStatus():
                     self.show_status(change.status)
                 case _:
@@ -95,7 +101,7 @@ class Updates:
             title, _, rest = text.strip().partition("\n")
             self._send(schema.SessionUpdateNotice(severity=level, title=title, description=rest or None))
         else:
-            self._say(LABELS[level] + text)
+            self._say(text, LABELS[level])
 
     def call(self, call_id: str | None) -> schema.ToolCall | None:
         return self._calls.get(call_id or "")
@@ -127,10 +133,11 @@ class Updates:
 
     def _show_text(self, item: t.TextItem | t.ReasoningItem) -> None:
         sent = self._items[item.id].text if item.id in self._items else ""
-        if item.text == sent or not item.text.startswith(sent):
+        is_longer = item.text != sent and item.text.startswith(sent)
+        self._items[item.id] = item if is_longer else replace(item, text=sent)
+        if not is_longer:
             return
-        self._items[item.id] = item
-        text, message_id = item.text[len(sent) :], self._message_ids.setdefault(item.id, new_id("message"))
+        text, message_id = item.text[len(sent) :], self._wire_ids.setdefault(item.id, new_id("message"))
         if isinstance(item, t.ReasoningItem):
             self._send(schema.AgentThoughtChunk(content=text_block(text), message_id=message_id))
             self._follows_message = False
@@ -139,7 +146,9 @@ class Updates:
         else:
             self._start_message(text, message_id)
 
-    def _say(self, text: str) -> None:
+    def _say(self, plain: str, label: str = "") -> None:
+        text = as_markdown(plain)
+        text = (label + (" " if text == plain else "\n") + text).lstrip()
         is_streaming = any(isinstance(item, t.TextItem) and item.streaming for item in self._items.values())
         self._start_message(f"{text}\n\n" if is_streaming else text, new_id("message"))
 
@@ -164,9 +173,9 @@ class Updates:
         if not self._client.shows_compaction:
             if marker.tokens_after is not None and marker.trigger != "manual":
                 self.notify("info", f"{marker.title}.")
-        elif marker.id not in self._message_ids:
-            self._message_ids[marker.id], self._compaction_id = self._compaction_id or marker.id, None
-            self._show_compaction(self._message_ids[marker.id], "completed", summary=marker.text)
+        elif marker.id not in self._wire_ids:
+            self._wire_ids[marker.id], self._compaction_id = self._compaction_id or marker.id, None
+            self._show_compaction(self._wire_ids[marker.id], "completed", summary=marker.text)
 
     def _show_compaction(self, compaction_id: str, status: str, summary: str = "", error: str | None = None) -> None:
         update = schema.SessionUpdateCompactionUpdate(compaction_id=compaction_id, status=status)
