@@ -10,7 +10,6 @@ from zagent_lsp.frontends.lsp.documents import path_of
 
 @pytest.fixture
 async def user(editor):
-    editor.handlers["window/showMessageRequest"] = None
     return await PlainUser(await editor.start(None)).open_chat()
 
 
@@ -34,6 +33,7 @@ async def test_a_chat_goes_on_while_the_user_is_in_another(user, editor, model, 
         "Open chat: The first (waiting for you)",
     ]
     await second.is_told("zagent in “The first” asks: Write a")
+    assert not editor.asked("window/showMessageRequest")
     await editor.command("zagent.cancel", "current")
     await second.sees("> Stopped.")
 

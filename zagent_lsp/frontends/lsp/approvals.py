@@ -37,8 +37,8 @@ class Question:
     """One that waits. The fields after `asking` hold what code actions have put together so far."""
 
     request: PermissionRequested
-    asker: str = "zagent"
-    """With the chat's name, where that is not plain to the user."""
+    chat_name: str = ""
+    """Set if the user is in another chat."""
     as_diagnostic: bool = False
     answer: Answer | None = None
     asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
@@ -47,6 +47,10 @@ class Question:
     ticked: set[int] = field(default_factory=set)
     """The options of the current choice, if it takes several."""
     read_plan: Callable[[], str | None] | None = None
+
+    @property
+    def asker(self) -> str:
+        return f"zagent in {self.chat_name}" if self.chat_name else "zagent"
 
     @property
     def current_choice(self) -> ChoiceQuestion | None:
@@ -157,8 +161,7 @@ class Approvals:
         self._announced_prompt, self._is_drawn, self._name_of = has_prompt, is_drawn, name_of
 
     async def ask(self, request: PermissionRequested) -> Answer:
-        name = self._name_of(request.session_id)
-        question = self.open[request.request_id] = Question(request, f"zagent in {name}" if name else "zagent")
+        question = self.open[request.request_id] = Question(request, self._name_of(request.session_id))
         try:
             with question.asking:
                 await self._present(question)
@@ -222,7 +225,8 @@ class Approvals:
         if question.answer is None:
             await self._prepare(request)
         # A message takes no free text, and in some editors nothing else can be done until it is answered.
-        if question.answer is None and self._has_messages and not request.questions:
+        # So it is not used for a choice, nor for a chat that the user has left.
+        if question.answer is None and self._has_messages and not (request.questions or question.chat_name):
             self._has_messages = await _is_known(self._by_message(question), question)
         if question.answer is None:
             await self._by_diagnostic(question)
