@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from tests.support import stories
-from tests.support.model_server import call, say
+from tests.support.model_server import call, fail, say
 from tests.support.scratch import need_program
 from tests.support.terminal import Terminal
 
@@ -149,3 +149,15 @@ async def test_an_inline_edit(emacs, model):
     await emacs.shows("Edit:")
     emacs.type("fix the sign\r")
     await emacs.shows("    return a + b")
+
+
+async def test_the_keys_that_retry_a_turn_and_stop_a_command(emacs, model):
+    model.script(fail(401, "Wrong key."), say("At last."))
+    await send_from_a_new_chat(emacs, "Try")
+    await emacs.shows("The code action Retry")
+    emacs.press("C-c", "C-r")
+    await emacs.shows("At last.")
+    send(emacs, "!echo be; echo gun; sleep 600")
+    await emacs.shows("    gun")
+    emacs.press("C-c", "C-k")
+    await emacs.shows("[Stopped by the user]")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import stories
-from tests.support.model_server import say
+from tests.support.model_server import call, fail, hold, say
 from tests.support.scratch import need_program
 from tests.support.terminal import Terminal
 
@@ -143,3 +143,30 @@ async def test_an_inline_edit_by_key(helix, model):
     helix.type("jx zefix the sign\r")
     await helix.shows("    return a + b  Unreviewed change")
     assert "Instruction: fix the sign" in model.sent("inline")[0].text
+
+
+async def test_a_retried_turn_edits_formats_and_edits_while_another_chat_is_stopped(helix, model, scratch):
+    scratch.configure('mode = "bypassPermissions"')
+    model.script(fail(401, "Wrong key."), held := hold(call("Read", file_path="calc.py")))
+    await send_from_a_new_chat(helix, "Fix it")
+    await scroll_to(helix, "The code action Retry")
+    helix.press("Space", "z", "r")
+    await held.reached()
+    helix.press("Space", "z", "n")
+    await helix.shows("“Fix it”: running")
+    helix.type("i!echo be; echo gun; sleep 600")
+    await leave_insert_mode(helix)
+    helix.press("Space", "z", "s")
+    await scroll_to(helix, "    gun")
+    helix.press("Space", "z", "x")
+    await scroll_to(helix, "[Stopped by the user]")
+
+    model.script(
+        call("Edit", file_path="calc.py", old_string="a - b", new_string="a+b"),
+        call("Bash", command="sed 's/a+b/a + b/' calc.py > new && cat new > calc.py"),
+        call("Edit", file_path="calc.py", old_string="add", new_string="plus"),
+        say("Done."),
+    )
+    held.release()
+    await helix.shows("“Fix it”: finished")
+    assert scratch.read("calc.py") == b"def plus(a, b):\n    return a + b\n"

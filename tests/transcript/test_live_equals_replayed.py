@@ -30,6 +30,7 @@ hooks = [{command = "exit 1"}]
 min_retain_rounds = 1
 """
 COMMANDS = ["/help", "/compact", "/clear", "/undo", "/rewind 1", "/rewind 2 files", "/mode default", "/nope"]
+SHELL_COMMANDS = ["!echo one; sleep 0.05; echo two", "!seq 20000; false"]
 
 
 class Script:
@@ -90,6 +91,8 @@ async def disturb(session, views, chance):
                 views.append(await ChatView.of(session))
             case 5:
                 session.choose(mode=chance.choice(["default", "default", "acceptEdits", "plan"]))
+            case 6:
+                await session.send(chance.choice(SHELL_COMMANDS), typed=True, interrupt=chance.random() < 0.3)
 
 
 async def act(agent, views, chance):
@@ -106,6 +109,8 @@ async def act(agent, views, chance):
             await session.send(chance.choice([*COMMANDS, "a secret"]))
         case 4:
             await session.retry()
+        case 5:
+            await session.send(chance.choice(SHELL_COMMANDS), typed=True)
         case _:
             attachments = [AttachedFile(agent.scratch.root / "a.txt", (1, 1)), AttachedText("note", "Text.")]
             await session.send("Go on with @b.txt", chance.sample(attachments, chance.randrange(3)))
@@ -130,6 +135,7 @@ async def test_a_live_session_and_its_log_give_the_same_items(agent, model, scra
             with suppress(UserError):
                 await act(agent, views, chance)
         await until(lambda view=views[0]: not view.status["tasks"])
+        assert not agent.app.monitors[session.id].activity.label
 
         (log,) = scratch.home.rglob(f"{session.id}.jsonl")
         replayed = as_json([item for item in Fold(scratch.root, read_log(log).entries).slots.items if item])

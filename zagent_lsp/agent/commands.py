@@ -88,7 +88,8 @@ class Commands:
         for command in self.by_name().values():
             usage = f"/{command.name} {command.argument_hint}".strip()
             lines.append(f"- `{usage}`: {command.description}")
-        return "\n".join([*lines, "", "`@path` attaches a file, and `@path:10-20` some of its lines."])
+        mentions = "`@path` attaches a file, and `@path:10-20` some of its lines."
+        return "\n".join([*lines, "", f"{mentions} In a chat, `!command` runs your own shell command."])
 
     async def _compact(self, instructions: str) -> str:
         await self._models.connect()

@@ -24,6 +24,7 @@ from zagent_lsp.api.transcript import (
     ToolItem,
     ToolStatus,
 )
+from zagent_lsp.api.wording import duration
 from zagent_lsp.base.messages import Mode
 from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.history import entries as log
@@ -82,7 +83,7 @@ class Progress:
         if self._is_stopping:
             return "Stopping"
         if retry := self.retry:
-            return f"Trying again in {retry.delay_ms / 1000:.0f} s (attempt {retry.attempt}): {retry.message}"
+            return f"Trying again in {duration(retry.delay_ms / 1000)} (attempt {retry.attempt}): {retry.message}"
         return next((f"Running the {event} hook" for event in self._hooks.values()), "")
 
     def on_event(self, event: events.Event) -> None:

@@ -1,11 +1,14 @@
 """Several chat files at once, and the user's commands, tasks and retries in one."""
 
+import os
+
 import anyio
 import pytest
 
 from tests.support.model_server import call, fail, hold, say, until
 from tests.support.plain_user import PlainUser
 from zagent_lsp.frontends.lsp.documents import path_of
+from zagent_lsp.frontends.lsp.plain.chat_text import NEW_FILE
 
 
 @pytest.fixture
@@ -53,7 +56,12 @@ async def test_a_chat_goes_on_while_the_user_is_in_another(user, editor, model, 
 async def test_a_session_from_the_terminal_opens_as_a_chat_file_and_is_retried_there(editor, model, scratch):
     model.script(fail(401, "Wrong key."), say("At last."))
     assert scratch.cli("run", "From outside").returncode == 1
+    texts = {"ses_unused": NEW_FILE, "ses_drafted": f"{NEW_FILE}words"}
+    old_files = [scratch.write(f".zagent/chat/{name}.zagent.md", text) for name, text in texts.items()]
+    for path in old_files:
+        os.utime(path, (0, 0))
     user = await PlainUser(await editor.start(None)).open_chat()
+    assert [path.exists() for path in old_files] == [False, True]
     with anyio.fail_after(30):
         while "Open chat: From outside" not in await user.titles(user.uri):
             await anyio.sleep(0.05)

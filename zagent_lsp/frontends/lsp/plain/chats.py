@@ -1,6 +1,7 @@
 """The chat files of one editor: which session each shows, which is current, and how text in one becomes a turn."""
 
 import os
+import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
@@ -25,6 +26,7 @@ from zagent_lsp.frontends.lsp.plain.chat import Chat, Spawn
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.frontends.lsp.rpc import Connection
+from zagent_lsp.history.store import UNUSED_SECONDS
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 OPEN_SECONDS = 3
@@ -198,7 +200,9 @@ class Chats:
         return session
 
     async def _create(self) -> Chat:
-        return await self._add_file(await self.folder(), await self._app.new_session())
+        folder = await self.folder()
+        await anyio.to_thread.run_sync(_delete_unused_files, folder, set(self._chats))
+        return await self._add_file(folder, await self._app.new_session())
 
     async def _add_file(self, folder: Path, session: Session) -> Chat:
         """A file that is there already follows the session once the editor has opened it."""
@@ -267,6 +271,21 @@ class Chats:
         self._client.notify(
             types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Info, "message": f"zagent: {message}"}
         )
+
+
+def _delete_unused_files(folder: Path, kept: Collection[Path]) -> None:
+    """Old chat files in which nothing was ever typed go, as their sessions do."""
+    untouched, oldest = chat_text.NEW_FILE.encode(), time.time() - UNUSED_SECONDS
+    for path in folder.glob(f"ses_*{chat_text.SUFFIX}"):
+        with suppress(OSError):
+            status = path.lstat()
+            if (
+                path not in kept
+                and status.st_mtime < oldest
+                and status.st_size == len(untouched)
+                and path.read_bytes() == untouched
+            ):
+                path.unlink()
 
 
 def _make_chat_folder(home: Path) -> Path:
