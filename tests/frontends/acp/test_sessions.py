@@ -225,7 +225,7 @@ async def test_trust_hooks_cancels_and_a_client_that_goes_away(client, model, sc
 
 async def test_bad_input_gets_errors_and_no_model_gets_advice(client, scratch):
     del scratch.env["ZAGENT_MODEL"], scratch.env["OPENAI_BASE_URL"]
-    await client.start()
+    await client.start("toad")
     client.may_log = True  # The SDK logs an unknown notification.
     frames = {
         b"{not json": -32700,
@@ -264,6 +264,7 @@ async def test_bad_input_gets_errors_and_no_model_gets_advice(client, scratch):
         assert caught.value.code == (-32002 if words == "Unknown session" else -32602)
     with pytest.raises(AcpError, match=r"No model is set up(?s:.*)config\.toml"):
         await client.prompt()
+    assert "No model is set up" in client.text(), "this client does not show an error's message"
 
 
 def test_the_schema_check_can_fail():

@@ -34,11 +34,6 @@ Update = (
     | schema.SessionUpdateSessionMessage
 )
 
-SAFE_WRITERS = ("zed",)
-"""Clients, by the name that they announce, whose reads return unsaved text and whose writes keep it."""
-SHOWS_ALL_DIFFS = ("zed",)
-"""Others may show only the first diff of a request, so they are asked about one edit at a time."""
-
 
 class Client:
     """Until `initialize`, it can do nothing that is optional."""
@@ -52,18 +47,19 @@ class Client:
     def introduce(self, capabilities: schema.ClientCapabilities | None, info: schema.Implementation | None) -> None:
         capabilities = capabilities or schema.ClientCapabilities()
         files, session, elicitation = capabilities.fs, capabilities.session, capabilities.elicitation
-        name = info.name.lower() if info else ""
+        # No capability says whether a write keeps unsaved text, or whether an error's message and a request's second
+        # diff are shown. Of the clients that were tried, only Zed does all three.
+        is_zed = info is not None and info.name.lower() == "zed"
         self.reads_files = bool(files and files.read_text_file)
         can_write = self.reads_files and bool(files and files.write_text_file)
-        self.writes_files = can_write and (
-            self._writes == "client" or (self._writes == "auto" and name in SAFE_WRITERS)
-        )
+        self.writes_files = can_write and (self._writes == "client" or (self._writes == "auto" and is_zed))
+        self.shows_errors = is_zed
         self.shows_notices = session is not None and session.notices is not None
         self.shows_compaction = session is not None and session.compaction is not None
         self.shows_subagents = capabilities.subagents is not None
         # A question sent as a permission request could be answered by a client that approves everything.
         shows_forms = elicitation is not None and elicitation.form is not None
-        self.question_support = QuestionSupport(batches=name in SHOWS_ALL_DIFFS, choices=shows_forms)
+        self.question_support = QuestionSupport(batches=is_zed, choices=shows_forms)
 
     def update(self, session_id: str, update: Update) -> None:
         """The SDK's `session_update` is a coroutine, and a transcript's subscriber cannot wait."""

@@ -186,10 +186,12 @@ class Updates:
         self._send(update)
 
     def _end_turn(self, end: t.TurnEndItem) -> None:
-        """A failure is the prompt's error, and a cancel is the user's own doing."""
+        """A cancel is the user's own doing, and a failure is the prompt's error too."""
         is_running = self._status is not None and self._status.turn_id == end.turn_id
         if is_running and end.status in ("blocked", "limit"):
             self._say(end.text)
+        elif is_running and end.status == "failed" and not self._client.shows_errors:
+            self._say(end.text, LABELS["error"])
 
     def _send(self, update: Update) -> None:
         self._client.update(self._session_id, update)
