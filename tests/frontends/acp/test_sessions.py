@@ -242,7 +242,8 @@ async def test_bad_input_gets_errors_and_no_model_gets_advice(client, scratch):
     for frame, code in frames.items():
         client.received.clear()
         client.send(b'\n{"id": 7, "error": 5}\n{"method": "no/such"}\n' + frame)
-        assert (await until(lambda: client.received))[0]["error"]["code"] == code, frame[:40]
+        error = (await until(lambda: client.received))[0]["error"]
+        assert error["code"] == code and None not in error.values(), frame[:40]
 
     assert current((await client.open())["configOptions"]) == {"mode": "default", "effort": "default"}
     refused = {

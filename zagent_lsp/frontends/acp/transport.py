@@ -51,6 +51,9 @@ class Transport:
         await self._pipes.pump(self._take)
 
     def post(self, message: Message) -> None:
+        if "error" in message:
+            # The SDK sends `"data": null`, on which CodeCompanion's error handler fails.
+            message = message | {"error": {key: value for key, value in message["error"].items() if value is not None}}
         try:
             line = json.dumps(message, ensure_ascii=False).encode()
         except UnicodeEncodeError:
