@@ -1,10 +1,12 @@
 """Reads and writes files on disk. A write keeps the file's encoding, line ends, mode and links."""
 
+import hashlib
 import os
 import re
 import shutil
 import stat
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -19,7 +21,6 @@ from zagent_lsp.base.decoding import (
     read_bytes,
 )
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.storage import Stamp, stamp
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import common_ends, with_line_ends
@@ -127,6 +128,32 @@ async def store(path: Path, data: bytes, expected: DiskFile | None, mode: int | 
         return await anyio.to_thread.run_sync(_store, path, data, expected, mode)
 
 
+async def replace(path: Path, content: bytes | str, expected: Stamp, mode: int | None) -> bool:
+    """Puts a new file in the place of a file or link, in one step. A `str` is the target of a new link.
+
+    Returns False, with nothing written, if the stamp is no longer `expected`.
+    """
+    async with folder_lock(path.parent):
+        if isinstance(content, bytes):
+            return await anyio.to_thread.run_sync(_swap, path, content, None, expected, mode)
+        with _draft_of(path) as temporary:
+            temporary.symlink_to(content)
+            if is_unchanged := stamp(path) == expected:
+                temporary.replace(path)
+            return is_unchanged
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    """A file's drafts have one name, so that the next write clears away one that a kill has left."""
+    temporary = path.with_name(f".zagent_{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}")
+    temporary.unlink(missing_ok=True)
+    try:
+        yield temporary
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
 def _store(path: Path, data: bytes, loaded: DiskFile | None, mode: int | None) -> bool:
     expected = loaded.stamp if loaded else None
     # Two writes within one tick of the file system's clock can leave the same stamp.
@@ -152,9 +179,8 @@ def _outdate_bytecode(path: Path, before: os.stat_result) -> None:
 
 
 def _swap(path: Path, data: bytes, status: os.stat_result | None, expected: Stamp, mode: int | None) -> bool:
-    temporary = path.with_name(f".{new_id('zagent')}")
     temporary_mode = 0o600 if status or mode else 0o666
-    try:
+    with _draft_of(path) as temporary:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, temporary_mode)) as file:
             file.write(data)
             file.flush()
@@ -174,8 +200,6 @@ def _swap(path: Path, data: bytes, status: os.stat_result | None, expected: Stam
             return False
         temporary.replace(path)
         return True
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _overwrite(path: Path, data: bytes) -> None:

@@ -109,3 +109,22 @@ def test_a_binary_file_is_read_from_a_commit_where_file_names_must_be_unicode(sc
         as_on_windows.setattr(os, "fsdecode", lambda name: name.decode(errors="surrogatepass"))
         found = dict(Commits(lambda: scratch.env).blobs(scratch.root, ["HEAD:f"]))
     assert found == {"HEAD:f": b"\xff\0\xfe"}
+
+
+@pytest.mark.parametrize("command", ["printf '\\0\\1' > f", "ln -sf elsewhere f"])
+async def test_a_file_that_is_back_as_it_was_is_no_conflict(agent, scratch, command):
+    scratch.write("f", b"\0\2")
+    await bash(agent, command)
+    (scratch.root / "f").unlink()
+    scratch.write("f", b"\0\2")
+    assert (await agent.session.undo()).conflicts == () and scratch.read("f") == b"\0\2"
+
+
+async def test_line_ends_that_a_command_converted_come_back_around_the_users_edit(agent, scratch):
+    scratch.write("f", b"\xef\xbb\xbfone\r\ntwo\r\nthree\r\n")
+    await bash(agent, "printf '1\\ntwo\\nthree\\n' > f")
+    scratch.write("f", edited := b"1\ntwo\nthree\nmine\n")
+    await agent.session.undo()
+    assert scratch.read("f") == b"\xef\xbb\xbfone\r\ntwo\r\nthree\r\nmine\r\n"
+    await agent.session.redo()
+    assert scratch.read("f") == edited

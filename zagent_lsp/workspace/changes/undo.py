@@ -15,6 +15,7 @@ import anyio.to_thread
 from zagent_lsp.api.results import ChangedFile
 from zagent_lsp.api.review import FileStatus, change_kind
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.storage import stamp
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.ports.changes import Restored, by_path
 from zagent_lsp.ports.facts import FileChange
@@ -91,19 +92,19 @@ class Undo:
             raise ConflictError
         now, content = await versions.read_present(workspace, path, name)
         wanted = await anyio.to_thread.run_sync(_taken_back, self._snapshots, changes, now)
-        removal, mode = _first_removal(changes), _earlier_mode(changes, versions.mode_of(path))
-        # A file that has taken a removed one's place has its own encoding.
-        if removal and wanted and wanted.data is None and wanted.text is not None:
-            wanted = await anyio.to_thread.run_sync(_encoded_like, self._snapshots, removal, wanted.text, name)
+        mode = _earlier_mode(changes, versions.mode_of(path))
+        if wanted and wanted.data is None and wanted.text is not None:
+            wanted = await anyio.to_thread.run_sync(_in_earlier_format, self._snapshots, changes, wanted.text, name)
         buffer_state = workspace.buffer_state(path)
         if buffer_state and wanted:
             await workspace.check_editable(buffer_state, name)
         if dry_run:
             return
         if wanted != now:
-            if now and await self._clear_place(path, now, wanted, is_newcomer=removal is not None):
-                if wanted:
-                    await self._put_or_restore(path, wanted, changes, mode)
+            if now and not wanted:
+                await self._remove(path, now)
+            elif now and wanted and await self._needs_new_file(path, now, wanted, changes):
+                await self._replace(path, now, wanted, mode)
             elif wanted:
                 await self._put(path, wanted, changes, content, mode)
             old, new = now.text if now else None, wanted.text if wanted else None
@@ -112,53 +113,46 @@ class Undo:
         if wanted and wanted.link is None and mode is not None:
             await self._change_mode(path, wanted, mode)
 
-    async def _clear_place(self, path: Path, now: Version, wanted: Version | None, *, is_newcomer: bool) -> bool:
-        """Removes the file if no edit can make it `wanted`, and says whether it did.
-
-        A newcomer has taken a removed file's place. If it is a hard link, an edit would reach its other names too.
-        """
-        is_link = now.link is not None or (is_newcomer and disk.shared_identity(path) is not None)
-        if wanted is None or wanted.link is not None or is_link:
-            await self._remove(path, now, must_record=wanted is not None)
+    async def _needs_new_file(self, path: Path, now: Version, wanted: Version, changes: Sequence[FileChange]) -> bool:
+        """Whether no edit can make the file `wanted`."""
+        # An edit to a hard link that has taken a removed file's place would reach its other names too.
+        if now.link is not None or wanted.link is not None or (_first_removal(changes) and disk.shared_identity(path)):
             return True
         buffer_state = self._workspace.buffer_state(path)
         if wanted.data is None or (buffer_state and buffer_state.is_modified):
             return False
         # A command can replace a read-only file. An edit to a buffer changes neither its encoding nor its line ends.
-        is_writable = bool((versions.mode_of(path) or 0) & stat.S_IWUSR)
-        if is_writable and (not buffer_state or buffer_state.state != "clean"):
-            return False
-        if is_writable and await anyio.to_thread.run_sync(_saves_as, path, wanted, self._name(path)):
-            return False
-        with suppress(ConflictError):
-            await self._remove(path, now, must_record=True)
+        if not (versions.mode_of(path) or 0) & stat.S_IWUSR:
             return True
-        return False
+        if not buffer_state or buffer_state.state != "clean":
+            return False
+        return not await anyio.to_thread.run_sync(_saves_as, path, wanted, self._name(path))
 
-    async def _put_or_restore(
-        self, path: Path, wanted: Version, changes: Sequence[FileChange], mode: int | None
-    ) -> None:
-        """After `_clear_place`. If `wanted` cannot be written, the file that has made room for it comes back."""
-        removal = next(change for change in reversed(self._written) if change.path == str(path))
-        try:
-            await self._put(path, wanted, changes, None, mode)
-        except (ToolError, OSError):
-            await self._revert(path, [removal], dry_run=False)
-            raise
+    async def _replace(self, path: Path, now: Version, wanted: Version, mode: int | None) -> None:
+        """In one step, so that a full disk or a kill leaves one of the two."""
+        editor, buffer_state, taken_at = self._workspace.editor, self._workspace.buffer_state(path), stamp(path)
+        removal = await _stored(lambda: versions.planned_removal(self._snapshots, path))
+        if not removal:
+            raise ToolError(f"{self._name(path)} is left as it is, since no copy of it can be kept.")
+        content = wanted.data if wanted.link is None else wanted.link
+        if content is None or (buffer_state and buffer_state.is_modified):
+            raise ConflictError
+        if not await disk.replace(path, content, taken_at, mode):
+            raise ConflictError
+        self._written += removal
+        await self._record(lambda: _creation(self._snapshots, path, wanted, 0))
+        # Where the text is the same, nothing else tells the editor of the new line ends or encoding.
+        if editor and buffer_state and self._workspace.capabilities.reload and now.equals(wanted):
+            await editor.reload(buffer_state.buffer)
 
     async def _put(
         self, path: Path, wanted: Version, changes: Sequence[FileChange], present: Content | None, mode: int | None
     ) -> None:
         new_folders, snapshots = disk.missing_folders(path), self._snapshots
         if wanted.link is not None:
-            target = wanted.link
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(target)
-            await self._record(
-                lambda: FileChange(
-                    str(path), None, snapshots.put(os.fsencode(target)), link=target, new_folders=new_folders
-                )
-            )
+            path.symlink_to(wanted.link)
+            await self._record(lambda: _creation(snapshots, path, wanted, new_folders))
             return
         if wanted.data is None or (present and not present.file):
             changed = await self._edit(path, changes)
@@ -182,15 +176,13 @@ class Undo:
             await self._track(changed.unsaved)
         return changed
 
-    async def _remove(self, path: Path, now: Version, *, must_record: bool) -> None:
+    async def _remove(self, path: Path, now: Version) -> None:
         """Its buffer, if it has one, holds nothing that would be lost."""
         editor, buffer_state = self._workspace.editor, self._workspace.buffer_state(path)
         if buffer_state and buffer_state.is_modified:
             record = await _stored(lambda: versions.text_change(self._snapshots, path, now.text, None))
         else:
             record = await _stored(lambda: versions.planned_removal(self._snapshots, path))
-        if must_record and not record:
-            raise ToolError(f"{self._name(path)} is left as it is, since no copy of it can be kept.")
         if editor and editor.buffer(path) and not path.is_symlink():
             if not await editor.delete(path):
                 raise ConflictError
@@ -225,7 +217,15 @@ async def _stored(store: Callable[[], FileChange]) -> list[FileChange]:
         return []
 
 
+def _creation(snapshots: Snapshots, path: Path, made: Version, new_folders: int) -> FileChange:
+    digest = snapshots.put(made.data or b"", path) if made.link is None else snapshots.put(os.fsencode(made.link))
+    return FileChange(str(path), None, digest, link=made.link, new_folders=new_folders)
+
+
 def _taken_back(snapshots: Snapshots, changes: Sequence[FileChange], now: Version | None) -> Version | None:
+    # The user may have put the file back, or an undo that was killed before it was logged.
+    if now == stored_version(snapshots, changes[0], changes[0].before):
+        return now
     for change in reversed(changes):
         if change.before != change.after:
             before, after = (stored_version(snapshots, change, digest) for digest in (change.before, change.after))
@@ -274,9 +274,17 @@ def _first_removal(changes: Sequence[FileChange]) -> FileChange | None:
     return next((change for change in changes if change.after is None), None)
 
 
-def _encoded_like(snapshots: Snapshots, removal: FileChange, text: str, name: str) -> Version:
-    """`text`, in the encoding and line ends that a file had when it was removed."""
-    return Version(text, DiskFile.of(snapshots.get(removal.before or "")).encode(text, name))
+def _in_earlier_format(snapshots: Snapshots, changes: Sequence[FileChange], text: str, name: str) -> Version:
+    """`text`, with the file's earlier encoding and line ends if the changes removed it or converted it."""
+    for change in changes:
+        if change.before and change.after is None:
+            return Version(text, DiskFile.of(snapshots.get(change.before)).encode(text, name))
+        if change.before and change.after and change.encoding != versions.FROM_BUFFER:
+            before, after = (DiskFile.of(snapshots.get(digest)) for digest in (change.before, change.after))
+            has_lines = "\n" in before.text and "\n" in after.text
+            if before.mark != after.mark or (has_lines and ("\r" in before.text) != ("\r" in after.text)):
+                return Version(text, before.encode(text, name))
+    return Version(text)
 
 
 def _saves_as(path: Path, wanted: Version, name: str) -> bool:
