@@ -72,20 +72,34 @@ async def test_a_client_that_cannot_save_is_asked_to_and_the_command_goes_on_at_
 
 async def test_the_model_is_told_what_format_on_save_and_the_user_changed(editor, model, scratch):
     def format_and_save(params):
-        editor.type("f", "formatted\n")
+        editor.type("f", ";;\n")
         return {"saved": editor.save(params["uri"])}
 
     editor.handlers["zagent/document/save"] = format_and_save
     await editor.start(options=BYPASS)
     model.script(EDIT, CAT)
     turn = await editor.run()
-    assert "format on save" in model.last.text and "+formatted" in model.last.text
+    assert "format on save" in model.last.text and "+;;" in model.last.text
     editor.handlers["zagent/document/save"] = lambda params: {"saved": editor.save(params["uri"])}
     editor.type("f", "by hand\n", 0)
     await editor.run()
     assert "+by hand" in model.last.text
     await editor.ask("turn/undo", turnId=turn["turnId"])
     assert editor.text("f") == "by hand\none\ntwo\n" and b"by hand" not in scratch.read("f")
+
+
+async def test_words_that_are_typed_while_the_editor_saves_are_the_users(editor, model):
+    def type_and_save(params):
+        if "mine" not in editor.text("f"):
+            editor.type("f", "mine\n")
+        return {"saved": editor.save(params["uri"])}
+
+    editor.handlers["zagent/document/save"] = type_and_save
+    await editor.start(options=BYPASS)
+    model.script(EDIT, CAT)
+    await editor.run()
+    await editor.ask("turn/undo")
+    assert editor.text("f") == "one\ntwo\nmine\n"
 
 
 async def test_a_clean_buffer_loses_to_a_newer_disk_and_is_reloaded(editor, model, scratch):

@@ -15,7 +15,7 @@ from zagent_lsp.api.events import FileChanged, ReviewChanged, Warned
 from zagent_lsp.api.results import ChangedFile
 from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.messages import Image
-from zagent_lsp.base.text import clean_text
+from zagent_lsp.base.text import clean_text, only_adds_letters
 from zagent_lsp.history.log import LogError
 from zagent_lsp.ports.changes import Restored
 from zagent_lsp.ports.facts import FileChange
@@ -277,7 +277,13 @@ class SessionFiles:
         self.session.root.publish(Warned(message))
 
     async def _record_format_on_save(self, path: Path, before: str, after: str) -> None:
-        """What saving did is part of the agent's change, so an undo takes it back too."""
+        """What saving did is part of the agent's change, so an undo takes it back too.
+
+        Keystrokes that come in with the save look the same. A formatter seldom just adds letters, and typing does.
+        """
+        if await sized(len(after), lambda: only_adds_letters(before, after)):
+            self.reads.blame(path, "while the editor saved it (the user's typing, or format on save)")
+            return
         self.reads.blame(path, "when the editor saved it (format on save)")
 
         def snapshot() -> FileChange:
