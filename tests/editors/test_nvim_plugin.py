@@ -15,12 +15,6 @@ PROGRAMS = Path(os.environ.get("ZAGENT_CI_PROGRAMS", Path.home() / ".cache/zagen
 BYPASS = {"mode": "bypassPermissions"}
 
 
-def answer(nvim, key):
-    """A key counts only once the question has been up for a moment."""
-    nvim.until(lambda: nvim.lua("return require('zagent').app().approvals:shown_for() > 320"))
-    nvim.keys(key)
-
-
 def kill_server(nvim):
     (pid,) = nvim.lua("return vim.api.nvim_get_proc_children(vim.fn.getpid())")
     os.kill(pid, signal.SIGKILL)
@@ -40,12 +34,12 @@ def test_a_whole_turn_by_keys_on_a_dirty_buffer(nvim, model, scratch, version):
     nvim.see("Edit a.py?")
     assert "-x = 1" in nvim.screen
     assert "+x = 3" in nvim.screen
-    answer(nvim, "<Esc>ga")
+    nvim.answer("<Esc>ga")
     nvim.see("Run a command?")
     assert (nvim.text("a.py"), scratch.read("a.py")) == ("x = 3\ny = 2", b"x = 1\n")
-    answer(nvim, "ga")
+    nvim.answer("ga")
     nvim.see("Save a.py?")
-    answer(nvim, "ga")
+    nvim.answer("ga")
     nvim.wait_for("ready")
 
     assert model.last.results[0] == "1\tx = 1\n2\ty = 2"
@@ -100,7 +94,7 @@ def test_an_edit_is_shown_side_by_side_and_allowed_there(nvim, model, scratch):
     nvim.see("Edit a.txt?")
     nvim.command("Zagent diff")
     assert nvim.lua("return { vim.wo.diff, vim.fn.line('$'), vim.fn.getline(21) }") == [True, 40, "new"]
-    answer(nvim, "gs")
+    nvim.answer("gs")
     nvim.wait_for("ready")
     assert (nvim.lua("return vim.fn.tabpagenr('$')"), scratch.read("a.txt").count(b"new")) == (1, 2)
 
@@ -115,7 +109,7 @@ def test_a_diff_that_closes_moves_only_a_user_who_is_in_it(nvim, model, scratch)
     nvim.see("Write a.txt?")
     nvim.keys(":Zagent diff<CR>:Zagent diff<CR>")
     nvim.see("Before")
-    answer(nvim, "ga")
+    nvim.answer("ga")
     nvim.see("Write b.txt?")
     assert nvim.buffer_and_mode[0] == "first"
     nvim.keys(":Zagent diff<CR>:tablast<CR>:Zagent allow<CR>")
@@ -341,7 +335,7 @@ def test_a_plan_is_edited_as_markdown_and_the_edits_are_never_lost(nvim, model):
     nvim.keys(":Zagent diff<CR>Go3. My step<Esc>:wq<CR>:Zagent diff<CR>")
     nvim.see("3. My step")
     assert nvim.lua("return vim.bo.filetype") == "markdown"
-    answer(nvim, "ga")
+    nvim.answer("ga")
     nvim.see("Going on")
     assert "2. Second step\n3. My step" in model.last.results[0]
 

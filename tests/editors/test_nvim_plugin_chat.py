@@ -108,7 +108,7 @@ def test_the_chat_is_the_same_after_a_restart(nvim, model, scratch):
     assert live.count("There is no command") == 1
 
 
-def test_the_tray_shows_background_tasks_and_forgets_a_finished_list(nvim, model):
+def test_the_tray_shows_background_tasks_until_they_are_stopped_and_forgets_a_finished_list(nvim, model):
     todos = [{"content": "Only job", "status": "completed"}]
     background = call("Bash", command="sleep 60", run_in_background=True)
     nvim.start(settings=BYPASS).run(call("TodoWrite", todos=todos), background, say("ok"))
@@ -117,6 +117,9 @@ def test_the_tray_shows_background_tasks_and_forgets_a_finished_list(nvim, model
     nvim.command("Zagent ask next")
     nvim.see("Working")
     assert nvim.text("zagent://tray") == "& sleep 60"
+    nvim.pick("sleep 60")
+    nvim.command("Zagent tasks")
+    nvim.until(lambda: "In the background" not in nvim.screen)
 
 
 def test_the_chat_survives_deletion_in_mid_stream_and_does_not_pull_a_reader_down(nvim, model):

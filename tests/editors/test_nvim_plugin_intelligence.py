@@ -1,4 +1,4 @@
-"""Diagnostics and Navigate beside real servers: ruff's, which is asked, and Lua's, which publishes."""
+"""Diagnostics, Navigate and Rename beside real servers: ruff's, which is asked, and Lua's, which publishes."""
 
 import sys
 
@@ -47,7 +47,7 @@ def test_an_edit_reports_only_the_errors_that_it_introduced(nvim, scratch, visib
     assert nvim.lua("return vim.fn.bufexists('none.py')") == 0
 
 
-def test_navigation_and_published_diagnostics(nvim, scratch):
+def test_navigation_rename_and_published_diagnostics(nvim, scratch):
     scratch.write("lib.lua", "local M = {}\n\nfunction M.greet()\nend\n\nreturn M\n")
     scratch.write("main.lua", 'local lib = require("lib")\nprint("😀é", lib.greet())\n')
     folders = [f"--{name}path={scratch.home / name}" for name in ("log", "meta")]
@@ -56,16 +56,19 @@ def test_navigation_and_published_diagnostics(nvim, scratch):
     # It answers with nothing until it has read the workspace.
     nvim.until(lambda: nvim.run(definition) == ["lib.lua:3: function M.greet()"])
 
-    references, outline, anywhere, _, broken = nvim.run(
+    references, outline, anywhere, renamed, _, broken = nvim.run(
         call("Navigate", action="references", file_path="lib.lua", line=3, symbol="greet"),
         call("Navigate", action="symbols", file_path="lib.lua"),
         call("Navigate", action="symbols", symbol="greet"),
+        call("Rename", file_path="main.lua", line=2, symbol="greet", new_name="hail"),
         call("Read", file_path="main.lua"),
-        edit("main.lua", "greet())", "greet()"),
+        edit("main.lua", "hail())", "hail()"),
     )
     assert 'main.lua:2: print("😀é", lib.greet())' in references
     assert "lib.lua:3: Function M.greet" in outline
     assert "lib.lua:3:" in anywhere
+    assert b"function M.hail()" in scratch.read("lib.lua"), renamed
+    assert nvim.text("main.lua").endswith('print("😀é", lib.hail()')
     assert "The edit introduced these errors:\nmain.lua:2: error:" in broken
     assert nvim.buffer_and_mode == ("", "n")
 
@@ -73,6 +76,9 @@ def test_navigation_and_published_diagnostics(nvim, scratch):
 def test_with_no_other_server_the_tools_say_so(nvim, scratch):
     scratch.write("a.py", "x = 1\n")
     results = nvim.start().run(
-        call("Diagnostics", file_path="a.py"), call("Navigate", action="definition", file_path="a.py", symbol="x")
+        call("Diagnostics", file_path="a.py"),
+        call("Navigate", action="definition", file_path="a.py", symbol="x"),
+        call("Rename", file_path="a.py", line=1, symbol="x", new_name="y"),
     )
+    assert "No language server can rename" in results.pop()
     assert [result.split(".")[0] for result in results] == ["No diagnostics", "Nothing was found"]

@@ -112,6 +112,11 @@ class Neovim:
         assert self.events("TurnCompleted")[-1]["status"] == "completed", self.screen
         return [result["output"] for result in self.events("ToolFinished")[calls:]]
 
+    def answer(self, keys):
+        """A key counts only once the question has been up for a moment."""
+        self.until(lambda: self.lua("return require('zagent').app().questions:is_seen()"))
+        self.keys(keys)
+
     def pick(self, *labels):
         self.lua("picks = ...", labels)
 

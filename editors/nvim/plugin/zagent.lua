@@ -1,4 +1,4 @@
--- Defines `:Zagent`. Nothing else loads until it is used.
+-- Defines `:Zagent` and two keys. The rest of the plugin loads at first use.
 
 vim.api.nvim_create_user_command("Zagent", function(command)
   require("zagent.command").run(command)
@@ -11,3 +11,5 @@ end, {
     return require("zagent.command").complete(word, line:sub(1, column))
   end,
 })
+
+require("zagent").map_keys()

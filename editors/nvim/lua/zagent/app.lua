@@ -1,23 +1,25 @@
--- The plugin's root object. It creates the other parts, routes the server's requests and refreshes the panel.
+-- The plugin's root object. It creates the other parts, restarts a server that has crashed, and refreshes the panel.
 
-local Approvals = require("zagent.approvals")
+local Chats = require("zagent.chats")
 local Connection = require("zagent.connection")
 local Diagnostics = require("zagent.editor.diagnostics")
 local Documents = require("zagent.editor.documents")
+local Drafts = require("zagent.chat.drafts")
 local Focus = require("zagent.editor.focus")
+local Inline = require("zagent.inline")
 local Panel = require("zagent.chat.panel")
 local Prompt = require("zagent.chat.prompt")
+local Questions = require("zagent.questions")
 local Review = require("zagent.review")
 local Session = require("zagent.session")
 local View = require("zagent.chat.view")
 local context = require("zagent.editor.context")
-local edits = require("zagent.editor.edits")
+local handlers = require("zagent.handlers")
 local highlights = require("zagent.chat.highlights")
+local hints = require("zagent.chat.hints")
 local keys = require("zagent.chat.keys")
-local navigation = require("zagent.editor.navigation")
 local status = require("zagent.status")
 local task = require("zagent.task")
-local text = require("zagent.text")
 local tray = require("zagent.chat.tray")
 
 local api = vim.api
@@ -25,18 +27,22 @@ local api = vim.api
 local MAX_RESTARTS = 3
 local RESTART_WINDOW_MS = 60000
 local REFRESH_MS = 15
+local SAVE_DRAFT_MS = 300
 
 ---@class zagent.App
 ---@field config zagent.Config
 ---@field connection zagent.Connection
 ---@field session zagent.Session
----@field approvals zagent.Approvals
+---@field chats zagent.Chats
+---@field drafts zagent.Drafts
+---@field inline zagent.Inline
+---@field questions zagent.Questions
 ---@field review zagent.Review
 ---@field panel zagent.Panel
 ---@field prompt zagent.Prompt
 ---@field focus zagent.Focus
----@field package documents zagent.Documents
----@field package diagnostics zagent.Diagnostics
+---@field documents zagent.Documents
+---@field diagnostics zagent.Diagnostics
 ---@field package crashes integer[]
 ---@field package must_open_panel boolean A question waits, and the panel has not opened for it yet.
 ---@field package shown? zagent.Status
@@ -57,12 +63,15 @@ function App.new(config)
     end)
   end)
   self.connection = Connection.new(config, {
-    handlers = self:handlers(),
-    commands = self:commands(),
+    handlers = handlers.methods(self),
+    commands = handlers.commands(self),
     started = function()
       self.documents:attach_all()
       self.focus:report()
       self.refresh_soon()
+      task.run(function()
+        self.review:reopen()
+      end)
     end,
     exited = function(failure)
       self:recover(failure)
@@ -76,31 +85,42 @@ function App.new(config)
     changed = function()
       self:on_session_changed()
     end,
-    on_event = function(event)
-      if event.type == "review_changed" then
-        self.review.refresh_soon()
-      end
-      self:emit_user_event(event)
+    opened = function()
+      self.drafts:bring_back()
     end,
-    restore_draft = function(unsent)
-      self.prompt:restore_draft(unsent)
+    restore_draft = function(unsent, session_id)
+      self.drafts:restore(unsent, session_id)
     end,
   })
-  self.approvals, self.review = Approvals.new(self), Review.new(self, group)
+  self.chats, self.drafts, self.inline = Chats.new(self), Drafts.new(self), Inline.new(self)
+  self.questions, self.review = Questions.new(self), Review.new(self, group)
   local function prepare(buffer)
     keys.map_panel(self, buffer)
   end
-  self.prompt = Prompt.new(self.session, prepare)
+  local save_draft_soon = task.throttled(SAVE_DRAFT_MS, function()
+    self.drafts:save()
+  end)
+  self.prompt = Prompt.new(self.session, prepare, save_draft_soon)
   self.panel = Panel.new(config, View.new(self.session.items, prepare), self.prompt, prepare, group)
   highlights.define()
   api.nvim_create_autocmd("ColorScheme", { group = group, callback = highlights.define })
-  api.nvim_create_autocmd({ "CmdwinLeave", "VimResized" }, { group = group, callback = self.refresh_soon })
+  api.nvim_create_autocmd(
+    { "CmdwinLeave", "VimResized", "WinResized" },
+    { group = group, callback = self.refresh_soon }
+  )
   api.nvim_create_autocmd({ "WinEnter", "ModeChanged" }, {
     group = group,
     callback = function()
-      if #self.approvals.waiting > 0 then
+      if #self.questions.waiting > 0 then
         self.refresh_soon()
       end
+    end,
+  })
+  api.nvim_create_autocmd("VimLeavePre", {
+    group = group,
+    callback = function()
+      self.questions:abandon_all()
+      self.drafts:save()
     end,
   })
   return self
@@ -117,7 +137,7 @@ function App:root()
 end
 
 function App:on_session_changed()
-  self.must_open_panel = self.approvals:update() or self.must_open_panel
+  self.must_open_panel = self.questions:update() or self.must_open_panel
   local session_id = self.session.is_open and self.session.id
   if session_id ~= self.reviewed_session then
     self.reviewed_session = session_id
@@ -127,90 +147,11 @@ function App:on_session_changed()
 end
 
 ---@package
----@return table<string, fun(params: any): any>
-function App:handlers()
-  --- Sends pending buffer changes before the answer, because the server continues as soon as it has the answer.
-  local function after_sync(answer)
-    self.focus:report()
-    return answer
-  end
-  local function encoding()
-    return assert(self.connection.client).offset_encoding
-  end
-  return {
-    ["zagent/event"] = function(event)
-      self.session:on_event(event)
-    end,
-    ["zagent/transcript"] = function(params)
-      self.session:on_transcript(params)
-    end,
-    ["workspace/applyEdit"] = function(params)
-      return after_sync(edits.apply(self.documents, params, encoding()))
-    end,
-    ["zagent/document/save"] = function(params)
-      return after_sync({ saved = self.documents:save(params.uri) })
-    end,
-    ["zagent/document/reload"] = function(params)
-      return after_sync({ reloaded = self.documents:reload(vim.uri_to_bufnr(params.uri)) })
-    end,
-    ["zagent/editor/diagnostics"] = function(params)
-      local buffer = params.uri and self.documents:load(params.uri)
-      return { diagnostics = self.diagnostics:collect(buffer, params.waitMs or 0) }
-    end,
-    ["zagent/editor/navigate"] = function(params)
-      return { locations = navigation.locate(params, params.uri and self.documents:load(params.uri), encoding()) }
-    end,
-  }
-end
-
---- The server's code actions would otherwise open the chat file of editors with no plugin.
----@package
----@return table<string, fun(command: lsp.Command)>
-function App:commands()
-  local function mention(uri, range)
-    if type(uri) ~= "string" then
-      return nil
-    end
-    local first = type(range) == "table" and range.start.line + 1 or nil
-    local last = first and math.max(first, range["end"].line + (range["end"].character > 0 and 1 or 0))
-    return context.file(self.session, vim.uri_to_fname(uri), first, last)
-  end
-  return {
-    ["zagent.chat"] = function()
-      self:show(true)
-    end,
-    ["zagent.ask"] = function(command)
-      local message, uri, range = unpack(command.arguments or {})
-      task.run(function()
-        self:ask(table.concat({ message, mention(uri, range) }, "\n"))
-      end)
-    end,
-    ["zagent.attach"] = function(command)
-      task.run(function()
-        self.prompt:add(mention(unpack(command.arguments or {})) or "")
-        self:show(true)
-      end)
-    end,
-  }
-end
-
----@package
----@param event zagent.Event
-function App:emit_user_event(event)
-  local kind = event.type
-  if kind == "turn_completed" and event.payload.status ~= "cancelled" and not self.panel:is_visible() then
-    task.notify(
-      ("The turn %s. :Zagent shows it."):format(event.payload.status == "completed" and "is done" or "stopped")
-    )
-  end
-  local name = ("_" .. kind):gsub("_(%l)", string.upper)
-  api.nvim_exec_autocmds("User", { pattern = "Zagent" .. name, data = event, modeline = false })
-end
-
----@package
 ---@param failure string?
 function App:recover(failure)
+  self.chats.states = {}
   self.session:disconnect()
+  self.review.refresh_soon()
   if not failure then
     return
   end
@@ -232,7 +173,7 @@ end
 
 ---@return zagent.Status
 function App:status()
-  local session, current, questions = self.session, self.session.status, #self.approvals.waiting
+  local session, current, questions = self.session, self.session.status, #self.questions.waiting
   local state = "ready"
   if questions > 0 then
     state = "waiting"
@@ -248,6 +189,7 @@ function App:status()
   return {
     state = state,
     questions = questions,
+    others = self.chats:others(),
     hunks = self.review.count,
     session_id = session.id,
     model = current.model,
@@ -279,15 +221,24 @@ function App:refresh()
     self.must_open_panel = false
     self.panel:open()
   end
-  local now, question = self:status(), self.approvals.waiting[1]
-  local spent = now.cost and now.cost > 0 and (" $%.2f"):format(now.cost) or ""
+  local now, question, bindings = self:status(), self.questions.waiting[1], self.config.keys
+  local room = self.panel:width() - #"  zagent "
+  local summary = status.summary(now, room)
   local header = Panel.label("  zagent ", "ZagentKey")
-    .. Panel.label(status.summary(now), "ZagentBar")
+    .. Panel.label(summary, "ZagentBar")
     .. "%=%<"
-    .. Panel.label(" " .. text.truncate(now.model or "", 40) .. spent .. " ", "ZagentBar")
-  local shown = question and tray.question(question, now.questions) or tray.progress(self.session.status)
-  local focus_hint = not self.panel:has_focus() and " :Zagent →" or vim.fn.mode() == "i" and " <Esc> →" or nil
-  self.panel:update(header, shown, keys.hints(self.config.keys, question, self.session:is_running(), focus_hint))
+    .. Panel.label(status.model(now, room - api.nvim_strwidth(summary) - 3) .. " ", "ZagentBar")
+  if not question then
+    local bar = hints.bar(hints.for_prompt(bindings, self.session:is_running()), self.panel:width())
+    return self.panel:update(header, tray.progress(self.session.status), bar .. "%=")
+  end
+  local reply = self.questions:reply_to(question)
+  local listed = hints.for_question(bindings, question, reply)
+  -- The keys that answer work in the panel, in Normal mode.
+  local way_there = not self.panel:has_focus() and (bindings.open or ":Zagent") or vim.fn.mode() == "i" and "<Esc>"
+  table.insert(listed, 1, { way_there, "→" })
+  local bar, more_keys = hints.bar(listed, self.panel:width())
+  self.panel:update(header, tray.question(reply, now.questions, more_keys, bindings.send or "<CR>"), bar .. "%=")
 end
 
 --- Opens the panel, and a session behind it.
@@ -296,7 +247,8 @@ function App:show(enter)
   self.panel:open()
   self:refresh()
   if enter then
-    self.panel:focus(#self.approvals.waiting == 0)
+    local question = self.questions.waiting[1]
+    self.panel:focus(not question or question.questions ~= nil)
   end
   task.run(function()
     local ok, failure = pcall(self.session.ready, self.session)
@@ -306,13 +258,24 @@ function App:show(enter)
   end)
 end
 
+--- Adds a buffer, or some of its lines, to the draft.
+---@async
+---@param buffer integer
+---@param first? integer
+---@param last? integer
+function App:attach(buffer, first, last)
+  local source = first and last and { buffer = buffer, first = first, last = last }
+  self.prompt:add(context.buffer(self.session, buffer, first, last), source)
+  self:show(true)
+end
+
 ---@param message string
----@param interrupt? boolean
-function App:ask(message, interrupt)
+---@param options? zagent.SendOptions
+function App:ask(message, options)
   if message:find("%S") then
     self.focus:report()
     task.run(function()
-      self.session:send(message, interrupt)
+      self.session:send(message, options or {})
     end)
     -- Last, since a panel that has no room must not cost the prompt.
     self.panel:open()
@@ -320,10 +283,17 @@ function App:ask(message, interrupt)
   end
 end
 
---- Sends the draft.
+--- Sends the draft. While the model waits for an answer to a question of its own, the draft is that answer.
+---@async
 ---@param interrupt? boolean
 function App:submit(interrupt)
-  self:ask(self.prompt:take(), interrupt)
+  local draft, question = self.prompt:take(), self.questions.waiting[1]
+  self.drafts:save()
+  if question and question.questions and not interrupt then
+    self.questions:reply_with(question, vim.trim(draft))
+  else
+    self:ask(vim.trim(draft), { interrupt = interrupt, is_typed = not draft:find("^%s") })
+  end
 end
 
 return App

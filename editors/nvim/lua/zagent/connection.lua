@@ -79,8 +79,26 @@ end
 ---@async
 ---@param method string Without `zagent/`.
 ---@param params table
+---@param sent? fun(cancel: fun()) Gets a function that asks the server to cancel the request.
 ---@return any
-function Connection:request(method, params)
+function Connection:request(method, params, sent)
+  local result, failure = self:try(method, params, sent)
+  if failure and failure.code == vim.lsp.protocol.ErrorCodes.MethodNotFound then
+    error(("The server is older than the plugin: it has no zagent/%s. Update it."):format(method), 0)
+  elseif failure then
+    error(failure.message, 0)
+  end
+  return result
+end
+
+--- Like `request`, for a caller that tells failures apart.
+---@async
+---@param method string
+---@param params table
+---@param sent? fun(cancel: fun())
+---@return any result
+---@return { message: string, code?: integer }? failure
+function Connection:try(method, params, sent)
   local client = self:ready()
   local failure, result = task.await(function(done)
     self.pending[done] = true
@@ -89,16 +107,16 @@ function Connection:request(method, params)
       done(...)
     end
     ---@diagnostic disable-next-line: param-type-mismatch
-    if not client:request("zagent/" .. method, next(params) and params or vim.empty_dict(), finish) then
+    local _, id = client:request("zagent/" .. method, next(params) and params or vim.empty_dict(), finish)
+    if not id then
       finish({ message = "The server has stopped." })
+    elseif sent then
+      sent(function()
+        client:cancel_request(id)
+      end)
     end
   end)
-  if failure and failure.code == vim.lsp.protocol.ErrorCodes.MethodNotFound then
-    error(("The server is older than the plugin: it has no zagent/%s. Update it."):format(method), 0)
-  elseif failure then
-    error(failure.message, 0)
-  end
-  return without_nulls(result)
+  return without_nulls(result), failure
 end
 
 --- Neovim sends every change that it has held back before any other notification.
@@ -182,7 +200,8 @@ end
 ---@param started fun(client: vim.lsp.Client?, failure: string?)
 ---@return vim.lsp.ClientConfig
 function Connection:client_config(cmd, started)
-  local features = { questions = true, save = true, reload = true, diagnostics = true, navigation = true }
+  local features =
+    { questions = true, save = true, reload = true, diagnostics = true, navigation = true, rename = true }
   local capabilities = vim.lsp.protocol.make_client_capabilities()
   capabilities.experimental = { zagent = features }
   local handlers = {}

@@ -3,6 +3,7 @@
 ---@class zagent.FileDiff
 ---@field path string
 ---@field name string
+---@field change string
 ---@field added integer
 ---@field removed integer
 ---@field unified string
@@ -29,8 +30,11 @@ Items.__index = Items
 
 --- The id of the line that stands for the pages that are not loaded.
 Items.EARLIER = "plugin:earlier"
-local WELCOME =
-  { id = "plugin:welcome", kind = "notice", text = "Write below. @ attaches a file, and / begins a command." }
+local WELCOME = {
+  id = "plugin:welcome",
+  kind = "notice",
+  text = "Write below. @ attaches a file, / begins a command, and ! runs a shell command.",
+}
 
 ---@return zagent.Items
 function Items.new()
@@ -56,6 +60,14 @@ function Items:insert(item, index)
   table.insert(self.list, index, item)
   self.by_id[item.id] = item
   self.changed(index)
+end
+
+--- Whether the user has sent nothing yet.
+---@return boolean
+function Items:is_blank()
+  return not self.cursor and not vim.iter(self.list):any(function(item)
+    return item.kind == "prompt"
+  end)
 end
 
 --- Adds a message of the plugin's own, such as that the server has stopped. It lasts until the next reset.

@@ -43,13 +43,14 @@ end
 ---@param path string
 ---@param before string[]
 ---@param after string[]
+---@param title string
 ---@param hints string For the window bar.
 ---@return zagent.Preview
-function M.diff(path, before, after, hints)
+function M.diff(path, before, after, title, hints)
   local name, filetype = vim.fs.basename(path), vim.filetype.match({ filename = path }) or ""
   local buffers, close = open_tab({
-    { name = "before/" .. name, lines = before, filetype = filetype, winbar = " Before" },
-    { name = "after/" .. name, lines = after, filetype = filetype, winbar = " After %=" .. hints },
+    { name = "before/" .. name, lines = before, filetype = filetype, winbar = " Before: " .. title:gsub("%%", "%%%%") },
+    { name = "after/" .. name, lines = after, filetype = filetype, winbar = " After" .. hints .. "%<" },
   })
   for _, buffer in ipairs(buffers) do
     vim.bo[buffer].modifiable, vim.bo[buffer].bufhidden = false, "wipe"
@@ -65,7 +66,7 @@ end
 ---@param hints string For the window bar.
 ---@return zagent.Preview
 function M.plan(plan, edited, hints)
-  local winbar = " The plan. Your edits go with your answer %=" .. hints
+  local winbar = hints .. "%<%= Your edits go with your answer "
   local buffers, close_tab =
     open_tab({ { name = "plan.md", lines = text.lines(edited or plan), filetype = "markdown", winbar = winbar } })
   local buffer = buffers[1]

@@ -1,22 +1,17 @@
--- The current session: opens it, subscribes to its transcript, and sends the requests that act on it.
+-- The session that the panel shows: opens it, subscribes to its transcript, and sends the requests that act on it.
 -- Text that the user sent and the server did not take always goes back to the prompt.
 
 local Items = require("zagent.items")
 local task = require("zagent.task")
 
---- The transcript carries their text.
-local DELTA_EVENTS = { "text_delta", "reasoning_delta", "tool_output" }
-
----@class zagent.Event
----@field sessionId string
----@field turnId? string
----@field type string
----@field payload table
+---@class zagent.SendOptions
+---@field interrupt? boolean Stop the running step first.
+---@field is_typed? boolean The user typed all of it. Only then does a leading `!` run a shell command.
 
 ---@class zagent.SessionHooks
 ---@field changed fun() Something other than streamed text has changed.
----@field on_event fun(event: zagent.Event)
----@field restore_draft fun(text: string)
+---@field opened fun() An attempt to open a session has ended.
+---@field restore_draft fun(text: string, session_id: string?)
 
 ---@class zagent.Session
 ---@field id? string
@@ -28,9 +23,12 @@ local DELTA_EVENTS = { "text_delta", "reasoning_delta", "tool_output" }
 ---@field package sending integer How many messages are on their way.
 ---@field package connection zagent.Connection
 ---@field package hooks zagent.SessionHooks
----@field package reopen async fun(method: string, params: table)
+---@field open async fun(method: string, params: table) Shows the session that the request gives in place of this one.
 local Session = {}
 Session.__index = Session
+
+--- The transcript carries their text.
+Session.DELTA_EVENTS = { "text_delta", "reasoning_delta", "tool_output" }
 
 ---@param connection zagent.Connection
 ---@param hooks zagent.SessionHooks
@@ -38,7 +36,7 @@ Session.__index = Session
 function Session.new(connection, hooks)
   local self = setmetatable({ connection = connection, hooks = hooks, items = Items.new() }, Session)
   self.status, self.is_open, self.revision, self.sending = {}, false, 0, 0
-  self.reopen = task.shared(function(method, params)
+  self.open = task.shared(function(method, params)
     self:load(method, params)
   end)
   return self
@@ -56,7 +54,7 @@ end
 ---@async
 function Session:ready()
   if not self.is_open or self.held then
-    self.reopen(self.id and "session/resume" or "session/new", { sessionId = self.id })
+    self.open(self.id and "session/resume" or "session/new", { sessionId = self.id })
   end
 end
 
@@ -80,20 +78,18 @@ function Session:require_idle()
   end
 end
 
---- Leaves this session for the one that the request gives.
+--- The server may delete a session that had nothing in it. A new one then takes its place.
+---@package
 ---@async
----@param method "session/new"|"session/resume"|"session/fork"
+---@param method string
 ---@param params table
-function Session:switch(method, params)
-  self:require_idle()
-  if self.held then
-    pcall(self.ready, self)
+---@return string
+function Session:request_id(method, params)
+  if method == "session/resume" and params.sessionId == self.id and self.items:is_blank() then
+    local resumed = self.connection:try(method, params)
+    return (resumed or self.connection:request("session/new", {})).sessionId
   end
-  local previous = self.is_open and self.id
-  self.reopen(method, params)
-  if previous and previous ~= self.id then
-    self.connection:request("session/close", { sessionId = previous })
-  end
+  return self.connection:request(method, params).sessionId
 end
 
 ---@package
@@ -101,20 +97,22 @@ end
 ---@param method string
 ---@param params table
 function Session:load(method, params)
-  local held = {}
+  local held, drafts = {}, {}
   self.held = held
   self.hooks.changed()
   local ok, failure = pcall(function()
-    local id = self.connection:request(method, params).sessionId
-    local snapshot = self.connection:request("session/subscribe", { sessionId = id, skipEvents = DELTA_EVENTS })
+    local id = self:request_id(method, params)
+    local snapshot = self.connection:request("session/subscribe", { sessionId = id, skipEvents = Session.DELTA_EVENTS })
     self.id, self.is_open, self.revision = id, true, snapshot.revision
     self.items:reset(snapshot)
     self:set_status(snapshot.status)
-    for _, draft in ipairs(snapshot.drafts or {}) do
-      self.hooks.restore_draft(draft.text)
-    end
+    drafts = snapshot.drafts or {}
   end)
   self.held = nil
+  self.hooks.opened()
+  for _, draft in ipairs(drafts) do
+    self.hooks.restore_draft(draft.text, self.id)
+  end
   for _, deliver in ipairs(held) do
     deliver()
   end
@@ -163,11 +161,12 @@ end
 --- Starts a turn, or steers the one that runs.
 ---@async
 ---@param text string
----@param interrupt? boolean
-function Session:send(text, interrupt)
+---@param options zagent.SendOptions
+function Session:send(text, options)
   self.sending = self.sending + 1
   self.hooks.changed()
-  local ok, failure = pcall(self.request, self, "session/send", { text = text, interrupt = interrupt })
+  local params = { text = text, interrupt = options.interrupt, literal = not options.is_typed or nil }
+  local ok, failure = pcall(self.request, self, "session/send", params)
   self.sending = self.sending - 1
   if not ok then
     self.hooks.restore_draft(text)
@@ -176,39 +175,36 @@ function Session:send(text, interrupt)
   self.hooks.changed()
 end
 
----@param params { sessionId: string, revision: integer, changes: table[] }
-function Session:on_transcript(params)
+--- Runs the handler of a notification now, or once the session that is being opened is there.
+---@param handle function
+---@param ... any
+function Session:after_opening(handle, ...)
+  local arguments = { ... }
   if self.held then
-    return table.insert(self.held, function()
-      self:on_transcript(params)
+    table.insert(self.held, function()
+      self:after_opening(handle, unpack(arguments))
     end)
-  elseif params.sessionId ~= self.id or params.revision <= self.revision then
-    return
-  end
-  local only_text = true
-  for _, change in ipairs(params.changes) do
-    only_text = only_text and change.op == "append"
-    if change.op == "status" then
-      self:set_status(change.status)
-    elseif change.op == "draft" then
-      self.hooks.restore_draft(change.draft.text)
-    else
-      self.items:apply(change)
-    end
-  end
-  if not only_text then
-    self.hooks.changed()
+  else
+    handle(...)
   end
 end
 
----@param event zagent.Event
-function Session:on_event(event)
-  if self.held then
-    table.insert(self.held, function()
-      self:on_event(event)
-    end)
-  elseif event.sessionId == self.id then
-    self.hooks.on_event(event)
+--- Of another session, only the text that it hands back matters.
+---@param params { sessionId: string, revision: integer, changes: table[] }
+function Session:on_transcript(params)
+  local is_new, only_text = params.sessionId == self.id and params.revision > self.revision, true
+  for _, change in ipairs(params.changes) do
+    only_text = only_text and change.op == "append"
+    if change.op == "draft" then
+      self.hooks.restore_draft(change.draft.text, params.sessionId)
+    elseif is_new and change.op == "status" then
+      self:set_status(change.status)
+    elseif is_new then
+      self.items:apply(change)
+    end
+  end
+  if is_new and not only_text then
+    self.hooks.changed()
   end
 end
 

@@ -1,11 +1,29 @@
 -- Async helpers built on coroutines, so that a sequence of requests reads in order and never blocks Neovim.
 
+local text = require("zagent.text")
+
 local M = {}
 
 ---@param message string
 ---@param level? integer
 function M.notify(message, level)
   vim.notify("zagent: " .. message, level or vim.log.levels.INFO)
+end
+
+--- For news that the user did not ask for. It fits on one line, since a longer message would wait for a key.
+---@param message string
+---@param hint? string Follows the message, and is not cut.
+---@param level? integer
+function M.announce(message, hint, level)
+  hint = hint or ""
+  local room = math.max(vim.v.echospace - #"zagent: " - #hint - 1, 10)
+  local line = text.truncate(message, room)
+  while vim.fn.strdisplaywidth(line) > room do
+    line = text.truncate(line, vim.fn.strchars(line) - 1)
+  end
+  -- A message that is still on the screen would count as a first line.
+  vim.cmd.redraw()
+  M.notify(line .. hint, level)
 end
 
 --- Runs `work` at once, up to its first wait. An error is shown to the user.
@@ -143,10 +161,11 @@ end
 
 ---@async
 ---@param prompt string
+---@param default? string
 ---@return string? text Nil if the user cancels.
-function M.input(prompt)
+function M.input(prompt, default)
   return M.await(function(done)
-    vim.ui.input({ prompt = prompt }, done)
+    vim.ui.input({ prompt = prompt, default = default }, done)
   end)
 end
 

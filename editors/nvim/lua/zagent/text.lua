@@ -18,6 +18,30 @@ function M.truncate(text, limit)
   return vim.fn.strchars(line) > limit and vim.fn.strcharpart(line, 0, limit - 1) .. "…" or line
 end
 
+--- Breaks the text into lines of at most `width` cells, between words where it can.
+---@param text string
+---@param width integer
+---@param limit integer Lines beyond this many are left out, and "…" stands for them.
+---@return string[]
+function M.wrap(text, width, limit)
+  local lines = {}
+  for _, line in ipairs(M.lines(text)) do
+    line = line:gsub("\t", "  "):gsub("[%z\1-\31]", " ")
+    repeat
+      if #lines == limit then
+        return vim.list_extend(lines, { "…" })
+      end
+      local head = vim.fn.strcharpart(line, 0, width)
+      while vim.api.nvim_strwidth(head) > width do
+        head = vim.fn.strcharpart(head, 0, vim.fn.strchars(head) - 1)
+      end
+      head = #head < #line and head:match("^(.*%S +)") or head
+      lines[#lines + 1], line = head, line:sub(#head + 1)
+    until line == ""
+  end
+  return lines
+end
+
 --- Wraps the text in a Markdown fence that is longer than any fence inside it.
 ---@param text string
 ---@param language string

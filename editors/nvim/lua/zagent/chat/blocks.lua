@@ -17,6 +17,7 @@ local TOOL_GROUPS = { running = "ZagentRunning", done = "ZagentTool" }
 ---@field lines string[]
 ---@field style string "markdown", "diff" or the highlight group of the lines.
 ---@field title? string A line above them, under which they are folded.
+---@field is_open? boolean The lines are not folded.
 ---@field group? string The title's highlight.
 ---@field speaker? "You"|"zagent"
 ---@field source? string Of a block that streams: the text that `lines` holds so far.
@@ -69,6 +70,7 @@ end
 local function tool(item)
   local label, output = text.truncate(item.title, MAX_TITLE_CHARACTERS), item.text:gsub("\27%[[%d;?]*%a", "")
   local lines, added, removed = {}, 0, 0
+  local is_open = item.byUser or item.toolKind == "ask"
   if item.subject and item.subject.language ~= "json" and not label:find(item.subject.text, 1, true) then
     lines = lines_of((item.subject.language == "sh" and "$ " or "") .. item.subject.text)
   end
@@ -85,7 +87,9 @@ local function tool(item)
   end
   vim.list_extend(lines, lines_of(output))
   local detail = added + removed > 0 and ("+%d -%d"):format(added, removed) or ""
-  if item.status == "running" then
+  if is_open then
+    detail = ""
+  elseif item.status == "running" then
     detail = (output ~= "" or item.subagents) and text.truncate(lines[#lines] or "", 60) or ""
   elseif item.status ~= "done" then
     detail = text.truncate(output, 80)
@@ -99,8 +103,9 @@ local function tool(item)
     title = vim.trim(("%s %s  %s"):format(TOOL_MARKS[item.status] or "✗", label, detail)),
     group = TOOL_GROUPS[item.status] or "ZagentError",
     lines = lines,
-    style = item.diffs and "diff" or "ZagentMuted",
-    speaker = "zagent",
+    is_open = is_open,
+    style = item.diffs and "diff" or is_open and "ZagentOutput" or "ZagentMuted",
+    speaker = not item.byUser and "zagent" or nil,
   }
 end
 
@@ -112,7 +117,7 @@ local KINDS = {
     for _, attachment in ipairs(item.attachments or {}) do
       table.insert(lines, "+ " .. text.truncate(attachment.name, MAX_TITLE_CHARACTERS))
     end
-    return { lines = lines, style = "markdown", speaker = "You" }
+    return { lines = lines, style = item.shell and "ZagentOutput" or "markdown", speaker = "You" }
   end,
   text = function(item)
     local source = without_final_newlines(item.text)

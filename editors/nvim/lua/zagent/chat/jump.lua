@@ -24,10 +24,14 @@ local function file_window()
   return api.nvim_get_current_win()
 end
 
+function M.to_file_window()
+  api.nvim_set_current_win(file_window())
+end
+
 ---@param path string Absolute.
 ---@param line? integer Counted from 1.
 function M.open(path, line)
-  api.nvim_set_current_win(file_window())
+  M.to_file_window()
   vim.cmd("normal! m'")
   local buffer = Documents.buffer_of(vim.uri_from_fname(path))
   vim.bo[buffer].buflisted = true

@@ -45,6 +45,7 @@ local WINDOW_OPTIONS = {
 ---@field package windows { chat?: integer, tray?: integer, prompt?: integer }
 ---@field package tray_buffer integer
 ---@field package tray? zagent.Tray What the tray buffer holds.
+---@field package tray_size? integer[] The width and the screen height that it was laid out for.
 local Panel = {}
 Panel.__index = Panel
 
@@ -132,6 +133,18 @@ end
 ---@return boolean
 function Panel:has_focus()
   return vim.tbl_contains(self.windows, api.nvim_get_current_win())
+end
+
+---@return integer
+function Panel:width()
+  return self:is_open() and api.nvim_win_get_width(self.windows.chat) or vim.o.columns
+end
+
+--- The number of the file or option that the cursor is on, if it is in the tray.
+---@return integer?
+function Panel:tray_target()
+  local line = api.nvim_get_current_win() == self.windows.tray and self.tray.lines[vim.fn.line(".")]
+  return line and line.target or nil
 end
 
 ---@package
@@ -260,20 +273,23 @@ function Panel:show_tray(tray)
     windows.tray = nil
     return
   end
-  if exists(windows.tray) and vim.deep_equal(tray, self.tray) then
+  local size = { self:width(), vim.o.lines }
+  if exists(windows.tray) and vim.deep_equal({ tray, size }, { self.tray, self.tray_size }) then
     return
   end
+  local is_same = exists(windows.tray) and tray.id ~= nil and tray.id == self.tray.id
+  local view = is_same and api.nvim_win_call(windows.tray, vim.fn.winsaveview)
   if not api.nvim_buf_is_loaded(self.tray_buffer) then
     self.tray_buffer = scratch.create("tray", self.tray_buffer, self.prepare)
   end
-  self.tray = tray
+  self.tray, self.tray_size = tray, size
   self:fill_tray(tray)
   if not exists(windows.tray) then
     local options = { winfixheight = true, concealcursor = "nc" }
     windows.tray = split(self.tray_buffer, { split = "below", win = windows.chat, height = 2 }, options)
   end
   -- A command or a diff is shown character for character.
-  vim.wo[windows.tray][0].linebreak = tray.is_markdown == true or tray.group ~= "ZagentQuestion"
+  vim.wo[windows.tray][0].linebreak = tray.is_prose == true
   vim.wo[windows.tray][0].conceallevel = tray.is_markdown and 2 or 0
   local needed = api.nvim_win_text_height(windows.tray, {}).all
   local height = math.min(needed, tray.group == "ZagentQuestion" and math.floor(vim.o.lines / 2) or MAX_PROGRESS_LINES)
@@ -282,7 +298,8 @@ function Panel:show_tray(tray)
   self:resize(prompt_height, height + 1)
   api.nvim_win_call(windows.tray, function()
     local line = tray.line or 1
-    vim.fn.winrestview({ lnum = line, col = 0, skipcol = 0, topline = needed > height and math.max(line - 2, 1) or 1 })
+    local top = needed > height and math.max(line - 2, 1) or 1
+    vim.fn.winrestview(view or { lnum = line, col = 0, skipcol = 0, topline = top })
   end)
 end
 

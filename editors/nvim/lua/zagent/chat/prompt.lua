@@ -1,5 +1,6 @@
 -- The buffer in which the user writes: the draft, earlier prompts, and completion of /commands and @files.
 
+local Mentions = require("zagent.chat.mentions")
 local scratch = require("zagent.chat.scratch")
 local task = require("zagent.task")
 local text = require("zagent.text")
@@ -11,16 +12,22 @@ local api = vim.api
 ---@field buffer integer
 ---@field package session zagent.Session
 ---@field package prepare fun(buffer: integer)
+---@field package changed fun()
+---@field package mentions zagent.Mentions
 ---@field package sent string[]
+---@field package unloaded? string[] What the buffer held when it was deleted.
 ---@field package recalled? { index: integer, draft: string }
 local Prompt = {}
 Prompt.__index = Prompt
 
 ---@param session zagent.Session
 ---@param prepare fun(buffer: integer)
+---@param changed fun() Called when the draft changes.
 ---@return zagent.Prompt
-function Prompt.new(session, prepare)
-  return setmetatable({ session = session, prepare = prepare, buffer = -1, sent = {} }, Prompt)
+function Prompt.new(session, prepare, changed)
+  local self = setmetatable({ session = session, prepare = prepare, changed = changed }, Prompt)
+  self.buffer, self.sent, self.mentions = -1, {}, Mentions.new()
+  return self
 end
 
 ---@return integer
@@ -40,6 +47,15 @@ function Prompt:ensure()
           self:complete()
         end),
       })
+      api.nvim_buf_attach(buffer, false, { on_lines = self.changed })
+      -- `:%bdelete` must not cost the draft.
+      api.nvim_create_autocmd("BufUnload", {
+        buffer = buffer,
+        callback = function()
+          self.unloaded = api.nvim_buf_get_lines(buffer, 0, -1, true)
+        end,
+      })
+      api.nvim_buf_set_lines(buffer, 0, -1, true, self.unloaded or {})
       self.prepare(buffer)
     end)
   end
@@ -48,7 +64,8 @@ end
 
 ---@return string
 function Prompt:draft()
-  return table.concat(api.nvim_buf_get_lines(self:ensure(), 0, -1, true), "\n")
+  local is_loaded = api.nvim_buf_is_loaded(self.buffer)
+  return table.concat(is_loaded and api.nvim_buf_get_lines(self.buffer, 0, -1, true) or self.unloaded or {}, "\n")
 end
 
 ---@package
@@ -63,32 +80,41 @@ function Prompt:set(draft)
   end)
 end
 
+function Prompt:clear()
+  self.recalled = nil
+  self:set("")
+end
+
 --- Empties the buffer, and returns what it held.
 ---@return string
 function Prompt:take()
-  local draft = vim.trim(self:draft())
-  if draft ~= "" then
+  local draft = self.mentions:update(self:draft())
+  self.mentions:release(draft)
+  if draft:find("%S") then
     table.insert(self.sent, draft)
   end
-  self.recalled = nil
-  self:set("")
+  self:clear()
   return draft
 end
 
 ---@param addition string
-function Prompt:add(addition)
-  local draft, is_block = self:draft(), addition:find("\n") or addition:find("^%- ")
+---@param source? { buffer: integer, first: integer, last: integer } The lines that it mentions.
+function Prompt:add(addition, source)
+  local draft, is_block = self.mentions:update(self:draft()), addition:find("\n") or addition:find("^%- ")
   local gap = (draft == "" or draft:find("\n$")) and "" or is_block and "\n" or draft:find(" $") and "" or " "
   self:set(draft .. gap .. addition .. (is_block and "\n" or " "))
+  if source then
+    self.mentions:track(addition, source.buffer, source.first, source.last)
+  end
 end
 
 --- Puts unsent text back, above the draft, so that someone who is typing is not disturbed.
 ---@param unsent string
 function Prompt:restore_draft(unsent)
-  if self:draft() == "" then
+  if unsent ~= "" and self:draft() == "" then
     self:set(unsent)
-  else
-    typing.preserve(self.buffer, function()
+  elseif unsent ~= "" then
+    typing.preserve(self:ensure(), function()
       api.nvim_buf_set_lines(self.buffer, 0, 0, true, text.lines(unsent))
     end)
   end

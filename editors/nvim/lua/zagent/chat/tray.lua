@@ -1,7 +1,8 @@
 -- Builds the content of the tray, the window between the chat and the prompt: a question, or else the turn's progress.
 
-local Approvals = require("zagent.approvals")
+local Questions = require("zagent.questions")
 local View = require("zagent.chat.view")
+local batch = require("zagent.questions.batch")
 local text = require("zagent.text")
 
 local M = {}
@@ -15,48 +16,96 @@ local TODO_MARKS = {
 ---@class zagent.Tray
 ---@field title string
 ---@field group string
----@field lines { [1]: string, [2]: string? }[] Each with its highlight.
+---@field lines { [1]: string, [2]: string?, target: integer? }[] Each with its highlight, and its file or option.
+---@field id? string While this stays the same, so does the user's place in the window.
 ---@field line? integer The one to keep in sight.
 ---@field is_markdown? boolean
+---@field is_prose? boolean Its lines may break between words.
 
 ---@param tray zagent.Tray
 ---@param whole string
 ---@param group string|fun(line: string): string?
-local function add(tray, whole, group)
+---@param target? integer
+local function add(tray, whole, group, target)
   for _, line in ipairs(text.lines(whole)) do
-    table.insert(tray.lines, { line, type(group) == "string" and group or group(line) })
+    table.insert(tray.lines, { line, type(group) == "string" and group or group(line), target = target })
   end
 end
 
---- The command or diff is shown unshortened and unchanged, since the user approves exactly that.
+--- One of the model's own questions, with its numbered options.
+---@param tray zagent.Tray
 ---@param question zagent.Question
----@param waiting integer
----@return zagent.Tray
-function M.question(question, waiting)
-  local subject, diffs = question.subject, question.diffs or {}
-  local tray = {
-    title = text.truncate(question.title, 200):gsub("%??$", "?", 1)
-      .. (waiting > 1 and (" (1 of %d)"):format(waiting) or ""),
-    group = "ZagentQuestion",
-    lines = {},
-    is_markdown = subject and subject.language == "markdown",
-  }
-  for _, diff in ipairs(diffs) do
-    -- The title names a single file. With several, each needs its header.
-    add(
-      tray,
-      #diffs > 1 and diff.unified or diff.unified:gsub("^%-%-%- [^\n]*\n%+%+%+ [^\n]*\n@@", "@@"),
-      View.diff_group
-    )
+---@param reply zagent.Reply
+---@param send_key string
+local function add_choice(tray, question, reply, send_key)
+  local choice, answer, count = question.questions[reply.step], reply.answers[reply.step], #question.questions
+  tray.id, tray.is_prose = question.id .. reply.step, true
+  tray.title = text.truncate(choice.header or "A question", 60)
+    .. (count > 1 and (" (%d of %d)"):format(reply.step, count) or "")
+  add(tray, choice.question, "ZagentOutput")
+  for number, option in ipairs(choice.options or {}) do
+    local is_selected = vim.list_contains(answer.selected, number - 1)
+    local box = (choice.multiSelect and "[%s]" or "(%s)"):format(is_selected and "x" or " ")
+    add(tray, ("%s %d %s"):format(box, number, text.truncate(option.label, 500)), "ZagentKey", number)
+    for _, line in ipairs(text.lines(option.description or "")) do
+      add(tray, "      " .. line, "ZagentMuted", number)
+    end
+    for _, line in ipairs(text.lines(option.preview or "")) do
+      add(tray, "      │ " .. line, "ZagentOutput", number)
+    end
+  end
+  add(tray, answer.text and "» " .. answer.text or "", "ZagentUser")
+  local kinds = not (choice.options or {})[1] and "your answer"
+    or choice.multiSelect and "numbers or your own words"
+    or "a number or your own words"
+  add(tray, ("Type %s below, then %s."):format(kinds, send_key), "ZagentMuted")
+end
+
+--- The command or diff is shown unshortened and unchanged, since the user approves exactly that.
+--- What is short comes first, so that a long diff does not push it out of sight.
+---@param tray zagent.Tray
+---@param question zagent.Question
+---@param reply zagent.Reply
+local function add_request(tray, question, reply)
+  local subject, files, always = question.subject, batch.files(question), Questions.option(question, "allowAlways")
+  tray.title = text.truncate(question.title, 200):gsub("%??$", "?", 1)
+  tray.is_markdown = subject and subject.language == "markdown"
+  tray.is_prose = tray.is_markdown
+  for _, file in ipairs(question.canExclude and files or {}) do
+    add(tray, batch.label(file, reply), reply.excluded[file.path] and "ZagentMuted" or "ZagentOutput", file.number)
   end
   add(tray, subject and subject.text or "", "Normal")
   add(tray, question.text, question.risk == "high" and "ZagentWarning" or "ZagentMuted")
-  local always = Approvals.option(question, "allowAlways")
   if question.rules then
     add(tray, "Always would allow: " .. table.concat(question.rules, ", "), "ZagentMuted")
-  elseif always then
+  elseif always and question.questionKind ~= "plan" then
     add(tray, "Always: " .. always.label, "ZagentMuted")
   end
+  for _, file in ipairs(files) do
+    for _, part in ipairs(reply.excluded[file.path] and {} or file.parts) do
+      -- The title names a single file. With several, each needs its header.
+      local unified = #question.diffs > 1 and part.unified
+        or part.unified:gsub("^%-%-%- [^\n]*\n%+%+%+ [^\n]*\n@@", "@@")
+      add(tray, unified, View.diff_group, file.number)
+    end
+  end
+end
+
+---@param reply zagent.Reply
+---@param waiting integer How many questions there are.
+---@param more_keys string[] The hints that did not fit in the window bar.
+---@param send_key string
+---@return zagent.Tray
+function M.question(reply, waiting, more_keys, send_key)
+  local question = reply.question
+  local tray = { id = question.id, title = "", group = "ZagentQuestion", lines = {} }
+  add(tray, table.concat(more_keys, " · "), "ZagentMuted")
+  if question.questions then
+    add_choice(tray, question, reply, send_key)
+  else
+    add_request(tray, question, reply)
+  end
+  tray.title = tray.title .. (waiting > 1 and (" (%d more waiting)"):format(waiting - 1) or "")
   return tray
 end
 
@@ -64,7 +113,7 @@ end
 ---@param status table The transcript's.
 ---@return zagent.Tray? tray Nil if there is nothing to show.
 function M.progress(status)
-  local tray, todos, done = { group = "ZagentBar", lines = {} }, status.todos or {}, 0
+  local tray, todos, done = { group = "ZagentBar", lines = {}, is_prose = true }, status.todos or {}, 0
   for index, todo in ipairs(todos) do
     local mark = TODO_MARKS[todo.status] or TODO_MARKS.pending
     add(tray, mark[1] .. text.truncate(todo.content, 200), mark[2])
@@ -83,7 +132,7 @@ function M.progress(status)
     tray.title, tray.line = tray.title or title, #tray.lines
   end
   for _, running in ipairs(status.tasks or {}) do
-    add_status("In the background", "& " .. running.description, "ZagentRunning")
+    add_status("In the background · :Zagent tasks", "& " .. running.description, "ZagentRunning")
   end
   if status.compaction and not status.compaction.background then
     add_status("Compacting", ("%d%% %s"):format(status.compaction.percentage, status.compaction.message), "ZagentMuted")

@@ -68,6 +68,12 @@ function View:ensure()
   return self.buffer
 end
 
+---@param block zagent.Block
+---@return boolean
+local function is_folded(block)
+  return block.title ~= nil and #block.lines > 0 and not block.is_open
+end
+
 ---@param window integer
 ---@param drawn zagent.Drawn
 local function fold(window, drawn)
@@ -127,7 +133,7 @@ function View:write(drawn, kept)
   local height = kept + #lines
   scratch.write(self.buffer, drawn.row + kept, drawn.row + drawn.height, lines)
   drawn.height = height
-  if block.title and #block.lines > 0 and not drawn.has_fold then
+  if is_folded(block) and not drawn.has_fold then
     drawn.has_fold = true
     for _, window in ipairs(vim.fn.win_findbuf(self.buffer)) do
       fold(window, drawn)
@@ -182,7 +188,7 @@ function View:update(drawn, item, above)
     end
   end
   local head, heading = head_of(drawn, above or {})
-  local loses_fold = drawn.has_fold and not (drawn.block.title and #drawn.block.lines > 0)
+  local loses_fold = drawn.has_fold and not is_folded(drawn.block)
   if #head ~= #drawn.head or heading ~= drawn.heading or loses_fold then
     self:erase(drawn)
     first_line = 0

@@ -37,6 +37,24 @@ function M.buffer(session, buffer, first, last)
   return text.fenced((table.concat(lines, "\n"):gsub("\n+$", "")), vim.bo[buffer].filetype)
 end
 
+--- An earlier prompt as a draft. Another editor may have sent it with attachments beside its text.
+---@async
+---@param session zagent.Session
+---@param prompt zagent.Item
+---@return string
+function M.prompt(session, prompt)
+  local parts = { prompt.text }
+  for _, attachment in ipairs(prompt.attachments or {}) do
+    local lines = attachment.lines or {}
+    if attachment.text then
+      table.insert(parts, text.fenced(attachment.text, ""))
+    elseif attachment.path then
+      parts[#parts + 1] = M.file(session, attachment.path, lines.first, lines.last)
+    end
+  end
+  return table.concat(parts, "\n")
+end
+
 ---@param root string
 ---@param buffer integer? All, if nil.
 ---@param first? integer Counted from 1.

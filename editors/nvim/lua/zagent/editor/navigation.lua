@@ -24,10 +24,7 @@ local function requests_for(params, buffer, encoding)
     local peer_params = buffer and { textDocument = { uri = vim.uri_from_bufnr(buffer) } }
       or { query = params.query or "" }
     if buffer and params.position then
-      local row = params.position.line
-      local line = vim.api.nvim_buf_get_lines(buffer, row, row + 1, false)[1] or ""
-      local byte = vim.str_byteindex(line, encoding, params.position.character, false)
-      peer_params.position = { line = row, character = vim.str_utfindex(line, client.offset_encoding, byte, false) }
+      peer_params.position = peers.convert(buffer, params.position, encoding, client)
       peer_params.context = params.action == "references" and { includeDeclaration = true } or nil
     end
     return { client = client, method = method, params = peer_params, buffer = buffer }

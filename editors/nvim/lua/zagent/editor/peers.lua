@@ -49,8 +49,9 @@ end
 ---@field params table
 ---@field buffer? integer
 ---@field result? any
+---@field failure? string
 
---- Sends all the requests at once, and fills in each `result` that comes in time.
+--- Sends all the requests at once, and fills in each `result` or `failure`.
 ---@async
 ---@param requests zagent.PeerRequest[]
 ---@param milliseconds integer
@@ -58,8 +59,11 @@ function M.request_all(requests, milliseconds)
   local pending, timed_out = #requests, false
   task.await(function(done)
     for _, request in ipairs(requests) do
-      local function answered(_, result)
-        request.result = not timed_out and result ~= vim.NIL and result or nil
+      request.failure = "no answer in time"
+      local function answered(failure, result)
+        if not timed_out then
+          request.result, request.failure = result ~= vim.NIL and result or nil, failure and failure.message
+        end
         pending = pending - 1
         if pending == 0 then
           done()
@@ -67,12 +71,24 @@ function M.request_all(requests, milliseconds)
       end
       ---@diagnostic disable-next-line: param-type-mismatch
       if not request.client:request(request.method, request.params, answered, request.buffer) then
-        answered()
+        answered({ message = "it has stopped" })
       end
     end
     vim.defer_fn(done, pending > 0 and milliseconds or 0)
   end)
   timed_out = true
+end
+
+--- A position as another server counts it.
+---@param buffer integer
+---@param position lsp.Position
+---@param encoding "utf-8"|"utf-16"|"utf-32" That of `position`.
+---@param client vim.lsp.Client
+---@return lsp.Position
+function M.convert(buffer, position, encoding, client)
+  local line = vim.api.nvim_buf_get_lines(buffer, position.line, position.line + 1, false)[1] or ""
+  local byte = vim.str_byteindex(line, encoding, position.character, false)
+  return { line = position.line, character = vim.str_utfindex(line, client.offset_encoding, byte, false) }
 end
 
 --- The server reads only lines, so columns are not converted between encodings.

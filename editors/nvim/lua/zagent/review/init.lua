@@ -1,5 +1,6 @@
--- The session's unreviewed hunks: fetches the server's list, and keeps buffers and the quickfix list in step with it.
+-- The unreviewed hunks: fetches their list, and keeps buffers and the quickfix list in step with it.
 
+local Sources = require("zagent.review.sources")
 local keys = require("zagent.review.keys")
 local marks = require("zagent.review.marks")
 local task = require("zagent.task")
@@ -10,6 +11,8 @@ local REFRESH_MS = 100
 
 ---@class zagent.ReviewHunk
 ---@field id string
+---@field sessionId string
+---@field twins zagent.ReviewHunk[] The same hunk in forks of its session.
 ---@field turnId string
 ---@field range lsp.Range Whole lines.
 ---@field before string
@@ -25,6 +28,8 @@ local REFRESH_MS = 100
 ---@class zagent.Review
 ---@field files zagent.ReviewFile[] Sorted by path.
 ---@field count integer Of hunks.
+---@field sources zagent.ReviewSources
+---@field rejected_in string[][] For each reject since the last undo, the sessions that it was made in.
 ---@field refresh_soon fun()
 ---@field exclusively async fun(work: async fun()) Commands run one at a time, each on the result of the last.
 ---@field package app zagent.App
@@ -40,6 +45,7 @@ Review.__index = Review
 ---@return zagent.Review
 function Review.new(app, group)
   local self = setmetatable({ app = app, files = {}, count = 0, drawn = {} }, Review)
+  self.sources, self.rejected_in = Sources.new(app), {}
   self.exclusively, self.fetch_exclusively = task.lock(), task.lock()
   local is_queued = false
   self.refresh_soon = task.throttled(REFRESH_MS, function()
@@ -89,6 +95,26 @@ function Review:refresh()
   end)
 end
 
+--- A server has started.
+---@async
+function Review:reopen()
+  self.fetch_exclusively(function()
+    self.sources:reopen()
+    self:fetch()
+  end)
+end
+
+--- The server moves to another project.
+function Review:forget_sessions()
+  self.sources, self.rejected_in = Sources.new(self.app), {}
+end
+
+---@param hunk zagent.ReviewHunk
+---@return boolean
+function Review:is_inline(hunk)
+  return self.sources.inline[hunk.sessionId] == true
+end
+
 ---@param buffer integer
 ---@return zagent.ReviewFile?
 function Review:file_of(buffer)
@@ -101,12 +127,12 @@ end
 ---@package
 ---@async
 function Review:fetch()
-  local session, ticks = self.app.session, {}
+  local ticks = {}
   for _, buffer in ipairs(vim.tbl_filter(api.nvim_buf_is_loaded, api.nvim_list_bufs())) do
     ticks[buffer] = api.nvim_buf_get_changedtick(buffer)
   end
   self.app.focus:report()
-  self.files, self.count = session.is_open and session:request("review/list").files or {}, 0
+  self.files, self.count = self.sources:list(), 0
   for _, file in ipairs(self.files) do
     self.count = self.count + #file.hunks
   end
@@ -163,8 +189,9 @@ function Review:follow_cursor(is_typing)
     self.unmap_verdicts = nil
   end
   local buffer, row = api.nvim_get_current_buf(), vim.fn.line(".") - 1
-  if self.drawn[buffer] and not is_typing and marks.covers(buffer, row) then
-    self.unmap_verdicts = keys.map_verdicts(self.app, buffer, row)
+  local hunk = self.drawn[buffer] and not is_typing and self.drawn[buffer].hunks[marks.at(buffer, row)]
+  if hunk then
+    self.unmap_verdicts = keys.map_verdicts(self.app, buffer, row, self:is_inline(hunk))
   end
 end
 

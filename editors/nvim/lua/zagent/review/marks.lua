@@ -59,7 +59,7 @@ end
 ---@param hunks zagent.ReviewHunk[]
 function M.draw(buffer, hunks)
   api.nvim_buf_clear_namespace(buffer, namespace, 0, -1)
-  for _, hunk in ipairs(hunks) do
+  for index, hunk in ipairs(hunks) do
     local first, last = M.rows(buffer, hunk)
     local sign, group = "~", "ZagentChanged"
     if hunk.before == "" and hunk.after ~= "" then
@@ -68,6 +68,7 @@ function M.draw(buffer, hunks)
       sign, group = "-", "ZagentRemoved"
     end
     api.nvim_buf_set_extmark(buffer, namespace, first, 0, {
+      id = index,
       end_row = last,
       end_right_gravity = true,
       sign_text = sign,
@@ -82,9 +83,10 @@ end
 
 ---@param buffer integer
 ---@param row integer
----@return boolean
-function M.covers(buffer, row)
-  return #api.nvim_buf_get_extmarks(buffer, namespace, { row, 0 }, { row, -1 }, { overlap = true, limit = 1 }) > 0
+---@return integer? index Of a hunk on that row, in the list that was drawn.
+function M.at(buffer, row)
+  local mark = api.nvim_buf_get_extmarks(buffer, namespace, { row, 0 }, { row, -1 }, { overlap = true, limit = 1 })[1]
+  return mark and mark[1]
 end
 
 --- One line about a hunk, for the quickfix list.

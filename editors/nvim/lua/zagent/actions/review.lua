@@ -9,7 +9,7 @@ local api = vim.api
 
 local NOTHING = "There is nothing to review."
 
----@type table<string, async fun(app: zagent.App, args: zagent.Arguments)>
+---@type zagent.Actions
 local M = {}
 
 --- Moves to the nearest hunk after or before a place, across files and around the end.
@@ -70,32 +70,97 @@ local function hunks_in(file, buffer, first, last)
   return #hunks > 0 and hunks or error("There is no hunk here. :Zagent next goes to one.", 0)
 end
 
+--- The ids of the hunks' sessions. A session in whose hunks another has written comes last, so that changes are taken
+--- back in the reverse of their order.
+---@param hunks zagent.ReviewHunk[]
+---@return string[]
+local function sessions_of(hunks)
+  local is_overwritten = {}
+  for _, hunk in ipairs(hunks) do
+    is_overwritten[hunk.sessionId] = is_overwritten[hunk.sessionId] or hunk.edited == true
+  end
+  local ids = {}
+  for id, comes_last in vim.spairs(is_overwritten) do
+    table.insert(ids, comes_last and #ids + 1 or 1, id)
+  end
+  return ids
+end
+
+--- The hunks that a keep or a reject is about. Where two sessions have one at the cursor, it is the later change.
+---@param review zagent.Review
+---@param scope string
+---@param args zagent.Arguments
+---@param place { file: zagent.ReviewFile?, buffer: integer, row: integer }
+---@return zagent.ReviewHunk[]
+local function hunks_of_scope(review, scope, args, place)
+  if scope == "all" then
+    return vim.iter(review.files):fold({}, function(hunks, file)
+      return vim.list_extend(hunks, file.hunks)
+    end)
+  elseif scope == "file" then
+    return (place.file or error("This file has nothing to review.", 0)).hunks
+  elseif scope == "hunk" and args.first then
+    return hunks_in(place.file, place.buffer, args.first - 1, args.last - 1)
+  end
+  local hunks = hunks_in(place.file, place.buffer, place.row, place.row)
+  local session_id = sessions_of(hunks)[1]
+  return vim.tbl_filter(function(hunk)
+    return hunk.sessionId == session_id
+  end, hunks)
+end
+
+--- Sends one request for each session that has some of the hunks.
+---@async
+---@param app zagent.App
+---@param verdict "keep"|"reject"
+---@param hunks zagent.ReviewHunk[]
+---@param params { paths?: string[], turnId?: string, comment?: string }
+---@param by_id boolean
+---@return string[] conflicts
+local function send(app, verdict, hunks, params, by_id)
+  if verdict == "keep" then
+    hunks = vim.iter(hunks):fold(vim.list_slice(hunks), function(all, hunk)
+      return vim.list_extend(all, hunk.twins)
+    end)
+  end
+  local conflicts, session_ids = {}, sessions_of(hunks)
+  if verdict == "reject" then
+    table.insert(app.review.rejected_in, vim.iter(session_ids):rev():totable())
+  end
+  for _, session_id in ipairs(session_ids) do
+    local ids = vim.iter(hunks):map(function(hunk)
+      return hunk.sessionId == session_id and hunk.id or nil
+    end)
+    local own = vim.tbl_extend("error", params, { sessionId = session_id, hunkIds = by_id and ids:totable() or nil })
+    local ok, outcome = pcall(app.connection.request, app.connection, "review/" .. verdict, own)
+    if not ok then
+      app.prompt:restore_draft(params.comment or "")
+      error(outcome, 0)
+    end
+    vim.list_extend(conflicts, outcome.conflicts)
+  end
+  return conflicts
+end
+
 --- Sends a keep or a reject. After one of a hunk or a file, the cursor moves on to the next hunk.
 ---@async
 ---@param app zagent.App
 ---@param args zagent.Arguments
 ---@param verdict "keep"|"reject"
 local function decide(app, args, verdict)
-  local scope = args.text ~= "" and args.text or "hunk"
+  local review, scope = app.review, args.text ~= "" and args.text or "hunk"
   if not vim.list_contains({ "hunk", "file", "turn", "all" }, scope) then
     error(("Use :Zagent %s [hunk|file|turn|all]. `:Zagent! reject` asks for a comment."):format(verdict), 0)
   end
   at_cursor(app, function(file, buffer, row)
-    local params = {}
-    if scope == "file" then
-      params.paths = { (file or error("This file has nothing to review.", 0)).path }
-    elseif scope == "turn" then
-      params.turnId = hunks_in(file, buffer, row, row)[1].turnId
-    elseif scope == "hunk" then
-      local hunks = hunks_in(file, buffer, args.first and args.first - 1 or row, args.last and args.last - 1 or row)
-      local is_edited = false
-      params.hunkIds, row = {}, marks.rows(buffer, hunks[1])
-      for index, hunk in ipairs(hunks) do
-        params.hunkIds[index], is_edited = hunk.id, is_edited or hunk.edited == true
-      end
-      if verdict == "reject" and is_edited and not task.confirm("You have typed in this hunk.", "Reject that too") then
-        return
-      end
+    local hunks = hunks_of_scope(review, scope, args, { file = file, buffer = buffer, row = row })
+    local params = { paths = scope == "file" and file and { file.path } or nil }
+    params.turnId = scope == "turn" and hunks[1].turnId or nil
+    local is_edited = scope == "hunk" and vim.iter(hunks):any(function(hunk)
+      return hunk.edited == true
+    end)
+    if verdict == "reject" and is_edited and not task.confirm("You have typed in this hunk.", "Reject that too") then
+      return
     end
     if verdict == "reject" and args.bang then
       params.comment = task.input("Tell the agent why: ")
@@ -103,21 +168,23 @@ local function decide(app, args, verdict)
         return
       end
     end
-    local ok, outcome = pcall(app.session.request, app.session, "review/" .. verdict, params)
-    if not ok then
-      app.prompt:restore_draft(params.comment or "")
-      error(outcome, 0)
-    end
-    app.review:refresh()
+    row = scope == "hunk" and marks.rows(buffer, hunks[1]) or row
+    local conflicts = send(app, verdict, hunks, params, scope == "hunk")
+    review:refresh()
     -- A rejected new file takes its buffer with it.
     local has_stayed = api.nvim_get_current_buf() == buffer or not api.nvim_buf_is_loaded(buffer)
-    if #outcome.conflicts > 0 then
-      local names = paths.display_all(app:root(), outcome.conflicts)
+    -- Someone who made an inline edit is at work in that place, and is not taken away from it.
+    local is_done = review:is_inline(hunks[1])
+      and not vim.iter((review:file_of(buffer) or { hunks = {} }).hunks):any(function(hunk)
+        return hunk.turnId == hunks[1].turnId
+      end)
+    if #conflicts > 0 then
+      local names = paths.display_all(app:root(), conflicts)
       task.notify(("Some hunks stay in %s: other changes overlap them."):format(names), vim.log.levels.WARN)
-    elseif app.review.count == 0 then
+    elseif review.count == 0 then
       task.notify("Everything is reviewed.")
-    elseif file and scope ~= "turn" and has_stayed and vim.fn.mode() == "n" then
-      move(app.review, file.path, row - 1, 1)
+    elseif file and scope ~= "turn" and has_stayed and not is_done and vim.fn.mode() == "n" then
+      move(review, file.path, row - 1, 1)
     end
   end)
 end
