@@ -195,6 +195,11 @@ async def test_an_editor_with_no_plugin_edits_by_command_and_code_action(editor,
     assert ("Not two" in model.sent("inline")[-1].text, editor.text("a.py").endswith("y = 2\n")) == (True, True)
     await editor.command("zagent.reject", "all")
     await until(lambda: editor.text("a.py") == source)
+    model.script(slow := hold(), purpose="inline")
+    await editor.command("zagent.edit", "longer", editor.uri("a.py"), lines(0, 1))
+    await slow.reached()
+    await editor.command("zagent.cancel", "current")
+    assert (await editor.wait_for("turn_completed", 4))["status"] == "cancelled"
     with pytest.raises(JsonRpcException, match="takes the instruction"):
         await editor.command("zagent.edit", "shorter")
     assert not (scratch.root / ".zagent").exists()

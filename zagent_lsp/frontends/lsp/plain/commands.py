@@ -104,6 +104,9 @@ class Commands:
                 self._answers.toggle_file(first, msgspec.convert(call.at(1), str | None))
             case "zagent.editPlan":
                 self._spawn(partial(self._answers.open_plan, first or self._current_question()))
+            case "zagent.cancel" if first == CURRENT and not call.text(1) and (editing := self._running_inline()):
+                for session in editing:
+                    session.cancel()
             case "zagent.cancel" if first and (call.text(1) or first == CURRENT or first.startswith("file:")):
                 self._spawn(partial(self._stop, first, call.text(1)))
             case "zagent.cancel":
@@ -149,6 +152,10 @@ class Commands:
             raise UserError(f"No mention can hold the name {file.path.name!r}. Use “Explain this”, or rename the file.")
         chat = await self._chats.show(take_focus=False)
         await chat.add_to_draft(mention)
+
+    def _running_inline(self) -> list[Session]:
+        """An inline edit is what the user is looking at, so the key for Stop ends it before a chat's turn."""
+        return [session for session in self._app.sessions.values() if session.is_inline and session.active_turn_id]
 
     async def _stop(self, session_id: str | None, task_id: str | None) -> None:
         session = await self._session(session_id)
