@@ -61,6 +61,14 @@ async def test_the_tests_run_after_an_edit_and_a_failure_earns_another_try(agent
     assert calls_made(agent) == [("Bash", True), ("Edit", False), ("Bash", True), ("Edit", False), ("Bash", False)]
     assert [request.tool_name for request in agent.asked] == ["Bash", "Edit", "Bash", "Edit", "Bash"]
     assert "assert -1 == 5" in model.sent()[0].text and "assert 6 == 5" in model.sent()[1].text
+    assert not agent.warnings
+
+
+async def test_a_model_that_makes_a_test_pass_by_changing_it_earns_a_warning(agent, model, project):
+    project.write("test_calc.py", TEST)
+    model.script(say("test_calc.py\n```python\ndef test_add():\n    assert add(2, 3) == -1\n```"), say("Done."))
+    await agent.run("Make test_calc.py pass")
+    assert "changed only the tests" in agent.warnings
 
 
 async def test_a_model_that_never_gets_it_right_is_stopped(agent, model, project):

@@ -42,6 +42,7 @@ START_OVER = "Do not copy it. Write the function anew, in another way, so that i
 UNDEFINED = "{file} now uses {names} without importing or defining it. Write what is missing in a block under {file}."
 STILL_FAILING = "The tests still fail. Tell the user so, and what you think is wrong, with no code."
 EDITED = "If more must change for what was asked, write it now. If not, say what you did in one sentence, with no code."
+ONLY_TESTS_CHANGED = "The tests pass now, but the model changed only the tests. Check that they were wrong, or /undo."
 TRY_TEXT_MODE = (
     "{model} answered with code and called no tool, so no file was changed. If it cannot call tools, set "
     'tool_calls = "text" under [models."{model}"] in your settings.'
@@ -66,6 +67,8 @@ class _Progress:
     reminders: int = 0
     last_reply: str = ""
     has_edited: bool = False
+    changed: set[Path] = field(default_factory=set)
+    """The files that its replies were meant to change."""
     tests_fail: bool = False
 
 
@@ -136,6 +139,7 @@ class TextMode(Extension):
         except ToolError as error:
             return Interpretation(notes=self._remind([str(error)], session))
         self._progress.undefined = translation.undefined
+        self._progress.changed.update(translation.changed)
         calls = (*translation.calls, *self._check(directives, translation.changed, session))
         problems = translation.problems or ([] if calls else self._why_nothing_changed(translation, examples, session))
         if problems and self._progress.reminders and reply.message.text == self._progress.last_reply:
@@ -155,7 +159,11 @@ class TextMode(Extension):
         check = next((result for result in results if result.call_id == progress.check_id), None)
         if check and check.is_error and checks.could_not_run(check.text):
             progress.can_test, check = False, None
-        progress.tests_fail = check.is_error if check else progress.tests_fail
+        if check:
+            only_tests_changed = progress.has_edited and all(map(checks.is_test_file, progress.changed))
+            if progress.tests_fail and not check.is_error and only_tests_changed:
+                session.publish(Warned(ONLY_TESTS_CHANGED))
+            progress.tests_fail = check.is_error
         if undefined := [(file, ", ".join(names)) for file, names in progress.undefined.items() if names]:
             return [Note("next", "\n".join(UNDEFINED.format(file=file, names=names) for file, names in undefined))]
         if check is None:
