@@ -128,7 +128,7 @@ class InlineEdits:
             ended, outcome = await session.edit_inline(request)
         landed = outcome.landed
         if landed or ended.status == "completed":
-            if past in self._past:
+            if past and past in self._past:
                 self._past.remove(past)
             self._past.append(
                 _Past(

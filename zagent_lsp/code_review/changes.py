@@ -113,7 +113,8 @@ def _numbered_diff(before: str | None, after: str | None) -> str:
     """A model cannot count lines from a hunk's header, so each line of the new text has its number."""
     if after is None:
         return "The file is deleted."
-    rows, number = [], 0
+    rows: list[str] = []
+    number = 0
     for line in unified(before, after, "", CONTEXT_LINES).split("\n")[2:]:
         if header := HUNK_HEADER.match(line):
             rows += ["..."] if rows else []
