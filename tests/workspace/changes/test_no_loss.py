@@ -128,3 +128,21 @@ async def test_line_ends_that_a_command_converted_come_back_around_the_users_edi
     assert scratch.read("f") == b"\xef\xbb\xbfone\r\ntwo\r\nthree\r\nmine\r\n"
     await agent.session.redo()
     assert scratch.read("f") == edited
+
+
+async def test_a_save_that_is_scanned_before_it_is_reported_is_no_change_of_the_command(editor, model, scratch):
+    scratch.write("f", "a\n")
+    await editor.start()
+    editor.type(editor.open("f"), "b\n")
+    await editor.session()
+    scratch.write("f", "a\nb\nc\n")
+    model.script(call("Bash", command="touch ../started; until [ -e ../go ]; do sleep 0.02; done; echo d >> f"))
+    turn = asyncio.ensure_future(editor.run())
+    await until((scratch.folder / "started").exists)
+    editor.type("f", "c\n")
+    editor.notify("textDocument/didSave", textDocument={"uri": editor.uri("f")})
+    await editor.ask("review/list")
+    (scratch.folder / "go").touch()
+    await turn
+    await editor.ask("turn/undo")
+    assert scratch.read("f") == b"a\nb\nc\n"

@@ -31,6 +31,8 @@ class Save(NamedTuple):
     base: str | None
     """The text that they had started from. None if it is not known."""
     text: str
+    shown: str
+    """The buffer's text. `text` is read from the file, which may have changed again by then."""
     is_confirmed: bool = True
     """False for a modified buffer that the editor has not reported as saved. It counts if the file has its text."""
 
@@ -130,7 +132,8 @@ class Recording:
         path, old, new = Path(found.path), found.old, found.new
         if saves := self._saves.get(found.path):
             old_text, new_text = (None if data is None else Version.of_bytes(data).text for data in (before, after))
-            if saves := [save for save in saves if save.is_confirmed or _is_same(save.text, new_text)]:
+            saves = [save for save in saves if save.is_confirmed or _is_same(save.text, new_text)]
+            if saves := _not_yet_scanned(saves, old_text):
                 yield from self._around_saves(path, old_text, saves, new_text)
                 if after is None:
                     yield self._removal(found, before, saves[-1].text)
@@ -171,6 +174,14 @@ class Recording:
                 data = DiskFile.of(before).encode(saved, self._name(path))
                 return FileChange(found.path, self._snapshots.put(data, path), None, stat.S_IMODE(found.old.mode))
         return text_change(self._snapshots, path, saved, None)
+
+
+def _not_yet_scanned(saves: Sequence[Save], scanned: str | None) -> Sequence[Save]:
+    """The last scan may have found a save on disk before the editor reported it."""
+    for index, save in reversed(list(enumerate(saves))):
+        if _is_same(scanned, save.text) or _is_same(scanned, save.shown):
+            return saves[index + 1 :]
+    return saves
 
 
 def _renames_of_case(changed: Mapping[str, Difference], created: Iterable[str]) -> dict[str, str]:

@@ -211,7 +211,7 @@ class Watcher:
         saves = {found.path: self._saves.pop(found.path) for found in differences if found.path in self._saves}
         for path, base in self._typed_from.items():
             if state := self._workspace.buffer_state(Path(path)):
-                saves.setdefault(path, []).append(Save(base, state.buffer.text, is_confirmed=False))
+                saves.setdefault(path, []).append(Save(base, state.buffer.text, state.buffer.text, is_confirmed=False))
         return saves
 
     def _on_buffer_event(self, event: BufferEvent, buffer: Buffer) -> None:
@@ -228,7 +228,8 @@ class Watcher:
         self._agreed_texts[path] = (base or latest if event == "changed" else state.base, state.base)
         if event == "saved" and not _is_below(path, self._own_writes):
             # Typing that is reported after the file was written looks like a reload, until its save is reported.
-            self._saves.setdefault(path, []).append(Save(earlier if base is None else base, state.on_disk or ""))
+            save = Save(earlier if base is None else base, state.on_disk or "", buffer.text)
+            self._saves.setdefault(path, []).append(save)
 
 
 def _is_below(path: str, tops: Iterable[Path]) -> bool:
