@@ -78,7 +78,8 @@ def parse_patch(text: str) -> list[FilePatch]:
     if not 0 < len(sections) <= MAX_PATCH_FILES:
         raise PatchError(f"A patch needs between 1 and {MAX_PATCH_FILES} files, each starting with {FILE_HEADERS}.")
     patches = [_file_patch(header, lines) for header, lines in sections]
-    if sum(len(patch.hunks) for patch in patches) > MAX_PATCH_HUNKS:
+    # Each `@@` line costs a search of the file.
+    if sum(len(hunk.anchors) or 1 for patch in patches for hunk in patch.hunks) > MAX_PATCH_HUNKS:
         raise PatchError(f"The patch has over {MAX_PATCH_HUNKS:,} hunks. Send it as several smaller ones.")
     return patches
 

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
 
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.textmode.outline import DECORATOR, Unit, lines_of, split_units
@@ -11,6 +10,8 @@ from zagent_lsp.workspace.elision import is_placeholder
 
 MAX_NESTING = 4
 MAX_COMPARED_CHARACTERS = 400
+MAX_COMPARISONS = 250_000
+"""The block's definitions and statements, times the lines that they are merged into."""
 SIMILAR = 0.6
 WORD = re.compile(r"[\w$]+")
 IMPORT_KEYWORDS = frozenset("from import as const let var require use using type export module exports".split())
@@ -32,6 +33,7 @@ def merge_definitions(text: str, block: str) -> str | None:
     whole_units = any(unit.is_definition or unit.kind == "import" or unit.name in names for unit in new)
     if not whole_units or not any(unit.is_definition for unit in old):
         return None
+    _check_size(old, new)
     outer = []
     for unit in new:
         if (owner := _owner(old, unit)) is None:
@@ -39,6 +41,11 @@ def merge_definitions(text: str, block: str) -> str | None:
         else:
             old[owner] = _merge_member(old[owner], unit)
     return "\n".join(lines_of(_merge(old, outer)))
+
+
+def _check_size(old: Sequence[Unit], new: Sequence[Unit]) -> None:
+    if len(new) * len(lines_of(old)) > MAX_COMPARISONS:
+        raise ToolError("The block has too many definitions for a file of this length. Give only those that change.")
 
 
 def _without_placeholders(units: Sequence[Unit]) -> list[Unit]:
@@ -102,6 +109,7 @@ def _merge_member(owner: Unit, unit: Unit) -> Unit:
 
 def _merge(old: Sequence[Unit], new: Sequence[Unit], depth: int = 0) -> list[Unit]:
     """Each new unit takes the place of its counterpart. One that has none goes in after the unit before it."""
+    _check_size(old, new)
     indent = next((unit.indent for unit in old if unit.body), next((unit.indent for unit in new), ""))
     new = [unit.indented_like(indent) for unit in new]
     pairs = _pair(old, new)
@@ -154,7 +162,10 @@ def _is_identical(old: Unit, new: Unit) -> bool:
 
 def _is_renamed(old: Unit, new: Unit) -> bool:
     """Nothing but its name has changed. A new function that merely resembles an old one must not take its place."""
-    if not (old.is_definition and old.kind == new.kind) or _is_stub(old):
+    if not (old.is_definition and old.kind == new.kind):
+        return False
+    # This is far cheaper than a regex for each name, and few pairs pass it.
+    if not new.text.endswith(old.text.rpartition(old.name or " ")[2]) or _is_stub(old):
         return False
     return re.sub(rf"\b{re.escape(old.name)}\b", lambda _: new.name, old.text) == new.text
 
@@ -172,8 +183,11 @@ def _begins_alike(old: Unit, new: Unit) -> bool:
 
 
 def _similarity(old: Unit, new: Unit) -> float:
+    from rapidfuzz.distance import Indel
+
     first, second = (" ".join([*unit.preamble, unit.text])[:MAX_COMPARED_CHARACTERS] for unit in (old, new))
-    return SequenceMatcher(None, first, second, autojunk=False).ratio()
+    similarity: float = Indel.normalized_similarity(first, second)
+    return similarity
 
 
 def _restated(old: Unit, new: Unit, depth: int) -> Unit:
@@ -218,7 +232,8 @@ def _merge_import(old: Unit, new: Unit, code: str) -> Unit:
         return replace(new, gap=old.gap, preamble=old.preamble)
     listed = "\n".join(old.body)
     last = list(re.finditer(rf"""(['"]?)(?<![\w$]){re.escape(before[-1])}\b\1(?![^{{}}]*require\()""", listed))
-    added = [name for name in after if name not in before]
+    known = set(before)
+    added = [name for name in after if name not in known]
     if not added or not last:
         return old
     # In JavaScript the source comes after the names, and may be spelt like one of them.

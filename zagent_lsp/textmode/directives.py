@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
@@ -65,15 +66,15 @@ def _directives(reply: str, exists: Callable[[str], bool]) -> Iterator[Directive
 
     lines = reply.split("\n")
     # Only the block structure matters. Without HTML, a tag cannot swallow the fence after it.
-    tokens = MarkdownIt("commonmark", {"html": False}).disable(["inline", "text_join", "reference"]).parse(reply)
-    quotes, label = 0, ""
-    for token in tokens:
-        quotes += {"blockquote_open": 1, "blockquote_close": -1}.get(token.type, 0)
-        if quotes:
-            label = ""
-        elif token.type == "inline":
-            *_, label = paragraph = token.content.split("\n")
-            yield from filter(None, map(_request, paragraph))
+    # Quotes are left as text, since the parser takes quadratic time over some.
+    parser = MarkdownIt("commonmark", {"html": False}).disable(["inline", "text_join", "reference", "blockquote"])
+    label = ""
+    for token in parser.parse(reply):
+        if token.type == "inline":
+            paragraph = token.content.split("\n")
+            unquoted = list(takewhile(lambda line: not line.lstrip().startswith(">"), paragraph))
+            label = paragraph[-1] if unquoted == paragraph else ""
+            yield from filter(None, map(_request, unquoted))
         elif token.type == "fence" and token.map:
             start, end = token.map
             closed = end - start > 1 and lines[end - 1].strip().startswith(token.markup)

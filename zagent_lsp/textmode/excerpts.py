@@ -1,5 +1,6 @@
 """Fits a block into a file line by line: an excerpt of it, a diff, or pairs of search and replace."""
 
+import heapq
 import re
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
@@ -12,7 +13,11 @@ from zagent_lsp.workspace.diff import hunks
 MAX_LOST_SHARE = 0.2
 """Of the lines that an excerpt spans. More would look like lines left out, not like lines removed."""
 MAX_SEARCHED_LINES = 5000
-SEARCH_REPLACE = re.compile(r"^<{5,9} SEARCH *\n(.*?)^={5,9} *\n(.*?)^>{5,9} REPLACE", re.MULTILINE | re.DOTALL)
+MAX_SIMILAR_LINES = 20
+MAX_CHANGES = 200
+SEARCH, DIVIDER, REPLACE = (
+    re.compile(marker, re.MULTILINE) for marker in (r"^<{5,9} SEARCH *\n", r"^={5,9} *\n", r"^>{5,9} REPLACE")
+)
 DIFF_HEADER = re.compile(r"(?:diff --git|index [0-9a-f]+\.\.|--- \S+(?:\t.*)?$|\+\+\+ \S+(?:\t.*)?$|\\ No newline)")
 USE_A_DIFF = "Give the whole function or file, or a diff block with - and + lines."
 
@@ -23,8 +28,10 @@ def is_diff(block: str, language: str) -> bool:
 
 def apply_diff(text: str, block: str) -> str:
     """Line numbers are ignored, since models get them wrong. Each change is found by its text, as an Edit is."""
-    changes = SEARCH_REPLACE.findall(block) if block.count("<<<<<") < 200 else []
-    for old, new in changes or _diff_changes(block):
+    changes = list(_marked_changes(block)) or list(_diff_changes(block))
+    if sum(old != new for old, new in changes) > MAX_CHANGES:
+        raise ToolError(f"The block has over {MAX_CHANGES} changes. Send fewer at a time.")
+    for old, new in changes:
         if old != new:
             try:
                 padded = text if text.endswith("\n") or not text else text + "\n"
@@ -33,6 +40,16 @@ def apply_diff(text: str, block: str) -> str:
                 raise ToolError(str(error).replace("old_string", "The text to replace")) from None
             text = replaced if padded == text else replaced.removesuffix("\n")
     return text
+
+
+def _marked_changes(block: str) -> Iterator[tuple[str, str]]:
+    at = 0
+    while search := SEARCH.search(block, at):
+        divider = DIVIDER.search(block, search.end())
+        if not divider or not (end := REPLACE.search(block, divider.end())):
+            return
+        yield block[search.end() : divider.start()], block[divider.end() : end.start()]
+        at = end.end()
 
 
 def _diff_changes(block: str) -> Iterator[tuple[str, str]]:
@@ -92,8 +109,11 @@ def _lines_replaced(old: Sequence[str], new: Sequence[str]) -> int:
 
 
 def _only_similar_line(old: Sequence[str], line: str) -> int | None:
-    stripped = [known.strip()[:400] for known in old[:MAX_SEARCHED_LINES]]
-    similar = get_close_matches(line.strip()[:400], stripped, n=2, cutoff=0.75)
+    from rapidfuzz.distance import Indel
+
+    wanted, stripped = line.strip()[:400], [known.strip()[:400] for known in old[:MAX_SEARCHED_LINES]]
+    likely = heapq.nlargest(MAX_SIMILAR_LINES, stripped, key=lambda known: Indel.normalized_similarity(known, wanted))
+    similar = get_close_matches(wanted, likely, n=2, cutoff=0.75)
     return stripped.index(similar[0]) if len(similar) == 1 else None
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 Kind = Literal["class", "function", "variable", "import", "statement", "comment"]
@@ -21,7 +22,7 @@ HEADERS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("function", re.compile(MODIFIERS + r"(?:struct|enum|interface|type)\s+(\w+)")),
     ("statement", re.compile(r"(?:if|for|while|switch|with|return|catch|else|do|try|match|await|new|assert)\b()")),
     ("variable", re.compile(MODIFIERS + r"(?:(?:const|let|var|val)\s+)?([\w.$]+)\s*(?::[^=]*)?=(?!=)|(\w+): \w")),
-    ("function", re.compile(r"(?:[\w:<>\[\],*&]+[\s*&]+){0,8}([\w:~$#]+)\s*\([^;'\"]*\)[^;=]*\{\s*$")),
+    ("function", re.compile(r"(?:[\w:<>\[\],]++[\s*&]++){0,12}([\w:~$#]+)\s*\([^;'\"]*\)[^;=]*\{\s*$")),
 )
 """The first that matches a unit's first line gives its kind, and its groups give its name."""
 MAX_HEADER_CHARACTERS = 300
@@ -33,7 +34,7 @@ LONG_STRING = re.compile(r'''\\.|"""|\'\'\'|`|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)
 LONG_QUOTES = ('"""', "'''", "`")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Unit:
     """One definition or statement. Its three parts, one after another, are its lines exactly as they stood."""
 
@@ -48,7 +49,7 @@ class Unit:
     def lines(self) -> tuple[str, ...]:
         return self.gap + self.preamble + self.body
 
-    @property
+    @cached_property
     def text(self) -> str:
         """With its whitespace folded, for comparing."""
         return " ".join(" ".join(self.body or self.preamble).split())
@@ -62,6 +63,10 @@ class Unit:
         return self.kind in ("class", "function")
 
     def members(self) -> list["Unit"]:
+        return list(self._members)
+
+    @cached_property
+    def _members(self) -> list["Unit"]:
         start, end = self._inside()
         return split_units(self.body[start:end])
 
@@ -116,7 +121,8 @@ def split_units(lines: Sequence[str]) -> list[Unit]:
                 waiting = []
             else:
                 units += _units(before, body)
-                before, body, waiting = [], [], [*waiting, line]
+                before, body = [], []
+                waiting.append(line)
         else:
             units += _units(before, body + _take_indented_comments(waiting if body else [], depth))
             before, body, waiting = waiting, [line], []

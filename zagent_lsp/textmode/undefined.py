@@ -6,6 +6,8 @@ import symtable
 import warnings
 from collections.abc import Iterator
 
+MAX_DEFINITIONS = 2000
+"""symtable looks through all of them for each name."""
 STAR_IMPORT = re.compile(r"^from \S+ import \*", re.MULTILINE)
 
 
@@ -19,6 +21,8 @@ def _undefined(source: str) -> set[str]:
         with warnings.catch_warnings(action="ignore"):
             module = symtable.symtable(source, "<edit>", "exec")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return set()
+    if len(module.get_children()) > MAX_DEFINITIONS:
         return set()
     symbols = [*module.get_symbols(), *(symbol for symbol in _symbols_below(module) if symbol.is_global())]
     defined = {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}

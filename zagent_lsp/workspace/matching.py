@@ -183,19 +183,22 @@ def _reindent(line: str, indents: dict[str, str]) -> str:
 
 def nearest_lines(text: str, old: str) -> str:
     """Words for the model about the part of `text` that is most like `old`."""
+    from rapidfuzz.distance import Indel
+
     lines, wanted = text.split("\n", LINES_SEARCHED)[:LINES_SEARCHED], old.strip("\n").split("\n")[:LINES_SHOWN]
     key = max(wanted, key=lambda line: len(line.strip()))
     words = set(re.findall(r"\w+", key[:500]))
     shared = [sum(word in line for word in words) for line in lines]
     likely = heapq.nlargest(30, range(len(lines)), key=shared.__getitem__)
 
-    def likeness(index: int) -> float:
+    def block_at(index: int) -> str:
         first = max(0, index - wanted.index(key))
-        block = " ".join(" ".join(lines[first : first + len(wanted)])[:600].split())
-        return SequenceMatcher(None, block, " ".join(" ".join(wanted)[:600].split()), autojunk=False).ratio()
+        return " ".join(" ".join(lines[first : first + len(wanted)])[:600].split())
 
-    best = max(likely, key=likeness)
-    if likeness(best) < 0.4:
+    quoted = " ".join(" ".join(wanted)[:600].split())
+    best = max(likely, key=lambda index: Indel.normalized_similarity(block_at(index), quoted))
+    # difflib is slow, but it does not count the stray letters that any two texts share.
+    if SequenceMatcher(None, block_at(best), quoted, autojunk=False).ratio() < 0.4:
         return "Nothing in the file is like it. Read the file again."
     first = max(0, best - wanted.index(key) - 1)
     shown = lines[first : first + len(wanted) + 2]

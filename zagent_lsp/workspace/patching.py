@@ -35,11 +35,7 @@ class _Finder:
     def places(self, wanted: Sequence[str], start: int) -> list[int]:
         """The first two from line `start` on, by the strictest comparison that finds any."""
         for form in COMPARISONS:
-            if form not in self._forms:
-                lines = list(map(form, self.lines))
-                offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
-                self._forms[form] = "\n".join(["", *lines, ""]), offsets
-            text, offsets = self._forms[form]
+            text, offsets = self._in_form(form)
             needle = "\n".join(["", *map(form, wanted), ""])
             if (first := text.find(needle, offsets[start])) >= 0:
                 return [bisect_left(offsets, at) for at in (first, text.find(needle, first + 1)) if at >= 0]
@@ -49,7 +45,17 @@ class _Finder:
         """The line that an `@@` names, in full or by its start."""
         if whole := self.places([anchor], start):
             return whole[0]
-        return next((at for at in range(start, len(self.lines)) if self.lines[at].lstrip().startswith(anchor)), None)
+        text, offsets = self._in_form(str.strip)
+        found = text.find(f"\n{anchor}", offsets[start])
+        return bisect_left(offsets, found) if found >= 0 else None
+
+    def _in_form(self, form: Callable[[str], str]) -> tuple[str, list[int]]:
+        """The lines in one text, each after a line break, and the offsets of those breaks."""
+        if form not in self._forms:
+            lines = list(map(form, self.lines))
+            offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
+            self._forms[form] = "\n".join(["", *lines, ""]), offsets
+        return self._forms[form]
 
 
 def apply_hunks(text: str, hunks: Sequence[PatchHunk]) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 import sys
+from hashlib import sha256
 
 import pytest
 
@@ -144,5 +145,9 @@ async def test_a_save_that_is_scanned_before_it_is_reported_is_no_change_of_the_
     await editor.ask("review/list")
     (scratch.folder / "go").touch()
     await turn
-    await editor.ask("turn/undo")
-    assert scratch.read("f") == b"a\nb\nc\n"
+    facts = [entry["fact"] for entry in (await editor.ask("session/history"))["entries"] if entry["type"] == "fact"]
+    (change,) = (fact for fact in facts if fact["type"] == "file_change")
+    assert (change["before"], change["after"]) == (
+        sha256(b"a\nb\nc\n").hexdigest(),
+        sha256(scratch.read("f")).hexdigest(),
+    )
