@@ -1,6 +1,7 @@
 """Gives a reply's code the indentation and the blank lines of its place, which weak models drop."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
@@ -91,8 +92,8 @@ def _step(lines: Sequence[str]) -> str:
     """One level of indentation. A single space only aligns a comment."""
     indents = [_indent(line) for line in _filled(lines)]
     steps = [deeper[len(outer) :] for outer, deeper in pairwise(indents) if deeper.startswith(outer)]
-    steps = [step for step in steps if step not in ("", " ")]
-    return max(dict.fromkeys(steps), key=steps.count, default=_margin(list(filter(None, indents))) or DEFAULT_STEP)
+    counts = Counter(step for step in steps if step not in ("", " "))
+    return max(counts, key=counts.__getitem__, default=_margin(list(filter(None, indents))) or DEFAULT_STEP)
 
 
 def _in_style_of(nearby: Sequence[str], lines: list[str], selected: Sequence[str]) -> list[str]:

@@ -174,13 +174,13 @@ def _with_string_state(lines: Sequence[str]) -> Iterator[tuple[str, bool]]:
     quote = ""
     for line in lines:
         yield line, bool(quote)
-        position = 0
+        position, is_comment = 0, line.lstrip().startswith(("*", "/*"))
         while True:
             if quote:
                 if (end := line.find(quote, position)) < 0:
                     break
                 position, quote = end + len(quote), ""
-            elif line.lstrip().startswith(("*", "/*")) or not (found := LONG_STRING.search(line, position)):
+            elif is_comment or not (found := LONG_STRING.search(line, position)):
                 break
             else:
                 position, quote = found.end(), found[0] if found[0] in LONG_QUOTES else ""

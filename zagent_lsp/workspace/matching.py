@@ -197,8 +197,8 @@ def nearest_lines(text: str, old: str) -> str:
 
     quoted = " ".join(" ".join(wanted)[:600].split())
     best = max(likely, key=lambda index: Indel.normalized_similarity(block_at(index), quoted))
-    # difflib is slow, but it does not count the stray letters that any two texts share.
-    if SequenceMatcher(None, block_at(best), quoted, autojunk=False).ratio() < 0.4:
+    # difflib takes cubic time, but it does not count the stray letters that any two texts share.
+    if SequenceMatcher(None, block_at(best)[:200], quoted[:200], autojunk=False).ratio() < 0.4:
         return "Nothing in the file is like it. Read the file again."
     first = max(0, best - wanted.index(key) - 1)
     shown = lines[first : first + len(wanted) + 2]

@@ -25,37 +25,55 @@ class _Change(NamedTuple):
     lines: list[str]
 
 
+class _Index:
+    """A text's lines in one form, joined so that a run of them can be found in linear time."""
+
+    def __init__(self, lines: Sequence[str]) -> None:
+        self._text = "\n".join(["", *lines, ""])
+        self._offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
+        self._last = {line: index for index, line in enumerate(lines)}
+        self._first = {lines[index]: index for index in reversed(range(len(lines)))}
+
+    def runs(self, wanted: Sequence[str], start: int) -> list[int]:
+        """The first two from line `start` on."""
+        if not wanted:
+            return [start]
+        # Each wanted line bounds where the run can be, so most hunks need no search of the whole text.
+        start = max(start, *(self._first.get(line, 0) - at for at, line in enumerate(wanted)))
+        end = min(self._last.get(line, -1) - at for at, line in enumerate(wanted))
+        if end < start:
+            return []
+        needle, stop = "\n".join(["", *wanted, ""]), self._offsets[end + len(wanted)] + 1
+        first = self._text.find(needle, self._offsets[start], stop)
+        found = (first, self._text.find(needle, first + 1, stop)) if first >= 0 else ()
+        return [bisect_left(self._offsets, at) for at in found if at >= 0]
+
+    def line_starting_with(self, prefix: str, start: int) -> int | None:
+        found = self._text.find(f"\n{prefix}", self._offsets[start])
+        return bisect_left(self._offsets, found) if found >= 0 else None
+
+
 class _Finder:
-    """Finds runs of whole lines in a text, in linear time."""
+    """Finds lines in a text, by the strictest comparison that finds any."""
 
     def __init__(self, lines: Sequence[str]) -> None:
         self.lines = lines
-        self._forms: dict[Callable[[str], str], tuple[str, list[int]]] = {}
+        self._indexes: dict[Callable[[str], str], _Index] = {}
 
     def places(self, wanted: Sequence[str], start: int) -> list[int]:
-        """The first two from line `start` on, by the strictest comparison that finds any."""
-        for form in COMPARISONS:
-            text, offsets = self._in_form(form)
-            needle = "\n".join(["", *map(form, wanted), ""])
-            if (first := text.find(needle, offsets[start])) >= 0:
-                return [bisect_left(offsets, at) for at in (first, text.find(needle, first + 1)) if at >= 0]
-        return []
+        """The first two from line `start` on."""
+        found = (self._index(form).runs(list(map(form, wanted)), start) for form in COMPARISONS)
+        return next(filter(None, found), [])
 
     def anchor(self, anchor: str, start: int) -> int | None:
         """The line that an `@@` names, in full or by its start."""
-        if whole := self.places([anchor], start):
-            return whole[0]
-        text, offsets = self._in_form(str.strip)
-        found = text.find(f"\n{anchor}", offsets[start])
-        return bisect_left(offsets, found) if found >= 0 else None
+        whole = self.places([anchor], start)
+        return whole[0] if whole else self._index(str.strip).line_starting_with(anchor, start)
 
-    def _in_form(self, form: Callable[[str], str]) -> tuple[str, list[int]]:
-        """The lines in one text, each after a line break, and the offsets of those breaks."""
-        if form not in self._forms:
-            lines = list(map(form, self.lines))
-            offsets = list(accumulate((len(line) + 1 for line in lines), initial=0))
-            self._forms[form] = "\n".join(["", *lines, ""]), offsets
-        return self._forms[form]
+    def _index(self, form: Callable[[str], str]) -> _Index:
+        if form not in self._indexes:
+            self._indexes[form] = _Index(list(map(form, self.lines)))
+        return self._indexes[form]
 
 
 def apply_hunks(text: str, hunks: Sequence[PatchHunk]) -> str:
