@@ -47,5 +47,6 @@ class Chat:
         assert turns == [(kind, turn) for _, turn in turns[::2] for kind in ends], "each turn ends once"
         entries = [json.loads(line) for line in self._log.splitlines() if line.endswith(b"}")]
         sent = [request for request in self.user.model.sent() if request.body["model"] == self.model_name]
-        breaks = sum(not later.raw.startswith(earlier.raw[:-2]) for earlier, later in pairwise(sent))
+        # In text mode the last message may grow, since neighbouring ones of the user's are joined.
+        breaks = sum(not later.raw.startswith(earlier.raw.rstrip(b'"}]')) for earlier, later in pairwise(sent))
         assert breaks <= sum(entry["type"] in BOUNDARIES for entry in entries), "the prefix is stable"
