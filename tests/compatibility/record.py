@@ -19,6 +19,7 @@ from tests.compatibility.surface import read_surface
 from tests.support.model_server import ModelServer, call, calls
 from tests.support.peer import PeerEditor
 from tests.support.scratch import Scratch
+from zagent_lsp.config.app_dirs import project_key
 
 MADE_IN = "/tmp/v1/project"
 FILES = {
@@ -56,6 +57,14 @@ def files_of(root):
         for path in sorted(root.rglob("*"))
         if not path.is_dir()
     }
+
+
+def install_sessions(recorded, scratch):
+    """Copies a folder of sessions to where a server finds them, as if they had been made in this project."""
+    folder = shutil.copytree(recorded, scratch.home / ".local/share/zagent/sessions" / project_key(scratch.root))
+    for log in folder.rglob("*.jsonl"):
+        log.write_bytes(log.read_bytes().replace(MADE_IN.encode(), scratch.root.as_posix().encode()))
+    return folder
 
 
 async def run_turns(python, scratch, model):

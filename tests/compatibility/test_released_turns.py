@@ -1,14 +1,12 @@
 """Turns that the first release ran and stored can be listed, shown, reviewed, undone and redone, byte for byte."""
 
 import json
-import shutil
 import sys
 
 import pytest
 
 from tests.compatibility.client import RELEASED, released
-from tests.compatibility.record import MADE_IN, files_of
-from zagent_lsp.config.app_dirs import project_key
+from tests.compatibility.record import files_of, install_sessions
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the project has a link and an executable file")
 
@@ -17,9 +15,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the project has
 def project(scratch):
     """The project and its sessions as the release left them."""
     project = released("project")
-    folder = scratch.home / ".local/share/zagent/sessions" / project_key(scratch.root)
-    for log in shutil.copytree(RELEASED / "sessions", folder).rglob("*.jsonl"):
-        log.write_bytes(log.read_bytes().replace(MADE_IN.encode(), bytes(scratch.root)))
+    install_sessions(RELEASED / "sessions", scratch)
     for name, file in project["files"].items():
         scratch.write(name, file["bytes"].encode("latin-1")).chmod(0o755 if file["executable"] else 0o644)
     return project

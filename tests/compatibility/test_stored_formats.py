@@ -1,17 +1,33 @@
 """What version 1 stored opens, whole. These fixtures never change: a new format gets a folder of its own."""
 
+import json
 import shutil
 import sys
 from pathlib import Path
+from typing import get_args
 
+import msgspec
+
+from tests.compatibility.record import MADE_IN, install_sessions
 from zagent_lsp.config.app_dirs import project_key
+from zagent_lsp.history.entries import Entry, FactEntry
 from zagent_lsp.history.history import past_steps
 from zagent_lsp.history.log import read_log
+from zagent_lsp.ports.facts import Fact
 from zagent_lsp.providers.render import render_request
 
-V1 = Path(__file__).parent / "fixtures/v1"
+V1 = Path(__file__).parents[1] / "fixtures/v1"
 (LOG,) = V1.glob("data/sessions/*/*.jsonl")
-MADE_IN = "/tmp/v1/project"
+
+
+def test_every_stored_log_is_read_with_no_field_lost_and_every_type_has_a_fixture():
+    types = set()
+    for log in V1.parent.rglob("*.jsonl"):
+        _, entries, damaged = read_log(log)
+        stored = list(map(json.loads, log.read_bytes().splitlines()[1:]))
+        assert not damaged and json.loads(msgspec.json.encode(entries)) == stored, log
+        types |= {*map(type, entries), *(type(entry.fact) for entry in entries if isinstance(entry, FactEntry))}
+    assert {*get_args(Entry), *get_args(Fact)} - types == set()
 
 
 def test_the_log_has_every_kind_of_entry_and_still_gives_the_very_same_request():
@@ -62,10 +78,7 @@ def test_a_log_in_text_mode_still_gives_the_very_same_request():
 
 
 async def test_a_session_with_deltas_command_changes_and_a_review_opens(agent, scratch):
-    fixture, session_id = V1.with_name("v1-review"), "ses_review"
-    folder = shutil.copytree(fixture, scratch.home / ".local/share/zagent/sessions" / project_key(scratch.root))
-    log = folder / f"{session_id}.jsonl"
-    log.write_bytes(log.read_bytes().replace(MADE_IN.encode(), scratch.root.as_posix().encode()))
+    folder, session_id = install_sessions(V1.with_name("v1-review"), scratch), "ses_review"
     assert {path.read_bytes()[:1] for path in (folder / session_id / "contents").iterdir()} == {b"W", b"D"}
     original = "".join(f"line {number}\n" for number in range(1000))
     scratch.write("f", original.replace("line 1\n", "kept\n").replace("line 9\n", "pending\n"))
@@ -93,3 +106,17 @@ async def test_a_log_with_the_users_commands_that_ends_in_a_watched_one_opens(ag
         not damaged and "$ echo one; false\none\n[Exit code 1]" in model.last.text and "$ echo two" in model.last.text
     )
     assert "whatever `touch b; sleep 600` changed" in (await agent.session.undo(dry_run=True)).not_covered[0]
+
+
+async def test_an_inline_session_keeps_its_hunks_and_stays_out_of_the_list(editor, scratch):
+    (log,) = install_sessions(V1.with_name("v1-inline"), scratch).glob("*.jsonl")
+    scratch.write("a.py", "a = 2\n\nb = 2\n")
+    editor.session_id = log.stem
+    await editor.start()
+    await editor.ask("session/resume")
+
+    (file,) = (await editor.ask("review/list"))["files"]
+    assert [hunk["after"] for hunk in file["hunks"]] == ["a = 2\n", "b = 2\n"]
+    await editor.ask("turn/undo")
+    assert scratch.read("a.py") == b"a = 2\n\nb = 1\n"
+    assert (await editor.request("zagent/session/list"))["sessions"] == []
