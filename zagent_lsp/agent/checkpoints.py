@@ -111,7 +111,8 @@ class Checkpoints:
     def _prompt_of(self, turn_id: str | None) -> str:
         entries = (entry for entry in self._recorder.history.entries if entry.turn_id == turn_id)
         prompt = next((entry.text for entry in entries if isinstance(entry, UserEntry)), "")
-        return " ".join(prompt[: MAX_PROMPT_CHARACTERS * 4].split())[:MAX_PROMPT_CHARACTERS]
+        line = " ".join(prompt[: MAX_PROMPT_CHARACTERS * 4].split())
+        return line if len(line) <= MAX_PROMPT_CHARACTERS else f"{line[: MAX_PROMPT_CHARACTERS - 1].rstrip()}…"
 
     def _forget(self) -> None:
         """Tells the parts that remember what the model has seen that the conversation has lost its end."""

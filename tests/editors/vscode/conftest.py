@@ -1,6 +1,7 @@
 """The tests of this folder share one window, and each starts a chat of its own."""
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.editors.vscode.window import open_window
 
@@ -15,6 +16,9 @@ def window(tmp_path_factory):
 @pytest.fixture
 def code(window, tmp_path):
     try:
+        if window.to_review.is_visible():
+            window.command("zagent: Keep All Changes")
+            expect(window.to_review).to_be_hidden()
         window.new_chat()
         yield window
     finally:

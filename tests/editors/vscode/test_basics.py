@@ -270,7 +270,7 @@ def test_the_editor_serves_new_files_reloads_diagnostics_and_symbols(code):
     )
     assert code.scratch.read("made/new.txt") == b"fresh\n"
     assert code.scratch.read("style.css") == b".banner { color: green }\n"
-    code.button("Review").click()
+    code.button("Diff").click()
     expect(code.page.locator(".tab.active")).to_contain_text("Changes of this turn")
     reviewed = code.page.locator(".multiDiffEditor .modified .view-lines", has_text="green")
     expect(reviewed).to_be_visible()

@@ -63,6 +63,7 @@ class Window:
         self.prompt = self.chat.get_by_label("Prompt", exact=True)
         self.editor = page.locator(".editor-instance .view-lines").last
         self.status = page.locator('[id="zagent.zagent.zagent.status"]')
+        self.to_review = page.locator('[id="zagent.zagent.zagent.review"]')
         self.machine_settings = scratch.folder / "code/Machine/settings.json"
 
     def set_up(self):

@@ -1,10 +1,10 @@
 // The review's commands. A button passes the id of its hunk, and a key or the palette means the hunk at the cursor.
-import { commands, type QuickPickItem, QuickPickItemKind, Uri, window, workspace } from "vscode";
+import { type QuickPickItem, QuickPickItemKind, Uri, window, workspace } from "vscode";
 import { plural } from "../shared/text";
 import { activeFile, goTo, hunkBesideCursor, hunksAtCursor } from "./cursor";
 import type { Choice, Decisions } from "./decisions";
 import type { FileHunks, Hunk } from "./hunks";
-import { fileShownBy, needsStandIn, showDiff } from "./originals";
+import { fileShownBy, needsStandIn, peekRemoved, showDiff } from "./originals";
 import type { Review } from "./review";
 
 export type Verdict = "keep" | "reject" | "rejectWithComment";
@@ -59,8 +59,8 @@ export class ReviewCommands {
     return this.inOrder(async () => {
       const [hunk] = this.choose("hunks", hunkId);
       if (!hunk?.before) return void window.setStatusBarMessage("No lines were removed here.", HINT_MS);
-      await goTo(this.review, hunk);
-      await commands.executeCommand("editor.action.showHover", { focus: "noAutoFocus" });
+      const [file, editor] = [this.review.fileOf(hunk), await goTo(this.review, hunk)];
+      if (file && editor && !needsStandIn(file)) await peekRemoved(editor, file, hunk);
     });
   }
 

@@ -1,4 +1,5 @@
 // Keeps and rejects hunks, each in the session that it belongs to.
+import { basename } from "node:path";
 import { window } from "vscode";
 import type { Server } from "../server/server";
 import type { KeepParams } from "../shared/protocol";
@@ -48,9 +49,10 @@ export class Decisions {
         if (outcome.files.length) sessionIds.push(sessionId);
       }
     } finally {
-      const what = scope === "hunks" ? plural(hunks.length, "hunk") : "the changes";
-      const where = rejected.size > 1 ? plural(rejected.size, "file") : fileNames([...rejected]);
-      if (rejected.size) this.undo.record(`Rejected ${what} in ${where}`, sessionIds, { announce: scope !== "hunks" });
+      const [only = "", another] = rejected;
+      const where = another ? plural(rejected.size, "file") : basename(only);
+      const label = scope === "hunks" ? `Rejected ${plural(hunks.length, "hunk")} in ${where}` : `Rejected ${where}`;
+      if (rejected.size) this.undo.record(label, sessionIds, { announce: scope !== "hunks" });
       await this.review.refresh(...hunks.flatMap((hunk) => hunk.sessionIds));
     }
     if (conflicts.size) {

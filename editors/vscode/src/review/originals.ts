@@ -1,11 +1,25 @@
 // Read-only documents that show a file without its unreviewed hunks: the left side of its diff, and a stand-in for
 // a file that has no lines to mark, such as a deleted or a binary one.
 import { basename } from "node:path";
-import { commands, Disposable, EventEmitter, TabInputText, TabInputTextDiff, Uri, window, workspace } from "vscode";
-import { type FileHunks, withoutHunks } from "./hunks";
+import {
+  commands,
+  Disposable,
+  EventEmitter,
+  Location,
+  Position,
+  Range,
+  TabInputText,
+  TabInputTextDiff,
+  type TextEditor,
+  Uri,
+  window,
+  workspace,
+} from "vscode";
+import { type FileHunks, type Hunk, linesOf, rowsOf, withoutHunks } from "./hunks";
 import type { Review } from "./review";
 
 export const ORIGINAL = "zagent-original";
+const MAX_ROWS_ABOVE_PEEK = 10;
 
 export const originalOf = (file: FileHunks): Uri => Uri.parse(file.uri).with({ scheme: ORIGINAL });
 export const needsStandIn = ({ status, hunks }: FileHunks): boolean =>
@@ -49,6 +63,23 @@ export async function showDiff(files: FileHunks[]): Promise<void> {
     const title = `${basename(file.path)} (unreviewed)`;
     await commands.executeCommand("vscode.diff", originalOf(file), Uri.parse(file.uri), title);
   }
+}
+
+/** Opens the original between the editor's lines, at those that the hunk removed. */
+export async function peekRemoved({ document }: TextEditor, file: FileHunks, hunk: Hunk): Promise<void> {
+  const above = file.hunks.slice(0, file.hunks.indexOf(hunk));
+  const shift = above.reduce((sum, { before, after }) => sum + linesOf(before).length - linesOf(after).length, 0);
+  const [first, removed] = [hunk.range.start.line + shift, linesOf(hunk.before)];
+  const lines = new Range(first, 0, first + removed.length - 1, removed.at(-1)?.length ?? 0);
+  const rows = rowsOf(hunk, document.lineCount);
+  const at = new Position(Math.min(rows.last, rows.first + MAX_ROWS_ABOVE_PEEK), 0);
+  await commands.executeCommand(
+    "editor.action.peekLocations",
+    document.uri,
+    at,
+    [new Location(originalOf(file), lines)],
+    "peek",
+  );
 }
 
 async function originalText(review: Review, uri: Uri): Promise<string> {

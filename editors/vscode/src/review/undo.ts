@@ -7,7 +7,7 @@ import type { Server } from "../server/server";
 import type { Reverted, RewindTriggered } from "../shared/protocol";
 import { withoutLinks } from "../shared/text";
 
-const MAX_NAMES = 10;
+const MAX_NAMES = 5;
 
 export class Undo {
   private readonly redoable: { label: string; sessionIds: string[] }[] = [];
@@ -107,7 +107,7 @@ function details(action: "Undo" | "Redo", { conflicts, expired = [], notCovered 
 async function confirmIfPartial(action: "Undo" | "Redo", dry: Reverted): Promise<boolean> {
   if (!dry.files.length || !dry.conflicts.length) return true;
   const possible = `${action === "Undo" ? "Takes back" : "Restores"}: ${fileNames(dry.files)}.`;
-  const options = { modal: true, detail: [possible, ...details(action, dry)].join("\n") };
+  const options = { modal: true, detail: [possible, ...details(action, dry)].join("\n\n") };
   const question = withoutLinks(`${action} only part of ${turnName(dry)}?`);
   return (await window.showWarningMessage(question, options, `${action} That Part`)) !== undefined;
 }

@@ -11,6 +11,7 @@ import { Markdown, withWebLinks } from "./markdown";
 import { ToolCard } from "./tool";
 
 const MAX_PLAIN_CHARS = 20_000;
+const FIRST_FILES = 4;
 
 interface RowProps {
   item: Item;
@@ -151,6 +152,8 @@ const onFirstClick = (action: () => void) => (event: MouseEvent) => event.detail
 
 function Changes({ item: { files, canUndo }, turnId, busy }: { item: TurnEndItem; turnId: string; busy: boolean }) {
   const [counts, setCounts] = useState<LineCountsByFile>({});
+  const [showsAll, setShowsAll] = useState(false);
+  const shown = showsAll || files.length <= FIRST_FILES ? files : files.slice(0, FIRST_FILES - 1);
   useMessages((message) => message.type === "lineCounts" && message.turnId === turnId && setCounts(message.counts));
   useEffect(() => post({ type: "countChanges", turnId }), [turnId, files.length]);
   return (
@@ -158,7 +161,7 @@ function Changes({ item: { files, canUndo }, turnId, busy }: { item: TurnEndItem
       <header class="line wrapping">
         <span class="grow">{plural(files.length, "file")} changed</span>
         <button type="button" class="quiet" onClick={() => post({ type: "showChanges", turnId })}>
-          <Icon name="diff-multiple" /> Review
+          <Icon name="diff-multiple" /> Diff
         </button>
         {canUndo ? (
           <button
@@ -173,7 +176,7 @@ function Changes({ item: { files, canUndo }, turnId, busy }: { item: TurnEndItem
           <span class="muted">Undone</span>
         )}
       </header>
-      {files.map(({ path, name, undone }) => (
+      {shown.map(({ path, name, undone }) => (
         <div key={path} class={undone ? "line undone" : "line"}>
           <button
             type="button"
@@ -187,6 +190,13 @@ function Changes({ item: { files, canUndo }, turnId, busy }: { item: TurnEndItem
           <IconButton icon="go-to-file" label="Open the file" onClick={() => post({ type: "openFile", path })} />
         </div>
       ))}
+      {shown.length < files.length && (
+        <div>
+          <button type="button" class="summary muted" onClick={() => setShowsAll(true)}>
+            <Label icon="ellipsis" text={`${files.length - shown.length} more`} />
+          </button>
+        </div>
+      )}
     </section>
   );
 }
