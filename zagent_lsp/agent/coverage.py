@@ -39,7 +39,7 @@ def not_covered(entries: Iterable[Entry], turn_ids: Collection[str], name: Calla
 
 
 def _names(facts: Collection[NotCovered], name: Callable[[Path], str]) -> str:
-    if commands := [inline_code(fact.command) for fact in facts if fact.command]:
+    if commands := [inline_code(fact.command) if fact.command else "a hook" for fact in facts if fact.gap == "cut_off"]:
         return ", ".join(list(dict.fromkeys(commands))[-MAX_NAMED_PATHS:])
     paths = sorted({path for fact in facts for path in fact.paths})
     names = [path if (shown := name(Path(path))) == "." else shown for path in paths[:MAX_NAMED_PATHS]]

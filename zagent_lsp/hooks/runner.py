@@ -197,11 +197,11 @@ class Hooks:
             outcomes[hook] = await self._run(hook, stdin)
 
         async def run_in_background(hook: HookSetting) -> None:
-            async with self._context.watch.watching(hook.command, background=True):
+            async with self._context.watch.watching(hook.command, background=True, is_hook=True):
                 await self._run(hook, stdin)
 
         commands = " ".join(hook.command for hook in hooks.values() if not hook.background)
-        watching = self._context.watch.watching(commands) if commands else nullcontext()
+        watching = self._context.watch.watching(commands, is_hook=True) if commands else nullcontext()
         async with watching, anyio.create_task_group() as running:
             for hook in hooks.values():
                 if hook.background:

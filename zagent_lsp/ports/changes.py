@@ -85,8 +85,13 @@ class Watch(Protocol):
     def prepare(self) -> None:
         """A program that writes is likely to run soon, so the first snapshot is begun in the background."""
 
-    def watching(self, command: str, *, background: bool = False) -> AbstractAsyncContextManager[None]:
-        """Goes around a program that may write. Its changes belong to the turn that is running when this is entered."""
+    def watching(
+        self, command: str, *, background: bool = False, is_hook: bool = False
+    ) -> AbstractAsyncContextManager[None]:
+        """Goes around a program that may write. Its changes belong to the turn that is running when this is entered.
+
+        A hook's command may hold a secret, so it stays out of the log.
+        """
 
     def crediting_user(self, command: str) -> AbstractAsyncContextManager[None]:
         """Goes around the user's own command, so that its changes are not taken for those of a background task."""

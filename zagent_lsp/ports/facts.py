@@ -61,7 +61,7 @@ class NotCovered(Value, tag="not_covered"):
     """The first few of `count`."""
     count: int = 0
     command: str = ""
-    """The one that was cut off."""
+    """The one that was cut off. Empty for a hook."""
 
 
 class Watching(Value, tag="watching"):
@@ -69,7 +69,7 @@ class Watching(Value, tag="watching"):
 
     watch_id: str
     command: str | None = None
-    """Its start; None at the end."""
+    """Its first words, which are empty for a hook. None at the end."""
 
 
 class TodoList(Value, tag="todos"):

@@ -42,7 +42,7 @@ class CommandChanges:
             self._session.spawn(partial(self._watcher.prepare, self._files.roots, self._files.commits))
 
     @asynccontextmanager
-    async def watching(self, command: str, *, background: bool = False) -> AsyncIterator[None]:
+    async def watching(self, command: str, *, background: bool = False, is_hook: bool = False) -> AsyncIterator[None]:
         files, turn_id = self._files, self._session.turn_id
         if turn_id is None:
             yield
@@ -59,7 +59,8 @@ class CommandChanges:
         await self._watcher.open(window)
         timer, watch_id = anyio.CancelScope(), new_id("watch")
         try:
-            self._session.record(Watching(watch_id, clean_text(one_line(command, MAX_NAMED_CHARACTERS))), turn_id)
+            name = "" if is_hook else clean_text(one_line(command, MAX_NAMED_CHARACTERS))
+            self._session.record(Watching(watch_id, name), turn_id)
             if background:
                 self._session.spawn(partial(self._close_in_time, window, turn_id, timer))
             yield
