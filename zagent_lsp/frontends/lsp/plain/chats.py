@@ -192,11 +192,8 @@ class Chats:
         except UserError:
             session = await self._app.new_session()
             remark = "The log of this chat is gone, so a new session starts here. It knows nothing of the above."
-            # The log of a chat in which nothing was said does not last.
-            remark = remark if chat_text.AGENT in chat.text else ""
         await chat.bind(session)
-        if remark:
-            chat.remark(remark)
+        chat.remark(remark)
         return session
 
     async def _create(self) -> Chat:
