@@ -131,10 +131,13 @@ def test_any_block_is_refused_or_becomes_edits_that_apply():
         except ToolError:
             continue
         newly_undefined(old, new)
+        # An empty file is written whole, and an Edit takes a byte order mark off the start of its quotes.
+        if not old.strip() or "\ufeff" in old + block:
+            continue
         text = old
-        for edit in replacements(old, new) if old.strip() else ():
+        for edit in replacements(old, new):
             text = matching.replace(text, edit["old_string"], edit["new_string"])
-        assert text == new or not old.strip() or "\ufeff" in old + block, (old, block)
+        assert text == new, (old, block)
         changed += text != old
     assert changed > CASES / 10
 

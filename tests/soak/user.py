@@ -70,7 +70,8 @@ class User(PeerEditor):
         return self.request("zagent/edit/inline", uri=self.uri(SHARED), range=where, instruction="Add a line")
 
     def check_buffer(self):
-        assert users_lines(self.text(self.open(SHARED))) == self._typed, "what the user has typed stays"
+        present = users_lines(self.text(self.open(SHARED)))
+        assert present == self._typed, f"what the user has typed stays: {set(present) ^ set(self._typed)}"
 
     def check_disk(self):
         """While no program runs."""
