@@ -42,12 +42,13 @@ async def holdings_of(pid):
     unnamed = sum(path.stat().st_size for path, target in files.items() if target.endswith("(deleted)"))
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
     memory = int(status["VmRSS"].split()[0]) // 1024
-    return Holdings(len(files) - sockets, sockets, int(status["Threads"]), memory, unnamed // 1024)
+    holdings = Holdings(len(files) - sockets, sockets, int(status["Threads"]), memory, unnamed // 1024)
+    print(holdings, flush=True)
+    return holdings
 
 
 def check_no_growth(samples):
     first, last = samples[0], samples[-1]
-    print(first, last)
     assert len(samples) > 1 and last.descriptors <= first.descriptors, "no descriptor leaks"
     assert last.sockets < MAX_SOCKETS and last.threads < MAX_THREADS, "no socket or thread leaks"
     assert last.memory_mib < first.memory_mib + MAX_GROWTH_MIB, "no memory leaks"

@@ -66,6 +66,7 @@ class Soak:
             for chat in self.chats.values():
                 chat.check_log()
         await self.close_chats()
+        print(self.model.steps, "steps", flush=True)
 
     async def turns(self):
         chats = self.chance.sample(list(self.chats.values()), self.chance.choice([1, 2, 3]))
@@ -192,7 +193,6 @@ async def test_the_promises_hold_and_nothing_leaks(scratch, model):
             samples.append(await holdings.holdings_of(soak.user.peer.process.pid))
             holdings.check_no_litter(scratch)
             holdings.check_store(scratch)
-            print(soak.model.steps, samples[-1], flush=True)
     finally:
         print(soak.model.steps, "steps:", dict(+soak.happened))
         await soak.user.close()
