@@ -151,3 +151,20 @@ async def test_a_save_that_is_scanned_before_it_is_reported_is_no_change_of_the_
         sha256(b"a\nb\nc\n").hexdigest(),
         sha256(scratch.read("f")).hexdigest(),
     )
+
+
+async def test_a_save_while_a_commands_changes_are_being_stored_stays_the_users(editor, model, scratch):
+    for name in (*(f"f{number}" for number in range(300)), "last"):
+        scratch.write(name, f"{name}\n")
+    await editor.start()
+    editor.open("last")
+    model.script(call("Bash", command="for name in *; do echo more >> $name; done"))
+    await editor.session()
+    turn = asyncio.ensure_future(editor.run())
+    await until(lambda: any(scratch.home.rglob("contents/*")))
+    editor.reload("last")
+    editor.type("last", "mine\n", 0)
+    editor.save("last")
+    await turn
+    await editor.ask("turn/undo")
+    assert scratch.read("last") == b"mine\nlast\n"

@@ -51,8 +51,15 @@ class Recording:
     """The changes of one command to one tree, since the last scan."""
 
     def __init__(
-        self, snapshots: Snapshots, copies: Copies, saves: Mapping[str, Sequence[Save]], name: Callable[[Path], str]
+        self,
+        snapshots: Snapshots,
+        copies: Copies,
+        open_files: Mapping[str, bytes | None],
+        saves: Mapping[str, Sequence[Save]],
+        name: Callable[[Path], str],
     ) -> None:
+        """`open_files` has the bytes of the files that have a buffer, as they were when `saves` was taken."""
+        self._open_files = open_files
         self.files: list[Recorded] = []
         self._snapshots, self._copies, self._saves, self._name = snapshots, copies, saves, name
         self._gaps: dict[Gap, list[str]] = {}
@@ -108,7 +115,9 @@ class Recording:
             self._copies.replace(found.path, read_entry(found.path, found.new) if found.new else None)
 
     def _add(self, found: Difference, before: bytes | None) -> None:
-        after = read_entry(found.path, found.new) if found.new else None
+        after = self._open_files.get(found.path)
+        if after is None and found.new:
+            after = read_entry(found.path, found.new)
         if found.new and after is None:
             self._skip(found, "too_large" if found.new.size > MAX_FILE_BYTES else "no_copy")
             return
@@ -160,7 +169,8 @@ class Recording:
     ) -> Iterator[FileChange]:
         """The command's changes are those before, between and after the user's saves."""
         for save in saves:
-            if save.base is not None and not _is_same(before, save.base):
+            # Editors empty a file to save it, and the last scan may have come just then.
+            if save.base is not None and before != "" and not _is_same(before, save.base):
                 yield text_change(self._snapshots, path, before, save.base)
             before = save.text
         if after is not None and not _is_same(before, after):

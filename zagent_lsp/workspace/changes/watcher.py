@@ -17,9 +17,11 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
+from zagent_lsp.base.storage import stamp
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 from zagent_lsp.workspace.changes.commits import Commits
+from zagent_lsp.workspace.changes.copies import read_entry
 from zagent_lsp.workspace.changes.recording import Recording, Save
 from zagent_lsp.workspace.changes.store import Snapshots
 from zagent_lsp.workspace.changes.tree import COARSE_UNSETTLED_NANOSECONDS, Difference, TreeTooLargeError
@@ -28,6 +30,7 @@ from zagent_lsp.workspace.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
+READ_ATTEMPTS, REPORT_SECONDS = 10, 0.01
 MOVE = re.compile(r"(?<![a-z])(mv|move|rename)(?![a-z])", re.IGNORECASE)
 
 
@@ -187,7 +190,8 @@ class Watcher:
                 self._take_saves(share)
                 await anyio.to_thread.run_sync(tree.accept, share)
                 continue
-            recording = Recording(window.snapshots, tree.copies, self._take_saves(share), window.name)
+            open_files = await self._read_open_files(share)
+            recording = Recording(window.snapshots, tree.copies, open_files, self._take_saves(share), window.name)
             await anyio.to_thread.run_sync(recording.add, share, window.moved_if_older_than)
             logger.debug("%s: a program changed %d file(s)", root, len(recording.files))
             await window.report(recording)
@@ -206,6 +210,22 @@ class Watcher:
             *(((name in window.command, not window.is_background), window) for window in candidates),
         ]
         return max(claims, key=lambda claim: claim[0])[1] if claims else None
+
+    async def _read_open_files(self, differences: Sequence[Difference]) -> dict[str, bytes | None]:
+        """Returns at a moment when the editor has had time to report each save that their bytes hold."""
+        open_paths = {str(state.buffer.path) for state in self._workspace.buffer_states()}
+        changed = {found.path: found.new for found in differences if found.new and found.path in open_paths}
+        contents: dict[str, bytes | None] = {}
+        for _ in range(READ_ATTEMPTS if changed else 0):
+            stamps = list(map(stamp, changed))
+            contents = await anyio.to_thread.run_sync(
+                lambda: {path: read_entry(path, changed[path]) for path in changed}
+            )
+            await anyio.sleep(REPORT_SECONDS)
+            # An empty file may be in the middle of its save.
+            if stamps == list(map(stamp, changed)) and b"" not in contents.values():
+                break
+        return contents
 
     def _take_saves(self, differences: Sequence[Difference]) -> Mapping[str, Sequence[Save]]:
         saves = {found.path: self._saves.pop(found.path) for found in differences if found.path in self._saves}
