@@ -309,8 +309,8 @@ def test_a_reply_is_only_text_and_a_retry_withdraws_it(nvim, model):
     nvim.until(lambda: "Bad key" in nvim.chat)
 
     model.script(say("Second try"))
-    nvim.see(":Zagent retry")
-    nvim.command("Zagent retry")
+    nvim.see("gR retry")
+    nvim.keys("grz<Esc>gR")
     nvim.see("Second try")
     assert nvim.chat.count("You\ngo") == 2
 
@@ -368,6 +368,14 @@ def test_a_long_command_says_how_much_is_out_of_sight_and_a_tiny_screen_is_no_er
     nvim.rpc.ui_try_resize(160, 45)
     nvim.command("Zagent")
     nvim.see("touch made")
+    nvim.command("Zagent deny")
+    nvim.wait_for("ready")
+
+    # Each of these lines is one cell too long for the tray, so half of the command is out of sight.
+    width = nvim.lua("return require('zagent').app().panel:width()") - 1
+    model.script(call("Bash", command="\n".join(["touch ".ljust(width, "x")] * 15)))
+    nvim.command("Zagent ask again")
+    nvim.see("more lines")
 
 
 def test_quitting_the_last_file_window_quits(nvim):

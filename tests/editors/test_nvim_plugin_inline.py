@@ -40,6 +40,16 @@ def test_lines_are_edited_in_place_refined_and_reviewed_beside_a_chats_hunks(nvi
     assert (nvim.text("a.py") + "\n", nvim.buffer_and_mode[0]) == ("# mine\n" + SOURCE, "a.py")
     nvim.command("Zagent redo")
     nvim.see("return 222")
+    nvim.command("Zagent undo")
+    nvim.see_notification("Took back the inline edit “once more”")
+    assert (nvim.text("a.py").endswith("return 22"), scratch.read("b.py")) == (True, b"b = 1\n")
+
+    model.script(code("b = 1 + 1"), purpose="inline")
+    nvim.keys(":edit b.py<CR>greadd one<CR>")
+    nvim.until(lambda: nvim.state["hunks"] == 3)
+    nvim.keys("gn")
+    nvim.until(lambda: nvim.state["hunks"] == 2)
+    assert nvim.text("b.py") == "b = 1"
     nvim.command("Zagent keep all")
     nvim.see_notification("Everything is reviewed")
 

@@ -68,8 +68,9 @@ def test_drafts_and_the_mode_outlast_neovim_and_a_mention_follows_its_code(nvim,
     nvim.until(lambda: nvim.draft == "for the old chat")
 
 
-def test_only_what_the_user_typed_runs_as_a_shell_command(nvim, model, scratch):
-    nvim.start().keys("grz!echo $((6 * 7))th<C-s>")
+def test_only_typed_text_runs_as_a_shell_command_and_findings_show_while_the_user_types(nvim, model, scratch):
+    scratch.write("a.txt", "one\ntwo\n")
+    nvim.start("a.txt").keys("grz!echo $((6 * 7))th<C-s>")
     nvim.see("42th")
     nvim.wait_for("ready")
     assert not model.sent()
@@ -77,3 +78,10 @@ def test_only_what_the_user_typed_runs_as_a_shell_command(nvim, model, scratch):
     nvim.until(lambda: len(nvim.events("TurnCompleted")) == 2)
     assert all(words in model.last.text for words in ("42th", "!touch made"))
     assert not (scratch.root / "made").exists()
+
+    model.script(say("One fault.\n\n- `a.txt:2` error: It should be three."))
+    nvim.keys("/review<C-s>")
+    nvim.see("E two")
+    nvim.keys("<Esc>:Zagent findings<CR>")
+    nvim.see("error| It should be three.")
+    assert (nvim.buffer_and_mode[0], nvim.lua("return vim.fn.line('.')")) == ("a.txt", 2)

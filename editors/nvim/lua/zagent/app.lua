@@ -229,7 +229,8 @@ function App:refresh()
     .. "%=%<"
     .. Panel.label(status.model(now, room - api.nvim_strwidth(summary) - 3) .. " ", "ZagentBar")
   if not question then
-    local bar = hints.bar(hints.for_prompt(bindings, self.session:is_running()), self.panel:width())
+    local listed = hints.for_prompt(bindings, self.session:is_running(), self.session.status.canRetry)
+    local bar = hints.bar(listed, self.panel:width())
     return self.panel:update(header, tray.progress(self.session.status), bar .. "%=")
   end
   local reply = self.questions:reply_to(question)
@@ -238,7 +239,14 @@ function App:refresh()
   local way_there = not self.panel:has_focus() and (bindings.open or ":Zagent") or vim.fn.mode() == "i" and "<Esc>"
   table.insert(listed, 1, { way_there, "→" })
   local bar, more_keys = hints.bar(listed, self.panel:width())
-  self.panel:update(header, tray.question(reply, now.questions, more_keys, bindings.send or "<CR>"), bar .. "%=")
+  local shown = tray.question(reply, {
+    waiting = now.questions,
+    queued = self.session.status.queued or {},
+    more_keys = more_keys,
+    send_key = bindings.send or "<CR>",
+    width = self.panel:width(),
+  })
+  self.panel:update(header, shown, bar .. "%=")
 end
 
 --- Opens the panel, and a session behind it.

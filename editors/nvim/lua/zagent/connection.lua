@@ -222,6 +222,8 @@ function Connection:client_config(cmd, started)
     on_init = function(client)
       -- It completes only in the chat file of editors with no plugin, and would take 'omnifunc' in every buffer.
       client.server_capabilities.completionProvider = nil
+      -- Its findings come while the user is in the prompt, in Insert mode. Neovim would hold them back.
+      vim.diagnostic.config({ update_in_insert = true }, vim.lsp.diagnostic.get_namespace(client.id))
       vim.schedule(function()
         started(self:adopt(client))
       end)

@@ -10,10 +10,14 @@ local task = require("zagent.task")
 local M = {}
 
 ---@param app zagent.App
----@param event { sessionId: string, type: string }
+---@param event { sessionId: string, turnId?: string, type: string }
 local function on_event(app, event)
-  if event.type == "review_changed" then
+  -- A turn may have made a commit, of which the server sends no word.
+  if event.type == "review_changed" or (event.type == "turn_completed" and app.review.count > 0) then
     app.review.refresh_soon()
+  end
+  if event.type == "file_changed" and event.turnId then
+    app.review.sources:note_change(event.turnId)
   end
   if not vim.list_contains(Session.DELTA_EVENTS, event.type) then
     local name = ("_" .. event.type):gsub("_(%l)", string.upper)

@@ -17,10 +17,18 @@ local namespace = api.nvim_create_namespace("zagent.inline")
 ---@class zagent.InlineNote What is drawn for an edit that runs, or that changed nothing.
 ---@field anchor zagent.Anchor
 ---@field mark integer
----@field cancel? fun() Set while it runs.
+---@field instruction? string Set while it runs, like `cancel`.
+---@field cancel? fun()
+
+---@class zagent.InlineEdit One that has landed.
+---@field sessionId string
+---@field turnId string
+---@field instruction string
+---@field after_turn? string The chat's last turn with file changes, at the time.
 
 ---@class zagent.Inline
 ---@field model? string The one that the user chose last.
+---@field landed zagent.InlineEdit[] Newest first.
 ---@field package app zagent.App
 ---@field package buffers table<integer, { notes: table<zagent.InlineNote, true>, unmap: fun() }>
 ---@field package unused? string The last instruction, if it changed nothing.
@@ -30,7 +38,22 @@ Inline.__index = Inline
 ---@param app zagent.App
 ---@return zagent.Inline
 function Inline.new(app)
-  return setmetatable({ app = app, buffers = {} }, Inline)
+  return setmetatable({ app = app, buffers = {}, landed = {} }, Inline)
+end
+
+--- Neovim does not scroll to virtual lines, so those under a window's last lines would be out of sight.
+---@param window integer
+---@param line integer
+---@param count integer Of virtual lines under it.
+local function make_room(window, line, count)
+  api.nvim_win_call(window, function()
+    local top = vim.fn.line("w0")
+    if line >= top and line <= vim.fn.line("w$") then
+      local used = api.nvim_win_text_height(0, { start_row = top - 1, end_row = line - 1 }).all
+      local lacking = math.max(used + count - vim.fn.winheight(0), 0)
+      vim.fn.winrestview({ topline = math.min(top + lacking, vim.fn.line(".")) })
+    end
+  end)
 end
 
 --- Draws a message and its keys under some lines.
@@ -48,17 +71,20 @@ function Inline:show(anchor, message, group, is_running)
     return { { "▌ ", "ZagentAgent" }, { line, group } }
   end, lines)
   local hint = { { "▌", "ZagentAgent" } }
-  for key, name in
-    vim.spairs({
-      [keys.cancel or ":Zagent cancel"] = is_running and "cancel" or "dismiss",
-      [keys.edit or ":Zagent edit"] = not is_running and "try again" or nil,
-    })
-  do
-    vim.list_extend(hint, { { " " .. key, "ZagentKey" }, { " " .. name, "ZagentMuted" } })
+  for _, pair in ipairs({
+    { keys.cancel, is_running and "cancel" or "dismiss" },
+    { not is_running and keys.edit, "try again" },
+  }) do
+    if pair[1] then
+      vim.list_extend(hint, { { " " .. pair[1], "ZagentKey" }, { " " .. pair[2], "ZagentMuted" } })
+    end
   end
   table.insert(virtual, hint)
   local _, last = anchor:lines()
   local mark = api.nvim_buf_set_extmark(buffer, namespace, last - 1, 0, { virt_lines = virtual })
+  if window and last then
+    make_room(window.winid, last, #virtual)
+  end
   local note = { anchor = anchor, mark = mark }
   local function dismiss()
     self:dismiss(buffer)
@@ -87,16 +113,17 @@ end
 
 --- Cancels the buffer's edits, and takes its messages down.
 ---@param buffer integer
----@return boolean had_any
+---@return boolean has_cancelled
 function Inline:dismiss(buffer)
-  local shown = self.buffers[buffer]
-  for note in pairs(shown and shown.notes or {}) do
+  local has_cancelled = false
+  for note in pairs((self.buffers[buffer] or { notes = {} }).notes) do
     self:hide(note)
     if note.cancel then
       note.cancel()
+      has_cancelled, self.unused = true, note.instruction
     end
   end
-  return shown ~= nil
+  return has_cancelled
 end
 
 --- Takes down the messages of edits that have ended. Returns the lines of the one at the cursor.
@@ -138,10 +165,9 @@ end
 ---@package
 ---@async
 ---@param note zagent.InlineNote
----@param instruction string
 ---@param is_selection boolean
 ---@return table result
-function Inline:request(note, instruction, is_selection)
+function Inline:request(note, is_selection)
   local app, is_cancelled = self.app, false
   function note.cancel()
     is_cancelled = true
@@ -155,7 +181,7 @@ function Inline:request(note, instruction, is_selection)
   return app.connection:request("edit/inline", {
     uri = vim.uri_from_bufnr(note.anchor.buffer),
     range = peers.lines(first - 1, is_selection and last or first - 1),
-    instruction = instruction,
+    instruction = note.instruction,
     model = self.model,
   }, function(cancel)
     note.cancel = cancel
@@ -181,17 +207,20 @@ function Inline:ask(buffer, first, last, instruction)
     vim.cmd.redraw()
     instruction = vim.trim(task.input("Edit: ", self.unused) or "")
   end
-  self.unused = instruction ~= "" and instruction or nil
-  if instruction == "" or not anchor:lines() then
+  self.unused = not anchor:lines() and instruction or nil
+  if instruction == "" or self.unused then
     return anchor:release()
   end
   local note = self:show(anchor, text.truncate(instruction, 200) .. " …", "ZagentRunning", true)
-  local ok, result = pcall(self.request, self, note, instruction, first ~= nil)
+  note.instruction = instruction
+  local ok, result = pcall(self.request, self, note, first ~= nil)
   first, last = anchor:lines()
   self:hide(note)
   result = ok and result or { status = "failed", message = tostring(result) }
   if result.changed then
-    self.unused = self.unused ~= instruction and self.unused or nil
+    local edit = { sessionId = result.sessionId, turnId = result.turnId, instruction = instruction }
+    edit.after_turn = self.app.session.status.undoTurnId
+    table.insert(self.landed, 1, edit)
     self.app.review.sources.inline[result.sessionId] = true
     self.app.review:refresh()
     self:reveal(buffer, result.range)
@@ -199,6 +228,7 @@ function Inline:ask(buffer, first, last, instruction)
       task.announce(result.message)
     end
   elseif result.message then
+    self.unused = instruction
     if first and last then
       local group = result.status == "completed" and "Normal" or "ZagentError"
       self:show(Anchor.new(buffer, first, last), result.message, group, false)

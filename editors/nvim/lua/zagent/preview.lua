@@ -49,7 +49,12 @@ end
 function M.diff(path, before, after, title, hints)
   local name, filetype = vim.fs.basename(path), vim.filetype.match({ filename = path }) or ""
   local buffers, close = open_tab({
-    { name = "before/" .. name, lines = before, filetype = filetype, winbar = " Before: " .. title:gsub("%%", "%%%%") },
+    {
+      name = "before/" .. name,
+      lines = before,
+      filetype = filetype,
+      winbar = " Before: " .. title:gsub("%%", "%%%%"),
+    },
     { name = "after/" .. name, lines = after, filetype = filetype, winbar = " After" .. hints .. "%<" },
   })
   for _, buffer in ipairs(buffers) do
@@ -66,7 +71,7 @@ end
 ---@param hints string For the window bar.
 ---@return zagent.Preview
 function M.plan(plan, edited, hints)
-  local winbar = hints .. "%<%= Your edits go with your answer "
+  local winbar = hints .. "%<"
   local buffers, close_tab =
     open_tab({ { name = "plan.md", lines = text.lines(edited or plan), filetype = "markdown", winbar = winbar } })
   local buffer = buffers[1]

@@ -53,7 +53,7 @@ function M.model(status, width)
   local cost = status.cost and status.cost > 0 and (" $%.2f"):format(status.cost) or ""
   local name, room = status.model or "", width - #cost
   if vim.api.nvim_strwidth(name) > room then
-    name = room >= MIN_NAME_CHARACTERS and text.truncate(name:match("[^/]*$"), room) or ""
+    name = room >= MIN_NAME_CHARACTERS and text.fit(name:match("[^/]*$"), room) or ""
   end
   return room >= 0 and name .. cost or ""
 end

@@ -16,13 +16,11 @@ end
 ---@param level? integer
 function M.announce(message, hint, level)
   hint = hint or ""
-  local room = math.max(vim.v.echospace - #"zagent: " - #hint - 1, 10)
-  local line = text.truncate(message, room)
-  while vim.fn.strdisplaywidth(line) > room do
-    line = text.truncate(line, vim.fn.strchars(line) - 1)
+  local line = text.fit(message, vim.v.echospace - #"zagent: " - #hint - 1)
+  -- A message that is still on the screen would count as a first line. A picker on the command line must stay.
+  if not vim.fn.mode():find("^[cr]") then
+    vim.cmd.redraw()
   end
-  -- A message that is still on the screen would count as a first line.
-  vim.cmd.redraw()
   M.notify(line .. hint, level)
 end
 
@@ -164,9 +162,12 @@ end
 ---@param default? string
 ---@return string? text Nil if the user cancels.
 function M.input(prompt, default)
-  return M.await(function(done)
+  local typed = M.await(function(done)
     vim.ui.input({ prompt = prompt, default = default }, done)
   end)
+  -- Neovim's own input would stay on the command line, as if it were still open.
+  vim.cmd("redraw | echo ''")
+  return typed
 end
 
 return M

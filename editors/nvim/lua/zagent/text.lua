@@ -18,10 +18,22 @@ function M.truncate(text, limit)
   return vim.fn.strchars(line) > limit and vim.fn.strcharpart(line, 0, limit - 1) .. "…" or line
 end
 
+--- Like `truncate`, for a width in screen cells.
+---@param text string
+---@param width integer
+---@return string
+function M.fit(text, width)
+  local line = M.truncate(text, math.max(width, 1))
+  while vim.api.nvim_strwidth(line) > math.max(width, 1) do
+    line = M.truncate(line, vim.fn.strchars(line) - 1)
+  end
+  return line
+end
+
 --- Breaks the text into lines of at most `width` cells, between words where it can.
 ---@param text string
 ---@param width integer
----@param limit integer Lines beyond this many are left out, and "…" stands for them.
+---@param limit? integer Lines beyond this many are left out, and "…" stands for them.
 ---@return string[]
 function M.wrap(text, width, limit)
   local lines = {}

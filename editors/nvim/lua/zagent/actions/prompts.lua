@@ -89,7 +89,7 @@ function M.edit(app, args)
   app.inline:ask(api.nvim_get_current_buf(), args.first, args.last, args.text)
 end
 
---- Stops the inline edits of this buffer if it has any, and else the turn.
+--- Stops the inline edits that run in this buffer, and else the turn.
 function M.cancel(app)
   if not app.inline:dismiss(api.nvim_get_current_buf()) and (app.session.is_open or app.session.held) then
     app.session:request("turn/cancel")

@@ -70,19 +70,19 @@ local function hunks_in(file, buffer, first, last)
   return #hunks > 0 and hunks or error("There is no hunk here. :Zagent next goes to one.", 0)
 end
 
---- The ids of the hunks' sessions. A session in whose hunks another has written comes last, so that changes are taken
---- back in the reverse of their order.
+--- The ids of the hunks' sessions, the one with the latest change first, which is the order to take changes back in.
+---@param review zagent.Review
 ---@param hunks zagent.ReviewHunk[]
 ---@return string[]
-local function sessions_of(hunks)
-  local is_overwritten = {}
+local function sessions_of(review, hunks)
+  local recency = {}
   for _, hunk in ipairs(hunks) do
-    is_overwritten[hunk.sessionId] = is_overwritten[hunk.sessionId] or hunk.edited == true
+    recency[hunk.sessionId] = math.max(recency[hunk.sessionId] or 0, review.sources:recency(hunk))
   end
-  local ids = {}
-  for id, comes_last in vim.spairs(is_overwritten) do
-    table.insert(ids, comes_last and #ids + 1 or 1, id)
-  end
+  local ids = vim.tbl_keys(recency)
+  table.sort(ids, function(one, other)
+    return recency[one] > recency[other]
+  end)
   return ids
 end
 
@@ -103,7 +103,7 @@ local function hunks_of_scope(review, scope, args, place)
     return hunks_in(place.file, place.buffer, args.first - 1, args.last - 1)
   end
   local hunks = hunks_in(place.file, place.buffer, place.row, place.row)
-  local session_id = sessions_of(hunks)[1]
+  local session_id = sessions_of(review, hunks)[1]
   return vim.tbl_filter(function(hunk)
     return hunk.sessionId == session_id
   end, hunks)
@@ -123,9 +123,9 @@ local function send(app, verdict, hunks, params, by_id)
       return vim.list_extend(all, hunk.twins)
     end)
   end
-  local conflicts, session_ids = {}, sessions_of(hunks)
+  local conflicts, session_ids = {}, sessions_of(app.review, hunks)
   if verdict == "reject" then
-    table.insert(app.review.rejected_in, vim.iter(session_ids):rev():totable())
+    table.insert(app.review.redo_sessions, vim.iter(session_ids):rev():totable())
   end
   for _, session_id in ipairs(session_ids) do
     local ids = vim.iter(hunks):map(function(hunk)

@@ -22,6 +22,7 @@ function M.new(app)
     if app.session:is_running() or app.chats:is_any_busy() then
       error("A chat is still at work in the other project. Wait for it, or use :Zagent stop.", 0)
     end
+    app.drafts:put_away()
     app.connection:stop()
     app.connection.root = nil
     app.review:forget_sessions()

@@ -82,12 +82,35 @@ function M.diff(app, args)
   end
 end
 
+--- Takes back the latest inline edit that still stands, if no turn of the chat has changed a file since.
+---@async
+---@param app zagent.App
+---@return boolean found
+local function undo_inline(app)
+  for _, edit in ipairs(app.inline.landed) do
+    local params = { sessionId = edit.sessionId, turnId = edit.turnId }
+    local outcome = edit.after_turn == app.session.status.undoTurnId and app.connection:try("turn/undo", params)
+    local name = ("the inline edit “%s”"):format(text.truncate(edit.instruction, 40))
+    if outcome and #outcome.files > 0 then
+      table.insert(app.review.redo_sessions, { edit.sessionId })
+      task.announce(("Took back %s."):format(name))
+      return true
+    elseif outcome and #outcome.conflicts > 0 then
+      error(("Later changes overlap %s. :Zagent! undo picks a turn of the chat."):format(name), 0)
+    end
+  end
+  return false
+end
+
 function M.undo(app, args)
+  if not args.bang and undo_inline(app) then
+    return
+  end
   app.session:require_idle()
   local turn_id = changing_turn(app, args)
   if turn_id and confirm_partial(app, app.session:request("turn/undo", { turnId = turn_id, dryRun = true })) then
     app.session:request("turn/undo", { turnId = turn_id })
-    app.review.rejected_in = {}
+    app.review.redo_sessions = {}
     app:show(false)
   end
 end
@@ -114,7 +137,7 @@ end
 function M.redo(app)
   app.review.exclusively(function()
     app.session:ready()
-    for _, session_id in ipairs(table.remove(app.review.rejected_in) or { app.session.id }) do
+    for _, session_id in ipairs(table.remove(app.review.redo_sessions) or { app.session.id }) do
       redo_in(app, session_id)
     end
   end)
@@ -145,7 +168,7 @@ function M.rewind(app, args)
     if scope ~= "files" then
       app.prompt:restore_draft(context.prompt(session, prompt))
     end
-    app.review.rejected_in = {}
+    app.review.redo_sessions = {}
     app:show(false)
   end
 end

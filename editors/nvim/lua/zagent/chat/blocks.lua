@@ -11,6 +11,7 @@ local MAX_TOOL_LINES = 2000
 local MAX_TITLE_CHARACTERS = 160
 local LEVEL_GROUPS = { warning = "ZagentWarning", error = "ZagentError" }
 local TOOL_MARKS = { running = "●", done = "✓" }
+local COMMAND_LABELS = { running = "Running", done = "Done" }
 local TOOL_GROUPS = { running = "ZagentRunning", done = "ZagentTool" }
 
 ---@class zagent.Block
@@ -65,12 +66,28 @@ local function folded(title, body)
   return { title = title, group = "ZagentMuted", lines = lines, style = "ZagentMuted" }
 end
 
+---@param output string
+---@return string
+local function without_escapes(output)
+  return (output:gsub("\27%[[%d;?]*%a", ""))
+end
+
+---@param lines string[]
+---@return string[]
+local function shortened(lines)
+  if #lines <= MAX_TOOL_LINES then
+    return lines
+  end
+  local half, hidden = MAX_TOOL_LINES / 2, #lines - MAX_TOOL_LINES
+  local head = vim.list_extend(vim.list_slice(lines, 1, half), { ("[%d more lines]"):format(hidden) })
+  return vim.list_extend(head, lines, #lines - half + 1)
+end
+
 ---@param item zagent.Item
 ---@return zagent.Block
 local function tool(item)
-  local label, output = text.truncate(item.title, MAX_TITLE_CHARACTERS), item.text:gsub("\27%[[%d;?]*%a", "")
+  local label, output = text.truncate(item.title, MAX_TITLE_CHARACTERS), without_escapes(item.text)
   local lines, added, removed = {}, 0, 0
-  local is_open = item.byUser or item.toolKind == "ask"
   if item.subject and item.subject.language ~= "json" and not label:find(item.subject.text, 1, true) then
     lines = lines_of((item.subject.language == "sh" and "$ " or "") .. item.subject.text)
   end
@@ -87,31 +104,40 @@ local function tool(item)
   end
   vim.list_extend(lines, lines_of(output))
   local detail = added + removed > 0 and ("+%d -%d"):format(added, removed) or ""
-  if is_open then
-    detail = ""
-  elseif item.status == "running" then
+  if item.status == "running" then
     detail = (output ~= "" or item.subagents) and text.truncate(lines[#lines] or "", 60) or ""
   elseif item.status ~= "done" then
     detail = text.truncate(output, 80)
   end
-  if #lines > MAX_TOOL_LINES then
-    local half, hidden = MAX_TOOL_LINES / 2, #lines - MAX_TOOL_LINES
-    local head = vim.list_extend(vim.list_slice(lines, 1, half), { ("[%d more lines]"):format(hidden) })
-    lines = vim.list_extend(head, lines, #lines - half + 1)
-  end
   return {
     title = vim.trim(("%s %s  %s"):format(TOOL_MARKS[item.status] or "✗", label, detail)),
     group = TOOL_GROUPS[item.status] or "ZagentError",
-    lines = lines,
-    is_open = is_open,
-    style = item.diffs and "diff" or is_open and "ZagentOutput" or "ZagentMuted",
+    lines = shortened(lines),
+    style = item.diffs and "diff" or "ZagentMuted",
+    speaker = "zagent",
+  }
+end
+
+--- A call whose output the user is meant to read: their own command, whose prompt is above it, or their answers.
+---@param item zagent.Item
+---@return zagent.Block
+local function open_tool(item)
+  local label = item.byUser and (COMMAND_LABELS[item.status] or "Failed") or "Asked you"
+  return {
+    title = (TOOL_MARKS[item.status] or "✗") .. " " .. label,
+    group = TOOL_GROUPS[item.status] or "ZagentError",
+    lines = shortened(lines_of(without_escapes(item.text))),
+    is_open = true,
+    style = "ZagentOutput",
     speaker = not item.byUser and "zagent" or nil,
   }
 end
 
 ---@type table<string, fun(item: zagent.Item): zagent.Block>
 local KINDS = {
-  tool = tool,
+  tool = function(item)
+    return (item.byUser or item.toolKind == "ask") and open_tool(item) or tool(item)
+  end,
   prompt = function(item)
     local lines = lines_of(item.text)
     for _, attachment in ipairs(item.attachments or {}) do

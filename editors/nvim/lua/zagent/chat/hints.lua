@@ -31,12 +31,14 @@ end
 --- For a question's diff or plan.
 ---@param keys table<string, string|false>
 ---@param question zagent.Question
+---@param file_count integer
 ---@return zagent.Hint[]
-function M.in_preview(keys, question)
-  return decisions(keys, question, {
-    { question.canExclude and keys.next_file, "next file" },
+function M.in_preview(keys, question, file_count)
+  local hints = decisions(keys, question, {
+    { file_count > 1 and keys.next_file, "next file" },
     { question.canExclude and keys.exclude, "leave out" },
   })
+  return vim.list_extend(hints, { { file_count == 0 and "·", "Your edits go with your answer" } })
 end
 
 ---@param keys table<string, string|false>
@@ -65,9 +67,11 @@ end
 
 ---@param keys table<string, string|false>
 ---@param running boolean
+---@param can_retry boolean?
 ---@return zagent.Hint[]
-function M.for_prompt(keys, running)
+function M.for_prompt(keys, running, can_retry)
   return {
+    { can_retry and (keys.retry or ":Zagent"), "retry" },
     { keys.send, running and "steer" or "send" },
     { running and keys.cancel, "cancel" },
     { keys.sessions, "chats" },
@@ -77,17 +81,19 @@ function M.for_prompt(keys, running)
 end
 
 ---@param hints zagent.Hint[]
----@param width? integer
+---@param width integer
 ---@return string bar
----@return string[] rest The hints that do not fit in `width`, as plain text.
+---@return string[] rest The hints that do not fit in `width`, as lines of plain text that do.
 function M.bar(hints, width)
-  local bar, rest, room = "", {}, width or math.huge
+  local bar, rest, room = "", {}, width
   for _, hint in ipairs(hints) do
     if hint[1] then
       local plain = hint[1] .. " " .. hint[2]
       room = room - vim.fn.strdisplaywidth(plain) - 2
       if room >= 0 then
         bar = bar .. Panel.label("  " .. hint[1], "ZagentKey") .. Panel.label(" " .. hint[2], "ZagentBar")
+      elseif rest[1] and vim.fn.strdisplaywidth(rest[#rest] .. "  " .. plain) <= width - 2 then
+        rest[#rest] = rest[#rest] .. "  " .. plain
       else
         table.insert(rest, plain)
       end

@@ -8,8 +8,15 @@ local question_keys = require("zagent.questions.keys")
 local M = {}
 
 --- The subcommand that each key runs.
-local SUBCOMMANDS =
-  { cancel = "cancel", close = "close", mode = "next_mode", diff = "diff", sessions = "sessions", new = "new" }
+local SUBCOMMANDS = {
+  cancel = "cancel",
+  retry = "retry",
+  close = "close",
+  mode = "next_mode",
+  diff = "diff",
+  sessions = "sessions",
+  new = "new",
+}
 
 ---@param app zagent.App
 ---@return zagent.Item|{} item Empty outside the chat and between items.

@@ -2,6 +2,7 @@
 
 local Markdown = require("zagent.chat.markdown")
 local scratch = require("zagent.chat.scratch")
+local text = require("zagent.text")
 
 local api = vim.api
 
@@ -108,6 +109,14 @@ function Panel.new(config, view, prompt, prepare, group)
       end
     end,
   })
+  api.nvim_create_autocmd("VimResized", {
+    group = group,
+    callback = function()
+      if self:is_open() then
+        api.nvim_win_set_width(self.windows.chat, self:wanted_width())
+      end
+    end,
+  })
   api.nvim_create_autocmd({ "TextChanged", "TextChangedI" }, {
     group = group,
     callback = function(event)
@@ -155,13 +164,19 @@ function Panel:other_windows()
   end, api.nvim_tabpage_list_wins(0))
 end
 
+---@package
+---@return integer
+function Panel:wanted_width()
+  local width = self.config.panel.width
+  return math.floor(width < 1 and math.max(vim.o.columns * width, 30) or width)
+end
+
 function Panel:open()
   if self:is_visible() then
     return
   end
   self:close()
-  local layout = self.config.panel
-  local width = math.floor(layout.width < 1 and math.max(vim.o.columns * layout.width, 30) or layout.width)
+  local layout, width = self.config.panel, self:wanted_width()
   local reading = { conceallevel = 2, concealcursor = "nc", signcolumn = "yes:1", statuscolumn = "" }
   self.windows.chat = split(self.view:ensure(), { split = layout.side, win = -1, width = width }, reading)
   local below = { split = "below", win = self.windows.chat, height = layout.prompt_height + 1 }
@@ -285,7 +300,8 @@ function Panel:show_tray(tray)
   self.tray, self.tray_size = tray, size
   self:fill_tray(tray)
   if not exists(windows.tray) then
-    local options = { winfixheight = true, concealcursor = "nc" }
+    -- The width of a 'statuscolumn' is unknown until it is drawn, so the text would be measured too short.
+    local options = { winfixheight = true, concealcursor = "nc", statuscolumn = "", signcolumn = "yes:1", winbar = " " }
     windows.tray = split(self.tray_buffer, { split = "below", win = windows.chat, height = 2 }, options)
   end
   -- A command or a diff is shown character for character.
@@ -293,9 +309,16 @@ function Panel:show_tray(tray)
   vim.wo[windows.tray][0].conceallevel = tray.is_markdown and 2 or 0
   local needed = api.nvim_win_text_height(windows.tray, {}).all
   local height = math.min(needed, tray.group == "ZagentQuestion" and math.floor(vim.o.lines / 2) or MAX_PROGRESS_LINES)
-  local more = needed > height and (" ↓ %d more lines "):format(needed - height) or ""
-  vim.wo[windows.tray][0].winbar = Panel.label("  " .. tray.title, tray.group) .. "%<%=" .. more
   self:resize(prompt_height, height + 1)
+  -- A small screen may not have had the room.
+  height = api.nvim_win_get_height(windows.tray) - 1
+  local more = needed > height and (" ↓ %d more lines "):format(needed - height) or ""
+  local title = "  " .. tray.title
+  if api.nvim_strwidth(title .. more) > self:width() then
+    more = more:gsub("more lines ", "")
+    title = "  " .. text.fit(tray.title, self:width() - api.nvim_strwidth(more) - 2)
+  end
+  vim.wo[windows.tray][0].winbar = Panel.label(title, tray.group) .. "%<%=" .. more
   api.nvim_win_call(windows.tray, function()
     local line = tray.line or 1
     local top = needed > height and math.max(line - 2, 1) or 1

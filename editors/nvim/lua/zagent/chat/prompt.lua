@@ -48,6 +48,13 @@ function Prompt:ensure()
         end),
       })
       api.nvim_buf_attach(buffer, false, { on_lines = self.changed })
+      -- Diagnostics that came in Insert mode wait for it to end in their own buffer, which here it never does.
+      api.nvim_create_autocmd("InsertLeave", {
+        buffer = buffer,
+        callback = vim.schedule_wrap(function()
+          vim.diagnostic.show()
+        end),
+      })
       -- `:%bdelete` must not cost the draft.
       api.nvim_create_autocmd("BufUnload", {
         buffer = buffer,

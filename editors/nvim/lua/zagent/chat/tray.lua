@@ -62,25 +62,25 @@ local function add_choice(tray, question, reply, send_key)
 end
 
 --- The command or diff is shown unshortened and unchanged, since the user approves exactly that.
---- What is short comes first, so that a long diff does not push it out of sight.
+--- The list of files and the reason come first, so that a long diff does not push them out of sight.
 ---@param tray zagent.Tray
 ---@param question zagent.Question
 ---@param reply zagent.Reply
-local function add_request(tray, question, reply)
+---@param width integer
+local function add_request(tray, question, reply, width)
+  -- The window breaks lines anywhere, for the sake of the command or diff.
+  local function add_prose(prose, group)
+    add(tray, table.concat(text.wrap(prose, math.max(width - 2, 10)), "\n"), group)
+  end
   local subject, files, always = question.subject, batch.files(question), Questions.option(question, "allowAlways")
   tray.title = text.truncate(question.title, 200):gsub("%??$", "?", 1)
   tray.is_markdown = subject and subject.language == "markdown"
   tray.is_prose = tray.is_markdown
-  for _, file in ipairs(question.canExclude and files or {}) do
+  for _, file in ipairs(#files > 1 and files or {}) do
     add(tray, batch.label(file, reply), reply.excluded[file.path] and "ZagentMuted" or "ZagentOutput", file.number)
   end
   add(tray, subject and subject.text or "", "Normal")
-  add(tray, question.text, question.risk == "high" and "ZagentWarning" or "ZagentMuted")
-  if question.rules then
-    add(tray, "Always would allow: " .. table.concat(question.rules, ", "), "ZagentMuted")
-  elseif always and question.questionKind ~= "plan" then
-    add(tray, "Always: " .. always.label, "ZagentMuted")
-  end
+  add_prose(question.text, question.risk == "high" and "ZagentWarning" or "ZagentMuted")
   for _, file in ipairs(files) do
     for _, part in ipairs(reply.excluded[file.path] and {} or file.parts) do
       -- The title names a single file. With several, each needs its header.
@@ -89,23 +89,36 @@ local function add_request(tray, question, reply)
       add(tray, unified, View.diff_group, file.number)
     end
   end
+  if question.rules then
+    add_prose("Always would allow: " .. table.concat(question.rules, ", "), "ZagentMuted")
+  elseif always and question.questionKind ~= "plan" then
+    add_prose("Always: " .. always.label, "ZagentMuted")
+  end
 end
 
+---@class zagent.QuestionSetting What surrounds a question.
+---@field waiting integer How many questions there are.
+---@field queued { text: string }[] Steering.
+---@field more_keys string[] The hints that did not fit in the window bar.
+---@field send_key string
+---@field width integer
+
 ---@param reply zagent.Reply
----@param waiting integer How many questions there are.
----@param more_keys string[] The hints that did not fit in the window bar.
----@param send_key string
+---@param setting zagent.QuestionSetting
 ---@return zagent.Tray
-function M.question(reply, waiting, more_keys, send_key)
+function M.question(reply, setting)
   local question = reply.question
   local tray = { id = question.id, title = "", group = "ZagentQuestion", lines = {} }
-  add(tray, table.concat(more_keys, " · "), "ZagentMuted")
-  if question.questions then
-    add_choice(tray, question, reply, send_key)
-  else
-    add_request(tray, question, reply)
+  add(tray, table.concat(setting.more_keys, "\n"), "ZagentMuted")
+  for _, input in ipairs(setting.queued) do
+    add(tray, "Queued » " .. text.truncate(input.text, 200), "ZagentUser")
   end
-  tray.title = tray.title .. (waiting > 1 and (" (%d more waiting)"):format(waiting - 1) or "")
+  if question.questions then
+    add_choice(tray, question, reply, setting.send_key)
+  else
+    add_request(tray, question, reply, setting.width)
+  end
+  tray.title = tray.title .. (setting.waiting > 1 and (" (%d more waiting)"):format(setting.waiting - 1) or "")
   return tray
 end
 
@@ -139,9 +152,6 @@ function M.progress(status)
   end
   if (status.activity or "") ~= "" then
     add_status("Waiting", status.activity, status.retry and "ZagentWarning" or "ZagentMuted")
-  end
-  if status.canRetry then
-    add_status("Not finished", ":Zagent retry goes on from here", "ZagentMuted")
   end
   for _, input in ipairs(status.queued or {}) do
     add_status("Queued", "» " .. input.text, "ZagentUser")

@@ -33,7 +33,8 @@ function M.label(file, reply)
   local is_out, change = reply.excluded[file.path], file.parts[1].change
   local detail = (change ~= "modified" and change .. " " or "") .. ("+%d -%d"):format(file.added, file.removed)
   local name = file.name:gsub("%c", "?")
-  return ("[%s] %d %s  %s"):format(is_out and " " or "x", file.number, name, is_out and "left out" or detail)
+  local box = not reply.question.canExclude and "" or is_out and "[ ] " or "[x] "
+  return ("%s%d %s  %s"):format(box, file.number, name, is_out and "left out" or detail)
 end
 
 return M

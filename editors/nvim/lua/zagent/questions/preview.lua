@@ -34,10 +34,11 @@ function M.open(app, question, number)
   -- A panel that is about to open must not do so in the new tab page.
   app:refresh()
   Questions.close_preview(reply)
-  local bar = hints.bar(hints.in_preview(app.config.keys, question))
+  local width = file and math.floor(vim.o.columns / 2) - #" After " or vim.o.columns
+  local bar = hints.bar(hints.in_preview(app.config.keys, question, #files), width)
   if file then
     local before, after = sides(file)
-    local title = question.canExclude and ("%s  (of %d files)"):format(batch.label(file, reply), #files) or file.name
+    local title = #files > 1 and ("%s  (of %d files)"):format(batch.label(file, reply), #files) or file.name
     reply.preview = preview.diff(file.path, before, after, title, bar)
   else
     reply.preview = preview.plan(question.subject.text, reply.plan, bar)

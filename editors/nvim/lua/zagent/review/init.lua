@@ -13,6 +13,7 @@ local REFRESH_MS = 100
 ---@field id string
 ---@field sessionId string
 ---@field twins zagent.ReviewHunk[] The same hunk in forks of its session.
+---@field is_covered? boolean Another session has since changed the same lines.
 ---@field turnId string
 ---@field range lsp.Range Whole lines.
 ---@field before string
@@ -29,7 +30,7 @@ local REFRESH_MS = 100
 ---@field files zagent.ReviewFile[] Sorted by path.
 ---@field count integer Of hunks.
 ---@field sources zagent.ReviewSources
----@field rejected_in string[][] For each reject since the last undo, the sessions that it was made in.
+---@field redo_sessions string[][] For each revert since the chat's last undo, the sessions that it was made in.
 ---@field refresh_soon fun()
 ---@field exclusively async fun(work: async fun()) Commands run one at a time, each on the result of the last.
 ---@field package app zagent.App
@@ -45,7 +46,7 @@ Review.__index = Review
 ---@return zagent.Review
 function Review.new(app, group)
   local self = setmetatable({ app = app, files = {}, count = 0, drawn = {} }, Review)
-  self.sources, self.rejected_in = Sources.new(app), {}
+  self.sources, self.redo_sessions = Sources.new(app), {}
   self.exclusively, self.fetch_exclusively = task.lock(), task.lock()
   local is_queued = false
   self.refresh_soon = task.throttled(REFRESH_MS, function()
@@ -106,7 +107,7 @@ end
 
 --- The server moves to another project.
 function Review:forget_sessions()
-  self.sources, self.rejected_in = Sources.new(self.app), {}
+  self.sources, self.redo_sessions = Sources.new(self.app), {}
 end
 
 ---@param hunk zagent.ReviewHunk
@@ -149,12 +150,7 @@ function Review:fetch()
   end
   self:follow_cursor(vim.fn.mode():find("^[iR]") ~= nil)
   if self.quickfix_id then
-    local index = vim.fn.getqflist({ id = self.quickfix_id, idx = 0 }).idx
-    vim.fn.setqflist(
-      {},
-      "r",
-      { id = self.quickfix_id, items = self:quickfix_items(), idx = math.min(index, self.count) }
-    )
+    self:update_quickfix()
   end
   self.app.refresh_soon()
 end
@@ -206,6 +202,17 @@ function Review:quickfix_items()
     end
   end
   return items
+end
+
+--- The window closes with the last hunk, unless it shows another list by now.
+---@package
+function Review:update_quickfix()
+  local before = vim.fn.getqflist({ id = self.quickfix_id, idx = 0, size = 0 })
+  local index = math.min(before.idx, self.count)
+  vim.fn.setqflist({}, "r", { id = self.quickfix_id, items = self:quickfix_items(), idx = index })
+  if self.count == 0 and before.size > 0 and vim.fn.getqflist({ id = 0 }).id == self.quickfix_id then
+    pcall(vim.cmd.cclose)
+  end
 end
 
 --- Makes a new quickfix list, which from then on follows the review.

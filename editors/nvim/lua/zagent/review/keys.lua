@@ -35,6 +35,21 @@ function M.map_motions(app, buffer)
   })
 end
 
+--- The row itself, or one next to it if the hint would be cut off there.
+---@param row integer
+---@param hint [string, string][]
+---@return integer
+local function row_with_room(row, hint)
+  local window = vim.fn.getwininfo(api.nvim_get_current_win())[1]
+  local room = vim.iter(hint):fold(window.width - window.textoff, function(left, chunk)
+    return left - api.nvim_strwidth(chunk[1])
+  end)
+  return vim.iter({ row, row + 1, row - 1, row + 2, row - 2 }):find(function(candidate)
+    local is_visible = candidate + 1 >= window.topline and candidate + 1 <= window.botline
+    return (candidate == row or is_visible) and vim.fn.virtcol({ candidate + 1, "$" }) <= room
+  end) or row
+end
+
 --- Maps the keys that keep and reject, and names them at the end of the row.
 ---@param app zagent.App
 ---@param buffer integer
@@ -54,7 +69,7 @@ function M.map_verdicts(app, buffer, row, is_inline)
       vim.list_extend(hint, { { " " .. bound.key, "ZagentKey" }, { " " .. bound.name, "ZagentMuted" } })
     end
   end
-  api.nvim_buf_set_extmark(buffer, namespace, row, 0, { virt_text = hint, hl_mode = "combine" })
+  api.nvim_buf_set_extmark(buffer, namespace, row_with_room(row, hint), 0, { virt_text = hint, hl_mode = "combine" })
   local unmap = keymap.borrow(buffer, bindings)
   return function()
     unmap()

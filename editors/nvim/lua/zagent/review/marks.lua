@@ -74,7 +74,7 @@ function M.draw(buffer, hunks)
       sign_text = sign,
       sign_hl_group = group,
       line_hl_group = hunk.after ~= "" and "ZagentHunkAdded" or nil,
-      virt_lines = virtual_lines(hunk),
+      virt_lines = not hunk.is_covered and virtual_lines(hunk) or nil,
       virt_lines_above = first == hunk.range.start.line,
     })
   end
@@ -83,10 +83,13 @@ end
 
 ---@param buffer integer
 ---@param row integer
----@return integer? index Of a hunk on that row, in the list that was drawn.
+---@return integer? index Of the first hunk on that row, in the list that was drawn.
 function M.at(buffer, row)
-  local mark = api.nvim_buf_get_extmarks(buffer, namespace, { row, 0 }, { row, -1 }, { overlap = true, limit = 1 })[1]
-  return mark and mark[1]
+  local index
+  for _, mark in ipairs(api.nvim_buf_get_extmarks(buffer, namespace, { row, 0 }, { row, -1 }, { overlap = true })) do
+    index = math.min(mark[1], index or mark[1])
+  end
+  return index
 end
 
 --- One line about a hunk, for the quickfix list.

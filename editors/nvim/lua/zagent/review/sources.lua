@@ -7,6 +7,7 @@ local INVALID_PARAMS = vim.lsp.protocol.ErrorCodes.InvalidParams
 ---@class zagent.ReviewSources
 ---@field inline table<string, true> The ids of the sessions of inline edits.
 ---@field package with_hunks table<string, true> As of the last list.
+---@field package changed_at table<string, number> When each turn last changed a file, by its id.
 ---@field package app zagent.App
 local Sources = {}
 Sources.__index = Sources
@@ -14,7 +15,19 @@ Sources.__index = Sources
 ---@param app zagent.App
 ---@return zagent.ReviewSources
 function Sources.new(app)
-  return setmetatable({ app = app, inline = {}, with_hunks = {} }, Sources)
+  return setmetatable({ app = app, inline = {}, with_hunks = {}, changed_at = {} }, Sources)
+end
+
+---@param turn_id string
+function Sources:note_change(turn_id)
+  self.changed_at[turn_id] = vim.uv.hrtime()
+end
+
+--- Larger for a later change. Of changes from before Neovim started, an inline edit is taken for the later.
+---@param hunk zagent.ReviewHunk
+---@return number
+function Sources:recency(hunk)
+  return self.changed_at[hunk.turnId] or (self.inline[hunk.sessionId] and 1 or 0)
 end
 
 --- The server lists no session of inline edits, so a file names each one that has hunks.
@@ -86,8 +99,12 @@ function Sources:list()
   for _, file in vim.spairs(by_path) do
     table.sort(file.hunks, function(one, other)
       local gap = one.range.start.line - other.range.start.line
-      return gap < 0 or (gap == 0 and one.id < other.id)
+      return gap < 0 or (gap == 0 and self:recency(one) > self:recency(other))
     end)
+    for index, hunk in ipairs(file.hunks) do
+      local above = file.hunks[index - 1]
+      hunk.is_covered = above and above.sessionId ~= hunk.sessionId and vim.deep_equal(above.range, hunk.range)
+    end
     table.insert(files, file)
   end
   return files
