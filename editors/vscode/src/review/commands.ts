@@ -32,7 +32,7 @@ export class ReviewCommands {
       const following = this.review.hunks.slice(this.review.hunks.indexOf(last) + 1).map(({ id }) => id);
       const [file, isInline] = [activeFile(this.review), this.isInline(last)];
       const losesEditor =
-        file?.path === last.path && (needsStandIn(file) || (file.status === "created" && verdict !== "keep"));
+        file?.path === last.path && (needsStandIn(file) || (last.status === "created" && verdict !== "keep"));
       if (!(await this.send(verdict, { scope, hunks }))) return;
       if (!this.review.hunks.length) return void window.setStatusBarMessage("Everything is reviewed.", HINT_MS);
       if (scope === "turn" || scope === "all" || (typeof target === "string" && !losesEditor)) return;

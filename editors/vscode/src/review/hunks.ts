@@ -5,8 +5,7 @@ import type { Range, ReviewFile, ReviewHunk } from "../shared/protocol";
 const MAX_COMPARED_CHARS = 4000;
 const MAX_WORD_EDITS = 100;
 
-export interface Hunk extends ReviewHunk {
-  path: string;
+export interface Hunk extends ReviewHunk, Pick<ReviewFile, "path" | "status"> {
   /** More than one where a fork has the hunk of its original. */
   sessionIds: string[];
 }
@@ -30,7 +29,7 @@ export function mergeSessions(lists: Iterable<[sessionId: string, files: ReviewF
       files.set(file.path, merged);
       for (const hunk of file.hunks) {
         const sessionIds = [...(merged.hunks.get(hunk.id)?.sessionIds ?? []), sessionId];
-        merged.hunks.set(hunk.id, { ...hunk, path: file.path, sessionIds });
+        merged.hunks.set(hunk.id, { ...hunk, path: file.path, status: file.status, sessionIds });
       }
     }
   }
