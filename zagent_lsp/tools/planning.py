@@ -71,7 +71,8 @@ class Planning(Extension):
 
     def _exit(self, arguments: ExitPlanMode, context: CallContext) -> Action:
         async def run() -> ToolResult:
-            if context.session.mode != "plan":
+            mode = context.session.mode
+            if mode != "plan":
                 raise ToolError("Plan mode is off. Go ahead with the work.")
             reason = "Allow starts the work. Always also accepts its edits without asking."
             query = ApprovalRequest(
@@ -80,16 +81,16 @@ class Planning(Extension):
             answer = await context.ask(query)
             said = f" They said: {answer.feedback}" if answer.feedback else ""
             edited = _edits_to(arguments.plan, answer.plan)
-            is_planning = context.session.mode == "plan"
+            # A mode that the user chose while the plan waited is kept.
+            mode = context.session.mode
             if answer.decision == "deny":
-                mode = "plan mode stays on" if is_planning else "has left plan mode"
-                return ToolResult(f"The user did not approve the plan, and {mode}.{said}{edited}", is_error=True)
+                state = "plan mode stays on" if mode == "plan" else "has left plan mode"
+                return ToolResult(f"The user did not approve the plan, and {state}.{said}{edited}", is_error=True)
             if arguments.allowed_prompts:
                 said += "\n`allowedPrompts` is refused: commands are judged by the user's rules, as before."
-            # A mode that the user chose while the plan waited is kept.
-            if answer.decision != "allow" and context.session.mode != "bypassPermissions":
+            if answer.decision != "allow" and mode != "bypassPermissions":
                 self._switch_mode("acceptEdits")
-            elif is_planning:
+            elif mode == "plan":
                 self._switch_mode("default")
             return ToolResult(f"The user approved the plan, and plan mode is off. Carry it out now.{said}{edited}")
 

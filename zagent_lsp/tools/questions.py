@@ -1,7 +1,7 @@
 """AskUserQuestion, with the arguments of Claude Code's tool of that name."""
 
 from collections.abc import Callable, Mapping, Sequence
-from itertools import zip_longest
+from itertools import chain, repeat
 from typing import Annotated, Any, ClassVar
 
 from msgspec import field
@@ -120,8 +120,9 @@ def _checked(given: Question) -> ChoiceQuestion:
 
 def _report(questions: Sequence[ChoiceQuestion], answer: Answer) -> str:
     """The user reads it too, since it is what stays in the chat."""
-    said = [describe_choice(*pair) for pair in zip_longest(questions, answer.answers, fillvalue=ChoiceAnswer())]
-    parts = []
+    answers = chain(answer.answers, repeat(ChoiceAnswer()))
+    said = list(map(describe_choice, questions, answers))
+    parts: list[str] = []
     if any(said):
         parts += (f"{asked.question}\n→ {text or '(no answer)'}" for asked, text in zip(questions, said, strict=True))
     if answer.feedback:

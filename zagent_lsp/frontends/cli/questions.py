@@ -89,11 +89,13 @@ async def _approve_files(terminal: Terminal, question: QuestionItem) -> Answer:
 
 
 async def _approve_plan(terminal: Terminal, question: QuestionItem, proposed: str) -> Answer:
-    plan, file = proposed, None
+    plan = proposed
+    file: Path | None = None
     try:
         while (typed := await _read(terminal, _prompt(question, "[e]dit"))).lower() in ("e", "edit"):
             try:
-                file = file or await anyio.to_thread.run_sync(_new_plan_file, proposed)
+                if file is None:
+                    file = _new_plan_file(proposed)
                 plan = await anyio.to_thread.run_sync(_edit, file)
             except (OSError, UserError) as error:
                 terminal.line(f"  {error}", "red")
