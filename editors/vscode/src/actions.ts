@@ -188,6 +188,9 @@ async function handleViewMessage(services: Services, message: FromView): Promise
       return server.start();
     case "command":
       return commands.executeCommand(VIEW_COMMANDS[message.name]);
+    case "focusChanged":
+      // VS Code's own `focusedView` is not set while a webview has the focus.
+      return commands.executeCommand("setContext", "zagent.chatFocus", message.hasFocus);
     case "editDraft":
       return unsent.editDraft(message.change);
     case "send":

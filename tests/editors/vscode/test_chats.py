@@ -110,7 +110,8 @@ def test_a_chat_that_is_left_goes_on_and_keeps_its_words_and_its_tasks(code):
     assert finishing.arrived.wait(30)
     assert "typed in the card" in code.model.last.text and "queued in the first" in code.model.last.text
 
-    code.new_chat()
+    code.prompt.press("Control+n")
+    expect(others).to_contain_text("The first job")
     finishing.release()
     expect(toast.filter(has_text="“The first job” has finished")).to_be_visible()
     others.get_by_role("button", name="The first job").click()

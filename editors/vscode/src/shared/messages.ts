@@ -56,6 +56,7 @@ export type FromView =
   | { type: "answer"; questionId: string; optionId: string }
   | { type: "openQuestion"; questionId: string; preserveFocus?: boolean }
   | { type: "openChat" | "stopChat" | "closeChat"; sessionId: string }
+  | { type: "focusChanged"; hasFocus: boolean }
   | { type: "stopTask"; taskId: string }
   | { type: "showChanges"; turnId: string; path?: string }
   | { type: "countChanges" | "undo" | "rewind" | "fork"; turnId: string }

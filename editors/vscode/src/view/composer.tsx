@@ -1,4 +1,5 @@
 // The prompt box: the draft, its attachments, completion, and the controls under it.
+import type { RefObject } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { EMPTY_DRAFT, isEmpty, isShellCommand, merged } from "../shared/draft";
 import type { Suggestion } from "../shared/messages";
@@ -146,7 +147,7 @@ export function Composer({ state }: { state: State }) {
       {isShellCommand(draft.text) && (
         <p class="hint muted small">Runs in your shell, unasked. The model sees the output with your next prompt.</p>
       )}
-      <Controls state={state} send={hasContent ? () => send(false) : undefined} />
+      <Controls state={state} box={box} send={hasContent ? () => send(false) : undefined} />
     </div>
   );
 }
@@ -197,11 +198,16 @@ function Suggestions(props: { suggestions: Suggestion[]; selected: number; accep
   );
 }
 
-function Controls({ state, send }: { state: State; send?: () => void }) {
+function Controls({ state, box, send }: { state: State; box: RefObject<HTMLElement>; send?: () => void }) {
   const { mode, context, compaction, running } = state.status;
   const model = modelOf(state);
   const { label, icon, detail } = MODES[mode];
   const name = model === "" ? "No model" : (model ?? "Model");
+  // A picker gives the focus back to where it was, and the user wants to type next.
+  const pick = (command: Parameters<typeof run>[0]) => () => {
+    box.current?.focus();
+    run(command)();
+  };
   return (
     <div class="controls">
       <IconButton icon="attach" label="Attach the selection or the open file" onClick={run("attach")} />
@@ -210,7 +216,7 @@ function Controls({ state, send }: { state: State; send?: () => void }) {
         class={`pick ${mode}`}
         title={detail}
         aria-label={`Mode: ${label}`}
-        onClick={run("pickMode")}
+        onClick={pick("pickMode")}
       >
         <Icon name={icon} />
         <span class="word">{label}</span>
@@ -220,7 +226,7 @@ function Controls({ state, send }: { state: State; send?: () => void }) {
         class="pick model"
         title={name}
         aria-label={`Model: ${name}`}
-        onClick={run(model === "" ? "setUpModel" : "pickModel")}
+        onClick={pick(model === "" ? "setUpModel" : "pickModel")}
       >
         <span class="title">{name}</span>
         <Icon name="chevron-down" />

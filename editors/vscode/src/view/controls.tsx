@@ -2,6 +2,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { PromptAttachment, ToolItem } from "../shared/protocol";
+import { escapeInvisible } from "../shared/text";
 import { post } from "./host";
 
 const COPIED_MS = 1500;
@@ -67,6 +68,17 @@ export function FileLink({ path, line, children }: { path: string; line?: number
     <a href="#file" class="file" title={`Open ${path}${line ? `:${line}` : ""}`} onClick={open}>
       {children}
     </a>
+  );
+}
+
+/** A line that ends in a path. Where room is short, the folders give way before the file's name. */
+export function PathTitle({ text }: { text: string }) {
+  const nameStart = Math.max(text.lastIndexOf("/"), text.lastIndexOf("\\"), 0);
+  return (
+    <span class="path" title={text}>
+      <span class="title">{escapeInvisible(text.slice(0, nameStart))}</span>
+      <span class="title">{escapeInvisible(text.slice(nameStart))}</span>
+    </span>
   );
 }
 

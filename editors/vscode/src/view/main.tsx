@@ -55,6 +55,10 @@ function announcement(state: State): string {
   return state.status.running ? "Working" : last?.kind === "turnEnd" ? `Turn ${last.status}` : "";
 }
 
+for (const type of ["focus", "blur"]) {
+  window.addEventListener(type, () => post({ type: "focusChanged", hasFocus: type === "focus" }));
+}
+
 render(
   <Highlighter.Provider value={startHighlighter(HIGHLIGHT_WORKER)}>
     <Chat />

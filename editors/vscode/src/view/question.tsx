@@ -4,7 +4,7 @@ import type { QuestionItem, QuestionOption } from "../shared/protocol";
 import { hasAnswer, type Reply } from "../shared/reply";
 import { escapeInvisible } from "../shared/text";
 import { Choices } from "./choices";
-import { Button, Icon } from "./controls";
+import { Button, Fold, Icon } from "./controls";
 import { Edits } from "./edits";
 import { post, useMessages } from "./host";
 import { SubjectBlock } from "./tool";
@@ -100,12 +100,19 @@ export function Question({ question }: { question: QuestionItem }) {
           </Button>
         ))}
       </div>
-      {rules.length > 0 && (
-        <p class="muted small plain">
-          The rule for later calls: <code>{escapeInvisible(rules.join(", "))}</code>
-        </p>
-      )}
+      {rules.length > 0 && <Rules rules={rules} repeatsFiles={diffs.length > 1} />}
     </section>
+  );
+}
+
+function Rules({ rules, repeatsFiles }: { rules: string[]; repeatsFiles: boolean }) {
+  const code = <code class="plain">{escapeInvisible(rules.join(", "))}</code>;
+  return repeatsFiles && rules.length > 1 ? (
+    <Fold class="muted small" summary={`${rules.length} rules for later calls`}>
+      {() => code}
+    </Fold>
+  ) : (
+    <p class="muted small">The rule for later calls: {code}</p>
   );
 }
 

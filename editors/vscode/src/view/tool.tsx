@@ -3,10 +3,11 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 import type { SubagentRun, Subject, ToolItem } from "../shared/protocol";
 import { escapeInvisible, plainOutput, plural } from "../shared/text";
 import { Diff, Highlighted, LineCounts } from "./code";
-import { Copy, FileLink, Fold, Icon, StatusIcon } from "./controls";
+import { Copy, FileLink, Fold, Icon, PathTitle, StatusIcon } from "./controls";
 import { Markdown, withFileLinks } from "./markdown";
 
 const SLOW_MS = 1000;
+const FILE_KINDS: ToolItem["toolKind"][] = ["read", "edit", "delete", "move"];
 const GRAMMARS = { sh: "bash", json: "json", text: "" };
 
 export function ToolCard({ tool }: { tool: ToolItem }) {
@@ -17,16 +18,20 @@ export function ToolCard({ tool }: { tool: ToolItem }) {
   const summary = (
     <>
       <StatusIcon status={working ? "running" : status} />
-      <span class="title" title={title}>
-        {escapeInvisible(title)}
-      </span>
+      {FILE_KINDS.includes(tool.toolKind) ? (
+        <PathTitle text={title} />
+      ) : (
+        <span class="title" title={title}>
+          {escapeInvisible(title)}
+        </span>
+      )}
       {diffs.length > 0 && <LineCounts added={total("added")} removed={total("removed")} />}
       {durationMs >= SLOW_MS && <span class="muted">{(durationMs / 1000).toFixed(0)} s</span>}
     </>
   );
   const isOpen = working || (text !== "" && (status === "running" || tool.byUser || tool.toolKind === "ask"));
   return (
-    <Fold class="tool" summary={summary} open={isOpen}>
+    <Fold class={tool.byUser ? "tool by-user" : "tool"} summary={summary} open={isOpen}>
       {() => <Details tool={tool} />}
     </Fold>
   );
