@@ -18,6 +18,7 @@ import pytest
 TOOLS = Path(__file__).parents[2] / "editors/acp/node_modules"
 FILES = {"fs": {"readTextFile": True, "writeTextFile": True}}
 EVERYTHING = FILES | {"session": {"notices": {}, "compaction": {}}, "subagents": {}, "elicitation": {"form": {}}}
+EVERYTHING |= {"_meta": {"terminal_output": True}}
 
 
 def need_tool(name):

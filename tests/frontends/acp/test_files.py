@@ -72,7 +72,7 @@ async def test_a_safe_client_gets_the_writes(client, model, scratch):
     await client.set_option("mode", "default")
     await use(client, model, calls(edit("mixed", "y", "w"), edit("new/made", "new", "newer")))
     (question,) = client.asked()
-    assert [block["type"] for block in question["toolCall"]["content"]][:2] == ["diff", "diff"]
+    assert [block["type"] for block in question["toolCall"]["content"]][:4] == ["content", "diff"] * 2
     assert scratch.read("new/made") == b"newer\n"
     await client.set_option("mode", "bypassPermissions")
 

@@ -142,6 +142,14 @@ async def test_a_session_moves_between_front_ends_and_a_capable_client_gets_more
     (question,) = client.asked()
     assert "touch made" in shown(question["toolCall"]) and (scratch.root / "made").exists()
 
+    await client.prompt("!echo mine")
+    opening, *output, ending = (update["_meta"] for update in client.updates() if "_meta" in update)
+    assert client.calls()[-1]["content"] == [
+        {"type": "terminal", "terminalId": opening["terminal_info"]["terminal_id"]}
+    ]
+    written = "".join(meta["terminal_output"]["data"] for meta in (*output, ending) if "terminal_output" in meta)
+    assert written.rpartition("\x1bc")[2].strip() == "mine" and ending["terminal_exit"]["exit_code"] == 0
+
     async def fill_in(form):
         assert list(form["requestedSchema"]["properties"]) == ["choice1", "text1", "choice2", "text2"]
         return {"action": "accept", "content": {"choice1": "Redis", "choice2": ["Redis", "SQLite"], "text2": "and CSV"}}

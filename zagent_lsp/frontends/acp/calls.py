@@ -7,8 +7,8 @@ from itertools import zip_longest
 from acp import schema
 
 from zagent_lsp.api.transcript import FileDiff, QuestionItem, SubagentRun, Subject, ToolItem
-from zagent_lsp.api.wording import fenced
-from zagent_lsp.frontends.acp.client import text_block
+from zagent_lsp.api.wording import fenced, inline_code
+from zagent_lsp.frontends.acp.client import Client, text_block
 from zagent_lsp.frontends.cli.terminal import visible
 
 Content = (
@@ -39,37 +39,46 @@ STATUSES: dict[str, schema.ToolCallStatus] = {
 LIVE_OUTPUT_CHARACTERS = 4000
 """An update replaces all of a call's content, so only the tail of a running command's output is sent."""
 MARKUP = re.compile(r"[<\[*]|__|~~|```")
+MAX_TITLE_CHARACTERS = 80
 BETWEEN_HUNKS = "⋯"
 NO_NEWLINE = "\\ No newline at end of file"
 
 
-def describe_call(item: ToolItem, *, links_subagents: bool) -> schema.ToolCall:
-    """With `links_subagents`, the client shows each subagent as a session of its own."""
-    content: list[Content] = []
-    if item.subject and item.subject.text not in item.title:
-        content.append(_subject(item.subject))
-    for run in item.subagents:
-        content.append(schema.ToolCallContentSession(session_id=run.task_id) if links_subagents else _steps(run))
-    content += _diffs(item.diffs)
-    if item.text.strip() and not (item.diffs and item.status == "done" and item.tool_kind != "execute"):
-        output = item.text[-LIVE_OUTPUT_CHARACTERS:] if item.status == "running" else item.text
-        content.append(markdown(output if item.tool_kind == "agent" else fenced(output)))
+def describe_call(item: ToolItem, client: Client) -> schema.ToolCall:
+    # Clients label a call of this kind themselves, and show its title as the command.
+    title = item.subject.text if item.subject and item.tool_kind == "execute" else item.title
+    terminal: list[Content] = [schema.TerminalToolCallContent(terminal_id=item.tool_call_id)]
     return schema.ToolCall(
         tool_call_id=item.tool_call_id,
-        title=visible(item.title),
+        title=visible(title),
         name=item.name,
         kind=KINDS.get(item.tool_kind, "other"),
         status=STATUSES[item.status],
-        content=content,
+        content=terminal if has_terminal(item, client) else list(_content(item, title, client)),
         locations=[schema.ToolCallLocation(path=place.path, line=place.line) for place in item.locations],
         raw_input=item.input,
     )
 
 
-def question_content(question: QuestionItem) -> list[Content]:
+def has_terminal(item: ToolItem, client: Client) -> bool:
+    return client.shows_terminals and item.tool_kind == "execute"
+
+
+def _content(item: ToolItem, title: str, client: Client) -> Iterator[Content]:
+    if item.subject and not _fits_in(title, item.subject):
+        yield _subject(item.subject)
+    for run in item.subagents:
+        yield schema.ToolCallContentSession(session_id=run.task_id) if client.shows_subagents else _steps(run)
+    yield from _diffs(item.diffs)
+    if item.text.strip() and not (item.diffs and item.status == "done" and item.tool_kind != "execute"):
+        output = item.text[-LIVE_OUTPUT_CHARACTERS:] if item.status == "running" else item.text
+        yield markdown(output if item.tool_kind == "agent" else fenced(output))
+
+
+def question_content(question: QuestionItem, title: str) -> list[Content]:
     """All that the user is asked to allow, and why."""
     content = list(_diffs(question.diffs))
-    if question.subject:
+    if question.subject and not _fits_in(title, question.subject):
         content.append(_subject(question.subject))
     if question.text:
         content.append(markdown(as_markdown(question.text)))
@@ -108,13 +117,20 @@ def diff_sides(unified: str) -> tuple[str, str] | None:
 
 
 def _diffs(diffs: Sequence[FileDiff]) -> Iterator[Content]:
-    """One block for each file, since some clients show only the first."""
+    """One block for each file, since some clients show only the first. Zed does not name a block's file."""
     for diff in diffs:
+        if len(diffs) > 1 and diff.name:
+            yield markdown(f"{inline_code(diff.name)}, {diff.change}")
         if diff.path and (sides := diff_sides(diff.unified)):
             old_text = None if diff.change == "created" else sides[0]
             yield schema.FileEditToolCallContent(path=diff.path, old_text=old_text, new_text=sides[1])
         else:
             yield markdown(fenced(diff.unified, "diff"))
+
+
+def _fits_in(title: str, subject: Subject) -> bool:
+    """Whether the title shows all of it. A client may cut a title that is long or has several lines."""
+    return subject.text in title and len(title) <= MAX_TITLE_CHARACTERS and "\n" not in title
 
 
 def _subject(subject: Subject) -> schema.ContentToolCallContent:

@@ -22,6 +22,7 @@ from zagent_lsp.ports.access import Answer
 Spawn = Callable[[Callable[[], Awaitable[None]]], None]
 
 INTERNAL_ERROR = -32603
+RESEND_SECONDS = 1
 STOP_REASONS: dict[events.TurnStatus, schema.StopReason] = {
     "completed": "end_turn",
     "cancelled": "cancelled",
@@ -127,6 +128,10 @@ class Chat:
         """The commands come once the session has loaded. By then it may have found a local model, too."""
         await self._refresh_commands()
         await self._refresh_choices()
+        # Zed misses commands that come before it has drawn the chat, and then refuses to send any.
+        await anyio.sleep(RESEND_SECONDS)
+        self._commands = []
+        await self._refresh_commands()
 
     async def _refresh_commands(self) -> None:
         if (commands := list(await self.session.commands())) != self._commands:

@@ -56,6 +56,7 @@ class Client:
         self.shows_errors = is_zed
         self.shows_notices = session is not None and session.notices is not None
         self.shows_compaction = session is not None and session.compaction is not None
+        self.shows_terminals = (capabilities.field_meta or {}).get("terminal_output") is True
         self.shows_subagents = capabilities.subagents is not None
         # A question sent as a permission request could be answered by a client that approves everything.
         shows_forms = elicitation is not None and elicitation.form is not None

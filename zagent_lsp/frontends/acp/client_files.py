@@ -19,7 +19,7 @@ from zagent_lsp.frontends.acp.client import Client, unless_refused
 
 logger = logging.getLogger(__name__)
 
-READ_SECONDS = 5
+READ_SECONDS = 10
 WRITE_UNDER_OPTIONS = [
     schema.PermissionOption(option_id="write", name="Write both to disk", kind="allow_once"),
     schema.PermissionOption(option_id="leave", name="Only if I have saved it", kind="reject_once"),

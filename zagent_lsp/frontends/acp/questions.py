@@ -7,6 +7,7 @@ from zagent_lsp.frontends.acp.calls import markdown, question_content
 from zagent_lsp.frontends.acp.client import Client
 from zagent_lsp.frontends.acp.forms import ask_by_form
 from zagent_lsp.frontends.acp.updates import Updates
+from zagent_lsp.frontends.cli.terminal import visible
 from zagent_lsp.ports.access import Answer
 
 OPTION_KINDS: dict[str, schema.PermissionOptionKind] = {"allow": "allow_once", "deny": "reject_once"}
@@ -22,26 +23,31 @@ class Questions:
     async def ask(self, question: QuestionItem) -> Answer:
         if question.question_kind == "choice":
             return await ask_by_form(self._client, self._session_id, question)
-        call = self._updates.call(question.tool_call_id)
-        if call and question.question_kind != "save" and not question.tool_call_ids:
+        call = self._updates.call(question.tool_call_ids[-1] if question.tool_call_ids else question.tool_call_id)
+        if call and question.question_kind != "save":
             return await self._about_call(question, call)
         return await self._by_itself(question)
 
     async def _about_call(self, question: QuestionItem, call: schema.ToolCall) -> Answer:
-        """The client shows the question in the place of the call's content, which then comes back."""
-        asked = schema.ToolCallUpdate(**dict(call) | {"status": "pending", "content": question_content(question)})
+        """The client shows the question in the place of the call's content, which then comes back.
+
+        A batch of edits is asked on its last call, which is in view.
+        """
+        asked = schema.ToolCallUpdate(**dict(call))
+        asked.status, asked.content = "pending", question_content(question, call.title)
+        if question.tool_call_ids:
+            asked.title = question.title
+            asked.locations = [schema.ToolCallLocation(path=diff.path) for diff in question.diffs if diff.path]
         try:
             return await self._choose(question, asked)
         finally:
             self._updates.redraw_call(call.tool_call_id)
 
     async def _by_itself(self, question: QuestionItem) -> Answer:
-        """A request must name a call. Trust, a batch or a subagent's call has none of its own, so it gets one."""
+        """A request must name a call. Trust, a save or a subagent's call has none of its own, so it gets one."""
         kind: schema.ToolKind = "edit" if question.diffs else "other"
-        content = question_content(question)
-        call = schema.ToolCall(
-            tool_call_id=question.id, title=question.title, kind=kind, status="pending", content=content
-        )
+        content, title = question_content(question, question.title), visible(question.title)
+        call = schema.ToolCall(tool_call_id=question.id, title=title, kind=kind, status="pending", content=content)
         self._updates.start_call(call)
         end = schema.ToolCallProgress(tool_call_id=question.id, status="failed")
         try:

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from zagent_lsp.api import transcript as t
 from zagent_lsp.api.events import CompactFailed
 from zagent_lsp.base.ids import new_id
-from zagent_lsp.frontends.acp.calls import as_markdown, describe_call
+from zagent_lsp.frontends.acp import terminals
+from zagent_lsp.frontends.acp.calls import as_markdown, describe_call, has_terminal
 from zagent_lsp.frontends.acp.client import Client, Update, text_block
 from zagent_lsp.frontends.acp.prompts import blocks_of
 from zagent_lsp.frontends.acp.subagents import SubagentUpdates
@@ -159,13 +160,16 @@ class Updates:
         self._follows_message = True
 
     def _show_call(self, item: t.ToolItem) -> None:
-        before, call = self.call(item.tool_call_id), describe_call(item, links_subagents=self._client.shows_subagents)
-        self._items[item.id], self._calls[item.tool_call_id] = item, call
+        before, shown = self._items.get(item.id), self.call(item.tool_call_id)
+        call = self._calls[item.tool_call_id] = describe_call(item, self._client)
+        self._items[item.id], in_terminal = item, has_terminal(item, self._client)
         if self._client.shows_subagents:
             self.subagents.show(item)
-        if before is None:
-            self.start_call(call)
-        elif changed := [name for name in CALL_FIELDS if getattr(call, name) != getattr(before, name)]:
+        if shown is None:
+            self.start_call(call.model_copy(update={"field_meta": terminals.opening(item)}) if in_terminal else call)
+        if in_terminal and (meta := terminals.progress(before if isinstance(before, t.ToolItem) else None, item)):
+            self._send(schema.ToolCallProgress(tool_call_id=item.tool_call_id, field_meta=meta))
+        if shown and (changed := [name for name in CALL_FIELDS if getattr(call, name) != getattr(shown, name)]):
             self.redraw_call(item.tool_call_id, changed)
 
     def _show_summary(self, marker: t.MarkerItem) -> None:
