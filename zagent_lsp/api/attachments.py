@@ -10,6 +10,8 @@ from zagent_lsp.api.wording import display_name
 from zagent_lsp.base.messages import Image
 from zagent_lsp.base.text import clean_text
 
+MAX_ATTACHMENTS = 100
+MAX_ATTACHED_TEXT_CHARACTERS = 1_000_000
 MENTION = re.compile(r'(?<![A-Za-z0-9_@/.-])@(?:"([^"\n]{1,500})"|([^\s"`，。；！？、（）]{1,500}))')
 """The name is in the first group if it is quoted, and else in the second."""
 

@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from acp import schema
 from hypothesis import given
 from hypothesis import strategies as st
 
 from zagent_lsp.frontends.acp import transport
 from zagent_lsp.frontends.acp.calls import diff_sides
+from zagent_lsp.frontends.acp.client import Client
 from zagent_lsp.frontends.pipes import BadFrame
 from zagent_lsp.workspace.diff import unified
 
@@ -33,6 +35,23 @@ def test_a_line_over_the_limit_is_refused_once_and_the_next_is_read(monkeypatch,
     data, lines = b"ab\n\r\nfar too long\nabcd\nrest", transport.Lines()
     frames = [frame for start in range(0, len(data), size) for frame in lines.feed(data[start : start + size])]
     assert [BadFrame if isinstance(frame, BadFrame) else frame for frame in frames] == [b"ab", BadFrame, b"abcd"]
+
+
+@pytest.mark.parametrize(
+    ("name", "writes", "can_read", "expected"),
+    [
+        ("Zed", "auto", True, True),
+        ("zed", "auto", False, False),
+        ("zed", "disk", True, False),
+        ("JetBrains.IntelliJ IDEA", "auto", True, False),
+        ("JetBrains.IntelliJ IDEA", "client", True, True),
+    ],
+)
+def test_which_clients_get_writes(name, writes, can_read, expected):
+    client = Client(None, writes)
+    files = schema.FileSystemCapabilities(read_text_file=can_read, write_text_file=True)
+    client.introduce(schema.ClientCapabilities(fs=files), schema.Implementation(name=name, version="1"))
+    assert client.writes_files == expected
 
 
 def test_the_language_server_does_not_load_the_sdk(scratch):

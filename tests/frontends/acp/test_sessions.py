@@ -206,6 +206,15 @@ async def test_trust_hooks_cancels_and_a_client_that_goes_away(client, model, sc
     assert await running == {"stopReason": "cancelled"}
     model.always(say("done"))
 
+    model.script(first := hold())
+    prompts = [client.prompt()]
+    await first.reached()
+    prompts.append(client.prompt("And this"))
+    await client.request("session/list")
+    first.release()
+    assert [await response for response in prompts] == [{"stopReason": "end_turn"}] * 2
+    assert "And this" in model.last.text
+
     async def never(_):
         await anyio.sleep_forever()
 
@@ -227,7 +236,12 @@ async def test_trust_hooks_cancels_and_a_client_that_goes_away(client, model, sc
     model.script(call("Bash", command=sleeper))
     client.prompt()
     words = await until(lambda: shown(client.calls()[-1]).partition("\npid ")[2].split())
-    assert await client.close() == 0
+    await client.open()
+    model.script(call("Bash", command="touch made"))
+    client.answers, asked = [never], len(client.asked())
+    client.prompt()
+    await until(lambda: len(client.asked()) > asked)
+    assert await client.close() == 0 and not (scratch.root / "made").exists()
     await until(lambda: not is_alive(int(words[0])))
 
 

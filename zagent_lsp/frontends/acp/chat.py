@@ -128,7 +128,7 @@ class Chat:
         """The commands come once the session has loaded. By then it may have found a local model, too."""
         await self._refresh_commands()
         await self._refresh_choices()
-        # Zed misses commands that come before it has drawn the chat, and then refuses to send any.
+        # Zed misses commands that come before it has drawn the chat, as after a load.
         await anyio.sleep(RESEND_SECONDS)
         self._commands = []
         await self._refresh_commands()
@@ -153,7 +153,6 @@ class Chat:
 
 
 def _command(command: CommandSummary) -> schema.AvailableCommand:
-    """Zed refuses arguments for a command with no hint."""
     hint = schema.AvailableCommandInput(schema.UnstructuredCommandInput(hint=command.argument_hint))
     return schema.AvailableCommand(
         name=command.name, description=command.description, input=hint if command.argument_hint else None

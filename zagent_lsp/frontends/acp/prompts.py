@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from acp import schema
 
-from zagent_lsp.api.attachments import label_of
+from zagent_lsp.api.attachments import MAX_ATTACHED_TEXT_CHARACTERS, MAX_ATTACHMENTS, label_of
 from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
 from zagent_lsp.api.transcript import PromptItem
 from zagent_lsp.base.errors import BadArgument
@@ -17,8 +17,6 @@ from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.workspace.disk import DiskFile
 from zagent_lsp.workspace.pages import image_of, is_image
 
-MAX_ATTACHMENTS = 100
-MAX_ATTACHED_TEXT_CHARACTERS = 1_000_000
 LINES = re.compile(r"#L([1-9]\d{0,8})(?:[:-]L?([1-9]\d{0,8}))?$")
 
 Block = (

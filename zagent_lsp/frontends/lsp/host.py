@@ -31,6 +31,7 @@ from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures, FocusParams
 from zagent_lsp.frontends.lsp.rpc import Connection, capability
 from zagent_lsp.frontends.lsp.subscriptions import Subscriptions
+from zagent_lsp.frontends.pipes import MAX_BACKLOG_BYTES
 from zagent_lsp.ports.access import QuestionSupport
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.workspace.workspace import Workspace
@@ -39,7 +40,6 @@ logger = logging.getLogger(__name__)
 
 SETTINGS_SECONDS = 2
 WARM_UP_DELAY_SECONDS = 0.05
-MAX_BACKLOG_BYTES = 64 << 20
 ERROR, WARNING, INFORMATION = 1, 2, 3
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import anyio
 
 from zagent_lsp.agent.session import Session
-from zagent_lsp.api.attachments import label_of, mention_of
+from zagent_lsp.api.attachments import MAX_ATTACHED_TEXT_CHARACTERS, MAX_ATTACHMENTS, label_of, mention_of
 from zagent_lsp.api.events import CompactionResult, TurnCompleted
 from zagent_lsp.api.inline import InlineResult
 from zagent_lsp.api.results import (
@@ -26,9 +26,6 @@ from zagent_lsp.frontends.lsp.documents import path_of, selected_lines
 from zagent_lsp.frontends.lsp.server import Server
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.workspace.pages import image_of, is_image
-
-MAX_ATTACHMENTS = 100
-MAX_ATTACHED_TEXT_CHARACTERS = 1_000_000
 
 
 def attachments_of(params: p.RunParams, cwd: Path) -> list[Attachment]:
