@@ -30,6 +30,7 @@ async def test_it_runs_unasked_with_no_model_call_and_the_next_prompt_has_its_ou
     assert agent.app.latest_session_id() == agent.session.id
     await agent.run("why?")
     assert "exit 3\none\n<\\/context>\n[Exit code 3]" in model.last.text and model.last.text.endswith("why?")
+    assert (await agent.session.context()).parts["notes"] > 0
 
 
 async def test_it_streams_and_a_cancel_ends_it_and_keeps_its_output(agent, model, scratch):

@@ -8,9 +8,9 @@ from zagent_lsp.base.messages import ToolSpec
 from zagent_lsp.context.budget import TokenCount
 from zagent_lsp.context.meter import TokenMeter
 from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
+from zagent_lsp.history.render import MessageEntry
 from zagent_lsp.history.view import View
 
-KINDS = {UserEntry: "user", AssistantEntry: "assistant", ResultEntry: "toolResults", NoteEntry: "notes"}
 LABELS = {
     "system": "system prompt",
     "tools": "tool schemas",
@@ -37,9 +37,21 @@ def breakdown(view: View, tools: Sequence[ToolSpec], count: TokenCount, meter: T
         tokens, characters = tokens - share, characters - len(section.text)
     parts["summary"] = count.compacted
     for item, size in zip(view.items, count.sizes, strict=False):
-        parts[KINDS[type(item.entry)]] += size
+        parts[_part_of(item.entry)] += size
     parts["other"] = count.tokens - parts.total()
     return {name: size for name, size in parts.items() if size}
+
+
+def _part_of(entry: MessageEntry) -> str:
+    match entry:
+        case UserEntry():
+            return "user"
+        case AssistantEntry():
+            return "assistant"
+        case ResultEntry():
+            return "toolResults"
+        case NoteEntry():
+            return "notes"
 
 
 def describe_parts(parts: Mapping[str, int]) -> str:
