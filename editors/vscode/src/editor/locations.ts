@@ -41,7 +41,7 @@ export async function resolveAttachment(attached: PromptAttachment): Promise<Pro
 }
 
 /** A selection that ends at the start of a line does not hold that line. */
-function selectedLines({ start, end }: Range): LineRange | undefined {
+export function selectedLines({ start, end }: Range): LineRange | undefined {
   if (start.line === end.line && start.character === end.character) return undefined;
   return { first: start.line + 1, last: end.line + (end.character === 0 ? 0 : 1) };
 }

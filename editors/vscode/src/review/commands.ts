@@ -1,6 +1,6 @@
 // The review's commands. A button passes the id of its hunk, and a key or the palette means the hunk at the cursor.
 import { type QuickPickItem, QuickPickItemKind, Uri, window, workspace } from "vscode";
-import { plural } from "../shared/text";
+import { plural, STATUS_ICONS } from "../shared/text";
 import { activeFile, goTo, hunkBesideCursor, hunksAtCursor } from "./cursor";
 import type { Choice, Decisions } from "./decisions";
 import type { FileHunks, Hunk } from "./hunks";
@@ -78,7 +78,10 @@ export class ReviewCommands {
     const { files, hunks } = this.review;
     if (!hunks.length) return void window.setStatusBarMessage(NOTHING, HINT_MS);
     const at = this.choose("hunks", hunkId)[0] ?? activeFile(this.review)?.hunks[0];
-    const items: (QuickPickItem & { run?: () => unknown })[] = [];
+    // The first row is harmless, since Enter alone takes it.
+    const items: (QuickPickItem & { run?: () => unknown })[] = [
+      { label: "$(arrow-down) Go to the next hunk", run: () => this.move("next") },
+    ];
     const offer = (scope: Choice["scope"], what: string, description: string) =>
       items.push(
         { label: `$(check) Keep ${what}`, description, run: () => this.decide("keep", scope, at?.id) },
@@ -97,8 +100,6 @@ export class ReviewCommands {
       { label: "Changed files", kind: QuickPickItemKind.Separator },
       ...files.map((file) => ({ ...fileItem(file), run: () => this.open(file.uri) })),
     );
-    // Enter alone must decide nothing.
-    items.unshift({ label: "$(arrow-down) Go to the next hunk", run: () => this.move("next") });
     await (await window.showQuickPick(items, { title: "Review" }))?.run?.();
   }
 
@@ -110,13 +111,14 @@ export class ReviewCommands {
     const uri = target instanceof Uri ? target : typeof target === "string" && !named[0] && Uri.parse(target);
     const file = named[0] ? review.fileOf(named[0]) : uri ? fileShownBy(review, uri) : activeFile(review);
     if (scope === "file") return file?.hunks ?? [];
-    const turnId = (named[0] ?? hunksAtCursor(review)[0])?.turnId;
+    const turnId = (typeof target === "string" ? named : hunksAtCursor(review))[0]?.turnId;
     return review.hunks.filter((hunk) => hunk.turnId === turnId);
   }
 
+  /** Returns whether the user went through with it. */
   private async send(verdict: Verdict, choice: Choice): Promise<boolean> {
-    if (verdict === "keep") await this.decisions.keep(choice);
-    if (verdict !== "rejectWithComment") return verdict === "keep" || this.decisions.reject(choice);
+    if (verdict === "keep") return this.decisions.keep(choice).then(() => true);
+    if (verdict === "reject") return this.decisions.reject(choice);
     const comment = await window.showInputBox({
       title: `Reject ${plural(choice.hunks.length, "hunk")}`,
       prompt: "Tell the agent why. It reads this at its next step, or with your next prompt.",
@@ -146,7 +148,5 @@ export class ReviewCommands {
 
 function fileItem({ uri, status, hunks }: FileHunks): QuickPickItem {
   const count = hunks[0]?.summary || (status === "modified" ? plural(hunks.length, "hunk") : status);
-  return { label: `$(diff-${ICONS[status]}) ${workspace.asRelativePath(Uri.parse(uri))}`, description: count };
+  return { label: `$(${STATUS_ICONS[status]}) ${workspace.asRelativePath(Uri.parse(uri))}`, description: count };
 }
-
-const ICONS = { created: "added", modified: "modified", deleted: "removed" };

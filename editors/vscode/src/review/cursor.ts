@@ -1,5 +1,6 @@
 // Finds the hunks at the cursor, and moves the cursor to a hunk.
 import { Range, Selection, type TextEditor, TextEditorRevealType, Uri, window } from "vscode";
+import { selectedLines } from "../editor/locations";
 import { type FileHunks, type Hunk, hunksIn, neighbour, type Rows, rowsOf } from "./hunks";
 import { fileShownBy, needsStandIn, originalOf } from "./originals";
 import type { Review } from "./review";
@@ -12,9 +13,9 @@ export function activeFile(review: Review): FileHunks | undefined {
   return editor && fileShownBy(review, editor.document.uri);
 }
 
-/** A selection that ends at the start of a line does not hold that line. */
-export function selectedRows({ start, end }: Range): Rows {
-  return { first: start.line, last: end.line - (end.character === 0 && end.line > start.line ? 1 : 0) };
+export function selectedRows(range: Range): Rows {
+  const lines = selectedLines(range);
+  return lines ? { first: lines.first - 1, last: lines.last - 1 } : { first: range.start.line, last: range.start.line };
 }
 
 export function hunksAtCursor(review: Review): Hunk[] {

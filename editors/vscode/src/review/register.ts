@@ -5,6 +5,7 @@ import type { Server } from "../server/server";
 import type { Range as ProtocolRange } from "../shared/protocol";
 import { openSessionIds } from "../shared/state";
 import { ReviewCommands } from "./commands";
+import { hunksAtCursor } from "./cursor";
 import { Decisions } from "./decisions";
 import type { Hunk } from "./hunks";
 import { InlineEdits } from "./inline";
@@ -35,7 +36,11 @@ export function registerReview(server: Server, store: Store, review: Review, und
     rejectFile: (uri: unknown) => actions.decide("reject", "file", uri),
     rejectTurn: () => actions.decide("reject", "turn"),
     rejectAll: () => actions.decide("reject", "all"),
-    rejectWithComment: (hunkId: unknown) => actions.decide("rejectWithComment", "hunks", hunkId),
+    // An inline edit has no conversation in which a comment would be read.
+    rejectWithComment: (hunkId: unknown) =>
+      !hunkId && hunksAtCursor(review).some(isInline)
+        ? inline.edit()
+        : actions.decide("rejectWithComment", "hunks", hunkId),
     showRemoved: (hunkId: unknown) => actions.showRemoved(hunkId),
     diffFile: (uri: unknown) => actions.showDiff("file", uri),
     diffAll: () => actions.showDiff("all"),

@@ -9,6 +9,8 @@ export const MODES: Record<Mode, { label: string; icon: string; detail: string }
   bypassPermissions: { label: "Bypass", icon: "warning", detail: "Ask only where a rule or a hook says so" },
 };
 
+export const STATUS_ICONS = { created: "diff-added", modified: "diff-modified", deleted: "diff-removed" };
+
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 export const tokens = (count: number): string => COMPACT.format(count);

@@ -1,13 +1,12 @@
 // Above the prompt box: the files that have unreviewed hunks, and what Redo would take back.
 import type { FromView } from "../shared/messages";
 import type { ChangedFileRow } from "../shared/state";
-import { plural } from "../shared/text";
+import { plural, STATUS_ICONS } from "../shared/text";
 import { LineCounts } from "./code";
 import { Fold, Icon, IconButton } from "./controls";
 import { post, run } from "./host";
 
 const MAX_ROWS = 200;
-const ICONS = { created: "diff-added", modified: "diff-modified", deleted: "diff-removed" };
 
 export function ChangedFiles({ files }: { files: ChangedFileRow[] }) {
   const hunks = files.reduce((sum, file) => sum + file.hunks, 0);
@@ -45,7 +44,7 @@ function File({ file: { uri, name, status, summary, added, removed } }: { file: 
   return (
     <div class={`line ${status}`}>
       <button type="button" class="summary" title={`${name}: ${summary || status}`} onClick={act("reviewFile")}>
-        <Icon name={ICONS[status]} />
+        <Icon name={STATUS_ICONS[status]} />
         <span class="title grow">
           <span class="name">{name.slice(slash + 1)}</span>{" "}
           <span class="muted small">{name.slice(0, Math.max(slash, 0))}</span>
