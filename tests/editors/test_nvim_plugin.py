@@ -173,6 +173,11 @@ def test_the_servers_code_actions_use_the_panel(nvim, model, scratch):
     nvim.until(lambda: "done" in nvim.chat)
     assert "x = 1" in model.last.text
     assert not (scratch.root / ".zagent/chat").exists()
+    model.script(say("```\nx = 1  # one\n```"), purpose="inline")
+    nvim.pick("Do this in place")
+    nvim.lua("vim.lsp.buf.code_action()")
+    nvim.see("gre refine")
+    assert nvim.text("a.py") == "x = 1  # one"
 
 
 def test_completion_of_subcommands_slash_commands_and_files(nvim, scratch):
@@ -233,6 +238,9 @@ def test_pickers_rewind_undo_and_past_sessions(nvim, model, scratch):
     nvim.command("Zagent fork")
     nvim.see("This is a copy")
     assert nvim.state["session_id"] != original
+    nvim.command("Zagent keep all")
+    nvim.see_notification("Everything is reviewed")
+    nvim.lua("notices = {}")
     nvim.command("Zagent new")
     nvim.until(lambda: "Wrote b" not in nvim.chat)
     nvim.command("Zagent resume")

@@ -12,11 +12,9 @@ def test_a_chat_goes_on_behind_another_and_keeps_its_draft_and_hunks(nvim, model
     model.script(first := hold(write, after="Working"), say("Second answer"), last := hold(say("First answer")))
     nvim.start().keys("grzfirst job<C-s>")
     nvim.see("Working")
-    nvim.keys("half a thought<Esc>gC")
-    nvim.see("1 chat running")
-    assert nvim.draft == ""
-    nvim.run(prompt="second job")
-    nvim.keys("other words<Esc>")
+    nvim.keys("half a thought<Esc>gCsecond job<C-s>other words<Esc>")
+    nvim.see("Second answer")
+    nvim.see("ready · 1 chat running")
     first.release()
     nvim.see_notification("“first job” waits for you")
     nvim.see("1 chat waiting")
@@ -53,7 +51,12 @@ def test_drafts_and_the_mode_outlast_neovim_and_a_mention_follows_its_code(nvim,
     nvim.until(lambda: nvim.events("TurnCompleted"))
     assert "4\ttwo" in model.last.text
 
-    nvim.keys("grzfor the old chat<Esc>gC")
+    model.script(call("ExitPlanMode", plan="1. Theirs"))
+    nvim.command("Zagent mode plan")
+    nvim.see("ready · plan")
+    nvim.keys("grzplan it<C-s>for the old chat<Esc>")
+    nvim.wait_for("waiting")
+    nvim.keys("gdGo2. Mine<Esc>:Zagent new<CR>")
     nvim.see("Write below")
     nvim.keys("never sent<Esc><S-Tab>")
     nvim.see("acceptEdits")
@@ -65,7 +68,7 @@ def test_drafts_and_the_mode_outlast_neovim_and_a_mention_follows_its_code(nvim,
     nvim.start().command("Zagent")
     nvim.until(lambda: nvim.draft == "never sent")
     nvim.keys("<C-u><Esc>:Zagent resume<CR>")
-    nvim.until(lambda: nvim.draft == "for the old chat")
+    nvim.until(lambda: nvim.draft == "1. Theirs\n2. Mine\nfor the old chat")
 
 
 def test_only_typed_text_runs_as_a_shell_command_and_findings_show_while_the_user_types(nvim, model, scratch):

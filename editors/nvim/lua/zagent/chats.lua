@@ -120,7 +120,9 @@ function Chats:switch(method, params)
   end
   session.open(method, params)
   if previous and previous ~= session.id then
-    app.connection:request("session/leave", { sessionId = previous })
+    task.run(function()
+      app.connection:request("session/leave", { sessionId = previous })
+    end)
   end
 end
 

@@ -24,6 +24,7 @@ local namespace = api.nvim_create_namespace("zagent.inline")
 ---@field sessionId string
 ---@field turnId string
 ---@field instruction string
+---@field buffer integer
 ---@field after_turn? string The chat's last turn with file changes, at the time.
 
 ---@class zagent.Inline
@@ -218,7 +219,7 @@ function Inline:ask(buffer, first, last, instruction)
   self:hide(note)
   result = ok and result or { status = "failed", message = tostring(result) }
   if result.changed then
-    local edit = { sessionId = result.sessionId, turnId = result.turnId, instruction = instruction }
+    local edit = { sessionId = result.sessionId, turnId = result.turnId, instruction = instruction, buffer = buffer }
     edit.after_turn = self.app.session.status.undoTurnId
     table.insert(self.landed, 1, edit)
     self.app.review.sources.inline[result.sessionId] = true

@@ -27,8 +27,9 @@ function M.new(app)
     app.connection.root = nil
     app.review:forget_sessions()
   end
+  -- Before the wait, so that what the user types next is text.
+  app.panel:focus(true)
   app.chats:switch("session/new", {})
-  app:show(true)
 end
 
 function M.fork(app)

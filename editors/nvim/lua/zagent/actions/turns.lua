@@ -89,9 +89,12 @@ end
 local function undo_inline(app)
   for _, edit in ipairs(app.inline.landed) do
     local params = { sessionId = edit.sessionId, turnId = edit.turnId }
+    local tick = vim.fn.getbufvar(edit.buffer, "changedtick")
     local outcome = edit.after_turn == app.session.status.undoTurnId and app.connection:try("turn/undo", params)
     local name = ("the inline edit “%s”"):format(text.truncate(edit.instruction, 40))
-    if outcome and #outcome.files > 0 then
+    -- The undo of an edit that was rejected succeeds, and changes nothing.
+    local is_unchanged = vim.fn.bufloaded(edit.buffer) == 1 and vim.fn.getbufvar(edit.buffer, "changedtick") == tick
+    if outcome and #outcome.files > 0 and not is_unchanged then
       table.insert(app.review.redo_sessions, { edit.sessionId })
       task.announce(("Took back %s."):format(name))
       return true
@@ -110,7 +113,7 @@ function M.undo(app, args)
   local turn_id = changing_turn(app, args)
   if turn_id and confirm_partial(app, app.session:request("turn/undo", { turnId = turn_id, dryRun = true })) then
     app.session:request("turn/undo", { turnId = turn_id })
-    app.review.redo_sessions = {}
+    table.insert(app.review.redo_sessions, { app.session.id })
     app:show(false)
   end
 end
@@ -133,7 +136,7 @@ local function redo_in(app, session_id)
   end
 end
 
---- A reject is redone in the sessions whose hunks it took back, which need not be this chat's.
+--- The last revert is redone in the sessions that it was made in, which need not be this chat.
 function M.redo(app)
   app.review.exclusively(function()
     app.session:ready()
@@ -168,7 +171,9 @@ function M.rewind(app, args)
     if scope ~= "files" then
       app.prompt:restore_draft(context.prompt(session, prompt))
     end
-    app.review.redo_sessions = {}
+    if scope ~= "conversation" then
+      table.insert(app.review.redo_sessions, { session.id })
+    end
     app:show(false)
   end
 end

@@ -30,7 +30,7 @@ local REFRESH_MS = 100
 ---@field files zagent.ReviewFile[] Sorted by path.
 ---@field count integer Of hunks.
 ---@field sources zagent.ReviewSources
----@field redo_sessions string[][] For each revert since the chat's last undo, the sessions that it was made in.
+---@field redo_sessions string[][] For each undo, reject or rewind of files, the sessions that it was made in.
 ---@field refresh_soon fun()
 ---@field exclusively async fun(work: async fun()) Commands run one at a time, each on the result of the last.
 ---@field package app zagent.App
