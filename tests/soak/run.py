@@ -10,7 +10,7 @@ STEPS = int(os.environ.get("ZAGENT_SOAK_STEPS", 300))
 SEED = int(os.environ.get("ZAGENT_SOAK_SEED", 1))
 MARKS = [pytest.mark.timeout(180 + STEPS), pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
-STORE_MB = 0.25
+STORE_MB = 0.08
 """The `snapshots.max_mb` of a soak, so small that contents expire."""
 WINDOW = 16_000
 MODELS = ("tools", "gpt-5", "markdown")
