@@ -88,10 +88,11 @@ async def test_the_model_is_told_what_format_on_save_and_the_user_changed(editor
     assert editor.text("f") == "by hand\none\ntwo\n" and b"by hand" not in scratch.read("f")
 
 
-async def test_words_that_are_typed_while_the_editor_saves_are_the_users(editor, model):
+@pytest.mark.parametrize("typed", ["mine\n", "# 😀\n"])
+async def test_what_is_typed_while_the_editor_saves_is_the_users(editor, model, typed):
     def type_and_save(params):
-        if "mine" not in editor.text("f"):
-            editor.type("f", "mine\n")
+        if typed not in editor.text("f"):
+            editor.type("f", typed)
         return {"saved": editor.save(params["uri"])}
 
     editor.handlers["zagent/document/save"] = type_and_save
@@ -99,7 +100,7 @@ async def test_words_that_are_typed_while_the_editor_saves_are_the_users(editor,
     model.script(EDIT, CAT)
     await editor.run()
     await editor.ask("turn/undo")
-    assert editor.text("f") == "one\ntwo\nmine\n"
+    assert editor.text("f") == f"one\ntwo\n{typed}"
 
 
 async def test_a_clean_buffer_loses_to_a_newer_disk_and_is_reloaded(editor, model, scratch):

@@ -1,6 +1,5 @@
-"""Makes text safe to send, cuts it to size, and compares its letters."""
+"""Makes text safe to send, and cuts it to size."""
 
-from collections import Counter
 from typing import Any
 
 
@@ -36,9 +35,3 @@ def head_and_tail(text: str, limit: int, advice: str = "") -> str:
     tail = len(text) - (limit - head)
     note = f"{tail - head:,} characters left out" + (f"; {advice}" if advice else "")
     return f"{text[:head]}\n[... {note} ...]\n{text[tail:]}"
-
-
-def only_adds_letters(before: str, after: str) -> bool:
-    """Whether `after` has every letter and digit of `before`, and more."""
-    old, new = (Counter(filter(str.isalnum, text)) for text in (before, after))
-    return old < new

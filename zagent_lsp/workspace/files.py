@@ -15,7 +15,7 @@ from zagent_lsp.api.events import FileChanged, ReviewChanged, Warned
 from zagent_lsp.api.results import ChangedFile
 from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.messages import Image
-from zagent_lsp.base.text import clean_text, only_adds_letters
+from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.log import LogError
 from zagent_lsp.ports.changes import Restored
 from zagent_lsp.ports.facts import FileChange
@@ -29,7 +29,7 @@ from zagent_lsp.workspace.changes.commits import Commits
 from zagent_lsp.workspace.changes.store import Snapshots
 from zagent_lsp.workspace.diff import unified, unified_for_approval
 from zagent_lsp.workspace.read_tracker import ReadTracker
-from zagent_lsp.workspace.saving import BufferSaver
+from zagent_lsp.workspace.saving import BufferSaver, looks_typed
 from zagent_lsp.workspace.unsaved import UnsavedEdits
 from zagent_lsp.workspace.workspace import Changed, Rewrite, UserActionRequiredError, Workspace, sized
 
@@ -279,9 +279,9 @@ class SessionFiles:
     async def _record_format_on_save(self, path: Path, before: str, after: str) -> None:
         """What saving did is part of the agent's change, so an undo takes it back too.
 
-        Keystrokes that come in with the save look the same. A formatter seldom just adds letters, and typing does.
+        Keystrokes can come in with the save too, and only their look tells them apart.
         """
-        if await sized(len(after), lambda: only_adds_letters(before, after)):
+        if await sized(len(after), lambda: looks_typed(before, after)):
             self.reads.blame(path, "while the editor saved it (the user's typing, or format on save)")
             return
         self.reads.blame(path, "when the editor saved it (format on save)")

@@ -4,6 +4,7 @@ If an edit cannot be saved, the user and the model are both told why. The user's
 """
 
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from zagent_lsp.workspace.workspace import Workspace
 logger = logging.getLogger(__name__)
 
 AUTO_SAVE_SECONDS = 0.8
+WITHOUT_FORMATTING = str.maketrans("", "", " \t\r\n\ufeff,;(){}\\")
 SETTLE_SECONDS = 2
 MAX_NAMED_FILES = 20
 SAVE_GRANT = "Save(*)"
@@ -61,6 +63,12 @@ SAVE_FAILED = Obstacle(
     "the editor did not save it when asked. Save it there to see why.",
     f"the editor failed to save it. {WAIT_FOR_USER}",
 )
+
+
+def looks_typed(before: str, after: str) -> bool:
+    """Whether characters were only added, and not just those that a formatter adds."""
+    old, new = (Counter(text.translate(WITHOUT_FORMATTING)) for text in (before, after))
+    return old < new
 
 
 class BufferSaver:
