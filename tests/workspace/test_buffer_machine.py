@@ -153,7 +153,9 @@ class Session:
     depth = 0
     roots = ()
     settings = Settings()
-    policy = SimpleNamespace(reads=SimpleNamespace(visibility=lambda _: Visibility.OPEN))
+    policy = SimpleNamespace(
+        reads=SimpleNamespace(visibility=lambda _: Visibility.OPEN), grants=SimpleNamespace(for_session=())
+    )
 
     @property
     def root(self):
