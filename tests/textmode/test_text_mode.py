@@ -119,6 +119,13 @@ async def test_a_new_version_with_no_path_is_asked_about(agent, model, project):
     assert "Nothing was changed" in model.sent()[1].text and calls_made(agent) == [("Edit", False)]
 
 
+async def test_a_fix_with_no_path_is_asked_for_again_while_the_tests_fail(agent, model, project):
+    project.write("test_calc.py", TEST)
+    model.script(fix(name=""), say("Done."))
+    await agent.run("Make test_calc.py pass")
+    assert "Write calc.py alone on a line" in model.last.text and "say Done" not in model.last.text
+
+
 async def test_a_made_up_folder_does_not_make_a_second_file(agent, model, project):
     model.script(fix(name="src/calc.py"))
     await agent.run("Fix calc.py")

@@ -32,6 +32,7 @@ NO_PATH = (
     "Nothing was changed. If the user asked for this change, write the file's path, such as {path}, alone on a line, "
     "and under it a fenced block with the whole changed function or class. If not, say Done."
 )
+NO_PATH_IN_FIX = "Write {path} alone on a line, and under it one fenced block with the corrected function."
 PASSED = "The tests pass. If all that was asked is done, say so in one sentence, with no code."
 FAILED = (
     "The tests fail. Say in one sentence which line of the code gives the wrong result, and how it must change. Then "
@@ -212,11 +213,12 @@ class TextMode(Extension):
                 f"That is the code that {names} has now, so nothing changed. If a change is needed, write different "
                 "code. To remove lines, write a diff block."
             ]
+        needs_fix = progress.tests_fail and checks.asks_for_fix(progress.prompt)
         for path in reversed(reads.known_paths() if examples else []):
             if any(_may_be_change(block, path, reads.known_text(path) or "") for block in examples):
-                return [NO_PATH.format(path=self._files.name(path))]
-        only_explained = progress.tests_fail and not progress.reminders and checks.asks_for_fix(progress.prompt)
-        return [ONLY_EXPLAINED] if only_explained else []
+                # Offered a way out, a small model takes it.
+                return [(NO_PATH_IN_FIX if needs_fix else NO_PATH).format(path=self._files.name(path))]
+        return [ONLY_EXPLAINED] if needs_fix and not progress.reminders else []
 
     def _remind(self, problems: Sequence[str], session: SessionHandle) -> tuple[Note, ...]:
         if not problems:
