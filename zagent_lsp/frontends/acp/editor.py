@@ -233,7 +233,8 @@ async def _load(path: Path) -> DiskFile | None:
 
 async def _restore_format(path: Path, before: DiskFile) -> None:
     """Puts back the encoding, byte order mark and line ends, if the client's save has changed them."""
-    if (saved := await _load(path)) and before.text:
+    # Any other encoding is a guess at the same bytes, and a wrong guess must not be converted.
+    if (saved := await _load(path)) and before.text and saved.encoding in ("utf-8", before.encoding):
         with suppress(ToolError, OSError):
             if (wanted := before.encode(saved.plain, path.name)) != saved.data:
                 await disk.store(path, wanted, saved)

@@ -41,7 +41,7 @@ def read_prompt(blocks: Sequence[Block], cwd: Path) -> Prompt:
     for block in blocks:
         words, attachment = _read_block(block, cwd)
         is_text = isinstance(block, schema.TextContentBlock)
-        if text[-1:].strip() and words[:1].strip() and (follows_text or not is_text or words[0].isalnum()):
+        if text[-1:].strip() and words[:1].strip():
             text += "\n\n" if is_text and follows_text else " "
         text, follows_text = text + words, is_text
         if attachment:
