@@ -110,3 +110,16 @@ test("what release 0.1 stored, and a file in today's form, open whole; a damaged
   assert.deepEqual((await open("s1")).draft, JSON.parse(stored).draft);
   assert.equal((await open("s2")).draft.text, "");
 });
+
+test("the stored file of a chat that was left opens whole", async (context) => {
+  const { folder, open } = workspace(context);
+  const stored = `{"draft":{"text":"draft","attachments":[]},
+    "replies":{"q1":{"feedback":"feedback","exclude":["/a"],"answers":[{"selected":[0],"text":"answer"}],"plan":"plan"}},
+    "outbox":[{"draft":{"text":"queued","attachments":[]},"sent":{"turnId":"t1","pendingInputId":"p1"}}],"left":true}`;
+  writeFileSync(join(folder, "s1.json"), stored);
+  assert.deepEqual(await (await open()).lastSessions(), []);
+  assert.deepEqual((await open("s1")).draft, {
+    text: "draft\n\nanswer\n\nfeedback\n\nqueued",
+    attachments: [{ kind: "text", name: "Edited plan", text: "plan" }],
+  });
+});

@@ -67,12 +67,16 @@ export function Log({ state }: { state: State }) {
     if (scroll.current.following) follow();
   }, [items]);
 
-  // What the user unfolds stays where they clicked.
+  const questions = waitingQuestions(state);
+  const asked = questions[0]?.id;
+  // Once a question is settled, the chat is followed again.
+  useLayoutEffect(() => (asked ? follow : undefined), [asked]);
+
+  // What the user unfolds stays where they clicked, unless the chat is moving.
   const clicked = ({ target }: Event) => {
-    if (target instanceof Element && target.closest("[aria-expanded=false]") && !running) stopFollowing(0);
+    if (target instanceof Element && target.closest("[aria-expanded=false]") && (!running || asked)) stopFollowing(0);
   };
 
-  const questions = waitingQuestions(state);
   // Questions are drawn last, and each stands in for the card of its call.
   const isRow = (item: Item) =>
     item.kind === "tool"
