@@ -53,6 +53,7 @@ def test_the_forms_of_one_answer(reply):
         (STATEMENT, "  go();\n}", "  go();\n"),
         (STATEMENT, "function f() {\n  begin();\n  if (x) {\n    run();\n  }\n}", "  if (x) {\n    run();\n  }\n"),
         (STATEMENT, "", ""),
+        ("f() {\n[[  for (x) {\n  }\n]]}\n", "f() {\n  go();\n}", "  go();\n"),
         ("{\n[[  a: 1\n}\nb = 2\n]]", "a: 1\n}\nb = 3", "  a: 1\n}\nb = 3\n"),
         ("do\n  f()\nend\n\n[[return x\n]]", "end\n\nreturn y", "return y\n"),
         ("def f\n[[  run\n]]end\n", "if x\n  run\nend", "  if x\n    run\n  end\n"),

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from zagent_lsp.base.regions import Region
 
 COMPARED_LINES = 400
+MAX_CLOSERS = 20
 REPEATED_PER_CHANGED_LINE = 2
 """With fewer, the lines are taken for new code that only resembles its neighbour."""
 CLOSERS = frozenset({"end", "fi", "done", "esac", "endif", "pass"})
@@ -19,9 +21,12 @@ class Trimmed(NamedTuple):
 
 
 def without_echo(lines: list[str], selection: Region) -> Trimmed:
-    above = _cut_end(lines[::-1], selection.inside[::-1], selection.before[::-1][:COMPARED_LINES], _opens_nothing)
-    below = _cut_end(above.lines[::-1], selection.inside, selection.after[:COMPARED_LINES], _has_words)
-    return Trimmed(below.lines, above.dropped_changes or below.dropped_changes)
+    before, after = (
+        [line for line in side[:COMPARED_LINES] if line.strip()] for side in (selection.before[::-1], selection.after)
+    )
+    above = _cut_end(lines[::-1], selection.inside[::-1], before, _opens_nothing)
+    below = _cut_end(above.lines[::-1], selection.inside, after, _has_words)
+    return Trimmed(_cut_closers(below.lines, selection.inside, after), above.dropped_changes or below.dropped_changes)
 
 
 def _cut_end(
@@ -31,12 +36,9 @@ def _cut_end(
 
     `is_proof` says whether a line that recurs cannot be the model's own by chance.
     """
-    context = [line for line in following if line.strip()]
     best, best_score = Trimmed(lines, dropped_changes=False), 0
-    if not context:
-        return best
     # A line that the selection has too is only repeated if the reply has it once more.
-    spare = (_count(lines) - _count(selected)) & _count(context)
+    spare = (_count(lines) - _count(selected)) & _count(following)
     repeated = changed = 0
     has_proof = False
     for at in reversed(range(len(lines))):
@@ -48,11 +50,21 @@ def _cut_end(
             has_proof = has_proof or is_proof(text)
         else:
             changed += 1
-        if text != context[0].strip() or repeated < REPEATED_PER_CHANGED_LINE * changed:
-            continue
-        if repeated - changed > best_score and (has_proof or _closes_too_much(lines, at, selected, context[0])):
+        is_echo = has_proof and text == following[0].strip() and repeated >= REPEATED_PER_CHANGED_LINE * changed
+        if is_echo and repeated - changed > best_score:
             best, best_score = Trimmed(lines[:at], changed > 0), repeated - changed
     return best
+
+
+def _cut_closers(lines: list[str], selected: Sequence[str], following: Sequence[str]) -> list[str]:
+    """Cuts the brackets or `end`s that close the blocks around the selection."""
+    filled = [at for at, line in enumerate(lines) if line.strip()]
+    closers = list(takewhile(lambda text: not _has_words(text), map(str.strip, following[:MAX_CLOSERS])))
+    for count in range(min(len(closers), len(filled)), 0, -1):
+        is_repeated = [lines[at].strip() for at in filled[-count:]] == closers[:count]
+        if is_repeated and _closes_too_much(lines, filled[-count], selected, following[0]):
+            return lines[: filled[-count]]
+    return lines
 
 
 def _count(lines: Sequence[str]) -> Counter[str]:

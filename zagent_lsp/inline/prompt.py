@@ -16,6 +16,7 @@ ORIGINAL_CHARACTERS = 2000
 MAX_EARLIER, EARLIER_CHARACTERS = 5, 400
 MAX_DIAGNOSTICS, DIAGNOSTIC_CHARACTERS = 8, 200
 
+IF_QUESTION = "If that asks for no change, answer it in plain words, with no code block."
 HEADING = re.compile(r"^(?=#{1,6} )", re.MULTILINE)
 ABOUT_CODE = re.compile(r"#.*(?:style|convention|cod(?:e|ing)|naming|format|comment|rule|guideline)", re.IGNORECASE)
 
@@ -40,7 +41,9 @@ def write_prompt(request: InlineRequest, name: str, instructions: Sequence[str],
         parts.append("The selection is an empty line. Write only the new code that goes there.")
     if listed := _listed(problems, selection):
         parts.append(f"The editor reports:\n{listed}")
-    return "\n\n".join([*parts, f"Instruction: {request.instruction}"])
+    parts.append(f"Instruction: {request.instruction}")
+    # A small model follows what it was told last, and would otherwise answer a question with an edit.
+    return "\n\n".join([*parts, IF_QUESTION] if request.instruction.endswith(("?", "？")) else parts)
 
 
 def _surroundings(selection: Region) -> Iterator[tuple[str, str]]:
