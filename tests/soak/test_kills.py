@@ -18,7 +18,8 @@ COMMANDS = (
     "rm {name}",
     "mv {name} {name}.moved",
     "echo new > {name}",
-    "echo more >> {name}",
+    # An open file is written by its editor, which would not bring mixed line ends back at a redo.
+    "tail -n 1 {name} >> {name}",
     "chmod 755 {name}",
     "tr -d '\\r' < {name} > {name}.new && mv {name}.new {name}",
     "echo more >> {name} && chmod 444 {name}",
@@ -85,7 +86,7 @@ class Wrecker:
             running = user.request(f"zagent/{method}", sessionId=user.session_id)
         (outcome,) = await asyncio.gather(running, return_exceptions=True)
         user.save_all()
-        assert files_of(self.scratch.root) == wanted, f"{method} is exact: {outcome}"
+        assert files_of(self.scratch.root).items() ^ wanted.items() == set(), f"{method} is exact"
         assert (killed and "There is nothing to" in str(outcome)) or outcome["conflicts"] == []
         self.happened[method] += 1
 
