@@ -168,3 +168,12 @@ async def test_a_save_while_a_commands_changes_are_being_stored_stays_the_users(
     await turn
     await editor.ask("turn/undo")
     assert scratch.read("last") == b"mine\nlast\n"
+
+
+async def test_an_open_file_that_is_back_as_it_was_is_no_conflict(editor, scratch):
+    scratch.write("f", "text\n")
+    await editor.start()
+    await editor.use("Bash", command="ln -sf elsewhere f")
+    (scratch.root / "f").unlink()
+    editor.open(scratch.write("f", "text\n"))
+    assert (await editor.ask("turn/undo"))["conflicts"] == []

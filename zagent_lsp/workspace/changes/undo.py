@@ -224,13 +224,21 @@ def _creation(snapshots: Snapshots, path: Path, made: Version, new_folders: int)
 
 def _taken_back(snapshots: Snapshots, changes: Sequence[FileChange], now: Version | None) -> Version | None:
     # The user may have put the file back, or an undo that was killed before it was logged.
-    if now == stored_version(snapshots, changes[0], changes[0].before):
+    original = stored_version(snapshots, changes[0], changes[0].before)
+    if now == original:
         return now
-    for change in reversed(changes):
-        if change.before != change.after:
-            before, after = (stored_version(snapshots, change, digest) for digest in (change.before, change.after))
-            now = _step_back(before, after, now)
-    return now
+    wanted = now
+    try:
+        for change in reversed(changes):
+            if change.before != change.after:
+                before, after = (stored_version(snapshots, change, digest) for digest in (change.before, change.after))
+                wanted = _step_back(before, after, wanted)
+    except ConflictError:
+        # Of a buffer only the text is known.
+        if now and original and now.data is None and now.equals(original):
+            return now
+        raise
+    return wanted
 
 
 def _step_back(before: Version | None, after: Version | None, now: Version | None) -> Version | None:
