@@ -80,10 +80,11 @@ async def test_what_is_compared(agent, model, repository):
 
 async def test_init_drafts_and_a_command_of_the_user_wins(agent, model, scratch):
     scratch.write("src/a.py", "")
+    scratch.write("Makefile", "check: lint\n")
     assert "in no repository" in (await agent.run("/review")).error.message
     model.script(call("Write", file_path="AGENTS.md", content="Run make.\n"))
     await agent.run("/init")
-    assert all(text in model.sent()[0].text for text in ("Write an AGENTS.md", "src/a.py"))
+    assert all(text in model.sent()[0].text for text in ("Write an AGENTS.md", "src/a.py", "check: lint"))
     await agent.run("/init")
     assert all(text in model.last.text for text in ("Improve this", "Run make."))
     for name in ("init", "review"):
