@@ -124,13 +124,12 @@ def _parts(files: SessionFiles, patch: FilePatch) -> list[_Part]:
         return [_Part(DeleteStep(target.path), target)]
     hint = "Find it with Glob, or create it with `*** Add File:`."
     rewrite = _naming_the_file(target, target.edit(partial(_update, target, patch.hunks), hint))
-    destination = Target(files, patch.new_path) if patch.new_path else target
+    destination = Target(files, patch.new_path, origin=target) if patch.new_path else target
     if moving.itself(destination.path) == moving.itself(target.path):
         return [_Part(WriteStep(target.path, rewrite), target)]
     if patch.hunks and target.path.is_symlink():
         raise ToolError(f"{files.name(target.path)} is a link. Update it in one patch, and move it in another.")
     # The move comes first, because a buffer that holds an unsaved edit cannot be moved.
-    destination.may_quote = destination.may_quote and target.may_quote
     parts = [_Part(MoveStep(target.path, destination.path), target)]
     if patch.hunks:
         parts.append(_Part(WriteStep(destination.path, rewrite), destination))

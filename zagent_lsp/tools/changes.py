@@ -20,14 +20,23 @@ from zagent_lsp.workspace.workspace import Content, Rewrite
 class Target:
     """A file that a call changes."""
 
-    def __init__(self, files: SessionFiles, given: str) -> None:
-        self._files = files
+    def __init__(self, files: SessionFiles, given: str, origin: "Target | None" = None) -> None:
+        """`origin` is the file that the same call moves here."""
+        self._files, self._origin = files, origin
         self.path = files.locate(given)
         self.real = Path(os.path.realpath(self.path))
         self.name = files.name(self.real)
         files.reads.reached_by(self.real, self.path)
-        self.may_quote = files.reads.may_quote(self.real)
-        """Whether a result may hold the file's text. Permission to edit a file is not permission to read it."""
+        self._was_quotable = files.reads.may_quote(self.real)
+
+    @property
+    def may_quote(self) -> bool:
+        """Whether a result may hold the file's text. Permission to edit a file is not permission to read it.
+
+        It is judged anew each time, since an earlier call of the reply may have put a link at that path.
+        """
+        is_quotable = self._was_quotable and self._files.reads.may_quote(self.path)
+        return is_quotable and (self._origin is None or self._origin.may_quote)
 
     def overwrite(self, text: str, edit_tool: str) -> Rewrite:
         """Creates the file, or replaces all of it. A refusal points to `edit_tool`."""
