@@ -40,7 +40,7 @@ async def test_edits_that_build_on_each_other_are_one_question_with_one_diff_a_f
             call("Write", file_path="new.txt", content="draft\n"),
             call("Read", file_path="c.txt"),
             edit("a.txt", "1\ntwo", "1\n2"),
-            edit("new.txt", "draft", "final"),
+            edit("new.txt", "draft", "draft\nfinal"),
             call("Move", file_path="b.txt", new_path="d.txt"),
             edit("d.txt"),
             call("Delete", file_path="c.txt"),
@@ -55,7 +55,7 @@ async def test_edits_that_build_on_each_other_are_one_question_with_one_diff_a_f
     assert (question["title"], question["canExclude"], question["toolCallIds"]) == ("Change 4 files", True, waiting)
     assert [(diff["name"], diff["change"], diff["added"], diff["removed"]) for diff in question["diffs"]] == [
         ("a.txt", "modified", 2, 2),
-        ("new.txt", "created", 1, 0),
+        ("new.txt", "created", 2, 0),
         ("d.txt", "moved", 0, 0),
         ("d.txt", "modified", 1, 1),
         ("c.txt", "deleted", 0, 2),
@@ -65,7 +65,7 @@ async def test_edits_that_build_on_each_other_are_one_question_with_one_diff_a_f
     await turn.result()
 
     assert len(agent.asked) == 1
-    assert texts(scratch, ["a", "new", "d"]) == [["1", "2"], ["final"], ["1", "two"]]
+    assert texts(scratch, ["a", "new", "d"]) == [["1", "2"], ["draft", "final"], ["1", "two"]]
     assert not (scratch.root / "c.txt").exists()
 
 
@@ -173,6 +173,19 @@ async def test_an_edit_that_would_no_longer_do_what_was_shown_asks_again(agent, 
 
     assert len(agent.asked) == 2 and "+1 more" in agent.asked[1].diff
     assert texts(scratch, "ab") == [["one", "two", "one", "more"], ["zero", "1", "two"]]
+
+
+async def test_nothing_is_written_or_deleted_that_no_question_showed(agent, model, scratch):
+    """A hook, a watcher or a stop between two edits meets the text that the first one wrote."""
+    scratch.configure('[[hooks.PostToolUse]]\nmatcher = "Edit"\nhooks = [{command = "cat a.txt >> seen"}]')
+    (scratch.root / "empty").mkdir()
+    deletion = call("Delete", file_path="empty")
+    model.script(calls(edit("a.txt", "one", "passing"), edit("a.txt", "passing", "1"), edit("b.txt"), deletion))
+    await agent.run()
+
+    assert b"passing" in scratch.read("seen") and "+passing" in agent.asked[0].diff
+    assert sorted(asked.title for asked in agent.asked) == ["Delete empty", "Edit 2 files", "Edit a.txt"]
+    assert texts(scratch, "ab") == [["1", "two"]] * 2
 
 
 async def test_a_failing_edit_is_not_shown_and_a_command_ends_the_batch(agent, model, scratch):

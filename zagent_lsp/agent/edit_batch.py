@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from zagent_lsp.agent.approvals import Approvals, Denied, JudgedCall, refusal_in
 from zagent_lsp.agent.tool_call import ToolCallRun
-from zagent_lsp.api.diffs import split_diff
+from zagent_lsp.api.diffs import changed_lines, split_diff
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.text import clean_text
@@ -95,7 +95,7 @@ class EditBatch:
             with call.deferring_errors():
                 judged = await self._approvals.check(call.hook_call(), call.hook)
                 trial = dict(overlay)
-                if (steps := await _dry_run(call, trial)) is None:
+                if (steps := await _dry_run(call, trial)) is None or any(map(_would_go_unseen, steps)):
                     continue
                 if judged.asks and not call.take_permission_hook(await self._approvals.consult(judged, request_id)):
                     shown.append(_Shown(call, judged, steps))
@@ -161,6 +161,15 @@ class EditBatch:
     @property
     def _is_halted(self) -> bool:
         return any(call.halt is not None for call in self.calls)
+
+
+def _would_go_unseen(step: StepPreview) -> bool:
+    """Whether it has no diff, or takes back words of an earlier step, which the file's one diff would then leave out.
+
+    Those would still be on disk for a moment, for a hook or a watcher to run, and stay there if the turn stopped.
+    """
+    dropped = set(changed_lines(step.replaces or "")).difference(changed_lines(step.total))
+    return not step.diff or any(line.startswith(("+", "-")) and any(map(str.isalnum, line)) for line in dropped)
 
 
 async def _dry_run(call: ToolCallRun, overlay: Overlay) -> Sequence[StepPreview] | None:
