@@ -98,6 +98,9 @@ class InlineRunner:
         before = await self._hooks.pre_tool_use(call)
         if before.decision == "deny" or before.halt is not None:
             raise BlockedByHook(f"A hook denied the edit: {before.reason or before.halt or 'no reason given'}")
+        if before.decision == "ask":
+            reason = before.reason or "A hook wants to ask."
+            raise BlockedByHook(f"Nothing changed, since an inline edit cannot ask. {reason}\nThe model wrote:\n{text}")
         rewritten = (before.updated_input or {}).get("new_string")
         await self._recorder.history.sync()
         outcome.landed = await self._editor.apply(request, rewritten if isinstance(rewritten, str) else text)

@@ -163,7 +163,8 @@ async def test_what_cannot_be_used_changes_nothing_and_says_why(editor, model, s
 
 
 async def test_hooks_see_an_edit_call(editor, scratch):
-    guard = "import json, sys; sys.exit(2 * ('eval' in json.load(sys.stdin)['tool_input']['new_string']))"
+    new = "import json, sys; new = json.load(sys.stdin)['tool_input']['new_string']"
+    guard = f"{new}; sys.exit(2 if 'eval' in new else 'crash' in new)"
     format_it = "import json, sys; open(json.load(sys.stdin)['tool_input']['file_path'], 'a').write('# formatted')"
     hooks = {
         event: [{"matcher": "Edit", "hooks": [{"type": "command", "command": sys.executable, "args": ["-c", code]}]}]
@@ -173,6 +174,9 @@ async def test_hooks_see_an_edit_call(editor, scratch):
     await editor.start(options={"hooks": hooks})
 
     assert (await edit(editor, block("x = eval(y)"), lines(0, 1)))["status"] == "blocked"
+    unchecked = await edit(editor, block("x = crash"), lines(0, 1))
+    assert (unchecked["status"], scratch.read("a.py")) == ("blocked", b"x = 1\n")
+    assert "hook broke" in unchecked["message"] and "x = crash" in unchecked["message"]
     await edit(editor, block("x = 2"), lines(0, 1))
     assert scratch.read("a.py") == b"x = 2\n# formatted"
 
