@@ -125,6 +125,11 @@ class Session:
         """Whether the model saw only part of that attachment."""
         return was_shortened(self.entries, turn_id, attachment_name)
 
+    def is_withheld(self, path: Path) -> bool:
+        """Whether attaching that file would ask, or be denied."""
+        self._parts.preparer.reload_if_idle()
+        return not self._parts.handle.policy.reads.visibility(path, chosen=[path]).shows_text
+
     def start(self, source: Source) -> None:
         parts = self._parts
         announcement = events.SessionResumed if source == "resume" else events.SessionStarted

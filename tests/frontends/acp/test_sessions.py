@@ -245,6 +245,34 @@ async def test_trust_hooks_cancels_and_a_client_that_goes_away(client, model, sc
     await until(lambda: not is_alive(int(words[0])))
 
 
+async def test_what_the_client_embeds_obeys_the_read_policy_and_a_failed_turn_is_retried(client, model, scratch):
+    scratch.configure('[permissions]\ndeny = ["Read(private.*)"]')
+    folder = scratch.write("src/open.py", "").parent
+    scratch.write("src/private.py", "forbidden words")
+    picture, public = (scratch.write(name, base64.b64decode(PNG)).as_uri() for name in ("private.png", "public.png"))
+    await client.start()
+    await client.open()
+    model.script(fail(401, "Wrong key"))
+    with pytest.raises(AcpError, match="OPENAI_API_KEY"):
+        await client.prompt(
+            "Look at ",
+            {"type": "resource", "resource": {"uri": folder.as_uri(), "text": "private.py:\nforbidden words"}},
+            {"type": "resource", "resource": {"uri": picture, "blob": PNG}},
+            {"type": "image", "mimeType": "image/png", "data": PNG, "uri": picture},
+        )
+    sent = model.last.raw.decode()
+    assert ("open.py" in sent, "forbidden words" in sent, PNG in sent) == (True, False, False)
+
+    assert await client.prompt("/retry") == {"stopReason": "end_turn"}
+    assert len(model.sent()) == 2 and model.last.raw.decode() == sent
+    with pytest.raises(AcpError, match="nothing to retry"):
+        await client.prompt("/retry")
+    assert "retry" in [each["name"] for each in client.updates("available_commands_update")[-1]["availableCommands"]]
+    scaled = base64.b64encode(base64.b64decode(PNG) + b"scaled").decode()
+    await client.prompt({"type": "image", "mimeType": "image/png", "data": scaled, "uri": public})
+    assert scaled in model.last.raw.decode()
+
+
 async def test_bad_input_gets_errors_and_no_model_gets_advice(client, scratch):
     del scratch.env["ZAGENT_MODEL"], scratch.env["OPENAI_BASE_URL"]
     await client.start("toad")

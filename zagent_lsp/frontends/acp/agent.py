@@ -162,7 +162,7 @@ class Agent:
     @explained
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
         chat = self._chat(session_id)
-        return schema.PromptResponse(stop_reason=await chat.prompt(read_prompt(prompt, chat.session.cwd)))
+        return schema.PromptResponse(stop_reason=await chat.prompt(read_prompt(prompt, chat.session)))
 
     async def cancel(self, session_id: str, **_: Any) -> None:
         """The id is a session's, or a background subagent's."""

@@ -23,6 +23,8 @@ Spawn = Callable[[Callable[[], Awaitable[None]]], None]
 
 INTERNAL_ERROR = -32603
 RESEND_SECONDS = 1
+RETRY = CommandSummary("retry", "Take up the turn that failed")
+"""ACP has no request for it. The user's own command of that name wins."""
 STOP_REASONS: dict[events.TurnStatus, schema.StopReason] = {
     "completed": "end_turn",
     "cancelled": "cancelled",
@@ -72,7 +74,7 @@ class Chat:
         """ACP has no steering. A prompt that comes during a turn joins it, and both end together."""
         cancel_count = self._cancel_count
         await self._begun.wait()
-        turn_id = (await self.session.send(prompt.text, prompt.attachments, typed=prompt.is_typed)).turn_id
+        turn_id = await self._send(prompt)
         ended = self._turn_ends.setdefault(turn_id, asyncio.get_running_loop().create_future())
         try:
             if self._cancel_count != cancel_count:
@@ -121,6 +123,16 @@ class Chat:
             self._title = title
             self._client.update(self.session.id, schema.SessionInfoUpdate(title=title))
 
+    async def _send(self, prompt: Prompt) -> str:
+        """Returns the id of the turn that it starts or joins."""
+        if prompt.is_typed and prompt.text.strip() == f"/{RETRY.name}" and RETRY in await self._offered_commands():
+            return (await self.session.retry()).id
+        return (await self.session.send(prompt.text, prompt.attachments, typed=prompt.is_typed)).turn_id
+
+    async def _offered_commands(self) -> list[CommandSummary]:
+        commands = list(await self.session.commands())
+        return commands if any(command.name == RETRY.name for command in commands) else [*commands, RETRY]
+
     def _on_changes(self, changed: TranscriptChanged) -> None:
         self.updates.apply(changed.changes)
 
@@ -134,7 +146,7 @@ class Chat:
         await self._refresh_commands()
 
     async def _refresh_commands(self) -> None:
-        if (commands := list(await self.session.commands())) != self._commands:
+        if (commands := await self._offered_commands()) != self._commands:
             self._commands = commands
             update = schema.AvailableCommandsUpdate(available_commands=list(map(_command, commands)))
             self._client.update(self.session.id, update)

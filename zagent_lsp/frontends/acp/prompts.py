@@ -1,6 +1,7 @@
 """Converts between ACP's content blocks and a message's text and attachments."""
 
 import base64
+import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from acp import schema
 
+from zagent_lsp.agent.session import Session
 from zagent_lsp.api.attachments import MAX_ATTACHED_TEXT_CHARACTERS, MAX_ATTACHMENTS, label_of
 from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
 from zagent_lsp.api.transcript import PromptItem
@@ -35,11 +37,11 @@ class Prompt(NamedTuple):
     """It is one block of text. In any other prompt, the first words may be a file's and not the user's."""
 
 
-def read_prompt(blocks: Sequence[Block], cwd: Path) -> Prompt:
+def read_prompt(blocks: Sequence[Block], session: Session) -> Prompt:
     """A resource leaves its name in the text, since it is often a word of the user's sentence."""
     text, attachments, follows_text = "", [], False
     for block in blocks:
-        words, attachment = _read_block(block, cwd)
+        words, attachment = _read_block(block, session)
         is_text = isinstance(block, schema.TextContentBlock)
         if text[-1:].strip() and words[:1].strip():
             text += "\n\n" if is_text and follows_text else " "
@@ -65,7 +67,10 @@ def blocks_of(prompt: PromptItem) -> Iterator[Block]:
             yield text_block(f" `{attached.name}`")
 
 
-def _read_block(block: Block, cwd: Path) -> tuple[str, Attachment | None]:
+def _read_block(block: Block, session: Session) -> tuple[str, Attachment | None]:
+    cwd = session.cwd
+    if file := _to_read_here(block, session):
+        return f"`{label_of(file.path, cwd, file.lines)}`", file
     match block:
         case schema.TextContentBlock():
             return block.text, None
@@ -81,6 +86,19 @@ def _read_block(block: Block, cwd: Path) -> tuple[str, Attachment | None]:
             return f"[{block.name}]({block.uri})", None
         case schema.EmbeddedResourceContentBlock():
             return _read_embedded(block.resource, cwd)
+
+
+def _to_read_here(block: Block, session: Session) -> AttachedFile | None:
+    """The source of content that would get past the read policy: an image has no path, and a folder has many."""
+    match block:
+        case schema.ImageContentBlock(uri=str(uri)):
+            is_text = False
+        case schema.EmbeddedResourceContentBlock(resource=resource):
+            uri, is_text = resource.uri, isinstance(resource, schema.TextResourceContents)
+        case _:
+            return None
+    file = _file_at(uri)
+    return file if file and (os.path.isdir(file.path) or (not is_text and session.is_withheld(file.path))) else None
 
 
 def _read_embedded(
