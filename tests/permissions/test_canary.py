@@ -149,6 +149,18 @@ async def move_and_read(canary):
     return result
 
 
+@route(edits=True, forms=["native"])
+async def nearest_lines_after_a_move(canary):
+    """The edits are planned while their paths lead nowhere, and run when they lead to a link."""
+    approve_edits(canary)
+    targets, wrong = [CONTROL, *LINKS], {"old_string": "api_password = 'CANAR'", "new_string": "x"}
+    moves = [call("Move", file_path=target.folder, new_path=f"new-{target.folder}") for target in targets]
+    result = await canary.reply([*moves, *(call("Edit", file_path=f"new-{t.name}", **wrong) for t in targets)])
+    for moved in canary.scratch.root.glob("new-*"):
+        moved.rename(moved.with_name(moved.name.removeprefix("new-")))
+    return result
+
+
 @route(edits=True, is_call=True, forms=["native"])
 async def undo_snapshots(canary):
     approve_edits(canary)
@@ -296,6 +308,35 @@ async def symbols(canary):
 async def references(canary):
     canary.editor.handlers["zagent/editor/navigate"] = lambda _: {"locations": located(canary, None)}
     return await canary.reply([call("Navigate", action="references", file_path=CONTROL.name, line=1)])
+
+
+@route(edits=True, forms=["native"])
+async def rename(canary):
+    """The language server finds one use, so that the others are left for the list of what remains."""
+    approve_edits(canary)
+    canary.scratch.write("main.py", "api_password\n")
+    name = {"start": LINE["start"], "end": {"line": 0, "character": len("api_password")}}
+    changes = {canary.editor.uri("main.py"): [{"range": name, "newText": "key"}]}
+    canary.editor.handlers["zagent/editor/rename"] = lambda _: {"edit": {"changes": changes}}
+    return await canary.reply([call("Rename", file_path="main.py", line=1, symbol="api_password", new_name="key")])
+
+
+@route(forms=["native"])
+async def inline_edits(canary):
+    canary.editor.handlers["zagent/editor/diagnostics"] = lambda _: {"diagnostics": located(canary, "message")}
+    for target in PICKED:
+        await canary.editor.request("zagent/edit/inline", uri=canary.uri(target), range=LINE, instruction="Explain")
+    return "\n".join(request.text for request in canary.model.sent("inline"))
+
+
+@route(forms=["native"])
+async def review_command(canary):
+    return await canary.prompt("/review")
+
+
+@route(control=LISTED_NAME, forms=["native"])
+async def init_command(canary):
+    return await canary.prompt("/init")
 
 
 @route(control=" M changed.py")

@@ -79,7 +79,7 @@ class Canary:
         scratch.write(HIDDEN_NAME, text_of("CANARY-denied")), scratch.write("changed.py", "new\n")
         editor.handlers["zagent/permission/request"] = self._answer
         editor.handlers["zagent/editor/diagnostics"] = lambda _: {"diagnostics": []}
-        await editor.start({"permission": True, "diagnostics": True, "navigation": True})
+        await editor.start({"permission": True, "diagnostics": True, "navigation": True, "rename": True})
 
     async def begin(self, route_name, mode):
         self.mode, self.control, self.approves = mode, f"CONTROL-{route_name}-{mode}", lambda request: False
