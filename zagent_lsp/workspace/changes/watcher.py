@@ -246,7 +246,8 @@ class Watcher:
         if state is None:
             return
         self._agreed_texts[path] = (base or latest if event == "changed" else state.base, state.base)
-        if event == "saved" and not _is_below(path, self._own_writes):
+        # One during our own write counts too: the scan that follows that write may have passed already.
+        if event == "saved":
             # Typing that is reported after the file was written looks like a reload, until its save is reported.
             save = Save(earlier if base is None else base, state.on_disk or "", buffer.text)
             self._saves.setdefault(path, []).append(save)
