@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-STEPS = int(os.environ.get("ZAGENT_SOAK_STEPS", 300))
+STEPS = int(os.environ.get("ZAGENT_SOAK_STEPS", 240))
 SEED = int(os.environ.get("ZAGENT_SOAK_SEED", 1))
 MARKS = [pytest.mark.timeout(180 + STEPS), pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 

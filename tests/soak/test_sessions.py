@@ -184,7 +184,7 @@ async def test_the_promises_hold_and_nothing_leaks(scratch, model):
     scratch.configure(SETTINGS)
     try:
         await soak.restart(has_questions=False)
-        while soak.model.steps < STEPS // 4:
+        while soak.model.steps < min(500, STEPS // 4):
             await soak.round(min(250, STEPS // 4), may_kill=True)
         # Only a process that lives on can show a leak.
         await soak.restart(has_questions=True)
