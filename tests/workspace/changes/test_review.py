@@ -101,6 +101,14 @@ async def test_a_hunk_that_holds_the_user_s_typing_is_rejected_only_by_its_id(ag
     assert b"added by hand" in scratch.read("f")
 
 
+async def test_typing_in_a_number_that_the_agent_changed_makes_up_no_old_value(agent, scratch):
+    scratch.write("f", "the rate = 0.25\n")
+    await turn(agent, edit("0.25", "25"))
+    scratch.write("f", "the rate = 30\n")
+    (hunk,) = await hunks_of(agent)
+    assert (hunk.before, hunk.edited) == ("the rate = 0.25\n", True)
+
+
 async def test_one_turn_s_hunks_can_be_selected(agent, scratch):
     first = await turn(agent, edit("line 1", "one"), edit("line 8", "eight"))
     second = await turn(agent, edit("line 5", "five"), edit("eight", "8"))

@@ -14,7 +14,8 @@ from zagent_lsp.workspace.diff import Hunk, merge
 MIN_SIMILARITY = 0.5
 MAX_COMPARED_PAIRS = 2500
 MAX_COMPARED_CHARACTERS = 1000
-WORD = re.compile(r"\w+|\s+|.")
+WORD = re.compile(r"\d+(?:\.\d+)+\w*|\w+|\s+|.")
+"""A number such as 0.25 is one word, since a merge of its parts would be a value that nobody wrote."""
 
 
 def follow_user(pending: Sequence[PendingHunk], old: Sequence[str], new: Sequence[str]) -> list[PendingHunk]:
