@@ -76,7 +76,7 @@ class RandomModel:
                 f"echo '{self._new_line()}' >> {SHARED}; sleep 0.0{number % 9}",
                 f"sleep 0.0{number % 9}; echo '{self._new_line()}' >> {SHARED}",
                 f"sed -i '2i {self._new_line()}' latin.py",
-                f"seq {number} > made{number % 5}",
+                f"seq {number % 300} > made{number % 5}",
                 f"rm -f made{number % 5}",
             ]
         )
