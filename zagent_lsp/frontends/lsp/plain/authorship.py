@@ -18,6 +18,8 @@ from zagent_lsp.ports.editor import Buffer
 
 MAX_CHANGES = 200
 """For each file."""
+MAX_BYTES, BYTES_PER_LINE = 8 << 20, 400
+"""For all files, roughly. The oldest changes go first."""
 TURNS_RESTORED = 20
 PROMPT_CHARACTERS = 500
 
@@ -33,6 +35,10 @@ class Change(NamedTuple):
     lines: dict[str, set[tuple[str, str]]]
     """Each added line, with the lines before and after it."""
 
+    @property
+    def size(self) -> int:
+        return sum(BYTES_PER_LINE + len(line) for line in self.lines)
+
 
 class Authorship:
     """The lines that the agent added to each file, for hover and for the code action that undoes a turn."""
@@ -40,6 +46,8 @@ class Authorship:
     def __init__(self, app: App, documents: DocumentStore, spawn: Spawn) -> None:
         self._app, self._documents, self._spawn = app, documents, spawn
         self._changes: dict[Path, deque[Change]] = defaultdict(lambda: deque(maxlen=MAX_CHANGES))
+        self._oldest_first: deque[tuple[Path, Change]] = deque()
+        self._size = 0
         self._authors: dict[str, Author] = {}
         """By session, the turn that is running or ran last."""
 
@@ -78,7 +86,19 @@ class Authorship:
             if row.startswith("+") and row[1:].strip():
                 lines.setdefault(row[1:], set()).add((_text(before), _text(after)))
         if lines:
-            self._changes[path.resolve()].append(Change(author, lines))
+            self._remember(path.resolve(), Change(author, lines))
+
+    def _remember(self, path: Path, change: Change) -> None:
+        self._changes[path].append(change)
+        self._oldest_first.append((path, change))
+        self._size += change.size
+        while self._size > MAX_BYTES and len(self._oldest_first) > 1:
+            path, change = self._oldest_first.popleft()
+            self._size -= change.size
+            if (changes := self._changes[path]) and changes[0] is change:
+                changes.popleft()
+            if not changes:
+                del self._changes[path]
 
     def _forget_undone(self, event: Event, rewind: events.RewindTriggered) -> None:
         turns = self._app.session(event.session_id).turn_ids
