@@ -450,7 +450,7 @@ async def test_no_route_takes_a_secret_to_the_model(editor, form):
 def test_no_tool_or_extension_reads_the_workspace_around_the_policy():
     """The linter bans the functions that do so. It cannot see a method."""
     package = Path(__file__).parents[2] / "zagent_lsp"
-    builders = "agent context mcp memory skills textmode tools".split()
+    builders = "agent code_review context inline mcp memory skills textmode tools".split()
     sources = [path for name in builders for path in (package / name).rglob("*.py")]
     assert len(sources) > 50
     assert [path.name for path in sources if re.search(r"workspace\.read\(|buffer\.text", path.read_text())] == []

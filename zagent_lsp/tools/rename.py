@@ -120,7 +120,7 @@ async def _new_texts(files: SessionFiles, refactoring: Refactoring, old: str, ne
             continue
         path = Path(os.path.realpath(change.path))
         if path not in texts:
-            content = await files.workspace.read(origins.get(path, path), files.name(path))
+            content = await visible.read_to_edit(files, origins.get(path, path))
             if content is None or content.is_binary:
                 raise ToolError(f"The language server would change {files.name(path)}, which is missing or not text")
             texts[path] = _Renamed(content.plain, content.plain)

@@ -32,6 +32,13 @@ async def read(files: "SessionFiles", path: Path, approved: Sequence[Path] = ())
     return await files.workspace.read(target, files.name(target))
 
 
+async def read_to_edit(files: "SessionFiles", path: Path) -> Content | None:
+    """For working out an edit that has yet to be approved. The caller must not pass the text on to the model."""
+    if not files.session.policy.reads.visibility(path).shows_name:
+        raise ToolError("A deny rule covers a file that would be changed")
+    return await files.workspace.read(path, files.name(path))
+
+
 async def list_files(files: "SessionFiles", tops: Sequence[Path], *, unsaved: bool = False) -> list[str]:
     """The files below real folders. With `unsaved`, also those that so far exist only as buffers."""
     found = await listing.list_files(tops, files.ripgrep())
