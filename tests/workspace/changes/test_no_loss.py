@@ -177,3 +177,21 @@ async def test_an_open_file_that_is_back_as_it_was_is_no_conflict(editor, scratc
     (scratch.root / "f").unlink()
     editor.open(scratch.write("f", "text\n"))
     assert (await editor.ask("turn/undo"))["conflicts"] == []
+
+
+async def test_a_save_that_is_not_reported_until_the_command_has_ended_stays_the_users(editor, model, scratch):
+    scratch.write("f", "a\n")
+    await editor.start()
+    editor.open("f")
+    model.script(call("Bash", command="touch ../started; until [ -e ../go ]; do sleep 0.02; done; touch made"))
+    await editor.session()
+    turn = asyncio.ensure_future(editor.run())
+    await until((scratch.folder / "started").exists)
+    editor.type("f", "b\n")
+    await editor.ask("review/list")
+    scratch.write("f", "a\nb\nc\n")
+    editor.type("f", "c\n")
+    (scratch.folder / "go").touch()
+    await turn
+    await editor.ask("turn/undo")
+    assert scratch.read("f") == b"a\nb\nc\n"

@@ -246,11 +246,14 @@ class Watcher:
         if state is None:
             return
         self._agreed_texts[path] = (base or latest if event == "changed" else state.base, state.base)
+        saves = [save for save in self._saves.get(path, ()) if save.is_confirmed]
         # One during our own write counts too: the scan that follows that write may have passed already.
         if event == "saved":
             # Typing that is reported after the file was written looks like a reload, until its save is reported.
-            save = Save(earlier if base is None else base, state.on_disk or "", buffer.text)
-            self._saves.setdefault(path, []).append(save)
+            self._saves[path] = [*saves, Save(earlier if base is None else base, state.on_disk or "", buffer.text)]
+        elif event == "changed" and base is not None:
+            # Unsaved text has come to agree with the file, so the report of its save is probably on its way.
+            self._saves[path] = [*saves, Save(base, buffer.text, buffer.text, is_confirmed=False)]
 
 
 def _is_below(path: str, tops: Iterable[Path]) -> bool:
