@@ -53,7 +53,9 @@ class Commands:
             _local("context", self._show_context, "Show what fills the context window"),
             _local("clear", self._clear, "Start afresh; the log keeps everything"),
             _local("undo", self._undo, "Take back the last turn's file changes", "[preview|partial]"),
-            _local("rewind", self._rewind, "Go back to before an earlier prompt", "[N] [conversation|files|both]"),
+            _local(
+                "rewind", self._rewind, "Go back to before an earlier prompt", "[N] [conversation|files|both] [partial]"
+            ),
             _local("mode", self._mode, "Show or change the permission mode", "[mode]"),
             _local("model", self._model, "Show or change the model", "[name]"),
         )
@@ -63,7 +65,7 @@ class Commands:
             _local("diff", self._diff, "Show the changes that you have not reviewed"),
             _local("effort", self._effort, "Show or change how much the model reasons", "[effort]"),
             _local("tasks", self._tasks, "List or stop the background tasks", "[stop N|all]"),
-            _local("permissions", self._permissions, "List or revoke what you have allowed", "[revoke N|all]"),
+            _local("permissions", self._permissions, "List or revoke what you have allowed", "[revoke N|RULE|all]"),
         )
         of_extensions = (command for extension in self._extensions for command in extension.commands(self._session))
         commands: dict[str, Command] = {}

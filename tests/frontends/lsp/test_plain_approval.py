@@ -115,6 +115,18 @@ async def test_an_answer_with_no_id_is_refused_when_two_wait(user, editor, model
     assert not any(title.startswith(("Allow", "Deny")) for title in await user.titles(user.uri))
 
 
+async def test_an_answer_with_no_id_leaves_another_chat_s_question_alone(user, editor, model):
+    editor.handlers[MESSAGE] = None
+    model.script(TOUCH)
+    await user.send("one")
+    await editor.wait_for("permission_requested")
+    await (await PlainUser(editor).open_chat("new")).send("/help")
+    await editor.wait_for("turn_completed")
+
+    with pytest.raises(JsonRpcException, match="Nothing waits in this chat"):
+        await editor.command("zagent.allow")
+
+
 async def test_a_closed_chat_is_opened_to_show_the_question(user, editor, model):
     shown = []
     editor.handlers[MESSAGE] = lambda params: shown.append(user.text)

@@ -133,6 +133,9 @@ class Commands:
         """Where several chats wait, a key answers the one that the user is in."""
         session_id = self._chats.in_sight and self._chats.in_sight.session_id
         own = [key for key, question in self._approvals.open.items() if question.request.session_id == session_id]
+        if session_id and self._approvals.open and not own:
+            # A key that is pressed twice must not allow a command that the user has not seen.
+            raise UserError("Nothing waits in this chat. Open the chat that waits, or answer with a code action.")
         return own[0] if len(own) == 1 else None
 
     async def _show_chat(self, *, fresh: bool) -> None:
