@@ -169,8 +169,8 @@ class Recording:
     ) -> Iterator[FileChange]:
         """The command's changes are those before, between and after the user's saves."""
         for save in saves:
-            # Editors empty a file to save it, and the last scan may have come just then.
-            if save.base is not None and before != "" and not _is_same(before, save.base):
+            # Editors empty a file to save it, and either text may have been read just then.
+            if save.base and before != "" and not _is_same(before, save.base):
                 yield text_change(self._snapshots, path, before, save.base)
             before = save.text
         if after is not None and not _is_same(before, after):

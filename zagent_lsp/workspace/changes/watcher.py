@@ -250,7 +250,9 @@ class Watcher:
         # One during our own write counts too: the scan that follows that write may have passed already.
         if event == "saved":
             # Typing that is reported after the file was written looks like a reload, until its save is reported.
-            self._saves[path] = [*saves, Save(earlier if base is None else base, state.on_disk or "", buffer.text)]
+            # An empty file is in the middle of its next save.
+            text = state.on_disk or buffer.text
+            self._saves[path] = [*saves, Save(earlier if base is None else base, text, buffer.text)]
         elif event == "changed" and base is not None:
             # Unsaved text has come to agree with the file, so the report of its save is probably on its way.
             self._saves[path] = [*saves, Save(base, buffer.text, buffer.text, is_confirmed=False)]
