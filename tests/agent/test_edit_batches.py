@@ -225,6 +225,14 @@ async def test_all_edits_in_this_turn_covers_subagents_and_nothing_sensitive_or_
     assert (await agent.use("Edit", file_path="a.txt", old_string="two", new_string="2")).is_error
 
 
+async def test_all_edits_in_this_turn_does_not_cover_a_file_that_was_left_out(agent, model, scratch):
+    first = without(scratch, "b.txt", decision="allowTurn")
+    agent.answer = lambda _: first if len(agent.asked) == 1 else "deny"
+    model.script(calls(edit("a.txt"), edit("b.txt")), edit("b.txt"), edit("c.txt"))
+    await agent.run()
+    assert texts(scratch) == [["1", "two"], ["one", "two"], ["1", "two"]] and len(agent.asked) == 2
+
+
 async def test_a_change_of_mode_answers_only_what_it_settles(agent, model, scratch):
     agent.answer = None
     view = await ChatView.of(await agent.start())

@@ -146,7 +146,7 @@ class Approvals:
         finally:
             self._options.mode_listeners.remove(on_mode_change)
         if answer.decision == "allowTurn":
-            self._options.accept_edits_in_this_turn()
+            self._options.accept_edits_in_this_turn(answer.exclude)
         if answer.feedback and answer.decision != "deny":
             # Logged at once, so that nothing that happens to the call can lose it.
             said = f"The user allowed {request.tool_name} and said: {answer.feedback}"
@@ -212,7 +212,7 @@ class Approvals:
         return Unanswered("deny", denials[0]) if len(denials) == len(calls) else Answer("allow")
 
     def _mode_for(self, call: HookCall) -> Mode:
-        return self._options.edit_mode if isinstance(call.access, Edits) else self._options.mode
+        return self._options.edit_mode(call.access.paths) if isinstance(call.access, Edits) else self._options.mode
 
     def _verdict(self, call: HookCall) -> Verdict:
         policy = self._session.policy

@@ -1,6 +1,8 @@
 """The mode and the model of a session: what the user chose, or else what the settings say."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.agent.turn_config import ConfigSource
@@ -17,6 +19,8 @@ class SessionOptions:
         self._announced = SessionConfigured(self.mode, self.model_name)
         self._root: SessionOptions = parent._root if parent else self
         self._turn_that_accepts_edits: str | None = None
+        self._left_out: frozenset[Path] = frozenset()
+        """The files that the user left out of the batch with which they accepted that turn's edits."""
         self.mode_listeners: list[Callable[[], None]] = parent.mode_listeners if parent else []
         """Called when `mode` or `edit_mode` may have changed."""
 
@@ -26,11 +30,12 @@ class SessionOptions:
             return self._parent.mode
         return self._recorder.history.state.mode or self._config.current.settings.mode
 
-    @property
-    def edit_mode(self) -> Mode:
-        """The mode that edits are judged in."""
+    def edit_mode(self, paths: Sequence[Path]) -> Mode:
+        """The mode that an edit of these files or folders is judged in."""
         turn_id = self._recorder.root.turn_id
         is_accepted = turn_id is not None and turn_id == self._root._turn_that_accepts_edits
+        if any(file.is_relative_to(os.path.realpath(path)) for file in self._root._left_out for path in paths):
+            return self.mode
         return "acceptEdits" if is_accepted and self.mode == "default" else self.mode
 
     @property
@@ -43,9 +48,12 @@ class SessionOptions:
             self._turn_that_accepts_edits = None
         self._announce()
 
-    def accept_edits_in_this_turn(self) -> None:
+    def accept_edits_in_this_turn(self, left_out: Sequence[str]) -> None:
         """It holds for subagents too, until the user's turn ends or they choose a mode."""
-        self._root._turn_that_accepts_edits = self._recorder.root.turn_id
+        root, turn_id = self._root, self._recorder.root.turn_id
+        earlier = root._left_out if root._turn_that_accepts_edits == turn_id else frozenset()
+        root._left_out = earlier | {Path(os.path.realpath(path)) for path in left_out}
+        root._turn_that_accepts_edits = turn_id
         self._notify()
 
     @property
