@@ -43,7 +43,9 @@ def read_bytes(path: Path | str, limit: int) -> bytes:
         try:
             # The size is only a guide: the file may grow, and those in /proc report none.
             data = os.read(descriptor, status.st_size + 1)
-            while len(data) <= limit and (more := os.read(descriptor, READ_BYTES)):
+            # If it is saved again just now, another read would add the tail of its new content to the old.
+            is_whole = 0 < len(data) == status.st_size
+            while not is_whole and len(data) <= limit and (more := os.read(descriptor, READ_BYTES)):
                 data += more
         finally:
             os.close(descriptor)
