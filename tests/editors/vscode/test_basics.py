@@ -94,6 +94,7 @@ def test_a_whole_turn_with_a_dirty_buffer_then_compaction_undo_and_reload(code):
     code.button("Undo").dblclick()
     expect(code.editor).to_contain_text("rate = 1mine = 2")
     expect(chat.locator(".changes")).to_contain_text("Undone")
+    expect(chat.locator(".notice.info").last).to_contain_text("Not covered")
     expect(chat.get_by_role("alert")).to_have_count(0)
 
     said = chat.locator(".prompt, .reply, .tool .title, .tool .counts, .changes, .marker .title, .notice.info")

@@ -64,6 +64,7 @@ def test_hunks_of_edits_and_commands_are_kept_rejected_and_redone(code):
     expect(code.to_review).to_have_text("4 to review")
 
     code.command("View: Show Explorer")
+    code.wait_for_backup("line 5")
     code.reload()
     expect(lens(code, "1 of 4")).to_be_visible()
     code.editor.click()

@@ -107,6 +107,16 @@ class Window:
         expect(self.page.locator(".tab.active")).to_contain_text(Path(name).name)
         self.editor.click()
 
+    def wait_for_backup(self, text):
+        """A reload restores an unsaved buffer from VS Code's backup, which follows each change by about a second."""
+        backups, deadline = self.scratch.folder / "code/User/Backups", time.monotonic() + TIMEOUT_MS / 1000
+        while time.monotonic() < deadline:
+            with suppress(FileNotFoundError):
+                if any(text in path.read_text(errors="replace") for path in backups.glob("*/*/*")):
+                    return
+            self.page.wait_for_timeout(100)
+        pytest.fail(f"VS Code has no backup with {text!r}")
+
     def reload(self):
         with self.page.expect_event("load"):
             self.command("Developer: Reload Window")
