@@ -21,7 +21,7 @@ from pytest_lsp.protocol import LanguageClientProtocol
 
 from tests.support.buffers import range_of, spans_of
 from tests.support.model_server import call, until
-from zagent_lsp.frontends.lsp.documents import path_of
+from zagent_lsp.frontends.uris import path_of
 
 PLUGIN = {"permission": True, "save": True, "reload": True}
 NOTIFICATIONS = (

@@ -24,9 +24,10 @@ from tests.support.buffers import spans_of
 from tests.support.virtual_time import virtual_time_loop
 from zagent_lsp.api.events import Warned
 from zagent_lsp.config.settings import Settings
-from zagent_lsp.frontends.lsp.documents import Change, DocumentStore, path_of
+from zagent_lsp.frontends.lsp.documents import Change, DocumentStore
 from zagent_lsp.frontends.lsp.editor import LspEditor
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures
+from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.access import Answer
 from zagent_lsp.ports.reads import Visibility
 from zagent_lsp.ports.tool import ToolError

@@ -8,9 +8,9 @@ from pygls.exceptions import JsonRpcException
 from tests.support.lsp_client import Editor
 from tests.support.model_server import call, calls, fail, hold, say, until
 from tests.support.plain_user import PlainUser
-from zagent_lsp.frontends.lsp.documents import path_of
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chat_text import HINT, NEW_FILE
+from zagent_lsp.frontends.uris import path_of
 
 
 @pytest.fixture

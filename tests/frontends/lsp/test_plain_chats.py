@@ -7,8 +7,8 @@ import pytest
 
 from tests.support.model_server import call, fail, hold, say, until
 from tests.support.plain_user import PlainUser
-from zagent_lsp.frontends.lsp.documents import path_of
 from zagent_lsp.frontends.lsp.plain.chat_text import NEW_FILE
+from zagent_lsp.frontends.uris import path_of
 
 
 @pytest.fixture

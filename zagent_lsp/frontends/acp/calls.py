@@ -9,7 +9,7 @@ from acp import schema
 from zagent_lsp.api.transcript import FileDiff, QuestionItem, SubagentRun, Subject, ToolItem
 from zagent_lsp.api.wording import fenced, inline_code
 from zagent_lsp.frontends.acp.client import Client, text_block
-from zagent_lsp.frontends.cli.terminal import visible
+from zagent_lsp.frontends.escaping import visible
 
 Content = (
     schema.ContentToolCallContent

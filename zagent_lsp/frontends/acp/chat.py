@@ -1,7 +1,6 @@
 """One open session, as an ACP client sees it: its prompts, its options and what it shows."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 
 import anyio
 from acp import RequestError, schema
@@ -17,9 +16,8 @@ from zagent_lsp.frontends.acp.options import Option, config_options, mode_state,
 from zagent_lsp.frontends.acp.prompts import Prompt
 from zagent_lsp.frontends.acp.questions import Questions
 from zagent_lsp.frontends.acp.updates import Updates
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.ports.access import Answer
-
-Spawn = Callable[[Callable[[], Awaitable[None]]], None]
 
 INTERNAL_ERROR = -32603
 RESEND_SECONDS = 1

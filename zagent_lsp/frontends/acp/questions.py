@@ -7,7 +7,7 @@ from zagent_lsp.frontends.acp.calls import markdown, question_content
 from zagent_lsp.frontends.acp.client import Client
 from zagent_lsp.frontends.acp.forms import ask_by_form
 from zagent_lsp.frontends.acp.updates import Updates
-from zagent_lsp.frontends.cli.terminal import visible
+from zagent_lsp.frontends.escaping import visible
 from zagent_lsp.ports.access import Answer
 
 OPTION_KINDS: dict[str, schema.PermissionOptionKind] = {"allow": "allow_once", "deny": "reject_once"}

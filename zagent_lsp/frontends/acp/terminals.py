@@ -6,7 +6,7 @@ This is an extension in `_meta`, for a client that announces `terminal_output`. 
 from typing import Any
 
 from zagent_lsp.api.transcript import ToolItem
-from zagent_lsp.frontends.cli.terminal import visible
+from zagent_lsp.frontends.escaping import visible
 
 RESET = "\x1bc"
 

@@ -4,9 +4,8 @@ import argparse
 import asyncio
 import os
 import re
-import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.cli import questions, stdin
 from zagent_lsp.frontends.cli.progress import Progress
+from zagent_lsp.frontends.pipes import on_exit_signal
 from zagent_lsp.workspace.workspace import Workspace
 
 MCP_WAIT = "ZAGENT_MCP_WAIT"
@@ -94,7 +94,7 @@ async def _run(
         if not arguments.json:
             progress.start(await session.transcript.subscribe(on_changes))
         turn = await session.retry() if arguments.retry else session.start_turn(prompt, attachments)
-        _on_signal(turn.cancel)
+        on_exit_signal(turn.cancel)
         result = await turn.result()
         # The turn's result stands, even if nobody is reading any more.
         with suppress(OSError):
@@ -109,12 +109,6 @@ async def _run(
         return result
 
 
-def _on_signal(stop: Callable[[], None]) -> None:
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        with suppress(AttributeError, NotImplementedError):
-            asyncio.get_running_loop().add_signal_handler(getattr(signal, name), stop)
-
-
 def _late_server_hint(seconds: float) -> str:
     """There is no later turn for a slow server to join."""
     return f"this run goes without its tools. To wait longer than {seconds:g} s, set {MCP_WAIT}=SECONDS"
@@ -127,7 +121,7 @@ async def _finish_background_work(session: Session, progress: Progress) -> None:
     await session.stop_tasks()
     for finished in session.housekeeping:
         with anyio.move_on_after(TIDYING_SECONDS) as waiting:
-            _on_signal(waiting.cancel)
+            on_exit_signal(waiting.cancel)
             progress.note("Tidying the memory. Ctrl-C skips that.", "dim")
             await finished.wait()
 

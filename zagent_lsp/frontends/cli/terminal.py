@@ -2,17 +2,13 @@
 
 import io
 import os
-import re
 import sys
 from typing import TextIO
 
-CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from zagent_lsp.frontends.escaping import visible
+
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-
-
-def visible(text: str) -> str:
-    return CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 class Terminal:

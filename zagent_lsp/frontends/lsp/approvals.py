@@ -1,6 +1,6 @@
 """Puts a question to the user by the best means that the client has. A command can always answer it too."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,8 +17,8 @@ from zagent_lsp.api.questions import kind_of, options_of
 from zagent_lsp.api.transcript import ChoiceAnswer
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.text import clean_data, head_and_tail
+from zagent_lsp.frontends.escaping import strictly_visible
 from zagent_lsp.frontends.lsp import protocol
-from zagent_lsp.frontends.lsp.plain.markdown import visible
 from zagent_lsp.frontends.lsp.rpc import Connection
 from zagent_lsp.ports.access import Answer, QuestionSupport
 
@@ -72,7 +72,7 @@ class Question:
             ticked and f"So far: {ticked}",
             f"{how} your answer in the chat.",
         ]
-        return visible(" — ".join(filter(None, parts)).replace("\n", " ⏎ "))
+        return _on_one_line(parts)
 
     def settle(self, answer: Answer) -> None:
         """Raises `BadArgument`, and goes on waiting, if the answer does not fit."""
@@ -129,7 +129,11 @@ def summary(question: Question) -> str:
     parts = [f"{who} asks: {head_and_tail(what, MESSAGE_CHARACTERS)}"]
     if not request.routine:
         parts.append(request.reason)
-    return visible(" — ".join(filter(None, parts)).replace("\n", " ⏎ "))
+    return _on_one_line(parts)
+
+
+def _on_one_line(parts: Iterable[str]) -> str:
+    return strictly_visible(" — ".join(filter(None, parts)).replace("\n", " ⏎ "))
 
 
 def rules_of(request: PermissionRequested) -> str:
@@ -241,7 +245,7 @@ class Approvals:
         offered = choices(request)
         has_more = request.can_exclude or (kind_of(request) == "plan" and not self._announced_prompt)
         actions = [{"title": title} for title in ([*offered, MORE] if has_more else offered)]
-        always = visible(f" — “Always allow” covers {rules_of(request)}") if request.suggested_rule else ""
+        always = strictly_visible(f" — “Always allow” covers {rules_of(request)}") if request.suggested_rule else ""
         params = {"type": types.MessageType.Warning, "message": summary(question) + always, "actions": actions}
         picked = await self._client.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
         title = str(picked.get("title")) if isinstance(picked, dict) else ""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.protocol import Position, Range
-from zagent_lsp.frontends.uris import path_of as path_of
+from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 LINE_END = re.compile(r"\r\n|\r|\n")

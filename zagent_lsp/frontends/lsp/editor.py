@@ -18,10 +18,11 @@ from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.frontends.lsp import protocol
-from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of, real_path_of
+from zagent_lsp.frontends.lsp.documents import DocumentStore, real_path_of
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.frontends.lsp.rpc import Connection
 from zagent_lsp.frontends.lsp.workspace_edits import refactoring_of
+from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.editor import Buffer, BufferEvent, Capabilities, Diagnostic, Location, Refactoring
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import normalize_text

@@ -8,8 +8,8 @@ from typing import Any
 from zagent_lsp.api import events
 from zagent_lsp.api.findings import ReviewFinding, Severity
 from zagent_lsp.base.regions import Region
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.documents import DocumentStore
-from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.notices import ERROR, INFORMATION, SOURCE, WARNING, Notices
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.ports.editor import Buffer, BufferEvent

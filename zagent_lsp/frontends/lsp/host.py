@@ -19,7 +19,7 @@ from zagent_lsp.app.application import open_app
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.lsp.approvals import Approvals
-from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of, real_path_of, selected_lines
+from zagent_lsp.frontends.lsp.documents import DocumentStore, real_path_of, selected_lines
 from zagent_lsp.frontends.lsp.editor import LspEditor
 from zagent_lsp.frontends.lsp.findings import FindingMarks
 from zagent_lsp.frontends.lsp.plain import chat_text
@@ -32,6 +32,7 @@ from zagent_lsp.frontends.lsp.protocol import ClientFeatures, FocusParams
 from zagent_lsp.frontends.lsp.rpc import Connection, capability
 from zagent_lsp.frontends.lsp.subscriptions import Subscriptions
 from zagent_lsp.frontends.pipes import MAX_BACKLOG_BYTES
+from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.access import QuestionSupport
 from zagent_lsp.ports.model import ModelError
 from zagent_lsp.workspace.workspace import Workspace

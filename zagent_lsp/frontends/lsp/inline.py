@@ -8,9 +8,10 @@ from zagent_lsp.app.application import App
 from zagent_lsp.app.inline_edits import Place
 from zagent_lsp.base.errors import BadArgument
 from zagent_lsp.base.ids import new_id
-from zagent_lsp.frontends.lsp.documents import path_of, selected_lines
+from zagent_lsp.frontends.lsp.documents import selected_lines
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import InlineParams
+from zagent_lsp.frontends.uris import path_of
 
 
 async def edit(

@@ -22,8 +22,9 @@ from zagent_lsp.api.transcript import ItemPage, Sent, Snapshot
 from zagent_lsp.base.errors import BadArgument
 from zagent_lsp.frontends.lsp import inline
 from zagent_lsp.frontends.lsp import protocol as p
-from zagent_lsp.frontends.lsp.documents import path_of, selected_lines
+from zagent_lsp.frontends.lsp.documents import selected_lines
 from zagent_lsp.frontends.lsp.server import Server
+from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.workspace.pages import image_of, is_image
 

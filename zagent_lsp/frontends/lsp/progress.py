@@ -1,6 +1,6 @@
 """Reports each compaction, and a turn in a chat file, as `workDoneProgress` that the user can cancel."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,6 +12,7 @@ from pygls.exceptions import JsonRpcException
 
 from zagent_lsp.api import events
 from zagent_lsp.api.events import Event
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.rpc import Connection
 
 Token = int | str
@@ -34,7 +35,7 @@ class Progress:
     def __init__(
         self,
         client: Connection,
-        spawn: Callable[[Callable[[], Awaitable[None]]], None],
+        spawn: Spawn,
         cancel_compaction: Callable[[str, str], None],
         *,
         may_create: bool,

@@ -2,8 +2,8 @@
 
 from zagent_lsp.api.review import Selection
 from zagent_lsp.frontends.lsp import protocol as p
-from zagent_lsp.frontends.lsp.documents import path_of
 from zagent_lsp.frontends.lsp.server import Server
+from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.files import Reverted
 
 

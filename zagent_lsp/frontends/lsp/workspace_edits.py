@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from zagent_lsp.base.value import Value
-from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of
+from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.protocol import Range
+from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.editor import Buffer, FileMove, Refactoring, TextChange
 from zagent_lsp.ports.tool import ToolError
 

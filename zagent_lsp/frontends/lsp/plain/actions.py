@@ -6,7 +6,7 @@ from typing import Any
 
 from zagent_lsp.api.transcript import RunningTask
 from zagent_lsp.base.value import Value
-from zagent_lsp.frontends.lsp.plain import markdown
+from zagent_lsp.frontends.escaping import strictly_visible
 from zagent_lsp.frontends.lsp.plain.authorship import Author
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.ports.editor import Buffer
@@ -98,7 +98,7 @@ def for_comment(buffer: Buffer, number: int, line: str) -> ActionOffer | None:
 
 
 def menu_title(text: str) -> str:
-    line = markdown.visible(" ".join(text.split()))
+    line = strictly_visible(" ".join(text.split()))
     return f"{line[:TITLE_CHARACTERS]}…" if len(line) > TITLE_CHARACTERS else line
 
 

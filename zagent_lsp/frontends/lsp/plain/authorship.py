@@ -12,8 +12,8 @@ from zagent_lsp.api import events
 from zagent_lsp.api.events import Event
 from zagent_lsp.app.application import App
 from zagent_lsp.base.text import head_and_tail
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.documents import DocumentStore
-from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.ports.editor import Buffer
 
 MAX_CHANGES = 200

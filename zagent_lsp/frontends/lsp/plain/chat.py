@@ -3,7 +3,7 @@
 Until the editor opens it, it is written on disk. Once closed it is left alone, and catches up when it is opened.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,14 +16,13 @@ from zagent_lsp.api.transcript import AddItem, Draft, ReturnDraft, Status, Trans
 from zagent_lsp.base.decoding import plain_lines, read_text
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import write_private
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.editor import LspEditor, spliced
 from zagent_lsp.frontends.lsp.plain import chat_text, markdown
 from zagent_lsp.frontends.lsp.plain.draft_guard import DraftGuard
 from zagent_lsp.frontends.lsp.plain.narration import Narrator
 from zagent_lsp.ports.editor import Buffer
 from zagent_lsp.workspace.diff import Splice
-
-Spawn = Callable[[Callable[[], Awaitable[None]]], None]
 
 EDIT_SECONDS = 0.25
 """Editors keep up with about four edits a second while the user types."""

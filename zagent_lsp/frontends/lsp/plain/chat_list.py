@@ -10,10 +10,12 @@ import anyio
 from zagent_lsp.api.sessions import SessionActivity, SessionSummary
 from zagent_lsp.api.wording import one_line
 from zagent_lsp.app.application import App
+from zagent_lsp.frontends.background import Spawn
+from zagent_lsp.frontends.escaping import strictly_visible
 from zagent_lsp.frontends.lsp.approvals import REMINDER_SECONDS
-from zagent_lsp.frontends.lsp.plain import actions, markdown
+from zagent_lsp.frontends.lsp.plain import actions
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer
-from zagent_lsp.frontends.lsp.plain.chat import Chat, Spawn
+from zagent_lsp.frontends.lsp.plain.chat import Chat
 from zagent_lsp.frontends.lsp.plain.chats import NAME_CHARACTERS, Chats
 from zagent_lsp.frontends.lsp.plain.notices import Notices
 
@@ -66,7 +68,7 @@ class ChatList:
         session = self._app.sessions.get(chat.session_id or "")
         tasks = [f"In the background: {task.description}" for task in session.running_tasks] if session else []
         others = [f"“{one_line(row.title, NAME_CHARACTERS)}”: {row.label}" for row in self._others(chat) if row.label]
-        return markdown.visible(" · ".join([*tasks, *others]))
+        return strictly_visible(" · ".join([*tasks, *others]))
 
     async def _read_stored(self) -> None:
         self._stored = [row for row in (await self._app.list_sessions()).sessions if not row.blank]
@@ -75,4 +77,4 @@ class ChatList:
     async def _announce(self, chat: Chat, message: str) -> None:
         await chat.flush()
         await anyio.sleep(REMINDER_SECONDS)
-        self._inform(markdown.visible(message))
+        self._inform(strictly_visible(message))

@@ -20,9 +20,10 @@ from zagent_lsp.api.wording import duration, one_line
 from zagent_lsp.app.application import App
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.storage import write_private
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.editor import LspEditor
 from zagent_lsp.frontends.lsp.plain import chat_text
-from zagent_lsp.frontends.lsp.plain.chat import Chat, Spawn
+from zagent_lsp.frontends.lsp.plain.chat import Chat
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.frontends.lsp.rpc import Connection

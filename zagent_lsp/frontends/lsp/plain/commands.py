@@ -14,14 +14,15 @@ from zagent_lsp.app.application import App
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.base.value import Value
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.approvals import Approvals
-from zagent_lsp.frontends.lsp.documents import path_of, real_path_of, selected_lines
+from zagent_lsp.frontends.lsp.documents import real_path_of, selected_lines
 from zagent_lsp.frontends.lsp.plain import chat_text, in_place, review_commands
 from zagent_lsp.frontends.lsp.plain.answers import Answers
-from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import Range
+from zagent_lsp.frontends.uris import path_of
 
 NAMES = (
     "chat send ask edit attach allow deny reply choose leaveOut editPlan cancel retry compact undo redo keep reject"

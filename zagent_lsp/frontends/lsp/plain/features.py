@@ -14,6 +14,7 @@ from lsprotocol import types
 from zagent_lsp.api.wording import fenced
 from zagent_lsp.app.application import App
 from zagent_lsp.base.value import Value
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp import findings
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import LINE_END, DocumentStore
@@ -21,7 +22,6 @@ from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion, in_pl
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer, Reported
 from zagent_lsp.frontends.lsp.plain.answers import Answers
 from zagent_lsp.frontends.lsp.plain.authorship import Authorship
-from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.chat_list import ChatList
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.plain.commands import Commands

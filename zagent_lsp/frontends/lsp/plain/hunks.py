@@ -9,9 +9,9 @@ from zagent_lsp.api.review import ReviewFile, ReviewHunk
 from zagent_lsp.api.wording import fenced
 from zagent_lsp.app.application import App
 from zagent_lsp.base.text import head_and_tail
+from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer
-from zagent_lsp.frontends.lsp.plain.chat import Spawn
 from zagent_lsp.frontends.lsp.plain.notices import SOURCE, Notices
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.ports.editor import Buffer, BufferEvent

@@ -7,6 +7,7 @@ import re
 
 from zagent_lsp.api import wording
 from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.frontends.escaping import strictly_visible
 
 RESERVED = re.compile(
     r"^([ \t\ufeff>]*)(##+[ \t]*(?:(?:You|zagent)[ \t#]*$|Permission\b|Question[ \t]+request_)"
@@ -14,17 +15,11 @@ RESERVED = re.compile(
     re.MULTILINE | re.IGNORECASE,
 )
 MAY_BE_RESERVED = re.compile(r"[ \t\ufeff>]*(?:#?\Z|##|<)")
-INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-"""Characters that move the cursor or turn text around, and so could hide part of a command."""
 FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})(.*)")
 
 
 def escaped(text: str) -> str:
-    return RESERVED.sub(r"\1\\\2", visible(plain_lines(text)))
-
-
-def visible(text: str) -> str:
-    return INVISIBLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return RESERVED.sub(r"\1\\\2", strictly_visible(plain_lines(text)))
 
 
 def prose(text: str) -> str:
@@ -37,7 +32,7 @@ def code(text: str, language: str = "") -> str:
 
 
 def inline_code(text: str) -> str:
-    return visible(wording.inline_code(text))
+    return strictly_visible(wording.inline_code(text))
 
 
 def quote(text: str) -> str:
@@ -58,7 +53,7 @@ class Stream:
         self._fence = ""
 
     def feed(self, delta: str) -> str:
-        *ended, rest = visible(delta.replace("\r", "")).split("\n")
+        *ended, rest = strictly_visible(delta.replace("\r", "")).split("\n")
         return "".join([*(self._extend(part) + self._end_line() for part in ended), self._extend(rest)])
 
     def close(self) -> str:

@@ -10,10 +10,11 @@ from zagent_lsp.app.checking import check_file
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.frontends.lsp.approvals import Question
-from zagent_lsp.frontends.lsp.documents import DocumentStore, path_of
+from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.frontends.lsp.rpc import Connection
+from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 
 SOURCE = "zagent"
