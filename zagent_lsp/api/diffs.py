@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from zagent_lsp.api.transcript import ChangeKind, FileDiff, HunkRange
@@ -24,6 +25,10 @@ def split_diff(diff: str | None, cwd: Path) -> tuple[FileDiff, ...]:
         if header.start() > 0 and not _ends_inside_hunk(diff[starts[-1] : header.start()]):
             starts.append(header.start())
     return tuple(_file_diff(diff[start:end], cwd) for start, end in zip(starts, [*starts[1:], len(diff)], strict=True))
+
+
+def join_diffs(parts: Iterable[FileDiff]) -> str:
+    return "".join(part.unified for part in parts)
 
 
 def changed_lines(diff: str) -> list[str]:

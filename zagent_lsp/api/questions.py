@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from zagent_lsp.api.diffs import split_diff
-from zagent_lsp.api.events import ChoiceQuestion, PermissionRequested, PermissionResolved
+from zagent_lsp.api.events import ChoiceQuestion, Decision, PermissionRequested, PermissionResolved
 from zagent_lsp.api.transcript import ChoiceAnswer, QuestionItem, QuestionKind, QuestionOption, Subject
 
+MAX_PLAN_BYTES = 1 << 20
+"""Of a file in which the user edits a plan."""
 ASK_TOOL = "AskUserQuestion"
 KINDS: dict[str, QuestionKind] = {"Trust": "trust", "Save": "save", "ExitPlanMode": "plan", ASK_TOOL: "choice"}
 OUTCOMES = {
@@ -73,6 +75,11 @@ def parse_choice(question: ChoiceQuestion, typed: str) -> ChoiceAnswer:
     if words and words <= indexes.keys() and (question.multi_select or len(words) == 1):
         return ChoiceAnswer(tuple(sorted(indexes[word] for word in words)))
     return ChoiceAnswer(text=typed.strip())
+
+
+def decision_for(answers: Iterable[ChoiceAnswer]) -> Decision:
+    """The model's questions count as skipped only if none of them is answered."""
+    return "allow" if any(answer.selected or answer.text for answer in answers) else "deny"
 
 
 def describe_choice(question: ChoiceQuestion, answer: ChoiceAnswer) -> str:

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from zagent_lsp.api.attachments import describe_attachments
+from zagent_lsp.api.review import change_kind
 from zagent_lsp.api.transcript import (
-    ChangeKind,
     ContextItem,
     Item,
     MarkerItem,
@@ -314,15 +314,11 @@ class Fold:
             TurnFile(
                 path,
                 display_name(Path(path), self._cwd),
-                _change_kind(changes[entry_ids[0]], changes[entry_ids[-1]]),
+                change_kind(
+                    existed=changes[entry_ids[0]].before is not None, exists=changes[entry_ids[-1]].after is not None
+                ),
                 undone=self._reverted.issuperset(entry_ids),
             )
             for path, entry_ids in by_path.items()
         )
         self.slots.put(replace(end, files=files, can_undo=not all(file.undone for file in files)))
-
-
-def _change_kind(first: FileChange, last: FileChange) -> ChangeKind:
-    if last.after is None:
-        return "deleted"
-    return "created" if first.before is None else "modified"

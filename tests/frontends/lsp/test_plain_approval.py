@@ -12,11 +12,6 @@ MESSAGE = "window/showMessageRequest"
 TOUCH = call("Bash", command="touch made")
 
 
-@pytest.fixture
-async def user(editor):
-    return await PlainUser(await editor.start(None)).open_chat()
-
-
 async def test_all_of_the_command_and_the_diff_is_in_the_chat_before_the_question(user, editor, model, scratch):
     command = f"touch made # {'x' * 5000}\n# You cannot see this in a toast \x1b[2K"
     content = "".join(f"line {number}\n" for number in range(24_000))

@@ -13,11 +13,6 @@ from zagent_lsp.frontends.lsp.plain.chat_text import HINT, NEW_FILE
 from zagent_lsp.frontends.uris import path_of
 
 
-@pytest.fixture
-async def user(editor):
-    return await PlainUser(await editor.start(None)).open_chat()
-
-
 async def test_a_turn_is_written_above_the_draft_and_shown_as_progress(user, editor, model, scratch):
     scratch.git("init")
     model.script(call("Bash", command="echo hi"), say("It said hi."))

@@ -3,17 +3,11 @@
 import os
 
 import anyio
-import pytest
 
 from tests.support.model_server import call, fail, hold, say, until
 from tests.support.plain_user import PlainUser
 from zagent_lsp.frontends.lsp.plain.chat_text import NEW_FILE
 from zagent_lsp.frontends.uris import path_of
-
-
-@pytest.fixture
-async def user(editor):
-    return await PlainUser(await editor.start(None)).open_chat()
 
 
 def notes(user):

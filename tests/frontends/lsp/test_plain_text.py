@@ -63,7 +63,7 @@ def test_however_the_file_was_rearranged_a_reply_removes_nothing_and_spares_the_
     assert all(character in remaining for character in text.replace(BOOKMARK, ""))
     assert chat_text.bookmark_of(after) == bookmark
     assert draft_of(after) == draft_of(text)
-    assert "\nA" in chat_text.transcript(after)
+    assert "\nA" in "\n".join(after.split("\n")[: chat_text.input_line(after)])
 
 
 @many

@@ -6,6 +6,7 @@ from typing import Any
 from acp import schema
 
 from zagent_lsp.api.events import ChoiceQuestion
+from zagent_lsp.api.questions import decision_for
 from zagent_lsp.api.transcript import ChoiceAnswer, QuestionItem
 from zagent_lsp.frontends.acp.client import Client, unless_refused
 from zagent_lsp.ports.access import Answer
@@ -23,7 +24,7 @@ async def ask_by_form(client: Client, session_id: str, item: QuestionItem) -> An
         return Answer("deny")
     filled = response.content or {}
     answers = tuple(_answer_to(question, number, filled) for number, question in enumerate(questions, 1))
-    return Answer("allow" if any(answer.selected or answer.text for answer in answers) else "deny", answers=answers)
+    return Answer(decision_for(answers), answers=answers)
 
 
 def _form_of(questions: Sequence[ChoiceQuestion]) -> schema.ElicitationSchema:

@@ -7,6 +7,7 @@ from pathlib import Path
 import anyio
 
 from zagent_lsp.api import transcript as t
+from zagent_lsp.api.diffs import join_diffs
 from zagent_lsp.api.events import PermissionRequested, TurnCompleted
 from zagent_lsp.api.questions import question_item
 from zagent_lsp.api.wording import todo_line
@@ -131,7 +132,7 @@ class Progress:
     def _show_result(self, call: t.ToolItem) -> None:
         if call.diffs and call.tool_call_id not in self._asked_call_ids:
             self._show_title(call)
-            self._notes.diff("".join(diff.unified for diff in call.diffs), DIFF_LINES)
+            self._notes.diff(join_diffs(call.diffs), DIFF_LINES)
         elif call.status != "done" or call.tool_kind == "execute":
             self._show_title(call)
             lines = (f"  {line[:OUTPUT_COLUMNS]}" for line in call.text.rstrip().split("\n")[-OUTPUT_LINES:] if line)

@@ -13,8 +13,9 @@ from pathlib import Path
 import anyio
 import anyio.to_thread
 
+from zagent_lsp.api.diffs import join_diffs
 from zagent_lsp.api.events import ChoiceQuestion, Decision
-from zagent_lsp.api.questions import parse_choice
+from zagent_lsp.api.questions import MAX_PLAN_BYTES, decision_for, parse_choice
 from zagent_lsp.api.transcript import ChoiceAnswer, FileDiff, QuestionItem
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
@@ -29,7 +30,6 @@ WORDS: dict[str, Decision] = {
     **dict.fromkeys(("", "n", "no"), "deny"),
 }
 LEAVING_OUT = re.compile(r"(y|yes|t|turn|a|always)?\s*(-\d{1,4}(?:[\s,]+-?\d{1,4})*)")
-MAX_PLAN_BYTES = 1 << 20
 
 
 def has_user() -> bool:
@@ -44,10 +44,10 @@ def question_support(session_id: str) -> QuestionSupport:
 async def ask(terminal: Terminal, question: QuestionItem) -> Answer:
     if question.questions:
         answers = [await _choose(terminal, asked) for asked in question.questions]
-        return Answer("allow" if any(given != ChoiceAnswer() for given in answers) else "deny", answers=tuple(answers))
+        return Answer(decision_for(answers), answers=tuple(answers))
     terminal.line(f"  {question.text or question.title} ({question.risk} risk)", "yellow")
     if question.diffs:
-        terminal.diff("".join(diff.unified for diff in question.diffs))
+        terminal.diff(join_diffs(question.diffs))
     elif question.subject:
         terminal.line(_indented(question.subject.text))
     if question.question_kind == "plan" and question.subject:

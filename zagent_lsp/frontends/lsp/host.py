@@ -41,7 +41,6 @@ logger = logging.getLogger(__name__)
 
 SETTINGS_SECONDS = 2
 WARM_UP_DELAY_SECONDS = 0.05
-ERROR, WARNING, INFORMATION = 1, 2, 3
 
 
 class Host:
@@ -94,7 +93,7 @@ class Host:
                 self.app.set_editor_settings(self._options)
                 self.app.set_focus(self._focus)
                 self.app.activity_listeners.append(partial(self._client.notify, "zagent/session/state"))
-                self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn)
+                self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn, self._inform)
                 self.notices = Notices(
                     self._client, self._documents, self.app.dirs, self.approvals.open.values, self._chat_path
                 )
@@ -138,7 +137,7 @@ class Host:
             except Exception as error:
                 if not isinstance(error, UserError | ModelError | OSError):
                     logger.exception("Background work failed")
-                self._inform(str(error) or repr(error), ERROR)
+                self._inform(str(error) or repr(error), types.MessageType.Error)
 
         if self._group is None:
             self._early.append(work)
@@ -192,7 +191,7 @@ class Host:
         if isinstance(event.payload, events.TurnStarted | events.TurnCompleted):
             self._refresh_lenses()
         if isinstance(event.payload, events.Warned) and not self._has_plugin and not self._chats.of(event.session_id):
-            self._inform(event.payload.message, WARNING)
+            self._inform(event.payload.message, types.MessageType.Warning)
         # Events are never dropped, so what makes them has to stop.
         if (
             self._backlog() > MAX_BACKLOG_BYTES
@@ -233,7 +232,7 @@ class Host:
         if session := self.app.sessions.get(session_id):
             session.cancel_compaction(compaction_id)
 
-    def _inform(self, message: str, kind: int = INFORMATION) -> None:
+    def _inform(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
         self._client.notify(types.WINDOW_SHOW_MESSAGE, {"type": kind, "message": f"zagent: {message}"})
 
 

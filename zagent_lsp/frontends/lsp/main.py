@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import anyio
 
-from zagent_lsp.frontends.lsp import handlers, methods, review_methods
+from zagent_lsp.frontends.lsp import handlers, methods
 from zagent_lsp.frontends.lsp.server import Server
 from zagent_lsp.frontends.lsp.stdio import Stdio
 from zagent_lsp.frontends.pipes import exit_soon_regardless, on_exit_signal
@@ -30,7 +30,6 @@ def create_server(stdio: Stdio, environ: Mapping[str, str]) -> Server:
     handlers.register_plain_features(server)
     methods.register_sessions(server)
     methods.register_conversation(server)
-    review_methods.register_review(server)
     return server
 
 

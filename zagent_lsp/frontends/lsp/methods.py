@@ -17,6 +17,7 @@ from zagent_lsp.api.results import (
     ContextReport,
     Steered,
 )
+from zagent_lsp.api.review import Selection
 from zagent_lsp.api.sessions import SessionPage
 from zagent_lsp.api.transcript import ItemPage, Sent, Snapshot
 from zagent_lsp.base.errors import BadArgument
@@ -66,6 +67,12 @@ def _file_of(given: p.AttachmentParams | p.MentionParams) -> AttachedFile | None
         raise BadArgument("`lines` are counted from 1, and `first` comes before `last`.")
     lines = (given.lines.first, given.lines.last) if given.lines else selected_lines(given.range)
     return AttachedFile(path, lines) if path else None
+
+
+def _selection(params: p.KeepParams) -> Selection:
+    """A file may be named by its uri too."""
+    paths = params.paths and tuple(str(path_of(name) or name) for name in params.paths)
+    return Selection(params.hunk_ids, paths, params.turn_id)
 
 
 def register_sessions(server: Server) -> None:
@@ -215,6 +222,22 @@ def register_conversation(server: Server) -> None:
     async def undo(params: p.UndoParams) -> Reverted:
         return await session(params.session_id).undo(params.turn_id, dry_run=params.dry_run)
 
+    @server.request("zagent/turn/redo")
+    async def redo(params: p.RedoParams) -> Reverted:
+        return await session(params.session_id).redo(dry_run=params.dry_run)
+
     @server.request("zagent/turn/changes")
     async def changes(params: p.TurnRef) -> p.ChangesResult:
         return p.ChangesResult(tuple(await session(params.session_id).changes(params.turn_id)))
+
+    @server.request("zagent/review/list")
+    async def list_hunks(params: p.SessionRef) -> p.ReviewResult:
+        return p.ReviewResult(tuple(await session(params.session_id).review()))
+
+    @server.request("zagent/review/keep")
+    async def keep(params: p.KeepParams) -> Reverted:
+        return await session(params.session_id).keep(_selection(params))
+
+    @server.request("zagent/review/reject")
+    async def reject(params: p.RejectParams) -> Reverted:
+        return await session(params.session_id).reject(_selection(params), params.comment)

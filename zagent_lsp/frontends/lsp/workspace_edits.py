@@ -9,7 +9,7 @@ import msgspec
 
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.documents import DocumentStore
-from zagent_lsp.frontends.lsp.protocol import Range
+from zagent_lsp.frontends.lsp.protocol import DocumentRef, Range
 from zagent_lsp.frontends.uris import path_of
 from zagent_lsp.ports.editor import Buffer, FileMove, Refactoring, TextChange
 from zagent_lsp.ports.tool import ToolError
@@ -20,14 +20,10 @@ class TextEdit(Value):
     new_text: str
 
 
-class Document(Value):
-    uri: str
-
-
 class DocumentChange(Value):
     """A `TextDocumentEdit`, or with a `kind` an operation on a file."""
 
-    text_document: Document | None = None
+    text_document: DocumentRef | None = None
     edits: tuple[TextEdit, ...] = ()
     kind: str | None = None
     old_uri: str = ""
@@ -46,7 +42,7 @@ def refactoring_of(raw_edit: dict[str, Any], encoding: str) -> Refactoring:
     except msgspec.ValidationError as error:
         raise ToolError(f"The language server's edit is malformed: {error}") from None
     changes = edit.document_changes or [
-        DocumentChange(Document(uri), edits) for uri, edits in dict(edit.changes).items()
+        DocumentChange(DocumentRef(uri), edits) for uri, edits in dict(edit.changes).items()
     ]
     return [_change_of(change, encoding) for change in changes]
 

@@ -12,7 +12,7 @@ import anyio.to_thread
 
 from zagent_lsp.api.diffs import split_diff
 from zagent_lsp.api.events import ChoiceQuestion, Decision
-from zagent_lsp.api.questions import kind_of, options_of, parse_choice
+from zagent_lsp.api.questions import MAX_PLAN_BYTES, decision_for, kind_of, options_of, parse_choice
 from zagent_lsp.api.transcript import ChoiceAnswer
 from zagent_lsp.app.application import App
 from zagent_lsp.base.decoding import read_text
@@ -26,7 +26,6 @@ from zagent_lsp.frontends.lsp.plain.chat import Chat
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.ports.access import Answer
 
-MAX_PLAN_BYTES = 1 << 20
 DONE = "done"
 MODE_COMMANDS: dict[str, Mode] = {f"/mode {mode}": mode for mode in get_args(Mode)}
 
@@ -139,8 +138,7 @@ class Answers:
         if question.current_choice:
             self._approvals.remind(question)
         else:
-            is_answered = any(answer != ChoiceAnswer() for answer in question.answers)
-            question.settle(Answer("allow" if is_answered else "deny"))
+            question.settle(Answer(decision_for(question.answers)))
 
     def _file_offers(self, question: Question) -> Iterator[ActionOffer]:
         for path, name in self._files_of(question).items():

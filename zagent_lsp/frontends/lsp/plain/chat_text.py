@@ -56,10 +56,6 @@ def input_line(text: str) -> int:
     return text.count("\n", 0, _input_start(text))
 
 
-def transcript(text: str) -> str:
-    return text[: _input_start(text)].rstrip("\r\n")
-
-
 def draft(text: str) -> tuple[int, int]:
     """Where the unsent text is, without the blank space around it."""
     start = _input_start(text)

@@ -38,13 +38,22 @@ NAME_CHARACTERS = 40
 class Chats:
     """Opens and creates chat files, and sends what the user types in them."""
 
-    def __init__(self, app: App, client: Connection, editor: LspEditor, progress: Progress, spawn: Spawn) -> None:
+    def __init__(
+        self,
+        app: App,
+        client: Connection,
+        editor: LspEditor,
+        progress: Progress,
+        spawn: Spawn,
+        inform: Callable[[str], None],
+    ) -> None:
         self.current: Chat | None = None
         """The one that the user last opened, typed in or sent from."""
         self.in_sight: Chat | None = None
         """None if the user was last seen in another kind of file. LSP does not tell which window has the focus."""
         self.sight_listeners: list[Callable[[], None]] = []
         self._app, self._client, self._editor, self._progress, self._spawn = app, client, editor, progress, spawn
+        self._inform = inform
         self._chats: dict[Path, Chat] = {}
         self._showing = anyio.Lock()
         editor.watch(self._on_buffer_event)
@@ -264,11 +273,6 @@ class Chats:
         async with chat.send_lock:
             with suppress(UserError):
                 await chat.follow(await self._app.resume_session(chat.session_id or ""))
-
-    def _inform(self, message: str) -> None:
-        self._client.notify(
-            types.WINDOW_SHOW_MESSAGE, {"type": types.MessageType.Info, "message": f"zagent: {message}"}
-        )
 
 
 def _delete_unused_files(folder: Path, kept: Collection[Path]) -> None:

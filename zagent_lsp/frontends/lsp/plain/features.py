@@ -28,15 +28,11 @@ from zagent_lsp.frontends.lsp.plain.commands import Commands
 from zagent_lsp.frontends.lsp.plain.hunks import HunkHints
 from zagent_lsp.frontends.lsp.plain.notices import SOURCE, Notices
 from zagent_lsp.frontends.lsp.progress import Progress
-from zagent_lsp.frontends.lsp.protocol import Position, Range
+from zagent_lsp.frontends.lsp.protocol import DocumentRef, Position, Range
 from zagent_lsp.ports.editor import Buffer
 
 QUICK_FIX, REFACTOR = "quickfix", "refactor"
 MAX_LENSES = 50
-
-
-class Document(Value):
-    uri: str
 
 
 class ActionContext(Value):
@@ -45,7 +41,7 @@ class ActionContext(Value):
 
 
 class ActionParams(Value):
-    text_document: Document
+    text_document: DocumentRef
     range: Range
     context: ActionContext = ActionContext()
 

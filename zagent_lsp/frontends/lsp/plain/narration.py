@@ -10,6 +10,7 @@ from textwrap import indent
 from msgspec.structs import replace
 
 from zagent_lsp.api import transcript as t
+from zagent_lsp.api.diffs import join_diffs
 from zagent_lsp.api.wording import duration, todo_line
 from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.frontends.lsp.plain import command_output, markdown
@@ -219,7 +220,7 @@ def _remark(text: str) -> str:
 
 def _result(call: t.ToolItem) -> str:
     if call.diffs:
-        return GAP + markdown.code(head_and_tail("".join(diff.unified for diff in call.diffs), DIFF_CHARACTERS), "diff")
+        return GAP + markdown.code(head_and_tail(join_diffs(call.diffs), DIFF_CHARACTERS), "diff")
     if call.tool_kind == "ask" and call.status == "done":
         return _remark(call.text)
     if not call.text.strip() or (call.status == "done" and call.tool_kind != "execute"):
@@ -249,7 +250,7 @@ def _question(question: t.QuestionItem) -> str:
     """With all of the command or the diff, however long."""
     blocks = [f"### Permission {question.id}", markdown.prose(question.text or question.title)]
     if question.diffs:
-        blocks.append(markdown.code("".join(diff.unified for diff in question.diffs), "diff"))
+        blocks.append(markdown.code(join_diffs(question.diffs), "diff"))
     elif question.subject:
         blocks.append(markdown.code(question.subject.text, question.subject.language))
     covered = ", ".join(map(markdown.inline_code, question.rules))
