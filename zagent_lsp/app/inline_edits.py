@@ -30,7 +30,9 @@ MAX_AT_ONCE = 8
 REMEMBERED_EDITS = 20
 
 
-class Place(NamedTuple):
+class InlineTarget(NamedTuple):
+    """The lines that the user wants edited."""
+
     path: Path
     first: int
     last: int
@@ -38,7 +40,7 @@ class Place(NamedTuple):
     is_cursor: bool
 
 
-class _Past(NamedTuple):
+class _PastEdit(NamedTuple):
     """An edit with its follow-ups."""
 
     session_id: str
@@ -61,11 +63,11 @@ class InlineEdits:
         """`open_session` opens an inline session in a folder."""
         self._workspace, self._sessions, self._open_session = workspace, sessions, open_session
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(lambda: anyio.Lock(fast_acquire=True))
-        self._past: deque[_Past] = deque(maxlen=REMEMBERED_EDITS)
+        self._past: deque[_PastEdit] = deque(maxlen=REMEMBERED_EDITS)
         self._running = 0
 
     async def edit(
-        self, place: Place, instruction: str, *, follow_up: str | None = None, model: str | None = None
+        self, target: InlineTarget, instruction: str, *, follow_up: str | None = None, model: str | None = None
     ) -> InlineResult:
         """Raises `UserError` for an edit that cannot start."""
         if not (instruction := clean_text(instruction).strip()):
@@ -76,31 +78,31 @@ class InlineEdits:
             raise UserError(f"{MAX_AT_ONCE} inline edits are running. Wait for one, or cancel it.")
         self._running += 1
         try:
-            request = InlineRequest(place.path, await self._selection(place), instruction, model)
-            return await self._run(*await self._as_follow_up(request, follow_up, is_cursor=place.is_cursor))
+            request = InlineRequest(target.path, await self._selection(target), instruction, model)
+            return await self._run(*await self._as_follow_up(request, follow_up, is_cursor=target.is_cursor))
         finally:
             self._running -= 1
 
-    async def _selection(self, place: Place) -> Region:
+    async def _selection(self, target: InlineTarget) -> Region:
         """A buffer's text is taken before anything is awaited, because the user types on."""
-        real, editor = _real(place.path), self._workspace.editor
+        real, editor = _real(target.path), self._workspace.editor
         if buffer := editor and editor.buffer(real):
             text = plain_text(buffer.text)
-        elif (content := await self._workspace.read(real, place.path.name)) and not content.is_binary:
+        elif (content := await self._workspace.read(real, target.path.name)) and not content.is_binary:
             text = content.plain
         else:
-            raise UserError(f"{place.path} {'is not a text file' if content else 'does not exist'}.")
+            raise UserError(f"{target.path} {'is not a text file' if content else 'does not exist'}.")
         lines = lines_of(text)
-        if not 0 <= place.first <= len(lines):
-            raise BadArgument(f"{place.path.name} has no line {place.first + 1:,}.")
-        selection = Region(lines, place.first, min(place.last + 1, len(lines)))
+        if not 0 <= target.first <= len(lines):
+            raise BadArgument(f"{target.path.name} has no line {target.first + 1:,}.")
+        selection = Region(lines, target.first, min(target.last + 1, len(lines)))
         if len(selection.text) > MAX_SELECTION_CHARACTERS:
             raise UserError(f"A selection has at most {MAX_SELECTION_CHARACTERS:,} characters. Select less.")
         return selection
 
     async def _as_follow_up(
         self, request: InlineRequest, turn_id: str | None, *, is_cursor: bool
-    ) -> tuple[InlineRequest, _Past | None]:
+    ) -> tuple[InlineRequest, _PastEdit | None]:
         """It refines the edit that `turn_id` names, or else an unreviewed one that the selection touches."""
         selection, path = request.selection, _real(request.path)
         known = [past for past in reversed(self._past) if past.path == path and past.session_id in self._sessions]
@@ -111,7 +113,7 @@ class InlineEdits:
             selection = follow(past.region, selection.lines)
         return request._replace(selection=selection, earlier=past.instructions, original=past.original), past
 
-    async def _unreviewed_in(self, selection: Region, known: list[_Past]) -> _Past | None:
+    async def _unreviewed_in(self, selection: Region, known: list[_PastEdit]) -> _PastEdit | None:
         for past in known:
             region = follow(past.region, selection.lines)
             if not _overlap(region.start, region.end, selection) or past.session_id not in self._sessions:
@@ -122,7 +124,7 @@ class InlineEdits:
                 return past
         return None
 
-    async def _run(self, request: InlineRequest, past: _Past | None) -> InlineResult:
+    async def _run(self, request: InlineRequest, past: _PastEdit | None) -> InlineResult:
         session = (past and self._sessions.get(past.session_id)) or await self._idle_session(request.path)
         async with self._locks[session.id]:
             ended, outcome = await session.edit_inline(request)
@@ -131,7 +133,7 @@ class InlineEdits:
             if past and past in self._past:
                 self._past.remove(past)
             self._past.append(
-                _Past(
+                _PastEdit(
                     session.id,
                     (*(past.turn_ids if past else ()), ended.turn_id),
                     _real(request.path),

@@ -15,7 +15,7 @@ from contextlib import suppress
 MAX_FRAME_BYTES = 128 << 20
 MAX_BACKLOG_BYTES = 64 << 20
 FRAMES_AHEAD = 256
-LAST_SECONDS = 8
+EXIT_TIMEOUT_SECONDS = 8
 
 
 class BadFrame(Exception):
@@ -30,7 +30,7 @@ def on_exit_signal(stop: Callable[[], None]) -> None:
 
 def exit_soon_regardless() -> None:
     """However the closing goes, the process does not outlive its editor for long."""
-    timer = threading.Timer(LAST_SECONDS, os._exit, [1])
+    timer = threading.Timer(EXIT_TIMEOUT_SECONDS, os._exit, [1])
     timer.daemon = True
     timer.start()
 

@@ -176,7 +176,9 @@ class Fold:
             end = TurnEndItem("failed", CUT_OFF, (), can_undo=False, id=end_id_of(turn_id), turn_id=turn_id)
         else:
             text = entry.error.message if entry.error else STOPPED if entry.status == "cancelled" else ""
-            end = TurnEndItem(entry.status, text, (), False, entry.usage, entry.error, id=end_id_of(turn_id))
+            end = TurnEndItem(
+                entry.status, text, (), can_undo=False, usage=entry.usage, error=entry.error, id=end_id_of(turn_id)
+            )
             self._mark_refusal(turn_id, text)
         self.slots.put(replace(end, turn_id=turn_id))
         self._list_files(turn_id)

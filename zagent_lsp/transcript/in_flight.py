@@ -65,7 +65,7 @@ class _Reply:
     text: list[str] = field(default_factory=list)
 
 
-class Progress:
+class LiveStatus:
     """The parts of the status that only events tell."""
 
     def __init__(self) -> None:
@@ -203,9 +203,11 @@ class InFlight:
         items: list[Item] = [self.prompt] if self.prompt else []
         items += self._call_items(fold, turn_id)
         if (reasoning := _joined(self._reply.reasoning)).strip():
-            items.append(ReasoningItem(reasoning, True, id=f"{fold.next_reply_id}:reasoning", turn_id=turn_id))
+            items.append(
+                ReasoningItem(reasoning, streaming=True, id=f"{fold.next_reply_id}:reasoning", turn_id=turn_id)
+            )
         if (text := _joined(self._reply.text)).strip():
-            items.append(TextItem(text, True, id=f"{fold.next_reply_id}:text", turn_id=turn_id))
+            items.append(TextItem(text, streaming=True, id=f"{fold.next_reply_id}:text", turn_id=turn_id))
         return items + [self._question_item(question, turn_id) for question in self._questions.values()]
 
     def _add_subagent(self, spawned: events.SubagentSpawned) -> None:

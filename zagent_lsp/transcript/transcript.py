@@ -41,7 +41,7 @@ from zagent_lsp.history.log import LogError
 from zagent_lsp.transcript.calls import item_id_of
 from zagent_lsp.transcript.changes import changes_between
 from zagent_lsp.transcript.fold import Fold, prompt_id_of
-from zagent_lsp.transcript.in_flight import InFlight, Progress
+from zagent_lsp.transcript.in_flight import InFlight, LiveStatus
 from zagent_lsp.transcript.notices import entries_for
 
 logger = logging.getLogger(__name__)
@@ -58,7 +58,7 @@ class Transcript:
 
     def __init__(self, session_id: str, cwd: Path, history: History, bus: Bus) -> None:
         self._session_id, self._cwd, self._history, self._bus = session_id, cwd, history, bus
-        self._in_flight, self._progress = InFlight(cwd), Progress()
+        self._in_flight, self._live = InFlight(cwd), LiveStatus()
         self._fold: Fold | None = None
         self._subscribers: dict[Subscriber, None] = {}
         self._drafts: deque[Draft] = deque(maxlen=MAX_KEPT_DRAFTS)
@@ -118,7 +118,7 @@ class Transcript:
         self._publish()
 
     def show_context(self, tokens: int, window: int) -> None:
-        self._progress.context = ContextFill(tokens, window)
+        self._live.context = ContextFill(tokens, window)
         self._publish()
 
     async def _fold_log(self) -> Fold:
@@ -130,7 +130,7 @@ class Transcript:
         if self._fold is None:
             for entry in self._history.entries[len(entries) :]:
                 fold.apply(entry)
-            if fold.open_turn_id != self._progress.turn_id:
+            if fold.open_turn_id != self._live.turn_id:
                 fold.end_turn()
             self._fold, self._shown, self._shown_status = fold, list(fold.slots.items), self._status(fold)
             fold.slots.first_changed, fold.slots.was_truncated = len(self._shown), False
@@ -146,7 +146,7 @@ class Transcript:
     def _apply(self, entry: Entry) -> None:
         self._in_flight.on_entry(entry)
         if isinstance(entry, log.RewindEntry | log.ResetEntry):
-            self._progress.context = None
+            self._live.context = None
         elif isinstance(entry, log.TurnEndEntry) and (prompt := self._in_flight.end_turn()):
             self._drafts.append(Draft(prompt.text, prompt.attachments))
         if self._fold:
@@ -154,7 +154,7 @@ class Transcript:
 
     def _on_event(self, event: events.Event) -> None:
         self._in_flight.on_event(event.payload)
-        self._progress.on_event(event)
+        self._live.on_event(event)
         match payload := event.payload:
             case events.TurnSteerDiscarded():
                 queued = self._history.state.queued.get(payload.pending_input_id)
@@ -185,7 +185,7 @@ class Transcript:
 
     def _is_repeated(self, warning: str) -> bool:
         """A faulty setting is warned of each time that the session is opened. Between two turns, once is enough."""
-        if self._progress.turn_id:
+        if self._live.turn_id:
             return False
         between_turns = takewhile(lambda entry: entry.turn_id is None, reversed(self._history.entries))
         return any(isinstance(entry, log.NoticeEntry) and entry.text == warning for entry in between_turns)
@@ -197,7 +197,7 @@ class Transcript:
             self._history.append(entry)
         except LogError:
             # The turn will fail for the same reason. Until then, the user should still see this.
-            self._apply(replace(entry, id=new_id("unlogged"), turn_id=self._progress.turn_id))
+            self._apply(replace(entry, id=new_id("unlogged"), turn_id=self._live.turn_id))
 
     def _publish(self) -> None:
         if (fold := self._fold) is None:
@@ -221,7 +221,7 @@ class Transcript:
     def _item_changes(self, fold: Fold) -> list[Change]:
         """Brings `_shown` up to date. Only the slots from the first changed one on are looked at."""
         slots, before = fold.slots, self._shown_in_flight
-        in_flight = {item.id: item for item in self._in_flight.items(fold, self._progress.turn_id)}
+        in_flight = {item.id: item for item in self._in_flight.items(fold, self._live.turn_id)}
         changed_ids = (key for key in in_flight.keys() | before.keys() if in_flight.get(key) != before.get(key))
         start = min([slots.first_changed, *(slots.positions[key] for key in changed_ids if key in slots.positions)])
         new = [in_flight.get(key, item) for key, item in zip(slots.ids[start:], slots.items[start:], strict=True)]
@@ -235,27 +235,27 @@ class Transcript:
         return changes_between(_present(old), _present(new))
 
     def _status(self, fold: Fold) -> Status:
-        state, progress = self._history.state, self._progress
+        state, live = self._history.state, self._live
         todos = self._history.view.carried.todos
-        is_from_earlier_turn = fold.todos_turn_id != (progress.turn_id or fold.last_turn_id)
+        is_from_earlier_turn = fold.todos_turn_id != (live.turn_id or fold.last_turn_id)
         if is_from_earlier_turn and all(todo.status == "completed" for todo in todos):
             todos = ()
         return Status(
             cwd=clean_text(str(self._cwd)),
-            mode=progress.mode,
-            running=progress.turn_id is not None,
-            activity=progress.activity,
+            mode=live.mode,
+            running=live.turn_id is not None,
+            activity=live.activity,
             usage=state.usage,
             todos=todos,
             queued=tuple(QueuedInput(key, queued.text) for key, queued in state.queued.items() if not queued.sender),
             tasks=tuple(state.tasks.values()),
-            model=progress.model,
-            turn_id=progress.turn_id,
+            model=live.model,
+            turn_id=live.turn_id,
             undo_turn_id=fold.undo_turn_id,
-            context=progress.context,
-            compaction=progress.compaction,
-            retry=progress.retry,
-            can_retry=progress.turn_id is None and fold.failed_turn_id is not None,
+            context=live.context,
+            compaction=live.compaction,
+            retry=live.retry,
+            can_retry=live.turn_id is None and fold.failed_turn_id is not None,
         )
 
     def _last_page(self, fold: Fold) -> ItemPage:

@@ -49,7 +49,7 @@ CAPABILITIES = schema.AgentCapabilities(
 )
 
 
-def explained(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+def as_request_errors(method: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
     """Puts an error's words in the response's `message`, which is all that most clients show."""
 
     @functools.wraps(method)
@@ -94,7 +94,7 @@ class Agent:
             INVALID_PARAMS, "There is no login. Keys come from the environment; see `zagent-lsp doctor`."
         )
 
-    @explained
+    @as_request_errors
     async def new_session(
         self, cwd: str, additional_directories: list[str] | None, mcp_servers: list[McpServer] | None, **_: Any
     ) -> schema.NewSessionResponse:
@@ -103,7 +103,7 @@ class Agent:
         self._unannounced.add(chat.session.id)
         return schema.NewSessionResponse(session_id=chat.session.id, modes=chat.modes, config_options=chat.options)
 
-    @explained
+    @as_request_errors
     async def load_session(
         self,
         session_id: str,
@@ -115,7 +115,7 @@ class Agent:
         chat = await self._reopen(session_id, _folder(cwd), _extras(additional_directories, mcp_servers), replay=True)
         return schema.LoadSessionResponse(modes=chat.modes, config_options=chat.options)
 
-    @explained
+    @as_request_errors
     async def resume_session(
         self,
         session_id: str,
@@ -127,7 +127,7 @@ class Agent:
         chat = await self._reopen(session_id, _folder(cwd), _extras(additional_directories, mcp_servers), replay=False)
         return schema.ResumeSessionResponse(modes=chat.modes, config_options=chat.options)
 
-    @explained
+    @as_request_errors
     async def list_sessions(self, cwd: str | None, cursor: str | None, **_: Any) -> schema.ListSessionsResponse:
         rows, following = await self.app.list_stored_sessions(None if cwd is None else _folder(cwd), cursor)
         sessions = [
@@ -136,22 +136,22 @@ class Agent:
         ]
         return schema.ListSessionsResponse(sessions=sessions, next_cursor=following)
 
-    @explained
+    @as_request_errors
     async def close_session(self, session_id: str, **_: Any) -> None:
         self._chat(session_id).cancel()
         await self.app.close_session(session_id)
 
-    @explained
+    @as_request_errors
     async def delete_session(self, session_id: str, **_: Any) -> None:
         if session_id in self.app.sessions:
             await self.close_session(session_id)
         await self.app.delete_session(session_id)
 
-    @explained
+    @as_request_errors
     async def set_session_mode(self, session_id: str, mode_id: str, **_: Any) -> None:
         await self._chat(session_id).set_option("mode", mode_id)
 
-    @explained
+    @as_request_errors
     async def set_config_option(
         self, session_id: str, config_id: str, value: str | bool, **_: Any
     ) -> schema.SetSessionConfigOptionResponse:
@@ -159,7 +159,7 @@ class Agent:
         await chat.set_option(config_id, value)
         return schema.SetSessionConfigOptionResponse(config_options=chat.options)
 
-    @explained
+    @as_request_errors
     async def prompt(self, session_id: str, prompt: list[Block], **_: Any) -> schema.PromptResponse:
         chat = self._chat(session_id)
         return schema.PromptResponse(stop_reason=await chat.prompt(read_prompt(prompt, chat.session)))

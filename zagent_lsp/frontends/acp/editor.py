@@ -30,7 +30,7 @@ MAX_RECHECKED_FILES = 30
 
 
 @dataclass(slots=True)
-class _Known:
+class _FileState:
     """What has been learnt of one file. The stamps are the disk's."""
 
     saved_digest: int | None = None
@@ -48,7 +48,7 @@ class AcpEditor:
     def __init__(self, files: ClientFiles) -> None:
         self._files = files
         self._buffers: dict[Path, Buffer] = {}
-        self._known: dict[Path, _Known] = {}
+        self._known: dict[Path, _FileState] = {}
         self._listeners: list[Callable[[BufferEvent, Buffer], None]] = []
         self._to_recheck: list[Path] = []
         self._polling = anyio.Lock()
@@ -76,7 +76,7 @@ class AcpEditor:
         self._to_recheck = [path for path, known in self._known.items() if known.polled][-MAX_RECHECKED_FILES:]
 
     def on_file_changed(self, path: Path) -> None:
-        self._known.setdefault(path, _Known()).rewritten = stamp(path)
+        self._known.setdefault(path, _FileState()).rewritten = stamp(path)
 
     async def poll(self, path: Path | None) -> None:
         if path:
@@ -160,7 +160,7 @@ class AcpEditor:
     async def _write(self, path: Path, file: DiskFile | None, shown: str, text: str) -> bool:
         """Whether the client has taken the text. It may have, and then have failed to save it."""
         is_confirmed = await self._files.write(path, text)
-        known = self._known.setdefault(path, _Known())
+        known = self._known.setdefault(path, _FileState())
         known.loaded = stamp(path)
         if file and known.loaded != file.stamp:
             await _restore_format(path, file)
@@ -183,7 +183,7 @@ class AcpEditor:
         if not self._files.covers(path):
             return None
         async with self._polling:
-            known = self._known[path] = self._known.pop(path, _Known())
+            known = self._known[path] = self._known.pop(path, _FileState())
             deadline = anyio.current_time() + RELOAD_SECONDS
             while file := await _load(path):
                 if (text := await self._files.read(path)) is None:

@@ -67,10 +67,13 @@ async def _choose(terminal: Terminal, question: ChoiceQuestion) -> ChoiceAnswer:
         terminal.end_line()
         if option.preview:
             terminal.line(_indented(option.preview, 7), "dim")
-    numbers = "Numbers, or y" if question.multi_select else "A number, or y"
-    return parse_choice(
-        question, await _read(terminal, f"{numbers if question.options else 'Y'}our answer (Enter skips)")
-    )
+    if not question.options:
+        prompt = "Your answer"
+    elif question.multi_select:
+        prompt = "Numbers, or your answer"
+    else:
+        prompt = "A number, or your answer"
+    return parse_choice(question, await _read(terminal, f"{prompt} (Enter skips)"))
 
 
 async def _approve_files(terminal: Terminal, question: QuestionItem) -> Answer:

@@ -225,13 +225,13 @@ class Approvals:
         if self._is_drawn(request.session_id):
             await anyio.sleep_forever()
         if self._has_prompt:
-            self._has_prompt = await _is_known(self._by_prompt(question), question)
+            self._has_prompt = await _is_supported(self._by_prompt(question), question)
         if question.answer is None:
             await self._prepare(request)
         # A message takes no free text, and in some editors nothing else can be done until it is answered.
         # So it is not used for a choice, nor for a chat that the user has left.
         if question.answer is None and self._has_messages and not (request.questions or question.chat_name):
-            self._has_messages = await _is_known(self._by_message(question), question)
+            self._has_messages = await _is_supported(self._by_message(question), question)
         if question.answer is None:
             await self._by_diagnostic(question)
 
@@ -263,7 +263,7 @@ class Approvals:
         await anyio.sleep_forever()
 
 
-async def _is_known(asking: Awaitable[None], question: Question) -> bool:
+async def _is_supported(asking: Awaitable[None], question: Question) -> bool:
     """False if the client does not know that way of asking. Any other failure is a denial."""
     try:
         await asking

@@ -64,7 +64,7 @@ def register_documents(server: Server) -> None:
         server.documents.change(params.text_document.uri, params.text_document.version, params.content_changes)
         if host.ready.is_set() and buffer not in host.editor.editing:
             where = params.content_changes[-1].range if params.content_changes else None
-            host.notices.see(buffer, where.start.line if where else 0)
+            host.publisher.note_cursor(buffer, where.start.line if where else 0)
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def did_save(params: types.DidSaveTextDocumentParams) -> None:

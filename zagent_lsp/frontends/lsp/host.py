@@ -21,12 +21,12 @@ from zagent_lsp.base.text import clean_data
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import DocumentStore, real_path_of, selected_lines
 from zagent_lsp.frontends.lsp.editor import LspEditor
-from zagent_lsp.frontends.lsp.findings import FindingMarks
 from zagent_lsp.frontends.lsp.plain import chat_text
 from zagent_lsp.frontends.lsp.plain.chats import Chats
+from zagent_lsp.frontends.lsp.plain.diagnostics import DiagnosticPublisher
 from zagent_lsp.frontends.lsp.plain.features import Features
+from zagent_lsp.frontends.lsp.plain.findings import FindingMarks
 from zagent_lsp.frontends.lsp.plain.hunks import HunkHints
-from zagent_lsp.frontends.lsp.plain.notices import Notices
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import ClientFeatures, FocusParams
 from zagent_lsp.frontends.lsp.rpc import Connection, capability
@@ -94,14 +94,14 @@ class Host:
                 self.app.set_focus(self._focus)
                 self.app.activity_listeners.append(partial(self._client.notify, "zagent/session/state"))
                 self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn, self._inform)
-                self.notices = Notices(
+                self.publisher = DiagnosticPublisher(
                     self._client, self._documents, self.app.dirs, self.approvals.open.values, self._chat_path
                 )
                 self._hunks = HunkHints(
-                    self.app, self.workspace, self._documents, self.notices, self.editor.uri_of, self.spawn
+                    self.app, self.workspace, self._documents, self.publisher, self.editor.uri_of, self.spawn
                 )
                 self._findings = FindingMarks(
-                    self.workspace, self._documents, self.notices, self.editor.uri_of, self.spawn
+                    self.workspace, self._documents, self.publisher, self.editor.uri_of, self.spawn
                 )
                 self.app.findings.listeners.append(self._findings.replace)
                 self.features = Features(
@@ -109,7 +109,7 @@ class Host:
                     self._documents,
                     self._chats,
                     self.approvals,
-                    self.notices,
+                    self.publisher,
                     self._hunks,
                     self.progress,
                     self.spawn,
@@ -177,7 +177,7 @@ class Host:
         if self.ready.is_set():
             self.app.set_focus(self._focus)
             line = params.selection.start.line if params.selection else 0
-            self.notices.see(self._documents.at(path) if path else None, line)
+            self.publisher.note_cursor(self._documents.at(path) if path else None, line)
 
     def _listen(self, event: Event) -> None:
         self.subscriptions.on_event(event)
@@ -214,7 +214,7 @@ class Host:
         await self._chats.show_question(request)
 
     def _questions_changed(self) -> None:
-        self.notices.refresh()
+        self.publisher.refresh()
         self._refresh_lenses()
 
     def _refresh_lenses(self) -> None:

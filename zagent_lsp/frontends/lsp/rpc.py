@@ -1,7 +1,7 @@
 """The JSON-RPC connection to the editor: pygls's protocol, with the few changes that an agent needs.
 
 pygls dispatches every message, and sends every response. Each change below answers one fault of stock pygls, which
-`tests/frontends/lsp/test_pygls_problems.py` shows, and uses only its public names.
+`tests/frontends/lsp/test_pygls_faults.py` shows, and uses only its public names.
 """
 
 import json

@@ -1,1 +1,1 @@
-"""The front end for an editor with no plugin: the chat file, code actions and commands, over standard LSP alone."""
+"""What works over standard LSP alone, with no plugin: the chat file, code actions, diagnostics and commands."""

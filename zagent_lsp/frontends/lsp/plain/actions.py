@@ -24,7 +24,7 @@ class ActionOffer(Value):
     arguments: tuple[object, ...]
 
 
-class Reported(Value):
+class ClientDiagnostic(Value):
     """A diagnostic, perhaps of another server."""
 
     range: Range
@@ -74,7 +74,7 @@ def for_selection(buffer: Buffer, where: Range) -> Iterator[ActionOffer]:
     yield ActionOffer("zagent: Add to the chat", "zagent.attach", (buffer.uri, where))
 
 
-def for_diagnostics(buffer: Buffer, diagnostics: Sequence[Reported]) -> ActionOffer:
+def for_diagnostics(buffer: Buffer, diagnostics: Sequence[ClientDiagnostic]) -> ActionOffer:
     diagnostics = diagnostics[:MAX_DIAGNOSTICS]
     listed = (f"- line {diagnostic.range.start.line + 1}: {diagnostic.summary}" for diagnostic in diagnostics)
     prompt = "\n".join([f"Fix these diagnostics in {buffer.path.name}:", *listed])

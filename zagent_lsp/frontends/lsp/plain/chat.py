@@ -27,9 +27,9 @@ from zagent_lsp.workspace.diff import Splice
 EDIT_SECONDS = 0.25
 """Editors keep up with about four edits a second while the user types."""
 FLUSH_SECONDS = 8
-ATTEMPTS = 40
+MAX_ATTEMPTS = 40
 """At one edit, when the user keeps typing first."""
-REFUSALS = 3
+MAX_REFUSALS = 3
 """In a row. Then the text waits until there is more of it."""
 MAX_FILE_BYTES = 64 << 20
 
@@ -156,7 +156,7 @@ class Chat:
     async def _write_out(self) -> None:
         refusals = 0
         try:
-            while self._pending and refusals < REFUSALS:
+            while self._pending and refusals < MAX_REFUSALS:
                 began = anyio.current_time()
                 refusals = 0 if await self._write_pending() else refusals + 1
                 if not self._pending:
@@ -193,7 +193,7 @@ class Chat:
         async with self._editing:
             if not self.was_open and await self._edit_on_disk(compute):
                 return True
-            for _ in range(ATTEMPTS):
+            for _ in range(MAX_ATTEMPTS):
                 if (buffer := self.buffer) is None:
                     break
                 if not (splices := compute(buffer.text)) or await self._editor.splice(buffer, splices):

@@ -17,7 +17,7 @@ from zagent_lsp.frontends.lsp.plain import actions
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer
 from zagent_lsp.frontends.lsp.plain.chat import Chat
 from zagent_lsp.frontends.lsp.plain.chats import NAME_CHARACTERS, Chats
-from zagent_lsp.frontends.lsp.plain.notices import Notices
+from zagent_lsp.frontends.lsp.plain.diagnostics import DiagnosticPublisher
 
 MAX_LISTED_CHATS = 10
 
@@ -25,8 +25,10 @@ MAX_LISTED_CHATS = 10
 class ChatList:
     """Answers from memory, as code actions must."""
 
-    def __init__(self, app: App, chats: Chats, notices: Notices, spawn: Spawn, inform: Callable[[str], None]) -> None:
-        self._app, self._chats, self._notices, self._spawn, self._inform = app, chats, notices, spawn, inform
+    def __init__(
+        self, app: App, chats: Chats, publisher: DiagnosticPublisher, spawn: Spawn, inform: Callable[[str], None]
+    ) -> None:
+        self._app, self._chats, self._publisher, self._spawn, self._inform = app, chats, publisher, spawn, inform
         self._stored: list[SessionSummary] = []
         app.activity_listeners.append(self._on_activity)
         chats.sight_listeners.append(self._refresh)
@@ -62,7 +64,7 @@ class ChatList:
         self._spawn(self._read_stored)
 
     def _show_notes(self) -> None:
-        self._notices.show_notes({chat.path: note for chat in self._chats.all if (note := self._note_for(chat))})
+        self._publisher.show_notes({chat.path: note for chat in self._chats.all if (note := self._note_for(chat))})
 
     def _note_for(self, chat: Chat) -> str:
         session = self._app.sessions.get(chat.session_id or "")

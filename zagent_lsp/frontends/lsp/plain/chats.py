@@ -64,7 +64,7 @@ class Chats:
     def all(self) -> Collection[Chat]:
         return self._chats.values()
 
-    def see(self, buffer: Buffer | None) -> None:
+    def note_activity(self, buffer: Buffer | None) -> None:
         """The user has done something in that buffer."""
         self._look_at(self.at(buffer.path) if buffer and chat_text.is_chat(buffer.path) else None)
 
@@ -259,7 +259,7 @@ class Chats:
                 chat.pause()
                 self._look_at(None if self.in_sight is chat else self.in_sight)
         if event == "opened" or (event == "changed" and buffer not in self._editor.editing):
-            self.see(buffer)
+            self.note_activity(buffer)
 
     def _opened(self, chat: Chat) -> None:
         chat.was_open = True

@@ -15,18 +15,17 @@ from zagent_lsp.api.wording import fenced
 from zagent_lsp.app.application import App
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.background import Spawn
-from zagent_lsp.frontends.lsp import findings
 from zagent_lsp.frontends.lsp.approvals import Approvals
 from zagent_lsp.frontends.lsp.documents import LINE_END, DocumentStore
-from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion, in_place
-from zagent_lsp.frontends.lsp.plain.actions import ActionOffer, Reported
+from zagent_lsp.frontends.lsp.plain import actions, chat_text, completion, findings, in_place
+from zagent_lsp.frontends.lsp.plain.actions import ActionOffer, ClientDiagnostic
 from zagent_lsp.frontends.lsp.plain.answers import Answers
 from zagent_lsp.frontends.lsp.plain.authorship import Authorship
 from zagent_lsp.frontends.lsp.plain.chat_list import ChatList
 from zagent_lsp.frontends.lsp.plain.chats import Chats
 from zagent_lsp.frontends.lsp.plain.commands import Commands
+from zagent_lsp.frontends.lsp.plain.diagnostics import SOURCE, DiagnosticPublisher
 from zagent_lsp.frontends.lsp.plain.hunks import HunkHints
-from zagent_lsp.frontends.lsp.plain.notices import SOURCE, Notices
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import DocumentRef, Position, Range
 from zagent_lsp.ports.editor import Buffer
@@ -36,7 +35,7 @@ MAX_LENSES = 50
 
 
 class ActionContext(Value):
-    diagnostics: tuple[Reported, ...] = ()
+    diagnostics: tuple[ClientDiagnostic, ...] = ()
     only: tuple[str, ...] | None = None
 
 
@@ -55,17 +54,17 @@ class Features:
         documents: DocumentStore,
         chats: Chats,
         approvals: Approvals,
-        notices: Notices,
+        publisher: DiagnosticPublisher,
         hunks: HunkHints,
         progress: Progress,
         spawn: Spawn,
         inform: Callable[[str], None],
     ) -> None:
-        self._app, self._documents, self._chats, self._notices = app, documents, chats, notices
+        self._app, self._documents, self._chats, self._publisher = app, documents, chats, publisher
         self._answers = Answers(app, documents, chats, approvals, inform)
         self._hunks = hunks
         self._authorship = Authorship(app, documents, spawn)
-        self._chat_list = ChatList(app, chats, notices, spawn, inform)
+        self._chat_list = ChatList(app, chats, publisher, spawn, inform)
         self.on_event = self._authorship.on_event
         self.execute = Commands(app, chats, approvals, self._answers, progress, spawn, inform).execute
         self.complete = partial(completion.complete, documents, chats)
@@ -73,8 +72,8 @@ class Features:
     async def code_actions(self, params: Any) -> list[dict[str, Any]]:
         given = msgspec.convert(params, ActionParams)
         buffer, only = self._documents.find(given.text_document.uri), given.context.only
-        self._notices.see(buffer, given.range.start.line)
-        self._chats.see(buffer)
+        self._publisher.note_cursor(buffer, given.range.start.line)
+        self._chats.note_activity(buffer)
         if buffer:
             await self._hunks.catch_up(buffer)
         if buffer and chat_text.is_chat(buffer.path):
@@ -97,8 +96,8 @@ class Features:
 
     async def hover(self, params: types.HoverParams) -> dict[str, Any] | None:
         buffer = self._documents.find(params.text_document.uri)
-        self._notices.see(buffer, params.position.line)
-        self._chats.see(buffer)
+        self._publisher.note_cursor(buffer, params.position.line)
+        self._chats.note_activity(buffer)
         if buffer is None:
             return None
         await self._hunks.catch_up(buffer)
@@ -140,7 +139,7 @@ class Features:
             yield REFACTOR, actions.undo(author)
 
 
-def _is_fixable(reported: Reported) -> bool:
+def _is_fixable(reported: ClientDiagnostic) -> bool:
     """Of our own diagnostics, only the findings of `/review` are faults in the code."""
     return reported.source != SOURCE or reported.code == findings.CODE
 

@@ -12,7 +12,7 @@ from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.documents import DocumentStore
 from zagent_lsp.frontends.lsp.plain.actions import ActionOffer
-from zagent_lsp.frontends.lsp.plain.notices import SOURCE, Notices
+from zagent_lsp.frontends.lsp.plain.diagnostics import SOURCE, DiagnosticPublisher
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 from zagent_lsp.workspace.workspace import Workspace
@@ -32,11 +32,11 @@ class HunkHints:
         app: App,
         workspace: Workspace,
         documents: DocumentStore,
-        notices: Notices,
+        publisher: DiagnosticPublisher,
         uri_of: Callable[[Path], str],
         spawn: Spawn,
     ) -> None:
-        self._app, self._workspace, self._documents, self._notices = app, workspace, documents, notices
+        self._app, self._workspace, self._documents, self._publisher = app, workspace, documents, publisher
         self._uri_of, self._spawn = uri_of, spawn
         self._by_session: dict[str, Sequence[ReviewFile]] = {}
         self._by_path: dict[Path, list[ReviewHunk]] = {}
@@ -146,7 +146,7 @@ class HunkHints:
             elif room > 0:
                 hints[self._uri_of(path)] = [_hint(self._range_of(hunk), _summary(hunk)) for hunk in hunks[:room]]
                 room -= len(hunks)
-        self._notices.show("hunks", hints)
+        self._publisher.show("hunks", hints)
 
     def _range_of(self, hunk: ReviewHunk) -> Range:
         start = Position(hunk.range.start.line, 0)

@@ -11,7 +11,7 @@ from zagent_lsp.app.application import App
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.frontends.lsp import inline
 from zagent_lsp.frontends.lsp.documents import LINE_END, selected_lines
-from zagent_lsp.frontends.lsp.plain.actions import MAX_DIAGNOSTICS, ActionOffer, Reported, task_in
+from zagent_lsp.frontends.lsp.plain.actions import MAX_DIAGNOSTICS, ActionOffer, ClientDiagnostic, task_in
 from zagent_lsp.frontends.lsp.progress import Progress
 from zagent_lsp.frontends.lsp.protocol import InlineParams, Position, Range
 from zagent_lsp.ports.editor import Buffer
@@ -62,7 +62,7 @@ def for_comment(buffer: Buffer, where: Range) -> ActionOffer | None:
     return ActionOffer("zagent: Do this in place", "zagent.edit", (instruction, buffer.uri, _lines(first - 1, end)))
 
 
-def for_diagnostics(buffer: Buffer, diagnostics: Sequence[Reported]) -> ActionOffer:
+def for_diagnostics(buffer: Buffer, diagnostics: Sequence[ClientDiagnostic]) -> ActionOffer:
     diagnostics = diagnostics[:MAX_DIAGNOSTICS]
     instruction = "\n".join(["Fix this:", *(f"- {diagnostic.summary}" for diagnostic in diagnostics)])
     first = min(diagnostic.range.start.line for diagnostic in diagnostics)

@@ -1,4 +1,7 @@
-"""Our diagnostics: problems in our own kinds of file, and questions for an editor that has no other way to ask."""
+"""Publishes all our diagnostics, since each notification replaces a file's whole list.
+
+Besides hunks and findings, they are faults in our own kinds of file, notes in a chat file, and waiting questions.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -22,7 +25,7 @@ ERROR, WARNING, INFORMATION = 1, 2, 3
 MAX_PROBLEMS = 200
 
 
-class Notices:
+class DiagnosticPublisher:
     """Publishes our diagnostics, and keeps a question's diagnostic in the file that the user works in."""
 
     def __init__(
@@ -33,31 +36,31 @@ class Notices:
         questions: Callable[[], Iterable[Question]],
         chat_path: Callable[[str], Path | None],
     ) -> None:
-        self._working: tuple[Buffer, int] | None = None
+        self._cursor: tuple[Buffer, int] | None = None
         """The file that the user was last seen in, and the line."""
         self._client, self._documents, self._dirs = client, documents, dirs
         self._questions, self._chat_path = questions, chat_path
         self._problems: dict[Buffer, list[dict[str, Any]]] = {}
         self._published: dict[str, list[dict[str, Any]]] = {}
-        self._given: dict[str, dict[str, list[dict[str, Any]]]] = {}
+        self._by_kind: dict[str, dict[str, list[dict[str, Any]]]] = {}
         self._notes: dict[Path, str] = {}
         documents.watch(self._on_buffer_event)
         for buffer in list(documents.by_uri.values()):
             self._on_buffer_event("opened", buffer)
 
-    def see(self, buffer: Buffer | None, line: int) -> None:
+    def note_cursor(self, buffer: Buffer | None, line: int) -> None:
         """A question follows the user from file to file, but keeps its line while they move within one."""
         if buffer is None or chat_text.is_chat(buffer.path):
             return
-        has_moved = self._working is None or self._working[0] is not buffer
+        has_moved = self._cursor is None or self._cursor[0] is not buffer
         if has_moved or not any(waiting.as_diagnostic for waiting in self._questions()):
-            self._working = (buffer, line)
+            self._cursor = (buffer, line)
         if has_moved:
             self.refresh()
 
     def show(self, kind: str, by_uri: dict[str, list[dict[str, Any]]]) -> None:
         """Replaces the diagnostics of one kind, such as those for unreviewed hunks."""
-        self._given[kind] = by_uri
+        self._by_kind[kind] = by_uri
         self.refresh()
 
     def show_notes(self, notes: dict[Path, str]) -> None:
@@ -67,7 +70,7 @@ class Notices:
 
     def refresh(self) -> None:
         wanted = {buffer.uri: list(problems) for buffer, problems in self._problems.items()}
-        for by_uri in self._given.values():
+        for by_uri in self._by_kind.values():
             for uri, given in by_uri.items():
                 wanted.setdefault(uri, []).extend(given)
         for path, note in self._notes.items():
@@ -84,7 +87,7 @@ class Notices:
         self._published = wanted
 
     def _places_for(self, question: Question) -> Sequence[tuple[Buffer, int]]:
-        places = [self._working] if self._working else []
+        places = [self._cursor] if self._cursor else []
         path = self._chat_path(question.request.session_id)
         if chat := path and self._documents.at(path):
             places.append((chat, chat_text.input_line(chat.text)))
@@ -95,7 +98,7 @@ class Notices:
             self._forget(buffer)
         elif event == "opened":
             self._check(buffer)
-            self.see(buffer, 0)
+            self.note_cursor(buffer, 0)
         elif buffer in self._problems:
             self._check(buffer)
         elif not chat_text.is_chat(buffer.path):
@@ -109,9 +112,9 @@ class Notices:
 
     def _forget(self, buffer: Buffer) -> None:
         self._problems.pop(buffer, None)
-        if self._working and self._working[0] is buffer:
+        if self._cursor and self._cursor[0] is buffer:
             others = (other for other in reversed(self._documents.by_uri.values()) if not chat_text.is_chat(other.path))
-            self._working = next(((other, 0) for other in others), None)
+            self._cursor = next(((other, 0) for other in others), None)
 
     def _problem_diagnostic(self, buffer: Buffer, problem: Problem) -> dict[str, Any]:
         return self._diagnostic(

@@ -10,7 +10,7 @@ from zagent_lsp.api.findings import ReviewFinding, Severity
 from zagent_lsp.base.regions import Region
 from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.documents import DocumentStore
-from zagent_lsp.frontends.lsp.plain.notices import ERROR, INFORMATION, SOURCE, WARNING, Notices
+from zagent_lsp.frontends.lsp.plain.diagnostics import ERROR, INFORMATION, SOURCE, WARNING, DiagnosticPublisher
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.ports.editor import Buffer, BufferEvent
 from zagent_lsp.ports.tool import ToolError
@@ -30,11 +30,11 @@ class FindingMarks:
         self,
         workspace: Workspace,
         documents: DocumentStore,
-        notices: Notices,
+        publisher: DiagnosticPublisher,
         uri_of: Callable[[Path], str],
         spawn: Spawn,
     ) -> None:
-        self._workspace, self._documents, self._notices = workspace, documents, notices
+        self._workspace, self._documents, self._publisher = workspace, documents, publisher
         self._uri_of, self._spawn = uri_of, spawn
         self._findings: Sequence[ReviewFinding] = ()
         self._placed: dict[Path, list[dict[str, Any]]] = {}
@@ -71,7 +71,7 @@ class FindingMarks:
                     self._placed.pop(path, None)
         finally:
             self._is_placing = False
-        self._notices.show(CODE, {self._uri_of(path): placed for path, placed in self._placed.items()})
+        self._publisher.show(CODE, {self._uri_of(path): placed for path, placed in self._placed.items()})
 
     async def _text_of(self, path: Path) -> str:
         if buffer := self._documents.at(path):
