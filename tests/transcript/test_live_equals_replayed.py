@@ -135,7 +135,7 @@ async def test_a_live_session_and_its_log_give_the_same_items(agent, model, scra
             with suppress(UserError):
                 await act(agent, views, chance)
         await until(lambda view=views[0]: not view.status["tasks"])
-        assert not agent.app.monitors[session.id].activity.label
+        assert not agent.app.activity_of(session.id).label
 
         (log,) = scratch.home.rglob(f"{session.id}.jsonl")
         replayed = as_json([item for item in Fold(scratch.root, read_log(log).entries).slots.items if item])

@@ -5,7 +5,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 import anyio.to_thread
@@ -19,6 +19,7 @@ from zagent_lsp.api.results import Finding, Focus
 from zagent_lsp.api.sessions import SessionActivity, SessionPage, SessionSummary
 from zagent_lsp.app.activity import ActivityMonitor
 from zagent_lsp.app.builder import build_session
+from zagent_lsp.app.checking import check_file
 from zagent_lsp.app.diagnosis import diagnose
 from zagent_lsp.app.inline_edits import InlineEdits
 from zagent_lsp.app.services import Services
@@ -26,7 +27,7 @@ from zagent_lsp.app.spec import NO_EXTRAS, SessionExtras, SessionSpec, roots_for
 from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.messages import NO_USAGE, Mode
 from zagent_lsp.config.identity import is_same_folder
-from zagent_lsp.config.settings import Settings
+from zagent_lsp.config.settings import Problem, Settings
 from zagent_lsp.history.entries import Entry, QueuedEntry, SettingsEntry, TurnEndEntry
 from zagent_lsp.history.history import History
 from zagent_lsp.history.log import encode_line, read_entries, read_log
@@ -70,18 +71,23 @@ async def open_app(
         raise failure
 
 
+class _Closing(NamedTuple):
+    requested: anyio.Event
+    done: anyio.Event
+
+
 class App:
     """Opens, lists and closes sessions, and takes what the editor says about all of them."""
 
     def __init__(self, services: Services, group: TaskGroup, listen: Callable[[Event], None]) -> None:
-        self.dirs, self.findings = services.dirs, services.findings
+        self.findings = services.findings
         self.sessions: dict[str, Session] = {}
         self.inline_edits = InlineEdits(services.workspace, self.sessions, self._new_inline_session)
-        self.monitors: dict[str, ActivityMonitor] = {}
+        self._monitors: dict[str, ActivityMonitor] = {}
         self.activity_listeners: list[Callable[[SessionActivity], None]] = []
         """None of them may block."""
         self._services, self._store, self._group, self._listen = services, services.store, group, listen
-        self._endings: dict[str, tuple[anyio.Event, anyio.Event]] = {}
+        self._closings: dict[str, _Closing] = {}
         self._numbers: dict[str, Iterator[int]] = {}
         self._resuming = anyio.Lock()
         self._swept: set[Path] = set()
@@ -118,6 +124,10 @@ class App:
     def diagnose(self, *, live: bool = False) -> AsyncIterator[Finding]:
         return diagnose(self._services, self.home, live=live)
 
+    def check_file(self, path: Path, text: str) -> Sequence[Problem] | None:
+        """The faults in the text of a settings, hooks, skill or agent file. None for any other file."""
+        return check_file(path, text, self._services.dirs)
+
     async def forget_lessons(self) -> int:
         """Clears what rejections have taught about every model, and returns how many lessons that was."""
         return await self._services.providers.lessons.clear()
@@ -132,7 +142,7 @@ class App:
         mode: Mode | None = None,
         extras: SessionExtras = NO_EXTRAS,
     ) -> Session:
-        cwd = self._checked(self.home / cwd if cwd else self.home)
+        cwd = self._check_can_open(self.home / cwd if cwd else self.home)
         if cwd not in self._swept:
             self._swept.add(cwd)
             self._group.start_soon(anyio.to_thread.run_sync, self._store.delete_unused, cwd)
@@ -148,10 +158,10 @@ class App:
         home = fallback_cwd or self.home
         async with self._resuming:
             if session_id in self.sessions:
-                self.monitors[session_id].is_left = False
+                self._monitors[session_id].is_left = False
                 return self.sessions[session_id]
-            if session_id in self._endings:
-                await self._endings[session_id][1].wait()
+            if session_id in self._closings:
+                await self._closings[session_id].done.wait()
             with anyio.CancelScope(shield=True):
                 history, (header, _, damaged) = await anyio.to_thread.run_sync(self._store.open, session_id, home)
                 assert header
@@ -177,7 +187,7 @@ class App:
             end = next((index for index, entry in enumerate(entries) if turn_id and entry.turn_id == turn_id), None)
             if turn_id and end is None:
                 raise BadArgument(f"Unknown turn {turn_id[:80]!r}. The session's history has the ids of its turns.")
-            cwd = self._checked(Path(header.cwd) if header else self.home)
+            cwd = self._check_can_open(Path(header.cwd) if header else self.home)
             # Waiting steering is meant for the original's turn, but a task's report belongs to both conversations.
             kept = [entry for entry in entries[:end] if not isinstance(entry, QueuedEntry) or entry.sender]
             history = self._store.create(cwd, entries=kept, forked_from=path)
@@ -193,15 +203,15 @@ class App:
     async def close_session(self, session_id: str) -> None:
         self.session(session_id)
         del self.sessions[session_id]
-        asked, ended = self._endings[session_id]
-        asked.set()
-        await ended.wait()
+        closing = self._closings[session_id]
+        closing.requested.set()
+        await closing.done.wait()
 
     async def leave_session(self, session_id: str) -> bool:
         """The user turns to another chat. This one is closed if that loses nothing. Returns whether it stays open."""
         if (session := self.sessions.get(session_id)) is None:
             return False
-        monitor = self.monitors[session_id]
+        monitor = self._monitors[session_id]
         monitor.set_left(is_left=True)
         # Its hunks would vanish from the buffers. The user may come back while they are listed.
         has_hunks = bool(await session.review())
@@ -211,13 +221,22 @@ class App:
             await self.close_session(session_id)
         return False
 
+    def activity_of(self, session_id: str) -> SessionActivity:
+        """The session must be open."""
+        return self._monitors[session_id].activity
+
+    def set_left(self, session_id: str, *, is_left: bool) -> None:
+        """The user has turned away from that chat, or back to it. It may be closed by now."""
+        if monitor := self._monitors.get(session_id):
+            monitor.set_left(is_left=is_left)
+
     async def close(self) -> None:
-        endings = list(self._endings.values())
+        closings = list(self._closings.values())
         self.sessions.clear()
-        for asked, _ in endings:
-            asked.set()
-        for _, ended in endings:
-            await ended.wait()
+        for closing in closings:
+            closing.requested.set()
+        for closing in closings:
+            await closing.done.wait()
 
     def session(self, session_id: str) -> Session:
         if session_id not in self.sessions:
@@ -227,7 +246,7 @@ class App:
     async def list_sessions(self, cursor: str | None = None) -> SessionPage:
         folders = [self.home, *self._services.workspace.roots, *(session.cwd for session in self.sessions.values())]
         page = await anyio.to_thread.run_sync(self._store.page, folders, cursor, set(self.sessions))
-        monitors = self.monitors
+        monitors = self._monitors
         rows = (monitors[row.session_id].describe(row) if row.session_id in monitors else row for row in page.sessions)
         return replace(page, sessions=tuple(rows))
 
@@ -259,7 +278,7 @@ class App:
     def _settings(self) -> Settings:
         return self._services.configuration(self._services.project(self.home)).settings
 
-    def _checked(self, cwd: Path) -> Path:
+    def _check_can_open(self, cwd: Path) -> Path:
         if len(self.sessions) >= MAX_OPEN_SESSIONS:
             raise UserError(f"{MAX_OPEN_SESSIONS} sessions are open. Close one first.")
         if not os.path.isdir(cwd):
@@ -269,7 +288,7 @@ class App:
     async def _new_inline_session(self, cwd: Path) -> Session:
         days = self._services.expiry().limits.keep_days
         self._group.start_soon(anyio.to_thread.run_sync, self._store.delete_old_inline, cwd, days)
-        return await self._open(self._store.create_inline(self._checked(cwd)), cwd, "startup")
+        return await self._open(self._store.create_inline(self._check_can_open(cwd)), cwd, "startup")
 
     async def _open(self, history: History, cwd: Path, source: Source, extras: SessionExtras = NO_EXTRAS) -> Session:
         services = self._services
@@ -287,17 +306,17 @@ class App:
     async def _keep_open(self, spec: SessionSpec, history: History, *, task_status: TaskStatus[Session]) -> None:
         session_id = history.path.stem
         bus = Bus(session_id, self._listen, self._numbers.setdefault(session_id, itertools.count(1)))
-        asked, ended = self._endings[session_id] = anyio.Event(), anyio.Event()
-        self.monitors[session_id] = ActivityMonitor(history, bus, self._report_activity, is_copy=is_copy(history.path))
+        closing = self._closings[session_id] = _Closing(anyio.Event(), anyio.Event())
+        self._monitors[session_id] = ActivityMonitor(history, bus, self._report_activity, is_copy=is_copy(history.path))
         try:
             async with build_session(spec, self._services, history, bus) as session:
                 self.sessions[session_id] = session
                 task_status.started(session)
-                await asked.wait()
+                await closing.requested.wait()
         finally:
             self.sessions.pop(session_id, None)
-            del self._endings[session_id], self.monitors[session_id]
-            ended.set()
+            del self._closings[session_id], self._monitors[session_id]
+            closing.done.set()
 
     def _report_activity(self, activity: SessionActivity) -> None:
         for listen in () if is_inline(activity.session_id) else self.activity_listeners:

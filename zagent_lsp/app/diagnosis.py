@@ -12,9 +12,9 @@ from zagent_lsp.api.results import Finding
 from zagent_lsp.app.claude_diagnosis import claude_findings, problem_findings
 from zagent_lsp.app.model_diagnosis import diagnose_models
 from zagent_lsp.app.project import Project
+from zagent_lsp.app.project_trust import awaiting_trust
 from zagent_lsp.app.services import Services
 from zagent_lsp.app.snapshot_diagnosis import diagnose_snapshots
-from zagent_lsp.app.trust_requests import awaiting_trust
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.config.settings import Configuration, Settings
 from zagent_lsp.mcp.pool import diagnose_servers

@@ -4,66 +4,51 @@ import argparse
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 
 from zagent_lsp.api.wording import fenced
-from zagent_lsp.base.errors import UserError
+from zagent_lsp.app.session_logs import SessionLogs
 from zagent_lsp.base.text import head_and_tail
-from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.frontends.cli.terminal import Terminal
 from zagent_lsp.history import entries as log
-from zagent_lsp.history.history import past_steps
-from zagent_lsp.history.log import encode_line, read_log
-from zagent_lsp.history.store import Store
 
 RESULT_CHARACTERS = 1000
 
 
 def main(arguments: argparse.Namespace) -> int:
-    store, out = Store(AppDirs.of(os.environ)), Terminal(sys.stdout)
+    logs, out = SessionLogs(os.environ), Terminal(sys.stdout)
     if arguments.action in (None, "list"):
-        _list(store, None if getattr(arguments, "all", False) else [Path.cwd()], out)
+        _list(logs, None if getattr(arguments, "all", False) else [Path.cwd()], out)
         return 0
     if arguments.action == "delete":
-        store.delete(arguments.id)
+        logs.delete(arguments.id)
         out.line(f"Deleted {arguments.id}.")
         return 0
-    header, entries, damaged = read_log(store.find(arguments.id))
-    if damaged:
+    stored = logs.read(arguments.id)
+    if damaged := stored.damaged:
         Terminal(sys.stderr).line(f"Skipped {len(damaged)} damaged line(s), the first at line {damaged[0]}.", "yellow")
     if arguments.action == "export":
-        sys.stdout.buffer.writelines(map(encode_line, [header, *entries] if header else entries))
+        sys.stdout.buffer.writelines(stored.json_lines())
     elif arguments.action == "request":
-        sys.stdout.buffer.write(_request(entries, arguments.step))
+        sys.stdout.buffer.write(stored.request_at(arguments.step))
     else:
-        out.line("\n\n".join(_markdown(entries)))
+        out.line("\n\n".join(_markdown(stored.entries)))
     return 0
 
 
-def _list(store: Store, folders: Sequence[Path] | None, out: Terminal) -> None:
-    page = store.page(folders)
-    if not page.sessions:
+def _list(logs: SessionLogs, folders: Sequence[Path] | None, out: Terminal) -> None:
+    is_empty = True
+    for summary in logs.summaries(folders):
+        is_empty = False
+        out.line(f"{summary.session_id}  {summary.updated_at[:16]}Z  {summary.title}")
+    if is_empty:
         Terminal(sys.stderr).line(
             "No sessions yet." if folders is None else "No sessions here. `sessions list --all` shows every folder's."
         )
-    while True:
-        for summary in page.sessions:
-            out.line(f"{summary.session_id}  {summary.updated_at[:16]}Z  {summary.title}")
-        if page.cursor is None:
-            return
-        page = store.page(folders, page.cursor)
-
-
-def _request(entries: Sequence[log.Entry], step: int) -> bytes:
-    from zagent_lsp.providers.render import render_request
-
-    for setup, view in islice(past_steps(entries), step - 1, None) if 0 < step <= len(entries) else ():
-        return render_request(setup.profile, view.messages(), setup.tools)
-    raise UserError(f"There is no step {step}. This session has {sum(1 for _ in past_steps(entries))}, counted from 1.")
 
 
 def _markdown(entries: Sequence[log.Entry]) -> Iterator[str]:
+    """Unlike the transcript, it keeps the turns that were rewound."""
     for entry in entries:
         match entry:
             case log.UserEntry():

@@ -95,7 +95,7 @@ class Host:
                 self.app.activity_listeners.append(partial(self._client.notify, "zagent/session/state"))
                 self._chats = Chats(self.app, self._client, self.editor, self.progress, self.spawn, self._inform)
                 self.publisher = DiagnosticPublisher(
-                    self._client, self._documents, self.app.dirs, self.approvals.open.values, self._chat_path
+                    self._client, self._documents, self.app, self.approvals.open.values, self._chat_path
                 )
                 self._hunks = HunkHints(
                     self.app, self.workspace, self._documents, self.publisher, self.editor.uri_of, self.spawn

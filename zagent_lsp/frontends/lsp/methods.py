@@ -132,7 +132,7 @@ def register_conversation(server: Server) -> None:
     @server.request("zagent/session/subscribe")
     async def subscribe(params: p.SubscribeParams) -> Snapshot:
         target = session(params.session_id)
-        server.host.app.monitors[target.id].set_left(is_left=False)
+        server.host.app.set_left(target.id, is_left=False)
         return await server.host.subscriptions.subscribe(target, params)
 
     @server.request("zagent/session/items")

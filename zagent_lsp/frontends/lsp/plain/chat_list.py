@@ -40,10 +40,10 @@ class ChatList:
 
     def _others(self, chat: Chat) -> list[SessionActivity]:
         """Those that wait come first, then those with other news, then the rest from newest to oldest."""
-        # Only the monitors know what is going on now.
+        # Only the open sessions know what is going on now.
         rows = {row.session_id: SessionActivity(row.session_id, row.title, "closed") for row in self._stored}
         for session_id, session in self._app.sessions.items():
-            activity = self._app.monitors[session_id].activity
+            activity = self._app.activity_of(session_id)
             if not session.is_inline and (activity.label or session_id in rows):
                 rows[session_id] = activity
         rows.pop(chat.session_id or "", None)

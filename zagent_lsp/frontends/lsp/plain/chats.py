@@ -82,7 +82,7 @@ class Chats:
         """Empty for the current chat, and for a session that has no chat file."""
         if self.of(session_id) in (None, self.current):
             return ""
-        return f"“{one_line(self._app.monitors[session_id].activity.title, NAME_CHARACTERS)}”"
+        return f"“{one_line(self._app.activity_of(session_id).title, NAME_CHARACTERS)}”"
 
     def on_event(self, event: Event) -> None:
         """Shows a turn as progress. The file itself follows the transcript."""
@@ -226,8 +226,8 @@ class Chats:
         if left is chat:
             return
         for changed in (left, chat):
-            if changed and (monitor := self._app.monitors.get(changed.session_id or "")):
-                monitor.set_left(is_left=changed is left)
+            if changed and changed.session_id:
+                self._app.set_left(changed.session_id, is_left=changed is left)
         for listen in self.sight_listeners if chat else ():
             listen()
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from lsprotocol import types
 
-from zagent_lsp.app.checking import check_file
-from zagent_lsp.config.app_dirs import AppDirs
+from zagent_lsp.app.application import App
 from zagent_lsp.config.settings import Problem
 from zagent_lsp.frontends.lsp.approvals import Question
 from zagent_lsp.frontends.lsp.documents import DocumentStore
@@ -32,13 +31,13 @@ class DiagnosticPublisher:
         self,
         client: Connection,
         documents: DocumentStore,
-        dirs: AppDirs,
+        app: App,
         questions: Callable[[], Iterable[Question]],
         chat_path: Callable[[str], Path | None],
     ) -> None:
         self._cursor: tuple[Buffer, int] | None = None
         """The file that the user was last seen in, and the line."""
-        self._client, self._documents, self._dirs = client, documents, dirs
+        self._client, self._documents, self._app = client, documents, app
         self._questions, self._chat_path = questions, chat_path
         self._problems: dict[Buffer, list[dict[str, Any]]] = {}
         self._published: dict[str, list[dict[str, Any]]] = {}
@@ -106,7 +105,7 @@ class DiagnosticPublisher:
         self.refresh()
 
     def _check(self, buffer: Buffer) -> None:
-        problems = check_file(path_of(buffer.uri) or buffer.path, buffer.text, self._dirs)
+        problems = self._app.check_file(path_of(buffer.uri) or buffer.path, buffer.text)
         if problems is not None:
             self._problems[buffer] = [self._problem_diagnostic(buffer, problem) for problem in problems[:MAX_PROBLEMS]]
 
