@@ -7,7 +7,20 @@ import sys
 
 from benchmarks.figure import Figure
 
-PARTS = ("peers", "context", "server", "tools", "edits", "review", "sandbox", "extensions", "plain", "neovim", "vscode")
+PARTS = (
+    "peers",
+    "context",
+    "server",
+    "tools",
+    "edits",
+    "review",
+    "growth",
+    "sandbox",
+    "extensions",
+    "plain",
+    "neovim",
+    "vscode",
+)
 WITH_A_REAL_MODEL = {"tasks": "benchmarks.tasks.run", "first_token": "benchmarks.first_token"}
 
 

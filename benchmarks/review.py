@@ -7,11 +7,10 @@ import time
 from collections.abc import Awaitable, Callable
 
 from benchmarks.figure import Figure, at_most
-from benchmarks.rig import BIG_WINDOW, cpu_seconds, filler, in_process, median_ms, over_lsp
-from tests.support.harness import Agent
+from benchmarks.rig import BIG_WINDOW, cpu_seconds, filler, in_process, make_tree, median_ms, over_lsp
 from tests.support.model_server import call, calls
 
-FILES, FILES_A_FOLDER = 20_000, 20
+FILES = 20_000
 LINES, HUNKS = 20_000, 1000
 
 
@@ -30,16 +29,10 @@ async def cpu_ms(work: Callable[[], Awaitable[object]], times: int) -> float:
     return median_ms(spent)
 
 
-def make_tree(agent: Agent, count: int) -> None:
-    for number in range(count):
-        folder = number // FILES_A_FOLDER
-        agent.scratch.write(f"p{folder // 30}/m{folder}/f{number}.py", filler(1500, str(number), number % 50))
-
-
 async def commands(*, repository: bool) -> list[Figure]:
     async with in_process() as agent:
         scratch = agent.scratch
-        make_tree(agent, FILES)
+        make_tree(scratch, FILES)
         # git looks twice at a file that is as new as its index.
         await asyncio.sleep(1.1)
         if repository:

@@ -60,6 +60,13 @@ def filler(size: int, mark: str = "", seed: int = 0) -> str:
     return "".join(lines)[:size]
 
 
+def make_tree(scratch: Scratch, count: int) -> None:
+    """Source files of 1.5 KB, 20 to a folder."""
+    for number in range(count):
+        folder = number // 20
+        scratch.write(f"p{folder // 30}/m{folder}/f{number}.py", filler(1500, str(number), number % 50))
+
+
 async def seconds(work: Awaitable[object]) -> float:
     began = time.perf_counter()
     await work
