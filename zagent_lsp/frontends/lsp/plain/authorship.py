@@ -3,7 +3,7 @@
 Lines are known by their text, so typing around them does no harm, and a line that the user changes becomes theirs.
 """
 
-from collections import defaultdict, deque
+from collections import deque
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from zagent_lsp.ports.editor import Buffer
 MAX_CHANGES = 200
 """For each file."""
 MAX_BYTES, BYTES_PER_LINE = 8 << 20, 400
-"""For all files, roughly. The oldest changes go first."""
+"""For all files, roughly. The file that has been left alone longest loses its changes first."""
 TURNS_RESTORED = 20
 PROMPT_CHARACTERS = 500
 
@@ -45,8 +45,8 @@ class Authorship:
 
     def __init__(self, app: App, documents: DocumentStore, spawn: Spawn) -> None:
         self._app, self._documents, self._spawn = app, documents, spawn
-        self._changes: dict[Path, deque[Change]] = defaultdict(lambda: deque(maxlen=MAX_CHANGES))
-        self._oldest_first: deque[tuple[Path, Change]] = deque()
+        self._changes: dict[Path, deque[Change]] = {}
+        """The file that changed last comes last."""
         self._size = 0
         self._authors: dict[str, Author] = {}
         """By session, the turn that is running or ran last."""
@@ -61,6 +61,8 @@ class Authorship:
                     self._note(Path(payload.path), payload.diff, author)
             case events.RewindTriggered():
                 self._forget_undone(event, payload)
+            case events.SessionEnded():
+                self._authors.pop(event.session_id, None)
             case events.SessionResumed():
                 self._spawn(partial(self._restore, event.session_id))
             case _:
@@ -89,16 +91,20 @@ class Authorship:
             self._remember(path.resolve(), Change(author, lines))
 
     def _remember(self, path: Path, change: Change) -> None:
-        self._changes[path].append(change)
-        self._oldest_first.append((path, change))
+        self._changes[path] = changes = self._changes.pop(path, deque())
+        changes.append(change)
         self._size += change.size
-        while self._size > MAX_BYTES and len(self._oldest_first) > 1:
-            path, change = self._oldest_first.popleft()
-            self._size -= change.size
-            if (changes := self._changes[path]) and changes[0] is change:
-                changes.popleft()
-            if not changes:
-                del self._changes[path]
+        if len(changes) > MAX_CHANGES:
+            self._forget(path, changes[0])
+        while self._size > max(MAX_BYTES, change.size):
+            oldest = next(iter(self._changes))
+            self._forget(oldest, self._changes[oldest][0])
+
+    def _forget(self, path: Path, change: Change) -> None:
+        self._changes[path].remove(change)
+        self._size -= change.size
+        if not self._changes[path]:
+            del self._changes[path]
 
     def _forget_undone(self, event: Event, rewind: events.RewindTriggered) -> None:
         turns = self._app.session(event.session_id).turn_ids
@@ -107,8 +113,9 @@ class Authorship:
         if rewind.scope != "undo" and rewind.target_turn_id in turns:
             undone.update(turns[turns.index(rewind.target_turn_id) :])
         for path in (Path(name).resolve() for name in rewind.files):
-            kept = (change for change in self._changes[path] if change.author.turn_id not in undone)
-            self._changes[path] = deque(kept, maxlen=MAX_CHANGES)
+            for change in list(self._changes.get(path, ())):
+                if change.author.turn_id in undone:
+                    self._forget(path, change)
 
     async def _restore(self, session_id: str) -> None:
         if (session := self._app.sessions.get(session_id)) is None:
