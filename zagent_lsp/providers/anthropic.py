@@ -26,8 +26,8 @@ from zagent_lsp.providers.profile import (
     body,
     encode,
     join,
-    offered_tools,
     short_id,
+    tools_field,
 )
 from zagent_lsp.providers.reader import DraftCall, Reader, as_count, as_dict, as_dicts, as_str
 
@@ -69,9 +69,7 @@ def render(
         "stream": True,
         "max_tokens": profile.max_tokens,
         **_thinking(profile),
-        "tools": join(cache.get(tool, None, _tool) for tool in kept)
-        if (kept := offered_tools(tools, profile))
-        else None,
+        "tools": tools_field(tools, profile, cache, _tool),
         "system": join(system) if system else None,
     }
     encoded = [b'{"role":"%b","content":[%b]}' % (role, b",".join(blocks)) for role, blocks in turns]

@@ -24,10 +24,9 @@ from zagent_lsp.providers.profile import (
     body,
     data_url,
     encode,
-    join,
-    offered_tools,
     prompt_cache_key,
     short_id,
+    tools_field,
 )
 from zagent_lsp.providers.reader import (
     MAX_NAME_CHARACTERS,
@@ -77,9 +76,7 @@ def render(
         "tool_stream": True if "tool_stream" in quirks and tools else None,
         "cache_control": {"type": "ephemeral"} if "cache_control" in quirks else None,
         "prompt_cache_key": prompt_cache_key(profile, messages),
-        "tools": join(cache.get(tool, None, _tool) for tool in kept)
-        if (kept := offered_tools(tools, profile))
-        else None,
+        "tools": tools_field(tools, profile, cache, _tool),
     }
     return body(fields, profile, "messages", parts)
 

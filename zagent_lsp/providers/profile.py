@@ -74,6 +74,17 @@ def offered_tools(tools: Sequence[ToolSpec], profile: RequestProfile) -> list[To
     return [_simplified.get(tool, None, _simplify) if tool.name.startswith("mcp__") else tool for tool in kept]
 
 
+def tools_field(
+    tools: Sequence[ToolSpec],
+    profile: RequestProfile,
+    cache: "SerializationCache[Any]",
+    encode_tool: Callable[[ToolSpec], bytes],
+) -> msgspec.Raw | None:
+    """The `tools` of a body. None, which leaves the field out, if no tool is offered."""
+    offered = offered_tools(tools, profile)
+    return join(cache.get(tool, None, encode_tool) for tool in offered) if offered else None
+
+
 def _simplify(tool: ToolSpec) -> ToolSpec:
     return ToolSpec(tool.name, tool.description, simplify(tool.parameters))
 

@@ -25,10 +25,9 @@ from zagent_lsp.providers.profile import (
     body,
     data_url,
     encode,
-    join,
-    offered_tools,
     prompt_cache_key,
     short_id,
+    tools_field,
 )
 from zagent_lsp.providers.reader import DraftCall, Reader, as_count, as_dict, as_dicts, as_str
 
@@ -51,9 +50,7 @@ def render(
         "reasoning": _reasoning(profile) or None,
         "prompt_cache_key": prompt_cache_key(profile, messages),
         "instructions": messages[0].text if messages and isinstance(messages[0], SystemMessage) else None,
-        "tools": join(cache.get(tool, None, _tool) for tool in kept)
-        if (kept := offered_tools(tools, profile))
-        else None,
+        "tools": tools_field(tools, profile, cache, _tool),
     }
     return body(
         fields, profile, "input", [part for message in messages if (part := cache.get(message, profile.quirks, make))]
