@@ -129,9 +129,13 @@ def _parse_table(layer: Layer, table: type[Table], data: Mapping[str, Any], path
         if table is ModelSettings and isinstance(value, dict) and not nearest(key, known):
             message = f'a name with a dot needs quotes: [models."{path[-1]}.{key}"].'
         layer.report(message, *path, key)
-        # Rules under a misspelt or wrong heading.
-        if key in ("deny", "ask") or (isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}):
+        if key in ("deny", "ask") or _holds_restrictions(value):
             layer.fail_closed(f"`{key}`", *path, key)
+
+
+def _holds_restrictions(value: object) -> bool:
+    """Whether an unknown key is a misspelt or wrong heading over deny rules, ask rules or PreToolUse hooks."""
+    return isinstance(value, dict) and bool(value.keys() & {"deny", "ask", "PreToolUse"})
 
 
 def _parse_value(layer: Layer, kind: Any, value: Any, path: tuple[str, ...]) -> None:
@@ -165,7 +169,7 @@ def _parse_claude(layer: Layer, data: Mapping[str, Any]) -> None:
             continue
         if key in CLAUDE_KEYS:
             _parse_claude_key(layer, key, value)
-        elif isinstance(value, dict) and value.keys() & {"deny", "ask", "PreToolUse"}:
+        elif _holds_restrictions(value):
             layer.report(unknown("key", key, ["permissions", "hooks"]), key)
             layer.fail_closed(f"`{key}`", key)
         else:

@@ -12,9 +12,14 @@ def server_alias(name: str) -> str:
     return _legal(name, MAX_SERVER_CHARACTERS, plain="__" not in name and not name.endswith("_"))
 
 
+def alias_prefix(server: str) -> str:
+    """What the aliases of all the server's tools begin with."""
+    return f"mcp__{server_alias(server)}__"
+
+
 def tool_alias(server: str, tool: str) -> str:
     """A name that every provider takes. It depends on the two names alone, so stored rules keep their meaning."""
-    prefix = f"mcp__{server_alias(server)}__"
+    prefix = alias_prefix(server)
     return prefix + _legal(tool, MAX_NAME_CHARACTERS - len(prefix), plain=True)
 
 

@@ -9,7 +9,7 @@ from anyio.abc import TaskGroup
 
 from zagent_lsp.api.results import Finding
 from zagent_lsp.config.settings import McpServerSetting
-from zagent_lsp.mcp.names import plain_names, server_alias
+from zagent_lsp.mcp.names import alias_prefix, plain_names
 from zagent_lsp.mcp.oauth import login_for
 from zagent_lsp.mcp.server import Server, ServerSpec
 from zagent_lsp.ports.mcp import McpNames
@@ -51,7 +51,7 @@ class ServerPool:
         """How rules and hooks may name the tool that the model knows as `alias`, and its server."""
         for server in self._servers:
             name = server.setting.name
-            if alias.startswith(prefix := f"mcp__{server_alias(name)}__"):
+            if alias.startswith(prefix := alias_prefix(name)):
                 tool = server.tool_names.get(alias, alias.removeprefix(prefix))
                 return McpNames(plain_names(name, tool), plain_names(name))
         return McpNames()

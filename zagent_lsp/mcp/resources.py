@@ -13,7 +13,7 @@ import anyio.to_thread
 from zagent_lsp.api.attachments import MENTION
 from zagent_lsp.api.events import Warned
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.mcp.names import server_alias
+from zagent_lsp.mcp.names import alias_prefix
 from zagent_lsp.mcp.results import content_of
 from zagent_lsp.mcp.server import Server
 from zagent_lsp.ports.extension import Note
@@ -95,4 +95,4 @@ def _check_rules(server: Server, uri: str, session: SessionHandle) -> None:
 
 
 def _is_denied(server: Server, session: SessionHandle) -> bool:
-    return session.policy.hides(f"mcp__{server_alias(server.setting.name)}__")
+    return session.policy.hides(alias_prefix(server.setting.name))

@@ -22,10 +22,11 @@ from zagent_lsp.permissions.sensitive import (
 )
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule
 from zagent_lsp.ports.reads import Visibility
+from zagent_lsp.process.output import OUTPUT_FOLDER
 from zagent_lsp.process.repository import find_repository
 
 MAX_MOVED_PATHS = 1000
-RESULT_FOLDERS = ("output", "results")
+RESULT_FOLDERS = (OUTPUT_FOLDER, "results")
 """Where a session's folder keeps the whole of a result that was cut for the model."""
 
 

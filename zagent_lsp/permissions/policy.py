@@ -19,7 +19,7 @@ from zagent_lsp.permissions.grants import Grants
 from zagent_lsp.permissions.paths import PathJudge, real
 from zagent_lsp.permissions.programs import SystemPrograms
 from zagent_lsp.permissions.reads import SessionReadPolicy
-from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet
+from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet, server_in_name
 from zagent_lsp.permissions.survey import Survey
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule, strictest
 from zagent_lsp.ports.access import Access, CallsMcp, Edits, Fetches, NoAccess, Reads, Remembers, RunsCommand
@@ -105,9 +105,8 @@ class PermissionPolicy:
         return self._commands.writes_nothing(access)
 
     def hides(self, tool_name: str) -> bool:
-        server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
         edits = tool_name in EDITORS and self._deny.whole("Edit")
-        return bool(edits or self._deny.whole(tool_name, server))
+        return bool(edits or self._deny.whole(tool_name, server_in_name(tool_name)))
 
     def covers(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
         """Whether the rules match every part of the call."""
@@ -217,18 +216,20 @@ class PermissionPolicy:
 
     def _allow_rules(self) -> RuleSet:
         if (granted := self.grants.rules()) != self._granted:
-            extra = [RuleSetting("allow", text, str(self.grants.path), self._cwd) for text in granted]
-            self._granted, self._allow = granted, self._rule_set(self._allowed + extra)
+            self._granted, self._allow = granted, self._allow_set(granted)
         return self._allow
 
     def _allow_rules_with(self, approved: Sequence[str]) -> RuleSet:
         if not approved:
             return self._allow_rules()
         if (key := (self._allow_rules(), tuple(approved))) not in self._approved:
-            granted = [RuleSetting("allow", text, str(self.grants.path), self._cwd) for text in self._granted]
-            extra = [RuleSetting("allow", text, "a skill's allowed-tools", self._cwd) for text in approved]
-            self._approved[key] = self._rule_set(self._allowed + granted + extra)
+            self._approved[key] = self._allow_set(self._granted, approved)
         return self._approved[key]
+
+    def _allow_set(self, granted: Sequence[str], approved: Sequence[str] = ()) -> RuleSet:
+        from_grants = [RuleSetting("allow", text, str(self.grants.path), self._cwd) for text in granted]
+        from_skills = [RuleSetting("allow", text, "a skill's allowed-tools", self._cwd) for text in approved]
+        return self._rule_set(self._allowed + from_grants + from_skills)
 
     def _given_rules(self, rules: Sequence[str], *, tighten: bool) -> RuleSet:
         if (key := (tuple(rules), tighten)) not in self._given:

@@ -20,10 +20,13 @@ READERS = frozenset(["Read", "Glob", "Grep", "Diagnostics", "Navigate"])
 EDIT_VARIANTS = frozenset(["MultiEdit", "apply_patch", "Rename", "NotebookEdit"])
 """Other forms of Edit. Whatever names Edit names them too."""
 EDITORS = frozenset(["Edit", "Write", "Move", "Delete"]) | EDIT_VARIANTS
+PATH_TOOLS = READERS | EDITORS
+"""Their specifier is a pattern for paths."""
 OTHERS = frozenset(
     "Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode AskUserQuestion TaskOutput TaskStop "
     "SendMessage".split()
 )
+TOOLS = PATH_TOOLS | OTHERS
 OLDER_NAMES = {"Task": "Agent", "LS": "Glob", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
 FOREIGN_TOOLS = frozenset(
     "WebSearch NotebookEdit NotebookRead SlashCommand PowerShell LSP Artifact CronCreate CronDelete "
@@ -45,7 +48,7 @@ class Rule:
         self._roots, self._home = roots, home
         self._tightens = setting.effect != "allow"
         self._folds_case = self._tightens and FOLDS_CASE
-        fragments = re.split(r"[*?/\\]|\[.*\]", specifier or "") if tool in READERS | EDITORS else [""]
+        fragments = re.split(r"[*?/\\]|\[.*\]", specifier or "") if tool in PATH_TOOLS else [""]
         self.fragment = max(
             (fragment for fragment in fragments if fragment not in (".", "..", "~")), key=len, default=""
         ).lower()
@@ -96,9 +99,14 @@ class Rule:
         tests = {pattern.last_step() for _, pattern in self._patterns}
         return {name for test in tests for name in filter(test, names)}
 
+    @property
+    def text_pattern(self) -> str:
+        """The specifier, with a last `:*` spelled as ` *`."""
+        return re.sub(r":\*$", " *", (self.specifier or "").strip())
+
     @cached_property
     def _pieces(self) -> list[list[str]]:
-        text = re.sub(r":\*$", " *", (self.specifier or "").strip())
+        text = self.text_pattern
         forms = [text, text[:-2]] if text.endswith(" *") else [text]
         return [[piece.replace("\\*", "*") for piece in re.split(r"(?<!\\)\*", form)] for form in forms]
 
@@ -146,7 +154,7 @@ class Rule:
             self.tool in OTHERS and self.tool not in ("Bash", "WebFetch", "Agent", "Skill", "Memory")
         ):
             raise ValueError(f"{self.tool} takes nothing in brackets")
-        if self.tool in READERS | EDITORS and re.search(r"[\[\\\0]", specifier):
+        if self.tool in PATH_TOOLS and re.search(r"[\[\\\0]", specifier):
             _ = self._patterns
 
 
@@ -216,9 +224,8 @@ class RuleSet:
     def mentions(self, tool_name: str) -> bool:
         """Whether some call of the tool could match."""
         family = "Read" if tool_name in READERS else "Edit" if tool_name in EDITORS else ""
-        server = tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
         by_family = bool(self.paths.get(family)) or (tool_name in EDIT_VARIANTS and "Edit" in self._bare)
-        return tool_name in self._tools or by_family or self.whole(tool_name, server) is not None
+        return tool_name in self._tools or by_family or self.whole(tool_name, server_in_name(tool_name)) is not None
 
     def specific(self, tool_name: str, text: str = "") -> list[Rule]:
         """The rules with a specifier that could match `text`."""
@@ -239,7 +246,7 @@ class RuleSet:
         found = RULE.fullmatch(setting.text)
         name = found[1] if found else re.split(r"[^\w-]", setting.text)[0]
         tool = OLDER_NAMES.get(name, name)
-        known = tool in READERS | EDITORS | OTHERS or tool.startswith("mcp__") or tool == "*"
+        known = tool in TOOLS or tool.startswith("mcp__") or tool == "*"
         try:
             if tool in FOREIGN_TOOLS:
                 self.problems.append(
@@ -247,13 +254,13 @@ class RuleSet:
                 )
                 return
             if not known:
-                near = nearest(tool, READERS | EDITORS | OTHERS)
+                near = nearest(tool, TOOLS)
                 tool = near or ("" if found else "*")
                 raise ValueError(f"there is no tool `{name}`" + (f"; did you mean {near}?" if near else ""))
             if found is None or (found[2] is not None and not found[2].strip()):
                 raise ValueError("write it as Tool or Tool(specifier)")
             specifier = found[2]
-            if specifier and specifier.strip() == "*" and tool not in READERS | EDITORS:
+            if specifier and specifier.strip() == "*" and tool not in PATH_TOOLS:
                 specifier = None
             rule = Rule(setting, tool, specifier, roots, home)
             rule.check()
@@ -273,11 +280,16 @@ class RuleSet:
             if "*" in rule.tool:
                 self._starred.append(rule)
             self._bare.setdefault(rule.tool, rule)
-        elif rule.tool in READERS | EDITORS:
+        elif rule.tool in PATH_TOOLS:
             self.paths["Read" if rule.tool in READERS else "Edit"].append(rule)
         else:
-            first = re.sub(r":\*$", " *", rule.specifier.strip()).partition(" ")[0]
+            first = rule.text_pattern.partition(" ")[0]
             self._specific[rule.tool, first if rule.tool == "Bash" and "*" not in first else ""].append(rule)
+
+
+def server_in_name(tool_name: str) -> str:
+    """The SERVER of `mcp__SERVER__TOOL`, and "" for a built-in tool."""
+    return tool_name.split("__")[1] if tool_name.startswith("mcp__") else ""
 
 
 def check_rules(texts: Iterable[str]) -> list[Problem]:
