@@ -52,11 +52,14 @@ class CommandJudge:
         return parse_script(access.command, frozenset({access.cwd or self._paths.cwd}), self._dirs.home)
 
     def is_read_only(self, access: RunsCommand) -> bool:
-        script = self.parse(access)
-        return not script.unclear and all(self._reading(part, helpers=False) for part in script.parts)
+        return self._only_reads(self.parse(access))
 
     def writes_nothing(self, access: RunsCommand) -> bool:
-        return self.is_read_only(access) and not _redirects_to_a_file(self.parse(access))
+        script = self.parse(access)
+        return self._only_reads(script) and not _redirects_to_a_file(script)
+
+    def _only_reads(self, script: Script) -> bool:
+        return not script.unclear and all(self._reading(part, helpers=False) for part in script.parts)
 
     def allows_everything(self, mode: Mode) -> bool:
         return mode == "bypassPermissions" and not (self._names_commands or self._guards_files or self._has_tokens)
