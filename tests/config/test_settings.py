@@ -66,7 +66,7 @@ def test_a_fault_is_named_with_its_place_and_the_rest_applies(scratch, fault, me
         'deny = ["Bash"]',
     ],
 )
-def test_a_deny_rule_that_cannot_be_read_does_not_become_leave(scratch, text):
+def test_a_deny_rule_that_cannot_be_read_does_not_allow_the_call(scratch, text):
     scratch.configure(text)
     assert (
         make_policy(scratch, allow=["Bash"]).judge("Bash", RunsCommand("rm x"), "bypassPermissions").effect != "allow"

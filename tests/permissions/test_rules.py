@@ -205,10 +205,10 @@ from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.memory.locations import memory_folders
 from zagent_lsp.permissions.grants import Grants
 async def main():
-    places = AppDirs.of(os.environ)
+    dirs = AppDirs.of(os.environ)
     for number in range(50):
-        await Grants(places, Path.cwd()).add(f"Bash(w{sys.argv[1]}-{number})", always=True)
-        memory_folders(places, Path.cwd())["project"].add(f"fact {sys.argv[1]}-{number}")
+        await Grants(dirs, Path.cwd()).add(f"Bash(w{sys.argv[1]}-{number})", always=True)
+        memory_folders(dirs, Path.cwd())["project"].add(f"fact {sys.argv[1]}-{number}")
 anyio.run(main)
 """
 

@@ -126,7 +126,7 @@ def test_however_a_stream_is_cut_the_message_is_the_same(api, text, reasoning, v
 
 
 @pytest.mark.parametrize("api", WIRES)
-def test_a_stream_damaged_at_random_is_a_sorted_error_or_a_reply_that_the_log_keeps_exactly(api):
+def test_a_stream_damaged_at_random_is_a_classified_error_or_a_reply_that_the_log_keeps_exactly(api):
     named, usage = [("a", "Tool", '{"p": 1}'), ("b", "Tool", "{}")], {"input": 9, "output": 2, "cached": 1}
     events, chance, replies = wires.EVENTS[api](Step("<think>a</think>b", "hm"), named, usage), random.Random(0), 0
     events[:0] = [delta(reasoning_details=[{"type": "t", "text": "a"}], extra_content={"a": 1})] * 2 * (api == "chat")
@@ -261,7 +261,7 @@ ERRORS = [
 
 
 @pytest.mark.parametrize(("status", "body", "kind", "window"), ERRORS, ids=range(len(ERRORS)))
-def test_errors_are_sorted(status, body, kind, window):
+def test_errors_are_classified(status, body, kind, window):
     error = classify(status, body)
     assert (error.kind, error.window) == (kind, window)
 

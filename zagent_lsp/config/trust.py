@@ -29,7 +29,7 @@ def is_trusted(dirs: AppDirs, owner: Path, digest: str) -> bool:
 
 
 def trusted_digests(dirs: AppDirs, owner: Path) -> set[str]:
-    """Under all of the owner's names."""
+    """The digests that are stored under any of the owner's names."""
     return {digest for path in records_of(dirs.data / "trust", owner) for digest in read_list(path, "digests")}
 
 
@@ -39,7 +39,7 @@ def grant(dirs: AppDirs, request: TrustRequest) -> None:
 
 
 def revoke(dirs: AppDirs, owner: Path) -> None:
-    """Under all of the owner's names. Open windows watch only its present file, so that is always written."""
+    """Ends trust under all of the owner's names. Open windows watch only its present file, so that is written too."""
     if stored := [path for path in records_of(dirs.data / "trust", owner) if path.exists()]:
         for path in stored:
             update_list(path, "digests", lambda _: [])

@@ -73,7 +73,7 @@ class Mcp(Extension):
         self._login_offered: set[Server] = set()
         self._servers: list[Server] = []
         self._tools: dict[str, McpTool] = {}
-        self._size = 0
+        self._schema_tokens = 0
         self._deferred = self._holding = False
         self._warned: set[str] = set()
         self._search_tools: Sequence[Tool] = (
@@ -109,8 +109,8 @@ class Mcp(Extension):
         if tools != list(self._tools.values()):
             self._tools = {tool.spec.name: tool for tool in tools}
             specs = clean_data(msgspec.to_builtins([tool.spec for tool in tools]))
-            self._size = len(msgspec.json.encode(specs)) // 3
-        self._deferred = len(tools) > MAX_OFFERED_TOOLS or self._size > session.window * WINDOW_SHARE
+            self._schema_tokens = len(msgspec.json.encode(specs)) // 3
+        self._deferred = len(tools) > MAX_OFFERED_TOOLS or self._schema_tokens > session.window * WINDOW_SHARE
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         return self._search_tools if self._deferred else list(self._tools.values())
@@ -128,7 +128,7 @@ class Mcp(Extension):
         return (tool, arguments) if not is_offered and (tool := self._find(name)) else None
 
     def commands(self, session: SessionHandle) -> Sequence[Command]:
-        cost = f"The tools' schemas take about {self._size:,} tokens"
+        cost = f"The tools' schemas take about {self._schema_tokens:,} tokens"
         cost += ", so the model gets a search over them instead." if self._deferred else "."
         about = "Show the MCP servers and their resources, restart them, or log in"
         return [Command("mcp", about, partial(manage, self._servers, cost), USAGE), *prompt_commands(self._servers)]
@@ -157,14 +157,14 @@ class Mcp(Extension):
         return (Section("mcp", "\n".join(lines)),)
 
     async def _hold(self) -> None:
-        """Lives as long as the session."""
+        """Releases the servers when the session closes, which cancels this task."""
         try:
             await anyio.sleep_forever()
         finally:
             self._use([])
 
     def _find(self, name: str) -> McpTool | None:
-        """Also a tool whose server became ready during this turn, and one that a skill calls by its plain name."""
+        """The tool with this alias or plain name, even if its server became ready only during this turn."""
         if name in self._tools or not name.startswith("mcp__"):
             return self._tools.get(name)
         for server in self._servers:

@@ -65,6 +65,7 @@ class Server:
         """Turns wait for a server that is starting until then, and no longer."""
         self.lifetime = anyio.CancelScope()
         self.settled = anyio.Event()
+        """Set once the latest attempt to connect has succeeded or failed."""
         self._relisted = anyio.Event()
         self._relist_deadline = 0.0
         self._environment, self._login = environment, login
@@ -87,7 +88,7 @@ class Server:
         return text
 
     def revive(self, *, now: bool = False) -> None:
-        """A server that keeps failing is tried less and less often, and one that needs a login only on demand."""
+        """Restarts a failed server: `now`, or else once its back-off is over and unless it needs a login."""
         is_due = not self.needs_login and time.monotonic() >= self._retry_at
         if self.state == "failed" and (now or is_due):
             self.state, self.settled = "connecting", anyio.Event()
@@ -102,6 +103,7 @@ class Server:
         self._connection.cancel()
 
     def require_login(self) -> Login:
+        """Its `Login`. Raises `UserError` for a server that takes none."""
         if self._login is None:
             raise UserError(
                 f"The MCP server {self.setting.name} takes no login: it is a local program, "

@@ -1,1 +1,1 @@
-"""Judges what a tool call asks for. It runs nothing and asks nobody."""
+"""Judges what a tool call asks for. It asks nobody, and runs only git and rg, to learn what a command would read."""

@@ -191,7 +191,7 @@ class CommandJudge:
     def _secrets_named(
         self, parts: Iterable[Part], mode: Mode, allow: RuleSet, *, sandboxed: bool
     ) -> Iterator[Verdict]:
-        """A rule such as `Bash(cat *)` or `Bash(git *)` was not written with secrets in mind."""
+        """Judges the secrets that allowed parts would print. `Bash(cat *)` was not written with them in mind."""
         for part in parts:
             words = unwrap(part)[1]
             if words and (reading := reading_of(words)) and reading.kind != "names":

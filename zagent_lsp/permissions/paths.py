@@ -232,7 +232,7 @@ class PathJudge:
 
 
 def real(path: Path) -> Path:
-    """Also of a path that does not exist, or a link that dangles."""
+    """The path with its links resolved, even if it does not exist or a link dangles."""
     return Path(os.path.realpath(path))
 
 

@@ -37,7 +37,7 @@ LOCAL_VARIABLE = re.compile(r"(?!npm_|.*proxy$)[a-z][a-z0-9_]*|[A-Z]")
 DASH_BEFORE_REDIRECT = re.compile(rb"(?<=[ \t])-(?=[ \t]*<<|[ \t]+[0-9][<>])")
 STDERR_AFTER_HEREDOC = re.compile(rb"""(<<-?[ \t]*['"]?\w+['"]?[ \t]+)2>&1(?=[ \t]*\|)""")
 HEREDOC_START = re.compile(r"""<<(?P<dash>-?)[ \t]*(?P<quote>['"]?)(?P<end>\w[\w.-]*)(?P=quote)(?=[ \t]|$)""")
-BLANK = re.compile(rb"(?:[ \t]|\\\n)*")
+BLANK = rb"(?:[ \t]|\\\n)*"
 
 Folders = frozenset[Path]
 
@@ -177,7 +177,7 @@ class _Reader:
         assignments: list[Word] = []
         words: list[Word] = []
         children = self._test_words(node) if node.type == "test_command" else node.children
-        self._check_gaps(node, BLANK.pattern)
+        self._check_gaps(node, BLANK)
         for before, child in zip([None, *children], children, strict=False):
             if child.type.endswith("_redirect"):
                 words += self._redirect(child, folders)
@@ -206,14 +206,14 @@ class _Reader:
             self.mark_unclear("`[[ ]]` is not understood")
         if node.type not in ("test_command", "unary_expression", "binary_expression"):
             return [node]
-        self._check_gaps(node, BLANK.pattern)
+        self._check_gaps(node, BLANK)
         return [leaf for child in node.children for leaf in self._test_words(child)]
 
     def _redirected(self, node: "Node", folders: Folders) -> tuple[Folders, Folders]:
         body = node.child_by_field_name("body")
         succeeded, after = self.statement(body, folders) if body else (folders, folders)
         last = len(self.script.parts) - 1
-        self._check_gaps(node, BLANK.pattern)
+        self._check_gaps(node, BLANK)
         for child in node.children:
             # The parser hangs the words that follow a redirect on it. They are the command's.
             if child != body and (stray := self._redirect(child, after)):
@@ -227,7 +227,7 @@ class _Reader:
         if node.type == "heredoc_redirect":
             self._heredoc(node, folders)
             return []
-        self._check_gaps(node, BLANK.pattern)
+        self._check_gaps(node, BLANK)
         words = [self._word(child, folders) for child in node.named_children if child.type != "file_descriptor"]
         operator = next((child.type for child in node.children if not child.is_named), "")
         if node.type == "herestring_redirect" or operator in (">&-", "<&-"):

@@ -1,1 +1,1 @@
-"""Child processes: their environment, their output and their end."""
+"""Child processes: their environment, their output and their end. Also our own git calls, and the sandbox."""

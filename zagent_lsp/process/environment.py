@@ -117,9 +117,9 @@ class ShellContext(Value):
 
 
 def project_environment(base: Mapping[str, str], cwd: Path, shell: ShellSettings, trusted: bool) -> dict[str, str]:
-    """`trusted` if the user has allowed the command for this project.
+    """Adds `shell.env` to `base`, and the project's programs if the command is `trusted`: allowed for this project.
 
-    Their own hooks and servers run in every project, and a clone could bring its own `jq`.
+    The user's own hooks and servers are not. They run in every project, and a clone could bring its own `jq`.
     """
     programs = project_programs(cwd) if trusted else []
     env = dict(base)

@@ -69,7 +69,7 @@ def find_repository(folder: Path) -> Repository | None:
 
 
 def read_small(path: Path) -> str:
-    """One of git's own text files. One that is missing or cannot be read is empty."""
+    """A small text file, such as one of git's own. One that is missing or cannot be read is empty."""
     try:
         return os.fsdecode(read_bytes(path, MAX_CONFIG_BYTES)).replace("\0", "")
     except (OSError, ValueError, UserError):

@@ -182,7 +182,7 @@ def _start_cleaner(paths: Sequence[Path]) -> "subprocess.Popen[bytes]":
 
 
 def _sockets() -> Iterator[Path]:
-    """A socket can be connected to even on a read-only mount."""
+    """The host's Unix sockets. They have to be hidden, since one can be connected to even on a read-only mount."""
     with suppress(OSError):
         for line in Path("/proc/net/unix").read_text(errors="surrogateescape").splitlines():
             fields = line.split(None, 7)

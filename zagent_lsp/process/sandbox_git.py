@@ -36,7 +36,7 @@ class IndexEntry(NamedTuple):
 
 
 def git_folders(repositories: Iterable[Repository]) -> set[Path]:
-    """Theirs, and those of all their worktrees and submodules, checked out or not."""
+    """The git folders of the repositories, and of all their worktrees and submodules, checked out or not."""
     pending = [folder for repository in repositories for folder in (repository.git_dir, repository.common_dir)]
     found = set()
     while pending:
@@ -146,7 +146,7 @@ def _stand_in(path: Path, entries: Sequence[IndexEntry], scratch: Path) -> Path:
 
 
 def _append(mounts: Mounts, path: Path, text: str, scratch: Path) -> None:
-    """In the sandbox only."""
+    """Has the sandbox show the file with `text` at its end. The real file stays as it is."""
     if path.is_file() and mounts.access(path.resolve()) != "hidden":
         copy = Path(tempfile.mkdtemp(dir=scratch), path.name)
         copy.write_bytes(os.fsencode(read_small(path) + text))

@@ -18,8 +18,8 @@ from zagent_lsp.providers.lessons import LessonStore
 from zagent_lsp.providers.presets import PRESETS
 from zagent_lsp.providers.remote import RemoteModel
 
-PROBED = ("ollama", "lmstudio", "llamacpp")
-CANDIDATES = 8
+PROBED_PRESETS = ("ollama", "lmstudio", "llamacpp")
+MAX_CANDIDATES = 8
 MAX_CHOICES = 500
 LIST_SECONDS = 10.0
 SLOW_LIST_SECONDS = 1.0
@@ -39,7 +39,7 @@ class Providers:
         self._finding = anyio.Lock()
 
     async def open(self, name: str | None, settings: Settings) -> RemoteModel:
-        """With no name, a model that a running server offers."""
+        """The model of that name or, with no name, one that a running server offers."""
         if name:
             return self._model(resolve(name, settings, self._environ))
         async with self._finding:
@@ -99,10 +99,10 @@ class Providers:
         if len(settings.models) == 1:
             return self._model(resolve(next(iter(settings.models)), settings, self._environ))
         prefixes = [""] if self._environ.get("OPENAI_BASE_URL") else []
-        prefixes += [] if prefixes or is_offline(self._environ) else [f"{preset}/" for preset in PROBED]
+        prefixes += [] if prefixes or is_offline(self._environ) else [f"{preset}/" for preset in PROBED_PRESETS]
         for prefix in prefixes:
             probe = self._model(resolve(f"{prefix}?", settings, self._environ))
-            names = (await self._list(probe, PROBE_SECONDS))[:CANDIDATES]
+            names = (await self._list(probe, PROBE_SECONDS))[:MAX_CANDIDATES]
             models = [self._model(resolve(prefix + name, settings, self._environ)) for name in names]
             # A hosted catalogue is no place to guess: the first of hundreds may be the dearest.
             if models and (probe.endpoint.is_loopback or prefix or len(models) == 1):
@@ -114,7 +114,7 @@ class Providers:
         raise self._nothing_set_up()
 
     def _nothing_set_up(self) -> UserError:
-        """Its example is a provider whose key the user already has."""
+        """The error for having no model. Its example is a provider whose key the user already has."""
         with_key = (name for name, preset in PRESETS.items() if any(map(self._environ.get, preset.keys)))
         keyed = next((name for name in with_key if name != "openai"), "openai")
         example = f"{keyed}/{PRESETS[keyed].example}"

@@ -58,7 +58,10 @@ class Connection:
 
     @asynccontextmanager
     async def post(self, path: str, content: bytes, purpose: str) -> AsyncIterator[AsyncIterator[bytes]]:
-        """Raises `ProviderError`. Leaving early closes the connection, which is how a server learns to stop."""
+        """Yields the response's body in chunks. Raises `ProviderError`.
+
+        Leaving early closes the connection, which is how a server learns to stop.
+        """
         import httpx2
         import openai
 

@@ -71,7 +71,7 @@ def _share_of_limit(profile: RequestProfile, images: Sequence[PlacedImage]) -> f
 
 
 def total_bytes(images: Sequence[PlacedImage]) -> int:
-    """As sent, in base64."""
+    """Their size as they are sent, in base64."""
     return sum(len(placed.image.data) for placed in images)
 
 

@@ -144,7 +144,7 @@ def _lower(limit: int | None, other: int) -> int:
 
 
 class LessonStore:
-    """The lessons of all models, shared between processes. With no path, or none that can be written, for this one."""
+    """The lessons of all models. Processes share them through `path`, if there is one and it can be written."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._path = path

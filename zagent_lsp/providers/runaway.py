@@ -5,11 +5,11 @@ from zagent_lsp.ports.model import ModelListener
 PROBE_CHARACTERS = 40
 MAX_PERIOD_CHARACTERS = 2000
 MIN_LOOP_CHARACTERS = 300
-ROUNDS = 3
+MIN_REPEATS = 3
 
 
 class RunawayError(Exception):
-    """Ends the stream. `text` is the reply up to the end of the loop's first round."""
+    """Ends the stream. `text` is the reply up to the end of the repeated passage's first copy."""
 
     def __init__(self, text: str) -> None:
         super().__init__("The reply repeats itself.")
@@ -21,12 +21,12 @@ def before_repetition(text: str) -> str | None:
     start = max(0, len(text) - MAX_PERIOD_CHARACTERS - PROBE_CHARACTERS)
     earlier = text.rfind(text[-PROBE_CHARACTERS:], start, len(text) - 1)
     period = len(text) - PROBE_CHARACTERS - earlier
-    length = max(period * ROUNDS, MIN_LOOP_CHARACTERS)
+    length = max(period * MIN_REPEATS, MIN_LOOP_CHARACTERS)
     if earlier < 0 or length > len(text) or text[-length:-period] != text[period - length :]:
         return None
     if text.count("```") % 2:
         return None
-    # Whole rounds are dropped, so the text ends at the same point of the passage: outside any block.
+    # Whole copies are dropped, so the text ends at the same point of the passage: outside any block.
     while text[-period:] == text[-2 * period : -period]:
         text = text[:-period]
     return text
