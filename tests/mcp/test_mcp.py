@@ -152,6 +152,14 @@ async def test_too_many_tools_become_a_search_and_keep_their_names_for_the_rules
     assert "deny rule" in (await agent.use("McpCall", name=tool_alias("big", "t.5"))).output
 
 
+async def test_a_rule_can_name_the_search(agent, model, scratch, add_servers, monkeypatch):
+    monkeypatch.setattr("zagent_lsp.mcp.extension.MAX_OFFERED_TOOLS", 1)
+    scratch.configure('[permissions]\ndeny = ["McpSearch"]')
+    await add_servers(s=[HAND_WRITTEN])
+    assert "deny rule" in (await agent.use("McpSearch", query="echo")).output
+    assert "McpCall" in model.last.tools and "McpSearch" not in model.last.tools and "McpSearch" not in agent.warnings
+
+
 @pytest.mark.parametrize("name", ["company-production-database", "db.example.com"])
 async def test_rules_and_hooks_match_the_plain_name(agent, model, scratch, add_servers, name):
     await add_servers(**{name: [HAND_WRITTEN]})

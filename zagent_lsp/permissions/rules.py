@@ -24,7 +24,7 @@ PATH_TOOLS = READERS | EDITORS
 """Their specifier is a pattern for paths."""
 OTHERS = frozenset(
     "Bash WebFetch Agent Skill Memory TodoWrite Recall ExitPlanMode AskUserQuestion TaskOutput TaskStop "
-    "SendMessage".split()
+    "SendMessage McpSearch".split()
 )
 TOOLS = PATH_TOOLS | OTHERS
 OLDER_NAMES = {"Task": "Agent", "LS": "Glob", "BashOutput": "TaskOutput", "KillShell": "TaskStop"}
