@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from tests.support.long_talks import talk
-from tests.support.model_server import call, delta, fail, hold, say, stream, until
+from tests.support.model_server import call, calls, delta, fail, hold, say, stream, until
 from zagent_lsp.agent.attachments import Attacher
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.history.entries import ResultEntry
@@ -163,3 +163,17 @@ async def test_a_cancelled_request_does_not_use_up_the_start_hooks(agent, model,
     scratch.write("released", "")
     await agent.run()
     assert "from the hook" in model.last.text
+
+
+async def test_a_cancel_in_the_middle_of_the_redo_command_leaves_it_whole_and_undoable(agent, model, scratch):
+    def cancel_at_the_first_file(event):
+        if event.type == "file_changed":
+            agent.session.cancel()
+
+    model.script(calls(*(call("Write", file_path=name, content="x") for name in "abc")))
+    written = await agent.run()
+    await agent.run("/undo")
+    agent.parts.recorder._bus.observers.append(cancel_at_the_first_file)
+    await agent.run("/redo")
+    assert agent.seen("cancel") and [name for name in "abc" if (scratch.root / name).exists()] == list("abc")
+    assert agent.session.undoable_turn_ids == [written.turn_id]

@@ -46,7 +46,8 @@ class Reverter:
         async with self.lock:
             history = self._recorder.history
             revert, passed_over = await self._next_to_redo()
-            restored = await self._files.revert(revert.changes, dry_run=dry_run)
+            with anyio.CancelScope(shield=not dry_run):
+                restored = await self._files.revert(revert.changes, dry_run=dry_run)
             if restored.files and not dry_run:
                 paths = {change.entry_id: change.fact.path for change in history.state.changes}
                 change_ids = tuple(name for name in revert.change_ids if paths.get(name) not in restored.conflicts)
