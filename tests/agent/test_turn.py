@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.support.model_server import Step, call, calls, fail, hold, say, until
+from zagent_lsp.api.results import AttachedFile
 from zagent_lsp.base.errors import UserError
 
 
@@ -244,6 +245,13 @@ async def test_half_a_surrogate_pair_poisons_nothing(agent, model, scratch):
     assert (await agent.run("hi \ud83d")).status == "completed"
     await agent.restart()
     assert (await agent.run()).status == "completed" and "bad\ufffd.txt" in model.last.text
+
+
+async def test_a_file_whose_name_is_not_utf_8_can_be_attached(agent, model, scratch):
+    (path := scratch.root / "bad\udcff.txt").write_text("its text")
+    assert (await agent.run("look", [AttachedFile(path)])).status == "completed"
+    assert [note.name for note in agent.seen("context_added")] == ["attached: bad\ufffd.txt"]
+    assert "its text" in model.last.text
 
 
 async def test_an_approved_plan_switches_the_mode_and_the_turn_goes_on(agent, model, scratch):

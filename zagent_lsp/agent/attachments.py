@@ -12,6 +12,7 @@ from zagent_lsp.agent.extensions import Extensions
 from zagent_lsp.api.attachments import MENTION
 from zagent_lsp.api.events import Warned
 from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
+from zagent_lsp.api.wording import display_name
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.messages import Image
@@ -62,7 +63,7 @@ class Attacher:
 
     async def _attach_file(self, file: AttachedFile, *, is_chosen: bool) -> Note:
         path = self._session.cwd / file.path
-        shown = self._show(path)
+        shown = display_name(path, self._session.cwd)
         try:
             await self._permit(path, is_chosen=is_chosen)
             content = await self._files.attach(path, file.lines, approved=True)
@@ -75,16 +76,12 @@ class Attacher:
         """Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted."""
         if not (is_chosen and self._session.policy.reads.visibility(path, chosen=[path]).shows_text):
             call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
-            await self._approvals.permit(call, f"Attach {self._show(path)}", HookResult())
+            await self._approvals.permit(call, f"Attach {display_name(path, self._session.cwd)}", HookResult())
 
     def _refuse(self, name: str, error: Exception) -> str:
         message = f"{name} is not attached: {error}"
         self._session.publish(Warned(message))
         return message
-
-    def _show(self, path: Path) -> str:
-        cwd = self._session.cwd
-        return (path.relative_to(cwd) if path.is_relative_to(cwd) else path).as_posix()
 
     def _mentions(self, text: str) -> Iterator[AttachedFile]:
         """Only what names a real file counts, so decorators and handles are left alone."""

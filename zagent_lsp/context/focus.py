@@ -24,9 +24,8 @@ class EditorFocus(Extension):
         focus = self._focus()
         if focus is None or focus == self._reported or not session.policy.reads.visibility(focus.path).shows_name:
             return ()
-        self._reported, home = focus, session.cwd.resolve()
-        inside = focus.path.is_relative_to(home)
-        note = f"The user is looking at {focus.path.relative_to(home).as_posix() if inside else focus.path}"
+        self._reported = focus
+        note = f"The user is looking at {self._files.name(focus.path)}"
         if focus.lines:
             note += f", with lines {focus.lines[0]}-{focus.lines[1]} selected"
             # `attach` refuses a file whose text the read policy withholds.

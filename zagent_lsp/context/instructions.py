@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio.to_thread
 
 from zagent_lsp.api.events import Warned
+from zagent_lsp.api.wording import display_name
 from zagent_lsp.config.app_dirs import AppDirs, repository_chain
 from zagent_lsp.config.identity import is_other_worktree
 from zagent_lsp.config.settings import Exclusion
@@ -88,7 +89,7 @@ class Instructions(Extension):
         sections: dict[str, Section] = {}
         for file in candidates(self._dirs, session.cwd, _real_roots(session), list(self._touched_folders)):
             if loaded := reader.read(file, self._applies):
-                name = PREFIX + _shown(file.path, chain[0])
+                name = PREFIX + display_name(file.path, chain[0])
                 sections.setdefault(loaded.text, Section(name, self._scope(loaded, chain) + loaded.text))
         return list(sections.values())
 
@@ -109,10 +110,10 @@ class Instructions(Extension):
     def _scope(self, loaded: Loaded, chain: Sequence[Path]) -> str:
         folder = loaded.file.folder
         if loaded.patterns:
-            where = "" if folder == chain[0] else f" under {_shown(folder, chain[0])}/"
+            where = "" if folder == chain[0] else f" under {display_name(folder, chain[0])}/"
             return f"For files{where} that match {', '.join(loaded.patterns)}:\n\n"
         if folder in self._touched_folders and folder not in chain:
-            return f"For files under {_shown(folder, chain[0])}/, these outrank wider instructions.\n\n"
+            return f"For files under {display_name(folder, chain[0])}/, these outrank wider instructions.\n\n"
         return ""
 
 
@@ -120,10 +121,6 @@ def _real_roots(session: SessionHandle) -> list[Path]:
     """Another worktree of the same repository has its own copy of the instructions, which is not for this one."""
     cwd = session.cwd
     return [_real(root) for root in (cwd, *session.roots) if root == cwd or not is_other_worktree(root, cwd)]
-
-
-def _shown(path: Path, cwd: Path) -> str:
-    return (path.relative_to(cwd) if path.is_relative_to(cwd) else path).as_posix()
 
 
 def _real(path: Path) -> Path:
