@@ -118,6 +118,17 @@ async def test_an_agent_file_lists_its_skills_and_the_types_that_it_may_start(ag
     assert "Short lines." in model.sent("subagent")[0].text and not agent.warnings
 
 
+async def test_an_agent_file_gets_the_same_skill_for_an_alias_as_the_skill_tool(agent, model, scratch):
+    scratch.write(".claude/agents/lead.md", "---\ndescription: d\nskills: [style]\n---\nBody")
+    for owner, top in {"project": scratch.root, "user": scratch.home}.items():
+        scratch.write(
+            top / ".claude/skills/style/SKILL.md", f"---\nname: {owner}\ndescription: d\n---\nOf the {owner}."
+        )
+    model.script(call("Skill", name="style"), spawn(subagent_type="lead"))
+    await agent.run()
+    assert "Of the project." in model.last.results[0] and "Of the project." in model.sent("subagent")[0].text
+
+
 async def test_a_rule_names_a_built_in_type_as_claude_code_does(agent, scratch):
     scratch.configure('[permissions]\ndeny = ["Agent(Explore)"]')
     assert "deny rule" in (await agent.use("Agent", prompt="p", subagent_type="explore")).output

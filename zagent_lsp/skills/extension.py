@@ -65,12 +65,7 @@ class Skills(Extension):
     async def prepare(self, session: SessionHandle) -> None:
         found = await self._library.load(("skill", "command", "both"), session.policy.reads)
         self._skills = dict(sorted(found.skills.items()))
-        self._aliases = {
-            alias: skill
-            for skill in reversed(found.skills.values())
-            for alias in skill.aliases
-            if alias not in found.skills
-        }
+        self._aliases = found.skills_by_alias()
         self._report(found.problems)
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:

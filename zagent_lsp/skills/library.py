@@ -42,6 +42,11 @@ class Found(NamedTuple):
     preloads: dict[str, tuple[str, tuple[str, ...]]]
     """For an agent that names `skills`, its file and those names."""
 
+    def skills_by_alias(self) -> dict[str, Skill]:
+        """Of two skills with one alias, the first has it. An alias never hides another skill's name."""
+        skills = reversed(self.skills.values())
+        return {alias: skill for skill in skills for alias in skill.aliases if alias not in self.skills}
+
 
 def search_folders(root: Path, dirs: AppDirs, plugins: Sequence[Plugin] = ()) -> list[SearchFolder]:
     """Of two with one name, the first wins: the project's before the user's, ours before another tool's."""
@@ -110,16 +115,16 @@ class Library:
         found = await anyio.to_thread.run_sync(self._load, present, policy)
         _apply_overrides(found.skills, configuration.skill_overrides)
         if found.preloads and "skill" not in kinds and configuration.settings.features.skill:
-            self._preload(found, (await self.load(("skill", "command", "both"), policy)).skills)
+            others = await self.load(("skill", "command", "both"), policy)
+            self._preload(found, others.skills | others.skills_by_alias())
         return found
 
     def _preload(self, found: Found, skills: Mapping[str, Skill]) -> None:
         """Adds to each agent's prompt the text of the skills that it names. Their rules do not come with it."""
-        known = {alias: skill for skill in skills.values() for alias in skill.aliases} | dict(skills)
         for name, (path, wanted) in found.preloads.items():
             texts = [found.agents[name].prompt]
             for skill_name in wanted:
-                if (skill := known.get(skill_name)) and skill.for_model:
+                if (skill := skills.get(skill_name)) and skill.for_model:
                     text = expand(skill, "", skill.folders(self.root)).text
                     texts.append(f"The skill {skill.name}, from {skill.path.parent}:\n{text}")
                 else:
