@@ -78,7 +78,7 @@ class TaskTable:
     def get(self, task_id: str) -> Task | None:
         return self._tasks.get(task_id)
 
-    def running(self) -> Sequence[Task]:
+    def running(self) -> Sequence[_Task]:
         return [task for task in self._tasks.values() if task.outcome is None]
 
     async def stop(self, task_id: str) -> None:

@@ -29,9 +29,6 @@ class Task(Protocol):
 
     async def wait(self) -> None: ...
 
-    async def stop(self) -> None:
-        """Returns once it has ended."""
-
 
 class Tasks(Protocol):
     def start(self, task_id: str, description: str, run: Callable[[], Awaitable[str]], read: Callable[[], str]) -> Task:

@@ -119,6 +119,10 @@ class Library:
             self._preload(found, others.skills | others.skills_by_alias())
         return found
 
+    async def agent_types(self, policy: ReadPolicy) -> tuple[Mapping[str, AgentType], Sequence[Problem]]:
+        found = await self.load(("agent", "both"), policy)
+        return found.agents, found.problems
+
     def _preload(self, found: Found, skills: Mapping[str, Skill]) -> None:
         """Adds to each agent's prompt the text of the skills that it names. Their rules do not come with it."""
         for name, (path, wanted) in found.preloads.items():

@@ -1,8 +1,8 @@
 """The Agent tool, which starts a subagent. A child's rights never exceed its parent's."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Protocol
 
 from msgspec import Meta
 
@@ -17,6 +17,7 @@ from zagent_lsp.base.ids import new_id
 from zagent_lsp.config.settings import Problem, Settings
 from zagent_lsp.ports.access import NoAccess
 from zagent_lsp.ports.extension import AgentType, Extension, Section
+from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tasks import SUBAGENT_TASK
 from zagent_lsp.ports.tool import (
@@ -30,7 +31,6 @@ from zagent_lsp.ports.tool import (
     Traits,
     TypedTool,
 )
-from zagent_lsp.skills.library import Library
 
 MAX_DEPTH = 2
 MAX_RUNNING_AGENTS = 16
@@ -42,6 +42,11 @@ DESCRIPTION = (
 )
 SIDE_BY_SIDE = Traits(read_only=True, concurrent_safe=True, side_effect_scope="workspace")
 """Children run side by side. The workspace's locks order their writes."""
+
+
+class AgentLibrary(Protocol):
+    async def agent_types(self, policy: ReadPolicy) -> tuple[Mapping[str, AgentType], Sequence[Problem]]:
+        """The types that agent files define, by name, and what is wrong with those files."""
 
 
 class Agent(Arguments):
@@ -62,7 +67,7 @@ class Subagents(Extension):
     _options: SessionOptions
     _inbox: Inbox
     _restrictions: Restrictions
-    _library: Library
+    _library: AgentLibrary
     _report_problems: Callable[[Iterable[Problem]], None]
     _find_model: Callable[[str, str | None, Settings], Awaitable[str | None]]
     """Gets an agent file's model and the session's. Returns the name to open the first by, if it can be used."""
@@ -76,9 +81,9 @@ class Subagents(Extension):
         self._tool.spec.parameters["required"] = ["description", "prompt"]
 
     async def prepare(self, session: SessionHandle) -> None:
-        found = await self._library.load(("agent", "both"), session.policy.reads)
-        self._custom_types = dict(sorted(found.agents.items()))
-        self._report_problems(found.problems)
+        types, problems = await self._library.agent_types(session.policy.reads)
+        self._custom_types = dict(sorted(types.items()))
+        self._report_problems(problems)
 
     def tools(self, session: SessionHandle) -> Sequence[Tool]:
         return (self._tool,) if session.depth < MAX_DEPTH else ()
