@@ -9,7 +9,7 @@ from pathlib import Path
 
 from zagent_lsp.agent.approvals import Approvals
 from zagent_lsp.agent.extensions import Extensions
-from zagent_lsp.api.attachments import MENTION
+from zagent_lsp.api.attachments import MENTION, mention_of, quote_mention
 from zagent_lsp.api.events import Warned
 from zagent_lsp.api.results import AttachedFile, AttachedText, Attachment
 from zagent_lsp.api.wording import display_name
@@ -24,7 +24,7 @@ from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Files
 from zagent_lsp.ports.session import SessionHandle
 
-MAX_ATTACHMENTS = 50
+MAX_ATTACHED_FILES = 50
 EMPTY = "[It is empty.]"
 """A note with no text would read as the withdrawal of an earlier one."""
 LINES = re.compile(r"(.+?)(?:#L?|:)(\d{1,9})(?:-L?(\d{1,9}))?")
@@ -48,9 +48,9 @@ class Attacher:
             files += (
                 AttachedFile(path) for path in await extension.files_to_attach(text, self._session) if path not in whole
             )
-        if len(files) > MAX_ATTACHMENTS:
-            self._session.publish(Warned(f"Only the first {MAX_ATTACHMENTS} of {len(files)} files are attached."))
-        return notes + [await self._attach_file(file, is_chosen=file in chosen) for file in files[:MAX_ATTACHMENTS]]
+        if len(files) > MAX_ATTACHED_FILES:
+            self._session.publish(Warned(f"Only the first {MAX_ATTACHED_FILES} of {len(files)} files are attached."))
+        return notes + [await self._attach_file(file, is_chosen=file in chosen) for file in files[:MAX_ATTACHED_FILES]]
 
     async def _attach_text(self, attached: AttachedText) -> Note:
         text = attached.text
@@ -74,7 +74,7 @@ class Attacher:
 
     async def _permit(self, path: Path, *, is_chosen: bool) -> None:
         """Picking a file is permission to read it, unless it holds secrets. A mention may have been pasted."""
-        if not (is_chosen and self._session.policy.reads.visibility(path, chosen=[path]).shows_text):
+        if not is_chosen or is_withheld(path, self._session):
             call = HookCall(new_id("attachment"), "Read", {"file_path": str(path)}, Reads((path,)))
             await self._approvals.permit(call, f"Attach {display_name(path, self._session.cwd)}", HookResult())
 
@@ -85,7 +85,7 @@ class Attacher:
 
     def _mentions(self, text: str) -> Iterator[AttachedFile]:
         """Only what names a real file counts, so decorators and handles are left alone."""
-        for quoted, bare in list(dict.fromkeys(MENTION.findall(text)))[: MAX_ATTACHMENTS * 20]:
+        for quoted, bare in list(dict.fromkeys(MENTION.findall(text)))[: MAX_ATTACHED_FILES * 20]:
             for name in dict.fromkeys([quoted or bare, bare.rstrip(".,;:!?)]'")]):
                 if found := self._find(name):
                     yield found
@@ -101,6 +101,21 @@ class Attacher:
         if (match := LINES.fullmatch(name)) and (path := existing(match[1])):
             return AttachedFile(path, (int(match[2]), int(match[3] or match[2])))
         return None
+
+
+def is_withheld(path: Path, session: SessionHandle) -> bool:
+    """Whether attaching the file would ask, or be denied, although the user has picked it."""
+    return not session.policy.reads.visibility(path, chosen=[path]).shows_text
+
+
+async def complete_mention(
+    query: str, session: SessionHandle, files: Files, extensions: Extensions
+) -> dict[str, str | None]:
+    """Files come first, unless the query has the colon of an MCP resource."""
+    paths = {name: mention_of(Path(name), session.cwd) for name in await files.find(query)}
+    names = (name for extension in extensions for name in extension.mentions(query, session))
+    resources = {name: quote_mention(name) for name in names}
+    return resources | paths if ":" in query else paths | resources
 
 
 def note_name(attachment_name: str) -> str:

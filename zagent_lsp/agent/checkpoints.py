@@ -100,6 +100,11 @@ class Checkpoints:
         changed = {change.turn_id for change in self._unreverted()}
         return [turn_id for turn_id in self._recorder.history.state.turns if turn_id in changed]
 
+    def prompts(self) -> dict[str | None, str]:
+        """The first message of each turn, by the turn's id."""
+        newest_first = reversed(self._recorder.history.entries)
+        return {entry.turn_id: entry.text for entry in newest_first if isinstance(entry, UserEntry)}
+
     def _last_undoable_turn(self) -> str:
         if turn_ids := self.undoable_turns():
             return turn_ids[-1]
@@ -109,9 +114,7 @@ class Checkpoints:
         raise UserError(f"{message} Not covered: {gaps}." if gaps else message)
 
     def _prompt_of(self, turn_id: str | None) -> str:
-        entries = (entry for entry in self._recorder.history.entries if entry.turn_id == turn_id)
-        prompt = next((entry.text for entry in entries if isinstance(entry, UserEntry)), "")
-        line = " ".join(prompt[: MAX_PROMPT_CHARACTERS * 4].split())
+        line = " ".join(self.prompts().get(turn_id, "")[: MAX_PROMPT_CHARACTERS * 4].split())
         return line if len(line) <= MAX_PROMPT_CHARACTERS else f"{line[: MAX_PROMPT_CHARACTERS - 1].rstrip()}…"
 
     def _forget(self) -> None:

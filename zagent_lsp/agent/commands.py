@@ -14,7 +14,7 @@ from zagent_lsp.agent.options import SessionOptions
 from zagent_lsp.agent.permissions_command import run_permissions_command
 from zagent_lsp.agent.review import SessionReview
 from zagent_lsp.agent.task_command import run_tasks_command
-from zagent_lsp.api.results import RewindScope
+from zagent_lsp.api.results import CommandSummary, RewindScope
 from zagent_lsp.api.wording import one_line
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.messages import EffortChoice, Mode
@@ -46,7 +46,23 @@ class Commands:
     _checkpoints: Checkpoints
     _review: SessionReview
 
-    def by_name(self) -> dict[str, Command]:
+    def summaries(self) -> list[CommandSummary]:
+        commands = self._by_name().values()
+        return [CommandSummary(command.name, command.description, command.argument_hint) for command in commands]
+
+    def parse(self, text: str) -> tuple[Command, str] | None:
+        """The command and its arguments, or None for an ordinary message. Raises `UserError` for a misspelt name."""
+        if not (match := COMMAND.fullmatch(text)):
+            return None
+        name, arguments = match[1], match[2] or ""
+        if command := self._by_name().get(name):
+            return command, arguments.strip()
+        # "/tmp is full" is a sentence; "/compcat" alone is a slip.
+        if not arguments and not self._files.exists(self._session.cwd / text.strip()):
+            raise UserError(f"There is no command /{name[:80]}. /help lists the commands.")
+        return None
+
+    def _by_name(self) -> dict[str, Command]:
         built_in = (
             _local("help", self._help, "List the commands"),
             _local("compact", self._compact, "Summarise the conversation now", "[instructions]"),
@@ -73,21 +89,9 @@ class Commands:
             commands.setdefault(command.name, command)
         return commands
 
-    def parse(self, text: str) -> tuple[Command, str] | None:
-        """The command and its arguments, or None for an ordinary message. Raises `UserError` for a misspelt name."""
-        if not (match := COMMAND.fullmatch(text)):
-            return None
-        name, arguments = match[1], match[2] or ""
-        if command := self.by_name().get(name):
-            return command, arguments.strip()
-        # "/tmp is full" is a sentence; "/compcat" alone is a slip.
-        if not arguments and not self._files.exists(self._session.cwd / text.strip()):
-            raise UserError(f"There is no command /{name[:80]}. /help lists the commands.")
-        return None
-
     async def _help(self, _: str) -> str:
         lines = []
-        for command in self.by_name().values():
+        for command in self._by_name().values():
             usage = f"/{command.name} {command.argument_hint}".strip()
             lines.append(f"- `{usage}`: {command.description}")
         mentions = "`@path` attaches a file, and `@path:10-20` some of its lines."

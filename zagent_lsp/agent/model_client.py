@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, get_args
 
 from msgspec.structs import replace
 
@@ -10,8 +10,9 @@ from zagent_lsp.agent.options import SessionOptions
 from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.agent.turn_config import ConfigSource
 from zagent_lsp.agent.warm_up import WarmUp
+from zagent_lsp.api.results import Choices
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.base.messages import SystemMessage, SystemPart, UserMessage
+from zagent_lsp.base.messages import Mode, SystemMessage, SystemPart, UserMessage
 from zagent_lsp.config.settings import Settings
 from zagent_lsp.context.budget import Budget
 from zagent_lsp.context.meter import TokenMeter
@@ -64,6 +65,12 @@ class ModelClient:
 
     async def choices(self) -> tuple[str, ...]:
         return await self._catalogue.choices(self._settings)
+
+    async def describe_choices(self) -> Choices:
+        """For a picker. The model in use is listed even if the catalogue does not know it."""
+        name = self._options.model_name or (self.model.name if self.model else None)
+        names = dict.fromkeys([*await self.choices(), *([name] if name else [])])
+        return Choices(name, self._options.mode, tuple(names), get_args(Mode))
 
     async def summary_model(self) -> Model:
         name = self._settings.summary_model

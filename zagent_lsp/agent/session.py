@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, Protocol, get_args
+from typing import Literal, Protocol
 
 import anyio
 
-from zagent_lsp.agent.attachments import was_shortened
+from zagent_lsp.agent.attachments import complete_mention, is_withheld, was_shortened
 from zagent_lsp.agent.inline import InlineOutcome
 from zagent_lsp.agent.parts import SessionParts
 from zagent_lsp.agent.turn import Turn
 from zagent_lsp.agent.user_command import check_user_command
 from zagent_lsp.api import events
-from zagent_lsp.api.attachments import describe_attachments, mention_of, quote_mention, restore_attachments
+from zagent_lsp.api.attachments import describe_attachments, restore_attachments
 from zagent_lsp.api.results import (
     Attachment,
     ChangedFile,
@@ -30,7 +30,7 @@ from zagent_lsp.base.errors import BadArgument, UserError
 from zagent_lsp.base.messages import EffortChoice, Mode, Usage
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.context.tokenizer import rough_count
-from zagent_lsp.history.entries import Entry, UserEntry
+from zagent_lsp.history.entries import Entry
 from zagent_lsp.history.store import is_inline
 from zagent_lsp.ports.files import Reverted
 from zagent_lsp.ports.inline import InlineRequest
@@ -40,9 +40,6 @@ State = Literal["idle", "initializing", "context_loading", "ready", "turn_active
 Source = Literal["startup", "resume", "fork"]
 
 MAX_STEERING_CHARACTERS = 200_000
-
-LEFT_BEHIND = "it belongs to the session that this one was copied from, and no report will come here."
-LOST = "it was cut off when zagent-lsp stopped, and may have done part of its work."
 
 
 class TurnHandle(Protocol):
@@ -101,7 +98,7 @@ class Session:
     @property
     def prompts(self) -> dict[str | None, str]:
         """The text that began each turn, by the turn's id."""
-        return {entry.turn_id: entry.text for entry in reversed(self.entries) if isinstance(entry, UserEntry)}
+        return self._parts.checkpoints.prompts()
 
     @property
     def undoable_turn_ids(self) -> Sequence[str]:
@@ -128,14 +125,14 @@ class Session:
     def is_withheld(self, path: Path) -> bool:
         """Whether attaching that file would ask, or be denied."""
         self._parts.preparer.reload_if_idle()
-        return not self._parts.handle.policy.reads.visibility(path, chosen=[path]).shows_text
+        return is_withheld(path, self._parts.handle)
 
     def start(self, source: Source) -> None:
         parts = self._parts
         announcement = events.SessionResumed if source == "resume" else events.SessionStarted
         parts.recorder.publish(announcement(clean_text(str(self.cwd)), self.mode, parts.options.model_name))
         parts.inbox.discard_steering("resumed")
-        parts.tasks.give_up_logged(LEFT_BEHIND if source == "fork" else LOST)
+        parts.tasks.end_orphans(is_fork=source == "fork")
         parts.checkpoints.note_cut_off_programs()
         self._state = "initializing"
         parts.handle.spawn(self._load)
@@ -256,17 +253,14 @@ class Session:
 
     async def configure(self, model: str | None = None, mode: Mode | None = None) -> Choices:
         """Sets the model or the mode, if given, and returns what there is to choose from."""
-        models = self._parts.models
         self._parts.preparer.reload_if_idle()
         if model:
-            await models.open(model)
+            await self._parts.models.open(model)
         if model or mode:
             self.choose(model or None, mode)
         if model:
             self._parts.handle.spawn(self._prepare_and_warm_up)
-        name = self._parts.options.model_name or (models.model.name if models.model else None)
-        names = dict.fromkeys([*await models.choices(), *([name] if name else [])])
-        return Choices(name, self.mode, tuple(names), get_args(Mode))
+        return await self._parts.models.describe_choices()
 
     async def context(self) -> ContextReport:
         await self._prepare_if_idle()
@@ -316,16 +310,11 @@ class Session:
 
     async def commands(self) -> Sequence[CommandSummary]:
         await self._prepare_if_idle()
-        commands = self._parts.commands.by_name().values()
-        return [CommandSummary(command.name, command.description, command.argument_hint) for command in commands]
+        return self._parts.commands.summaries()
 
     async def complete_mention(self, query: str) -> dict[str, str | None]:
         """Files and MCP resources, best match first, each with the text that attaches it if there is one."""
-        parts = self._parts
-        files = {name: mention_of(Path(name), self.cwd) for name in await parts.files.find(query)}
-        names = (name for extension in parts.extensions for name in extension.mentions(query, parts.handle))
-        resources = {name: quote_mention(name) for name in names}
-        return resources | files if ":" in query else files | resources
+        return await complete_mention(query, self._parts.handle, self._parts.files, self._parts.extensions)
 
     def _begin(self, turn: Turn) -> Turn:
         self._turn = turn

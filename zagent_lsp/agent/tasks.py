@@ -16,6 +16,8 @@ from zagent_lsp.ports.tool import ToolError
 
 MAX_RUNNING_TASKS = 16
 MAX_KEPT_TASKS = 100
+LEFT_BEHIND = "it belongs to the session that this one was copied from, and no report will come here."
+LOST = "it was cut off when zagent-lsp stopped, and may have done part of its work."
 
 
 class _Task:
@@ -105,10 +107,10 @@ class TaskTable:
             if kind_of(task.id) == "agent":
                 await task.stop()
 
-    def give_up_logged(self, outcome: str) -> None:
+    def end_orphans(self, *, is_fork: bool) -> None:
         """Ends the tasks that are running only according to the log, as after a crash or in a copy."""
         for begun in list(self._history.state.tasks.values()):
-            self._end(begun.task_id, begun.description, outcome)
+            self._end(begun.task_id, begun.description, LEFT_BEHIND if is_fork else LOST)
 
     def _end(self, task_id: str, description: str, outcome: str | None) -> None:
         if outcome is not None and task_id in known_tasks(self._history.entries):
