@@ -8,10 +8,11 @@ import re
 import shutil
 import time
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from zagent_lsp.api.sessions import SessionPage, SessionSummary
 from zagent_lsp.base.errors import BadArgument, UserError
@@ -48,6 +49,14 @@ CONTENTS_FOLDER, RAW_CONTENTS_FOLDER = "contents", "snapshots"
 """In a session's folder: the file contents for undo, and those that the first release stored uncompressed."""
 
 
+class _LogFile(NamedTuple):
+    """A log as a directory listing shows it. These sort by age."""
+
+    modified_ns: int
+    session_id: str
+    path: str
+
+
 def is_inline(session_id: str) -> bool:
     """Whether the session holds inline edits, and so is no chat."""
     return session_id.startswith(INLINE_PREFIX)
@@ -62,25 +71,22 @@ class Store:
 
     def __init__(self, dirs: AppDirs) -> None:
         self.root = dirs.data / "sessions"
-        self._listing: list[tuple[int, str, str]] = []
+        self._listing: list[_LogFile] = []
         """Oldest first, as of the first page, so that a session that changes meanwhile is not skipped."""
 
     def create(self, cwd: Path, *, entries: Sequence[Entry] = (), forked_from: Path | None = None) -> History:
-        path = self.root / storage_key(cwd) / f"{new_id('ses')}.jsonl"
-        origin = forked_from.stem if forked_from else None
-        file = _start(path, Header(FORMAT_VERSION, path.stem, str(cwd), timestamp(), forked_from=origin), entries)
+        path = self._new_path(cwd, "ses")
+        history = _create(path, cwd, entries, forked_from=forked_from.stem if forked_from else None)
         if forked_from and session_folder(forked_from).is_dir():
             skipped = shutil.ignore_patterns("*.jsonl", "*.lock")
             shutil.copytree(session_folder(forked_from), session_folder(path), ignore=skipped, copy_function=_share)
-        return History(file, entries)
+        return history
 
     def create_inline(self, cwd: Path) -> History:
-        path = self.root / storage_key(cwd) / f"{new_id(INLINE_PREFIX)}.jsonl"
-        return History(_start(path, Header(FORMAT_VERSION, path.stem, str(cwd), timestamp()), ()))
+        return _create(self._new_path(cwd, INLINE_PREFIX), cwd)
 
     def create_child(self, folder: Path, cwd: Path, parent_id: str) -> History:
-        path = folder / f"{new_id('sub')}.jsonl"
-        return History(_start(path, Header(FORMAT_VERSION, path.stem, str(cwd), timestamp(), parent_id), ()))
+        return _create(folder / f"{new_id('sub')}.jsonl", cwd, parent_id=parent_id)
 
     def open(self, session_id: str, cwd: Path) -> tuple[History, Contents]:
         """`cwd` stands in for the folder of a log that has lost its header."""
@@ -115,19 +121,11 @@ class Store:
 
     def delete_unused(self, cwd: Path) -> None:
         """Deletes the old sessions of that folder that never had a turn, unless a window holds them."""
-        oldest = (time.time() - UNUSED_SECONDS) * 1e9
-        for stamp, _, path in list(_logs_in(self.root / storage_key(cwd))):
-            if stamp < oldest and _is_unused(path):
-                with suppress(UserError, OSError):
-                    _delete(Path(path))
+        self._delete_old(cwd, UNUSED_SECONDS, lambda log: _is_unused(log.path))
 
     def delete_old_inline(self, cwd: Path, days: float) -> None:
         """No list shows inline sessions, so nobody else would delete them."""
-        oldest = (time.time() - days * 86_400) * 1e9
-        for stamp, name, path in list(_logs_in(self.root / storage_key(cwd))):
-            if stamp < oldest and is_inline(name):
-                with suppress(UserError, OSError):
-                    _delete(Path(path))
+        self._delete_old(cwd, days * 86_400, lambda log: is_inline(log.session_id))
 
     def page(
         self, folders: Sequence[Path] | None, cursor: str | None = None, open_ids: Collection[str] = ()
@@ -143,10 +141,10 @@ class Store:
             self._listing = self._newest_first(folders)[::-1]
         found = self._listing
         end = bisect_left(found, (int(stamp[:30]), name)) if cursor else len(found)
-        rows = (row for row in reversed(found[:end]) if row[1] in open_ids or not _is_unused(row[2]))
-        shown = list(islice(rows, PAGE_SIZE))
-        summaries = tuple(_summary(*row) for row in shown)
-        return SessionPage(summaries, "{}:{}".format(*shown[-1]) if next(rows, None) else None)
+        logs = (log for log in reversed(found[:end]) if log.session_id in open_ids or not _is_unused(log.path))
+        shown = list(islice(logs, PAGE_SIZE))
+        next_cursor = f"{shown[-1].modified_ns}:{shown[-1].session_id}" if next(logs, None) else None
+        return SessionPage(tuple(_summary(*log) for log in shown), next_cursor)
 
     def latest(self, cwd: Path) -> str | None:
         """The newest session of `cwd` in which anything was said. Not another worktree's: it would go on there."""
@@ -165,9 +163,20 @@ class Store:
                 found[project.name] = folder
         return found
 
-    def _newest_first(self, folders: Sequence[Path] | None) -> list[tuple[int, str, str]]:
+    def _new_path(self, cwd: Path, prefix: str) -> Path:
+        return self.root / storage_key(cwd) / f"{new_id(prefix)}.jsonl"
+
+    def _delete_old(self, cwd: Path, seconds: float, may_delete: Callable[[_LogFile], bool]) -> None:
+        oldest = (time.time() - seconds) * 1e9
+        for log in list(_logs_in(self.root / storage_key(cwd))):
+            if log.modified_ns < oldest and may_delete(log):
+                with suppress(UserError, OSError):
+                    _delete(Path(log.path))
+
+    def _newest_first(self, folders: Sequence[Path] | None) -> list[_LogFile]:
         projects = self.root.glob("*") if folders is None else (self.root / key for key in self._keys_of(folders))
-        return sorted((row for project in projects for row in _logs_in(project) if not is_inline(row[1])), reverse=True)
+        logs = (log for project in projects for log in _logs_in(project))
+        return sorted((log for log in logs if not is_inline(log.session_id)), reverse=True)
 
     def _keys_of(self, folders: Sequence[Path]) -> set[str]:
         identities = set(map(identity_of, set(folders)))
@@ -201,24 +210,31 @@ def _share(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def _start(path: Path, header: Header, entries: Sequence[Entry]) -> Log:
+def _create(
+    path: Path,
+    cwd: Path,
+    entries: Sequence[Entry] = (),
+    *,
+    parent_id: str | None = None,
+    forked_from: str | None = None,
+) -> History:
     file = Log(path)
     try:
-        file.append(header)
+        file.append(Header(FORMAT_VERSION, path.stem, str(cwd), timestamp(), parent_id, forked_from))
         for entry in entries:
             file.append(entry)
     except BaseException:
         file.close()
         raise
-    return file
+    return History(file, entries)
 
 
-def _logs_in(project: Path) -> Iterator[tuple[int, str, str]]:
+def _logs_in(project: Path) -> Iterator[_LogFile]:
     with suppress(OSError), os.scandir(project) as listing:
         for file in listing:
             if file.name.endswith(".jsonl"):
                 with suppress(OSError):
-                    yield file.stat().st_mtime_ns, file.name.removesuffix(".jsonl"), file.path
+                    yield _LogFile(file.stat().st_mtime_ns, file.name.removesuffix(".jsonl"), file.path)
 
 
 def _header_of(path: str) -> Header | None:
