@@ -107,8 +107,8 @@ class ContextEngine:
         view = self._host.history.view
         unseen = [item for item in view.items[view.unseen_from :] if can_trim(item)]
         excess = sum(rough_count(item.message.text) for item in unseen) - self._host.budget.batch_cap
-        if excess > 0 and (shown := plan_trimming(unseen, excess)):
-            self._host.history.append(TrimEntry(shown, origin="system"))
+        if excess > 0:
+            self._log_trimming(plan_trimming(unseen, excess))
 
     async def recover(self, error: ModelError) -> bool:
         """Learns from a provider's rejection of the view, and shrinks it. False if it would be sent as before."""
@@ -239,12 +239,13 @@ class ContextEngine:
         if count.fixed + rigid_size(unseen, self.meter.size) <= self._host.budget.threshold:
             return False
         shown, _ = plan_masking(unseen[:1], [self.meter.size(unseen[0].message)], 1, self.meter.size)
-        if shown:
-            self._host.history.append(TrimEntry(shown, origin="system"))
-        return bool(shown)
+        return self._log_trimming(shown)
 
     def _trim(self, excess: int) -> bool:
-        shown = plan_trimming(self._host.history.view.items, excess)
+        return self._log_trimming(plan_trimming(self._host.history.view.items, excess))
+
+    def _log_trimming(self, shown: dict[str, int]) -> bool:
+        """False if there is nothing to trim."""
         if shown:
             self._host.history.append(TrimEntry(shown, origin="system"))
         return bool(shown)

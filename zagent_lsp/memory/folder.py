@@ -151,7 +151,7 @@ class MemoryFolder:
     def revise(self, changes: Mapping[str, str | None]) -> int:
         """Rewords or drops memories of the index. Each is copied to `retired.txt` first. Returns how many changed."""
         with self._lock, locked(self.path / INDEX):
-            present = {block.text for block in blocks(self._read(INDEX))}
+            present = set(self._read_memories(INDEX))
             # Another window, or the user, has changed what the revision was made from.
             if not changes or not present >= changes.keys():
                 return 0
@@ -174,7 +174,7 @@ class MemoryFolder:
     def _copy_in(self, file: Path) -> None:
         target = self.path / file.name
         if file.name == INDEX and target.exists():
-            known = {fingerprint(block.text) for block in blocks(self._read(INDEX))}
+            known = set(map(fingerprint, self._read_memories(INDEX)))
             theirs = (block.text for block in blocks(read_text(file, MAX_FILE_BYTES)))
             self._append(INDEX, [memory for memory in theirs if fingerprint(memory) not in known])
             return
@@ -186,7 +186,7 @@ class MemoryFolder:
         return dict.fromkeys(memory for _, memories in list(self._files.values()) for memory in memories)
 
     def _bound_index(self) -> None:
-        memories = [block.text for block in blocks(self._read(INDEX))]
+        memories = self._read_memories(INDEX)
         if overflow := memories[: len(memories) - len(in_index(memories))]:
             # The copy comes first, so that a crash between the two loses nothing.
             self._append(ARCHIVE, overflow)
@@ -213,6 +213,9 @@ class MemoryFolder:
         # What was read stays until the next reading, which the missing stamp calls for.
         self._files[name] = (None, self._files.get(name, (None, []))[1])
 
+    def _read_memories(self, name: str) -> list[str]:
+        return [block.text for block in blocks(self._read(name))]
+
     def _read(self, name: str) -> str:
         try:
             if self._policy and os.path.islink(path := self.path / name):
@@ -233,7 +236,7 @@ class MemoryFolder:
         for name, now in stamps.items():
             try:
                 unchanged = name in self._files and self._files[name][0] == now and name not in self.problems
-                memories = self._files[name][1] if unchanged else [block.text for block in blocks(self._read(name))]
+                memories = self._files[name][1] if unchanged else self._read_memories(name)
             except UserError as error:
                 memories, problems[name] = [], str(error)
             files[name] = (now, memories)
