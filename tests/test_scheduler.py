@@ -12,11 +12,11 @@ from zagent_lsp.scheduler import Item, ScheduleError, run_scheduled, runs_alone,
 
 
 def reading(path):
-    return Traits(True, False, True, "paths", (Path(path),))
+    return Traits(read_only=True, concurrent_safe=True, side_effect_scope="paths", paths=(Path(path),))
 
 
 def writing(path):
-    return Traits(False, False, True, "paths", (Path(path),))
+    return Traits(concurrent_safe=True, side_effect_scope="paths", paths=(Path(path),))
 
 
 def items(*traits):

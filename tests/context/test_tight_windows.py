@@ -53,7 +53,7 @@ async def test_a_prompt_that_the_real_window_cannot_take_is_named_and_the_next_o
 
 
 @pytest.mark.parametrize("answered", [False, True])
-async def test_shortening_the_instructions_that_overfill_the_window_is_the_cure(agent, model, scratch, answered):
+async def test_shortening_the_instructions_that_overfill_the_window_is_the_fix(agent, model, scratch, answered):
     scratch.write("AGENTS.md", prose(80_000))
     if answered:
         await agent.run()

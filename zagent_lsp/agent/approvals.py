@@ -90,7 +90,7 @@ class Approvals:
     async def check(self, call: HookCall, hook: HookResult) -> JudgedCall:
         """Adds what the PreToolUse hook said. Raises `Denied`."""
         mode = self._mode_for(call)
-        return JudgedCall(call, hook, with_hook(await self.judge(call), hook), mode)
+        return JudgedCall(call, hook, _apply_hook_decision(await self.judge(call), hook), mode)
 
     async def permit(
         self, call: HookCall, title: str, hook: HookResult, preview: Callable[[], Awaitable[str]] | None = None
@@ -104,21 +104,21 @@ class Approvals:
                 return HookResult()
             diff = await preview() if preview else None
             request_id = new_id("request")
-            second = await self.consult(judged, request_id)
-            if second.allows:
-                return second.result
+            hook_answer = await self.run_permission_hooks(judged, request_id)
+            if hook_answer.allows:
+                return hook_answer.result
             answer = await self.ask_permission([judged], judged.request(title, diff), request_id)
             if refusal := refusal_in(answer):
                 raise refusal
             await self.grant(judged.verdict, answer)
         # The mode may have been tightened just as the user answered.
         await self.judge(call)
-        return second.result
+        return hook_answer.result
 
-    async def consult(self, judged: JudgedCall, request_id: str) -> HookAnswer:
-        """Runs the PermissionRequest hooks. Only one that allows the call can rewrite it. Raises `Denied`."""
+    async def run_permission_hooks(self, judged: JudgedCall, request_id: str) -> HookAnswer:
+        """Only a PermissionRequest hook that allows the call can rewrite it. Raises `Denied`."""
         said = await self._hooks.permission_request(judged.call, request_id)
-        allows = said.decision != "ask" and with_hook(judged.verdict, said).effect == "allow"
+        allows = said.decision != "ask" and _apply_hook_decision(judged.verdict, said).effect == "allow"
         return HookAnswer(said if allows else replace(said, updated_input=None), allows)
 
     async def ask_permission(self, calls: Sequence[JudgedCall], request: ApprovalRequest, request_id: str) -> Answer:
@@ -129,11 +129,11 @@ class Approvals:
             tool_call_ids=tuple(asked.call.id for asked in calls) if len(calls) > 1 else (),
             can_allow_turn=are_ordinary_edits and self.support.batches and self._recorder.root.turn_id is not None,
         )
-        waiting = _Waiting()
+        pending = _PendingAnswer()
 
         async def settle() -> None:
             if answer := await self._answer_by_mode(calls):
-                waiting.settle(answer)
+                pending.settle(answer)
 
         def on_mode_change() -> None:
             if any(self._mode_for(asked.call) != asked.mode for asked in calls):
@@ -142,7 +142,7 @@ class Approvals:
         self._options.mode_listeners.append(on_mode_change)
         try:
             on_mode_change()
-            answer = await self._ask(calls[0].call.id, request, request_id, waiting)
+            answer = await self._ask(calls[0].call.id, request, request_id, pending)
         finally:
             self._options.mode_listeners.remove(on_mode_change)
         if answer.decision == "allowTurn":
@@ -155,7 +155,7 @@ class Approvals:
 
     async def ask_user(self, call_id: str, request: ApprovalRequest) -> Answer:
         """For a question that no rule or mode can answer."""
-        return await self._ask(call_id, request, new_id("request"), _Waiting())
+        return await self._ask(call_id, request, new_id("request"), _PendingAnswer())
 
     async def grant(self, verdict: Verdict, answer: Answer) -> None:
         """Keeps the verdict's rule, if the answer was one that lasts."""
@@ -165,7 +165,7 @@ class Approvals:
             except (OSError, UserError) as error:
                 self._recorder.warn_of(error, "The rule holds for this session only")
 
-    async def _ask(self, call_id: str, request: ApprovalRequest, request_id: str, waiting: "_Waiting") -> Answer:
+    async def _ask(self, call_id: str, request: ApprovalRequest, request_id: str, pending: "_PendingAnswer") -> Answer:
         """A subagent's question is put in the name of the session that the user sees."""
         root = self._recorder.root
         arguments: dict[str, Any] = clean_data(request.input)
@@ -190,13 +190,13 @@ class Approvals:
         root.publish(question)
         resolved = PermissionResolved(request_id, call_id, "deny", withdrawn=True)
         try:
-            with waiting.scope:
-                answer = _as_meant(await self._approver.ask(question), question, self._session.cwd)
+            with pending.scope:
+                answer = _normalize_answer(await self._approver.ask(question), question, self._session.cwd)
                 resolved = PermissionResolved(request_id, call_id, answer.decision, excluded=answer.exclude)
                 return answer
-            assert waiting.answer
-            resolved = PermissionResolved(request_id, call_id, waiting.answer.decision, by_mode=True)
-            return waiting.answer
+            assert pending.answer
+            resolved = PermissionResolved(request_id, call_id, pending.answer.decision, by_mode=True)
+            return pending.answer
         finally:
             root.publish(resolved)
 
@@ -225,7 +225,7 @@ class Approvals:
         return verdict
 
 
-class _Waiting:
+class _PendingAnswer:
     """The wait for the user, which something else can end with an answer."""
 
     def __init__(self) -> None:
@@ -237,7 +237,7 @@ class _Waiting:
         self.scope.cancel()
 
 
-def _as_meant(answer: Answer, question: PermissionRequested, cwd: Path) -> Answer:
+def _normalize_answer(answer: Answer, question: PermissionRequested, cwd: Path) -> Answer:
     """Leaving out every file is a denial, and `allowTurn` is a plain yes where it is not on offer."""
     if answer.exclude and all(diff.path in answer.exclude for diff in split_diff(question.diff, cwd)):
         return Answer("deny", answer.feedback)
@@ -254,7 +254,7 @@ def refusal_in(answer: Answer) -> Denied | None:
     return None
 
 
-def with_hook(verdict: Verdict, hook: HookResult) -> Verdict:
+def _apply_hook_decision(verdict: Verdict, hook: HookResult) -> Verdict:
     match hook.decision:
         case "deny":
             raise Denied(f"a hook denied it: {hook.reason or 'no reason given'}", hook.halt)

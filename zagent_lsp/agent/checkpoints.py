@@ -157,8 +157,8 @@ class Checkpoints:
         taken_back = () if scope == "both" else reverted.files
         self._reverter.notify_model(
             "undo",
-            self._reverter.sentence("The user took back your changes to these files", taken_back),
-            self._reverter.sentence("Changes that the user wanted back are still in these files", reverted.conflicts),
+            self._reverter.list_files("The user took back your changes to these files", taken_back),
+            self._reverter.list_files("Changes that the user wanted back are still in these files", reverted.conflicts),
         )
         self._recorder.publish(
             RewindTriggered(turn_id, scope, reverted.files, reverted.conflicts, reverted.prompt, reverted.not_covered)

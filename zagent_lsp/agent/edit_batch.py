@@ -97,8 +97,10 @@ class EditBatch:
                 trial = dict(overlay)
                 if (steps := await _dry_run(call, trial)) is None or any(map(_would_go_unseen, steps)):
                     continue
-                if judged.asks and not call.take_permission_hook(await self._approvals.consult(judged, request_id)):
-                    shown.append(_Shown(call, judged, steps))
+                if judged.asks:
+                    hook_answer = await self._approvals.run_permission_hooks(judged, request_id)
+                    if not call.take_permission_hook(hook_answer):
+                        shown.append(_Shown(call, judged, steps))
                 overlay = trial
         return shown
 

@@ -52,7 +52,7 @@ class ModelClient:
             for notice in model.notices:
                 self._recorder.warn(notice)
         self.model = model
-        self._meter.serve(model.source)
+        self._meter.use_model(model.source)
         return model
 
     async def try_to_connect(self) -> None:

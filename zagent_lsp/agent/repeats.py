@@ -31,12 +31,12 @@ class RepeatTracker:
     def __init__(self) -> None:
         self._failures: Counter[int] = Counter()
         self._known_outcomes: set[int] = set()
-        self._since_news: Counter[int] = Counter()
+        self._since_new_outcome: Counter[int] = Counter()
 
     def reset(self) -> None:
         self._failures.clear()
         self._known_outcomes.clear()
-        self._since_news.clear()
+        self._since_new_outcome.clear()
 
     def count(self, calls: Sequence[ToolCallRun]) -> Repeats:
         calls = [call for call in calls if not _is_polling(call)]
@@ -54,13 +54,13 @@ class RepeatTracker:
         return max((self._failures[identity] for identity in failed), default=0)
 
     def _count_unchanged(self, calls: Sequence[ToolCallRun]) -> int:
-        """A cycle of any length brings no news, so each of its calls is counted once a round."""
+        """A cycle of any length brings no new outcome, so each of its calls is counted once a round."""
         outcomes = {hash((_identity(call), DURATION.sub("", call.result.text))) for call in calls if call.result}
         if not outcomes <= self._known_outcomes:
             self._known_outcomes |= outcomes
-            self._since_news.clear()
-        self._since_news.update(outcomes)
-        return max((self._since_news[outcome] for outcome in outcomes), default=0)
+            self._since_new_outcome.clear()
+        self._since_new_outcome.update(outcomes)
+        return max((self._since_new_outcome[outcome] for outcome in outcomes), default=0)
 
 
 def _arguments(call: ToolCallRun) -> dict[str, Any]:

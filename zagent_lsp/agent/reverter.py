@@ -55,8 +55,8 @@ class Reverter:
                 self._recorder.publish(ReviewChanged())
                 self.notify_model(
                     "redo",
-                    self.sentence("The user restored your changes to these files, after all", restored.files),
-                    self.sentence("These could not be restored, and stay as they were", restored.conflicts),
+                    self.list_files("The user restored your changes to these files, after all", restored.files),
+                    self.list_files("These could not be restored, and stay as they were", restored.conflicts),
                 )
                 await self._files.save()
             conflicts = dict.fromkeys(path for outcome in (*passed_over, restored) for path in outcome.conflicts)
@@ -67,8 +67,8 @@ class Reverter:
         if text := "\n".join(filter(None, paragraphs)):
             self._recorder.add_notes([Note(topic, text, "editor")])
 
-    def sentence(self, opening: str, paths: Collection[str]) -> str:
-        """For the model, with only the names that it may see. Empty if there are no paths."""
+    def list_files(self, opening: str, paths: Collection[str]) -> str:
+        """A sentence for the model, with only the names that it may see. Empty if there are no paths."""
         shown = [path for path in paths if self._session.policy.reads.visibility(Path(path)).shows_name]
         names = [self._files.name(Path(path)) for path in shown[:MAX_NAMED_FILES]]
         if len(paths) > len(names):

@@ -91,9 +91,9 @@ class SessionReview:
         opening = "The user rejected changes of yours, which are now taken back. Do not make them again unasked. Files"
         self._reverter.notify_model(
             "review",
-            self._reverter.sentence(opening, [file.path for file in rejected]),
+            self._reverter.list_files(opening, [file.path for file in rejected]),
             f"The rejected changes were:\n{head_and_tail(diff.rstrip(), MAX_QUOTED_CHARACTERS)}" if diff else "",
-            self._reverter.sentence("Rejected, but left in place because the user has edited them", conflicts),
+            self._reverter.list_files("Rejected, but left in place because the user has edited them", conflicts),
             f"The user's comment: {comment}" if comment else "",
         )
 

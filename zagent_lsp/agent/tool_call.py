@@ -79,7 +79,7 @@ class ToolCallRun:
         """What the last hook to judge it said."""
         self.refusal: Exception | None = None
         """Why it will not run, if that was found before its turn came."""
-        self._has_met_hooks = False
+        self._pre_hooks_have_run = False
         self._approved: tuple[Verdict, list[str]] | None = None
         """The reason that the user was given in a batch, and the changed lines that they saw."""
         self._left_out = ""
@@ -153,8 +153,10 @@ class ToolCallRun:
     async def run_pre_hooks(self) -> None:
         """Runs the PreToolUse hooks, unless a batch has done so. They may rewrite the call. Raises `Denied`."""
         self._start()
-        has_met_hooks, self._has_met_hooks = self._has_met_hooks, True
-        if not has_met_hooks and self._hooks.wants("PreToolUse", self.name):
+        if self._pre_hooks_have_run:
+            return
+        self._pre_hooks_have_run = True
+        if self._hooks.wants("PreToolUse", self.name):
             # A deny rule comes before the hook.
             await self._approvals.judge(self.hook_call())
             async with self._on_disk_if(self._action.uses_disk):
@@ -248,10 +250,10 @@ class ToolCallRun:
         await self.run_pre_hooks()
         await self._resolve()
         if not await self._is_still_as_approved():
-            second = await self._approvals.permit(self.hook_call(), self.title, self.hook, self._action.preview)
-            if self._rewrite(self._apply_hook_result("PermissionRequest", second)):
+            hook_result = await self._approvals.permit(self.hook_call(), self.title, self.hook, self._action.preview)
+            if self._rewrite(self._apply_hook_result("PermissionRequest", hook_result)):
                 await self._resolve()
-                await self._approvals.permit(self.hook_call(), self.title, second, self._action.preview)
+                await self._approvals.permit(self.hook_call(), self.title, hook_result, self._action.preview)
         if self.halt is not None:
             raise Denied(f"a hook stopped the turn: {self.halt}")
 

@@ -52,9 +52,9 @@ class Git:
             return self._between(ends[1], ends[2] or "HEAD") if known else None
         if (commit := self._commit(name)) is None:
             return None
-        if name == self._ask("symbolic-ref", "--short", "HEAD"):
+        if name == self._try_run("symbolic-ref", "--short", "HEAD"):
             return self.this_branch() or self.uncommitted()
-        if name in MAIN_BRANCHES or self._ask("merge-base", commit, "HEAD") == commit:
+        if name in MAIN_BRANCHES or self._try_run("merge-base", commit, "HEAD") == commit:
             return self._between(name, "HEAD")
         return self._between("HEAD", name)
 
@@ -78,16 +78,16 @@ class Git:
 
     def _between(self, base: str, tip: str) -> Scope:
         commit = self._commit(tip)
-        if (fork := self._ask("merge-base", self._commit(base) or "", commit or "")) is None:
+        if (fork := self._try_run("merge-base", self._commit(base) or "", commit or "")) is None:
             raise UserError(f"{base} and {tip} have no commit in common.")
         if commit == self._commit("HEAD"):
             return Scope(f"the changes since {base}", fork)
         return Scope(f"the branch {tip}", fork, commit)
 
     def _commit(self, name: str) -> str | None:
-        return None if name.startswith("-") else self._ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        return None if name.startswith("-") else self._try_run("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
 
-    def _ask(self, *arguments: str) -> str | None:
+    def _try_run(self, *arguments: str) -> str | None:
         with suppress(GitError):
             return self._commits.run(self._folder, *arguments).strip()
         return None

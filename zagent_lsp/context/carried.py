@@ -11,10 +11,10 @@ from zagent_lsp.ports.facts import SkillUse
 from zagent_lsp.ports.reads import ReadPolicy
 from zagent_lsp.ports.tasks import Task
 
-MESSAGES_CONSIDERED = 500
-MESSAGE_FRAMING = 10
+MAX_CONSIDERED_MESSAGES = 500
+MESSAGE_FRAMING_TOKENS = 10
 MIN_EXCERPT_TOKENS = 60
-FILES_LISTED = 60
+MAX_LISTED_FILES = 60
 
 
 def carried_facts(
@@ -29,8 +29,8 @@ def carried_facts(
     first_kept = entry_number(first_kept_id) if first_kept_id else None
     dropped = [entry for entry in carried.typed if first_kept is None or entry_number(entry.id) < first_kept]
     files = [path if carried.files[path] else f"{path} (deleted)" for path in reads.visible_names(carried.files)]
-    if len(files) > FILES_LISTED:
-        files = [f"({len(files) - FILES_LISTED} earlier ones)", *files[-FILES_LISTED:]]
+    if len(files) > MAX_LISTED_FILES:
+        files = [f"({len(files) - MAX_LISTED_FILES} earlier ones)", *files[-MAX_LISTED_FILES:]]
     todos = "\n".join(f"- {todo_line(todo)}" for todo in carried.todos)
     parts = {
         "The user's earlier messages, word for word. What they ask still holds, unless done or changed since": (
@@ -49,12 +49,12 @@ def _messages(dropped: Sequence[UserEntry], allowance: int, *, newest_is_dropped
     if not dropped:
         return ""
     chosen = {len(dropped) - 1: dropped[-1].text} if newest_is_dropped else {}
-    order = [0, *range(len(dropped) - 1, max(0, len(dropped) - MESSAGES_CONSIDERED), -1)]
+    order = [0, *range(len(dropped) - 1, max(0, len(dropped) - MAX_CONSIDERED_MESSAGES), -1)]
     too_long = []
     for index in order:
         if index in chosen:
             continue
-        if (size := rough_count(dropped[index].text) + MESSAGE_FRAMING) <= allowance:
+        if (size := rough_count(dropped[index].text) + MESSAGE_FRAMING_TOKENS) <= allowance:
             chosen[index] = dropped[index].text
             allowance -= size
         elif index == 0 and allowance >= 2 * MIN_EXCERPT_TOKENS:

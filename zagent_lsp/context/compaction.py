@@ -36,8 +36,8 @@ class CompactionRequest(Value):
     """The carried facts stand in for a summary that cannot be had."""
     background: bool = False
     instructions: str | None = None
-    at_least: int = 0
-    """What a provider's rejection shows the view to weigh, whatever we count."""
+    min_tokens: int = 0
+    """The least size that a provider's rejection shows the view to have, whatever we count."""
     trial_budget: Budget | None = None
     """The budget to meet after a rejection that may or may not be an overflow."""
 
@@ -97,7 +97,7 @@ class Compaction:
 
     async def _compact(self) -> tuple[CompactionState, str]:
         async with self._boundary_lock:
-            count = self._before = await self._measure(self.request.at_least)
+            count = self._before = await self._measure(self.request.min_tokens)
             head = self._choose_head(count, tight=False)
         if head is None:
             return "skipped", "there is nothing to gain"
@@ -116,9 +116,9 @@ class Compaction:
                 return "completed", "" if summary else f"carried facts only: {self.failure or 'no summary was tried'}"
             self._retry("the view is still over the threshold")
 
-    async def _measure(self, at_least: int = 0) -> TokenCount:
+    async def _measure(self, min_tokens: int = 0) -> TokenCount:
         count = await self._meter.measure(self._host.history.view, self._host.specs, self._host.budget)
-        return TokenCount(count.fixed, count.compacted, count.sizes, max(count.tokens, at_least))
+        return TokenCount(count.fixed, count.compacted, count.sizes, max(count.tokens, min_tokens))
 
     def _choose_head(self, count: TokenCount, *, tight: bool) -> Head | None:
         view, budget = self._host.history.view, self._budget
@@ -169,8 +169,8 @@ class Compaction:
             return None
         host, began = self._host, time.monotonic()
         model = await host.summary_model()
-        own = not host.settings.summary_model
-        budget = self._budget if own else Budget.of(host.settings.context, await model.limits(), None)
+        is_session_model = not host.settings.summary_model
+        budget = self._budget if is_session_model else Budget.of(host.settings.context, await model.limits(), None)
         summariser = Summariser(
             model,
             self._meter,
@@ -179,12 +179,12 @@ class Compaction:
             timeout=host.settings.context.summary_timeout,
             instructions=self.request.instructions,
             spend=host.spend,
-            learn_window=host.learn_window if own else lambda _: None,
+            learn_window=host.learn_window if is_session_model else lambda _: None,
             report=lambda done, message: self._report(int(done * SUMMARY_SHARE_OF_PROGRESS), message),
         )
         while True:
             try:
-                summary = await summariser.summarise(head, extend_prefix=own and self.failure is None)
+                summary = await summariser.summarise(head, extend_prefix=is_session_model and self.failure is None)
             except SummaryError as error:
                 self.failure = error
                 if error.permanent or self._attempt >= self._attempts:

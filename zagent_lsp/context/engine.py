@@ -73,7 +73,7 @@ class ContextEngine:
         if await self._renew_sections():
             count = await self.measure()
         if len(text) <= budget.window * MAX_TOKEN_CHARACTERS:
-            tokens = await self.meter.count_closely(text) + images * IMAGE_TOKENS
+            tokens = await self.meter.count_with_tokenizer(text) + images * IMAGE_TOKENS
             count = await self.measure()
         if count.fixed >= budget.rigid_limit:
             raise self._window_error(count)
@@ -120,14 +120,14 @@ class ContextEngine:
             host.learn_window(error.window)
         elif large:
             host.learn_window(int(count.tokens * shares.WINDOW_OF_REJECTED_SIZE))
-        weight = max(error.prompt_tokens or 0, host.budget.ceiling + 1)
+        min_tokens = max(error.prompt_tokens or 0, host.budget.ceiling + 1)
         if error.prompt_tokens:
             self.meter.calibrate(error.prompt_tokens, count.counted)
         self.meter.has_overflowed = True
         masked = self._mask_last_calls(count)
-        result = await self._compact_after_overflow(weight)
+        result = await self._compact_after_overflow(min_tokens)
         if result.state == "interrupted":
-            result = await self._compact_after_overflow(weight)
+            result = await self._compact_after_overflow(min_tokens)
         # Over the ceiling, the next step takes its own measures, or says what fills the window.
         if masked or result.state == "completed" or count.tokens > host.budget.ceiling:
             return True
@@ -147,9 +147,9 @@ class ContextEngine:
             running.cancel()
             await running.wait()
 
-    async def _compact_after_overflow(self, weight: int) -> CompactionResult:
+    async def _compact_after_overflow(self, min_tokens: int) -> CompactionResult:
         await self.stop_compacting()
-        return await self._wait_for(self._start(CompactionRequest("reactive", must_shrink=True, at_least=weight)))
+        return await self._wait_for(self._start(CompactionRequest("reactive", must_shrink=True, min_tokens=min_tokens)))
 
     async def _try_smaller(self, count: TokenCount) -> bool:
         """Shrinks the view for one retry, after a rejection that may be an overflow. No window is learnt from it.

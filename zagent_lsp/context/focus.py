@@ -10,7 +10,7 @@ from zagent_lsp.ports.extension import Extension, Note
 from zagent_lsp.ports.files import Files
 from zagent_lsp.ports.session import SessionHandle
 
-SELECTION_CHARACTERS = 4000
+MAX_SELECTION_CHARACTERS = 4000
 
 
 class EditorFocus(Extension):
@@ -32,7 +32,7 @@ class EditorFocus(Extension):
             with suppress(UserError):
                 selection = await self._files.attach(focus.path, focus.lines)
                 if isinstance(selection, str):
-                    note += f":\n{head_and_tail(selection, SELECTION_CHARACTERS)}"
+                    note += f":\n{head_and_tail(selection, MAX_SELECTION_CHARACTERS)}"
         return (Note("active file", note, "editor"),)
 
     def on_boundary(self) -> None:

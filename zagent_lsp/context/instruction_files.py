@@ -22,7 +22,7 @@ from zagent_lsp.ports.reads import ReadPolicy
 CLAUDE_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 NAMES = ("AGENTS.md", *CLAUDE_NAMES)
 RULES_FOLDER = ".claude/rules"
-IMPORT_DEPTH = 4
+MAX_IMPORT_DEPTH = 4
 MAX_FILES = 500
 MAX_FILE_BYTES = 1 << 20
 MAX_RULE_FOLDERS = 200
@@ -62,7 +62,7 @@ def candidates(dirs: AppDirs, cwd: Path, roots: Sequence[Path], touched: Collect
     top, project = chain[0], (chain[0], *roots)
     yield from (Candidate(path, top, None) for path in (dirs.config / "AGENTS.md", dirs.claude / "CLAUDE.md"))
     # The user's rules name paths in whatever project is open.
-    yield from (Candidate(path, top, None, True) for path in _rule_files(dirs.claude / "rules"))
+    yield from (Candidate(path, top, None, is_rule=True) for path in _rule_files(dirs.claude / "rules"))
     for folder in reversed(top.parents):
         found = _files_in(folder, CLAUDE_NAMES, (*project, folder))
         files = [file for file in found if not file.path.is_relative_to(dirs.claude)]
@@ -125,7 +125,7 @@ class InstructionReader:
     def _with_imports(self, text: str, path: Path, file: Candidate, depth: int) -> Iterator[str]:
         if text:
             yield f"Imported from {path.name}:\n{text}" if depth else text
-        for name in imported_names(text) if depth < IMPORT_DEPTH else ():
+        for name in imported_names(text) if depth < MAX_IMPORT_DEPTH else ():
             target = self.dirs.home / name[2:] if name.startswith("~/") else path.parent / name
             try:
                 if (imported := self._text(target, file)) is not None:
@@ -171,7 +171,7 @@ def _parse_rule(text: str) -> tuple[str, tuple[str, ...]]:
 
 def _files_in(folder: Path, names: Sequence[str], within: tuple[Path, ...]) -> Iterator[Candidate]:
     yield from (Candidate(folder / name, folder, within) for name in names if os.path.isfile(folder / name))
-    yield from (Candidate(path, folder, within, True) for path in _rule_files(folder / RULES_FOLDER))
+    yield from (Candidate(path, folder, within, is_rule=True) for path in _rule_files(folder / RULES_FOLDER))
 
 
 def _rule_files(top: Path) -> Iterator[Path]:

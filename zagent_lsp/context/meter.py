@@ -19,7 +19,7 @@ ON_LOOP_CHARACTERS = 32_000
 TOKENIZER_WAIT_SECONDS = 5
 MAX_UNDERCOUNT_RATIO = 2.0
 
-Counted = Message | ToolSpec
+RequestPart = Message | ToolSpec
 
 
 class TokenMeter:
@@ -33,10 +33,10 @@ class TokenMeter:
         """From then on, what was added since the last report is weighed by `undercount` too."""
         self._source: str | None = None
         self._exact = False
-        self._known: dict[int, tuple[Counted, int]] = {}
+        self._known: dict[int, tuple[RequestPart, int]] = {}
 
-    def serve(self, source: str) -> None:
-        """Names the model in use. What another one reported says nothing of how this one counts."""
+    def use_model(self, source: str) -> None:
+        """Resets the calibration when the model changes: another's reports say nothing of how this one counts."""
         if source != self._source:
             self._source, self.undercount, self.has_overflowed = source, 1.0, False
 
@@ -62,53 +62,53 @@ class TokenMeter:
     def calibrate(self, reported: int, counted: int) -> None:
         self.undercount = min(MAX_UNDERCOUNT_RATIO, max(1.0, reported / max(1, counted)))
 
-    async def count_closely(self, text: str) -> int:
+    async def count_with_tokenizer(self, text: str) -> int:
         """For a decision that the rule of thumb should not make. It waits for a load, but never for a download."""
         self.tokenizer.start_loading()
         if self.tokenizer.on_disk:
             await anyio.to_thread.run_sync(self.tokenizer.wait, TOKENIZER_WAIT_SECONDS, abandon_on_cancel=True)
         return await anyio.to_thread.run_sync(self.tokenizer.count, text, abandon_on_cancel=True)
 
-    def size(self, thing: Counted) -> int:
-        known = self._known.get(id(thing))
-        return known[1] if known else self._count(thing)
+    def size(self, part: RequestPart) -> int:
+        known = self._known.get(id(part))
+        return known[1] if known else self._count(part)
 
-    async def _count_all(self, things: Sequence[Counted]) -> list[int] | None:
-        """None if it had to wait for a thread. The counts are then known, but `things` may be out of date."""
+    async def _count_all(self, parts: Sequence[RequestPart]) -> list[int] | None:
+        """None if it had to wait for a thread. The counts are then known, but `parts` may be out of date."""
         if self._exact != self.tokenizer.exact:
             self._exact, self._known = self.tokenizer.exact, {}
         known = self._known
-        new = [thing for thing in things if id(thing) not in known]
+        new = [part for part in parts if id(part) not in known]
 
-        def count_new() -> dict[int, tuple[Counted, int]]:
-            return {id(thing): (thing, self._count(thing)) for thing in new}
+        def count_new() -> dict[int, tuple[RequestPart, int]]:
+            return {id(part): (part, self._count(part)) for part in new}
 
-        if self._exact and sum(len(_text(thing)) for thing in new) > ON_LOOP_CHARACTERS:
+        if self._exact and sum(len(_text(part)) for part in new) > ON_LOOP_CHARACTERS:
             counted = await anyio.to_thread.run_sync(count_new)
             self._known.update(counted)
             return None
         known.update(count_new())
-        if len(known) > len(things):
-            self._known = {id(thing): known[id(thing)] for thing in things}
-        return [known[id(thing)][1] for thing in things]
+        if len(known) > len(parts):
+            self._known = {id(part): known[id(part)] for part in parts}
+        return [known[id(part)][1] for part in parts]
 
-    def _count(self, thing: Counted) -> int:
-        tokens = FRAMING_TOKENS + self.tokenizer.count(_text(thing))
-        if isinstance(thing, AssistantMessage):
-            return tokens + CALL_FRAMING_TOKENS * len(thing.tool_calls)
-        return tokens if isinstance(thing, SystemMessage | ToolSpec) else tokens + IMAGE_TOKENS * len(thing.images)
+    def _count(self, part: RequestPart) -> int:
+        tokens = FRAMING_TOKENS + self.tokenizer.count(_text(part))
+        if isinstance(part, AssistantMessage):
+            return tokens + CALL_FRAMING_TOKENS * len(part.tool_calls)
+        return tokens if isinstance(part, SystemMessage | ToolSpec) else tokens + IMAGE_TOKENS * len(part.images)
 
 
-def _text(thing: Counted) -> str:
-    match thing:
+def _text(part: RequestPart) -> str:
+    match part:
         case ToolSpec():
-            return msgspec.json.encode(thing).decode()
+            return msgspec.json.encode(part).decode()
         case AssistantMessage(calls_in_text=True):
-            return thing.reasoning + thing.text
+            return part.reasoning + part.text
         case AssistantMessage():
-            return "".join([thing.reasoning, thing.text, *(call.name + call.arguments for call in thing.tool_calls)])
+            return "".join([part.reasoning, part.text, *(call.name + call.arguments for call in part.tool_calls)])
         case _:
-            return thing.text
+            return part.text
 
 
 def characters_within(text: str, tokens: int) -> int | None:

@@ -9,7 +9,7 @@ from zagent_lsp.context.budget import fair_limit
 from zagent_lsp.context.meter import characters_within
 from zagent_lsp.context.tokenizer import rough_count
 from zagent_lsp.history.entries import AssistantEntry, NoteEntry, ResultEntry, UserEntry
-from zagent_lsp.history.render import BULKY_ARGUMENT, render
+from zagent_lsp.history.render import BULKY_ARGUMENT_CHARACTERS, render
 from zagent_lsp.history.view import Item
 
 MIN_MASKED_TOKENS = 50
@@ -40,7 +40,7 @@ def _can_mask(item: Item) -> bool:
     if item.shown == 0 or not item.entry.id:
         return False
     if isinstance(item.entry, AssistantEntry):
-        return any(len(call.arguments) > BULKY_ARGUMENT for call in item.entry.message.tool_calls)
+        return any(len(call.arguments) > BULKY_ARGUMENT_CHARACTERS for call in item.entry.message.tool_calls)
     return isinstance(item.entry, ResultEntry)
 
 

@@ -19,7 +19,7 @@ Encode = Callable[[str], list[int]]
 SLICE_CHARACTERS = 16_384
 """Characters. tiktoken panics on a very long run of spaces; slices move a count by about 0.03%."""
 DOWNLOAD_SECONDS = 30
-DOWNLOAD_BYTES = 16 << 20
+MAX_DOWNLOAD_BYTES = 16 << 20
 
 
 class Vocabulary(Value):
@@ -112,7 +112,7 @@ class Tokenizer:
         from urllib.request import urlopen
 
         with urlopen(self._vocabulary.url, timeout=DOWNLOAD_SECONDS) as response:
-            data = response.read(DOWNLOAD_BYTES)
+            data = response.read(MAX_DOWNLOAD_BYTES)
         if not self._has_right_checksum(data):
             raise OSError("the downloaded vocabulary has the wrong checksum")
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -89,10 +89,11 @@ class History:
         usage, sent = self.state.last_usage, self.cacheable_prefix()
         total = len(sent) + len(self.increment())
         if usage is None or usage.cached_tokens <= 0:
-            return CacheStats(total, 0, False, 0)
+            return CacheStats(total, cached_messages=0, last_call_hit=False, cached_tokens=0)
         ends = list(accumulate(len(message.text) + 1 for message in sent))
         share = usage.cached_tokens / max(usage.input_tokens, usage.cached_tokens)
-        return CacheStats(total, sum(end <= share * ends[-1] for end in ends), True, usage.cached_tokens)
+        cached = sum(end <= share * ends[-1] for end in ends)
+        return CacheStats(total, cached_messages=cached, last_call_hit=True, cached_tokens=usage.cached_tokens)
 
 
 def past_steps(entries: Sequence[Entry]) -> Iterator[tuple[log.SetupEntry, View]]:

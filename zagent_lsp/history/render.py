@@ -21,7 +21,7 @@ from zagent_lsp.ports.extension import Section
 
 MessageEntry = UserEntry | NoteEntry | AssistantEntry | ResultEntry
 
-BULKY_ARGUMENT = 400
+BULKY_ARGUMENT_CHARACTERS = 400
 """Characters. Shorter strings in a masked call stay, so that it still says what it did."""
 
 
@@ -80,9 +80,9 @@ def _mask(call: ToolCall, entry_id: str) -> ToolCall:
         if isinstance(value, dict):
             return {key: shorten(member) for key, member in value.items()}
         size = len(value) if isinstance(value, str) else len(msgspec.json.encode(value))
-        return _placeholder(entry_id) if size > BULKY_ARGUMENT else value
+        return _placeholder(entry_id) if size > BULKY_ARGUMENT_CHARACTERS else value
 
-    if len(call.arguments) <= BULKY_ARGUMENT:
+    if len(call.arguments) <= BULKY_ARGUMENT_CHARACTERS:
         return call
     try:
         arguments = shorten(msgspec.json.decode(call.arguments, type=dict))

@@ -160,7 +160,8 @@ class View:
                 pass
 
     def _missing_results_and_notes(self) -> list[Item]:
-        missing = [log.ResultEntry(call.id, call.name, UNKNOWN_OUTCOME, True) for call in self._open_calls.values()]
+        calls = self._open_calls.values()
+        missing = [log.ResultEntry(call.id, call.name, UNKNOWN_OUTCOME, is_error=True) for call in calls]
         return [*map(Item.of, missing), *self._waiting_notes]
 
     def _close_open_calls(self) -> None:

@@ -68,17 +68,17 @@ def combine(outcomes: Sequence[HookResult]) -> HookResult:
     order: tuple[Decision, ...] = ("deny", "ask", "allow")
     decision = next((kind for kind in order if any(outcome.decision == kind for outcome in outcomes)), None)
     blocks = [outcome.block for outcome in outcomes if outcome.block is not None]
+    reasons = [outcome.reason for outcome in outcomes if outcome.decision == decision and outcome.reason]
+    inputs = [outcome.updated_input for outcome in outcomes if outcome.updated_input is not None]
     return HookResult(
-        tuple(text for outcome in outcomes for text in outcome.context),
-        decision,
-        "\n".join(
-            dict.fromkeys(outcome.reason for outcome in outcomes if outcome.decision == decision and outcome.reason)
-        ),
-        "\n".join(dict.fromkeys(blocks)) if blocks else None,
-        next((outcome.updated_input for outcome in reversed(outcomes) if outcome.updated_input is not None), None),
-        next((outcome.halt for outcome in outcomes if outcome.halt is not None), None),
-        "\n".join(outcome.notice for outcome in outcomes if outcome.notice),
-        "\n".join(outcome.failure for outcome in outcomes if outcome.failure),
+        context=tuple(text for outcome in outcomes for text in outcome.context),
+        decision=decision,
+        reason="\n".join(dict.fromkeys(reasons)),
+        block="\n".join(dict.fromkeys(blocks)) if blocks else None,
+        updated_input=inputs[-1] if inputs else None,
+        halt=next((outcome.halt for outcome in outcomes if outcome.halt is not None), None),
+        notice="\n".join(outcome.notice for outcome in outcomes if outcome.notice),
+        failure="\n".join(outcome.failure for outcome in outcomes if outcome.failure),
     )
 
 

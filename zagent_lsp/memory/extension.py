@@ -73,11 +73,11 @@ class Memory(Extension):
 
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         if not session.settings.memory.use:
-            self._skip(session, "load", "memory.use is off", once=True)
+            self._log_skip(session, "load", "memory.use is off", once=True)
             return ()
         indexes = await self._read_scopes(MemoryFolder.index)
         for problem in [text for folder in self._folders.values() for text in folder.problems.values()]:
-            if self._skip(session, "load", problem, once=True):
+            if self._log_skip(session, "load", problem, once=True):
                 session.publish(Warned(problem))
         self._in_context.update(memory for index in indexes.values() for memory in index)
         parts = [
@@ -92,7 +92,7 @@ class Memory(Extension):
     async def on_prompt(self, text: str, session: SessionHandle) -> Sequence[Note]:
         notes = []
         if not session.settings.memory.use:
-            self._skip(session, "recall", "memory.use is off")
+            self._log_skip(session, "recall", "memory.use is off")
         else:
             found = await self._read_scopes(lambda folder: folder.search(text, MAX_RECALLED))
             if fresh := [
@@ -101,7 +101,7 @@ class Memory(Extension):
                 self._in_context.update(fresh)
                 notes.append(Note("recalled memories", f"These may bear on the request:\n{_listed(fresh)}", "memory"))
             elif found:
-                self._skip(session, "recall", "nothing relevant that is not already in the context")
+                self._log_skip(session, "recall", "nothing relevant that is not already in the context")
         for fact, scope in () if session.depth else requested(text)[:MAX_REQUESTS]:
             try:
                 outcome = f"{await self._save(fact, scope, session)} Do not save it again."
@@ -142,7 +142,7 @@ class Memory(Extension):
             if arguments.action == "forget":
                 return ToolResult(await self._forget(arguments.text, scope, session))
             if not session.settings.memory.use:
-                self._skip(session, "recall", "memory.use is off")
+                self._log_skip(session, "recall", "memory.use is off")
                 raise ToolError("Memory cannot be read: memory.use is off.")
             found = await self._read_scopes(lambda folder: folder.search(arguments.text, 10))
             lines = [
@@ -161,7 +161,7 @@ class Memory(Extension):
     async def _save(self, fact: str, scope: Scope, session: SessionHandle) -> str:
         folder = self._folders[scope]
         if not await self._write(lambda: folder.add(fact), session):
-            self._skip(session, "write", "it is remembered already")
+            self._log_skip(session, "write", "it is remembered already")
             return "That is remembered already."
         session.record(Remark("memory", f"saved to the {scope} scope: {fact[:MAX_MEMORY_CHARACTERS]}"))
         if await anyio.to_thread.run_sync(folder.count) % CONSOLIDATION_INTERVAL == 0:
@@ -182,13 +182,13 @@ class Memory(Extension):
                 raise UserError("memory.write is off.")
             return await anyio.to_thread.run_sync(change)
         except (OSError, UserError) as error:
-            self._skip(session, "write", str(error))
+            self._log_skip(session, "write", str(error))
             raise UserError(str(error)) from None
 
     async def _consolidate(self, scope: Scope, session: SessionHandle) -> int:
         folder = self._folders[scope]
         if not (session.settings.memory.use and session.settings.memory.write):
-            self._skip(session, "consolidation", "it needs both memory.use and memory.write")
+            self._log_skip(session, "consolidation", "it needs both memory.use and memory.write")
             return 0
         memories = await anyio.to_thread.run_sync(folder.index)
         if len(memories) < 2:
@@ -198,7 +198,7 @@ class Memory(Extension):
             changes = consolidation.accepted(memories, reply)
             changed = await self._write(lambda: folder.revise(changes), session)
         except (ModelError, UserError, ValueError) as error:
-            self._skip(session, "consolidation", str(error))
+            self._log_skip(session, "consolidation", str(error))
             return 0
         session.record(Remark("memory", f"consolidation revised {changed} in the {scope} scope; see {RETIRED}"))
         return changed
@@ -231,7 +231,8 @@ class Memory(Extension):
             return {}
         return await anyio.to_thread.run_sync(lambda: {scope: read(folder) for scope, folder in present.items()})
 
-    def _skip(self, session: SessionHandle, what: str, reason: str, *, once: bool = False) -> bool:
+    def _log_skip(self, session: SessionHandle, what: str, reason: str, *, once: bool = False) -> bool:
+        """False if it is to be logged only once, and has been."""
         remark = f"skipped {what}: {reason}"
         if fresh := not (once and remark in self._logged):
             session.record(Remark("memory", remark))
