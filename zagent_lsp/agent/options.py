@@ -1,4 +1,4 @@
-"""The mode and the model of a session: what the user chose, or else what the settings say."""
+"""The mode, the model and the reasoning effort of a session: what the user chose, or else what the settings say."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from zagent_lsp.history.entries import SettingsEntry
 
 
 class SessionOptions:
-    """Reads both from the log, and announces when either changes. A subagent is always in its parent's mode."""
+    """Reads them from the log, and announces a change. A subagent is always in its parent's mode."""
 
     def __init__(self, recorder: Recorder, config: ConfigSource, parent: "SessionOptions | None") -> None:
         self._recorder, self._config, self._parent = recorder, config, parent

@@ -1,4 +1,4 @@
-"""The limits that a skill or an agent type puts on the tools. They narrow the rules, and never allow anything."""
+"""The limits that a skill or an agent type puts on the tools. A limit narrows the rules, and allows nothing."""
 
 from collections.abc import Sequence
 
@@ -39,7 +39,7 @@ class Restriction(Value):
 
 
 class Restrictions:
-    """Those in force in one session. A subagent's last for its whole life, and a skill's until the next prompt."""
+    """The restrictions in one session. A subagent's last for its whole life, and a skill's until the next prompt."""
 
     def __init__(self, permanent: Sequence[Restriction]) -> None:
         self.permanent = tuple(permanent)

@@ -25,7 +25,7 @@ LABELS = {
 
 
 def breakdown(view: View, tools: Sequence[ToolSpec], count: TokenCount, meter: TokenMeter) -> dict[str, int]:
-    """The parts add up to `load.tokens`."""
+    """The parts add up to `count.tokens`."""
     parts: Counter[str] = Counter(system=meter.size(view.preamble[0]))
     for tool in tools:
         parts["mcpTools" if tool.name.startswith("mcp__") else "tools"] += meter.size(tool)

@@ -1,4 +1,4 @@
-"""How a window is shared out. Pure arithmetic; every tuning constant of the context engine is here."""
+"""How a window is shared out. It is pure arithmetic, and holds every share that the context engine goes by."""
 
 from collections.abc import Sequence
 
@@ -19,8 +19,9 @@ WINDOW_OF_REJECTED_SIZE = 0.9
 ONE_RESULT = 0.25
 ONE_BATCH = 0.4
 TOKENIZER_FROM = 0.85
+
 MAX_RESULT_TOKENS = 25_000
-"""Tokens, however large the window."""
+"""However large the window is."""
 
 # Shares of the room: what the threshold leaves beside the sections and the tool schemas.
 AFTER_MASKING = 0.25

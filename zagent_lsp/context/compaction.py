@@ -24,7 +24,7 @@ from zagent_lsp.ports.model import ModelError
 
 RETRY_SECONDS = 0.25
 MIN_MANUAL_GAIN_TOKENS = 1000
-"""Tokens. A manual compaction goes into the retained rounds if they hold this much before the last."""
+"""A manual compaction goes into the retained rounds if they hold this much before the last."""
 SUMMARY_SHARE_OF_PROGRESS = 90
 
 

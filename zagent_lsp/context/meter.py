@@ -41,7 +41,7 @@ class TokenMeter:
             self._source, self.undercount, self.has_overflowed = source, 1.0, False
 
     async def measure(self, view: View, tools: Sequence[ToolSpec], budget: Budget) -> TokenCount:
-        """Of the view as it is on return: it may grow while a thread counts."""
+        """Counts the view as it is when this returns, since it may grow while a thread counts."""
         counts = None
         while counts is None:
             counts = await self._count_all([*tools, *view.front, *(item.message for item in view.items)])

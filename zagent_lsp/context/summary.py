@@ -26,7 +26,7 @@ from zagent_lsp.ports.model import Model, ModelError, ModelListener, ModelReques
 MAX_SUMMARY_TOKENS = 3000
 MIN_REQUEST_TOKENS = 1000
 LARGE_REQUEST_TOKENS = 4000
-"""Tokens. A rejection of less, in no known wording, says nothing about the window."""
+"""An unexplained rejection of a smaller request is not taken for an overflow."""
 SAFE_SHARE = 0.9
 MAX_TRANSCRIPT_PART_TOKENS = 2000
 """Tokens of one result or call in a flattened transcript."""

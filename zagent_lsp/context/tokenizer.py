@@ -17,7 +17,7 @@ from zagent_lsp.config.network import is_offline
 Encode = Callable[[str], list[int]]
 
 SLICE_CHARACTERS = 16_384
-"""Characters. tiktoken panics on a very long run of spaces; slices move a count by about 0.03%."""
+"""tiktoken panics on a very long run of spaces; slices move a count by about 0.03%."""
 DOWNLOAD_SECONDS = 30
 MAX_DOWNLOAD_BYTES = 16 << 20
 

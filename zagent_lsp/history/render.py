@@ -22,7 +22,7 @@ from zagent_lsp.ports.extension import Section
 MessageEntry = UserEntry | NoteEntry | AssistantEntry | ResultEntry
 
 BULKY_ARGUMENT_CHARACTERS = 400
-"""Characters. Shorter strings in a masked call stay, so that it still says what it did."""
+"""Shorter strings in a masked call stay, so that it still says what it did."""
 
 
 def render(entry: MessageEntry, shown: int | None) -> Message:

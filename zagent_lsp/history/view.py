@@ -36,7 +36,7 @@ class Item(NamedTuple):
 
 
 class Anchor(NamedTuple):
-    """The last model call, while the view still extends what it was sent."""
+    """The last model call, whose reported usage holds for as long as the view extends what that call was sent."""
 
     position: int
     """Of its reply, among the items."""
@@ -49,6 +49,7 @@ class CarriedState:
 
     def __init__(self) -> None:
         self.typed: list[log.UserEntry] = []
+        """The user's messages, oldest first."""
         self.files: dict[str, bool] = {}
         """Changed files, oldest first, and whether each still exists."""
         self.todos: tuple[Todo, ...] = ()
@@ -105,12 +106,12 @@ class View:
 
     @property
     def ends_in_reply(self) -> bool:
-        """Providers refuse such a view, or take its end for text to go on from."""
+        """Whether the model spoke last. Providers refuse such a view, or take its end for text to go on from."""
         return bool(self.items) and self.unseen_from == len(self.items)
 
     @property
     def unseen_from(self) -> int:
-        """Where the items begin that the model has yet to answer, with the call that their results belong to."""
+        """The index of the first item that the model has yet to answer. For results, it is that of their call."""
         for index in range(len(self.items) - 1, -1, -1):
             entry = self.items[index].entry
             if isinstance(entry, log.AssistantEntry):

@@ -64,7 +64,7 @@ def interpret(event: str, finished: Finished) -> HookResult:
 
 
 def combine(outcomes: Sequence[HookResult]) -> HookResult:
-    """Deny beats ask, and ask beats allow."""
+    """Merges the results of several hooks. Deny beats ask, and ask beats allow."""
     order: tuple[Decision, ...] = ("deny", "ask", "allow")
     decision = next((kind for kind in order if any(outcome.decision == kind for outcome in outcomes)), None)
     blocks = [outcome.block for outcome in outcomes if outcome.block is not None]

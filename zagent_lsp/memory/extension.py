@@ -45,7 +45,7 @@ class Memory(Extension):
         self._folders = folders
         self._in_context: set[str] = set()
         self._logged: set[str] = set()
-        """Set when the latest automatic consolidation has ended."""
+        """The skips that are logged only once in a session."""
         about = (
             "Keep a lasting fact or preference for later sessions, search them, or forget one. Save only "
             "what the code cannot tell you."

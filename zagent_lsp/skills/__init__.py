@@ -1,1 +1,1 @@
-"""Skills, slash commands and agent types, from Markdown files. Whoever wrote them, they grant nothing."""
+"""Skills, slash commands and agent types, from Markdown files. Only a trusted skill can allow anything."""
