@@ -1,10 +1,12 @@
 """The turn loop: how turns end, steering, and calls that go wrong."""
 
 import re
+import time
 
 import pytest
 
 from tests.support.model_server import Step, call, calls, fail, hold, say, until
+from zagent_lsp.agent.repeats import DURATION
 from zagent_lsp.api.results import AttachedFile
 from zagent_lsp.base.errors import UserError
 
@@ -166,6 +168,12 @@ async def test_calls_that_work_and_bring_nothing_new_get_a_note_and_then_a_stop(
     assert (result.status, result.error.code) == ("limit", "repeated_call")
     assert len(model.requests) <= 6 * len(cycle) + 1
     assert "same result 3 times" in model.last.text
+
+
+def test_a_long_run_of_digits_in_a_result_does_not_stall_the_loop():
+    digits, began = "7" * 30_000, time.process_time()
+    assert DURATION.sub("", f"{digits} in 12.5s") == f"{digits} in "
+    assert time.process_time() - began < 0.5
 
 
 async def test_the_same_test_run_between_new_edits_is_no_loop(agent, model, scratch):

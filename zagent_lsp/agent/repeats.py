@@ -11,8 +11,8 @@ from zagent_lsp.agent.tool_call import ToolCallRun
 from zagent_lsp.ports.tool import COMMENTARY
 
 WARN_AFTER, STOP_AFTER = 3, 5
-DURATION = re.compile(r"\d+\.\d+ ?m?s\b|\b\d+ ?ms\b|duration_ms:? [\d.]+")
-"""Test runners print how long they took, which would make every run look new."""
+DURATION = re.compile(r"(?<!\d)\d+\.\d+ ?m?s\b|\b\d+ ?ms\b|duration_ms:? [\d.]+")
+"""Test runners print how long they took, which would make every run look new. The lookbehind keeps it linear."""
 WAITS = re.compile(r"\bsleep\s")
 
 
