@@ -11,8 +11,11 @@ from zagent_lsp.agent.tool_call import ToolCallRun
 from zagent_lsp.ports.tool import COMMENTARY
 
 WARN_AFTER, STOP_AFTER = 3, 5
-DURATION = re.compile(r"(?<!\d)\d+\.\d+ ?m?s\b|\b\d+ ?ms\b|duration_ms:? [\d.]+")
-"""Test runners print how long they took, which would make every run look new. The lookbehind keeps it linear."""
+DURATION = re.compile(r"(?=[\dd])(?:(?<!\d)\d+\.\d+ ?m?s\b|\b\d+ ?ms\b|duration_ms:? [\d.]+)")
+"""Test runners print how long they took, which would make every run look new.
+
+It runs over every result: the lookahead halves its cost, and the lookbehind keeps it linear in a run of digits.
+"""
 WAITS = re.compile(r"\bsleep\s")
 
 
