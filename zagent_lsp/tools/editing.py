@@ -214,8 +214,9 @@ def _change(
 
     # The scheduler compares paths, and cannot see that two hard links are one file.
     traits = Traits(concurrent_safe=shared_identity(real) is None, side_effect_scope="paths", paths=(real,))
-    preview = partial(preview_if_readable, [target], partial(files.preview, path, rewrite))
-    edit = FileEdit(partial(transaction.dry_run, files, [WriteStep(path, rewrite)]))
+    steps = [WriteStep(path, rewrite)]
+    preview = partial(preview_if_readable, [target], partial(transaction.preview, files, steps))
+    edit = FileEdit(partial(transaction.dry_run, files, steps))
     return Action(f"{verb} {target.name}", run, traits, Edits((path,), counts_as), preview, edit=edit)
 
 

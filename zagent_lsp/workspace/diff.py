@@ -203,6 +203,11 @@ def unified_for_approval(old: str | None, new: str | None, name: str) -> str:
     return diff
 
 
+def rename_diff(name: str, new_name: str) -> str:
+    """A move, as git's diff shows it."""
+    return f"rename from {name}\nrename to {new_name}\n"
+
+
 def _whole_diff(old: str | None, new: str | None, name: str, context: int) -> str:
     offset, old_lines, new_lines = _middle(old or "", new or "", context)
     first = (old or "").count("\n", 0, offset)

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from zagent_lsp.api.events import FileChanged, ReviewChanged, Warned
 from zagent_lsp.api.results import ChangedFile
-from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.messages import Image
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.log import LogError
@@ -27,7 +26,7 @@ from zagent_lsp.workspace.buffer_state import BufferState, normalize_text, plain
 from zagent_lsp.workspace.changes import undo, versions
 from zagent_lsp.workspace.changes.commits import Commits
 from zagent_lsp.workspace.changes.store import Snapshots
-from zagent_lsp.workspace.diff import unified, unified_for_approval
+from zagent_lsp.workspace.diff import unified
 from zagent_lsp.workspace.read_tracker import ReadTracker
 from zagent_lsp.workspace.saving import BufferSaver, looks_typed
 from zagent_lsp.workspace.unsaved import UnsavedEdits
@@ -129,20 +128,6 @@ class SessionFiles:
         if buffer_state := self.workspace.buffer_state(path):
             with self._warn_if_blocked():
                 await self.workspace.check_editable(buffer_state, self.name(path))
-
-    async def preview(self, given: Path, rewrite: Rewrite) -> str:
-        path = Path(os.path.realpath(given))
-        name = self.name(path)
-        await self.check_editable(path)
-        before = await self.workspace.read(path, name)
-
-        def compare() -> str:
-            after = plain_lines(rewrite(before))
-            if before and before.file:
-                before.file.encode(after, name)
-            return unified_for_approval(before.plain if before else None, after, name)
-
-        return await sized(len(before.plain) if before else 0, compare)
 
     async def edit(self, given: Path, rewrite: Rewrite, journal: list[FileChange] | None = None) -> Edited:
         """Changes or creates one file. Its undo record is also added to `journal`."""

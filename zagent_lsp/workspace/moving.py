@@ -14,7 +14,7 @@ from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import BufferState
 from zagent_lsp.workspace.changes.versions import planned_removal
-from zagent_lsp.workspace.diff import MAX_APPROVAL_CHARACTERS, unified, unified_for_approval
+from zagent_lsp.workspace.diff import MAX_APPROVAL_CHARACTERS, rename_diff, unified, unified_for_approval
 from zagent_lsp.workspace.disk import missing_folders
 from zagent_lsp.workspace.files import SessionFiles, run_shielded
 from zagent_lsp.workspace.workspace import sized
@@ -41,7 +41,7 @@ async def _diff(files: SessionFiles, path: Path, new_path: Path | None, render: 
     members = await anyio.to_thread.run_sync(_members, files, path, new_path)
     refuse_unsaved(files, path)
     if new_path:
-        return f"rename from {files.name(path)}\nrename to {files.name(new_path)}\n"
+        return rename_diff(files.name(path), files.name(new_path))
     if members == [path] and not path.is_symlink():
         content = await files.workspace.read(path, files.name(path))
         if content and not content.is_binary and len(content.plain) < MAX_APPROVAL_CHARACTERS // 3:

@@ -19,7 +19,7 @@ from zagent_lsp.ports.edits import Overlay, StepPreview
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import moving
-from zagent_lsp.workspace.diff import unified_for_approval
+from zagent_lsp.workspace.diff import rename_diff, unified_for_approval
 from zagent_lsp.workspace.files import Edited, SessionFiles
 from zagent_lsp.workspace.workspace import Content, Rewrite, sized
 
@@ -161,7 +161,7 @@ class _DryRun:
         elif await self._read(new_path):
             raise ToolError(f"{files.name(new_path)} already exists.")
         else:
-            diff = f"rename from {name}\nrename to {files.name(new_path)}\n"
+            diff = rename_diff(name, files.name(new_path))
         moving.refuse_unsaved(files, path)
         self._overlay[path] = _Overlaid(None, None)
         if new_path:
