@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from tests.support.model_server import call, calls
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import matching
+from zagent_lsp.workspace.diff import changed_lines, count_changes
 from zagent_lsp.workspace.elision import find_elision
 from zagent_lsp.workspace.guards import refuse_line_numbers
-from zagent_lsp.workspace.line_changes import changed_lines, count_changes
 
 FUNCTIONS = [f"def f{number}():\n    return {number}\n\n" for number in range(40)]
 FORTY = "".join(FUNCTIONS)

@@ -11,8 +11,8 @@ from zagent_lsp.ports.editor import Diagnostic
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.tools.intelligence import introduced
 from zagent_lsp.workspace import guards, notebooks, pdf, syntax
+from zagent_lsp.workspace.diff import count_changes
 from zagent_lsp.workspace.files import Edited, SessionFiles
-from zagent_lsp.workspace.line_changes import count_changes
 from zagent_lsp.workspace.matching import NotFoundError
 from zagent_lsp.workspace.workspace import Content, Rewrite
 

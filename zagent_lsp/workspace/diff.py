@@ -150,6 +150,23 @@ def _middle(old: str, new: str, margin: int = 0) -> tuple[int, list[str], list[s
     return start + 1, split_lines(old[start + 1 : end]), split_lines(new[start + 1 : end + len(new) - len(old)])
 
 
+def changed_lines(before: str, after: str, max_characters: int | None = None) -> list[Hunk]:
+    """Lines count from 0. A changed stretch longer than `max_characters` is one hunk, which saves comparing it."""
+    if before == after:
+        return []
+    offset, old, new = _middle(before, after)
+    first = before.count("\n", 0, offset)
+    if max_characters is not None and sum(map(len, old)) > max_characters:
+        return [Hunk(first, first + len(old), first, first + len(new))]
+    return list(hunks(old, new, first, first))
+
+
+def count_changes(before: str, after: str) -> tuple[int, int]:
+    """The numbers of lines added and removed."""
+    changes = changed_lines(before, after)
+    return sum(hunk.new_end - hunk.new_start for hunk in changes), sum(hunk.end - hunk.start for hunk in changes)
+
+
 def splices(old: str, new: str) -> list[Splice]:
     """The smallest replacements, in order, that make `old` into `new`. None of them splits a CRLF."""
     offset, old_lines, new_lines = _middle(old, new)

@@ -7,9 +7,8 @@ from pathlib import Path
 from zagent_lsp.ports.reads import Visibility
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import normalize_text
-from zagent_lsp.workspace.diff import unified
+from zagent_lsp.workspace.diff import changed_lines, unified
 from zagent_lsp.workspace.disk import ON_LOOP_BYTES
-from zagent_lsp.workspace.line_changes import changed_lines
 from zagent_lsp.workspace.notebooks import editable_text
 from zagent_lsp.workspace.workspace import Workspace, sized
 

@@ -7,8 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from zagent_lsp.workspace import parsers
-from zagent_lsp.workspace.diff import Hunk, common_ends
-from zagent_lsp.workspace.line_changes import changed_lines
+from zagent_lsp.workspace.diff import Hunk, changed_lines, common_ends
 from zagent_lsp.workspace.parsers import Problem
 
 MAX_CHECKED_CHARACTERS = 500_000
