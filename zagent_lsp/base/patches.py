@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.errors import UserError
 
 MAX_PATCH_CHARACTERS = 2_000_000
@@ -102,7 +103,7 @@ def render_patch(patches: Iterable[FilePatch]) -> str:
 
 def _body(text: str) -> list[tuple[int, str]]:
     """The numbered lines between the two markers. A here-document or a code fence may surround them."""
-    lines = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    lines = plain_lines(text).removeprefix("\ufeff").split("\n")
     first, last = 0, len(lines) - 1
     while first < last and WRAPPER_START.fullmatch(lines[first].strip()):
         first += 1

@@ -1,5 +1,6 @@
-"""Makes text safe to send, and cuts it to size."""
+"""Small functions on text: they make it safe to send, cut it to size, and find a line's indentation."""
 
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -35,3 +36,14 @@ def head_and_tail(text: str, limit: int, advice: str = "") -> str:
     tail = len(text) - (limit - head)
     note = f"{tail - head:,} characters left out" + (f"; {advice}" if advice else "")
     return f"{text[:head]}\n[... {note} ...]\n{text[tail:]}"
+
+
+def list_names(names: Sequence[str], limit: int) -> str:
+    """Such as "a, b and 3 more"."""
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def indentation(line: str) -> str:
+    """Its leading spaces and tabs."""
+    return line[: len(line) - len(line.lstrip(" \t"))]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise, takewhile
 
 from zagent_lsp.base.regions import Region
+from zagent_lsp.base.text import indentation
 
 OPENS_BLOCK = re.compile(r"(?:[:{(\[]|=>|\b(?:do|then))\s*$")
 NEARBY_LINES = 100
@@ -17,7 +18,8 @@ def reindented(lines: list[str], selection: Region) -> list[str]:
     lines = _in_style_of(nearby, lines, selection.inside)
     selected = _filled(selection.inside)
     # A line at the margin that comes back as it was, as in a long string, says nothing about the others.
-    at_margin = {line for line in selected[1:] if not _indent(line)} if selected and _indent(selected[0]) else set()
+    starts_indented = selected and indentation(selected[0])
+    at_margin = {line for line in selected[1:] if not indentation(line)} if starts_indented else set()
     at_margin &= set(lines)
     code = [line for line in _filled(lines) if line not in at_margin]
     if not code:
@@ -25,12 +27,12 @@ def reindented(lines: list[str], selection: Region) -> list[str]:
     wanted = (
         _margin([line for line in selected if line not in at_margin]) if selected else _margin_at(selection, nearby)
     )
-    first_indent = _indent(selected[0]) if selected else wanted
-    if _indent(code[0]) == first_indent:
+    first_indent = indentation(selected[0]) if selected else wanted
+    if indentation(code[0]) == first_indent:
         return lines
     missing = wanted[len(_margin(code)) :]
     shifted = [missing + line if line.strip() and line not in at_margin else line for line in lines]
-    if _indent(code[0]):
+    if indentation(code[0]):
         return shifted
     at = lines.index(code[0])
     first_only = [*lines[:at], first_indent + code[0], *lines[at + 1 :]]
@@ -64,33 +66,29 @@ def _filled(lines: Sequence[str]) -> list[str]:
     return [line for line in lines if line.strip()]
 
 
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))]
-
-
 def _margin(lines: Sequence[str]) -> str:
-    return min(map(_indent, lines), key=len, default="")
+    return min(map(indentation, lines), key=len, default="")
 
 
 def _margin_at(blank: Region, nearby: Sequence[str]) -> str:
     """For code on a blank line: the indentation typed there, or else that of its neighbours."""
     if typed := "".join(blank.inside[:1]):
-        return _indent(typed)
+        return indentation(typed)
     above, below = "".join(_filled(blank.before)[-1:]), "".join(_filled(blank.after)[:1])
-    if OPENS_BLOCK.search(above[-20:]) and len(_indent(below)) <= len(_indent(above)):
-        return _indent(above) + _step(nearby)
-    return _indent(above) if below.lstrip()[:1] in ("}", ")", "]") else _indent(below)
+    if OPENS_BLOCK.search(above[-20:]) and len(indentation(below)) <= len(indentation(above)):
+        return indentation(above) + _step(nearby)
+    return indentation(above) if below.lstrip()[:1] in ("}", ")", "]") else indentation(below)
 
 
 def _later_lines_fit(code: Sequence[str], wanted: str) -> bool:
     if len(code) < 2 or len(_margin(code[1:])) < len(wanted):
         return False
-    return len(_indent(code[1])) > len(wanted) or not OPENS_BLOCK.search(code[0][-20:])
+    return len(indentation(code[1])) > len(wanted) or not OPENS_BLOCK.search(code[0][-20:])
 
 
 def _step(lines: Sequence[str]) -> str:
     """One level of indentation. A single space only aligns a comment."""
-    indents = [_indent(line) for line in _filled(lines)]
+    indents = [indentation(line) for line in _filled(lines)]
     steps = [deeper[len(outer) :] for outer, deeper in pairwise(indents) if deeper.startswith(outer)]
     counts = Counter(step for step in steps if step not in ("", " "))
     return max(counts, key=counts.__getitem__, default=_margin(list(filter(None, indents))) or DEFAULT_STEP)
@@ -102,4 +100,4 @@ def _in_style_of(nearby: Sequence[str], lines: list[str], selected: Sequence[str
     if len(ours) != 1 or len(theirs) != 1 or ours == theirs:
         return lines
     old, new, known = _step(lines), _step(nearby), set(selected)
-    return [line if line in known else _indent(line).replace(old, new) + line.lstrip(" \t") for line in lines]
+    return [line if line in known else indentation(line).replace(old, new) + line.lstrip(" \t") for line in lines]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.textmode.outline import DECORATOR, Unit, lines_of, split_units
+from zagent_lsp.textmode.outline import DECORATOR, Unit, indent_of, lines_of, split_units
 from zagent_lsp.workspace.elision import is_placeholder
 
 MAX_NESTING = 4
@@ -238,7 +238,7 @@ def _merge_import(old: Unit, new: Unit, code: str) -> Unit:
         return old
     # In JavaScript the source comes after the names, and may be spelt like one of them.
     place = last[0]
-    separator = f"\n{old.body[1][: -len(old.body[1].lstrip())]}" if old.text.startswith("import (") else ", "
+    separator = f"\n{indent_of(old.body[1])}" if old.text.startswith("import (") else ", "
     extra = "".join(f"{separator}{place[1]}{name}{place[1]}" for name in added)
     return replace(old, body=tuple((listed[: place.end()] + extra + listed[place.end() :]).split("\n")))
 

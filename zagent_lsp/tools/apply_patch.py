@@ -8,6 +8,7 @@ from functools import partial
 from typing import ClassVar, NamedTuple
 
 from zagent_lsp.base.patches import FilePatch, PatchHunk, parse_patch, render_patch
+from zagent_lsp.base.text import list_names
 from zagent_lsp.ports.access import Edits
 from zagent_lsp.ports.edits import FileEdit
 from zagent_lsp.ports.session import SessionHandle
@@ -100,11 +101,10 @@ def _plan(files: SessionFiles, arguments: ApplyPatch, _: CallContext) -> Action:
         return {"input": render_patch(patch for number, patch in enumerate(patches) if number not in skipped)}
 
     names = list(dict.fromkeys(map(files.name, paths)))
-    more = f" and {len(names) - MAX_NAMES_IN_TITLE} more" if len(names) > MAX_NAMES_IN_TITLE else ""
     real_paths = tuple({*(target.real for target in targets), *map(moving.itself, paths)})
     destructive = not all(isinstance(step, WriteStep) for step in steps)
     return Action(
-        f"Edit {', '.join(names[:MAX_NAMES_IN_TITLE])}{more}",
+        f"Edit {list_names(names, MAX_NAMES_IN_TITLE)}",
         run,
         Traits(destructive=destructive, side_effect_scope="paths", paths=real_paths),
         Edits(tuple(dict.fromkeys(paths)), tuple(sorted(counts_as)), moves),

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import anyio.to_thread
 
-from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.editor import Diagnostic
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.tools.intelligence import introduced
 from zagent_lsp.workspace import guards, notebooks, pdf, syntax
+from zagent_lsp.workspace.buffer_state import plain_text
 from zagent_lsp.workspace.diff import count_changes
 from zagent_lsp.workspace.files import Edited, SessionFiles
 from zagent_lsp.workspace.matching import NotFoundError
@@ -40,7 +40,7 @@ class Target:
 
     def overwrite(self, text: str, edit_tool: str) -> Rewrite:
         """Creates the file, or replaces all of it. A refusal points to `edit_tool`."""
-        new = plain_lines(text).removeprefix("\ufeff")
+        new = plain_text(text)
 
         def rewrite(content: Content | None) -> str:
             if content and _is_binary(content):

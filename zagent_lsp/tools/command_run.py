@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 
 import anyio
 import anyio.to_thread
 
 from zagent_lsp.api.events import Warned
-from zagent_lsp.base.text import clean_text
+from zagent_lsp.api.wording import display_name
+from zagent_lsp.base.text import clean_text, list_names
 from zagent_lsp.ports.access import RunsCommand
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import ToolError
@@ -91,9 +91,8 @@ class CommandRun:
     async def _report_new_paths(self, watch: Watch) -> None:
         policy = self._session.policy
         if paths := await anyio.to_thread.run_sync(lambda: watch.new_paths(policy.guarded_paths())):
-            names = ", ".join(map(self._show, paths[:MAX_NAMED_PATHS]))
-            more = f" and {len(paths) - MAX_NAMED_PATHS} more" if len(paths) > MAX_NAMED_PATHS else ""
-            what = f"Protected files appeared while a sandboxed command ran: {names}{more}."
+            names = list_names([display_name(path, self._session.cwd) for path in paths], MAX_NAMED_PATHS)
+            what = f"Protected files appeared while a sandboxed command ran: {names}."
             advice = (
                 "Check them: a deny rule covers them, or a shell, git or an editor may run them outside the sandbox."
             )
@@ -105,9 +104,5 @@ class CommandRun:
         if folders := project_programs(self._session.cwd):
             words = dict.fromkeys(re.findall(r"\w[\w.+-]*", self._access.command))
             found = [folder / word for word in words for folder in folders if os.path.isfile(folder / word)]
-            names = ", ".join(map(self._show, found or folders))
+            names = ", ".join(display_name(path, self._session.cwd) for path in found or folders)
             self.notes.append(f"Read-only commands run without the project's PATH. Other commands find first: {names}")
-
-    def _show(self, path: Path) -> str:
-        cwd = self._session.cwd
-        return path.relative_to(cwd).as_posix() if path.is_relative_to(cwd) else str(path)

@@ -6,7 +6,6 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import field
 
 from zagent_lsp.api.events import TodosChanged
-from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.messages import Mode, Todo
 from zagent_lsp.ports.access import ApprovalRequest
 from zagent_lsp.ports.extension import Extension
@@ -23,6 +22,7 @@ from zagent_lsp.ports.tool import (
     Traits,
     TypedTool,
 )
+from zagent_lsp.workspace.buffer_state import plain_text
 
 MAX_TODOS = 100
 
@@ -99,7 +99,7 @@ class Planning(Extension):
 
 def _edits_to(proposed: str, returned: str | None) -> str:
     """What to tell the model of the user's edits. What an editor does to line ends is none."""
-    plan = plain_lines(returned or "").removeprefix("\ufeff").strip()
+    plan = plain_text(returned or "").strip()
     if not plan or _trimmed_lines(plan) == _trimmed_lines(proposed):
         return ""
     return f"\n\nThe user edited the plan. This version replaces yours:\n\n{plan}"

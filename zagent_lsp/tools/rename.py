@@ -142,8 +142,9 @@ def _is_rename(text: _Renamed, old: str, new: str) -> bool:
     """
     before, after = (re.findall(r"\w+", version.lower()) for version in text)
     old_words, new_words = (re.findall(r"\w+", name.lower()) or [""] for name in (old, new))
-    went = {word for hunk in hunks(before, after) for word in before[hunk.start : hunk.end]}
-    came = {word for hunk in hunks(before, after) for word in after[hunk.new_start : hunk.new_end]}
+    changes = list(hunks(before, after))
+    went = {word for hunk in changes for word in before[hunk.start : hunk.end]}
+    came = {word for hunk in changes for word in after[hunk.new_start : hunk.new_end]}
     # A word that only moves, as in imports that are sorted anew, does not count.
     went, came = went - came - SYNTAX_WORDS, came - went - SYNTAX_WORDS
     expected = {word.replace(old_words[-1], new_words[-1]) for word in went} | {*new_words, *old_words}

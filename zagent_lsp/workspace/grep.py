@@ -189,7 +189,7 @@ def _grep_in_python(search: Search, paths: Iterable[str], buffers: Mapping[str, 
 def _text_on_disk(path: str) -> str:
     with suppress(ToolError, OSError):
         if file := disk.load(Path(path), path):
-            return plain_lines(file.plain)
+            return file.plain
     return ""
 
 

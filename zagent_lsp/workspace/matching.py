@@ -6,8 +6,9 @@ import unicodedata
 from difflib import SequenceMatcher
 from itertools import accumulate, islice
 
-from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.base.text import indentation
 from zagent_lsp.ports.tool import ToolError
+from zagent_lsp.workspace.buffer_state import plain_text
 from zagent_lsp.workspace.diff import common_ends
 
 LINE_NUMBER = re.compile(r"^ *\d+\t", re.MULTILINE)
@@ -37,7 +38,7 @@ class NotFoundError(ToolError):
 
 
 def replace(text: str, old: str, new: str, *, every: bool = False) -> str:
-    old, new = plain_lines(old).removeprefix("\ufeff"), plain_lines(new).removeprefix("\ufeff")
+    old, new = plain_text(old), plain_text(new)
     if old == new:
         raise ToolError("old_string and new_string are the same, so there is nothing to do.")
     if not old:
@@ -68,8 +69,8 @@ def _replace_look_alikes(text: str, old: str, new: str, *, every: bool) -> str |
     """None unless `old` is in the text but for the style of its quotes, dashes and spaces."""
     if text.isascii() and old.isascii():
         return None
-    plain_text, plain_old = text.translate(LOOK_ALIKES), old.translate(LOOK_ALIKES)
-    starts = [found.start() for found in re.finditer(re.escape(plain_old), plain_text)]
+    folded_text, folded_old = text.translate(LOOK_ALIKES), old.translate(LOOK_ALIKES)
+    starts = [found.start() for found in re.finditer(re.escape(folded_old), folded_text)]
     if len(starts) > 1 and not every:
         raise _ambiguous(text, starts[:MAX_LISTED_MATCHES], "Add lines around it, or set replace_all.")
     restyled = {actual: _restyled(new, old, actual) for actual in {text[at : at + len(old)] for at in starts}}
@@ -112,10 +113,6 @@ def _loose_matches(text: str, old: str) -> list[re.Match[str]]:
     return list(islice(re.finditer(pattern, text, re.ASCII), MAX_LISTED_MATCHES))
 
 
-def _indent(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))]
-
-
 def _replace_loosely(text: str, found: re.Match[str], old: str, new: str) -> str | None:
     """The new text gets the file's indentation wherever the old text had the model's."""
     start, end = found.span()
@@ -146,23 +143,23 @@ def _fitted(new: str, old: str, actual: str, *, whole_start: bool) -> str | None
     """`new`, changed as `old` must be to become `actual`. None if one indentation of `old` stands for two."""
     pairs = [(given, ours) for given, ours in zip(old.split("\n"), actual.split("\n"), strict=False) if ours.strip()]
     # A quote may begin after its line's indentation, and then says nothing of it.
-    second_agrees = len(pairs) > 1 and _indent(pairs[1][0]) == _indent(pairs[1][1])
-    only_first_differs = second_agrees and bool(_indent(pairs[0][1]))
-    bare_start = not _indent(old) and (not whole_start or only_first_differs)
+    second_agrees = len(pairs) > 1 and indentation(pairs[1][0]) == indentation(pairs[1][1])
+    only_first_differs = second_agrees and bool(indentation(pairs[0][1]))
+    bare_start = not indentation(old) and (not whole_start or only_first_differs)
     indented_pairs = pairs[1:] if bare_start else pairs
-    depths = {(_indent(given), _indent(ours)) for given, ours in indented_pairs}
+    depths = {(indentation(given), indentation(ours)) for given, ours in indented_pairs}
     indents, unchanged = dict(sorted(depths)), dict(indented_pairs)
     if len(indents) < len(depths):
         return None
     lines = [unchanged.get(line) or _reindent(line, indents) for line in new.split("\n")]
     if bare_start:
-        lines[0] = _indent(pairs[0][1]) + new.split("\n")[0]
+        lines[0] = indentation(pairs[0][1]) + new.split("\n")[0]
     return "\n".join(lines)
 
 
 def _reindent(line: str, indents: dict[str, str]) -> str:
     """`indents` has the file's indentation for some of the model's. Other depths follow in proportion."""
-    given = _indent(line)
+    given = indentation(line)
     if not line.strip() or not indents:
         return line
     if given in indents:

@@ -11,6 +11,7 @@ from operator import attrgetter
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.text import head_and_tail
 from zagent_lsp.ports.tool import ToolError
 
@@ -175,7 +176,7 @@ def without_outputs(text: str) -> str:
 
 
 def _cell_text(cell: Cell) -> str:
-    source = LIKE_A_MARKER.sub(r"\\", cell.source.replace("\r\n", "\n").replace("\r", "\n"))
+    source = LIKE_A_MARKER.sub(r"\\", plain_lines(cell.source))
     return f"# %% [{cell.kind}] id={cell.id}\n" + (f"{source}\n" if source else "")
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import anyio
 
 from zagent_lsp.api.events import Warned
+from zagent_lsp.base.text import list_names
 from zagent_lsp.history.store import is_inline
 from zagent_lsp.ports.access import ApprovalRequest
 from zagent_lsp.ports.files import Ask
@@ -262,9 +263,7 @@ class BufferSaver:
         return not path.name.endswith(".zagent.md") and self._session.policy.reads.visibility(path).shows_text
 
     def _names(self, paths: Sequence[Path]) -> str:
-        names = list(dict.fromkeys(map(self._name, paths)))
-        more = f" and {len(names) - MAX_NAMED_FILES} more" if len(names) > MAX_NAMED_FILES else ""
-        return ", ".join(names[:MAX_NAMED_FILES]) + more
+        return list_names(list(dict.fromkeys(map(self._name, paths))), MAX_NAMED_FILES)
 
 
 def _files(edits: Sequence[AgentEdit]) -> dict[str, object]:

@@ -58,7 +58,7 @@ async def search(files: "SessionFiles", wanted: Search, approved: Sequence[Path]
 async def _unsaved_texts(files: "SessionFiles", tops: Sequence[Path]) -> Mapping[str, str]:
     """The text of the buffers below the tops that differ from disk."""
     states = files.workspace.buffer_states()
-    texts = {state.buffer.path: state.buffer.text for state in states if state.state in ("dirty", "conflict")}
+    texts = {state.buffer.path: state.buffer.text for state in states if state.is_modified}
 
     def is_listed(path: Path) -> bool:
         return any(path.is_relative_to(top) and listing.is_listed(path, top) for top in tops)
