@@ -45,7 +45,7 @@ async def test_a_plain_client_gets_unopened_files_only_by_setting(editor, model,
     assert len(editor.asked("workspace/applyEdit")) == edits and not model.last.results[0].startswith("The editor")
 
 
-async def test_the_users_unsaved_text_is_saved_only_with_their_leave_asked_once(editor, model, scratch):
+async def test_the_users_unsaved_text_is_saved_only_with_their_permission_asked_once(editor, model, scratch):
     editor.handlers["zagent/permission/request"] = lambda _: {"decision": "deny"}
     await editor.start(options=BYPASS)
     editor.open("f")

@@ -15,17 +15,17 @@ def folder(tmp_path):
     return shutil.copytree(Path(__file__).parents[1] / "fixtures/unsaved_v1", tmp_path / "session")
 
 
-async def review(folder, session_id):
+async def pending_edits(folder, session_id):
     return await UnsavedEdits(Workspace([]), Snapshots(folder), folder, session_id).pending()
 
 
 async def test_version_1_opens(folder):
-    (edit,) = await review(folder, "ses_1")
+    (edit,) = await pending_edits(folder, "ses_1")
     assert (edit.path, edit.base, edit.text) == (Path("/gone/a.txt"), "one", "ONE\n")
     assert edit.mixed and edit.changes_final_newline
 
 
 async def test_a_fork_and_a_damaged_list_have_no_edits(folder):
-    assert await review(folder, "ses_fork") == []
+    assert await pending_edits(folder, "ses_fork") == []
     (folder / "unsaved-ses_1.json").write_bytes(b'[{"path": \xff')
-    assert await review(folder, "ses_1") == []
+    assert await pending_edits(folder, "ses_1") == []

@@ -32,7 +32,7 @@ class TooLargeError(UserError):
 
 
 def read_bytes(path: Path | str, limit: int) -> bytes:
-    """Regular files only: opening a pipe or a device could wait for ever."""
+    """Reads a regular file of at most `limit` bytes. Opening a pipe or a device could wait for ever."""
     status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
         raise IsFolderError("it is a folder")
@@ -68,6 +68,7 @@ def decode_text(data: bytes) -> str:
 
 
 def plain_lines(text: str) -> str:
+    """The text with LF line ends."""
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
@@ -98,7 +99,7 @@ def declared_encoding(data: bytes) -> str | None:
 
 
 def _guess(data: bytes) -> str:
-    """A statistical detector is lost on a few bytes in a file of code, so the common cases are scored first."""
+    """Guesses an encoding. The common ones are scored first, since a statistical detector fails on a few bytes."""
     sample = b"\n".join(line for line in data.splitlines() if not line.isascii())[:SAMPLE_BYTES]
     whole_lines = sample if len(sample) < SAMPLE_BYTES else sample.rpartition(b"\n")[0] or sample
     loose = whole_lines.decode("utf-8", "replace")

@@ -101,7 +101,7 @@ def _plan(files: SessionFiles, arguments: ApplyPatch, _: CallContext) -> Action:
         return {"input": render_patch(patch for number, patch in enumerate(patches) if number not in skipped)}
 
     names = list(dict.fromkeys(map(files.name, paths)))
-    real_paths = tuple({*(target.real for target in targets), *map(moving.itself, paths)})
+    real_paths = tuple({*(target.real for target in targets), *map(moving.resolve_parent, paths)})
     destructive = not all(isinstance(step, WriteStep) for step in steps)
     return Action(
         f"Edit {list_names(names, MAX_NAMES_IN_TITLE)}",
@@ -125,7 +125,7 @@ def _parts(files: SessionFiles, patch: FilePatch) -> list[_Part]:
     hint = "Find it with Glob, or create it with `*** Add File:`."
     rewrite = _naming_the_file(target, target.edit(partial(_update, target, patch.hunks), hint))
     destination = Target(files, patch.new_path, origin=target) if patch.new_path else target
-    if moving.itself(destination.path) == moving.itself(target.path):
+    if moving.resolve_parent(destination.path) == moving.resolve_parent(target.path):
         return [_Part(WriteStep(target.path, rewrite), target)]
     if patch.hunks and target.path.is_symlink():
         raise ToolError(f"{files.name(target.path)} is a link. Update it in one patch, and move it in another.")

@@ -8,7 +8,7 @@ import anyio.to_thread
 
 from zagent_lsp.ports.editor import Diagnostic
 from zagent_lsp.ports.tool import ToolError
-from zagent_lsp.tools.intelligence import introduced
+from zagent_lsp.tools.intelligence import describe_new_errors
 from zagent_lsp.workspace import guards, notebooks, pdf, syntax
 from zagent_lsp.workspace.buffer_state import plain_text
 from zagent_lsp.workspace.diff import count_changes
@@ -74,7 +74,7 @@ class Target:
         return rewrite
 
     async def describe(self, edited: Edited, known_errors: Sequence[Diagnostic] | None) -> str:
-        """`known_errors` are the editor's, from before the edit."""
+        """The edit's result, for the model. `known_errors` are the editor's, from before the edit."""
         if not edited.diff:
             return f"{self.name} already has that content."
 
@@ -85,7 +85,7 @@ class Target:
             return done, syntax.report(self.real, edited.before, edited.after, quote=self.may_quote)
 
         done, syntax_errors = await anyio.to_thread.run_sync(compare)
-        errors = await introduced(self._files, self.real, [] if edited.created else known_errors)
+        errors = await describe_new_errors(self._files, self.real, [] if edited.created else known_errors)
         return "\n".join(filter(None, [done, edited.external_changes, syntax_errors, errors if self.may_quote else ""]))
 
     def _check_overwrite(self, old: str, new: str, edit_tool: str) -> None:
@@ -104,7 +104,10 @@ class Target:
 
 
 async def preview_if_readable(targets: Sequence[Target], preview: Callable[[], Awaitable[str]]) -> str:
-    """Why a change fails tells what a file holds, so if reading it needs permission, the user is asked first."""
+    """The diff to approve. Empty for a change that fails on a file that the model may not read.
+
+    The error would tell what the file holds, so the user is asked first.
+    """
     try:
         return await preview()
     except ToolError:

@@ -94,7 +94,7 @@ class Delete(Arguments):
 
 
 class _MultiEditTool(TypedTool[MultiEdit]):
-    """Takes other agents' argument names inside each of the edits too."""
+    """Takes other agents' argument names inside each of the edits too. Hooks and the user see our own."""
 
     def plan(self, arguments: Mapping[str, Any], context: CallContext) -> Action:
         if isinstance(edits := arguments.get("edits"), list):
@@ -227,8 +227,8 @@ def _delete(files: SessionFiles, arguments: Delete, _: CallContext) -> Action:
 
 
 def _relocate(files: SessionFiles, given: str, new: str | None) -> Action:
-    path = moving.itself(files.locate(given))
-    new_path = None if new is None else moving.itself(files.locate(new))
+    path = moving.resolve_parent(files.locate(given))
+    new_path = None if new is None else moving.resolve_parent(files.locate(new))
     if new and new.endswith(("/", os.sep)) and not path.is_dir():
         raise ToolError("new_path names a folder. Give the full new path, with the file's name.")
     subject = f"{files.name(path)} to {files.name(new_path)}" if new_path else files.name(path)

@@ -34,7 +34,7 @@ class FileTools(Extension):
         return (*self._reading, *self._editing[patches], *self._intelligence, *self._renaming)
 
     async def on_paths(self, paths: Sequence[Path], session: SessionHandle) -> Sequence[Note]:
-        """Pages that together exceed a batch's share of the window have just been trimmed."""
+        """Counts as unseen the pages that were trimmed because together they exceed a batch's share of the window."""
         reads = self._files.reads
         budget = Budget.of(session.settings.context, session.limits, session.window)
         if (limit := fair_limit(reads.pending_page_bytes(), budget.batch_cap * BYTES_PER_TOKEN)) is not None:

@@ -18,13 +18,14 @@ from msgspec import Meta
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.editor import Diagnostic, Location
 from zagent_lsp.ports.tool import UNLISTED, Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
-from zagent_lsp.tools.reading import reads
+from zagent_lsp.tools.reading import read_traits
 from zagent_lsp.workspace import visible
 from zagent_lsp.workspace.files import SessionFiles
 
 FRESH_SECONDS = 1.5
 MAX_SHOWN_LOCATIONS = 100
 MAX_NEW_ERRORS = 10
+NO_DIAGNOSTICS = "No diagnostics. No language server may be running for it."
 
 
 class Diagnostics(Arguments):
@@ -57,7 +58,7 @@ def intelligence_tools(files: SessionFiles) -> Sequence[Tool]:
 
 
 async def errors_in(files: SessionFiles, path: Path, wait_seconds: float = 0) -> Sequence[Diagnostic] | None:
-    """None if they cannot be known: other servers see only what is open."""
+    """The editor's errors in a file. None if they cannot be known: other servers see only what is open."""
     editor = files.workspace.editor
     with suppress(ToolError):
         if editor and editor.capabilities.diagnostics and editor.buffer(path):
@@ -69,18 +70,18 @@ async def errors_in(files: SessionFiles, path: Path, wait_seconds: float = 0) ->
     return None
 
 
-async def introduced(files: SessionFiles, path: Path, known: Sequence[Diagnostic] | None) -> str:
-    """Errors are compared by their text, since an edit moves lines."""
+async def describe_new_errors(files: SessionFiles, path: Path, known: Sequence[Diagnostic] | None) -> str:
+    """The errors that are not `known`, for the model. They are compared by their text, since an edit moves lines."""
     old, new = Counter(diagnostic.text for diagnostic in known or ()), []
     for error in await errors_in(files, path, FRESH_SECONDS) or ():
         old[error.text] -= 1
         if old[error.text] < 0:
             new.append(error)
     heading = "The editor shows these errors in the file:" if known is None else "The edit introduced these errors:"
-    return f"{heading}\n{listed(files, new, MAX_NEW_ERRORS)}" if new else ""
+    return f"{heading}\n{format_locations(files, new, MAX_NEW_ERRORS)}" if new else ""
 
 
-def listed(files: SessionFiles, locations: Sequence[Location], limit: int = MAX_SHOWN_LOCATIONS) -> str:
+def format_locations(files: SessionFiles, locations: Sequence[Location], limit: int = MAX_SHOWN_LOCATIONS) -> str:
     lines = []
     for location in locations[:limit]:
         severity = f"{location.severity}: " if isinstance(location, Diagnostic) else ""
@@ -90,8 +91,8 @@ def listed(files: SessionFiles, locations: Sequence[Location], limit: int = MAX_
     return "\n".join(lines)
 
 
-def existing(files: SessionFiles, path: Path) -> Path:
-    """An editor that is asked about a missing file would open an empty buffer for it."""
+def require_existing(files: SessionFiles, path: Path) -> Path:
+    """Refuses a missing file, since an editor that is asked about one would open an empty buffer for it."""
     if not files.exists(path):
         raise ToolError(f"{files.name(path)} does not exist.")
     return path
@@ -103,11 +104,11 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
 
     async def run() -> ToolResult:
         assert files.workspace.editor
-        file = existing(files, path) if path and not path.is_dir() else None
+        file = require_existing(files, path) if path and not path.is_dir() else None
         found = await files.workspace.editor.diagnostics(file, FRESH_SECONDS if file else 0)
         if file:
             problems = _problems([diagnostic for diagnostic in found if diagnostic.path == file])
-            return ToolResult(listed(files, problems) or "No diagnostics. No language server may be running for it.")
+            return ToolResult(format_locations(files, problems) or NO_DIAGNOSTICS)
         folders = [path] if path else files.roots
 
         def is_covered(candidate: Path) -> bool:
@@ -117,9 +118,10 @@ def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallConte
         problems = _problems([diagnostic for diagnostic in found if is_covered(diagnostic.path)])
         known = {diagnostic.path for diagnostic in found} | {buffer.path for buffer in files.workspace.editor.buffers()}
         coverage = await _coverage(files, folders, set(filter(is_covered, known)))
-        return ToolResult(f"{listed(files, problems) or 'No errors or warnings.'}\n{coverage}")
+        return ToolResult(f"{format_locations(files, problems) or 'No errors or warnings.'}\n{coverage}")
 
-    return Action(f"Diagnostics {files.name(path) if path else ''}".strip(), run, reads(given), Reads(tuple(given)))
+    title = f"Diagnostics {files.name(path) if path else ''}".strip()
+    return Action(title, run, read_traits(given), Reads(tuple(given)))
 
 
 def _problems(found: Sequence[Diagnostic]) -> list[Diagnostic]:
@@ -129,7 +131,7 @@ def _problems(found: Sequence[Diagnostic]) -> list[Diagnostic]:
 
 
 async def _coverage(files: SessionFiles, folders: Sequence[Path], checked: set[Path]) -> str:
-    """Most language servers look only at open files, so their silence about the others proves nothing."""
+    """Says how many files were checked, since most language servers look only at open ones."""
     total = "many"
     with suppress(ToolError):
         everything = {*await visible.list_files(files, folders), *map(str, checked)}
@@ -153,14 +155,17 @@ def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) ->
     async def run() -> ToolResult:
         if path and path.is_dir():
             raise ToolError(f"{files.name(path)} is a folder. Name a file, or give only a symbol.")
-        found = await (_find_in_file(files, existing(files, path), arguments) if path else _find(files, arguments))
+        if path:
+            found = await _find_in_file(files, require_existing(files, path), arguments)
+        else:
+            found = await _find(files, arguments)
         shown = await _as_visible(files, found, given)
         return ToolResult(
-            listed(files, shown) or "Nothing was found. No language server may be running for it; try Grep."
+            format_locations(files, shown) or "Nothing was found. No language server may be running for it; try Grep."
         )
 
     title = f"Navigate {arguments.action} {arguments.symbol or (files.name(path) if path else '')}"
-    return Action(title, run, reads(given), Reads(tuple(given)))
+    return Action(title, run, read_traits(given), Reads(tuple(given)))
 
 
 async def _find_in_file(files: SessionFiles, path: Path, arguments: Navigate) -> Sequence[Location]:
@@ -188,7 +193,7 @@ async def _find(files: SessionFiles, arguments: Navigate) -> Sequence[Location]:
     policy = files.session.policy.reads
     readable = [location for location in declared if policy.visibility(location.path, approved=files.roots).shows_text]
     if len(readable) != 1:
-        locations = listed(files, await _as_visible(files, declared, files.roots))
+        locations = format_locations(files, await _as_visible(files, declared, files.roots))
         raise ToolError(f"Send the file_path and line of the {name[:80]!r} that you mean:\n{locations}")
     at = await position_of(files, readable[0].path, files.roots, name, readable[0].line)
     return await editor.navigate("references", readable[0].path, at, None)

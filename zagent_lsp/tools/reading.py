@@ -107,13 +107,13 @@ def reading_tools(files: SessionFiles) -> Sequence[Tool]:
     )
 
 
-def reads(paths: Sequence[Path]) -> Traits:
+def read_traits(paths: Sequence[Path]) -> Traits:
     return Traits(read_only=True, concurrent_safe=True, side_effect_scope="paths", paths=_real(paths))
 
 
 def _read(files: SessionFiles, arguments: Read, context: CallContext) -> Action:
     path = files.locate(arguments.file_path)
-    traits = reads([path])
+    traits = read_traits([path])
     pages = _page_range(arguments) if arguments.pages else None
 
     async def run() -> ToolResult:
@@ -234,7 +234,7 @@ def _glob(files: SessionFiles, arguments: Glob, context: CallContext) -> Action:
         names = [files.name(Path(path)) for path in found[arguments.offset : _page_end(arguments)]]
         return _page(names, arguments.offset, len(found), f"{len(found):,} files", context.result_limit)
 
-    return Action(f"Glob {arguments.pattern[:200]}", run, reads(selection.named), Reads(tuple(selection.named)))
+    return Action(f"Glob {arguments.pattern[:200]}", run, read_traits(selection.named), Reads(tuple(selection.named)))
 
 
 def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
@@ -252,7 +252,8 @@ def _grep(files: SessionFiles, arguments: Grep, context: CallContext) -> Action:
         return await selection.explain_miss("No matches.", reads_text=True)
 
     where = f" in {files.name(_real(selection.bases)[0])}" if arguments.path else ""
-    return Action(f"Grep {arguments.pattern[:200]}{where}", run, reads(selection.named), Reads(tuple(selection.named)))
+    title = f"Grep {arguments.pattern[:200]}{where}"
+    return Action(title, run, read_traits(selection.named), Reads(tuple(selection.named)))
 
 
 def _search_for(arguments: Grep, selection: Selection) -> Search:

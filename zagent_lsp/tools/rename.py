@@ -11,7 +11,7 @@ from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.ports.access import Edits, Reads
 from zagent_lsp.ports.editor import FileMove, Location, Refactoring, TextChange
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
-from zagent_lsp.tools.intelligence import existing, listed, position_of, short_name, whole_word
+from zagent_lsp.tools.intelligence import format_locations, position_of, require_existing, short_name, whole_word
 from zagent_lsp.workspace import moving, transaction, visible
 from zagent_lsp.workspace.diff import hunks
 from zagent_lsp.workspace.files import SessionFiles
@@ -56,7 +56,7 @@ def _plan(files: SessionFiles, arguments: Rename, _: CallContext) -> Action:
 
     async def resolve() -> Action:
         assert files.workspace.editor
-        real = existing(files, Path(os.path.realpath(path)))
+        real = require_existing(files, Path(os.path.realpath(path)))
         at = await position_of(files, path, [path], old, arguments.line)
         try:
             refactoring = await files.workspace.editor.rename(real, at, new)
@@ -113,7 +113,7 @@ async def _new_texts(files: SessionFiles, refactoring: Refactoring, old: str, ne
     origins: dict[Path, Path] = {}
     for change in refactoring:
         if isinstance(change, FileMove):
-            source, destination = moving.itself(change.path), moving.itself(change.new_path)
+            source, destination = moving.resolve_parent(change.path), moving.resolve_parent(change.new_path)
             origins[destination] = origins.pop(source, source)
             if source in texts:
                 texts[destination] = texts.pop(source)
@@ -172,5 +172,5 @@ async def _remaining(files: SessionFiles, old: str) -> str:
     more = f"\n[{total - len(lines):,} more]" if total > len(lines) else ""
     return (
         f"{old} still occurs on {count_of(total, 'line')}. Some may be other symbols; edit those that mean this one:\n"
-        f"{listed(files, lines)}{more}"
+        f"{format_locations(files, lines)}{more}"
     )

@@ -49,7 +49,7 @@ class Edited(NamedTuple):
 
 
 async def run_shielded(work: Callable[[], Awaitable[T]]) -> T:
-    """A change that is under way gets a moment to land and be recorded, or undo would not know of it."""
+    """Runs `work`, and lets it go on for a moment after a cancel, so that a change under way is recorded for undo."""
     outcome: list[T | Exception] = []
     scope, done = anyio.CancelScope(shield=True), anyio.Event()
 
@@ -203,7 +203,7 @@ class SessionFiles:
             taken_back = [edit for edit in unsaved if str(edit.path) in reverted.files]
             await self.unsaved.remove([edit for edit in taken_back if not self.unsaved.holder(edit)])
             for path in reverted.files:
-                self.reads.blame(Path(path), "through an undo or a redo")
+                self.reads.set_change_cause(Path(path), "through an undo or a redo")
                 await self._reload_or_warn(Path(path))
         return reverted
 
@@ -267,9 +267,9 @@ class SessionFiles:
         Keystrokes can come in with the save too, and only their look tells them apart.
         """
         if await sized(len(after), lambda: looks_typed(before, after)):
-            self.reads.blame(path, "while the editor saved it (the user's typing, or format on save)")
+            self.reads.set_change_cause(path, "while the editor saved it (the user's typing, or format on save)")
             return
-        self.reads.blame(path, "when the editor saved it (format on save)")
+        self.reads.set_change_cause(path, "when the editor saved it (format on save)")
 
         def snapshot() -> FileChange:
             change = versions.text_change(self.snapshots, path, plain_text(before), plain_text(after))

@@ -25,7 +25,7 @@ TYPING_DELAY_SECONDS = 0.3
 """An editor reports typing a moment late."""
 
 
-def itself(given: Path) -> Path:
+def resolve_parent(given: Path) -> Path:
     """The real path, except that a final link is not followed: it is the link that is moved or deleted."""
     return Path(os.path.realpath(given.parent), given.name) if given.name != ".." else Path(os.path.realpath(given))
 

@@ -139,12 +139,16 @@ class ReadTracker:
         self._watched.clear()
         self._pending_pages.clear()
 
-    def blame(self, path: Path, cause: str) -> None:
+    def set_change_cause(self, path: Path, cause: str) -> None:
+        """What the model is told has caused the file's next change."""
         if known := self._watched.get(path):
             known.cause = cause
 
     async def external_changes(self) -> list[str]:
-        """Called before each request. Many changes or large ones, as a formatter makes, are only named."""
+        """Notes on the files that have changed since the model saw them. Called before each request.
+
+        Many changes or large ones, as a formatter makes, are only named.
+        """
         self._confirm_pages()
         reports: list[str] = []
         changed: list[tuple[Path, _Watched, str]] = []
@@ -196,9 +200,8 @@ class ReadTracker:
         """None if the diff is large, or the read rules keep the file's text from the model."""
         if len(text) > MAX_WATCHED_CHARACTERS or not self.may_quote(path):
             return None
-        diff = unified(normalize_text(known.text) + "\n", normalize_text(text) + "\n", known.name, context=1).split(
-            "\n", 2
-        )[2]
+        old, new = normalize_text(known.text) + "\n", normalize_text(text) + "\n"
+        _old_header, _new_header, diff = unified(old, new, known.name, context=1).split("\n", 2)
         if len(diff) > MAX_DIFF_CHARACTERS:
             return None
         return f"{known.name} has changed {known.cause}. Keep these changes:\n{diff}"

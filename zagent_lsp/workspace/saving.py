@@ -99,7 +99,7 @@ class BufferSaver:
         await self._unsaved.add(edit)
 
     async def before_disk_use(self, ask: Ask | None) -> list[str]:
-        """Without `ask` nothing is returned, and what the model should know waits for `notes`."""
+        """Saves the edits, and returns notes for the model. Without `ask` it returns none: they wait for `notes`."""
         if edits := await self._edits_to_save(ask):
             await self._save_all(edits, ask)
             self._warn([] if self._is_quiet else await self._edits_to_save(ask))

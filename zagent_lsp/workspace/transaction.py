@@ -84,8 +84,8 @@ async def _apply_step(files: SessionFiles, step: Step, journal: list[FileChange]
     if isinstance(step, WriteStep):
         edited = await files.edit(step.path, step.rewrite, journal)
         return StepResult(edited.diff, edited)
-    new_path = moving.itself(step.new_path) if isinstance(step, MoveStep) else None
-    return StepResult(await moving.relocate(files, moving.itself(step.path), new_path, journal))
+    new_path = moving.resolve_parent(step.new_path) if isinstance(step, MoveStep) else None
+    return StepResult(await moving.relocate(files, moving.resolve_parent(step.path), new_path, journal))
 
 
 async def _roll_back(files: SessionFiles, journal: Sequence[FileChange]) -> list[str]:
@@ -94,7 +94,7 @@ async def _roll_back(files: SessionFiles, journal: Sequence[FileChange]) -> list
     # The log only grows, so the way back is recorded as changes too.
     for change in reversed(journal):
         if change.path not in left:
-            files.reads.blame(Path(change.path), "because your failed change was taken back")
+            files.reads.set_change_cause(Path(change.path), "because your failed change was taken back")
             files.record([replace(change, before=change.after, after=change.before, mode=None, new_folders=0)], [])
     return sorted(files.name(Path(path)) for path in left)
 
@@ -118,8 +118,8 @@ class _DryRun:
     async def check(self, step: Step) -> StepPreview:
         if isinstance(step, WriteStep):
             return await self._write(Path(os.path.realpath(step.path)), step.rewrite)
-        new_path = moving.itself(step.new_path) if isinstance(step, MoveStep) else None
-        diff = await self._relocate(moving.itself(step.path), new_path)
+        new_path = moving.resolve_parent(step.new_path) if isinstance(step, MoveStep) else None
+        diff = await self._relocate(moving.resolve_parent(step.path), new_path)
         return StepPreview(diff, diff)
 
     async def _read(self, path: Path) -> Content | None:
