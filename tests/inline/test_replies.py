@@ -152,3 +152,15 @@ def test_new_code_survives_whatever_context_is_repeated_and_typed():
         )
         present = follow(selection, [*above, *selection.inside, *below])
         assert (present.before, merge_typing(selection.text, text, present.text)) == (above, text_of(new))
+
+
+@pytest.mark.parametrize(
+    ("typed", "merged"),
+    [
+        ("rate = 0.5\nend\n", None),
+        ("the_rate = 0.25\nend\n", "the_rate = 1.25\nend\n"),
+        ("rate = 0.25 # \0\nmine\n", "rate = 1.25 # \0\nmine\n"),
+    ],
+)
+def test_typing_is_merged_by_words_and_never_into_part_of_a_number(typed, merged):
+    assert merge_typing("rate = 0.25\nend\n", "rate = 1.25\nend\n", typed) == merged

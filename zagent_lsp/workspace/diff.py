@@ -23,6 +23,8 @@ CONTEXT = 3
 MAX_DIFF_CHARACTERS = 200_000
 MAX_APPROVAL_CHARACTERS = 16_000_000
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+WORD = re.compile(r"\d+(?:\.\d+)+\w*|\w+|[^\S\n]+|.", re.DOTALL)
+"""A number such as 0.25 is one word, since a merge of its parts would be a value that nobody wrote."""
 
 
 class Hunk(NamedTuple):
@@ -273,3 +275,11 @@ def merge(base: str, ours: str, theirs: str) -> str | None:
         at, last = end, (start, end)
     merged += lines[at:]
     return "".join(merged) if all(piece.endswith("\n") for piece in merged[:-1]) else None
+
+
+def merge_words(base: str, ours: str, theirs: str) -> str | None:
+    """Like `merge`, for plain texts, but None only where both sides touch the same words."""
+    # Each word becomes a line. No word is empty, so an empty line can stand for a real line end.
+    sides = (WORD.findall(text) for text in (base, ours, theirs))
+    merged = merge(*("".join(word.removesuffix("\n") + "\n" for word in words) for words in sides))
+    return merged and "".join(word or "\n" for word in merged.removesuffix("\n").split("\n"))

@@ -1,13 +1,9 @@
 """Carries a place, or a change, from one version of a text to a later one in which the user has typed."""
 
-import re
-
 from zagent_lsp.base.regions import Region
 from zagent_lsp.workspace.changes.hunks import differences
 from zagent_lsp.workspace.changes.user_edits import line_steps
-from zagent_lsp.workspace.diff import merge
-
-WORD = re.compile(r"\w+|[^\S\n]+|.", re.DOTALL)
+from zagent_lsp.workspace.diff import merge, merge_words
 
 
 def follow(region: Region, lines: list[str]) -> Region:
@@ -37,9 +33,5 @@ def _moved(region: Region, lines: list[str]) -> Region | None:
 
 def merge_typing(base: str, ours: str, theirs: str) -> str | None:
     """Both sides' changes to a plain text, by lines or else by words. None if they touch the same words."""
-    if (merged := merge(base, ours, theirs)) is not None:
-        return merged
-    # Each word becomes a line. A text has no NUL, so that can stand for a real line end.
-    words = ("\n".join([*WORD.findall(text.replace("\n", "\0")), ""]) for text in (base, ours, theirs))
-    merged = merge(*words)
-    return merged and merged.replace("\n", "").replace("\0", "\n")
+    merged = merge(base, ours, theirs)
+    return merge_words(base, ours, theirs) if merged is None else merged

@@ -4,18 +4,15 @@ A line that is typed inside a hunk splits it. Typing inside one of a hunk's line
 that it replaced. Where that cannot be, as in a line that the agent added, the hunk is marked as edited.
 """
 
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 from zagent_lsp.workspace.changes.hunks import PendingHunk, differences, hunk_id, without
-from zagent_lsp.workspace.diff import Hunk, merge
+from zagent_lsp.workspace.diff import Hunk, merge_words
 
 MIN_SIMILARITY = 0.5
 MAX_COMPARED_PAIRS = 2500
 MAX_COMPARED_CHARACTERS = 1000
-WORD = re.compile(r"\d+(?:\.\d+)+\w*|\w+|\s+|.")
-"""A number such as 0.25 is one word, since a merge of its parts would be a value that nobody wrote."""
 
 
 def follow_user(pending: Sequence[PendingHunk], old: Sequence[str], new: Sequence[str]) -> list[PendingHunk]:
@@ -101,7 +98,7 @@ def _apply(hunk: PendingHunk, start: int, steps: Sequence[Hunk], new: Sequence[s
         elif not typed:
             if index in replaced and hunk.before[replaced[index]] not in new[start:end]:
                 before[replaced[index]] = None
-        elif index in replaced and (line := _merge_words(hunk.after[index], typed[0], hunk.before[replaced[index]])):
+        elif index in replaced and (line := _merge_line(hunk.after[index], typed[0], hunk.before[replaced[index]])):
             before[replaced[index]] = line
         else:
             edited_lines.add(step.new_start)
@@ -129,9 +126,6 @@ def _place_in_before(hunk: PendingHunk, index: int, replaced: dict[int, int]) ->
     return max(earliest, min(index, latest))
 
 
-def _merge_words(base: str, ours: str, theirs: str) -> str | None:
+def _merge_line(base: str, ours: str, theirs: str) -> str | None:
     """A three-way merge within one line."""
-    if max(map(len, (base, ours, theirs))) > MAX_COMPARED_CHARACTERS:
-        return None
-    merged = merge(*("".join(f"{word}\n" for word in WORD.findall(line)) for line in (base, ours, theirs)))
-    return merged and merged.replace("\n", "")
+    return merge_words(base, ours, theirs) if max(map(len, (base, ours, theirs))) <= MAX_COMPARED_CHARACTERS else None
