@@ -195,3 +195,25 @@ async def test_a_save_that_is_not_reported_until_the_command_has_ended_stays_the
     await turn
     await editor.ask("turn/undo")
     assert scratch.read("f") == b"a\nb\nc\n"
+
+
+async def test_a_save_that_is_reported_while_its_file_is_empty_makes_no_hunk_of_its_line_ends(editor, model, scratch):
+    scratch.write("f", "a\r\n")
+    await editor.start()
+    editor.open("f")
+    model.script(call("Bash", command=r"touch ../started; until [ -e ../go ]; do sleep 0.02; done; printf 'c\r\n' >>f"))
+    await editor.session()
+    turn = asyncio.ensure_future(editor.run())
+    await until((scratch.folder / "started").exists)
+    editor.type("f", "b\r\n")
+    await editor.ask("session/commands")
+    # The editor has already begun its next save.
+    scratch.write("f", "")
+    editor.notify("textDocument/didSave", textDocument={"uri": editor.uri("f")})
+    await editor.ask("session/commands")
+    scratch.write("f", "a\r\nb\r\n")
+    (scratch.folder / "go").touch()
+    await turn
+    editor.shut("f")
+    (file,) = (await editor.ask("review/list"))["files"]
+    assert [(hunk["before"], hunk["after"]) for hunk in file["hunks"]] == [("", "c\n")]

@@ -20,6 +20,7 @@ import anyio.to_thread
 from zagent_lsp.base.storage import stamp
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.ports.editor import Buffer, BufferEvent
+from zagent_lsp.workspace.buffer_state import plain_text
 from zagent_lsp.workspace.changes.commits import Commits
 from zagent_lsp.workspace.changes.copies import read_entry
 from zagent_lsp.workspace.changes.recording import Recording, Save
@@ -251,7 +252,7 @@ class Watcher:
         if event == "saved":
             # Typing that is reported after the file was written looks like a reload, until its save is reported.
             # An empty file is in the middle of its next save.
-            text = state.on_disk or buffer.text
+            text = state.on_disk or plain_text(buffer.text)
             self._saves[path] = [*saves, Save(earlier if base is None else base, text, buffer.text)]
         elif event == "changed" and base is not None:
             # Unsaved text has come to agree with the file, so the report of its save is probably on its way.
