@@ -282,7 +282,7 @@ class ToolCallRun:
     async def _perform(self, action: Action) -> ToolResult:
         async with self._on_disk_if(action.uses_disk, self.ask) as unsaved:
             self.notes += (Note("unsaved buffers", text, "editor") for text in unsaved)
-            if not action.traits.read_only:
+            if action.traits.has_side_effects:
                 await self._environment.recorder.history.sync()
             command = action.access.command if isinstance(action.access, RunsCommand) else action.title
             async with self._environment.watch.watching(command) if action.writes_files else nullcontext():

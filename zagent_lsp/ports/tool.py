@@ -42,6 +42,10 @@ class Traits(Value):
     dependencies: tuple[str, ...] = ()
     """Ids of calls that must end first, besides those that the scheduler derives."""
 
+    @property
+    def has_side_effects(self) -> bool:
+        return not self.read_only and self.side_effect_scope != "none"
+
 
 INERT = Traits(read_only=True, concurrent_safe=True, side_effect_scope="none")
 

@@ -32,17 +32,17 @@ class CommandRun:
     """Runs the command, and collects what the model should be told besides its output."""
 
     def __init__(
-        self, access: RunsCommand, session: SessionHandle, shell: ShellContext, sandbox: Sandbox | None
+        self, access: RunsCommand, session: SessionHandle, shell: ShellContext, program: str, sandbox: Sandbox | None
     ) -> None:
         self._access, self._session, self._shell, self._sandbox = access, session, shell, sandbox
-        self._cwd = access.cwd or session.cwd
+        self._program, self._cwd = program, access.cwd or session.cwd
         self.notes: list[str] = []
 
     async def run(self, output: Output, seconds: float | None) -> int | None:
         """Returns the exit code, or None after a time-out."""
         if not os.path.isdir(self._cwd):
             raise ToolError(f"The folder {self._cwd} does not exist, so nothing was run.")
-        argv = [self._shell.program(), "-c", "--", self._access.command]
+        argv = [self._program, "-c", "--", self._access.command]
         if self._access.system_only and LOOKS_AT_PATH.search(self._access.command):
             self._note_project_programs()
         if self._sandbox:

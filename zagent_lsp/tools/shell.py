@@ -91,6 +91,7 @@ class ShellTools(Extension):
     ) -> None:
         self._shell, self._sandbox, self._login_path, self._watch = shell, sandbox, login_path, watch
         self._warned = False
+        self._last_found: tuple[ShellContext, str] | None = None
         self._tools: Sequence[Tool] = (BashTool("Bash", DESCRIPTION, Bash, self._bash), *task_tools())
 
     async def prepare(self, session: SessionHandle) -> None:
@@ -119,7 +120,7 @@ class ShellTools(Extension):
 
         async def execute(kept: Output, timeout_ms: float) -> tuple[int | None, list[str]]:
             shell = await self._login_path.add_to(self._shell()) if arguments.login else self._shell()
-            command = CommandRun(access, session, shell, sandbox)
+            command = CommandRun(access, session, shell, self._program_of(shell), sandbox)
             code = await command.run(kept, timeout_ms / 1000 or None)
             if code == NOT_FOUND_EXIT_CODE:
                 command.notes.append(PATH_HINT)
@@ -153,7 +154,14 @@ class ShellTools(Extension):
         title = f"Bash {summary[:200]}" + (f" (in {arguments.workdir[:100]})" if access.cwd else "")
         if arguments.run_in_background:
             return Action(title, start, Traits(), access, uses_disk=True)
-        return Action(title, run, Traits(), access, uses_disk=True, writes_files=writes)
+        traits = Traits(side_effect_scope="external" if writes else "none")
+        return Action(title, run, traits, access, uses_disk=True, writes_files=writes)
+
+    def _program_of(self, shell: ShellContext) -> str:
+        """The search resolves every folder on PATH, so it is repeated only when the context changes."""
+        if self._last_found is None or self._last_found[0] != shell:
+            self._last_found = (shell, shell.program())
+        return self._last_found[1]
 
     def _access(self, arguments: Bash, session: SessionHandle, *, confined: bool) -> RunsCommand:
         command, settings = arguments.command, session.settings.sandbox
