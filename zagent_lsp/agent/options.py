@@ -8,6 +8,7 @@ from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.agent.turn_config import ConfigSource
 from zagent_lsp.api.events import SessionConfigured
 from zagent_lsp.base.messages import EffortChoice, Mode
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.history.entries import SettingsEntry
 
 
@@ -52,7 +53,7 @@ class SessionOptions:
         """It holds for subagents too, until the user's turn ends or they choose a mode."""
         root, turn_id = self._root, self._recorder.root.turn_id
         earlier = root._left_out if root._turn_that_accepts_edits == turn_id else frozenset()
-        root._left_out = earlier | {Path(os.path.realpath(path)) for path in left_out}
+        root._left_out = earlier | {real_path(path) for path in left_out}
         root._turn_that_accepts_edits = turn_id
         self._notify()
 

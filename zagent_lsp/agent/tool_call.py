@@ -34,6 +34,7 @@ from zagent_lsp.ports.extension import Note
 from zagent_lsp.ports.files import Ask, Files
 from zagent_lsp.ports.session import SessionHandle
 from zagent_lsp.ports.tool import INERT, Action, Tool, ToolError, ToolResult, Traits
+from zagent_lsp.process.output import RESULTS_FOLDER
 
 logger = logging.getLogger(__name__)
 
@@ -319,7 +320,7 @@ class ToolCallRun:
     async def _spill(self, result: ToolResult) -> ToolResult:
         if len(result.text) <= MAX_LOGGED_CHARACTERS:
             return result
-        path = self.session.folder / "results" / f"{new_id('result')}.txt"
+        path = self.session.folder / RESULTS_FOLDER / f"{new_id('result')}.txt"
 
         def write() -> str:
             try:

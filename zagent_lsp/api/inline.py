@@ -1,7 +1,7 @@
 """The outcome of an inline edit. It goes over the protocol as it is."""
 
 from zagent_lsp.api.events import TurnError, TurnStatus
-from zagent_lsp.api.review import HunkRange
+from zagent_lsp.api.review import ReviewRange
 from zagent_lsp.base.value import Value
 
 
@@ -11,7 +11,7 @@ class InlineResult(Value):
     turn_id: str
     status: TurnStatus
     changed: bool = False
-    range: HunkRange | None = None
+    range: ReviewRange | None = None
     """If it changed the file, the lines that now stand in place of the selection."""
     message: str | None = None
     """Plain text to show: a reply that had no code, the reason of a failure, or a remark on the change."""

@@ -14,7 +14,7 @@ class LineStart(Value):
     character: int
 
 
-class HunkRange(Value):
+class ReviewRange(Value):
     """An LSP range of whole lines. It is empty where lines were only removed."""
 
     start: LineStart
@@ -26,7 +26,7 @@ class ReviewHunk(Value):
     """It holds until the hunk's own text changes."""
     turn_id: str
     """The last turn that changed it."""
-    range: HunkRange
+    range: ReviewRange
     """In the present text."""
     before: str
     """The removed lines, each ending in LF."""

@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from zagent_lsp.api.results import Finding
+from zagent_lsp.base.paths import real_path
+from zagent_lsp.base.text import list_names
 from zagent_lsp.config.app_dirs import AppDirs, repository_chain
 from zagent_lsp.config.identity import identity_of
 from zagent_lsp.config.settings import Configuration, Problem
@@ -36,8 +38,7 @@ def problem_findings(topic: str, problems: Iterable[Problem]) -> list[Finding]:
             findings.append(Finding(topic, str(problem), "problem"))
     for first, *others in unsupported.values():
         places = list(dict.fromkeys(problem.source for problem in others if problem.source != first.source))
-        more = f" and {len(places) - MAX_NAMED_PLACES} more" if len(places) > MAX_NAMED_PLACES else ""
-        hint = f"Also in {', '.join(places[:MAX_NAMED_PLACES])}{more}." if places else ""
+        hint = f"Also in {list_names(places, MAX_NAMED_PLACES)}." if places else ""
         findings.append(Finding(topic, str(first), "note", hint))
     return findings
 
@@ -58,7 +59,7 @@ def _instructions(reader: InstructionReader, cwd: Path) -> Iterator[Finding]:
         glob_matcher(patterns)
         return True
 
-    for file in candidates(reader.dirs, cwd, [Path(os.path.realpath(cwd))], ()):
+    for file in candidates(reader.dirs, cwd, [real_path(cwd)], ()):
         if loaded := reader.read(file, applies):
             yield Finding("context", f"{file.path}  for {', '.join(loaded.patterns) or 'every session'}")
     yield from (Finding("context", problem, "problem") for problem in dict.fromkeys(reader.problems))

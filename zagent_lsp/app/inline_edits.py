@@ -3,7 +3,6 @@
 Inline sessions hold no conversation. They are there for the review, the undo and the log.
 """
 
-import os
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -13,8 +12,9 @@ import anyio
 
 from zagent_lsp.agent.session import Session
 from zagent_lsp.api.inline import InlineResult
-from zagent_lsp.api.review import HunkRange, LineStart
+from zagent_lsp.api.review import LineStart, ReviewRange
 from zagent_lsp.base.errors import BadArgument, UserError
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.regions import Region
 from zagent_lsp.base.text import clean_text, head_and_tail
 from zagent_lsp.ports.inline import InlineRequest
@@ -85,7 +85,7 @@ class InlineEdits:
 
     async def _selection(self, target: InlineTarget) -> Region:
         """A buffer's text is taken before anything is awaited, because the user types on."""
-        real, editor = _real(target.path), self._workspace.editor
+        real, editor = real_path(target.path), self._workspace.editor
         if buffer := editor and editor.buffer(real):
             text = plain_text(buffer.text)
         elif (content := await self._workspace.read(real, target.path.name)) and not content.is_binary:
@@ -104,7 +104,7 @@ class InlineEdits:
         self, request: InlineRequest, turn_id: str | None, *, is_cursor: bool
     ) -> tuple[InlineRequest, _PastEdit | None]:
         """It refines the edit that `turn_id` names, or else an unreviewed one that the selection touches."""
-        selection, path = request.selection, _real(request.path)
+        selection, path = request.selection, real_path(request.path)
         known = [past for past in reversed(self._past) if past.path == path and past.session_id in self._sessions]
         named = next((past for past in known if turn_id in past.turn_ids), None)
         if (past := named or await self._unreviewed_in(selection, known)) is None:
@@ -136,14 +136,14 @@ class InlineEdits:
                 _PastEdit(
                     session.id,
                     (*(past.turn_ids if past else ()), ended.turn_id),
-                    _real(request.path),
+                    real_path(request.path),
                     landed or request.selection,
                     (*request.earlier, request.instruction),
                     past.original if past else request.selection.text,
                 )
             )
         message = head_and_tail(ended.error.message if ended.error else outcome.message, MAX_MESSAGE_CHARACTERS)
-        where = HunkRange(LineStart(landed.start, 0), LineStart(landed.end, 0)) if landed else None
+        where = ReviewRange(LineStart(landed.start, 0), LineStart(landed.end, 0)) if landed else None
         return InlineResult(session.id, ended.turn_id, ended.status, bool(landed), where, message or None, ended.error)
 
     async def _idle_session(self, path: Path) -> Session:
@@ -155,12 +155,8 @@ class InlineEdits:
     def _folder_of(self, path: Path) -> Path:
         """The editor's folder that holds the file, so that its settings and instructions apply."""
         roots = self._workspace.roots
-        holding = [root for root in roots if _real(path).is_relative_to(_real(root))]
+        holding = [root for root in roots if real_path(path).is_relative_to(real_path(root))]
         return max(holding, key=lambda root: len(root.parts), default=roots[0] if roots else Path.cwd())
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
 
 
 def _overlap(start: int, end: int, selection: Region) -> bool:

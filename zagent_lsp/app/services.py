@@ -22,7 +22,7 @@ from zagent_lsp.process.environment import base_environment, project_environment
 from zagent_lsp.process.login import LoginPath
 from zagent_lsp.process.sandbox import Sandbox
 from zagent_lsp.providers.catalogue import Providers
-from zagent_lsp.providers.endpoint import key_variables
+from zagent_lsp.providers.endpoint import EDITOR_KEY_PREFIX, key_variables
 from zagent_lsp.workspace.changes.expiry import Expiry
 from zagent_lsp.workspace.changes.watcher import Watcher
 from zagent_lsp.workspace.workspace import Workspace
@@ -78,7 +78,7 @@ class Services:
 
     def environment(self, settings: Settings) -> dict[str, str]:
         """A variable that holds a model's key under another name is left out too."""
-        names = key_variables(settings) | {name for name in self.environ if name.startswith("ZAGENT_KEY_")}
+        names = key_variables(settings) | {name for name in self.environ if name.startswith(EDITOR_KEY_PREFIX)}
         keys = {value for name in names if len(value := self.environ.get(name, "")) >= 16}
         hidden = names | {name for name, value in self.environ.items() if value in keys}
         return base_environment(self.environ, hidden, settings.shell.pass_env)

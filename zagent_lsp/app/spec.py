@@ -11,6 +11,7 @@ from zagent_lsp.agent.recorder import Recorder
 from zagent_lsp.agent.session import Source
 from zagent_lsp.agent.subagents.spec import SubagentSpec
 from zagent_lsp.app.project import Project
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.identity import is_other_worktree
 from zagent_lsp.config.settings import McpServerSetting
 from zagent_lsp.hooks.exports import Exports
@@ -62,5 +63,5 @@ class SessionSpec:
 def roots_for(cwd: Path, editor_folders: Sequence[Path]) -> list[Path]:
     """A session in one of the editor's folders works in all of them, except in other checkouts of its repository."""
     folders = [folder for folder in editor_folders if folder == cwd or not is_other_worktree(folder, cwd)]
-    real = Path(os.path.realpath(cwd))
+    real = real_path(cwd)
     return folders if any(real.is_relative_to(os.path.realpath(folder)) for folder in folders) else []

@@ -7,3 +7,8 @@ class UserError(Exception):
 
 class BadArgument(UserError):
     """A request is wrong in itself, so sending it again later will not help."""
+
+
+def reason_of(error: Exception) -> str:
+    """Without the number and the file name that an `OSError` prints."""
+    return getattr(error, "strerror", None) or str(error)

@@ -40,7 +40,7 @@ def head_and_tail(text: str, limit: int, advice: str = "") -> str:
 
 def list_names(names: Sequence[str], limit: int) -> str:
     """Such as "a, b and 3 more"."""
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
 
 

@@ -10,6 +10,8 @@ import anyio.to_thread
 
 from zagent_lsp.api.wording import fenced
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.paths import CHAT_SUFFIX
+from zagent_lsp.base.text import list_names
 from zagent_lsp.code_review.scope import Git, Scope
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import listing, visible
@@ -80,8 +82,7 @@ def describe(changes: Changes, files: SessionFiles, room: int) -> str:
         ("These changed too, and reading them needs permission. Say that they were not reviewed", changes.withheld),
     ):
         if paths:
-            more = f" and {len(paths) - MAX_NAMED_FILES:,} more" if len(paths) > MAX_NAMED_FILES else ""
-            parts.append(f"{title}: {', '.join(map(files.name, paths[:MAX_NAMED_FILES]))}{more}")
+            parts.append(f"{title}: {list_names(list(map(files.name, paths)), MAX_NAMED_FILES)}")
     return "\n\n".join(parts)
 
 
@@ -89,7 +90,7 @@ def _unsaved(files: SessionFiles, top: Path) -> Iterator[Path]:
     folder = files.session.cwd.resolve()
     for state in files.workspace.buffer_states():
         path = state.buffer.path
-        is_chat = path.name.endswith(".zagent.md")
+        is_chat = path.name.endswith(CHAT_SUFFIX)
         if state.is_modified and not is_chat and path.is_relative_to(folder) and listing.is_listed(path, top):
             yield path
 

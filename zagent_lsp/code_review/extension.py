@@ -1,6 +1,5 @@
 """The `/review` command."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +9,7 @@ import anyio.to_thread
 
 from zagent_lsp.api.findings import Findings, ReviewFinding
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.regions import Region
 from zagent_lsp.code_review.changes import Changes, changes_in, describe
 from zagent_lsp.code_review.report import Reported, findings_in
@@ -102,7 +102,7 @@ class CodeReview(Extension):
     async def _locate(self, reported: Reported, known: dict[Path, list[str]]) -> ReviewFinding | None:
         """A finding may be in a file that has not changed, such as a caller. A changed one may go by its last names."""
         with suppress(ToolError, OSError):
-            path = Path(os.path.realpath(self._files.locate(reported.name)))
+            path = real_path(self._files.locate(reported.name))
             ending = "/" + reported.name.replace("\\", "/").removeprefix("b/")
             alike = [other for other in known if other.as_posix().endswith(ending)]
             if path not in known and len(alike) == 1 and not self._files.exists(path):

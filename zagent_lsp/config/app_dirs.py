@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.value import Value
 
 
@@ -66,7 +67,7 @@ def repository_chain(cwd: Path) -> list[Path]:
 def project_root(cwd: Path, home: Path) -> Path:
     """The nearest folder with settings of its own, else the top of the repository. A home under git is no project."""
     start, *above = repository_chain(cwd)
-    home = Path(os.path.realpath(home))
+    home = real_path(home)
     chain = [start, *(folder for folder in above if not home.is_relative_to(folder))]
     marks = (".zagent/config.toml", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json")
     marked = (folder for folder in chain if any(os.path.isfile(folder / mark) for mark in marks))

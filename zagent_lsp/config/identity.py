@@ -12,6 +12,7 @@ from pathlib import Path
 
 from zagent_lsp.base.decoding import read_bytes
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.storage import read_field
 from zagent_lsp.config.app_dirs import project_key, repository_chain
 
@@ -79,7 +80,7 @@ def _main_checkout(top: Path) -> Path:
 
 def _follow_pointer(file: Path, prefix: str = "") -> Path:
     target = os.fsdecode(read_bytes(file, MAX_POINTER_BYTES)).removeprefix(prefix).strip()
-    return Path(os.path.realpath(file.parent / target))
+    return real_path(file.parent / target)
 
 
 def _spelled_as_on_disk(path: Path) -> Path:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from zagent_lsp.base.decoding import read_text
-from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.errors import UserError, reason_of
 from zagent_lsp.config import trust
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.claude_code import ClaudeSetup, environment_values
@@ -156,7 +156,7 @@ def _read(source: Source) -> Layer:
         text = ""
     except (OSError, UserError) as error:
         layer = Layer(str(source.path), source.base)
-        layer.report(f"cannot be read: {getattr(error, 'strerror', None) or error}.")
+        layer.report(f"cannot be read: {reason_of(error)}.")
         if source.kind != "mcp":
             layer.fail_closed("the file")
         return layer

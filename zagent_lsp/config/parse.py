@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 
 from zagent_lsp.base.decoding import read_text
-from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.errors import UserError, reason_of
 from zagent_lsp.base.text import clean_data
 from zagent_lsp.config.layer import ClaudeKeys, Layer, nearest, unknown
 from zagent_lsp.config.parse_hooks import EVENTS, parse_hooks
@@ -68,7 +68,7 @@ def read_json(layer: Layer, path: Path, kind: type[T]) -> T | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, UserError, ValueError, RecursionError) as error:
-        layer.problems.append(Problem(str(path), f"not used: {getattr(error, 'strerror', None) or error}."))
+        layer.problems.append(Problem(str(path), f"not used: {reason_of(error)}."))
         return None
 
 

@@ -12,6 +12,7 @@ import anyio.to_thread
 
 from zagent_lsp.api.events import Warned
 from zagent_lsp.api.wording import display_name
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.app_dirs import AppDirs, repository_chain
 from zagent_lsp.config.identity import is_other_worktree
 from zagent_lsp.config.settings import Exclusion
@@ -53,7 +54,7 @@ class Instructions(Extension):
         self._sections = None
 
     async def on_paths(self, paths: Sequence[Path], session: SessionHandle) -> Sequence[Note]:
-        fresh = set(map(_real, paths)) - self._touched_paths
+        fresh = set(map(real_path, paths)) - self._touched_paths
         self._touched_paths |= fresh
         is_instruction = any(path.name in NAMES or RULES_FOLDER in path.as_posix() for path in paths)
         if is_instruction or any(matches(path) for matches in self._waiting_rules for path in fresh):
@@ -64,7 +65,7 @@ class Instructions(Extension):
     async def sections(self, session: SessionHandle) -> Sequence[Section]:
         if self._sections is None:
             names = [name.removeprefix(PREFIX) for name in self._sections_in_view() if name.startswith(PREFIX)]
-            self._active_rules.update(_real(session.cwd) / name for name in names)
+            self._active_rules.update(real_path(session.cwd) / name for name in names)
             self._touch(((session.cwd / name).parent for name in names), session)
             reader = InstructionReader(self._dirs, session.policy.reads, self._excludes())
             self._sections = await anyio.to_thread.run_sync(self._load, reader, session)
@@ -75,7 +76,7 @@ class Instructions(Extension):
         return self._sections
 
     def _touch(self, folders: Iterable[Path], session: SessionHandle) -> None:
-        fresh = [folder for folder in map(_real, dict.fromkeys(folders)) if folder not in self._touched_folders]
+        fresh = [folder for folder in map(real_path, dict.fromkeys(folders)) if folder not in self._touched_folders]
         roots = _real_roots(session) if fresh else []
         for folder in (above for lowest in fresh for above in reversed((lowest, *lowest.parents))):
             if folder not in self._touched_folders and any(map(folder.is_relative_to, roots)):
@@ -120,8 +121,4 @@ class Instructions(Extension):
 def _real_roots(session: SessionHandle) -> list[Path]:
     """Another worktree of the same repository has its own copy of the instructions, which is not for this one."""
     cwd = session.cwd
-    return [_real(root) for root in (cwd, *session.roots) if root == cwd or not is_other_worktree(root, cwd)]
-
-
-def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+    return [real_path(root) for root in (cwd, *session.roots) if root == cwd or not is_other_worktree(root, cwd)]

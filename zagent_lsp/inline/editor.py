@@ -1,12 +1,12 @@
 """Implements the `InlineEditor` port over a session's files."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.regions import Region
 from zagent_lsp.inline.echo import without_echo
 from zagent_lsp.inline.layout import reindented, with_blank_edges
@@ -35,7 +35,7 @@ class FileInlineEditor:
         self._files = files
 
     async def prompt(self, request: InlineRequest, instructions: Sequence[Section]) -> str:
-        files, real = self._files, Path(os.path.realpath(request.path))
+        files, real = self._files, real_path(request.path)
         name = files.name(request.path)
         visibility = files.session.policy.reads.visibility(request.path, chosen=[request.path])
         if not visibility.shows_text:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zagent_lsp.base.decoding import read_bytes, read_text  # noqa: TID251 (our own files; links are checked)
-from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.errors import UserError, reason_of
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.search import Index
 from zagent_lsp.base.storage import Stamp, locked, stamp, write_private
@@ -224,7 +224,7 @@ class MemoryFolder:
         except FileNotFoundError:
             return ""
         except (OSError, UserError) as error:
-            raise UserError(f"Cannot read {self.path / name}: {getattr(error, 'strerror', None) or error}.") from None
+            raise UserError(f"Cannot read {self.path / name}: {reason_of(error)}.") from None
 
     def _refresh(self) -> None:
         stamps: dict[str, Stamp] = {}

@@ -4,6 +4,7 @@ import os
 from functools import partial
 from pathlib import Path
 
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.app_dirs import AppDirs, project_key, project_root
 from zagent_lsp.config.identity import has_identity, identity_of, storage_key
 from zagent_lsp.history.store import Store
@@ -27,7 +28,7 @@ def _former_folders(dirs: AppDirs, root: Path, cwd: Path) -> list[Path]:
     found = set()
     for folder in filter(os.path.isdir, [cwd, *Store(dirs).folders_by_key().values()] if others else ()):
         its_root = project_root(folder, dirs.home)
-        keys = others & {project_key(its_root), project_key(Path(os.path.realpath(folder)))}
+        keys = others & {project_key(its_root), project_key(real_path(folder))}
         if keys and has_identity(its_root, identity):
             found |= keys
     return [projects / key for key in sorted(found)]

@@ -10,8 +10,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.app_dirs import AppDirs
-from zagent_lsp.permissions.paths import PathJudge, as_prefixes, is_below, real
+from zagent_lsp.permissions.paths import PathJudge, as_prefixes, is_below
 from zagent_lsp.permissions.programs import SystemPrograms
 from zagent_lsp.permissions.read_only import PROGRAMS, GitCall, Reading, reading_of
 from zagent_lsp.permissions.rules import Rule, RuleSet
@@ -148,7 +149,7 @@ class CommandJudge:
             if word.value in STREAMS or (family == "Read" and not (self._hides_files or self._has_tokens)):
                 continue
             for path in _expand(word, folders) or ():
-                target = real(path)
+                target = real_path(path)
                 if rule := self._paths.rule_for(family, path, target):
                     is_denied = rule.setting.effect == "deny"
                     yield by_rule(rule, word.text[:200] if is_denied else self._paths.show(target), "high")
@@ -196,7 +197,7 @@ class CommandJudge:
             words = unwrap(part)[1]
             if words and (reading := reading_of(words)) and reading.kind != "names":
                 paths = (path for word in reading.paths for path in _expand(word, part.folders) or ())
-                secrets = (path for path in paths if self._paths.is_secret(path, real(path)))
+                secrets = (path for path in paths if self._paths.is_secret(path, real_path(path)))
                 yield from (self._paths.read(path, mode, allow) for path in secrets)
                 if reading.git and not (sandboxed and _compares_working_tree(reading.git)):
                     yield from self._git_by_contents(reading.git, _git_folders(reading, part), allow, allowed=True)
@@ -252,7 +253,7 @@ class CommandJudge:
         """A recursive search reads files that it does not name. Without `allow`, only deny and ask rules count."""
         tops = [path for word in reading.paths for path in _expand(word, folders) or () if os.path.isdir(path)]
         # The tops themselves are judged as named paths.
-        below_tops = as_prefixes(map(real, tops))
+        below_tops = as_prefixes(map(real_path, tops))
         for count, (path, target) in enumerate(self._searched(reading, folders, tops)):
             if count >= (MAX_WALKED_PATHS if reading.ripgrep_options is None else MAX_LISTED_FILES):
                 if self._hides_files or not reading.skips_hidden:
@@ -320,7 +321,7 @@ def _compares_working_tree(call: GitCall) -> bool:
 
 
 def _git_folders(reading: Reading, part: Part) -> Folders:
-    return frozenset(real(folder / reading.git_folder) for folder in part.folders)
+    return frozenset(real_path(folder / reading.git_folder) for folder in part.folders)
 
 
 def _as_the_shell_passes(word: Word, folder: Path) -> list[str]:

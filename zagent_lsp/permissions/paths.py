@@ -8,6 +8,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.app_dirs import AppDirs
 from zagent_lsp.config.settings import RuleSetting
 from zagent_lsp.permissions.rules import Rule, RuleSet
@@ -22,11 +23,11 @@ from zagent_lsp.permissions.sensitive import (
 )
 from zagent_lsp.permissions.verdict import ALLOW, PLAN_MODE, Verdict, by_rule
 from zagent_lsp.ports.reads import Visibility
-from zagent_lsp.process.output import OUTPUT_FOLDER
+from zagent_lsp.process.output import OUTPUT_FOLDER, RESULTS_FOLDER
 from zagent_lsp.process.repository import find_repository
 
 MAX_MOVED_PATHS = 1000
-RESULT_FOLDERS = (OUTPUT_FOLDER, "results")
+RESULT_FOLDERS = (OUTPUT_FOLDER, RESULTS_FOLDER)
 """Where a session's folder keeps the whole of a result that was cut for the model."""
 
 
@@ -47,17 +48,17 @@ class PathJudge:
         """`programs` are files and folders whose contents run unasked: hooks' scripts, and the system's PATH."""
         self.cwd = cwd
         self._deny, self._ask = deny, ask
-        self.roots = list(dict.fromkeys(real(root) for root in (cwd, *roots)))
-        self._free_to_read = as_prefixes([*self.roots, *map(real, readable)])
-        self._sessions = as_prefixes([real(dirs.data / "sessions")])
-        self._tokens = as_prefixes([real(dirs.credentials)])
+        self.roots = list(dict.fromkeys(real_path(root) for root in (cwd, *roots)))
+        self._free_to_read = as_prefixes([*self.roots, *map(real_path, readable)])
+        self._sessions = as_prefixes([real_path(dirs.data / "sessions")])
+        self._tokens = as_prefixes([real_path(dirs.credentials)])
         built_in = RuleSetting("deny", "for the tokens of MCP servers", "built in", cwd)
         self._token_rule = Rule(built_in, "Read", None, self.roots, dirs.home)
         self._rule_fragments = [rule.fragment for rules in (deny, ask) for rule in rules.paths["Read"]]
         if deny.whole("Read") or ask.whole("Read"):
             self._rule_fragments.append("")
         self._dirs, self._programs = dirs, programs
-        self._own_folders = (real(dirs.config), real(dirs.data))
+        self._own_folders = (real_path(dirs.config), real_path(dirs.data))
 
     def protected(self) -> frozenset[Path]:
         """What decides what runs although its name does not say so, such as the folder in git's `core.hooksPath`."""
@@ -71,7 +72,7 @@ class PathJudge:
         # Where `.claude` or `.bashrc` is a link, its target is the settings.
         named = (os.path.join(folder, name) for folder in (*self.roots, dirs.home) for name in AUTORUN_NAMES)
         paths += map(Path, filter(os.path.islink, named))
-        return frozenset(map(real, paths))
+        return frozenset(map(real_path, paths))
 
     def classify(
         self,
@@ -115,7 +116,7 @@ class PathJudge:
         return (is_stored_copy or is_known) and not os.path.isdir(target)
 
     def read(self, path: Path, mode: Mode, allow: RuleSet, *, tool: str = "Read", contents: bool = True) -> Verdict:
-        target = real(path)
+        target = real_path(path)
         shown = self.show(target)
         visibility, rule = self.classify(path, target, allow, tool=tool, contents=contents)
         if rule:
@@ -135,8 +136,8 @@ class PathJudge:
         return Verdict("ask", f"{shown} is outside the workspace.", "high", suggestion)
 
     def edit(self, path: Path, mode: Mode, allow: RuleSet, *, tool: str = "Edit") -> Verdict:
-        target = real(path)
-        shown, inside = self.show(target), self.inside(target) and self.inside(real(path.parent))
+        target = real_path(path)
+        shown, inside = self.show(target), self.inside(target) and self.inside(real_path(path.parent))
         rule = self.rule_for("Edit", path, target)
         if rule and rule.setting.effect == "deny":
             return by_rule(rule, f"changing {self.show(Path(os.path.abspath(path)))}", "high")
@@ -183,12 +184,12 @@ class PathJudge:
         """Permission to move a file is not permission to read it under its new name."""
         if os.path.islink(source):
             return ALLOW
-        before, after = (self.classify(path, real(path), allow)[0] for path in (source, destination))
+        before, after = (self.classify(path, real_path(path), allow)[0] for path in (source, destination))
         if before.shows_text or not after.shows_text:
             return ALLOW
         if mode == "bypassPermissions" and before is not Visibility.ASK_RULE:
             return ALLOW
-        reason = f"The model can then read what is in {self.show(real(source))}, without a question."
+        reason = f"The model can then read what is in {self.show(real_path(source))}, without a question."
         return Verdict("ask", reason, "high")
 
     def rule_for(self, family: str, path: Path, target: Path, waived: Collection[Rule] = ()) -> Rule | None:
@@ -229,11 +230,6 @@ class PathJudge:
             if "\n" in text or text != text.strip() or target in (*self.roots, target.parent)
             else f"{family}({text}{below})"
         )
-
-
-def real(path: Path) -> Path:
-    """The path with its links resolved, even if it does not exist or a link dangles."""
-    return Path(os.path.realpath(path))
 
 
 def as_prefixes(paths: Iterable[Path]) -> tuple[str, ...]:

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from zagent_lsp.api.events import Risk
 from zagent_lsp.base.messages import Mode
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.app_dirs import AppDirs, project_root
 from zagent_lsp.config.scripts import scripts_named
 from zagent_lsp.config.settings import Configuration, RuleSetting
 from zagent_lsp.permissions.commands import CommandJudge
 from zagent_lsp.permissions.grants import Grants
-from zagent_lsp.permissions.paths import PathJudge, real
+from zagent_lsp.permissions.paths import PathJudge
 from zagent_lsp.permissions.programs import SystemPrograms
 from zagent_lsp.permissions.reads import SessionReadPolicy
 from zagent_lsp.permissions.rules import EDIT_VARIANTS, EDITORS, Rule, RuleSet, server_in_name
@@ -119,7 +120,7 @@ class PermissionPolicy:
             return self._commands.covered_by(given, access)
         if isinstance(access, Reads | Edits):
             family = "Read" if isinstance(access, Reads) else "Edit"
-            return all(any(given.for_path(family, real(path))) for path in access.paths)
+            return all(any(given.for_path(family, real_path(path))) for path in access.paths)
         return self._specific(given, tool_name, access) is not None
 
     def touches(self, rules: Sequence[str], tool_name: str, access: Access) -> bool:
@@ -137,7 +138,7 @@ class PermissionPolicy:
             return given.mentions("Bash") and self._commands.touched_by(given, access)
         if isinstance(access, Reads | Edits):
             family = "Read" if isinstance(access, Reads) else "Edit"
-            return any(any(given.for_path(family, name)) for path in access.paths for name in (path, real(path)))
+            return any(any(given.for_path(family, name)) for path in access.paths for name in (path, real_path(path)))
         return self._specific(given, tool_name, access) is not None
 
     def names_tool(self, rules: Sequence[str], tool_name: str) -> bool:

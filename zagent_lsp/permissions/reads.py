@@ -6,7 +6,8 @@ from pathlib import Path
 
 from zagent_lsp.base.decoding import read_text
 from zagent_lsp.base.errors import UserError
-from zagent_lsp.permissions.paths import PathJudge, as_prefixes, is_below, real
+from zagent_lsp.base.paths import real_path
+from zagent_lsp.permissions.paths import PathJudge, as_prefixes, is_below
 from zagent_lsp.permissions.rules import RuleSet
 from zagent_lsp.ports.reads import Visibility
 
@@ -18,7 +19,7 @@ class SessionReadPolicy:
         self._paths, self._deny, self._ask, self._allow = paths, deny, ask, allow
 
     def visibility(self, path: Path, *, chosen: Sequence[Path] = (), approved: Sequence[Path] = ()) -> Visibility:
-        return self._checker(list(map(real, chosen)), list(map(real, approved)))(path, real(path))
+        return self._checker(list(map(real_path, chosen)), list(map(real_path, approved)))(path, real_path(path))
 
     def read_text(self, path: Path, max_bytes: int, *, chosen: Sequence[Path] = ()) -> str:
         if not (visibility := self.visibility(path, chosen=chosen)).shows_text:

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.layer import nearest
 from zagent_lsp.config.settings import Problem, RuleSetting
 from zagent_lsp.permissions.patterns import PathPattern
@@ -166,7 +167,7 @@ def _descend(folder: Path, pattern: str, *, follow: bool) -> Iterator[tuple[Path
         folder, pattern = folder.parent if step[1] == ".." else folder / step[1], pattern[step.end() - 1 :]
     # An allow rule follows only the links of its own base: one that a repository brings must not carry it elsewhere.
     if follow:
-        real = Path(os.path.realpath(folder))
+        real = real_path(folder)
     else:
         real = Path(os.path.realpath(base), folder.relative_to(base)) if folder.is_relative_to(base) else folder
     yield from ((name, pattern) for name in {folder, real})

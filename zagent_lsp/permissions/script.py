@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.value import Value
 from zagent_lsp.permissions.heredocs import without_bodies
 from zagent_lsp.permissions.words import Word, read_word
@@ -195,7 +196,7 @@ class _Reader:
             self.mark_unclear("where `cd` goes is not known")
             return folders, folders
         moved = frozenset(Path(os.path.normpath(folder / target.value)) for folder in folders)
-        moved |= {Path(os.path.realpath(folder / target.value)) for folder in folders}
+        moved |= {real_path(folder / target.value) for folder in folders}
         # In a pipeline or after `||` or `!`, success does not mean that the shell has moved.
         certain = not self._source[: node.start_byte].rstrip().endswith((b"|", b"|&", b"!"))
         return (moved if certain else moved | folders), moved | folders

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.app_dirs import AppDirs, repository_chain
-from zagent_lsp.permissions.paths import PathJudge, real
+from zagent_lsp.permissions.paths import PathJudge
 from zagent_lsp.permissions.rules import Rule, RuleSet
 from zagent_lsp.permissions.sensitive import (
     HOME_CREDENTIALS,
@@ -67,8 +68,8 @@ class Survey:
 
     def _fixed_paths(self) -> GuardedPaths:
         roots, dirs = self._paths.roots, self._dirs
-        own = [real(dirs.config), real(dirs.data)]
-        private = [*own, *(real(dirs.home / name) for name in HOME_CREDENTIALS)]
+        own = [real_path(dirs.config), real_path(dirs.data)]
+        private = [*own, *(real_path(dirs.home / name) for name in HOME_CREDENTIALS)]
         outside = (path for path in private if not any(root.is_relative_to(path) for root in roots))
         return GuardedPaths(
             hidden={path for path in outside if not holds_only_settings(path)},

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from zagent_lsp.permissions.paths import real
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.process.system import find_program
 
 TIMEOUT_SECONDS = 5
@@ -17,7 +17,7 @@ Found = tuple[Path, Path]
 
 def walk(top: Path, *, skip_hidden: bool) -> Iterator[Found]:
     """All below `top`. Links to folders are followed, since `grep -R` and `diff -r` follow them."""
-    start = real(top)
+    start = real_path(top)
     pending, visited = [(top, start)], {start}
     while pending:
         folder, real_folder = pending.pop()
@@ -27,7 +27,7 @@ def walk(top: Path, *, skip_hidden: bool) -> Iterator[Found]:
         except OSError:
             continue
         for entry in entries:
-            path, target = folder / entry.name, real(Path(entry)) if entry.is_symlink() else Path(entry)
+            path, target = folder / entry.name, real_path(Path(entry)) if entry.is_symlink() else Path(entry)
             if entry.name == ".git":
                 yield path / "config", target / "config"
                 continue
@@ -56,6 +56,6 @@ def ripgrep_files(
     # 1 means that there are no files.
     if listed.returncode not in (0, 1):
         return None
-    real_folder = cache(real)
+    real_folder = cache(real_path)
     paths = (folder / name for name in os.fsdecode(listed.stdout).split("\0")[:-1])
-    return ((path, real(path) if os.path.islink(path) else real_folder(path.parent) / path.name) for path in paths)
+    return ((path, real_path(path) if os.path.islink(path) else real_folder(path.parent) / path.name) for path in paths)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from zagent_lsp.base.paths import real_path
+
 Access = Literal["writable", "read_only", "hidden"]
 PRIVATE_FOLDERS = frozenset(map(Path, ("/dev", "/proc", "/tmp", "/run", "/var/tmp")))
 """The sandbox gets new ones, so it does not see what the host keeps there."""
@@ -73,7 +75,7 @@ class Mounts:
 
     def substitute(self, path: Path, source: Path) -> None:
         """Shows `source`, read-only, in place of `path`."""
-        path = Path(os.path.realpath(path))
+        path = real_path(path)
         self._sources[path] = source
         if self._access.get(path) != "hidden":
             self._access[path] = "read_only"
@@ -95,4 +97,4 @@ class Mounts:
 
 def _existing(paths: Iterable[Path]) -> list[Path]:
     """With links resolved, and a folder before what it holds."""
-    return sorted({Path(os.path.realpath(path)) for path in paths if os.path.exists(path)})
+    return sorted({real_path(path) for path in paths if os.path.exists(path)})

@@ -12,8 +12,8 @@ import anyio.to_thread
 from zagent_lsp.base.storage import make_private_folder
 from zagent_lsp.base.text import head_and_tail
 
-OUTPUT_FOLDER = "output"
-"""In a session's folder."""
+OUTPUT_FOLDER, RESULTS_FOLDER = "output", "results"
+"""In a session's folder: what commands printed, and the results that were too long for the log."""
 KEPT_BYTES = 32 << 10
 """Of the start, and again of the end."""
 MAX_FILES, MAX_AGE_DAYS = 20, 7

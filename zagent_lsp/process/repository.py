@@ -7,6 +7,7 @@ from pathlib import Path
 
 from zagent_lsp.base.decoding import read_bytes
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.value import Value
 
 MAX_CONFIG_BYTES = 1 << 20
@@ -77,4 +78,4 @@ def read_small(path: Path) -> str:
 
 
 def _resolve(path: Path) -> Path:
-    return Path(os.path.realpath(path))
+    return real_path(path)

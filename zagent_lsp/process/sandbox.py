@@ -13,6 +13,7 @@ from pathlib import Path
 
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.config.settings import SandboxSettings
 from zagent_lsp.process.environment import ShellContext
 from zagent_lsp.process.mounts import GuardedPaths, Mounts
@@ -87,7 +88,7 @@ class Sandbox:
         common_dirs = [folder for folder in git_dirs if (folder / "objects").is_dir()]
         # The sandbox's own list of ignored files needs a file to be mounted on.
         in_git = [folder / name for folder in common_dirs for name in ("hooks", "info", "info/exclude")]
-        in_git = [path for path in in_git if mounts.access(Path(os.path.realpath(path))) == "writable"]
+        in_git = [path for path in in_git if mounts.access(real_path(path)) == "writable"]
         # This file would send git to another config. A placeholder would break git, so it is removed afterwards.
         redirects = [folder / "commondir" for folder in git_dirs if not os.path.lexists(folder / "commondir")]
         with self._temporary_files([*reserved, *in_git], redirects) as scratch:

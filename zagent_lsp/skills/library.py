@@ -11,7 +11,7 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from zagent_lsp.base.decoding import plain_lines, read_text  # noqa: TID251 (`_load` asks the read policy first)
-from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.errors import UserError, reason_of
 from zagent_lsp.base.storage import Stamp, stamp
 from zagent_lsp.config.app_dirs import AppDirs, repository_chain
 from zagent_lsp.config.plugins import substitute
@@ -232,4 +232,4 @@ def _read(path: Path, kind: Kind, name: str) -> Parsed:
         loose = kind == "skill" and path.name.lower() != "skill.md"
         return parse(path, read_text(path, MAX_FILE_BYTES), "command" if loose else kind, name)
     except (OSError, UserError, RuntimeError) as error:
-        return Parsed(problems=(Problem(str(path), f"not loaded: {getattr(error, 'strerror', None) or error}."),))
+        return Parsed(problems=(Problem(str(path), f"not loaded: {reason_of(error)}."),))

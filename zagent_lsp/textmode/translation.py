@@ -10,6 +10,7 @@ import msgspec
 
 from zagent_lsp.base.ids import new_id
 from zagent_lsp.base.messages import ToolCall
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.textmode.definitions import defined_names
 from zagent_lsp.textmode.directives import Block, Request
@@ -63,7 +64,7 @@ class Translation:
             self.problems.append(f"{name} was not changed. {error}")
 
     async def _add_edit(self, path: Path, block: Block) -> None:
-        files, real = self._files, Path(os.path.realpath(path))
+        files, real = self._files, real_path(path)
         name = files.name(path)
         # The block is merged into the text that the model saw. What the user has typed since is then left alone.
         known = files.reads.known_text(real) if files.exists(path) else ""

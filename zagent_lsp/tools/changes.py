@@ -1,11 +1,10 @@
 """What the editing tools share: the guarded change to one file, and its result in words."""
 
-import os
 from collections.abc import Awaitable, Callable, Sequence
-from pathlib import Path
 
 import anyio.to_thread
 
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.editor import Diagnostic
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.tools.intelligence import describe_new_errors
@@ -24,7 +23,7 @@ class Target:
         """`origin` is the file that the same call moves here."""
         self._files, self._origin = files, origin
         self.path = files.locate(given)
-        self.real = Path(os.path.realpath(self.path))
+        self.real = real_path(self.path)
         self.name = files.name(self.real)
         files.reads.reached_by(self.real, self.path)
         self._was_quotable = files.reads.may_quote(self.real)

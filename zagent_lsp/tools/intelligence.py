@@ -3,7 +3,6 @@
 Offered only where the client serves them.
 """
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from typing import Annotated, ClassVar, Literal
 import anyio.to_thread
 from msgspec import Meta
 
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.editor import Diagnostic, Location
 from zagent_lsp.ports.tool import UNLISTED, Action, Arguments, CallContext, Tool, ToolError, ToolResult, TypedTool
@@ -100,7 +100,7 @@ def require_existing(files: SessionFiles, path: Path) -> Path:
 
 def _diagnostics(files: SessionFiles, arguments: Diagnostics, context: CallContext) -> Action:
     given = [files.locate(arguments.file_path)] if arguments.file_path else files.roots
-    path = Path(os.path.realpath(given[0])) if arguments.file_path else None
+    path = real_path(given[0]) if arguments.file_path else None
 
     async def run() -> ToolResult:
         assert files.workspace.editor
@@ -146,7 +146,7 @@ async def _coverage(files: SessionFiles, folders: Sequence[Path], checked: set[P
 
 def _navigate(files: SessionFiles, arguments: Navigate, context: CallContext) -> Action:
     given = [files.locate(arguments.file_path)] if arguments.file_path else files.roots
-    path = Path(os.path.realpath(given[0])) if arguments.file_path else None
+    path = real_path(given[0]) if arguments.file_path else None
     if not (arguments.symbol or (path and (arguments.line or arguments.action == "symbols"))):
         raise ToolError("Give a symbol, or a file_path with a line. For a file's symbols, file_path is enough.")
     if (arguments.line or arguments.character) and (not path or arguments.action == "symbols"):

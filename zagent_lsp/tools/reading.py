@@ -12,6 +12,7 @@ import anyio.to_thread
 from msgspec import Meta, field
 
 from zagent_lsp.base.messages import Image
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.access import Reads
 from zagent_lsp.ports.tool import (
     UNLISTED,
@@ -318,7 +319,7 @@ def _page(lines: Sequence[str], offset: int, available: int, total: str, result_
 
 def _real(paths: Sequence[Path]) -> tuple[Path, ...]:
     """Taken again when a call runs: an earlier call of the batch may have changed a link."""
-    return tuple(Path(os.path.realpath(path)) for path in paths)
+    return tuple(real_path(path) for path in paths)
 
 
 def _age(path: str) -> float:

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 
 from zagent_lsp.api.wording import count_of
 from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.access import Edits, Reads
 from zagent_lsp.ports.editor import FileMove, Location, Refactoring, TextChange
 from zagent_lsp.ports.tool import Action, Arguments, CallContext, Tool, ToolError, ToolResult, Traits, TypedTool
@@ -56,7 +57,7 @@ def _plan(files: SessionFiles, arguments: Rename, _: CallContext) -> Action:
 
     async def resolve() -> Action:
         assert files.workspace.editor
-        real = require_existing(files, Path(os.path.realpath(path)))
+        real = require_existing(files, real_path(path))
         at = await position_of(files, path, [path], old, arguments.line)
         try:
             refactoring = await files.workspace.editor.rename(real, at, new)
@@ -118,7 +119,7 @@ async def _new_texts(files: SessionFiles, refactoring: Refactoring, old: str, ne
             if source in texts:
                 texts[destination] = texts.pop(source)
             continue
-        path = Path(os.path.realpath(change.path))
+        path = real_path(change.path)
         if path not in texts:
             content = await visible.read_to_edit(files, origins.get(path, path))
             if content is None or content.is_binary:

@@ -1,11 +1,9 @@
 """The Bash tool: its arguments, what it asks permission for, and the result that the model gets."""
 
-import os
 import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
@@ -13,6 +11,7 @@ from msgspec.structs import replace
 
 from zagent_lsp.api.events import Warned
 from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.access import RunsCommand
 from zagent_lsp.ports.changes import Watch
 from zagent_lsp.ports.extension import Extension
@@ -175,7 +174,7 @@ class ShellTools(Extension):
                 "dangerouslyDisableSandbox, with_escalated_permissions or sandbox_permissions, or ask the user."
             )
         home_relative = re.sub(r"^~(?=/|$)", lambda _: self._shell().home.as_posix(), arguments.workdir)
-        cwd = Path(os.path.realpath(session.cwd / home_relative))
+        cwd = real_path(session.cwd / home_relative)
         access = RunsCommand(
             command,
             sandboxed=confined and not settings.network,

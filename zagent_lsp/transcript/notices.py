@@ -5,7 +5,7 @@ from pathlib import Path
 
 from zagent_lsp.api import events
 from zagent_lsp.api.wording import display_name
-from zagent_lsp.base.text import clean_text, head_and_tail
+from zagent_lsp.base.text import clean_text, head_and_tail, list_names
 from zagent_lsp.history.entries import CompactedEntry, Entry, NoticeEntry
 from zagent_lsp.transcript.calls import MAX_TEXT_CHARACTERS
 
@@ -43,5 +43,4 @@ def _file_notices(rewind: events.RewindTriggered, cwd: Path) -> list[Entry]:
 
 
 def _names(paths: Sequence[str], cwd: Path) -> str:
-    names = ", ".join(display_name(Path(path), cwd) for path in paths[:MAX_NAMES])
-    return f"{names} and {len(paths) - MAX_NAMES:,} more" if len(paths) > MAX_NAMES else names
+    return list_names([display_name(Path(path), cwd) for path in paths], MAX_NAMES)

@@ -20,7 +20,7 @@ from zagent_lsp.base.decoding import (
     plain_lines,
     read_bytes,
 )
-from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.errors import UserError, reason_of
 from zagent_lsp.base.storage import Stamp, stamp
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.diff import common_ends, with_line_ends
@@ -101,7 +101,7 @@ def load(path: Path, name: str) -> DiskFile | None:
     except IsFolderError as error:
         raise ToolError(f"Cannot read {name}: {error}. Use Glob.") from None
     except (OSError, UserError) as error:
-        raise ToolError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
+        raise ToolError(f"Cannot read {name}: {reason_of(error)}.") from None
 
 
 def missing_folders(path: Path) -> int:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from zagent_lsp.api.events import FileChanged, ReviewChanged, Warned
 from zagent_lsp.api.results import ChangedFile
 from zagent_lsp.base.messages import Image
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.history.log import LogError
 from zagent_lsp.ports.changes import Restored
@@ -117,7 +118,7 @@ class SessionFiles:
     def exists(self, path: Path) -> bool:
         if os.path.exists(path):
             return True
-        buffer_state = self.workspace.buffer_state(Path(os.path.realpath(path)))
+        buffer_state = self.workspace.buffer_state(real_path(path))
         return buffer_state is not None and buffer_state.is_modified
 
     async def attach(self, path: Path, lines: tuple[int, int] | None = None, *, approved: bool = False) -> str | Image:
@@ -131,7 +132,7 @@ class SessionFiles:
 
     async def edit(self, given: Path, rewrite: Rewrite, journal: list[FileChange] | None = None) -> Edited:
         """Changes or creates one file. Its undo record is also added to `journal`."""
-        path = Path(os.path.realpath(given))
+        path = real_path(given)
         async with self.changing([path], journal) as made:
             edited = await run_shielded(lambda: self._edit(path, rewrite, made))
         if edited.diff:

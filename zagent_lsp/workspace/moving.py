@@ -10,6 +10,7 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace.buffer_state import BufferState
@@ -27,7 +28,7 @@ TYPING_DELAY_SECONDS = 0.3
 
 def resolve_parent(given: Path) -> Path:
     """The real path, except that a final link is not followed: it is the link that is moved or deleted."""
-    return Path(os.path.realpath(given.parent), given.name) if given.name != ".." else Path(os.path.realpath(given))
+    return Path(os.path.realpath(given.parent), given.name) if given.name != ".." else real_path(given)
 
 
 async def preview(files: SessionFiles, path: Path, new_path: Path | None) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import anyio
 
 from zagent_lsp.api.events import Warned
+from zagent_lsp.base.paths import CHAT_SUFFIX
 from zagent_lsp.base.text import list_names
 from zagent_lsp.history.store import is_inline
 from zagent_lsp.ports.access import ApprovalRequest
@@ -260,7 +261,7 @@ class BufferSaver:
         return [f"Commands see the disk, where these unsaved buffers differ from what Read shows: {names}"]
 
     def _matters_to_commands(self, path: Path) -> bool:
-        return not path.name.endswith(".zagent.md") and self._session.policy.reads.visibility(path).shows_text
+        return not path.name.endswith(CHAT_SUFFIX) and self._session.policy.reads.visibility(path).shows_text
 
     def _names(self, paths: Sequence[Path]) -> str:
         return list_names(list(dict.fromkeys(map(self._name, paths))), MAX_NAMED_FILES)

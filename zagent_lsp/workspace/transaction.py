@@ -7,7 +7,6 @@
 Steps run in order, and each sees what the earlier ones did. Paths are absolute, as `SessionFiles.locate` gives them.
 """
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from zagent_lsp.base.decoding import plain_lines
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.edits import Overlay, StepPreview
 from zagent_lsp.ports.facts import FileChange
 from zagent_lsp.ports.tool import ToolError
@@ -117,7 +117,7 @@ class _DryRun:
 
     async def check(self, step: Step) -> StepPreview:
         if isinstance(step, WriteStep):
-            return await self._write(Path(os.path.realpath(step.path)), step.rewrite)
+            return await self._write(real_path(step.path), step.rewrite)
         new_path = moving.resolve_parent(step.new_path) if isinstance(step, MoveStep) else None
         diff = await self._relocate(moving.resolve_parent(step.path), new_path)
         return StepPreview(diff, diff)

@@ -13,6 +13,7 @@ import anyio.to_thread
 
 from zagent_lsp.base.decoding import plain_lines
 from zagent_lsp.base.messages import Image
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import disk, notebooks, pdf, visible
 from zagent_lsp.workspace.pages import Page, as_block, image_of, is_image, page
@@ -31,7 +32,7 @@ async def show(
     files: "SessionFiles", given: Path, first: int, count: int | None, limit: int, approved: Sequence[Path]
 ) -> str | Image:
     """Raises `ToolError`, also if the read policy withholds the file."""
-    path = Path(os.path.realpath(given))
+    path = real_path(given)
     name, version = files.name(path), files.workspace.version_of(path)
     content = await visible.read(files, given, approved)
     if content is None:

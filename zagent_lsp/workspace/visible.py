@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.ports.tool import ToolError
 from zagent_lsp.workspace import listing
 from zagent_lsp.workspace.grep import Matches, Search, grep
@@ -28,7 +29,7 @@ def require_open(files: "SessionFiles", path: Path, approved: Sequence[Path] = (
 async def read(files: "SessionFiles", path: Path, approved: Sequence[Path] = ()) -> Content | None:
     """The file or its buffer, or None if there is neither. Raises `ToolError`."""
     require_open(files, path, approved)
-    target = Path(os.path.realpath(path))
+    target = real_path(path)
     return await files.workspace.read(target, files.name(target))
 
 

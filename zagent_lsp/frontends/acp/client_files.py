@@ -5,7 +5,6 @@ session descends from one of its requests, so the session is carried in a contex
 """
 
 import logging
-import os
 from collections.abc import Sequence
 from contextvars import ContextVar
 from pathlib import Path
@@ -14,6 +13,7 @@ import anyio
 from acp import schema
 
 from zagent_lsp.base.ids import new_id
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.frontends.acp.calls import markdown
 from zagent_lsp.frontends.acp.client import Client, unless_refused
 
@@ -41,7 +41,7 @@ class ClientFiles:
         return self._client.writes_files
 
     def add_session(self, session_id: str, folders: Sequence[Path]) -> None:
-        self._folders[session_id] = {Path(os.path.realpath(folder)): folder for folder in folders}
+        self._folders[session_id] = {real_path(folder): folder for folder in folders}
 
     def remove_session(self, session_id: str) -> None:
         self._folders.pop(session_id, None)

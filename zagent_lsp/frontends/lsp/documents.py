@@ -1,11 +1,11 @@
 """Our copy of the editor's buffers, in any of the three position encodings. Only LF, CRLF and CR end a line."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from zagent_lsp.base.paths import real_path
 from zagent_lsp.base.value import Value
 from zagent_lsp.frontends.lsp.protocol import Position, Range
 from zagent_lsp.frontends.uris import path_of
@@ -23,7 +23,7 @@ class Change(Value):
 
 
 def real_path_of(uri: str) -> Path | None:
-    return Path(os.path.realpath(path)) if (path := path_of(uri)) else None
+    return real_path(path) if (path := path_of(uri)) else None
 
 
 def selected_lines(where: Range | None) -> tuple[int, int] | None:

@@ -11,7 +11,7 @@ import anyio.to_thread
 from msgspec.structs import replace
 
 from zagent_lsp.api.events import ReviewChanged
-from zagent_lsp.api.review import FileStatus, HunkRange, LineStart, ReviewFile, ReviewHunk, Selection, change_kind
+from zagent_lsp.api.review import FileStatus, LineStart, ReviewFile, ReviewHunk, ReviewRange, Selection, change_kind
 from zagent_lsp.base.errors import UserError
 from zagent_lsp.base.text import clean_text
 from zagent_lsp.ports.changes import FileEvent, FileEvents, Made, Rejection
@@ -241,7 +241,7 @@ def _is_entangled(hunk: PendingHunk, selection: Selection) -> bool:
 
 
 def _listed_hunk(hunk: PendingHunk) -> ReviewHunk:
-    lines = HunkRange(LineStart(hunk.start, 0), LineStart(hunk.end, 0))
+    lines = ReviewRange(LineStart(hunk.start, 0), LineStart(hunk.end, 0))
     before, after = clean_text(text_of(hunk.before)), clean_text(text_of(hunk.after))
     return ReviewHunk(hunk.id, hunk.turn_ids[-1], lines, before, after, hunk.edited)
 
@@ -260,4 +260,4 @@ def _whole_file_hunk(path: Path, state: Unreviewed, status: FileStatus) -> Revie
         summary = "Line ends, encoding or final newline changed"
     start = LineStart(0, 0)
     name = hunks.hunk_id(str(path), state.change_ids, state.changes[-1].after)
-    return ReviewHunk(name, state.turn_ids[-1], HunkRange(start, start), "", "", summary=summary)
+    return ReviewHunk(name, state.turn_ids[-1], ReviewRange(start, start), "", "", summary=summary)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from zagent_lsp.base.paths import CHAT_SUFFIX
 from zagent_lsp.workspace.diff import Splice
 
-SUFFIX = ".zagent.md"
 YOU, AGENT = "## You", "## zagent"
 HINT = "<!-- Type under the last heading, then pick the code action Send. /help lists the commands. -->"
 NEW_FILE = f"<!-- zagent shown: -->\n{HINT}\n\n{YOU}\n\n\n"
@@ -34,7 +34,7 @@ class Bookmark(NamedTuple):
 
 
 def is_chat(path: Path) -> bool:
-    return path.name.endswith(SUFFIX)
+    return path.name.endswith(CHAT_SUFFIX)
 
 
 def session_of(path: Path, text: str) -> str | None:

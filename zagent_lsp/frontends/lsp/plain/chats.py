@@ -19,6 +19,7 @@ from zagent_lsp.api.results import Attachment
 from zagent_lsp.api.wording import duration, one_line
 from zagent_lsp.app.application import App
 from zagent_lsp.base.errors import UserError
+from zagent_lsp.base.paths import CHAT_SUFFIX, real_path
 from zagent_lsp.base.storage import write_private
 from zagent_lsp.frontends.background import Spawn
 from zagent_lsp.frontends.lsp.editor import LspEditor
@@ -213,7 +214,7 @@ class Chats:
 
     async def _add_file(self, folder: Path, session: Session) -> Chat:
         """A file that is there already follows the session once the editor has opened it."""
-        chat = self.at(folder / f"{session.id}{chat_text.SUFFIX}")
+        chat = self.at(folder / f"{session.id}{CHAT_SUFFIX}")
         if not await anyio.Path(chat.path).exists():
             chat.session_id = session.id
             await anyio.to_thread.run_sync(write_private, chat.path, chat_text.NEW_FILE.encode())
@@ -278,7 +279,7 @@ class Chats:
 def _delete_unused_files(folder: Path, kept: Collection[Path]) -> None:
     """Old chat files in which nothing was ever typed go, as their sessions do."""
     untouched, oldest = chat_text.NEW_FILE.encode(), time.time() - UNUSED_SECONDS
-    for path in folder.glob(f"ses_*{chat_text.SUFFIX}"):
+    for path in folder.glob(f"ses_*{CHAT_SUFFIX}"):
         with suppress(OSError):
             status = path.lstat()
             if (
@@ -292,7 +293,7 @@ def _delete_unused_files(folder: Path, kept: Collection[Path]) -> None:
 
 def _make_chat_folder(home: Path) -> Path:
     folder = home.resolve() / ".zagent" / "chat"
-    if Path(os.path.realpath(folder)) != folder:
+    if real_path(folder) != folder:
         raise UserError(f"{folder} is a link, and a chat is not written through one. Remove the link.")
     folder.mkdir(parents=True, exist_ok=True)
     if not os.path.lexists(folder / ".gitignore"):
