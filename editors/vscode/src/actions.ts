@@ -246,7 +246,7 @@ async function handleViewMessage(services: Services, message: FromView): Promise
     case "cancelCompaction":
       return compaction && server.cancelProgress(compaction.compactionId);
     case "refreshContext":
-      return session.refresh();
+      return session.refreshContext();
     case "openFile":
       return openFile(cwd, message.path, message.line);
     case "copy":

@@ -29,8 +29,8 @@ export class Chats {
     const rows = chat.state === "closed" ? [] : [chat];
     this.store.set({ chats: index < 0 ? [...chats, ...rows] : chats.toSpliced(index, 1, ...rows) });
     // The shown chat's questions have a notification of their own.
-    const isKnown = chat.sessionId === sessionId && (this.isVisible() || alert?.kind === "waiting");
-    if (alert && !isKnown) void this.notify(chat.sessionId, alert);
+    const isAlreadyShown = chat.sessionId === sessionId && (this.isVisible() || alert?.kind === "waiting");
+    if (alert && !isAlreadyShown) void this.notify(chat.sessionId, alert);
   }
 
   async pick(): Promise<string | undefined> {

@@ -7,7 +7,7 @@ import type { Server } from "../server/server";
 import type { QuestionItem, QuestionOption } from "../shared/protocol";
 import { withTyped } from "../shared/reply";
 import { waitingChoice, waitingQuestions } from "../shared/state";
-import { escapeInvisible, withoutLinks } from "../shared/text";
+import { escapeInvisible, withLf, withoutLinks } from "../shared/text";
 import type { Store } from "./store";
 import type { Unsent } from "./unsent";
 
@@ -29,7 +29,7 @@ export class Questions {
   ) {
     store.onChange(() => this.onChange());
     plans.onEdit(({ questionId, text }) => {
-      const plan = text.replaceAll("\r\n", "\n");
+      const plan = withLf(text);
       unsent.editReply(questionId, { plan: plan === this.find(questionId)?.subject?.text ? undefined : plan });
       this.replyChanges.fire(questionId);
     });

@@ -107,7 +107,7 @@ export class Session {
     const { status } = this.store.state;
     if (status === before) return;
     this.unsent.settle(status);
-    if (status.model !== before.model || (before.context && !status.context)) void this.refresh();
+    if (status.model !== before.model || (before.context && !status.context)) void this.refreshContext();
   }
 
   /** `literal` text is not the user's own, and so never a shell command. */
@@ -146,7 +146,7 @@ export class Session {
   }
 
   /** Renews the meter and the model's name. A failure leaves the old ones: the next turn reports its cause. */
-  async refresh(): Promise<void> {
+  async refreshContext(): Promise<void> {
     const { sessionId } = this.store.state;
     if (!sessionId) return;
     try {
@@ -204,7 +204,7 @@ export class Session {
       this.store.set({ sessionId, items, cursor, status, detectedModel: null, report: null });
       await this.unsent.moveTo(sessionId, snapshot, goneSessions);
     });
-    void this.refresh();
+    void this.refreshContext();
   }
 
   private async holdingChanges(sessionId: string, work: () => Promise<void>): Promise<void> {

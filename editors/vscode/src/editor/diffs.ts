@@ -3,6 +3,7 @@ import { basename } from "node:path";
 import { applyPatch } from "diff";
 import { commands, Disposable, type Tab, TabInputText, TabInputTextDiff, Uri, window, workspace } from "vscode";
 import type { ChangedFile, FileDiff } from "../shared/protocol";
+import { withLf } from "../shared/text";
 
 const [PROPOSAL, CHANGE] = ["zagent-proposal", "zagent-change"];
 const BATCH_TITLE = "Proposed edits";
@@ -78,7 +79,7 @@ export class Diffs {
   private async proposed(questionId: string, { path, change, unified }: FileDiff): Promise<Row> {
     const file = Uri.file(path || "change");
     const [opened] = change === "created" ? [] : await Promise.allSettled([workspace.openTextDocument(file)]);
-    const before = opened?.status === "fulfilled" ? opened.value.getText().replaceAll("\r\n", "\n") : "";
+    const before = opened?.status === "fulfilled" ? withLf(opened.value.getText()) : "";
     const after = patched(before, unified);
     if (after !== undefined) return [file, ...this.sides(PROPOSAL, questionId, file, before, after)];
     const patch = Uri.file(`${file.fsPath}.${change}.diff`);

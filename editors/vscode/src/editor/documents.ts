@@ -2,6 +2,7 @@
 import { setImmediate as nextTick } from "node:timers/promises";
 import { type Event, type TextDocument, Uri, window, workspace } from "vscode";
 import type { DocumentRef, ReloadResult, SaveResult } from "../shared/protocol";
+import { withLf } from "../shared/text";
 
 const RELOAD_MS = 1000;
 
@@ -22,8 +23,8 @@ export async function reload({ uri }: DocumentRef): Promise<ReloadResult> {
   const document = openDocument(Uri.parse(uri));
   if (!document || document.isDirty) return { reloaded: false };
   const { version } = document;
-  const onDisk = new TextDecoder().decode(await workspace.fs.readFile(document.uri)).replaceAll("\r\n", "\n");
-  const isFresh = () => document.version !== version || document.getText().replaceAll("\r\n", "\n") === onDisk;
+  const onDisk = withLf(new TextDecoder().decode(await workspace.fs.readFile(document.uri)));
+  const isFresh = () => document.version !== version || withLf(document.getText()) === onDisk;
   const waitUntilFresh = async () => isFresh() || waitForEvent(workspace.onDidChangeTextDocument, isFresh, RELOAD_MS);
 
   if (!(await waitUntilFresh())) await showInSideGroup(document, waitUntilFresh);

@@ -1,7 +1,7 @@
 // File locations: reports the cursor, turns a selection into an attachment, and opens links.
-import { homedir } from "node:os";
 import { basename, resolve } from "node:path";
 import { commands, FileType, Selection, Uri, window, workspace } from "vscode";
+import { expandHome } from "../server/programs";
 import type { FocusParams, LineRange, PromptAttachment, Range } from "../shared/protocol";
 import { openDocument } from "./documents";
 import { toRange } from "./language";
@@ -54,7 +54,7 @@ function label(path: string, lines?: LineRange): string {
 function fileAt(cwd: string, path: string): Uri {
   // Merely looking at a network path would send the user's Windows credentials to its host.
   if (/^[\\/]{2}/.test(path) && !path.startsWith(cwd)) throw new Error("A link to a network path is not followed.");
-  return Uri.file(resolve(cwd, path.replace(/^~(?=[\\/])/, homedir)));
+  return Uri.file(resolve(cwd, expandHome(path)));
 }
 
 /** A model often gives only the end of a path, so a file that is not there is searched for. */

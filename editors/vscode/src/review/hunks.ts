@@ -1,6 +1,7 @@
 // The unreviewed hunks of several sessions as one list, and the arithmetic on it. Nothing here knows VS Code.
 import { diffWordsWithSpace } from "diff";
 import type { Range, ReviewFile, ReviewHunk } from "../shared/protocol";
+import { withLf } from "../shared/text";
 
 const MAX_COMPARED_CHARS = 4000;
 const MAX_WORD_EDITS = 100;
@@ -69,7 +70,7 @@ export function neighbour(
 
 /** The text without those hunks, with LF line ends. Of two sessions' hunks that overlap, the upper one counts. */
 export function withoutHunks(text: string, hunks: ReviewHunk[]): string {
-  const lines = text.replaceAll("\r\n", "\n").split(/(?<=\n)/);
+  const lines = withLf(text).split(/(?<=\n)/);
   let [result, row] = ["", 0];
   for (const { range, before } of hunks) {
     if (range.start.line < row) continue;

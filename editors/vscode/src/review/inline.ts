@@ -22,7 +22,7 @@ import { toRange } from "../editor/language";
 import type { Server } from "../server/server";
 import type { InlineResult } from "../shared/protocol";
 import { modelOf } from "../shared/state";
-import { messageOf, withoutLinks } from "../shared/text";
+import { messageOf, withoutIcons, withoutLinks } from "../shared/text";
 import { goTo, selectedRows } from "./cursor";
 import { type Hunk, hunksIn, movedRows, type Rows } from "./hunks";
 import type { Review } from "./review";
@@ -47,7 +47,7 @@ export class InlineEdits {
     isWholeLine: true,
     backgroundColor: new ThemeColor("editor.selectionHighlightBackground"),
   });
-  private unused = "";
+  private unusedInstruction = "";
 
   constructor(
     private readonly server: Server,
@@ -109,7 +109,7 @@ export class InlineEdits {
     const box = window.createInputBox();
     box.title = `${hunks.some(this.isInline) ? "Refine the edit at" : "Edit"} ${lines} of ${basename(document.fileName)}`;
     box.placeholder = "What should change?";
-    box.value = this.unused;
+    box.value = this.unusedInstruction;
     box.ignoreFocusOut = true;
     box.show();
     return new Promise((resolve) => {
@@ -119,7 +119,7 @@ export class InlineEdits {
         box.hide();
       });
       box.onDidChangeValue((value) => {
-        this.unused = value;
+        this.unusedInstruction = value;
       });
       box.onDidHide(() => {
         resolve(undefined);
@@ -132,7 +132,7 @@ export class InlineEdits {
     const cancellation = new CancellationTokenSource();
     const { document } = edit;
     edit.request = { instruction, cancellation };
-    this.unused = "";
+    this.unusedInstruction = "";
     this.draw();
     let result: InlineResult;
     try {
@@ -141,12 +141,12 @@ export class InlineEdits {
       const params = { uri: document.uri.toString(), range, instruction, model: this.store.state.status.model };
       result = await this.server.request("zagent/edit/inline", params, cancellation.token);
     } catch (error) {
-      this.unused ||= instruction;
+      this.unusedInstruction ||= instruction;
       if (!cancellation.token.isCancellationRequested) void this.report(edit, messageOf(error), { isError: true });
       return;
     }
     if (result.changed) await this.showHunks(edit, result);
-    else this.unused ||= instruction;
+    else this.unusedInstruction ||= instruction;
     if (result.changed && result.message) void window.showInformationMessage(withoutLinks(result.message));
     else if (result.message) void this.report(edit, result.message, { isError: result.status !== "completed" });
   }
@@ -205,7 +205,7 @@ export class InlineEdits {
       const short = instruction.length > MAX_LENS_CHARS ? `${instruction.slice(0, MAX_LENS_CHARS)}…` : instruction;
       const range = new Range(edit.rows.first, 0, edit.rows.first, 0);
       return [
-        new CodeLens(range, { title: `$(loading~spin) ${short.replaceAll("$(", "\\$(")}`, command: "" }),
+        new CodeLens(range, { title: `$(loading~spin) ${withoutIcons(short)}`, command: "" }),
         new CodeLens(range, { title: "Cancel", command: "zagent.cancelEdit", arguments: [edit] }),
       ];
     });

@@ -10,7 +10,8 @@ import { withoutLinks } from "../shared/text";
 const MAX_NAMES = 5;
 
 export class Undo {
-  private readonly redoable: { label: string; sessionIds: string[] }[] = [];
+  /** For each undo, reject or rewind, the ids of the sessions that it was made in. */
+  private readonly redoable: string[][] = [];
   private isBusy = false;
 
   constructor(
@@ -38,7 +39,7 @@ export class Undo {
   redo(): Promise<void> {
     return this.onceAtATime(async () => {
       const last = this.redoable.pop();
-      const sessionIds = last?.sessionIds ?? [(await this.session.ref()).sessionId];
+      const sessionIds = last ?? [(await this.session.ref()).sessionId];
       for (let sessionId = sessionIds.at(-1); sessionId; sessionId = sessionIds.at(-1)) {
         if (!(await this.redoIn(sessionId))) return void (last && this.redoable.push(last));
         sessionIds.pop();
@@ -49,7 +50,7 @@ export class Undo {
 
   /** Notes something that Redo would take back. With `announce`, a notification says so if the chat cannot. */
   record(label: string, sessionIds: string[], options = { announce: false }): void {
-    this.redoable.push({ label, sessionIds });
+    this.redoable.push(sessionIds);
     this.store.set({ redoLabel: label });
     if (options.announce && !this.isChatVisible()) void announce(`${label}.`, { canRedo: true });
   }

@@ -49,15 +49,15 @@ export class Installation {
     const { wheel, stem } = await this.paths();
     await mkdir(this.storage, { recursive: true });
     const folder = await mkdtemp(stem);
-    const [python, wanted] = [venvProgram(folder, "python"), `${wheel}[anthropic]`];
+    const python = venvProgram(folder, "python");
     const uv = chosenPython ? undefined : findOnPath("uv");
     try {
       if (uv) {
         await this.run(uv, ["venv", "--no-project", "--python", ">=3.11", folder], onOutput);
-        await this.run(uv, ["pip", "install", "--compile-bytecode", "--python", python, wanted], onOutput);
+        await this.run(uv, ["pip", "install", "--compile-bytecode", "--python", python, wheel], onOutput);
       } else {
         await this.run(await this.findPython(chosenPython), ["-m", "venv", folder], onOutput);
-        await this.run(python, ["-m", "pip", "install", "--disable-pip-version-check", "--no-input", wanted], onOutput);
+        await this.run(python, ["-m", "pip", "install", "--disable-pip-version-check", "--no-input", wheel], onOutput);
       }
     } catch (error) {
       await rm(folder, { recursive: true, force: true });

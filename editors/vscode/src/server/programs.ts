@@ -6,6 +6,8 @@ import { delimiter, isAbsolute, join } from "node:path";
 const WINDOWS = process.platform === "win32";
 const executable = (name: string) => (WINDOWS ? `${name}.exe` : name);
 
+export const expandHome = (path: string): string => path.replace(/^~(?=[\\/])/, homedir);
+
 export const venvProgram = (folder: string, name: string): string =>
   join(folder, WINDOWS ? "Scripts" : "bin", executable(name));
 
@@ -17,9 +19,7 @@ export function findOnPath(name: string, path = process.env.PATH ?? ""): string 
 
 /** The program that a setting names. */
 export function programFromSetting(setting: string, value: unknown): string {
-  const path = String(value)
-    .trim()
-    .replace(/^~(?=[\\/])/, homedir);
+  const path = expandHome(String(value).trim());
   const found = isAbsolute(path) ? path : /[\\/]/.test(path) ? undefined : findOnPath(path);
   if (found && isProgram(found)) return found;
   throw new Error(

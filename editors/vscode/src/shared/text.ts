@@ -17,6 +17,7 @@ export const tokens = (count: number): string => COMPACT.format(count);
 export const dollars = (cost: number): string => `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
 export const plural = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (part: number, whole: number): number => (whole > 0 ? Math.round((100 * part) / whole) : 0);
+export const withLf = (text: string): string => text.replaceAll("\r\n", "\n");
 export const messageOf = (error: unknown): string => (error instanceof Error ? error.message : String(error));
 
 export function elapsed(milliseconds: number): string {
@@ -105,5 +106,5 @@ export function fenced(text: string, language: string): string {
   return `${fence}${language}\n${text}\n${fence}`;
 }
 
-/** For a quick pick, where VS Code would draw `$(name)` as an icon. */
+/** For a quick pick or a code lens, where VS Code would draw `$(name)` as an icon. */
 export const withoutIcons = (text: string): string => text.replaceAll("$(", "\\$(");

@@ -13,6 +13,9 @@ const STATUS = {
   denied: ["circle-slash", "Denied"],
 } as const;
 
+/** Ignores the second click of a double click, which would repeat the action or meet the button that took its place. */
+export const onFirstClick = (action: () => void) => (event: MouseEvent) => event.detail <= 1 && action();
+
 export function Icon({ name }: { name: string }) {
   return <span class={`codicon codicon-${name}`} aria-hidden="true" />;
 }

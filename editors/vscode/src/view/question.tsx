@@ -4,7 +4,7 @@ import type { QuestionItem, QuestionOption } from "../shared/protocol";
 import { hasAnswer, type Reply } from "../shared/reply";
 import { escapeInvisible } from "../shared/text";
 import { Choices } from "./choices";
-import { Button, Fold, Icon } from "./controls";
+import { Button, Fold, Icon, onFirstClick } from "./controls";
 import { Edits } from "./edits";
 import { post, useMessages } from "./host";
 import { SubjectBlock } from "./tool";
@@ -94,7 +94,7 @@ export function Question({ question }: { question: QuestionItem }) {
             title={option.description}
             disabled={!canChoose(option)}
             // The second click of a double click would answer the next question, unread.
-            onClick={(event) => event.detail <= 1 && choose(option)}
+            onClick={onFirstClick(() => choose(option))}
           >
             {option.label}
           </Button>

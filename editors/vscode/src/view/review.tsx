@@ -3,7 +3,7 @@ import type { FromView } from "../shared/messages";
 import type { ChangedFileRow } from "../shared/state";
 import { plural, STATUS_ICONS } from "../shared/text";
 import { LineCounts } from "./code";
-import { Fold, Icon, IconButton } from "./controls";
+import { Fold, Icon, IconButton, onFirstClick } from "./controls";
 import { post, run } from "./host";
 
 const MAX_ROWS = 200;
@@ -38,9 +38,8 @@ export function ChangedFiles({ files }: { files: ChangedFileRow[] }) {
 
 function File({ file: { uri, name, status, summary, added, removed } }: { file: ChangedFileRow }) {
   const slash = name.lastIndexOf("/");
-  // The second click of a double click would meet the next file's button.
-  const act = (action: (FromView & { type: "reviewFile" })["action"]) => (event: MouseEvent) =>
-    event.detail <= 1 && post({ type: "reviewFile", action, uri });
+  const act = (action: (FromView & { type: "reviewFile" })["action"]) =>
+    onFirstClick(() => post({ type: "reviewFile", action, uri }));
   return (
     <div class={`line ${status}`}>
       <button type="button" class="summary" title={`${name}: ${summary || status}`} onClick={act("reviewFile")}>

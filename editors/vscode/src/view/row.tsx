@@ -5,7 +5,7 @@ import type { NoticeItem, PromptItem, TurnEndItem } from "../shared/protocol";
 import type { Item } from "../shared/state";
 import { dollars, headAndTail, plural, tokens } from "../shared/text";
 import { LineCounts } from "./code";
-import { Chips, Copy, Fold, Icon, IconButton } from "./controls";
+import { Chips, Copy, Fold, Icon, IconButton, onFirstClick } from "./controls";
 import { post, run, useMessages } from "./host";
 import { Markdown, withWebLinks } from "./markdown";
 import { ToolCard } from "./tool";
@@ -146,9 +146,6 @@ function TurnEnd({ item, busy, canRetry }: RowProps & { item: TurnEndItem }) {
     </div>
   );
 }
-
-/** For an action that fails if it is asked for twice. */
-const onFirstClick = (action: () => void) => (event: MouseEvent) => event.detail <= 1 && action();
 
 function Changes({ item: { files, canUndo }, turnId, busy }: { item: TurnEndItem; turnId: string; busy: boolean }) {
   const [counts, setCounts] = useState<LineCountsByFile>({});
