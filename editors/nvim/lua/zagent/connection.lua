@@ -38,6 +38,13 @@ local function without_nulls(value)
   end
 end
 
+--- The server's command, with `~` and variables in the program's name expanded.
+---@param config zagent.Config
+---@return string[]
+function Connection.command(config)
+  return vim.list_extend({ vim.fs.normalize(config.cmd[1]) }, config.cmd, 2)
+end
+
 --- The message for a server that is not installed. Nil if it is.
 ---@param program string
 ---@return string?
@@ -149,7 +156,7 @@ end
 ---@async
 ---@return vim.lsp.Client
 function Connection:launch()
-  local cmd = vim.list_extend({ vim.fs.normalize(self.config.cmd[1]) }, self.config.cmd, 2)
+  local cmd = Connection.command(self.config)
   local missing = Connection.missing_program_error(cmd[1])
   if missing then
     error(missing, 0)
@@ -233,7 +240,7 @@ function Connection:client_config(cmd, started)
       local failure = ("The server stopped (%s). Its output is in %s."):format(how, vim.lsp.log.get_filename())
       started(nil, failure)
       if self.client and self.client.id == id then
-        self:ended((code ~= 0 or signal ~= 0) and failure or nil)
+        self:on_exit((code ~= 0 or signal ~= 0) and failure or nil)
       end
     end),
   }
@@ -241,7 +248,7 @@ end
 
 ---@package
 ---@param failure string?
-function Connection:ended(failure)
+function Connection:on_exit(failure)
   local pending, stopped = self.pending, self.stopped
   self.client, self.pending, self.stopped = nil, {}, nil
   if vim.v.exiting ~= vim.NIL then

@@ -6,8 +6,9 @@ local DOCTOR_MS = 20000
 
 ---@param config zagent.Config
 local function check_server(config)
-  local cmd = vim.list_extend({ vim.fs.normalize(config.cmd[1]) }, config.cmd, 2)
-  local missing = require("zagent.connection").missing_program_error(cmd[1])
+  local Connection = require("zagent.connection")
+  local cmd = Connection.command(config)
+  local missing = Connection.missing_program_error(cmd[1])
   if missing then
     return vim.health.error(missing)
   end

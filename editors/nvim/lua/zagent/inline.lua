@@ -4,7 +4,6 @@
 local Anchor = require("zagent.editor.anchor")
 local Documents = require("zagent.editor.documents")
 local keymap = require("zagent.keymap")
-local peers = require("zagent.editor.peers")
 local task = require("zagent.task")
 local text = require("zagent.text")
 
@@ -32,7 +31,7 @@ local namespace = api.nvim_create_namespace("zagent.inline")
 ---@field landed zagent.InlineEdit[] Newest first.
 ---@field package app zagent.App
 ---@field package buffers table<integer, { notes: table<zagent.InlineNote, true>, unmap: fun() }>
----@field package unused? string The last instruction, if it changed nothing.
+---@field package unused_instruction? string The last instruction, if it changed nothing.
 local Inline = {}
 Inline.__index = Inline
 
@@ -121,7 +120,7 @@ function Inline:dismiss(buffer)
     self:hide(note)
     if note.cancel then
       note.cancel()
-      has_cancelled, self.unused = true, note.instruction
+      has_cancelled, self.unused_instruction = true, note.instruction
     end
   end
   return has_cancelled
@@ -181,7 +180,7 @@ function Inline:request(note, is_selection)
   app.focus:report()
   return app.connection:request("edit/inline", {
     uri = vim.uri_from_bufnr(note.anchor.buffer),
-    range = peers.lines(first - 1, is_selection and last or first - 1),
+    range = Documents.line_range(first - 1, is_selection and last or first - 1),
     instruction = note.instruction,
     model = self.model,
   }, function(cancel)
@@ -206,10 +205,10 @@ function Inline:ask(buffer, first, last, instruction)
   local anchor = Anchor.new(buffer, first or vim.fn.line("."), last or vim.fn.line("."), "ZagentPending")
   if instruction == "" then
     vim.cmd.redraw()
-    instruction = vim.trim(task.input("Edit: ", self.unused) or "")
+    instruction = vim.trim(task.input("Edit: ", self.unused_instruction) or "")
   end
-  self.unused = not anchor:lines() and instruction or nil
-  if instruction == "" or self.unused then
+  self.unused_instruction = not anchor:lines() and instruction or nil
+  if instruction == "" or self.unused_instruction then
     return anchor:release()
   end
   local note = self:show(anchor, text.truncate(instruction, 200) .. " …", "ZagentRunning", true)
@@ -229,7 +228,7 @@ function Inline:ask(buffer, first, last, instruction)
       task.announce(result.message)
     end
   elseif result.message then
-    self.unused = instruction
+    self.unused_instruction = instruction
     if first and last then
       local group = result.status == "completed" and "Normal" or "ZagentError"
       self:show(Anchor.new(buffer, first, last), result.message, group, false)

@@ -83,6 +83,13 @@ local function shortened(lines)
   return vim.list_extend(head, lines, #lines - half + 1)
 end
 
+---@param status string A tool call's.
+---@param label string
+---@return string
+local function marked(status, label)
+  return (TOOL_MARKS[status] or "✗") .. " " .. label
+end
+
 ---@param item zagent.Item
 ---@return zagent.Block
 local function tool(item)
@@ -97,7 +104,7 @@ local function tool(item)
   end
   for _, run in ipairs(item.subagents or {}) do
     for _, step in ipairs(run.steps) do
-      table.insert(lines, (TOOL_MARKS[step.status] or "✗") .. " " .. text.truncate(step.title, MAX_TITLE_CHARACTERS))
+      table.insert(lines, marked(step.status, text.truncate(step.title, MAX_TITLE_CHARACTERS)))
     end
     vim.list_extend(lines, lines_of(table.concat(run.messages, "\n")))
     vim.list_extend(lines, lines_of(run.background and run.report or nil))
@@ -110,7 +117,7 @@ local function tool(item)
     detail = text.truncate(output, 80)
   end
   return {
-    title = vim.trim(("%s %s  %s"):format(TOOL_MARKS[item.status] or "✗", label, detail)),
+    title = vim.trim(marked(item.status, label .. "  " .. detail)),
     group = TOOL_GROUPS[item.status] or "ZagentError",
     lines = shortened(lines),
     style = item.diffs and "diff" or "ZagentMuted",
@@ -124,7 +131,7 @@ end
 local function open_tool(item)
   local label = item.byUser and (COMMAND_LABELS[item.status] or "Failed") or "Asked you"
   return {
-    title = (TOOL_MARKS[item.status] or "✗") .. " " .. label,
+    title = marked(item.status, label),
     group = TOOL_GROUPS[item.status] or "ZagentError",
     lines = shortened(lines_of(without_escapes(item.text))),
     is_open = true,

@@ -1,5 +1,6 @@
 -- Serves `zagent/editor/diagnostics`: what `vim.diagnostic` holds, made fresh for buffers that the agent changed.
 
+local Documents = require("zagent.editor.documents")
 local peers = require("zagent.editor.peers")
 local task = require("zagent.task")
 
@@ -108,7 +109,7 @@ function Diagnostics:collect(buffer, wait_milliseconds)
       seen[key] = true
       table.insert(found, {
         uri = uri,
-        range = peers.lines(range.start.line, range["end"].line),
+        range = Documents.line_range(range.start.line, range["end"].line),
         message = type(diagnostic.message) == "table" and diagnostic.message.value or tostring(diagnostic.message),
         severity = tonumber(diagnostic.severity),
         source = type(diagnostic.source) == "string" and diagnostic.source or nil,

@@ -29,6 +29,14 @@ function Documents.is_file(buffer)
     and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= MAX_BUFFER_BYTES
 end
 
+--- The server reads only the lines of a range, so columns are not converted between encodings.
+---@param first integer Counted from 0.
+---@param last integer
+---@return lsp.Range
+function Documents.line_range(first, last)
+  return { start = { line = first, character = 0 }, ["end"] = { line = last, character = 0 } }
+end
+
 --- The file's buffer. A new one gets a name relative to the current directory.
 ---@param uri string
 ---@return integer

@@ -45,10 +45,7 @@ function Focus:update()
   local selection
   if vim.fn.mode():find("^[vV\22]") then
     local one, other = vim.fn.line("v"), vim.fn.line(".")
-    selection = {
-      start = { line = math.min(one, other) - 1, character = 0 },
-      ["end"] = { line = math.max(one, other), character = 0 },
-    }
+    selection = Documents.line_range(math.min(one, other) - 1, math.max(one, other))
   end
   local changed = buffer ~= self.buffer or not vim.deep_equal(selection, self.selection)
   self.buffer, self.selection = buffer, selection

@@ -1,5 +1,6 @@
 -- Serves `zagent/editor/navigate` from the user's other language servers, without moving a cursor or a window.
 
+local Documents = require("zagent.editor.documents")
 local peers = require("zagent.editor.peers")
 
 local M = {}
@@ -47,7 +48,10 @@ function M.locate(params, buffer, encoding)
   local function add(item, parent)
     local location = item.location or item
     local uri = location.targetUri or location.uri or vim.uri_from_bufnr(buffer or 0)
-    local range = location.targetSelectionRange or location.selectionRange or location.range or peers.lines(0, 0)
+    local range = location.targetSelectionRange
+      or location.selectionRange
+      or location.range
+      or Documents.line_range(0, 0)
     local name = item.name and (parent and parent .. "." or "") .. item.name
     local key = table.concat({ uri, range.start.line, name }, "\n")
     if not seen[key] and #found < MAX_LOCATIONS then
@@ -55,7 +59,7 @@ function M.locate(params, buffer, encoding)
       local kind = vim.lsp.protocol.SymbolKind[item.kind or 0]
       table.insert(
         found,
-        { uri = uri, range = peers.lines(range.start.line, range["end"].line), name = name, kind = kind }
+        { uri = uri, range = Documents.line_range(range.start.line, range["end"].line), name = name, kind = kind }
       )
     end
     for _, child in ipairs(type(item.children) == "table" and item.children or {}) do

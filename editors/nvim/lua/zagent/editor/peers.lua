@@ -91,12 +91,4 @@ function M.convert(buffer, position, encoding, client)
   return { line = position.line, character = vim.str_utfindex(line, client.offset_encoding, byte, false) }
 end
 
---- The server reads only lines, so columns are not converted between encodings.
----@param first integer
----@param last integer
----@return lsp.Range
-function M.lines(first, last)
-  return { start = { line = first, character = 0 }, ["end"] = { line = last, character = 0 } }
-end
-
 return M

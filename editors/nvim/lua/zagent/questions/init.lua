@@ -175,7 +175,7 @@ end
 ---@async
 ---@param question zagent.Question
 ---@param step 1|-1
-function Questions:turn(question, step)
+function Questions:advance(question, step)
   local reply = self:reply_to(question)
   if reply.step + step <= #question.questions then
     reply.step = math.max(reply.step + step, 1)
@@ -194,7 +194,7 @@ end
 function Questions:reply_with(question, typed)
   local reply = self:reply_to(question)
   choices.take_text(question.questions[reply.step], reply.answers[reply.step], typed)
-  self:turn(question, 1)
+  self:advance(question, 1)
 end
 
 --- Selects an option of the model's question that is shown.
@@ -208,7 +208,7 @@ function Questions:select(question, number)
   if choice.multiSelect then
     self.app.refresh_soon()
   else
-    self:turn(question, 1)
+    self:advance(question, 1)
   end
 end
 

@@ -45,7 +45,7 @@ function M.map_answers(app, buffer)
     elseif count then
       questions:select(question, count)
     else
-      questions:turn(question, 1)
+      questions:advance(question, 1)
     end
   end)
   for name, decision in pairs(DECISIONS) do
@@ -67,7 +67,7 @@ function M.map_answers(app, buffer)
   end)
   map("back", function(question)
     if question.questions then
-      questions:turn(question, -1)
+      questions:advance(question, -1)
     end
   end)
 end

@@ -34,7 +34,7 @@ end
 ---@package
 ---@param session_id string
 ---@param has_hunks boolean
-function Sources:note(session_id, has_hunks)
+function Sources:set_has_hunks(session_id, has_hunks)
   if self.inline[session_id] and has_hunks ~= (self.with_hunks[session_id] == true) then
     store.write(store.path(self.app:root(), session_id .. ".inline"), has_hunks and "\n" or "")
   end
@@ -53,7 +53,7 @@ function Sources:reopen()
     if session_id ~= app.session.id then
       local _, failure = app.connection:try("session/resume", { sessionId = session_id })
       if failure and failure.code == INVALID_PARAMS then
-        self:note(session_id, false)
+        self:set_has_hunks(session_id, false)
       end
       if failure then
         self.inline[session_id], self.with_hunks[session_id] = nil, nil
@@ -92,7 +92,7 @@ function Sources:list()
     local listed = app.connection.client and app.connection:try("review/list", { sessionId = session_id })
     if listed then
       merge(by_path, listed.files or {}, session_id)
-      self:note(session_id, (listed.files or {})[1] ~= nil)
+      self:set_has_hunks(session_id, (listed.files or {})[1] ~= nil)
     end
   end
   local files = {}
