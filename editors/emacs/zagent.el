@@ -35,20 +35,24 @@
   (interactive "P")
   (eglot-execute (zagent--server) `(:command "zagent.chat" :arguments ,(if new ["new"] []))))
 
+(defun zagent--execute-in-chat (command)
+  "Run the server's COMMAND for this buffer's chat."
+  (eglot-execute (zagent--server) `(:command ,command :arguments [,(eglot-path-to-uri buffer-file-name)])))
+
 (defun zagent-send ()
   "Send what stands under the last heading."
   (interactive)
-  (eglot-execute (zagent--server) `(:command "zagent.send" :arguments [,(eglot-path-to-uri buffer-file-name)])))
+  (zagent--execute-in-chat "zagent.send"))
 
 (defun zagent-stop ()
   "Stop this chat's turn."
   (interactive)
-  (eglot-execute (zagent--server) `(:command "zagent.cancel" :arguments [,(eglot-path-to-uri buffer-file-name)])))
+  (zagent--execute-in-chat "zagent.cancel"))
 
 (defun zagent-retry ()
   "Take up this chat's failed turn again."
   (interactive)
-  (eglot-execute (zagent--server) `(:command "zagent.retry" :arguments [,(eglot-path-to-uri buffer-file-name)])))
+  (zagent--execute-in-chat "zagent.retry"))
 
 (defun zagent-edit (instruction)
   "Have the region, or this line, changed in place as INSTRUCTION says."
