@@ -434,6 +434,20 @@ def test_a_server_that_cannot_start_is_explained_and_the_chat_comes_back(code, r
     expect(code.chat.locator(".prompt")).to_have_text("Remember this")
 
 
+def test_a_long_failure_leaves_its_buttons_and_the_prompt_box_in_sight(code):
+    settings = json.loads(code.machine_settings.read_text())
+    as_long_as_pips_retries = "./" + "relative " * 250
+
+    code.machine_settings.write_text(json.dumps(settings | {"zagent.server.path": as_long_as_pips_retries}))
+    try:
+        expect(code.chat.get_by_role("alert")).to_contain_text("Give an absolute path")
+        for control in (code.button("Try again"), code.button("Install the server afresh"), code.prompt):
+            expect(control).to_be_in_viewport(timeout=5000)
+    finally:
+        code.machine_settings.write_text(json.dumps(settings))
+        expect(code.chat.get_by_text("What shall we work on?")).to_be_visible()
+
+
 def test_a_provider_is_set_up_from_its_own_list_and_the_model_is_changed(code, request):
     settings = code.machine_settings.read_text()
     request.addfinalizer(lambda: code.machine_settings.write_text(settings))
