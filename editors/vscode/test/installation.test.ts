@@ -53,6 +53,14 @@ test("a failed installation gives its cause, and leaves the working copy and not
   assert.deepEqual([await installation.program(), readdirSync(join(folder, "storage")).length], [working, 1]);
 });
 
+test("pip draws no progress bar, which would be all that the view's one line shows", POSIX, async (context) => {
+  const pip = `echo Downloading; case "$*" in *"--progress-bar off"*) ;; *) echo ━━━━;; esac; ${SUCCEED}`;
+  const { python, installation } = scratch(context, pip);
+  const lines: string[] = [];
+  await installation.install(python, (line) => lines.push(line));
+  assert.deepEqual(lines, ["Downloading"]);
+});
+
 test("no program is taken from a relative path", POSIX, (context) => {
   const { folder, python } = scratch(context, "");
   assert.equal(findOnPath("stand-in", folder), python);

@@ -13,6 +13,7 @@ const COMPLETE = "complete";
 const PREFIX = "server-";
 const PYTHONS = ["python3", "python", "python3.14", "python3.13", "python3.12", "python3.11", "py"];
 const IS_RECENT = "import sys; sys.exit(sys.version_info < (3, 11))";
+const PIP_FLAGS = ["--disable-pip-version-check", "--no-input", "--progress-bar", "off"];
 const LINES_QUOTED = 8;
 const UNUSED_MS = 7 * 24 * 60 * 60 * 1000;
 
@@ -57,7 +58,7 @@ export class Installation {
         await this.run(uv, ["pip", "install", "--compile-bytecode", "--python", python, wheel], onOutput);
       } else {
         await this.run(await this.findPython(chosenPython), ["-m", "venv", folder], onOutput);
-        await this.run(python, ["-m", "pip", "install", "--disable-pip-version-check", "--no-input", wheel], onOutput);
+        await this.run(python, ["-m", "pip", "install", ...PIP_FLAGS, wheel], onOutput);
       }
     } catch (error) {
       await rm(folder, { recursive: true, force: true });
