@@ -10,7 +10,7 @@ async def test_the_oldest_changes_are_forgotten_once_there_are_too_many_lines(ed
         return "Write the file" in str(await editor.request("textDocument/hover", **where))
 
     await editor.start(features=None, options={"mode": "acceptEdits"})
-    content = "".join(f"{number}\n" for number in range(MAX_BYTES // BYTES_PER_LINE * 2 // 5))
+    content = "x\n" * (MAX_BYTES // BYTES_PER_LINE * 2 // 5)
     for name in "abc":
         model.script(call("Write", file_path=name, content=content))
         await editor.run("Write the file")

@@ -1,9 +1,12 @@
 """Tracks which lines the agent wrote, and for which prompt.
 
-Lines are known by their text, so typing around them does no harm, and a line that the user changes becomes theirs.
+Lines are known by a hash of their text, so typing around them does no harm, and a line that the user changes
+becomes theirs.
 """
 
+from array import array
 from collections import deque
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +21,7 @@ from zagent_lsp.ports.editor import Buffer
 
 MAX_CHANGES = 200
 """For each file."""
-MAX_BYTES, BYTES_PER_LINE = 8 << 20, 400
+MAX_BYTES, BYTES_PER_CHANGE, BYTES_PER_LINE = 2 << 20, 1000, 16
 """For all files, roughly. The file that has been left alone longest loses its changes first."""
 TURNS_RESTORED = 20
 PROMPT_CHARACTERS = 500
@@ -32,12 +35,14 @@ class Author(NamedTuple):
 
 class Change(NamedTuple):
     author: Author
-    lines: dict[str, set[tuple[str, str]]]
-    """Each added line, with the lines before and after it."""
+    lines: Sequence[int]
+    """The hash of each added line."""
+    contexts: Sequence[int]
+    """The hash of each together with the lines before and after it."""
 
     @property
     def size(self) -> int:
-        return sum(BYTES_PER_LINE + len(line) for line in self.lines)
+        return BYTES_PER_CHANGE + BYTES_PER_LINE * len(self.lines)
 
 
 class Authorship:
@@ -73,22 +78,24 @@ class Authorship:
         if buffer.path not in self._changes:
             return None
         line = self._documents.line(buffer, number)
-        candidates = [change for change in reversed(self._changes[buffer.path]) if line in change.lines]
+        candidates = [change for change in reversed(self._changes[buffer.path]) if hash(line) in change.lines]
         if not candidates:
             return None
-        around = (self._documents.line(buffer, number - 1) if number else "", self._documents.line(buffer, number + 1))
-        if exact := next((change for change in candidates if around in change.lines[line]), None):
+        before = self._documents.line(buffer, number - 1) if number else ""
+        context = hash((before, line, self._documents.line(buffer, number + 1)))
+        if exact := next((change for change in candidates if context in change.contexts), None):
             return exact.author
         return candidates[0].author if _is_unique(line, buffer.text) else None
 
     def _note(self, path: Path, diff: str, author: Author) -> None:
         rows = ["@", *(row.removesuffix("\r") for row in diff.split("\n")[2:] if row[:1] in ("+", " ", "@")), "@"]
-        lines: dict[str, set[tuple[str, str]]] = {}
+        lines, contexts = array("q"), array("q")
         for before, row, after in zip(rows, rows[1:], rows[2:], strict=False):
             if row.startswith("+") and row[1:].strip():
-                lines.setdefault(row[1:], set()).add((_text(before), _text(after)))
+                lines.append(hash(row[1:]))
+                contexts.append(hash((_text(before), row[1:], _text(after))))
         if lines:
-            self._remember(path.resolve(), Change(author, lines))
+            self._remember(path.resolve(), Change(author, lines, contexts))
 
     def _remember(self, path: Path, change: Change) -> None:
         self._changes[path] = changes = self._changes.pop(path, deque())
