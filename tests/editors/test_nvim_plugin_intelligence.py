@@ -56,11 +56,13 @@ def test_navigation_rename_and_published_diagnostics(nvim, scratch):
     # It answers with nothing until it has read the workspace.
     nvim.until(lambda: nvim.run(definition) == ["lib.lua:3: function M.greet()"])
 
-    references, outline, anywhere, renamed, _, broken = nvim.run(
+    references, outline, anywhere, renamed, checked, _, broken = nvim.run(
         call("Navigate", action="references", file_path="lib.lua", line=3, symbol="greet"),
         call("Navigate", action="symbols", file_path="lib.lua"),
         call("Navigate", action="symbols", symbol="greet"),
         call("Rename", file_path="main.lua", line=2, symbol="greet", new_name="hail"),
+        # Lua's server sometimes publishes nothing for a change that closely follows another. This call waits for it.
+        call("Diagnostics", file_path="main.lua"),
         call("Read", file_path="main.lua"),
         edit("main.lua", "hail())", "hail()"),
     )
@@ -68,6 +70,7 @@ def test_navigation_rename_and_published_diagnostics(nvim, scratch):
     assert "lib.lua:3: Function M.greet" in outline
     assert "lib.lua:3:" in anywhere
     assert b"function M.hail()" in scratch.read("lib.lua"), renamed
+    assert checked.startswith("No diagnostics")
     assert nvim.text("main.lua").endswith('print("😀é", lib.hail()')
     assert "The edit introduced these errors:\nmain.lua:2: error:" in broken
     assert nvim.buffer_and_mode == ("", "n")
