@@ -89,12 +89,13 @@ def estimates() -> Iterator[Figure]:
 async def long_run() -> Figure:
     times = []
     async with over_lsp(f"{UNASKED}[context]\nwindow = 32000\n[tools]\nmax_steps = 9999", keep=False) as editor:
-        read = call("Read", file_path=str(editor.scratch.write("f", filler(2048))))
+        path = str(editor.scratch.write("f", filler(2048)))
 
         def answer(request):
             times.append(request)
             request.raw, request.body, request.messages = request.raw[:8000], None, None
-            return read
+            # The same call again and again would be stopped as a loop.
+            return call("Read", file_path=path, limit=100 + len(times))
 
         editor.model.script(*[answer] * LONG_RUN)
         await editor.run()

@@ -1,5 +1,6 @@
 """What the benchmarks share: the tests' scratch project and scripted model, and ways to measure."""
 
+import ctypes
 import os
 import random
 import statistics
@@ -82,5 +83,8 @@ def status_mib(pid: int, field: str) -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all its living threads, to the nanosecond."""
-    return sum(int(stats.read_text().split()[0]) for stats in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    """Of all its threads, living or ended, to the nanosecond."""
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value)

@@ -49,7 +49,7 @@ def steps(kind: str) -> Iterator[Figure]:
 def speed() -> Iterator[Figure]:
     ours, pi, codex = Zagent(), Pi(), Codex()
     launches: dict[str, list[float]] = defaultdict(list)
-    for peer in (ours, pi, codex) * ROUNDS:
+    for peer in (ours, pi, codex, Bare()) * ROUNDS:
         launches[peer.name] += Trial(peer).run(peer.read, 0, launches=4).waits[1:]
     waits = {name: median_ms(times) for name, times in launches.items()}
     yield against(
@@ -60,10 +60,11 @@ def speed() -> Iterator[Figure]:
         "pi",
         waits["pi"],
     )
+    yield Figure("… the floor", waits[Bare.name], "ms")
     for kind in ("Read", "shell"):
         yield from steps(kind)
     own, theirs = (stepping(peer, "Read").peak_mib for peer in (ours, codex))
-    yield against("Peak memory over 300 steps", own, "MiB", 0.7, "Codex", theirs)
+    yield against("Peak memory over 300 steps", own, "MiB", 0.5, "Codex", theirs)
     if os.environ.get("TIKTOKEN_CACHE_DIR"):
         loaded = Trial(ours, 128_000, latency=0.01).run(lambda _, path: ours.read(path), STEPS)
         yield against(
