@@ -1,7 +1,9 @@
 """Small functions on text: they make it safe to send, cut it to size, and find a line's indentation."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 def clean_text(text: str) -> str:
@@ -38,10 +40,10 @@ def head_and_tail(text: str, limit: int, advice: str = "") -> str:
     return f"{text[:head]}\n[... {note} ...]\n{text[tail:]}"
 
 
-def list_names(names: Sequence[str], limit: int) -> str:
-    """Such as "a, b and 3 more"."""
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+def list_names(items: Sequence[T], limit: int, name: Callable[[T], str] = str) -> str:
+    """Such as "a, b and 3 more". Only the items that are shown are passed to `name`."""
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(name, items[:limit])) + more
 
 
 def indentation(line: str) -> str:

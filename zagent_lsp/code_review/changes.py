@@ -82,7 +82,7 @@ def describe(changes: Changes, files: SessionFiles, room: int) -> str:
         ("These changed too, and reading them needs permission. Say that they were not reviewed", changes.withheld),
     ):
         if paths:
-            parts.append(f"{title}: {list_names(list(map(files.name, paths)), MAX_NAMED_FILES)}")
+            parts.append(f"{title}: {list_names(paths, MAX_NAMED_FILES, files.name)}")
     return "\n\n".join(parts)
 
 

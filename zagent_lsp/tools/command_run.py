@@ -91,7 +91,7 @@ class CommandRun:
     async def _report_new_paths(self, watch: Watch) -> None:
         policy = self._session.policy
         if paths := await anyio.to_thread.run_sync(lambda: watch.new_paths(policy.guarded_paths())):
-            names = list_names([display_name(path, self._session.cwd) for path in paths], MAX_NAMED_PATHS)
+            names = list_names(paths, MAX_NAMED_PATHS, lambda path: display_name(path, self._session.cwd))
             what = f"Protected files appeared while a sandboxed command ran: {names}."
             advice = (
                 "Check them: a deny rule covers them, or a shell, git or an editor may run them outside the sandbox."

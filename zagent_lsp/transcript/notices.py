@@ -43,4 +43,4 @@ def _file_notices(rewind: events.RewindTriggered, cwd: Path) -> list[Entry]:
 
 
 def _names(paths: Sequence[str], cwd: Path) -> str:
-    return list_names([display_name(Path(path), cwd) for path in paths], MAX_NAMES)
+    return list_names(paths, MAX_NAMES, lambda path: display_name(Path(path), cwd))
